@@ -1,0 +1,1 @@
+//! Finds and parses agent files, skills, settings and CLAUDE.md.

@@ -1,0 +1,17 @@
+//! brood runs a coding agent with parallel subagents, and watches Claude Code's.
+//!
+//! The product is the `brood` binary; this library exposes its entry point and nothing else.
+
+mod claude_code;
+mod cli;
+mod config;
+mod model;
+mod permissions;
+mod process;
+mod runtime;
+mod session;
+mod store;
+mod tools;
+mod tui;
+
+pub use cli::main;

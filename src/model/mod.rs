@@ -1,0 +1,1 @@
+//! The Messages API, and the scripted model of the demo.

@@ -1,0 +1,1 @@
+//! Rules and modes in; allow, ask or deny out.

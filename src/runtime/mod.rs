@@ -1,0 +1,4 @@
+//! The host, the supervisor and the agent loop.
+
+mod hooks;
+mod worktree;

@@ -1,0 +1,1 @@
+//! Temporary git worktrees for isolated agents.

@@ -1,0 +1,250 @@
+//! One agent, as its events describe it.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+
+use super::{
+    AgentId, Bill, Budget, Call, Equipment, Millis, Outcome, Reason, Spawn, Spend, Status, Todo, Worktree, fingerprint,
+};
+
+/// Enough rounds to count any cycle that the loop guard looks for.
+const ROUNDS_KEPT: usize = 256;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Agent {
+    pub id: AgentId,
+    /// Places in `Session::agents`, which is in spawn order with `main` first.
+    pub index: usize,
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    pub depth: usize,
+    pub spawn: Spawn,
+    pub equipment: Equipment,
+    pub status: Status,
+    pub reason: Option<Reason>,
+    pub until: Option<Millis>,
+    pub held: Option<Reason>,
+    /// Empty for a main conversation that has had no prompt.
+    pub runs: Vec<Run>,
+    pub last_event: Millis,
+    pub bills: Vec<Bill>,
+    pub spend: Spend,
+    /// Its own spend and that of all its descendants.
+    pub subtree: Spend,
+    /// The prompt size of its latest request.
+    pub window_tokens: u64,
+    /// Whether `window_tokens` is our estimate after a reset, and not the API's count.
+    pub window_estimated: bool,
+    pub budget: Budget,
+    pub turn_limit: Option<u64>,
+    /// Calls with no result yet, oldest first.
+    pub open_calls: Vec<Call>,
+    pub call_count: u64,
+    pub rounds: VecDeque<Round>,
+    /// Each file it touched, and whether it changed it.
+    pub files: BTreeMap<String, bool>,
+    pub conflict: Option<Conflict>,
+    pub todos: Vec<Todo>,
+    pub worktree: Option<Worktree>,
+    bill_places: HashMap<String, usize>,
+    last_request: Option<Millis>,
+}
+
+/// From a spawn, a resume or a prompt to an end state.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Run {
+    pub started: Millis,
+    pub ended: Option<Millis>,
+    pub turns: u64,
+    /// The size of its report in the parent's window, once delivered.
+    pub returned_tokens: Option<u64>,
+}
+
+/// The calls of one reply with their results.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Round {
+    request: String,
+    /// Its first call, as `Tool subject`.
+    pub label: String,
+    pub fingerprint: u64,
+    pub open: usize,
+    pub requested: Millis,
+    pub called: Millis,
+    pub answered: Millis,
+}
+
+/// Another agent changed a file that this one changed, while both were at work.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conflict {
+    pub path: String,
+    pub other: usize,
+}
+
+impl Agent {
+    pub(super) fn new(id: AgentId, index: usize, parent: Option<&Agent>, spawn: Spawn) -> Self {
+        Self {
+            id,
+            index,
+            parent: parent.map(|parent| parent.index),
+            children: Vec::new(),
+            depth: parent.map_or(0, |parent| parent.depth + 1),
+            window_tokens: spawn.inherited_tokens.unwrap_or(0),
+            window_estimated: spawn.inherited_tokens.is_some(),
+            spawn,
+            equipment: Equipment::default(),
+            status: Status::Done,
+            reason: None,
+            until: None,
+            held: None,
+            runs: Vec::new(),
+            last_event: 0,
+            bills: Vec::new(),
+            spend: Spend::default(),
+            subtree: Spend::default(),
+            budget: Budget::default(),
+            turn_limit: None,
+            open_calls: Vec::new(),
+            call_count: 0,
+            rounds: VecDeque::new(),
+            files: BTreeMap::new(),
+            conflict: None,
+            todos: Vec::new(),
+            worktree: None,
+            bill_places: HashMap::new(),
+            last_request: None,
+        }
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        !self.status.is_end()
+    }
+
+    pub fn is_fork(&self) -> bool {
+        self.spawn.inherited_tokens.is_some()
+    }
+
+    /// Its type and task, as the user knows it.
+    pub fn label(&self) -> String {
+        format!("{} {}", self.spawn.agent_type, self.spawn.description).trim_end().to_owned()
+    }
+
+    /// The model that last answered, or else the one it will ask.
+    pub fn model(&self) -> &str {
+        self.turn_bills().next_back().map_or(&self.equipment.model, |bill| &bill.model)
+    }
+
+    /// The requests of its conversation, oldest first: how its window grew.
+    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &Bill> {
+        self.bills.iter().filter(|bill| !bill.aside)
+    }
+
+    /// How full its window is, from 0 and possibly past 1.
+    pub fn window_share(&self) -> f64 {
+        self.window_tokens as f64 / self.equipment.window.limit.max(1) as f64
+    }
+
+    /// Finished turns in its latest run, which is what a turn limit counts.
+    pub fn turns(&self) -> u64 {
+        self.runs.last().map_or(0, |run| run.turns)
+    }
+
+    /// Time at work, over all its runs.
+    pub fn elapsed(&self, now: Millis) -> Millis {
+        self.runs.iter().map(|run| run.ended.unwrap_or(now).saturating_sub(run.started)).sum()
+    }
+
+    /// What its reports added to its parent's window.
+    pub fn returned_tokens(&self) -> u64 {
+        self.runs.iter().filter_map(|run| run.returned_tokens).sum()
+    }
+
+    pub(super) fn set_status(&mut self, at: Millis, status: Status, reason: Option<Reason>, until: Option<Millis>) {
+        if !status.is_end() && !self.is_at_work() {
+            self.runs.push(Run { started: at, ended: None, turns: 0, returned_tokens: None });
+        }
+        if status.is_end() {
+            if let Some(run) = self.runs.last_mut() {
+                run.ended.get_or_insert(at);
+            }
+            self.open_calls = Vec::new();
+            self.rounds = VecDeque::new();
+            self.conflict = None;
+            // A pause of everything outlasts the main conversation's turn.
+            self.held = self.held.take().filter(|held| self.parent.is_none() && *held == Reason::User);
+        }
+        (self.status, self.reason, self.until) = (status, reason, until);
+    }
+
+    pub(super) fn note_request(&mut self, at: Millis) {
+        self.last_request = Some(at);
+    }
+
+    /// Records a bill, and returns the spend of the one it overwrote.
+    pub(super) fn bill(&mut self, bill: &Bill) -> Spend {
+        let place = *self.bill_places.entry(bill.request.clone()).or_insert(self.bills.len());
+        let earlier = match self.bills.get_mut(place) {
+            Some(earlier) => Some(std::mem::replace(earlier, bill.clone())),
+            None => {
+                self.bills.push(bill.clone());
+                None
+            }
+        };
+        if !bill.aside {
+            if self.bills[place + 1..].iter().all(|later| later.aside) {
+                self.window_tokens = bill.usage.prompt();
+                self.window_estimated = false;
+                self.equipment.window = bill.window;
+            }
+            if let Some(run) = self.runs.last_mut() {
+                run.turns += u64::from(bill.complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete));
+            }
+        }
+        let replaced = earlier.as_ref().map(Bill::spend).unwrap_or_default();
+        self.spend.subtract(&replaced);
+        self.spend.add(&bill.spend());
+        replaced
+    }
+
+    pub(super) fn call(&mut self, at: Millis, call: &Call) {
+        if self.rounds.back().is_none_or(|round| round.request != call.request) {
+            if self.rounds.len() == ROUNDS_KEPT {
+                self.rounds.pop_front();
+            }
+            let previous = self.rounds.back().map(|round| round.answered);
+            self.rounds.push_back(Round {
+                request: call.request.clone(),
+                label: format!("{} {}", call.tool, call.subject),
+                fingerprint: 0,
+                open: 0,
+                requested: self.last_request.max(previous).unwrap_or(at),
+                called: at,
+                answered: at,
+            });
+        }
+        if let Some(round) = self.rounds.back_mut() {
+            round.open += 1;
+        }
+        self.call_count += 1;
+        self.open_calls.push(call.clone());
+    }
+
+    pub(super) fn answer(&mut self, at: Millis, outcome: &Outcome) {
+        if let Some(file) = &outcome.file {
+            *self.files.entry(file.path.clone()).or_default() |= file.changed;
+        }
+        let Some(place) = self.open_calls.iter().position(|call| call.id == outcome.call) else { return };
+        let call = self.open_calls.remove(place);
+        if let Some(round) = self.rounds.iter_mut().rfind(|round| round.request == call.request) {
+            // A sum, so that the order in which parallel calls finish does not matter.
+            let pair = fingerprint(&format!("{} {}", call.fingerprint, outcome.fingerprint));
+            round.fingerprint = round.fingerprint.wrapping_add(pair);
+            round.open = round.open.saturating_sub(1);
+            round.answered = at;
+        }
+    }
+}
+
+impl Bill {
+    pub fn spend(&self) -> Spend {
+        Spend::of(self.usage, self.cost_usd, self.complete)
+    }
+}

@@ -1,0 +1,131 @@
+//! Lists that the screen shows but does not own: definitions, commands, servers and saved sessions.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Millis, SessionId, Source, Spend, Status};
+
+/// What a session can use right now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Catalog {
+    /// Shadowed definitions too.
+    pub agents: Vec<AgentListing>,
+    /// Skills and `.claude/commands` that the user can run by name.
+    pub commands: Vec<CommandListing>,
+    pub servers: Vec<ServerListing>,
+    pub problems: Vec<Problem>,
+}
+
+/// Where an agent definition comes from, the winner first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    Managed,
+    Flag,
+    Project,
+    User,
+    Plugin,
+    #[default]
+    BuiltIn,
+}
+
+impl Scope {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Managed => "managed",
+            Self::Flag => "flag",
+            Self::Project => "project",
+            Self::User => "user",
+            Self::Plugin => "plugin",
+            Self::BuiltIn => "built-in",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct AgentListing {
+    pub name: String,
+    pub scope: Scope,
+    pub path: Option<String>,
+    pub description: String,
+    /// As the file wrote them.
+    pub tools: Option<Vec<String>>,
+    pub model: Option<String>,
+    pub effective_tools: Vec<String>,
+    pub description_tokens: u64,
+    /// The path or scope of the definition that wins over this one.
+    pub shadowed_by: Option<String>,
+    pub unknown_keys: Vec<String>,
+    pub runs: u64,
+    pub last_used: Option<Millis>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CommandListing {
+    /// Without the slash.
+    pub name: String,
+    pub description: String,
+    pub argument_hint: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServerListing {
+    pub name: String,
+    pub state: ServerState,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ServerState {
+    Starting,
+    Ready { tools: Vec<String> },
+    Failed(String),
+}
+
+/// A mistake in a file. The message names the cause and the fix.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub path: String,
+    /// From the file's first line, which is 1.
+    pub line: Option<usize>,
+    pub severity: Severity,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        write!(formatter, "{}{line}: {}", self.path, self.message)
+    }
+}
+
+/// One row of the session list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionListing {
+    pub id: SessionId,
+    pub source: Source,
+    pub title: String,
+    pub cwd: String,
+    pub branch: Option<String>,
+    pub updated: Millis,
+    pub live: bool,
+    pub pinned: bool,
+    /// `None` until the session has been read through.
+    pub totals: Option<Totals>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// The status of `main`.
+    pub status: Status,
+    pub subagents: usize,
+    pub running: usize,
+    pub needs_you: usize,
+    pub alarms: usize,
+    pub spend: Spend,
+}

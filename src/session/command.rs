@@ -1,0 +1,140 @@
+//! What the screen, the command line and another terminal can ask for.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Answer, Budget, Mode, SessionId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    Session {
+        session: SessionId,
+        action: Action,
+    },
+    /// Each of these four is answered by `Change::Opened` and `Update::Show`, or by a notice.
+    New,
+    Demo,
+    Resume(SessionId),
+    Watch(SessionId),
+    /// Stop following a watched session.
+    Unwatch(SessionId),
+    /// While on, `Update::Sessions` comes at once and whenever the list changes.
+    FollowList(bool),
+    Preview(SessionId),
+    Rename {
+        session: SessionId,
+        title: String,
+    },
+    Pin {
+        session: SessionId,
+        pinned: bool,
+    },
+    /// Write Markdown to `path`, or to a file named after the session.
+    Export {
+        session: SessionId,
+        path: Option<String>,
+    },
+    Delete(SessionId),
+    /// Fuzzy-match paths under `cwd`; answered by `Update::Files`.
+    CompleteFiles {
+        cwd: String,
+        query: String,
+    },
+    RememberPrompt(String),
+    RememberTheme(String),
+    /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
+    Edit(EditTarget),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EditTarget {
+    Draft(String),
+    File(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// A prompt, `@` mentions and `/skill` commands included. It steers a working agent and resumes an ended one.
+    Say {
+        agent: AgentId,
+        text: String,
+    },
+    /// A `!` command.
+    Shell(String),
+    /// `/subtask`.
+    Fork(String),
+    /// Start an agent of this type in the background, with the user's words as its brief.
+    RunAgent {
+        agent_type: String,
+        task: String,
+    },
+    /// End the main conversation's turn and its foreground agents, never a background one.
+    Interrupt,
+    /// Stop a subtree; on `main`, everything.
+    Stop(AgentId),
+    StopBackground,
+    StopSubagents,
+    /// Hold a subtree; on `main`, everything.
+    Pause(AgentId),
+    /// Lift every hold in a subtree, the loop guard's and the spawn limit's too.
+    Release(AgentId),
+    Resume(AgentId),
+    /// Send the foreground agents that `main` waits for to the background.
+    Background,
+    Answer {
+        id: u64,
+        answer: Answer,
+    },
+    SetBudget {
+        agent: AgentId,
+        budget: Budget,
+    },
+    SetTurnLimit {
+        agent: AgentId,
+        limit: Option<u64>,
+    },
+    SetMode(Mode),
+    SetModel(String),
+    Clear,
+    Compact {
+        agent: AgentId,
+        focus: Option<String>,
+    },
+    /// `prompt` indexes `Session::prompts`; answered by `Change::RewindPreview`.
+    PreviewRewind {
+        prompt: usize,
+    },
+    /// Without `overwrite`, files changed outside brood are left alone.
+    Rewind {
+        prompt: usize,
+        conversation: bool,
+        files: bool,
+        overwrite: bool,
+    },
+    /// Write a project agent file; answered by `Change::AgentFile`.
+    CreateAgent {
+        name: String,
+        from: AgentSeed,
+    },
+    /// Answered by `Change::Transcript`.
+    LoadTranscript(AgentId),
+    /// Answered by `Change::Records`.
+    LoadRecords,
+    /// Answered by `Change::WorktreeDiff`.
+    LoadWorktreeDiff(AgentId),
+    /// End a watched Claude Code process by signal.
+    Terminate,
+}
+
+/// What a new agent file starts from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentSeed {
+    Blank,
+    Reviewer,
+    TestRunner,
+    /// The brief, model and tools of an agent that has run.
+    Run(AgentId),
+}

@@ -1,0 +1,1 @@
+//! What fills an agent's window.

@@ -1,0 +1,330 @@
+//! Everything that happens in a session. These types are the journal's format: add to them, never rename.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Base, Budget, Millis, Mode, Question, SessionId, ToolResult, ToolUse, Usage, Window};
+
+/// An event, with when it happened and to whom. Events of the whole session belong to `main`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub at: Millis,
+    pub agent: AgentId,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// A process took the session up, for the first time or again.
+    Opened(SessionInfo),
+    /// That process let go of it.
+    Closed,
+    /// The user spoke. `before` is the main conversation as it was, where it can be rewound to.
+    Prompted {
+        excerpt: String,
+        before: Option<Base>,
+    },
+    /// The prompt with this index and all later ones were taken back.
+    Rewound {
+        prompt: usize,
+    },
+    /// The session's permission mode.
+    ModeSet(Mode),
+    /// A new agent, queued. Repeating it for a known agent corrects all but its parent.
+    Spawned(Spawn),
+    /// The agent's model and tools are known, or have changed.
+    Equipped(Equipment),
+    /// A working status after an end state starts a new run. An end state closes the run.
+    Status {
+        status: Status,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<Reason>,
+        /// When a wait will be over, if that is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        until: Option<Millis>,
+    },
+    /// The outcome of this run is now in the parent's conversation, at this size.
+    Delivered {
+        run: usize,
+        tokens: u64,
+    },
+    /// The parent no longer waits for this agent.
+    Backgrounded,
+    /// Nothing new starts in this agent's subtree until `Released`. A loop holds the one agent alone.
+    Held(Reason),
+    Released,
+    BudgetSet(Budget),
+    TurnLimitSet(Option<u64>),
+    /// A request left for the model.
+    Requested {
+        request: String,
+    },
+    /// A request's usage so far. It overwrites any earlier one for the same request.
+    Billed(Bill),
+    /// A long reply or command is still producing output.
+    Alive,
+    /// The model called a tool. Calls of one request make one round.
+    Called(Call),
+    Answered(Outcome),
+    /// A call was refused by a rule, a hook or the user, or for lack of anyone to ask.
+    Denied {
+        call: String,
+        tool: String,
+    },
+    Asked {
+        id: u64,
+        question: Question,
+    },
+    Resolved {
+        id: u64,
+    },
+    /// Compaction, a rewind or `/clear` left about this many tokens in the window.
+    WindowReset {
+        tokens: u64,
+    },
+    TodosSet(Vec<Todo>),
+    WorktreeSet(Worktree),
+    /// Lines of the source that could not be read and were skipped.
+    Damaged {
+        lines: u64,
+    },
+}
+
+impl Event {
+    pub fn status(status: Status, reason: Option<Reason>) -> Self {
+        Self::Status { status, reason, until: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SessionInfo {
+    pub id: SessionId,
+    pub source: Source,
+    pub cwd: String,
+    pub branch: Option<String>,
+    /// Whether someone is there to answer; false under `-p`.
+    pub attended: bool,
+    /// Whether the model is the demo's.
+    pub scripted: bool,
+    /// The agent that the whole session runs as.
+    pub agent: Option<String>,
+    /// How many subagents may work at once, if known.
+    pub concurrency: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    #[default]
+    Brood,
+    ClaudeCode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spawn {
+    pub parent: AgentId,
+    pub agent_type: String,
+    pub description: String,
+    /// The address that SendMessage and TaskStop accept beside the id.
+    pub name: Option<String>,
+    /// The parent's tool call, unless the user started the agent.
+    pub call: Option<String>,
+    pub background: bool,
+    /// Explore and Plan answer once and cannot be resumed.
+    pub one_shot: bool,
+    /// For a fork, the tokens it inherited.
+    pub inherited_tokens: Option<u64>,
+    pub color: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Equipment {
+    pub model: String,
+    pub window: Window,
+    pub effort: Option<String>,
+    /// Empty when unknown.
+    pub tools: Vec<String>,
+    /// Where the agent differs from its file, such as an overridden permission mode.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    Waiting,
+    Paused,
+    Stopping,
+    Done,
+    Partial,
+    Failed,
+    Stopped,
+    Interrupted,
+}
+
+impl Status {
+    pub fn is_end(self) -> bool {
+        matches!(self, Self::Done | Self::Partial | Self::Failed | Self::Stopped | Self::Interrupted)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Paused => "paused",
+            Self::Stopping => "stopping",
+            Self::Done => "done",
+            Self::Partial => "partial",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+/// What an agent waits for, or why it ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Approval,
+    RateLimit,
+    /// The request failed with this error and will be sent again.
+    Retry(String),
+    Children,
+    Compaction,
+    SpawnLimit,
+    TurnLimit,
+    Budget,
+    Loop,
+    User,
+    /// Another agent stopped it.
+    Agent,
+    /// The process that ran it ended.
+    ProcessEnded,
+    Error(String),
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Approval => "approval",
+            Self::RateLimit => "rate limit",
+            Self::Retry(error) => return write!(formatter, "retry: {error}"),
+            Self::Children => "children",
+            Self::Compaction => "compacting",
+            Self::SpawnLimit => "spawn limit",
+            Self::TurnLimit => "turn limit",
+            Self::Budget => "budget",
+            Self::Loop => "loop",
+            Self::User => "by the user",
+            Self::Agent => "by another agent",
+            Self::ProcessEnded => "the process ended",
+            Self::Error(error) => error,
+        })
+    }
+}
+
+/// One request's usage. It carries its own cost, so that a new price list rewrites no old bill.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bill {
+    pub request: String,
+    /// The model that answered.
+    pub model: String,
+    pub usage: Usage,
+    pub window: Window,
+    pub cost_usd: Option<f64>,
+    /// False while the reply streams, and for good if it was cut off.
+    pub complete: bool,
+    /// A request beside the conversation, such as a compaction: it costs, but is no turn and moves no gauge.
+    pub aside: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: String,
+    pub request: String,
+    pub tool: String,
+    pub subject: String,
+    pub fingerprint: u64,
+}
+
+impl Call {
+    pub fn new(request: &str, call: &ToolUse) -> Self {
+        // A command's description is a label: rewording it does not make the call a new one.
+        let fields = call.input.as_object().into_iter().flatten().filter(|(key, _)| *key != "description");
+        let input = fields.map(|(key, value)| fingerprint(&format!("{key}{value}"))).fold(0, u64::wrapping_add);
+        Self {
+            id: call.id.clone(),
+            request: request.into(),
+            tool: call.name.clone(),
+            subject: call.subject(),
+            fingerprint: input.wrapping_add(fingerprint(&call.name)),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub call: String,
+    pub is_error: bool,
+    pub fingerprint: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileTouch>,
+}
+
+impl Outcome {
+    pub fn new(result: &ToolResult, file: Option<FileTouch>) -> Self {
+        let fingerprint = match &result.content {
+            super::ResultContent::Text(text) => fingerprint(text),
+            blocks => fingerprint(&serde_json::to_string(blocks).unwrap_or_default()),
+        };
+        Self { call: result.tool_use_id.clone(), is_error: result.is_error, fingerprint, file }
+    }
+}
+
+/// A file that a call read or changed, by its absolute path.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileTouch {
+    pub path: String,
+    pub changed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Todo {
+    pub content: String,
+    pub status: TodoStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TodoStatus {
+    Pending,
+    InProgress,
+    Completed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Worktree {
+    pub path: String,
+    pub branch: String,
+    /// The ref it started from, and that ref's commit.
+    pub base: String,
+    pub base_commit: String,
+    pub warning: Option<String>,
+    /// It was provably unchanged when the agent ended, and is gone.
+    pub removed: bool,
+}
+
+/// FNV-1a. Fingerprints are saved, so the standard library's hasher, which may change, will not do.
+pub fn fingerprint(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}

@@ -1,0 +1,288 @@
+//! The fold from events to a session. It accepts any sequence of records, and each costs only its agent's depth.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use super::{
+    Agent, AgentId, Base, Bill, Conflict, Event, Millis, Mode, Question, Reason, Record, SessionInfo, Spawn, Spend,
+    Status,
+};
+
+/// How far back the spend rate looks.
+pub const RATE_SPAN: Millis = 60_000;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Session {
+    pub info: SessionInfo,
+    /// Whether a process has it open, as far as the events tell.
+    pub open: bool,
+    pub started: Millis,
+    pub updated: Millis,
+    pub mode: Mode,
+    /// The first prompt.
+    pub title: String,
+    pub prompts: Vec<Prompt>,
+    /// In spawn order, `main` first; a parent always comes before its children.
+    pub agents: Vec<Agent>,
+    /// The queue of what waits for the user, oldest first.
+    pub questions: Vec<Pending>,
+    /// How many agents there were when the user last spoke or released them; later ones count towards a storm.
+    pub agents_at_prompt: usize,
+    pub damaged_lines: u64,
+    places: HashMap<AgentId, usize>,
+    at_work: BTreeSet<usize>,
+    last_edits: HashMap<String, (usize, Millis)>,
+    recent: VecDeque<(Millis, f64, u64)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prompt {
+    pub at: Millis,
+    pub excerpt: String,
+    pub before: Option<Base>,
+    /// A rewind took it back. It stays in the list because checkpoints go by index.
+    pub rewound: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pending {
+    pub id: u64,
+    pub agent: AgentId,
+    pub at: Millis,
+    pub question: Question,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        let spawn = Spawn { agent_type: "main".into(), ..Spawn::default() };
+        Self {
+            info: SessionInfo::default(),
+            open: false,
+            started: 0,
+            updated: 0,
+            mode: Mode::Default,
+            title: String::new(),
+            prompts: Vec::new(),
+            agents: vec![Agent::new(AgentId::main(), 0, None, spawn)],
+            questions: Vec::new(),
+            agents_at_prompt: 1,
+            damaged_lines: 0,
+            places: HashMap::from([(AgentId::main(), 0)]),
+            at_work: BTreeSet::new(),
+            last_edits: HashMap::new(),
+            recent: VecDeque::new(),
+        }
+    }
+}
+
+impl Session {
+    pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
+        let mut session = Self::default();
+        records.into_iter().for_each(|record| session.apply(record));
+        session
+    }
+
+    pub fn main(&self) -> &Agent {
+        &self.agents[0]
+    }
+
+    pub fn agent(&self, id: &AgentId) -> Option<&Agent> {
+        self.places.get(id).map(|&index| &self.agents[index])
+    }
+
+    /// The agents that have not ended, in spawn order.
+    pub fn at_work(&self) -> impl DoubleEndedIterator<Item = &Agent> + ExactSizeIterator {
+        self.at_work.iter().map(|&index| &self.agents[index])
+    }
+
+    /// The agent, its parent, and so on up to `main`.
+    pub fn lineage<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Agent> {
+        std::iter::successors(Some(agent), |agent| agent.parent.map(|index| &self.agents[index]))
+    }
+
+    /// The agent and all its descendants, in the order of the tree's rows.
+    pub fn subtree<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Agent> {
+        let mut stack = vec![agent];
+        std::iter::from_fn(move || {
+            let next = stack.pop()?;
+            stack.extend(next.children.iter().rev().map(|&index| &self.agents[index]));
+            Some(next)
+        })
+    }
+
+    /// The agent that a user means by an id, a name, or a unique part of an id, task or type.
+    pub fn find(&self, query: &str) -> Result<&Agent, String> {
+        let query = query.trim().trim_start_matches('@');
+        let named = || self.agents.iter().rfind(|agent| agent.spawn.name.as_deref() == Some(query));
+        if let Some(agent) = self.agent(&AgentId::new(query)).or_else(named) {
+            return Ok(agent);
+        }
+        let lower = query.to_lowercase();
+        let mut found: Vec<_> = self.agents.iter().filter(|agent| agent.id.as_str().contains(query)).collect();
+        if found.len() != 1 {
+            let by_label = |agent: &&Agent| agent.label().to_lowercase().contains(&lower);
+            found.extend(self.agents.iter().filter(by_label).filter(|agent| !agent.id.as_str().contains(query)));
+        }
+        match found[..] {
+            [agent] => Ok(agent),
+            [] => Err(format!("no agent matches `{query}`; give its id, its name or part of its task")),
+            _ => {
+                let some: Vec<_> =
+                    found.iter().take(5).map(|agent| format!("{} ({})", agent.id, agent.label())).collect();
+                Err(format!("`{query}` matches {} agents; pick one by id: {}", found.len(), some.join(", ")))
+            }
+        }
+    }
+
+    /// Why nothing new may start for this agent, if so.
+    pub fn hold_on<'a>(&'a self, agent: &'a Agent) -> Option<&'a Reason> {
+        self.lineage(agent)
+            .find_map(|holder| holder.held.as_ref().filter(|why| **why != Reason::Loop || holder.index == agent.index))
+    }
+
+    /// Dollars and tokens spent in the last minute.
+    pub fn rate(&self, now: Millis) -> (f64, u64) {
+        let recent = self.recent.iter().filter(|(at, ..)| at + RATE_SPAN > now);
+        recent.fold((0.0, 0), |(usd, tokens), step| (usd + step.1, tokens.saturating_add(step.2)))
+    }
+
+    /// The records that close a session whose process is gone: whoever was at work was interrupted.
+    pub fn abandonment(&self) -> Vec<Record> {
+        let record = |agent: &AgentId, event| Record { at: self.updated, agent: agent.clone(), event };
+        let interrupted = Event::status(Status::Interrupted, Some(Reason::ProcessEnded));
+        let mut ids: Vec<_> = self.at_work().rev().map(|agent| &agent.id).collect();
+        if !ids.is_empty() && !self.main().is_at_work() {
+            ids.push(&self.main().id);
+        }
+        let endings = ids.into_iter().map(|id| record(id, interrupted.clone()));
+        endings.chain(self.open.then(|| record(&self.main().id, Event::Closed))).collect()
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        let at = record.at;
+        self.updated = self.updated.max(at);
+        if self.started == 0 {
+            self.started = at;
+        }
+        if let Event::Spawned(spawn) = &record.event {
+            return self.spawn(at, &record.agent, spawn);
+        }
+        let Some(&index) = self.places.get(&record.agent) else { return };
+        let agent = &mut self.agents[index];
+        agent.last_event = agent.last_event.max(at);
+        match &record.event {
+            Event::Opened(info) => (self.info, self.open) = (info.clone(), true),
+            Event::Closed => {
+                self.open = false;
+                self.questions.clear();
+            }
+            Event::Prompted { excerpt, before } => {
+                agent.rounds.clear();
+                self.agents_at_prompt = self.agents.len();
+                if index == 0 {
+                    if self.title.is_empty() {
+                        self.title = excerpt.clone();
+                    }
+                    self.prompts.push(Prompt { at, excerpt: excerpt.clone(), before: before.clone(), rewound: false });
+                }
+            }
+            Event::Rewound { prompt } => self.prompts.iter_mut().skip(*prompt).for_each(|later| later.rewound = true),
+            Event::ModeSet(mode) => self.mode = *mode,
+            Event::Spawned(_) | Event::Alive | Event::Denied { .. } => {}
+            Event::Equipped(equipment) => agent.equipment = equipment.clone(),
+            Event::Status { status, reason, until } => {
+                agent.set_status(at, *status, reason.clone(), *until);
+                if status.is_end() {
+                    self.at_work.remove(&index);
+                    let is_trust = |pending: &Pending| matches!(pending.question, Question::Trust { .. });
+                    self.questions.retain(|pending| pending.agent != record.agent || is_trust(pending));
+                } else {
+                    self.at_work.insert(index);
+                }
+            }
+            Event::Delivered { run, tokens } => {
+                if let Some(run) = agent.runs.get_mut(*run) {
+                    run.returned_tokens = Some(*tokens);
+                }
+            }
+            Event::Backgrounded => agent.spawn.background = true,
+            Event::Held(reason) => agent.held = Some(reason.clone()),
+            Event::Released => {
+                agent.held = None;
+                agent.rounds.retain(|round| round.open > 0);
+                if index == 0 {
+                    self.agents_at_prompt = self.agents.len();
+                }
+            }
+            Event::BudgetSet(budget) => agent.budget = *budget,
+            Event::TurnLimitSet(limit) => agent.turn_limit = *limit,
+            Event::Requested { .. } => agent.note_request(at),
+            Event::Billed(bill) => self.bill(at, index, bill),
+            Event::Called(call) => agent.call(at, call),
+            Event::Answered(outcome) => {
+                agent.answer(at, outcome);
+                if let Some(file) = outcome.file.as_ref().filter(|file| file.changed) {
+                    self.edit(at, index, &file.path);
+                }
+            }
+            Event::Asked { id, question } => {
+                self.questions.push(Pending { id: *id, agent: record.agent.clone(), at, question: question.clone() });
+            }
+            Event::Resolved { id } => self.questions.retain(|pending| pending.id != *id),
+            Event::WindowReset { tokens } => (agent.window_tokens, agent.window_estimated) = (*tokens, true),
+            Event::TodosSet(todos) => agent.todos = todos.clone(),
+            Event::WorktreeSet(worktree) => agent.worktree = Some(worktree.clone()),
+            Event::Damaged { lines } => self.damaged_lines = self.damaged_lines.saturating_add(*lines),
+        }
+    }
+
+    fn spawn(&mut self, at: Millis, id: &AgentId, spawn: &Spawn) {
+        if let Some(&known) = self.places.get(id) {
+            let agent = &mut self.agents[known];
+            agent.spawn = Spawn { parent: agent.spawn.parent.clone(), ..spawn.clone() };
+            return;
+        }
+        let (index, parent) = (self.agents.len(), self.places.get(&spawn.parent).copied().unwrap_or(0));
+        let spawn = Spawn { parent: self.agents[parent].id.clone(), ..spawn.clone() };
+        let mut agent = Agent::new(id.clone(), index, Some(&self.agents[parent]), spawn);
+        agent.set_status(at, Status::Queued, None, None);
+        agent.last_event = at;
+        self.agents[parent].children.push(index);
+        self.agents.push(agent);
+        self.places.insert(id.clone(), index);
+        self.at_work.insert(index);
+    }
+
+    fn bill(&mut self, at: Millis, index: usize, bill: &Bill) {
+        let (replaced, spend) = (self.agents[index].bill(bill), bill.spend());
+        let mut next = Some(index);
+        while let Some(agent) = next.map(|index| &mut self.agents[index]) {
+            agent.subtree.subtract(&replaced);
+            agent.subtree.add(&spend);
+            next = agent.parent;
+        }
+        let dollars = |spend: &Spend| spend.cost_usd().unwrap_or(0.0);
+        let (usd, tokens) =
+            (dollars(&spend) - dollars(&replaced), spend.usage.total().saturating_sub(replaced.usage.total()));
+        // One step a second keeps the rate cheap to read however many agents there are.
+        match self.recent.back_mut().filter(|step| step.0 / 1000 == at / 1000) {
+            Some(step) => *step = (at, step.1 + usd, step.2.saturating_add(tokens)),
+            None => self.recent.push_back((at, usd, tokens)),
+        }
+        while self.recent.front().is_some_and(|step| step.0.saturating_add(RATE_SPAN) <= self.updated) {
+            self.recent.pop_front();
+        }
+    }
+
+    /// Taking over a file from an agent that has ended, or that edited it before this run began, is no conflict.
+    fn edit(&mut self, at: Millis, index: usize, path: &str) {
+        let Some((other, then)) = self.last_edits.insert(path.into(), (index, at)) else { return };
+        let (agent, earlier) = (&self.agents[index], &self.agents[other]);
+        let delegated = self.lineage(agent).any(|ancestor| ancestor.index == other)
+            && agent.runs.last().is_some_and(|run| then <= run.started);
+        let same_run = earlier.is_at_work() && earlier.runs.last().is_some_and(|run| then >= run.started);
+        if other != index && same_run && !delegated {
+            self.agents[index].conflict = Some(Conflict { path: path.into(), other });
+            self.agents[other].conflict = Some(Conflict { path: path.into(), other: index });
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Alarms and interventions, from a session and the time alone, so that they serve watched sessions too.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{Agent, AgentId, Millis, Reason, Round, Session, Source, Status, format};
+
+/// The longest cycle of replies that counts as a loop.
+const LONGEST_CYCLE: usize = 6;
+/// A round whose tools take less than this is not waiting for anything.
+const SHORTEST_POLL: Millis = 1_000;
+
+/// The `[guards]` table of `config.toml`.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    pub loop_flag_rounds: usize,
+    pub loop_hold_rounds: usize,
+    pub loop_action: LoopAction,
+    pub stall_seconds: u64,
+    pub watched_stall_seconds: u64,
+    /// When the model client gives up on a silent stream and retries.
+    pub silent_stream_seconds: u64,
+    pub window_percent: u64,
+    /// By default 100, or five times the concurrency limit if that is more.
+    pub spawn_limit: Option<usize>,
+    pub edit_conflicts: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoopAction {
+    /// Pause the agent; unattended, end it.
+    Pause,
+    End,
+    Flag,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            loop_flag_rounds: 3,
+            loop_hold_rounds: 10,
+            loop_action: LoopAction::Pause,
+            stall_seconds: 120,
+            watched_stall_seconds: 600,
+            silent_stream_seconds: 300,
+            window_percent: 80,
+            spawn_limit: None,
+            edit_conflicts: true,
+        }
+    }
+}
+
+impl Thresholds {
+    /// How many agents may be spawned since the user last spoke.
+    pub fn spawns_allowed(&self, session: &Session) -> usize {
+        self.spawn_limit.unwrap_or_else(|| session.info.concurrency.unwrap_or(0).saturating_mul(5).max(100))
+    }
+}
+
+/// In order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AlarmKind {
+    Looping,
+    Budget,
+    SpawnStorm,
+    Stalled,
+    Conflict,
+    WindowFull,
+    Unpriced,
+}
+
+impl AlarmKind {
+    /// The word on the agent's row.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Looping => "looping",
+            Self::Budget => "budget spent",
+            Self::SpawnStorm => "spawn storm",
+            Self::Stalled => "stalled",
+            Self::Conflict => "edit conflict",
+            Self::WindowFull => "window full",
+            Self::Unpriced => "no price",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Alarm {
+    pub agent: AgentId,
+    pub kind: AlarmKind,
+    pub evidence: String,
+}
+
+/// What must happen before an agent makes another request.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Intervention {
+    Pause(Reason),
+    /// End it as partial.
+    End(Reason),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Assessment {
+    /// By agent in spawn order, each agent's most urgent first.
+    pub alarms: Vec<Alarm>,
+    pub interventions: Vec<(AgentId, Intervention)>,
+    /// When the passing of time alone would next change the result.
+    pub deadline: Option<Millis>,
+}
+
+/// Looks at every agent that is at work.
+pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assessment {
+    let mut assessment = Assessment::default();
+    let storm = spawn_storm(session, thresholds);
+    for agent in session.at_work() {
+        let mut raise = |kind, evidence| assessment.alarms.push(Alarm { agent: agent.id.clone(), kind, evidence });
+        if let Some(found) = find_loop(agent).filter(|found| found.rounds >= thresholds.loop_flag_rounds) {
+            raise(AlarmKind::Looping, found.evidence());
+        }
+        if agent.budget.is_spent(&agent.subtree) {
+            raise(AlarmKind::Budget, format!("spent {}", format::budget(&agent.budget, &agent.subtree)));
+        }
+        if let Some((_, evidence)) = storm.as_ref().filter(|(culprit, _)| *culprit == agent.index) {
+            raise(AlarmKind::SpawnStorm, evidence.clone());
+        }
+        let stalls_at = stall_time(session, agent, thresholds);
+        if stalls_at.is_some_and(|time| time <= now) {
+            let silent =
+                agent.open_calls.first().map_or("the model".into(), |call| format!("{} {}", call.tool, call.subject));
+            let silence = format::duration(now.saturating_sub(agent.last_event));
+            raise(AlarmKind::Stalled, format!("nothing from {silent} for {silence}"));
+        }
+        if let Some(conflict) = agent.conflict.as_ref().filter(|_| thresholds.edit_conflicts) {
+            let other = session.agents[conflict.other].label();
+            raise(
+                AlarmKind::Conflict,
+                format!("{other} also edits {}", format::path(&conflict.path, &session.info.cwd)),
+            );
+        }
+        if agent.window_share() * 100.0 >= thresholds.window_percent as f64 {
+            raise(AlarmKind::WindowFull, format!("{} of its window used", format::window(agent)));
+        }
+        if agent.budget.usd.is_some() && agent.subtree.has_unpriced() {
+            let advice = "a model here has no known price, so the dollar budget cannot count it; set a token budget";
+            raise(AlarmKind::Unpriced, advice.into());
+        }
+        let upcoming = stalls_at.filter(|time| *time > now);
+        assessment.deadline = assessment.deadline.into_iter().chain(upcoming).min();
+        assessment.interventions.extend(intervention(session, agent, thresholds).map(|due| (agent.id.clone(), due)));
+    }
+    assessment
+}
+
+/// The part of [`assess`] that acts, for one agent. The supervisor asks it before every request.
+pub fn intervention(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Intervention> {
+    let act = if session.info.attended { Intervention::Pause } else { Intervention::End };
+    if spent_budget(session, agent).is_some() {
+        return Some(act(Reason::Budget));
+    }
+    find_loop(agent).filter(|found| found.rounds >= thresholds.loop_hold_rounds && !found.polling)?;
+    match thresholds.loop_action {
+        LoopAction::Pause => Some(act(Reason::Loop)),
+        LoopAction::End => Some(Intervention::End(Reason::Loop)),
+        LoopAction::Flag => None,
+    }
+}
+
+/// The agent, this one or an ancestor, whose budget is spent.
+pub fn spent_budget<'a>(session: &'a Session, agent: &'a Agent) -> Option<&'a Agent> {
+    session.lineage(agent).find(|owner| owner.budget.is_spent(&owner.subtree))
+}
+
+struct Loop<'a> {
+    cycle: Vec<&'a Round>,
+    rounds: usize,
+    polling: bool,
+}
+
+impl Loop<'_> {
+    fn evidence(&self) -> String {
+        let calls: Vec<_> = self.cycle.iter().map(|round| format::excerpt(&round.label, 60)).collect();
+        let polling = if self.polling { ", mostly waiting" } else { "" };
+        format!("{} ×{}, same result{polling}", calls.join(", "), self.rounds)
+    }
+}
+
+/// The cycle that repeats most often at the end of the agent's finished rounds.
+fn find_loop(agent: &Agent) -> Option<Loop<'_>> {
+    let rounds = &agent.rounds;
+    let end = rounds.iter().rposition(|round| round.open == 0)? + 1;
+    let repeats = |length: usize| {
+        let same = (length..end).rev().take_while(|&at| rounds[at].fingerprint == rounds[at - length].fingerprint);
+        same.count() / length + 1
+    };
+    let (length, count) =
+        (1..=LONGEST_CYCLE).rev().map(|length| (length, repeats(length))).max_by_key(|found| found.1)?;
+    if count < 2 {
+        return None;
+    }
+    let (waited, thought) = rounds.range(end - length * count..end).fold((0u64, 0u64), |(waited, thought), round| {
+        (
+            waited.saturating_add(round.answered.saturating_sub(round.called)),
+            thought.saturating_add(round.called.saturating_sub(round.requested)),
+        )
+    });
+    let polling = waited > thought && waited >= SHORTEST_POLL * count as u64;
+    Some(Loop { cycle: rounds.range(end - length..end).collect(), rounds: count, polling })
+}
+
+/// When a running agent's silence becomes a stall. One that waits for a child is only as silent as that child.
+fn stall_time(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Millis> {
+    let delegating = agent.open_calls.iter().any(|call| matches!(call.tool.as_str(), "Agent" | "Task" | "Workflow"));
+    let seconds = match session.info.source {
+        Source::Brood => thresholds.stall_seconds,
+        Source::ClaudeCode => thresholds.watched_stall_seconds,
+    };
+    (agent.status == Status::Running && !delegating)
+        .then(|| agent.last_event.saturating_add(seconds.saturating_mul(1000)))
+}
+
+/// The branch under `main` that holds most of a storm's agents, or `main` when it spawned them itself.
+fn spawn_storm(session: &Session, thresholds: &Thresholds) -> Option<(usize, String)> {
+    let recent = session.agents.get(session.agents_at_prompt..)?;
+    let allowed = thresholds.spawns_allowed(session);
+    if recent.len() <= allowed {
+        return None;
+    }
+    let mut branches: HashMap<usize, usize> = HashMap::new();
+    for agent in recent {
+        let branch = session.lineage(agent).skip(1).find(|ancestor| ancestor.depth == 1 && ancestor.is_at_work());
+        *branches.entry(branch.map_or(0, |branch| branch.index)).or_default() += 1;
+    }
+    let (culprit, count) = branches.into_iter().max_by_key(|&(index, count)| (count, std::cmp::Reverse(index)))?;
+    let label = session.agents[culprit].label();
+    Some((culprit, format!("{} agents since you last spoke (limit {allowed}), {count} from {label}", recent.len())))
+}

@@ -1,0 +1,247 @@
+//! Messages as the API carries them, each block knowing where it came from.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{AgentId, Millis, Usage, estimate_tokens};
+
+/// What the API charges for a picture of ordinary size.
+const IMAGE_TOKENS: u64 = 1_500;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+/// One step of a conversation. Each tool result is a user message of its own, saved as soon as it is known; a
+/// request merges neighbours of one role and puts results first, in the order of their calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub at: Millis,
+    pub blocks: Vec<Block>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<ReplyInfo>,
+}
+
+/// What the API said about an assistant message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplyInfo {
+    pub id: String,
+    pub model: String,
+    pub stop_reason: Option<String>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub origin: Origin,
+    pub content: Content,
+}
+
+/// Who put a block in the window. The transcript and `/context` both read it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// Typed by the user.
+    User,
+    Model,
+    Tool,
+    /// The task that a subagent or fork was given.
+    Brief,
+    /// How one run of a child ended: a tool result in the foreground, text in the background.
+    Report {
+        agent: AgentId,
+        run: usize,
+    },
+    /// Sent with SendMessage.
+    Peer {
+        from: AgentId,
+    },
+    /// A `!` command and its output.
+    Shell,
+    /// A file that the user mentioned with `@`.
+    Attachment {
+        path: String,
+    },
+    /// The system prompt, and facts such as the folder and git status.
+    System,
+    /// CLAUDE.md, a rule or a memory file.
+    Memory {
+        path: String,
+    },
+    /// The agent types on offer.
+    Roster,
+    /// One skill's text, or with no name the list of skills.
+    Skill {
+        name: Option<String>,
+    },
+    /// What a compaction kept.
+    Summary,
+    /// News for the model: a mode change, a hook's context, a background command's end.
+    Notice,
+}
+
+/// A content block in the API's shape. Unknown blocks and fields are kept, because they must be sent back intact.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Content {
+    Text {
+        text: String,
+        #[serde(flatten)]
+        extra: Map<String, Value>,
+    },
+    Thinking {
+        thinking: String,
+        #[serde(flatten)]
+        extra: Map<String, Value>,
+    },
+    ToolUse(ToolUse),
+    ToolResult(ToolResult),
+    #[serde(untagged)]
+    Other(Value),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolUse {
+    pub id: String,
+    pub name: String,
+    pub input: Value,
+    #[serde(flatten)]
+    pub extra: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub tool_use_id: String,
+    #[serde(default)]
+    pub content: ResultContent,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_error: bool,
+}
+
+/// Plain text, or blocks when there is a picture among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum ResultContent {
+    Text(String),
+    Blocks(Vec<Content>),
+}
+
+impl Default for ResultContent {
+    fn default() -> Self {
+        Self::Text(String::new())
+    }
+}
+
+impl ResultContent {
+    pub fn text(&self) -> std::borrow::Cow<'_, str> {
+        match self {
+            Self::Text(text) => text.into(),
+            Self::Blocks(blocks) => blocks.iter().filter_map(Content::as_text).collect::<Vec<_>>().join("\n").into(),
+        }
+    }
+}
+
+impl Content {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text { text: text.into(), extra: Map::new() }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self {
+            Self::Text { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        match self {
+            Self::Text { text, .. } | Self::Thinking { thinking: text, .. } => estimate_tokens(text),
+            Self::ToolUse(call) => estimate_tokens(&call.name) + estimate_tokens(&call.input.to_string()),
+            Self::ToolResult(result) => match &result.content {
+                ResultContent::Text(text) => estimate_tokens(text),
+                ResultContent::Blocks(blocks) => blocks.iter().map(Self::estimated_tokens).sum(),
+            },
+            Self::Other(block) if block["type"] == "image" => IMAGE_TOKENS,
+            Self::Other(block) => estimate_tokens(&block.to_string()),
+        }
+    }
+}
+
+impl Block {
+    pub fn text(origin: Origin, text: impl Into<String>) -> Self {
+        Self { origin, content: Content::text(text) }
+    }
+}
+
+impl Message {
+    pub fn user(at: Millis, blocks: Vec<Block>) -> Self {
+        Self { role: Role::User, at, blocks, reply: None }
+    }
+
+    /// The text blocks, run together as the API's citations split them.
+    pub fn text(&self) -> String {
+        self.blocks.iter().filter_map(|block| block.content.as_text()).collect()
+    }
+
+    pub fn tool_uses(&self) -> impl Iterator<Item = &ToolUse> {
+        self.blocks.iter().filter_map(|block| match &block.content {
+            Content::ToolUse(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn tool_results(&self) -> impl Iterator<Item = &ToolResult> {
+        self.blocks.iter().filter_map(|block| match &block.content {
+            Content::ToolResult(result) => Some(result),
+            _ => None,
+        })
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        self.blocks.iter().map(|block| block.content.estimated_tokens()).sum()
+    }
+}
+
+impl ToolUse {
+    /// The input that says what the call is about: its file, pattern, command or task, on one line.
+    pub fn subject(&self) -> String {
+        const TELLING: [&str; 11] = [
+            "command",
+            "file_path",
+            "pattern",
+            "url",
+            "query",
+            "skill",
+            "to",
+            "task_id",
+            "description",
+            "path",
+            "text",
+        ];
+        let subject = TELLING.iter().find_map(|key| self.input[key].as_str());
+        super::format::excerpt(subject.unwrap_or_default(), 200)
+    }
+}
+
+/// A tool as offered to the model, in the API's shape.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    #[serde(flatten)]
+    pub definition: Map<String, Value>,
+}
+
+impl ToolSpec {
+    pub fn new(name: &str, description: &str, input_schema: Value) -> Self {
+        let fields = [("description".into(), description.trim().into()), ("input_schema".into(), input_schema)];
+        Self { name: name.into(), definition: fields.into_iter().collect() }
+    }
+
+    pub fn estimated_tokens(&self) -> u64 {
+        estimate_tokens(&serde_json::to_string(self).unwrap_or_default())
+    }
+}

@@ -1,0 +1,34 @@
+//! Pure data and functions: events, commands, messages, and the fold that every view reads.
+
+mod agent;
+mod catalog;
+mod command;
+pub mod context;
+mod event;
+mod extension;
+mod fold;
+pub mod format;
+pub mod guard;
+mod ids;
+mod message;
+mod models;
+mod preferences;
+mod question;
+mod transcript;
+mod update;
+mod usage;
+
+pub use agent::*;
+pub use catalog::*;
+pub use command::*;
+pub use event::*;
+pub use extension::*;
+pub use fold::*;
+pub use ids::*;
+pub use message::*;
+pub use models::*;
+pub use preferences::*;
+pub use question::*;
+pub use transcript::*;
+pub use update::*;
+pub use usage::*;

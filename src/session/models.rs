@@ -1,0 +1,110 @@
+//! The model table: aliases, windows and prices.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Bill, Surcharges, Usage, Window};
+
+const USD_PER_WEB_SEARCH: f64 = 0.01;
+
+/// The shape of `assets/models.toml`, and of the same two tables in `config.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelTable {
+    pub aliases: BTreeMap<String, String>,
+    pub models: BTreeMap<String, ModelInfo>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelInfo {
+    pub window: Option<u64>,
+    pub max_output: Option<u64>,
+    /// Whether it takes adaptive thinking and an effort level.
+    pub adaptive: Option<bool>,
+    pub price: Option<Price>,
+    /// The price of a request whose prompt is longer than `long_above` tokens.
+    pub long_price: Option<Price>,
+    pub long_above: Option<u64>,
+}
+
+/// Dollars per million tokens. Cache prices default to the usual multiples of the input price.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_write: Option<f64>,
+    pub cache_read: Option<f64>,
+}
+
+impl ModelTable {
+    pub fn built_in() -> Self {
+        toml::from_str(include_str!("../../assets/models.toml")).expect("the built-in model table is valid")
+    }
+
+    /// Lays the user's entries over these, field by field.
+    pub fn extend(&mut self, other: ModelTable) {
+        self.aliases.extend(other.aliases.into_iter().map(|(alias, id)| (alias.to_lowercase(), id)));
+        for (id, new) in other.models {
+            let old = self.models.entry(id).or_default();
+            *old = ModelInfo {
+                window: new.window.or(old.window),
+                max_output: new.max_output.or(old.max_output),
+                adaptive: new.adaptive.or(old.adaptive),
+                price: new.price.or(old.price),
+                long_price: new.long_price.or(old.long_price.filter(|_| new.price.is_none())),
+                long_above: new.long_above.or(old.long_above),
+            };
+        }
+    }
+
+    /// The id to send for an alias or an id, with or without `[1m]`.
+    pub fn resolve(&self, name: &str) -> String {
+        let bare = |name: &str| name.trim().trim_end_matches("[1m]").trim_end_matches("[1M]").to_owned();
+        // Two steps, as `default` names `sonnet`, which names an id.
+        (0..2).fold(bare(name), |name, _| self.aliases.get(&name.to_lowercase()).map_or(name, |id| bare(id)))
+    }
+
+    /// The entry for an id, which may carry a date or a gateway's prefix.
+    pub fn info(&self, id: &str) -> Option<&ModelInfo> {
+        self.models.get(id).or_else(|| {
+            let name = id[id.find("claude-")?..].trim_end_matches("[1m]");
+            let is_date = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
+            let undated: Vec<_> = name.split(['-', '@']).take_while(|part| !is_date(part)).collect();
+            self.models.get(&undated.join("-"))
+        })
+    }
+
+    pub fn window(&self, id: &str) -> Window {
+        let limit = self.info(id).and_then(|info| info.window);
+        limit.map_or_else(Window::default, |limit| Window { limit, guessed: false })
+    }
+
+    pub fn cost(&self, id: &str, usage: &Usage, surcharges: Surcharges) -> Option<f64> {
+        let info = self.info(id)?;
+        let is_long = info.long_above.is_some_and(|tokens| usage.prompt() > tokens);
+        let price = info.long_price.filter(|_| is_long).or(info.price)?;
+        let hour = surcharges.hour_cache_tokens.min(usage.cache_creation_input_tokens);
+        let millionths = usage.input_tokens as f64 * price.input
+            + usage.output_tokens as f64 * price.output
+            + (usage.cache_creation_input_tokens - hour) as f64 * price.cache_write.unwrap_or(price.input * 1.25)
+            + hour as f64 * price.input * 2.0
+            + usage.cache_read_input_tokens as f64 * price.cache_read.unwrap_or(price.input * 0.1);
+        Some(millionths / 1e6 + surcharges.web_searches as f64 * USD_PER_WEB_SEARCH)
+    }
+
+    /// The bill of a finished turn.
+    pub fn bill(&self, request: &str, model: &str, usage: Usage, surcharges: Surcharges) -> Bill {
+        Bill {
+            request: request.into(),
+            model: model.into(),
+            usage,
+            window: self.window(model),
+            cost_usd: self.cost(model, &usage, surcharges),
+            complete: true,
+            aside: false,
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! The user's `config.toml`, as values.
+
+use super::{ModelTable, guard::Thresholds};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Preferences {
+    /// Where the file is, for messages about it.
+    pub path: String,
+    pub theme: Option<String>,
+    /// The user's own theme files.
+    pub themes: Vec<ThemeFile>,
+    /// Draw with ASCII alone; `None` leaves it to the locale.
+    pub ascii: Option<bool>,
+    pub mouse: bool,
+    pub notifications: bool,
+    pub bindings: Vec<Binding>,
+    pub guards: Thresholds,
+    /// The built-in table with the user's entries laid over it.
+    pub models: ModelTable,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            path: "config.toml".into(),
+            theme: None,
+            themes: Vec::new(),
+            ascii: None,
+            mouse: true,
+            notifications: true,
+            bindings: Vec::new(),
+            guards: Thresholds::default(),
+            models: ModelTable::built_in(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ThemeFile {
+    pub name: String,
+    pub path: String,
+    pub text: String,
+}
+
+/// One line of `[keys]`, such as `stop = ["x", "ctrl+x s"]`. The key table checks it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub action: String,
+    pub keys: Vec<String>,
+    pub line: usize,
+}

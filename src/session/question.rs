@@ -1,0 +1,119 @@
+//! What an agent can ask the user, and the answers.
+
+use serde::{Deserialize, Serialize};
+
+/// Something that waits for the user. Only the agent that asked waits with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Question {
+    Approval(Approval),
+    /// AskUserQuestion.
+    Choices {
+        questions: Vec<Choice>,
+    },
+    /// ExitPlanMode. Allowing it leaves plan mode; "always" goes on in acceptEdits.
+    Plan {
+        plan: String,
+    },
+    /// What the project would run or allow, one item a line.
+    Trust {
+        project: String,
+        items: Vec<String>,
+    },
+}
+
+/// A tool call that needs permission. Equal approvals can be answered together.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub tool: String,
+    pub preview: Preview,
+    /// Why it is not simply allowed.
+    pub why: String,
+    /// The rules that "always" would add; empty when it is not on offer.
+    pub always: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Preview {
+    Command(String),
+    /// A unified diff, without file headers.
+    Diff {
+        path: String,
+        diff: String,
+    },
+    Text(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub question: String,
+    #[serde(default)]
+    pub header: String,
+    #[serde(default)]
+    pub options: Vec<ChoiceOption>,
+    #[serde(default)]
+    pub multi_select: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChoiceOption {
+    pub label: String,
+    #[serde(default)]
+    pub description: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Allow,
+    Always,
+    Deny {
+        reason: Option<String>,
+    },
+    /// For each question, the labels picked (joined by commas) or the user's own words.
+    Chosen(Vec<String>),
+}
+
+/// How much runs without asking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Mode {
+    #[default]
+    Default,
+    AcceptEdits,
+    Plan,
+    DontAsk,
+    BypassPermissions,
+    /// Accepted for compatibility. There is no classifier, so it behaves as `AcceptEdits`.
+    Auto,
+}
+
+impl Mode {
+    const ALL: [Mode; 6] =
+        [Mode::Default, Mode::AcceptEdits, Mode::Plan, Mode::DontAsk, Mode::BypassPermissions, Mode::Auto];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Mode::Default => "default",
+            Mode::AcceptEdits => "acceptEdits",
+            Mode::Plan => "plan",
+            Mode::DontAsk => "dontAsk",
+            Mode::BypassPermissions => "bypassPermissions",
+            Mode::Auto => "auto",
+        }
+    }
+}
+
+impl std::str::FromStr for Mode {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bare = text.trim().replace(['-', '_'], "");
+        let name = if bare.eq_ignore_ascii_case("manual") { "default" } else { &bare };
+        Mode::ALL.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(name)).ok_or_else(|| {
+            format!("`{text}` is not a permission mode; use one of {}", Mode::ALL.map(Mode::name).join(", "))
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! An agent's transcript, and the conversations in it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{AgentId, Block, Message, Role, ToolSpec, ToolUse};
+
+/// One line of an agent's transcript.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    Begin(Arc<Beginning>),
+    Message(Arc<Message>),
+    /// For the user alone; the model never sees it.
+    Note {
+        level: Level,
+        text: String,
+    },
+    /// What a run of a subagent returned, whole.
+    Report {
+        run: usize,
+        text: Arc<str>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+/// The start of a conversation. The messages that follow it in the transcript are its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Beginning {
+    pub cause: Cause,
+    pub header: Arc<Header>,
+    pub base: Option<Base>,
+    /// The messages that `base` names. They are shared, so they are not saved again; loading fills them in.
+    #[serde(skip)]
+    pub inherited: Vec<Arc<Message>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Start,
+    Fork,
+    Rewind,
+    Compaction,
+    Clear,
+}
+
+/// The part of a prompt that is frozen for a conversation: thinking signatures and the cache are bound to it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub system: Vec<Block>,
+    pub tools: Vec<ToolSpec>,
+}
+
+/// The first `length` messages, inherited ones included, of an agent's conversation; conversations count from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Base {
+    pub agent: AgentId,
+    pub conversation: usize,
+    pub length: usize,
+}
+
+/// What a request sends. It only ever grows at its end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conversation {
+    pub number: usize,
+    pub header: Arc<Header>,
+    pub messages: Vec<Arc<Message>>,
+}
+
+impl Conversation {
+    pub fn begin(number: usize, beginning: &Beginning) -> Self {
+        Self { number, header: beginning.header.clone(), messages: beginning.inherited.clone() }
+    }
+
+    pub fn nth(entries: &[Entry], number: usize) -> Option<Self> {
+        let mut beginnings = entries.iter().enumerate().filter_map(|(index, entry)| match entry {
+            Entry::Begin(beginning) => Some((index, beginning)),
+            _ => None,
+        });
+        let (start, beginning) = beginnings.nth(number)?;
+        let end = beginnings.next().map_or(entries.len(), |(index, _)| index);
+        let mut conversation = Self::begin(number, beginning);
+        conversation.messages.extend(entries[start..end].iter().filter_map(|entry| match entry {
+            Entry::Message(message) => Some(message.clone()),
+            _ => None,
+        }));
+        Some(conversation)
+    }
+
+    pub fn latest(entries: &[Entry]) -> Option<Self> {
+        let count = entries.iter().filter(|entry| matches!(entry, Entry::Begin(_))).count();
+        Self::nth(entries, count.checked_sub(1)?)
+    }
+
+    /// The messages after the model last spoke.
+    pub fn unanswered(&self) -> &[Arc<Message>] {
+        let last_reply = self.messages.iter().rposition(|message| message.role == Role::Assistant);
+        &self.messages[last_reply.map_or(0, |index| index + 1)..]
+    }
+
+    /// The calls of the last reply that have no result yet.
+    pub fn open_calls(&self) -> Vec<&ToolUse> {
+        let results = self.unanswered().iter().flat_map(|message| message.tool_results());
+        let answered: std::collections::HashSet<_> = results.map(|result| &result.tool_use_id).collect();
+        let last_reply = self.messages.iter().rfind(|message| message.role == Role::Assistant);
+        last_reply.iter().flat_map(|reply| reply.tool_uses()).filter(|call| !answered.contains(&call.id)).collect()
+    }
+}
+
+/// Text on its way. Deltas are never saved, and never change a total or a status.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Delta {
+    Text(String),
+    Thinking(String),
+    /// The model has begun to write a call of this tool.
+    Calling(String),
+    /// The reply so far is void. It is also over once its message is in the transcript, or the agent ends.
+    Discard,
+    /// A running command's output. A flood is thinned to its latest part.
+    Output {
+        call: String,
+        text: String,
+    },
+}

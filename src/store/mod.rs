@@ -1,0 +1,1 @@
+//! Journals, checkpoints, the session index and the sweep.
