@@ -1,1 +1,51 @@
-//! The full-screen app.
+//! The full-screen app: updates in, commands out.
+
+mod keys;
+
+use std::{collections::BTreeMap, io};
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+
+use crate::session::{Command, Preferences, Update};
+
+/// The screen's end of its connection to the host.
+pub struct Handle {
+    pub commands: UnboundedSender<Command>,
+    pub updates: UnboundedReceiver<Update>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub preferences: Preferences,
+    /// `--theme`, which wins over the preference.
+    pub theme: Option<String>,
+    /// The environment as it was at start.
+    pub vars: BTreeMap<String, String>,
+    pub cwd: String,
+    pub home: String,
+    pub start: Start,
+    /// Whether a key or an endpoint is set.
+    pub can_run: bool,
+}
+
+/// What the first frame shows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// A session is about to open. Typing does not wait for it.
+    #[default]
+    Session,
+    /// A session to watch may open at any time.
+    Watching,
+    List,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Quit,
+    Signal(i32),
+}
+
+/// Takes the terminal, and gives it back when the user quits or SIGTERM, SIGHUP or SIGINT arrives.
+pub fn run(_handle: Handle, _options: Options) -> io::Result<Exit> {
+    Err(io::Error::other("the screen is not built yet"))
+}

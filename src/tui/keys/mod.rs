@@ -1,0 +1,137 @@
+//! The key table with the user's bindings laid over it.
+
+mod stroke;
+mod table;
+
+pub use stroke::Stroke;
+pub use table::{Act, Context, ROWS};
+
+use crate::session::{Binding, Problem, Severity};
+
+/// One stroke, or a prefix such as Ctrl+X and the stroke after it.
+type Chord = Vec<Stroke>;
+
+pub struct Keymap {
+    /// The chords of each row of the table.
+    chords: Vec<Vec<Chord>>,
+}
+
+impl Default for Keymap {
+    fn default() -> Self {
+        Self { chords: (0..ROWS.len()).map(default_chords).collect() }
+    }
+}
+
+impl Keymap {
+    /// A binding with a mistake is reported, and its action keeps its usual keys.
+    pub fn new(bindings: &[Binding], path: &str) -> (Self, Vec<Problem>) {
+        let mut keymap = Self::default();
+        let mut problems = Vec::new();
+        let mut report = |binding: &Binding, message| {
+            problems.push(Problem { path: path.into(), line: Some(binding.line), severity: Severity::Error, message });
+        };
+        let mut rebound = Vec::new();
+        for binding in bindings {
+            match parse_binding(binding) {
+                Ok((index, chords)) => {
+                    keymap.chords[index] = chords;
+                    rebound.push((index, binding));
+                }
+                Err(message) => report(binding, message),
+            }
+        }
+        // Clashes are looked for last, so that two actions can swap keys. Undoing one binding may expose another.
+        while let Some((place, message)) =
+            rebound.iter().enumerate().rev().find_map(|(place, (index, _))| Some((place, keymap.clash(*index)?)))
+        {
+            let (index, binding) = rebound.remove(place);
+            keymap.chords[index] = default_chords(index);
+            report(binding, message);
+        }
+        problems.sort_by_key(|problem| problem.line);
+        (keymap, problems)
+    }
+
+    /// The acts bound to these strokes, the nearest context's first.
+    pub fn acts(&self, context: Context, strokes: &[Stroke]) -> Vec<Act> {
+        let bound = self.reachable(context).filter(|(_, chord)| *chord == strokes);
+        bound.map(|(act, _)| act).collect()
+    }
+
+    /// The acts whose chords begin with this stroke, each with the stroke that completes it.
+    pub fn after(&self, context: Context, prefix: Stroke) -> Vec<(Act, Stroke)> {
+        let longer = self.reachable(context).filter(|(_, chord)| chord.len() == 2 && chord[0] == prefix);
+        longer.map(|(act, chord)| (act, chord[1])).collect()
+    }
+
+    /// An act's first key in short form, such as `^X^K`; empty if the user unbound it.
+    pub fn label(&self, act: Act) -> String {
+        let strokes = self.chords[act as usize].first().into_iter().flatten();
+        strokes.map(|stroke| format!("{stroke:#}")).collect::<Vec<_>>().join(" ").replace(" ^", "^")
+    }
+
+    /// All its keys in full, such as `Ctrl+X Ctrl+K`.
+    pub fn names(&self, act: Act) -> Vec<String> {
+        self.chords[act as usize].iter().map(|chord| spell(chord)).collect()
+    }
+
+    fn reachable(&self, context: Context) -> impl Iterator<Item = (Act, &[Stroke])> {
+        let rows =
+            context.chain().into_iter().flat_map(|context| ROWS.iter().filter(move |row| row.context == context));
+        rows.flat_map(|row| self.chords[row.act as usize].iter().map(|chord| (row.act, chord.as_slice())))
+    }
+
+    /// What is wrong if a key that the user gave this row hides another action's, or is hidden by it.
+    fn clash(&self, index: usize) -> Option<String> {
+        let (row, defaults) = (&ROWS[index], default_chords(index));
+        let meets = |context: Context| context.chain().contains(&row.context) || row.context.chain().contains(&context);
+        self.chords[index].iter().find_map(|chord| {
+            let overlaps = |other: usize| {
+                let as_designed = defaults.contains(chord) && default_chords(other).contains(chord);
+                !as_designed && self.chords[other].iter().any(|own| own.starts_with(chord) || chord.starts_with(own))
+            };
+            let other = ROWS
+                .iter()
+                .find(|other| other.act != row.act && meets(other.context) && overlaps(other.act as usize))?;
+            Some(format!(
+                "`{}` is taken by `{}`; rebind that too, or give `{}` another key",
+                spell(chord),
+                other.name,
+                row.name
+            ))
+        })
+    }
+}
+
+fn spell(chord: &[Stroke]) -> String {
+    chord.iter().map(Stroke::to_string).collect::<Vec<_>>().join(" ")
+}
+
+fn default_chords(index: usize) -> Vec<Chord> {
+    ROWS[index].keys.iter().filter_map(|text| parse_chord(text).ok()).collect()
+}
+
+fn parse_chord(text: &str) -> Result<Chord, String> {
+    let chord: Chord = text.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
+    match chord.len() {
+        1 | 2 => Ok(chord),
+        _ => Err(format!("`{text}` must be one key, or two with a space between as in \"ctrl+x s\"")),
+    }
+}
+
+fn parse_binding(binding: &Binding) -> Result<(usize, Vec<Chord>), String> {
+    let name = binding.action.trim().to_lowercase().replace('-', "_");
+    let Some(row) = ROWS.iter().find(|row| row.name == name) else {
+        let nearest = ROWS.iter().min_by_key(|row| strsim::damerau_levenshtein(row.name, &name));
+        return Err(format!(
+            "`{}` is not an action; did you mean `{}`?",
+            binding.action,
+            nearest.map_or("", |row| row.name)
+        ));
+    };
+    let chords: Vec<Chord> = binding.keys.iter().map(|text| parse_chord(text)).collect::<Result<_, _>>()?;
+    match chords.iter().find(|chord| row.context.takes_text() && chord[0].is_text()) {
+        Some(chord) => Err(format!("`{}` could no longer be typed; give `{name}` a key with ctrl or alt", chord[0])),
+        None => Ok((row.act as usize, chords)),
+    }
+}

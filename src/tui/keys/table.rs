@@ -1,0 +1,211 @@
+//! The one key table. Dispatch, the hint bar, the help and `docs/keys.md` are all made from it.
+
+/// Where a key applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Context {
+    Anywhere,
+    Prompt,
+    Completion,
+    Agents,
+    Question,
+    Transcript,
+    /// Moving about in anything that has rows.
+    List,
+    /// An overlay that only scrolls or picks.
+    View,
+    Sessions,
+    Definitions,
+    Timeline,
+    Rewind,
+    /// The one-line input.
+    Field,
+    Confirm,
+}
+
+impl Context {
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Anywhere => "Anywhere",
+            Self::Prompt => "Prompt",
+            Self::Completion => "Completion",
+            Self::Agents => "Agents and forks",
+            Self::Question => "Approvals and questions",
+            Self::Transcript => "Transcript",
+            Self::List => "Lists and views",
+            Self::View => "Views",
+            Self::Sessions => "Session list",
+            Self::Definitions => "Agent definitions",
+            Self::Timeline => "Timeline",
+            Self::Rewind => "Rewind",
+            Self::Field => "One-line input",
+            Self::Confirm => "Confirmations",
+        }
+    }
+
+    /// The contexts in which a key is looked up from here, the first winning.
+    pub fn chain(self) -> Vec<Self> {
+        match self {
+            Self::Anywhere => vec![self],
+            Self::Prompt | Self::List | Self::Field | Self::Confirm => vec![self, Self::Anywhere],
+            Self::Completion => vec![self, Self::Prompt, Self::Anywhere],
+            _ => vec![self, Self::List, Self::Anywhere],
+        }
+    }
+
+    /// Whether plain letters are text somewhere that this context applies.
+    pub fn takes_text(self) -> bool {
+        matches!(self, Self::Anywhere | Self::Prompt | Self::Completion | Self::Field)
+    }
+}
+
+pub struct Row {
+    pub act: Act,
+    pub context: Context,
+    /// Its name in the `[keys]` table of `config.toml`.
+    pub name: &'static str,
+    pub keys: &'static [&'static str],
+    /// Its word in the hint bar; empty to leave it to the help. The bar keeps the table's order.
+    pub hint: &'static str,
+    pub help: &'static str,
+}
+
+macro_rules! table {
+    ($($context:ident { $($act:ident $name:literal [$($key:literal),*] $hint:literal $help:literal;)* })*) => {
+        /// What a key asks for.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Act { $($($act,)*)* }
+
+        /// In the order of [`Act`], so that an act indexes its row.
+        pub const ROWS: &[Row] = &[$($(Row {
+            act: Act::$act, context: Context::$context, name: $name, keys: &[$($key),*], hint: $hint, help: $help
+        },)*)*];
+    };
+}
+
+table! {
+    Anywhere {
+        Back "back" ["esc"] "back" "Close the top view; at the main prompt, interrupt the turn; twice when idle, rewind";
+        FocusNext "focus_next" ["tab"] "focus" "Move the focus: prompt, agents, forks, a waiting request";
+        FocusBack "focus_back" ["shift+tab"] "" "Move the focus back";
+        Background "background" ["ctrl+b", "ctrl+x b"] "background" "Send the foreground agents to the background";
+        StopAll "stop_all" ["ctrl+x ctrl+k"] "stop all" "Stop every background agent; press twice in 3 s";
+        PauseAll "pause_all" ["ctrl+x ctrl+p"] "pause all" "Hold or release every agent";
+        NextTab "next_tab" ["ctrl+x t"] "tabs" "In an open agent, the next tab: transcript, brief, files, tools";
+        Browse "browse" ["ctrl+o"] "transcript" "Move into the transcript, to unfold, search and copy";
+        PageUp "page_up" ["pageup"] "" "Scroll a page up";
+        PageDown "page_down" ["pagedown"] "" "Scroll a page down";
+        Todos "todos" ["ctrl+t"] "" "Show or hide the todo list";
+        Sessions "sessions" ["ctrl+x s"] "sessions" "The session list";
+        NextSession "next_session" ["ctrl+x n"] "" "The next open session, first one that needs you";
+        Help "help" ["f1"] "help" "Keys and commands";
+        Redraw "redraw" ["ctrl+l"] "" "Draw the screen afresh";
+        Suspend "suspend" ["ctrl+z"] "" "Suspend; `fg` comes back";
+        Quit "quit" ["ctrl+c"] "" "Clear the draft; press twice to quit";
+    }
+    Prompt {
+        Submit "submit" ["enter"] "" "Send; after a backslash, start a new line";
+        Newline "newline" ["ctrl+j", "shift+enter", "alt+enter"] "" "Start a new line";
+        CycleMode "cycle_mode" ["shift+tab"] "mode" "Cycle the permission mode";
+        Earlier "earlier" ["up", "ctrl+p"] "" "Up a line, then to the earlier prompt";
+        Later "later" ["down", "ctrl+n"] "" "Down a line, then to the later prompt";
+        SearchHistory "search_history" ["ctrl+r"] "" "Search earlier prompts";
+        Editor "editor" ["ctrl+g", "ctrl+x ctrl+e"] "" "Write the draft in `$EDITOR`";
+        Stash "stash" ["ctrl+s"] "" "Put the draft aside, or take it back";
+    }
+    Completion {
+        Complete "complete" ["tab"] "complete" "Take the selected completion";
+        PreviousCompletion "previous_completion" ["up", "ctrl+p"] "" "Select the one above";
+        NextCompletion "next_completion" ["down", "ctrl+n"] "" "Select the one below";
+    }
+    Agents {
+        Open "open" ["enter"] "open" "Open its live transcript, with the prompt addressed to it";
+        Stop "stop" ["x"] "stop" "Stop its subtree at once; on `main`, after a confirmation";
+        Pause "pause" ["p"] "pause" "Pause or release its subtree";
+        Resume "resume" ["r"] "resume" "Resume it, once it has ended";
+        Context "context" ["c"] "context" "What fills its window";
+        Budget "budget" ["b"] "budget" "Set its subtree's budget, in dollars or tokens";
+        CopyReport "copy_report" ["y"] "copy" "Copy its report";
+        Diff "diff" ["d"] "diff" "Its worktree's diff, and the command that merges it";
+        NextAlarm "next_alarm" ["!"] "next alarm" "Select the next alarm or request";
+        Sort "sort" ["s"] "sort" "Sort by spend, window or age";
+        Filter "filter" ["/"] "filter" "Filter the rows";
+        Timeline "timeline" ["t"] "timeline" "Every agent as a bar in time";
+        Cost "cost" ["$"] "" "The bill by agent, subtree and model";
+        TurnLimit "turn_limit" ["T"] "" "Set its turn limit";
+        SaveAgent "save_agent" ["w"] "" "Save it as an agent file";
+    }
+    Question {
+        Allow "allow" ["enter"] "" "Allow once, or take the selected answer";
+        AllowAlways "allow_always" ["a"] "" "Allow, and do not ask again";
+        AllowSame "allow_same" ["A"] "" "Allow every identical request once";
+        Deny "deny" ["n"] "" "Deny, with an optional reason";
+        DenySame "deny_same" ["N"] "" "Deny every identical request";
+        Tick "tick" ["space"] "" "Tick an answer, where several can be given";
+    }
+    Transcript {
+        Unfold "unfold" ["enter"] "unfold" "Unfold or fold the selected item; on a delegation, open that agent";
+        UnfoldAll "unfold_all" ["o"] "" "Unfold or fold everything";
+        Copy "copy" ["y"] "copy" "Copy the selected item's source text";
+        CopyCode "copy_code" ["c"] "copy code" "Copy its code block; again for the next one";
+        Search "search" ["/"] "search" "Search";
+        NextMatch "next_match" ["n"] "next" "Go to the next match";
+        PreviousMatch "previous_match" ["N"] "" "Go to the previous match";
+    }
+    List {
+        Up "up" ["up", "k"] "" "Select or scroll up";
+        Down "down" ["down", "j"] "" "Select or scroll down";
+        Left "left" ["left", "h"] "" "Fold, or step back";
+        Right "right" ["right", "l"] "" "Unfold, or step on";
+        Top "top" ["home", "g"] "" "Go to the top";
+        Bottom "bottom" ["end", "G"] "" "Go to the end";
+        Close "close" ["q"] "" "Close the view";
+        ListHelp "list_help" ["?"] "" "Keys and commands";
+    }
+    View {
+        Choose "choose" ["enter"] "choose" "Take the selected row";
+        CopyView "copy_view" ["y"] "copy" "Copy what the view offers, such as a merge command";
+    }
+    Sessions {
+        OpenSession "open_session" ["enter"] "open" "Open it: resume our own, watch any other";
+        NewSession "new_session" ["n"] "new" "Start a new session";
+        WatchSession "watch_session" ["w"] "watch" "Watch it without resuming";
+        Demo "demo" ["d"] "demo" "Run the scripted demo";
+        FilterSessions "filter_sessions" ["/"] "filter" "Filter the list";
+        SessionScope "session_scope" ["a"] "scope" "Show this folder's, all, or the live ones";
+        Rename "rename" ["r"] "rename" "Rename it";
+        Pin "pin" ["p"] "pin" "Pin or unpin it";
+        Export "export" ["e"] "export" "Export it as Markdown";
+        Delete "delete" ["x", "delete"] "delete" "Delete it, after a confirmation";
+    }
+    Definitions {
+        RunAgent "run_agent" ["enter"] "run" "Run it on a task";
+        EditAgent "edit_agent" ["e"] "edit" "Edit its file";
+        NewAgent "new_agent" ["n"] "new" "Create an agent file";
+    }
+    Timeline {
+        OpenBar "open_bar" ["enter"] "open" "Open the selected agent";
+        CursorBack "cursor_back" ["[", "H"] "back" "Move the time cursor a long step back";
+        CursorOn "cursor_on" ["]", "L"] "on" "Move the time cursor a long step on";
+        CursorNow "cursor_now" ["."] "now" "Return to the present";
+    }
+    Rewind {
+        RewindBoth "rewind_both" ["enter"] "restore both" "Restore the conversation and the files";
+        RewindConversation "rewind_conversation" ["c"] "conversation" "Restore the conversation alone";
+        RewindFiles "rewind_files" ["f"] "files" "Restore the files alone";
+    }
+    Field {
+        Accept "accept" ["enter"] "accept" "Accept what is typed";
+        FieldUp "field_up" ["up", "ctrl+p"] "" "Select up while typing";
+        FieldDown "field_down" ["down", "ctrl+n"] "" "Select down while typing";
+    }
+    Confirm {
+        Yes "yes" ["y", "enter"] "yes" "Go ahead";
+        No "no" ["n"] "no" "Leave it";
+    }
+}
+
+impl Act {
+    pub fn row(self) -> &'static Row {
+        &ROWS[self as usize]
+    }
+}

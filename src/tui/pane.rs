@@ -1,0 +1,112 @@
+//! How the app and its panes talk: a pane reads a [`Scene`], takes an [`Input`] and answers with [`Effect`]s.
+
+use std::collections::HashMap;
+
+use crossterm::event::MouseEvent;
+use ratatui::{buffer::Buffer, layout::Rect};
+
+use super::{
+    Options,
+    keys::{Act, Context, Keymap},
+    theme::Theme,
+};
+use crate::session::{Action, AgentId, Capabilities, Catalog, Command, Entry, Level, Millis, Session, SessionId, Update};
+
+/// Everything a pane may read.
+#[derive(Clone, Copy)]
+pub struct Scene<'a> {
+    /// The session in front; an empty one, with no capabilities, before any is open.
+    pub session: &'a Session,
+    pub capabilities: Capabilities,
+    pub catalog: &'a Catalog,
+    /// The transcripts that are loaded, kept up to date: `main`'s and those that panes ask for.
+    pub entries: &'a HashMap<AgentId, Vec<Entry>>,
+    /// The sessions open in this process, the one in front among them.
+    pub open: &'a [SessionId],
+    pub theme: &'a Theme,
+    pub keys: &'a Keymap,
+    pub options: &'a Options,
+    pub now: Millis,
+    /// Whether keys go to this pane.
+    pub focused: bool,
+}
+
+impl Scene<'_> {
+    /// Asks for an action on the session in front.
+    pub fn act(&self, action: Action) -> Effect {
+        Effect::Send(Command::Session { session: self.session.info.id.clone(), action })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Input<'a> {
+    /// The view has just been put on the screen.
+    Opened,
+    /// A key of its context or of `Context::List`, or `PageUp`, `PageDown` or `Back`, if it offers that act.
+    Act(Act),
+    /// The one-line input that it asked for now holds this. `Up` and `Down` still arrive meanwhile.
+    Typing(&'a str),
+    /// That input was accepted.
+    Typed(&'a str),
+    /// That input was abandoned.
+    Cancelled,
+    /// A left click or a turn of the wheel inside its area, in screen coordinates.
+    Mouse(MouseEvent),
+    /// The view is leaving the screen, for whatever reason.
+    Closed,
+}
+
+/// What a pane wants done.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// `Command::Edit` hands the terminal over; `Resume` and `Watch` of a session open here bring it to the front.
+    Send(Command),
+    /// Close the top view.
+    Close,
+    /// Close every view and open this agent's transcript.
+    OpenAgent(AgentId),
+    Copy(String),
+    Notice(Level, String),
+    /// Open the one-line input below the pane.
+    Ask { label: String, text: String },
+    /// Ask for a yes before going on.
+    Confirm { question: String, then: Vec<Effect> },
+    /// Draw in this theme from now on. `Command::RememberTheme` makes it last.
+    Theme(String),
+}
+
+/// The transcript, a tab of an open agent, or an overlay. Each draws its own inside; the app draws the frame.
+pub trait View {
+    /// For its frame or tab.
+    fn title(&self, scene: &Scene) -> String;
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene);
+
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect>;
+
+    fn context(&self) -> Context {
+        Context::View
+    }
+
+    /// Whether an act would do anything now; only those are hinted and delivered. A view that offers `Back` gets Esc
+    /// instead of being closed by it.
+    fn offers(&self, act: Act, _scene: &Scene) -> bool {
+        act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown)
+    }
+
+    /// Sees every update but deltas and other sessions' changes, after the scene has taken it in.
+    fn update(&mut self, _update: &Update, _scene: &Scene) -> Vec<Effect> {
+        Vec::new()
+    }
+
+    /// The agent whose transcript it needs in `Scene::entries`.
+    fn agent(&self) -> Option<&AgentId> {
+        None
+    }
+
+    /// Whether it waits for work of its own, such as highlighting, and wants another frame soon. While any agent is at
+    /// work there is a frame each second anyway.
+    fn is_settling(&self) -> bool {
+        false
+    }
+}
