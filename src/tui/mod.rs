@@ -1,6 +1,8 @@
 //! The full-screen app: updates in, commands out.
 
 mod keys;
+mod text;
+mod theme;
 
 use std::{collections::BTreeMap, io};
 

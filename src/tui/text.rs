@@ -1,0 +1,301 @@
+//! Fits text to cells. Whatever passes through here is harmless to a terminal and no wider than asked.
+
+use std::borrow::Cow;
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    style::Style,
+    text::{Line, Span},
+};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use super::theme::Theme;
+use crate::session::format;
+
+const TAB_STOP: usize = 4;
+
+/// The cells that a harmless line takes. It goes by grapheme, as the screen does.
+pub fn width(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { text.graphemes(true).map(UnicodeWidthStr::width).sum() }
+}
+
+pub fn spans_width(spans: &[Span]) -> usize {
+    spans.iter().map(|span| width(&span.content)).sum()
+}
+
+/// Harmless text with line ends and tabs as spaces.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    let text = format::printable(text);
+    if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
+}
+
+/// One line of at most `limit` cells, ending in `…` if it was cut.
+pub fn truncate(text: &str, limit: usize) -> String {
+    let text = one_line(text);
+    let kept = fitting(text.graphemes(true), limit);
+    if kept == text.len() || limit == 0 {
+        return text[..kept].into();
+    }
+    format!("{}…", &text[..fitting(text.graphemes(true), limit - 1)])
+}
+
+/// Like [`truncate`], but keeps the end, as suits a path.
+pub fn truncate_start(text: &str, limit: usize) -> String {
+    let text = one_line(text);
+    let kept = fitting(text.graphemes(true).rev(), limit);
+    if kept == text.len() || limit == 0 {
+        return text[text.len() - kept..].into();
+    }
+    format!("…{}", &text[text.len() - fitting(text.graphemes(true).rev(), limit - 1)..])
+}
+
+/// How many bytes of these graphemes fit.
+fn fitting<'a>(graphemes: impl Iterator<Item = &'a str>, limit: usize) -> usize {
+    let mut used = 0;
+    let fits = |grapheme: &&str| {
+        used += grapheme.width();
+        used <= limit
+    };
+    graphemes.take_while(fits).map(str::len).sum()
+}
+
+/// Exactly `cells` wide, aligned left.
+pub fn pad(text: &str, cells: usize) -> String {
+    let text = truncate(text, cells);
+    let gap = " ".repeat(cells.saturating_sub(width(&text)));
+    text + &gap
+}
+
+/// Exactly `cells` wide, aligned right.
+pub fn pad_left(text: &str, cells: usize) -> String {
+    let text = truncate(text, cells);
+    " ".repeat(cells.saturating_sub(width(&text))) + &text
+}
+
+/// One line of at most `limit` cells.
+pub fn fit<'a>(spans: impl IntoIterator<Item = Span<'a>>, limit: usize) -> Line<'static> {
+    let (mut line, mut left) = (Line::default(), limit);
+    for span in spans {
+        let whole = one_line(&span.content);
+        let shown = truncate(&whole, left);
+        let was_cut = shown != whole;
+        left = left.saturating_sub(width(&shown));
+        line.spans.push(Span::styled(shown, span.style));
+        if was_cut {
+            break;
+        }
+    }
+    line
+}
+
+/// One line of exactly `cells`, with `right` at its end. `left` gives way first.
+pub fn spread(left: Vec<Span>, right: Vec<Span>, cells: usize) -> Line<'static> {
+    let right = fit(right, cells).spans;
+    let room = cells.saturating_sub(spans_width(&right));
+    let mut line = fit(left, room.saturating_sub(usize::from(!right.is_empty())));
+    line.spans.push(" ".repeat(room.saturating_sub(spans_width(&line.spans))).into());
+    line.spans.extend(right);
+    line
+}
+
+/// Wraps between words, and inside one that is too long. A line feed starts a new line.
+pub fn wrap(spans: &[Span], limit: usize) -> Vec<Line<'static>> {
+    flow(spans, limit, Breaks::BetweenWords)
+}
+
+pub fn wrap_text(text: &str, style: Style, limit: usize) -> Vec<Line<'static>> {
+    wrap(&[Span::styled(text, style)], limit)
+}
+
+/// Wraps at the edge and keeps every space, as suits code and commands.
+pub fn wrap_code(spans: &[Span], limit: usize) -> Vec<Line<'static>> {
+    flow(spans, limit, Breaks::AtEdge)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Breaks {
+    BetweenWords,
+    AtEdge,
+}
+
+struct Cell<'a> {
+    symbol: &'a str,
+    style: Style,
+    width: usize,
+}
+
+fn flow(spans: &[Span], limit: usize, breaks: Breaks) -> Vec<Line<'static>> {
+    let limit = limit.max(1);
+    let texts: Vec<_> = spans.iter().map(|span| (format::printable(&span.content), span.style)).collect();
+    let (mut lines, mut row, mut used) = (Vec::new(), Vec::<Cell>::new(), 0);
+    for (symbol, style) in texts.iter().flat_map(|(text, style)| text.graphemes(true).map(|symbol| (symbol, *style))) {
+        if symbol == "\n" {
+            lines.push(join(row.drain(..)));
+            used = 0;
+            continue;
+        }
+        let symbol = match symbol {
+            "\t" => &"    "[..(TAB_STOP - used % TAB_STOP).min(limit)],
+            _ if symbol.width() > limit => "…",
+            _ => symbol,
+        };
+        let cell = Cell { symbol, style, width: symbol.width() };
+        if used + cell.width > limit && breaks == Breaks::BetweenWords {
+            if symbol == " " {
+                used += 1;
+                continue;
+            }
+            // Scripts without spaces may break after any wide character.
+            let gap = row.iter().rposition(|cell| cell.symbol == " " || cell.width > 1);
+            let end = gap.filter(|_| used <= limit && cell.width < 2).map_or(row.len(), |gap| gap + 1);
+            lines.push(join(row.drain(..end)));
+            used = row.iter().map(|cell| cell.width).sum();
+        }
+        if used + cell.width > limit {
+            lines.push(join(row.drain(..)));
+            used = 0;
+        }
+        used += cell.width;
+        row.push(cell);
+    }
+    lines.push(join(row.into_iter()));
+    lines
+}
+
+fn join<'a>(cells: impl Iterator<Item = Cell<'a>>) -> Line<'static> {
+    let mut line = Line::default();
+    for cell in cells {
+        match line.spans.last_mut().filter(|span| span.style == cell.style) {
+            Some(span) => span.content.to_mut().push_str(cell.symbol),
+            None => line.spans.push(Span::styled(cell.symbol.to_owned(), cell.style)),
+        }
+    }
+    line
+}
+
+/// Puts `first` before the first line and as many spaces before the rest.
+pub fn hang(first: Span<'static>, mut lines: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    let rest = Span::raw(" ".repeat(width(&first.content)));
+    let prefixes = std::iter::once(first).chain(std::iter::repeat(rest));
+    lines.iter_mut().zip(prefixes).for_each(|(line, prefix)| line.spans.insert(0, prefix));
+    lines
+}
+
+/// Lays a background under a line, out to `cells`.
+pub fn fill(mut line: Line<'static>, cells: usize, background: Style) -> Line<'static> {
+    line.spans.push(" ".repeat(cells.saturating_sub(spans_width(&line.spans))).into());
+    line.spans.iter_mut().for_each(|span| span.style = background.patch(span.style));
+    line
+}
+
+/// Draws lines from the top of an area, clipped to it and to the buffer.
+pub fn draw<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>, area: Rect, buffer: &mut Buffer) {
+    let area = area.intersection(buffer.area);
+    for (row, line) in area.rows().zip(lines) {
+        buffer.set_line(row.x, row.y, line, row.width);
+    }
+}
+
+/// A bar of `cells`, filled to `share` in the colour of that level.
+pub fn gauge(share: f64, cells: usize, theme: &Theme) -> Vec<Span<'static>> {
+    bar(share, cells, theme.gauge(share), theme)
+}
+
+/// A bar of `cells`, to the nearest half cell. Anything above nothing shows.
+pub fn bar(share: f64, cells: usize, style: Style, theme: &Theme) -> Vec<Span<'static>> {
+    let halves = ((share * 2.0 * cells as f64).round() as usize).max(usize::from(share > 0.0)).min(cells * 2);
+    let filled = "━".repeat(halves / 2) + &"╸".repeat(halves % 2);
+    vec![Span::styled(filled, style), Span::styled("─".repeat(cells - halves.div_ceil(2)), theme.gauge_empty)]
+}
+
+/// At most `cells` bars against the largest value. With more values than cells, each bar is the peak of its share.
+pub fn sparkline(values: &[u64], cells: usize) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let (top, cells) = (values.iter().copied().max().unwrap_or(0).max(1), cells.min(values.len()));
+    let bar = |cell: usize| {
+        let peak = values[cell * values.len() / cells..(cell + 1) * values.len() / cells].iter().max();
+        BARS[(peak.map_or(0.0, |peak| *peak as f64) / top as f64 * 7.0).round() as usize]
+    };
+    (0..cells).map(bar).collect()
+}
+
+/// A unified diff, wrapped so that nothing in it is hidden.
+pub fn diff_lines(diff: &str, limit: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let (mut lines, mut in_header) = (Vec::new(), false);
+    for line in diff.lines() {
+        in_header = line.starts_with("diff ") || in_header && !line.starts_with("@@");
+        let (sign, rest, style) = match line.split_at_checked(1) {
+            _ if in_header => ("", line, if line.starts_with("diff ") { theme.strong } else { theme.dim }),
+            Some(("+", rest)) => ("+ ", rest, theme.added),
+            Some(("-", rest)) => ("- ", rest, theme.removed),
+            Some((" ", rest)) => ("  ", rest, theme.text),
+            _ => ("", line, theme.hunk),
+        };
+        let sign = if limit > sign.len() { sign } else { "" };
+        let wrapped = hang(sign.into(), wrap_code(&[rest.into()], limit - sign.len()));
+        lines.extend(wrapped.into_iter().map(|line| fill(line, limit, style)));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn plain(lines: &[Line]) -> Vec<String> {
+        lines.iter().map(|line| line.to_string().trim_end().to_owned()).collect()
+    }
+
+    #[test]
+    fn cutting_counts_cells_and_keeps_graphemes_whole() {
+        assert_eq!(truncate("你好世界", 6), "你好…");
+        assert_eq!(pad("👩‍👩‍👧 family", 4), "👩‍👩‍👧 …");
+        assert_eq!(truncate_start("src/tui/text.rs", 8), "…text.rs");
+        assert_eq!(pad_left("a\x1b[2J\n", 8), "  a␛[2J ");
+        assert_eq!(spread(vec!["a long name".into()], vec!["42".into()], 9).to_string(), "a lon… 42");
+    }
+
+    #[test]
+    fn prose_wraps_between_words_and_code_at_the_edge() {
+        let wrapped = |text, limit| plain(&wrap_text(text, Style::new(), limit));
+        assert_eq!(wrapped("one two three\r\n\nfourteen", 7), ["one two", "three", "", "fourtee", "n"]);
+        assert_eq!(wrapped("ab 你好世界", 7), ["ab 你好", "世界"]);
+        assert_eq!(plain(&wrap_code(&["a\tb  c d".into()], 6)), ["a   b", " c d"]);
+    }
+
+    #[test]
+    fn charts_scale_to_their_cells() {
+        let gauge = |share| Line::from(gauge(share, 4, &Theme::dark())).to_string();
+        assert_eq!([0.0, 0.001, 0.5, 7.0, f64::NAN].map(gauge), ["────", "╸───", "━━──", "━━━━", "────"]);
+        assert_eq!(sparkline(&[0, 1, 2, 3, 6, 7], 3), "▂▄█");
+        assert_eq!(sparkline(&[], 3), "");
+    }
+
+    #[test]
+    fn a_removed_line_of_dashes_is_not_taken_for_a_header() {
+        let theme = Theme::dark();
+        let lines = diff_lines("diff --git a b\n--- a\n@@ -1 +1 @@\n--- note\n+new", 20, &theme);
+        assert_eq!(plain(&lines), ["diff --git a b", "--- a", "@@ -1 +1 @@", "- -- note", "+ new"]);
+        assert_eq!(lines[3].spans[1].style, theme.removed);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn wrapped_text_is_harmless_fits_and_loses_no_letter(text in "[a-c \t\n\r\x1b你🙂é\u{202e}]{0,60}", limit in 1usize..12) {
+            let letters = |text: &str| text.chars().filter(char::is_ascii_lowercase).collect::<String>();
+            for lines in [wrap_text(&text, Style::new(), limit), wrap_code(&[text.as_str().into()], limit)] {
+                prop_assert!(lines.iter().all(|line| spans_width(&line.spans) <= limit));
+                let shown = plain(&lines).concat();
+                prop_assert!(!shown.contains(char::is_control));
+                prop_assert_eq!(letters(&shown), letters(&text));
+            }
+            prop_assert_eq!(width(&pad(&text, limit)), limit);
+        }
+    }
+}
