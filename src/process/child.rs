@@ -1,0 +1,281 @@
+//! Starting a process, and reading what it prints.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    io,
+    os::{fd::AsFd, unix::process::ExitStatusExt},
+    path::PathBuf,
+    process::Stdio,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, ProcessSession};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::{ChildStderr, ChildStdin, ChildStdout, Command},
+};
+
+use super::{Ending, PART_OF_A_STOP, Processes, Target, reaper::News, without_credentials};
+
+const CHUNK: usize = 32 * 1024;
+/// The most that a pipe holds, and so the most that a process can have written and we not yet read when it ends.
+const PIPE_CAPACITY: usize = 1 << 20;
+
+/// Starts processes for one owner.
+#[derive(Clone)]
+pub struct Scope {
+    pub(super) processes: Processes,
+    pub(super) owner: Arc<str>,
+    pub(super) env: Arc<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub program: String,
+    pub args: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// Set on top of the scope's environment.
+    pub env: Vec<(String, String)>,
+    /// This and the next two are for [`Scope::capture`].
+    pub stdin: Vec<u8>,
+    pub timeout: Duration,
+    /// Bytes kept of each stream; the rest is read and dropped.
+    pub output_limit: usize,
+}
+
+impl Spec {
+    /// With no input, a minute to run and a megabyte of output.
+    pub fn new(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, cwd: impl Into<PathBuf>) -> Self {
+        Self {
+            program: program.into(),
+            args: args.into_iter().map(Into::into).collect(),
+            cwd: cwd.into(),
+            env: Vec::new(),
+            stdin: Vec::new(),
+            timeout: Duration::from_secs(60),
+            output_limit: 1 << 20,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Captured {
+    /// 128 plus the signal if one ended it, as in a shell; `None` if it timed out.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+    pub timed_out: bool,
+    /// Some output was past the limit.
+    pub truncated: bool,
+}
+
+impl Scope {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.env.get(name).map(String::as_str)
+    }
+
+    /// Runs a process to its end. Dropping the future ends it.
+    pub async fn capture(&self, spec: Spec) -> io::Result<Captured> {
+        let mut child = self.spawn(&spec)?;
+        let stdin = child.stdin.take();
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A process is free to end without reading its input.
+                let _ = stdin.write_all(&spec.stdin).await;
+            }
+            std::future::pending().await
+        };
+        let (mut stdout, mut stderr, mut truncated) = (Vec::new(), Vec::new(), false);
+        let keep = |progress: Progress| {
+            let (kept, bytes) = match progress {
+                Progress::Stdout(bytes) => (&mut stdout, bytes),
+                Progress::Stderr(bytes) => (&mut stderr, bytes),
+            };
+            let room = spec.output_limit - kept.len();
+            truncated |= bytes.len() > room;
+            kept.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        };
+        let code = tokio::select! {
+            code = child.follow(keep) => Some(code?),
+            () = tokio::time::sleep(spec.timeout) => None,
+            () = feed => None,
+        };
+        child.end().await;
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Ok(Captured { code, stdout: text(&stdout), stderr: text(&stderr), timed_out: code.is_none(), truncated })
+    }
+
+    /// Starts a process with pipes for all three streams.
+    pub fn spawn(&self, spec: &Spec) -> io::Result<Child> {
+        let tag = &self.processes.0.tag;
+        let mut command = Command::new(&spec.program);
+        command.args(&spec.args).current_dir(&spec.cwd);
+        command.env_clear().envs(without_credentials(&self.env)).envs(spec.env.iter().cloned()).env(tag, &*self.owner);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut registry = self.processes.registry();
+        if let Err(error) = registry.ensure_reaper(tag, &self.env) {
+            tracing::warn!("the reaper did not start, so processes may outlive a crash: {error}");
+        }
+        let mut process = spawn_in_session(command).map_err(|error| {
+            let cause = match spec.cwd.is_dir() {
+                true => format!("`{}` could not be started: {error}", spec.program),
+                false => format!("the folder {} no longer exists", spec.cwd.display()),
+            };
+            io::Error::new(error.kind(), cause)
+        })?;
+        let pid = process.id().unwrap_or_default().cast_signed();
+        registry.has_started_any = true;
+        registry.owners.entry(self.owner.to_string()).or_default().leaders.push(pid);
+        registry.reaper.tell(News::Started(pid));
+        let (stdin, stdout, stderr) = (process.stdin().take(), process.stdout().take(), process.stderr().take());
+        let leader = Leader { process, pid, scope: self.clone(), is_collected: false };
+        Ok(Child { stdin, stdout, stderr, leader: Some(leader) })
+    }
+}
+
+pub(super) fn spawn_in_session(command: Command) -> io::Result<Box<dyn ChildWrapper>> {
+    // The wrapper would wait for the whole group; we wait for its leader alone.
+    Ok(CommandWrap::from(command).wrap(ProcessSession).spawn()?.into_inner())
+}
+
+/// A running process. Dropping it ends the process, with its session and its descendants.
+pub struct Child {
+    pub stdin: Option<ChildStdin>,
+    pub stdout: Option<ChildStdout>,
+    pub stderr: Option<ChildStderr>,
+    /// `None` once it has ended.
+    leader: Option<Leader>,
+}
+
+pub enum Progress<'a> {
+    Stdout(&'a [u8]),
+    Stderr(&'a [u8]),
+}
+
+impl Child {
+    /// Passes on what it prints to the streams that were not taken, and returns its exit code. What it left in the
+    /// background is not waited for. The future can be dropped and made again with nothing lost.
+    pub async fn follow(&mut self, mut sink: impl FnMut(Progress)) -> io::Result<i32> {
+        let leader = self.leader.as_mut().ok_or_else(|| io::Error::other("the process has already ended"))?;
+        let (mut out, mut err) = (vec![0; CHUNK], vec![0; CHUNK / 8]);
+        let status = loop {
+            tokio::select! {
+                length = read(&mut self.stdout, &mut out) => sink(Progress::Stdout(&out[..length])),
+                length = read(&mut self.stderr, &mut err) => sink(Progress::Stderr(&err[..length])),
+                status = leader.process.wait() => break status?,
+            }
+        };
+        leader.is_collected = true;
+        drain(self.stdout.take(), &mut out, |bytes| sink(Progress::Stdout(bytes)));
+        drain(self.stderr.take(), &mut out, |bytes| sink(Progress::Stderr(bytes)));
+        leader.note_what_is_left().await;
+        self.leader = None;
+        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    }
+
+    /// Ends it if it still runs, and returns when it is gone.
+    pub async fn end(&mut self) {
+        if let Some(leader) = self.leader.take() {
+            leader.end(Ending::default()).await;
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if let (Some(leader), Ok(runtime)) = (self.leader.take(), tokio::runtime::Handle::try_current()) {
+            // With its pipes open, it can print while it cleans up.
+            let pipes = (self.stdout.take(), self.stderr.take());
+            runtime.spawn(async move {
+                leader.end_as_dropped().await;
+                drop(pipes);
+            });
+        }
+    }
+}
+
+/// Waits for ever once the stream has ended.
+async fn read(stream: &mut Option<impl AsyncRead + Unpin>, buffer: &mut [u8]) -> usize {
+    if let Some(open) = stream {
+        match open.read(buffer).await {
+            Ok(length @ 1..) => return length,
+            _ => *stream = None,
+        }
+    }
+    std::future::pending().await
+}
+
+/// Reads what is in the pipe now. If a background process holds the other end, closing ours would kill it at its
+/// next write, so the rest is read and dropped.
+fn drain<S>(stream: Option<S>, buffer: &mut [u8], mut sink: impl FnMut(&[u8]))
+where
+    S: AsyncRead + AsFd + Unpin + Send + 'static,
+{
+    let Some(mut stream) = stream else { return };
+    for _ in 0..PIPE_CAPACITY / buffer.len() {
+        match rustix::io::read(&stream, &mut *buffer) {
+            Ok(0) => return,
+            Ok(length) => sink(&buffer[..length]),
+            Err(_) => break,
+        }
+    }
+    tokio::spawn(async move { tokio::io::copy(&mut stream, &mut tokio::io::sink()).await });
+}
+
+/// The first process of a session, on the registry's list for as long as this exists.
+struct Leader {
+    process: Box<dyn ChildWrapper>,
+    pid: i32,
+    scope: Scope,
+    is_collected: bool,
+}
+
+impl Leader {
+    fn target(&self) -> Target {
+        Target { leaders: [self.pid].into(), ..Target::default() }
+    }
+
+    /// What it left behind may have dropped the tag, and would then be found by nothing once the leader is gone.
+    async fn note_what_is_left(&self) {
+        if Pid::from_raw(self.pid).is_some_and(|group| test_kill_process_group(group).is_ok()) {
+            let table = self.scope.processes.table().await;
+            let mut registry = self.scope.processes.registry();
+            registry.remember(&self.scope.owner, &self.target().members(&table));
+            registry.owners.entry(self.scope.owner.to_string()).or_default().sessions.push(self.pid);
+        }
+    }
+
+    async fn end(mut self, ending: Ending) {
+        self.scope.processes.end(ending, |_| self.target()).await;
+        self.is_collected = matches!(self.process.try_wait(), Ok(Some(_)));
+    }
+
+    /// Leaves a note of what it ends, for the stop that is likely to follow.
+    async fn end_as_dropped(self) {
+        let table = self.scope.processes.table().await;
+        if let Some(owned) = self.scope.processes.registry().owners.get_mut(&*self.scope.owner) {
+            owned.dropped.retain(|(at, _)| at.elapsed() < PART_OF_A_STOP);
+            owned.dropped.extend(self.target().members(&table).iter().map(|row| (Instant::now(), row.id)));
+        }
+        let mut ending = Ending::default();
+        ending.round(self.target(), &table);
+        self.end(ending).await;
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        if let Some(group) = Pid::from_raw(self.pid).filter(|_| !self.is_collected) {
+            // Nothing is left that could wait out a grace.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+        let mut registry = self.scope.processes.registry();
+        if let Some(owned) = registry.owners.get_mut(&*self.scope.owner) {
+            owned.leaders.retain(|leader| *leader != self.pid);
+        }
+        registry.reaper.tell(News::Ended(self.pid));
+    }
+}

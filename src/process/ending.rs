@@ -1,0 +1,98 @@
+//! Which processes are meant, and the signals that end them. The host and the reaper both drive this.
+
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process_group},
+};
+
+use super::table::{Identity, Row};
+
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_millis(500);
+/// A process stuck in the kernel dies when it wakes; waiting longer would only hold up the stop.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default)]
+pub(super) struct Target {
+    pub owners: HashSet<String>,
+    pub any_owner: bool,
+    pub leaders: HashSet<i32>,
+    pub known: HashSet<Identity>,
+    /// Spare what has left these sessions.
+    pub within: Option<Vec<i32>>,
+}
+
+impl Target {
+    /// The live processes. No process can join a session from outside, so one member vouches for all of it.
+    pub fn members<'a>(&self, table: &'a [Row]) -> Vec<&'a Row> {
+        let is_tagged =
+            |row: &Row| row.owner.as_ref().is_some_and(|owner| self.any_owner || self.owners.contains(owner));
+        let vouching = table.iter().filter(|row| is_tagged(row) || self.known.contains(&row.id));
+        let mut sessions: HashSet<i32> = vouching.map(|row| row.session).chain(self.leaders.iter().copied()).collect();
+        loop {
+            let members = table.iter().filter(|row| sessions.contains(&row.session));
+            let pids: HashSet<i32> = members.map(|row| row.id.pid).collect();
+            let before = sessions.len();
+            sessions.extend(table.iter().filter(|row| pids.contains(&row.parent)).map(|row| row.session));
+            if sessions.len() == before {
+                break;
+            }
+        }
+        sessions.retain(|session| self.within.as_ref().is_none_or(|within| within.contains(session)));
+        table.iter().filter(|row| row.is_live && sessions.contains(&row.session)).collect()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Ending {
+    began: Option<Instant>,
+    pub seen: HashSet<Identity>,
+    asked: HashSet<i32>,
+    /// Groups that run as another user, under `sudo` for one.
+    out_of_reach: HashSet<i32>,
+}
+
+impl Ending {
+    /// Signals what is left of the target. Returns how long to wait before looking again, or `None` when it is gone.
+    pub fn round(&mut self, mut target: Target, table: &[Row]) -> Option<Duration> {
+        let elapsed = self.began.get_or_insert_with(Instant::now).elapsed();
+        target.known.extend(&self.seen);
+        let mut members = target.members(table);
+        self.seen.extend(members.iter().map(|row| row.id));
+        // Parents first and a group at a time, so that a shell cannot go on to its next command.
+        members.sort_by_key(|row| (!target.leaders.contains(&row.id.pid), row.id.start));
+        let started_since_the_scan =
+            target.leaders.iter().filter(|leader| table.iter().all(|row| row.id.pid != **leader));
+        let mut is_gone = true;
+        for group in members.iter().map(|row| row.group).chain(started_since_the_scan.copied()) {
+            is_gone &= !self.signal(group, elapsed);
+        }
+        let pause = (elapsed / 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
+        (!is_gone && elapsed < PATIENCE).then_some(pause)
+    }
+
+    /// Returns whether the group is worth another look.
+    fn signal(&mut self, group: i32, elapsed: Duration) -> bool {
+        let Some(id) = Pid::from_raw(group).filter(|_| group > 1 && !self.out_of_reach.contains(&group)) else {
+            return false;
+        };
+        let is_new = self.asked.insert(group);
+        let sent = if elapsed >= GRACE {
+            kill_process_group(id, Signal::KILL)
+        } else if is_new {
+            // A suspended process acts on SIGTERM only once it runs again.
+            kill_process_group(id, Signal::TERM).and_then(|()| kill_process_group(id, Signal::CONT))
+        } else {
+            Ok(())
+        };
+        if sent == Err(Errno::PERM) || (sent == Err(Errno::SRCH) && !is_new) {
+            self.out_of_reach.insert(group);
+        }
+        true
+    }
+}

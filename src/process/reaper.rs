@@ -1,0 +1,104 @@
+//! A second process that ends ours when the pipe from brood closes, which it does however brood dies.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufRead, PipeWriter, Write},
+    path::PathBuf,
+    process::{ExitCode, Stdio},
+};
+
+use process_wrap::tokio::ChildWrapper;
+
+use super::{
+    Registry,
+    child::spawn_in_session,
+    ending::{Ending, Target},
+    table::{self, Identity},
+    without_credentials,
+};
+
+pub(super) struct Reaper {
+    program: Option<PathBuf>,
+    running: Option<(Box<dyn ChildWrapper>, PipeWriter)>,
+}
+
+/// What the reaper cannot learn from tags.
+pub(super) enum News {
+    Started(i32),
+    Ended(i32),
+    Known(Identity),
+}
+
+impl Reaper {
+    pub fn new(program: Option<PathBuf>) -> Self {
+        Self { program, running: None }
+    }
+
+    pub fn tell(&mut self, news: News) {
+        let line = match news {
+            News::Started(pid) => format!("started {pid}\n"),
+            News::Ended(pid) => format!("ended {pid}\n"),
+            News::Known(Identity { pid, start }) => format!("known {pid} {start}\n"),
+        };
+        if let Some((_, pipe)) = &mut self.running {
+            // A reaper that has died is replaced before the next child starts.
+            let _ = pipe.write_all(line.as_bytes());
+        }
+    }
+
+    pub fn dismiss(&mut self) -> Option<Box<dyn ChildWrapper>> {
+        self.running.take().map(|(process, _)| process)
+    }
+}
+
+impl Registry {
+    pub(super) fn ensure_reaper(&mut self, tag: &str, env: &BTreeMap<String, String>) -> io::Result<()> {
+        let is_running =
+            self.reaper.running.as_mut().is_some_and(|(process, _)| matches!(process.try_wait(), Ok(None)));
+        let Some(program) = self.reaper.program.as_ref().filter(|_| !is_running) else { return Ok(()) };
+        let (reader, mut writer) = io::pipe()?;
+        writeln!(writer, "{tag}")?;
+        let mut command = tokio::process::Command::new(program);
+        command.arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
+        command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
+        self.reaper.running = Some((spawn_in_session(command)?, writer));
+        let Target { leaders, known, .. } = self.everything();
+        for news in leaders.into_iter().map(News::Started).chain(known.into_iter().map(News::Known)) {
+            self.reaper.tell(news);
+        }
+        Ok(())
+    }
+}
+
+/// The whole of `brood __reaper`.
+pub fn reap() -> ExitCode {
+    // Under another name it outlives `killall -9 brood`. Only Linux has this file.
+    let _ = std::fs::write("/proc/self/comm", "reaper");
+    let mut lines = io::stdin().lock().lines().map_while(Result::ok);
+    let Some(tag) = lines.next().filter(|tag| tag.starts_with("BROOD_OWNER_")) else { return ExitCode::FAILURE };
+    let mut target = Target { any_owner: true, ..Target::default() };
+    for line in lines {
+        note(&line, &mut target);
+    }
+    let mut ending = Ending::default();
+    loop {
+        let table = table::scan(&tag);
+        // With brood gone, others collect these and their ids can be reused.
+        target.leaders.retain(|leader| table.iter().any(|row| row.session == *leader));
+        match ending.round(target.clone(), &table) {
+            Some(pause) => std::thread::sleep(pause),
+            None => return ExitCode::SUCCESS,
+        }
+    }
+}
+
+fn note(line: &str, target: &mut Target) -> Option<bool> {
+    let mut words = line.split(' ');
+    let (kind, pid) = (words.next()?, words.next()?.parse().ok()?);
+    match kind {
+        "started" => Some(target.leaders.insert(pid)),
+        "ended" => Some(target.leaders.remove(&pid)),
+        "known" => Some(target.known.insert(Identity { pid, start: words.next()?.parse().ok()? })),
+        _ => None,
+    }
+}

@@ -1,0 +1,130 @@
+//! The system's process table: `/proc` on Linux, `ps` elsewhere.
+
+use std::{
+    collections::HashSet,
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    io::Read,
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use rustix::process::{Pid, getsid};
+
+const RETRIES: usize = 4;
+
+pub(super) type Table = Vec<Row>;
+
+/// One process for all time: an id can be reused, but not with the same start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub pid: i32,
+    pub start: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Row {
+    pub id: Identity,
+    pub parent: i32,
+    pub group: i32,
+    pub session: i32,
+    /// False for a zombie.
+    pub is_live: bool,
+    /// The value of our tag in its environment.
+    pub owner: Option<String>,
+}
+
+impl Row {
+    pub fn command(&self) -> String {
+        let pid = self.id.pid;
+        let bytes = match cfg!(target_os = "linux") {
+            true => fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default(),
+            false => ps(&["-o", "command=", "-p", &pid.to_string()]),
+        };
+        String::from_utf8_lossy(&bytes).replace('\0', " ").trim().to_owned()
+    }
+}
+
+/// The processes that could be ours, which leaves out our own session.
+pub(super) fn scan(tag: &str) -> Table {
+    let mut table = if cfg!(target_os = "linux") { scan_proc(tag) } else { scan_ps(tag) };
+    let own_session = getsid(None).map_or(0, |session| session.as_raw_pid());
+    table.retain(|row| row.session > 1 && row.session != own_session);
+    table
+}
+
+fn scan_proc(tag: &str) -> Table {
+    let own_start = from_proc(std::process::id().cast_signed()).map_or(0, |own| own.id.start);
+    let (mut table, mut listed) = (Table::new(), HashSet::new());
+    // A process can fork and end between the listing and the look at it, so list again until nothing is new.
+    for _ in 0..RETRIES {
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let new: Vec<i32> = pids.filter(|pid| listed.insert(*pid)).collect();
+        if new.is_empty() {
+            break;
+        }
+        // Nothing older than this process was started by it, so most environments need not be read.
+        let rows = new.into_iter().filter_map(from_proc).filter(|row| row.id.start >= own_start && row.session > 1);
+        table.extend(rows.map(|row| Row { owner: owner_of(&row, tag), ..row }));
+    }
+    table
+}
+
+fn owner_of(row: &Row, tag: &str) -> Option<String> {
+    let read = |file: &str| fs::read(format!("/proc/{}/{file}", row.id.pid)).ok();
+    let mut environment = read("environ").filter(|_| row.is_live)?;
+    if environment.is_empty() {
+        // In the middle of an exec, a process has neither an environment nor a command line.
+        for _ in (0..RETRIES).take_while(|_| read("cmdline").is_some_and(|line| line.is_empty())) {
+            std::thread::sleep(Duration::from_micros(250));
+        }
+        environment = read("environ")?;
+    }
+    owner_in(String::from_utf8_lossy(&environment).split('\0'), tag)
+}
+
+pub(super) fn from_proc(pid: i32) -> Option<Row> {
+    let mut buffer = [0; 1024];
+    let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    let text = String::from_utf8_lossy(&buffer[..length]);
+    // The name before this point may hold spaces and parentheses.
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_ascii_whitespace().take(20).collect();
+    let [state, parent, group, session, .., threads, _, start] = fields[..] else { return None };
+    Some(Row {
+        id: Identity { pid, start: start.parse().ok()? },
+        parent: parent.parse().ok()?,
+        group: group.parse().ok()?,
+        session: session.parse().ok()?,
+        // A process whose first thread has ended reads as a zombie while its other threads go on.
+        is_live: !matches!(state, "Z" | "X") || threads.parse::<u32>().is_ok_and(|threads| threads > 1),
+        owner: None,
+    })
+}
+
+fn scan_ps(tag: &str) -> Table {
+    let listing = ps(&["axeww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="]);
+    String::from_utf8_lossy(&listing).lines().filter_map(|line| from_ps(line, tag)).collect()
+}
+
+pub(super) fn from_ps(line: &str, tag: &str) -> Option<Row> {
+    let mut words = line.split_ascii_whitespace();
+    let mut number = || words.next()?.parse::<i32>().ok().filter(|number| *number >= 0);
+    let (pid, parent, group) = (number()?, number()?, number()?);
+    let is_live = !words.next()?.starts_with('Z');
+    let mut start = DefaultHasher::new();
+    words.by_ref().take(5).for_each(|part_of_date| part_of_date.hash(&mut start));
+    // macOS lists no sessions, and has none for a zombie.
+    let session = getsid(Some(Pid::from_raw(pid)?)).map_or(group, |session| session.as_raw_pid());
+    let id = Identity { pid, start: start.finish() };
+    Some(Row { id, parent, group, session, is_live, owner: owner_in(words, tag) })
+}
+
+fn owner_in<'a>(mut variables: impl Iterator<Item = &'a str>, tag: &str) -> Option<String> {
+    variables.find_map(|variable| variable.strip_prefix(tag)?.strip_prefix('=')).map(str::to_owned)
+}
+
+fn ps(arguments: &[&str]) -> Vec<u8> {
+    let output = Command::new("/bin/ps").args(arguments).env_clear().stdin(Stdio::null()).output();
+    output.map(|output| output.stdout).unwrap_or_default()
+}
