@@ -141,7 +141,7 @@ impl Session {
 
     /// Dollars and tokens spent in the last minute.
     pub fn rate(&self, now: Millis) -> (f64, u64) {
-        let recent = self.recent.iter().filter(|(at, ..)| at + RATE_SPAN > now);
+        let recent = self.recent.iter().filter(|(at, ..)| at.saturating_add(RATE_SPAN) > now);
         recent.fold((0.0, 0), |(usd, tokens), step| (usd + step.1, tokens.saturating_add(step.2)))
     }
 

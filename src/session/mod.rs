@@ -14,6 +14,8 @@ mod message;
 mod models;
 mod preferences;
 mod question;
+#[cfg(test)]
+mod tests;
 mod transcript;
 mod update;
 mod usage;
