@@ -1,1 +1,91 @@
-//! The Messages API, and the scripted model of the demo.
+//! The Messages API: requests, streaming, retries and the rate-limit gate; and the demo's scripted model.
+
+mod api;
+mod body;
+mod demo;
+mod endpoint;
+mod failure;
+mod gate;
+mod stream;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, Surcharges, Usage};
+pub use demo::DEMO_PROMPT;
+pub use endpoint::Endpoint;
+
+/// One per process: its clones share the connections and the rate gate.
+#[derive(Clone)]
+pub struct Client(Arc<Backend>);
+
+enum Backend {
+    Api(Box<api::Api>),
+    Scripted(demo::Script),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    /// An id, never an alias.
+    pub model: String,
+    pub effort: Option<String>,
+    pub conversation: Conversation,
+    /// By default what suits the model, and never more than it allows.
+    pub max_tokens: Option<u64>,
+    /// Whether someone is there to stop the agent, so that a long rate limit may be sat out.
+    pub attended: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Progress {
+    /// An attempt leaves, and any wait is over. Each attempt is billed by itself.
+    Sent,
+    /// The reply has begun, so its input is counted.
+    Started { model: String, usage: Usage, surcharges: Surcharges },
+    /// An attempt that fails after `Started` ends with `Delta::Discard`.
+    Delta(Delta),
+    /// The reason is `RateLimit` or `Retry`.
+    Waiting { reason: Reason, until: Millis },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub id: String,
+    pub model: String,
+    /// Only what can be sent back, which may be nothing.
+    pub content: Vec<Content>,
+    pub stop_reason: Option<String>,
+    pub usage: Usage,
+    pub surcharges: Surcharges,
+    /// A tool call was cut off or malformed, and is not in `content`.
+    pub dropped_call: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("the conversation is too long for the model's window; use /compact or /clear")]
+    TooLong,
+    #[error("{0}")]
+    Fatal(String),
+}
+
+impl Client {
+    /// A stream that says nothing for `silence` is given up and sent again.
+    pub fn new(endpoint: Endpoint, models: Arc<ModelTable>, silence: Duration) -> Self {
+        Self(Arc::new(Backend::Api(Box::new(api::Api::new(endpoint, models, silence)))))
+    }
+
+    /// The demo's model, which tours this folder.
+    pub fn scripted(cwd: impl Into<PathBuf>) -> Self {
+        Self(Arc::new(Backend::Scripted(demo::Script::new(cwd.into()))))
+    }
+
+    /// Gets one reply, retrying as needed. Dropping the future closes the stream or ends the wait.
+    pub async fn send(&self, request: Request, mut progress: impl FnMut(Progress) + Send) -> Result<Reply, Error> {
+        match &*self.0 {
+            Backend::Api(api) => api.send(&request, &mut progress).await,
+            Backend::Scripted(script) => script.send(&request, &mut progress).await,
+        }
+    }
+}
+
+type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);

@@ -1,0 +1,229 @@
+//! Sends a request over HTTP, again and again if need be.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, SystemTime},
+};
+
+use futures::{StreamExt, future};
+use reqwest::{Response, redirect};
+use sse_stream::SseByteStream;
+use tokio::{sync::OnceCell, time};
+
+use super::{
+    Endpoint, Error, Progress, Reply, Report, Request,
+    body::{self, Body},
+    failure::{Failure, Kind, header},
+    gate::{CacheGate, Lead, RateGate},
+    stream::{Assembly, EVENTS, Step},
+};
+use crate::session::{Delta, Millis, ModelTable, Reason, format, millis};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A wrong address should be reported in seconds, not after every retry.
+const CONNECT_RETRIES: u32 = 2;
+const LONGEST_UNATTENDED_WAIT: Duration = Duration::from_secs(300);
+/// Several times the stream of the longest reply that any model gives.
+const LONGEST_STREAM: usize = 128 << 20;
+/// A connection can be used again only if its response is read to the end, which follows the last event at once.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+
+pub struct Api {
+    endpoint: Endpoint,
+    models: Arc<ModelTable>,
+    silence: Duration,
+    http: OnceCell<reqwest::Client>,
+    /// The endpoint has answered before, so a failure to reach it is an outage and no mistake.
+    reached: AtomicBool,
+    rate_gate: RateGate,
+    cache_gate: CacheGate,
+    /// The seals of thinking blocks that are no longer sent. Sending one again would break those that follow it.
+    refused_thinking: Mutex<HashSet<u64>>,
+}
+
+impl Api {
+    pub fn new(endpoint: Endpoint, models: Arc<ModelTable>, silence: Duration) -> Self {
+        Self {
+            endpoint,
+            models,
+            silence,
+            http: OnceCell::new(),
+            reached: AtomicBool::new(false),
+            rate_gate: RateGate::default(),
+            cache_gate: CacheGate::default(),
+            refused_thinking: Mutex::default(),
+        }
+    }
+
+    pub async fn send(&self, request: &Request, report: Report<'_>) -> Result<Reply, Error> {
+        let http = self.http.get_or_try_init(|| self.build_http()).await?;
+        let (mut retries, mut has_dropped_thinking) = (0, false);
+        loop {
+            let lead = self.admit(request, report).await?;
+            report(Progress::Sent);
+            let failure = match self.attempt(http, request, lead, report).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            tracing::warn!(model = request.model, retries, "{}", failure.message);
+            let wait = failure.wait.unwrap_or_else(|| back_off(retries));
+            let allowed = match failure.kind {
+                Kind::TooLong => return Err(Error::TooLong),
+                Kind::StaleThinking if !has_dropped_thinking => {
+                    has_dropped_thinking = true;
+                    self.drop_thinking(request);
+                    continue;
+                }
+                Kind::StaleThinking | Kind::Final => return Err(Error::Fatal(failure.message)),
+                Kind::RateLimit => {
+                    self.rate_gate.close(&request.model, wait);
+                    u32::MAX
+                }
+                Kind::Unreachable if self.reached.load(Ordering::Relaxed) => u32::MAX,
+                Kind::Unreachable | Kind::Refused => CONNECT_RETRIES,
+                Kind::Passing => u32::MAX,
+            };
+            if retries >= allowed.min(self.endpoint.max_retries) {
+                let tries = format::count(retries as usize + 1, "attempt");
+                return Err(Error::Fatal(format!("{} (gave up after {tries})", failure.message)));
+            }
+            retries += 1;
+            if failure.kind != Kind::RateLimit {
+                sit_out(request, Reason::Retry(failure.message), wait, report).await?;
+            }
+        }
+    }
+
+    async fn build_http(&self) -> Result<reqwest::Client, Error> {
+        // A redirect would carry the key to wherever it points.
+        let mut builder = reqwest::Client::builder()
+            .default_headers(self.endpoint.headers.clone())
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(self.silence);
+        if self.endpoint.url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+        // Loading the system's certificates takes long enough to delay a key.
+        let built = tokio::task::spawn_blocking(|| builder.build()).await;
+        built.map_err(|error| Error::Fatal(error.to_string()))?.map_err(|error| {
+            let cause = anyhow::Error::from(error);
+            Error::Fatal(format!("cannot set up HTTPS ({cause:#}); install the system's CA certificates"))
+        })
+    }
+
+    /// Waits until both gates are open. Either can close during the wait for the other.
+    async fn admit(&self, request: &Request, report: Report<'_>) -> Result<Option<Lead>, Error> {
+        let prefix = self.body(request).large_shared_prefix();
+        loop {
+            let lead = match prefix {
+                Some(prefix) => self.cache_gate.enter(prefix).await,
+                None => None,
+            };
+            let Some(wait) = self.rate_gate.queue(&request.model) else { return Ok(lead) };
+            drop(lead);
+            sit_out(request, Reason::RateLimit, wait, report).await?;
+        }
+    }
+
+    fn body<'a>(&self, request: &'a Request) -> Body<'a> {
+        let refused = self.refused_thinking.lock().unwrap_or_else(PoisonError::into_inner);
+        Body::new(request, self.models.info(&request.model), &refused)
+    }
+
+    fn drop_thinking(&self, request: &Request) {
+        let blocks = request.conversation.messages.iter().flat_map(|message| &message.blocks);
+        let mut refused = self.refused_thinking.lock().unwrap_or_else(PoisonError::into_inner);
+        refused.extend(blocks.filter_map(|block| body::seal(&block.content)));
+    }
+
+    async fn attempt(
+        &self,
+        http: &reqwest::Client,
+        request: &Request,
+        mut lead: Option<Lead>,
+        report: Report<'_>,
+    ) -> Result<Reply, Failure> {
+        // Written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
+        let sent = http.post(self.endpoint.url.clone()).json(&self.body(request)).send();
+        let response = sent.await.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
+        self.reached.store(true, Ordering::Relaxed);
+        let (status, id) = (response.status(), header(response.headers(), "request-id"));
+        tracing::debug!(model = request.model, status = status.as_u16(), id, "response");
+        if !status.is_success() {
+            return Err(Failure::of_response(response, &self.endpoint).await);
+        }
+        let mut has_started = false;
+        let mut relay = |progress: Progress| {
+            if matches!(progress, Progress::Started { .. }) {
+                has_started = true;
+                lead.take().into_iter().for_each(Lead::cached);
+            }
+            report(progress);
+        };
+        let outcome = self.read(response, &request.model, &mut relay).await;
+        if outcome.is_err() && has_started {
+            report(Progress::Delta(Delta::Discard));
+        }
+        outcome
+    }
+
+    async fn read(&self, response: Response, model: &str, report: Report<'_>) -> Result<Reply, Failure> {
+        let is_stream = header(response.headers(), "content-type").is_none_or(|kind| kind.contains("event-stream"));
+        let mut length = 0;
+        let bytes = response.bytes_stream().take_while(move |chunk| {
+            length += chunk.as_ref().map_or(0, |chunk| chunk.len());
+            future::ready(length < LONGEST_STREAM)
+        });
+        let garbled = |error: &dyn std::error::Error| {
+            Failure::new(Kind::Passing, self.endpoint.redact(&format!("the model's reply was garbled: {error}")))
+        };
+        let (mut events, mut assembly) = (SseByteStream::new(bytes), Assembly::new(model));
+        while let Some(event) = events.next().await {
+            let event = event.map_err(|error| match &error {
+                sse_stream::Error::Body(cause) if let Some(cause) = cause.downcast_ref() => {
+                    Failure::of_transport(cause, &self.endpoint)
+                }
+                _ => garbled(&error),
+            })?;
+            let is_known = event.event.as_deref().is_none_or(|name| EVENTS.contains(&name));
+            let Some(data) = event.data.filter(|_| is_known) else { continue };
+            match assembly.take(&data).map_err(|error| garbled(&error))? {
+                Step::Quiet => {}
+                Step::Progress(progress) => report(progress),
+                Step::Failed(error) => return Err(Failure::of_event(&error, &self.endpoint)),
+                Step::Finished => {
+                    _ = time::timeout(DRAIN_TIMEOUT, events.count()).await;
+                    return Ok(assembly.finish());
+                }
+            }
+        }
+        if is_stream {
+            return Err(Failure::new(Kind::Passing, "the model's reply was cut off"));
+        }
+        let address = self.endpoint.address();
+        Err(Failure::new(Kind::Final, format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL")))
+    }
+}
+
+async fn sit_out(request: &Request, reason: Reason, wait: Duration, report: Report<'_>) -> Result<(), Error> {
+    if wait > LONGEST_UNATTENDED_WAIT && !request.attended {
+        let (model, span) = (&request.model, format::duration(wait.as_millis() as Millis));
+        return Err(Error::Fatal(format!(
+            "{model} asks for a wait of {span} ({reason}), too long for an unattended run; \
+             go on later with --continue, or use another --model"
+        )));
+    }
+    report(Progress::Waiting { reason, until: millis(SystemTime::now() + wait) });
+    time::sleep(wait).await;
+    Ok(())
+}
+
+/// Half a second, doubling up to sixteen, less a random part so that agents which failed together return apart.
+fn back_off(retries: u32) -> Duration {
+    Duration::from_millis(500 << retries.min(5)).mul_f64(1.0 - fastrand::f64() / 4.0)
+}

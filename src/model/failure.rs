@@ -1,0 +1,174 @@
+//! Why an attempt failed, and whether another would help.
+
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
+
+use reqwest::{Response, header::HeaderMap};
+use serde::Deserialize;
+
+use super::Endpoint;
+use crate::session::format::excerpt;
+
+/// No error page needs more to say what is wrong.
+const LONGEST_BODY: usize = 64 * 1024;
+const LONGEST_MESSAGE: usize = 500;
+/// Keeps a nonsensical header from overflowing the clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(31 * 86_400);
+
+#[derive(Debug)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+    /// How long the server asked us to wait.
+    pub wait: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Passing,
+    RateLimit,
+    /// Nothing listens at the address.
+    Refused,
+    /// The address could not be resolved or reached, or its certificate is bad.
+    Unreachable,
+    /// The API no longer accepts a thinking block of this conversation.
+    StaleThinking,
+    TooLong,
+    Final,
+}
+
+/// The `error` of a response or of a stream.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ApiError {
+    #[serde(rename = "type")]
+    name: String,
+    message: String,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), wait: None }
+    }
+
+    pub fn of_transport(error: &reqwest::Error, endpoint: &Endpoint) -> Self {
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+        let root = causes.clone().last().map(ToString::to_string).unwrap_or_default();
+        if error.is_connect() {
+            let mut kinds = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
+            let refused = kinds.any(|kind| kind == io::ErrorKind::ConnectionRefused);
+            let message =
+                format!("cannot reach {}: {root}. Check ANTHROPIC_BASE_URL and the network", endpoint.address());
+            Self::new(if refused { Kind::Refused } else { Kind::Unreachable }, message)
+        } else if error.is_timeout() {
+            Self::new(Kind::Passing, "the model went silent")
+        } else {
+            Self::new(Kind::Passing, format!("the connection to the model broke: {root}"))
+        }
+    }
+
+    /// An `error` event, which comes after the status 200.
+    pub fn of_event(error: &ApiError, endpoint: &Endpoint) -> Self {
+        let status = match error.name.as_str() {
+            "invalid_request_error" | "exceed_context_size_error" => 400,
+            "authentication_error" => 401,
+            "billing_error" => 402,
+            "permission_error" => 403,
+            "not_found_error" => 404,
+            "request_too_large" => 413,
+            "rate_limit_error" => 429,
+            "overloaded_error" => 529,
+            _ => 500,
+        };
+        Self::of_status(status, error, endpoint)
+    }
+
+    pub async fn of_response(mut response: Response, endpoint: &Endpoint) -> Self {
+        #[derive(Deserialize)]
+        struct Envelope {
+            error: ApiError,
+        }
+        let mut body = Vec::new();
+        while body.len() < LONGEST_BODY
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let plain = |_| ApiError { name: String::new(), message: String::from_utf8_lossy(&body).into() };
+        let error = serde_json::from_slice(&body).map_or_else(plain, |envelope: Envelope| envelope.error);
+        let mut failure = Self::of_status(response.status().as_u16(), &error, endpoint);
+        failure.wait = asked_wait(response.headers(), SystemTime::now());
+        failure.kind = match (header(response.headers(), "x-should-retry"), failure.kind) {
+            (Some("true"), Kind::Final) => Kind::Passing,
+            (Some("false"), Kind::Passing | Kind::RateLimit) => Kind::Final,
+            (_, kind) => kind,
+        };
+        failure
+    }
+
+    fn of_status(status: u16, error: &ApiError, endpoint: &Endpoint) -> Self {
+        let said = error.message.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let overflows =
+            error.name == "exceed_context_size_error" || says(&["prompt is too long", "exceed context limit"]);
+        let is_stale = says(&["different conversation"]) || says(&["thinking"]) && says(&["signature", "be modified"]);
+        let kind = match status {
+            400 if overflows => Kind::TooLong,
+            400 if is_stale => Kind::StaleThinking,
+            413 => Kind::TooLong,
+            429 => Kind::RateLimit,
+            408 | 409 | 500.. => Kind::Passing,
+            _ => Kind::Final,
+        };
+        let advice = match (status, endpoint.credential_variable()) {
+            (401 | 403, Some(variable)) => format!(". Check {variable}"),
+            (401 | 403, None) => ". Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN".into(),
+            (404, _) => ". Check the model's name (--model, ANTHROPIC_MODEL) and ANTHROPIC_BASE_URL".into(),
+            (300..=399 | 405, _) => ". Set ANTHROPIC_BASE_URL to the API's own address".into(),
+            _ => String::new(),
+        };
+        let detail = excerpt(&endpoint.redact(&error.message), LONGEST_MESSAGE);
+        let detail = if detail.is_empty() { "no reason given" } else { detail.trim_end_matches('.') };
+        Self::new(kind, format!("API error {status}: {detail}{advice}"))
+    }
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn asked_wait(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let number = |name| header(headers, name)?.parse::<f64>().ok();
+    let seconds = number("retry-after-ms").map(|millis| millis / 1000.0).or(number("retry-after"));
+    let by_date = || {
+        let date = jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?;
+        SystemTime::try_from(date.timestamp()).ok()?.duration_since(now).ok()
+    };
+    let wait = seconds.map_or_else(by_date, |seconds| Duration::try_from_secs_f64(seconds).ok())?;
+    Some(wait.min(LONGEST_WAIT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_in_each_of_its_spellings() {
+        let now = SystemTime::UNIX_EPOCH + Duration::from_secs(60);
+        let cases = [
+            ("retry-after-ms", "250", Some(Duration::from_millis(250))),
+            ("retry-after", "1.5", Some(Duration::from_millis(1_500))),
+            ("retry-after", "Thu, 01 Jan 1970 00:03:00 GMT", Some(Duration::from_secs(120))),
+            ("retry-after", "1e15", Some(LONGEST_WAIT)),
+            ("retry-after", "-1", None),
+            ("retry-after", "NaN", None),
+            ("retry-after", "soon", None),
+        ];
+        for (name, value, expected) in cases {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            assert_eq!(asked_wait(&headers, now), expected, "{value}");
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! Assembles a reply from the events of its stream.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{Progress, Reply, body, failure::ApiError};
+use crate::session::{Content, Delta};
+
+/// The events that we read. Others may come in any shape.
+pub const EVENTS: [&str; 6] =
+    ["content_block_delta", "content_block_start", "message_start", "message_delta", "message_stop", "error"];
+
+/// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Event<'a> {
+    #[serde(rename = "type", borrow)]
+    name: Cow<'a, str>,
+    index: usize,
+    message: Option<Opening>,
+    content_block: Option<Map<String, Value>>,
+    delta: Change,
+    usage: Option<Counts>,
+    error: Option<ApiError>,
+}
+
+#[derive(Deserialize)]
+struct Opening {
+    id: Option<String>,
+    model: Option<String>,
+    usage: Option<Counts>,
+}
+
+#[derive(Default, Deserialize)]
+struct Change {
+    text: Option<String>,
+    thinking: Option<String>,
+    partial_json: Option<String>,
+    signature: Option<String>,
+    citation: Option<Box<Value>>,
+    stop_reason: Option<String>,
+}
+
+/// Cumulative: a count that is given overwrites, and one that is absent or null stands.
+#[derive(Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation: Option<CacheWrites>,
+    server_tool_use: Option<ServerToolUse>,
+}
+
+#[derive(Deserialize)]
+struct CacheWrites {
+    ephemeral_1h_input_tokens: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct ServerToolUse {
+    web_search_requests: Option<u64>,
+}
+
+pub enum Step {
+    Quiet,
+    Progress(Progress),
+    Failed(ApiError),
+    Finished,
+}
+
+pub struct Assembly {
+    reply: Reply,
+    drafts: BTreeMap<usize, Draft>,
+}
+
+/// A block as it began, and its text, thinking or input since.
+struct Draft {
+    fields: Map<String, Value>,
+    streamed: String,
+}
+
+impl Assembly {
+    /// `model` stands unless the server names the one that answers.
+    pub fn new(model: &str) -> Self {
+        Self { reply: Reply { model: model.into(), ..Reply::default() }, drafts: BTreeMap::new() }
+    }
+
+    pub fn take(&mut self, data: &str) -> serde_json::Result<Step> {
+        let event: Event = serde_json::from_str(data)?;
+        let delta = match &*event.name {
+            "content_block_delta" => self.drafts.get_mut(&event.index).and_then(|draft| draft.extend(event.delta)),
+            "content_block_start" => event.content_block.and_then(|fields| self.begin_block(event.index, fields)),
+            "message_start" => return Ok(event.message.map_or(Step::Quiet, |opening| self.begin(opening))),
+            "message_delta" => {
+                self.count(event.usage);
+                self.reply.stop_reason = event.delta.stop_reason.or(self.reply.stop_reason.take());
+                None
+            }
+            "message_stop" => return Ok(Step::Finished),
+            _ => return Ok(event.error.map_or(Step::Quiet, Step::Failed)),
+        };
+        Ok(delta.map_or(Step::Quiet, |delta| Step::Progress(Progress::Delta(delta))))
+    }
+
+    pub fn finish(self) -> Reply {
+        let Self { mut reply, drafts } = self;
+        let stop = reply.stop_reason.as_deref().unwrap_or_default();
+        let is_cut = matches!(stop, "max_tokens" | "model_context_window_exceeded");
+        let is_void = matches!(stop, "refusal" | "schema_enforcement_failed");
+        let count = drafts.len();
+        for (number, draft) in (1..).zip(drafts.into_values()) {
+            let is_call = draft.is_call();
+            let is_unsafe = is_call && (is_void || is_cut && number == count);
+            match draft.finish().filter(|_| !is_unsafe) {
+                Some(content) => reply.content.push(content),
+                None => reply.dropped_call |= is_call,
+            }
+        }
+        reply
+    }
+
+    fn begin(&mut self, opening: Opening) -> Step {
+        self.count(opening.usage);
+        let reply = &mut self.reply;
+        reply.id = opening.id.unwrap_or_default();
+        if let Some(model) = opening.model.filter(|model| !model.is_empty()) {
+            reply.model = model;
+        }
+        Step::Progress(Progress::Started {
+            model: reply.model.clone(),
+            usage: reply.usage,
+            surcharges: reply.surcharges,
+        })
+    }
+
+    fn begin_block(&mut self, index: usize, fields: Map<String, Value>) -> Option<Delta> {
+        let draft = Draft { fields, streamed: String::new() };
+        let delta = draft.is_call().then(|| Delta::Calling(draft.field("name").into()));
+        self.drafts.insert(index, draft);
+        delta
+    }
+
+    fn count(&mut self, counts: Option<Counts>) {
+        let Some(counts) = counts else { return };
+        let Reply { usage, surcharges, .. } = &mut self.reply;
+        let updates = [
+            (&mut usage.input_tokens, counts.input_tokens),
+            (&mut usage.output_tokens, counts.output_tokens),
+            (&mut usage.cache_creation_input_tokens, counts.cache_creation_input_tokens),
+            (&mut usage.cache_read_input_tokens, counts.cache_read_input_tokens),
+            (
+                &mut surcharges.hour_cache_tokens,
+                counts.cache_creation.and_then(|cache| cache.ephemeral_1h_input_tokens),
+            ),
+            (&mut surcharges.web_searches, counts.server_tool_use.and_then(|tools| tools.web_search_requests)),
+        ];
+        for (count, update) in updates {
+            *count = update.unwrap_or(*count);
+        }
+    }
+}
+
+impl Draft {
+    fn field(&self, name: &str) -> &str {
+        self.fields.get(name).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The server's own tools count, as their input streams in the same way.
+    fn is_call(&self) -> bool {
+        self.field("type").ends_with("tool_use")
+    }
+
+    fn extend(&mut self, change: Change) -> Option<Delta> {
+        if let Some(piece) = change.text.as_ref().or(change.thinking.as_ref()).or(change.partial_json.as_ref()) {
+            self.streamed.push_str(piece);
+        }
+        if let Some(signature) = change.signature {
+            self.fields.insert("signature".into(), signature.into());
+        }
+        if let Some(citation) = change.citation {
+            match self.fields.entry("citations").or_insert(Value::Null) {
+                Value::Array(citations) => citations.push(*citation),
+                none => *none = vec![*citation].into(),
+            }
+        }
+        change.text.map(Delta::Text).or(change.thinking.map(Delta::Thinking))
+    }
+
+    /// `None` for a block that the API would not take back.
+    fn finish(mut self) -> Option<Content> {
+        if let Some(key) = ["text", "thinking"].into_iter().find(|kind| self.field("type") == *kind) {
+            self.fields.insert(key.into(), [self.field(key), &self.streamed].concat().into());
+        } else if self.is_call() && self.streamed.trim().is_empty() {
+            self.fields.entry("input").or_insert(Map::new().into()).as_object()?;
+        } else if self.is_call() {
+            self.fields.insert("input".into(), serde_json::from_str::<Map<_, _>>(&self.streamed).ok()?.into());
+        }
+        let content = serde_json::from_value(self.fields.into()).ok()?;
+        let is_unusable = match &content {
+            Content::Thinking { .. } => body::seal(&content).is_none(),
+            Content::Other(block) => block["type"] == "tool_use",
+            _ => body::is_blank(&content),
+        };
+        (!is_unusable).then_some(content)
+    }
+}
