@@ -1,1 +1,146 @@
-//! Journals, checkpoints, the session index and the sweep.
+//! Journals, checkpoints, the session index and the sweep. `docs/storage.md` describes the files.
+//!
+//! All of it is plain blocking I/O, and everything it makes is readable by the owner alone.
+
+mod checkpoints;
+mod control;
+mod events;
+mod export;
+mod files;
+mod follower;
+mod index;
+mod journal;
+mod labels;
+mod lock;
+mod transcripts;
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use crate::session::{AgentId, Entry, Millis, Record, SessionId, SessionListing, millis};
+pub use checkpoints::{Checkpoints, Restored};
+pub use export::markdown;
+pub use follower::Follower;
+pub use index::Index;
+pub use journal::Journal;
+pub use labels::Label;
+
+const DAY: Millis = 86_400_000;
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: PathBuf,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("there is no such session; `brood sessions` lists them")]
+    Missing,
+    #[error("the session is open in another brood; follow it with `brood watch`")]
+    Busy,
+    #[error("the session was saved by a newer brood; upgrade to open it")]
+    Newer,
+    #[error("cannot use the session's files: {0}")]
+    Io(#[from] io::Error),
+}
+
+/// What is known of a session without reading it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Saved {
+    pub id: SessionId,
+    /// Of its events file.
+    pub modified: Millis,
+    pub length: u64,
+}
+
+impl Store {
+    pub fn new(data_dir: impl Into<PathBuf>) -> Self {
+        Self { root: data_dir.into() }
+    }
+
+    /// Holds one folder a session. It does not exist until the first is saved.
+    pub fn sessions_dir(&self) -> PathBuf {
+        self.root.join("sessions")
+    }
+
+    pub fn folder(&self, id: &SessionId) -> PathBuf {
+        self.sessions_dir().join(files::safe_name(id.as_str()))
+    }
+
+    /// A new session, which touches the disk only when it is first flushed.
+    pub fn create(&self, id: &SessionId) -> Journal {
+        Journal::new(self.folder(id))
+    }
+
+    /// Becomes the one writer of a saved session, and returns its events so far.
+    pub fn reopen(&self, id: &SessionId) -> Result<(Journal, Vec<Record>), OpenError> {
+        Journal::reopen(self.folder(id))
+    }
+
+    /// Newest first.
+    pub fn ids(&self) -> Vec<Saved> {
+        let stat = |entry: fs::DirEntry| {
+            let metadata = fs::metadata(events::path(&entry.path())).ok().filter(|metadata| metadata.len() > 0)?;
+            let (id, modified) = (SessionId::new(entry.file_name().to_str()?), millis(metadata.modified().ok()?));
+            Some(Saved { id, modified, length: metadata.len() })
+        };
+        let mut saved: Vec<_> =
+            fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten().filter_map(stat).collect();
+        saved.sort_by(|one, other| (other.modified, &other.id).cmp(&(one.modified, &one.id)));
+        saved
+    }
+
+    /// A session's row as far as its first lines tell: no totals, liveness or label.
+    pub fn head(&self, saved: &Saved) -> Option<SessionListing> {
+        let (info, title) = events::head(&self.folder(&saved.id))?;
+        let (id, updated) = (saved.id.clone(), saved.modified);
+        Some(SessionListing { id, title, cwd: info.cwd, branch: info.branch, updated, ..SessionListing::default() })
+    }
+
+    /// The session last active of those begun in this folder.
+    pub fn latest(&self, cwd: &Path) -> Option<SessionId> {
+        self.ids().iter().filter_map(|saved| self.head(saved)).find(|row| Path::new(&row.cwd) == cwd).map(|row| row.id)
+    }
+
+    /// Whether a process, this one included, has it open for writing.
+    pub fn is_live(&self, id: &SessionId) -> bool {
+        File::open(events::path(&self.folder(id))).is_ok_and(|file| lock::is_held(&file))
+    }
+
+    /// Lines that cannot be read are counted in a last `Event::Damaged`.
+    pub fn records(&self, id: &SessionId) -> Result<Vec<Record>, OpenError> {
+        self.follow(id).records()
+    }
+
+    /// Empty for an agent that has none yet.
+    pub fn transcript(&self, id: &SessionId, agent: &AgentId) -> io::Result<Vec<Entry>> {
+        self.follow(id).transcript(agent)
+    }
+
+    pub fn follow(&self, id: &SessionId) -> Follower {
+        Follower::new(self.folder(id))
+    }
+
+    /// Removes a session that is not live, with its subagents, checkpoints and label.
+    pub fn delete(&self, id: &SessionId) -> Result<(), OpenError> {
+        let folder = self.folder(id);
+        let _writer = lock::Writer::acquire(events::open_existing(&folder, File::options().read(true))?)?;
+        fs::remove_dir_all(folder)?;
+        if let Err(error) = self.forget_label(id) {
+            tracing::warn!("cannot remove the label of a deleted session: {error}");
+        }
+        Ok(())
+    }
+
+    /// Deletes the sessions idle for more than `days`, and returns how many. Live and pinned ones stay, and so does
+    /// everything if the pins cannot be read.
+    pub fn sweep(&self, days: u64, now: Millis) -> usize {
+        let Ok(labels) = self.read_labels() else { return 0 };
+        let is_pinned = |saved: &Saved| labels.get(&saved.id).is_some_and(|label| label.pinned);
+        let is_old = |saved: &Saved| now.saturating_sub(saved.modified) > days.saturating_mul(DAY);
+        self.ids().iter().filter(|saved| is_old(saved) && !is_pinned(saved) && self.delete(&saved.id).is_ok()).count()
+    }
+}

@@ -1,0 +1,92 @@
+//! The lines of `events.jsonl`.
+
+use std::{
+    borrow::Cow,
+    fs::{File, OpenOptions},
+    io::{BufRead, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{OpenError, files};
+use crate::session::{AgentId, Event, Millis, Record, SessionInfo};
+
+const FORMAT: u64 = 1;
+/// A session says where it runs and what it was first asked within this many bytes.
+const HEAD: u64 = 64 * 1024;
+
+#[derive(Serialize, Deserialize)]
+pub struct Line<'a> {
+    format: u64,
+    seq: u64,
+    at: Millis,
+    agent: Cow<'a, AgentId>,
+    event: Cow<'a, Event>,
+}
+
+/// All that a line of any format is sure to have.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u64,
+}
+
+impl<'a> Line<'a> {
+    pub fn new(seq: u64, record: &'a Record) -> Self {
+        let (agent, event) = (Cow::Borrowed(&record.agent), Cow::Borrowed(&record.event));
+        Self { format: FORMAT, seq, at: record.at, agent, event }
+    }
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub records: Vec<Record>,
+    pub next_seq: u64,
+    /// The bytes read, which leave out a last line that is not whole.
+    pub length: u64,
+}
+
+pub fn path(folder: &Path) -> PathBuf {
+    folder.join("events.jsonl")
+}
+
+pub fn open_existing(folder: &Path, options: &OpenOptions) -> Result<File, OpenError> {
+    files::if_exists(options.open(path(folder)))?.ok_or(OpenError::Missing)
+}
+
+pub fn read(source: impl Read) -> Result<Batch, OpenError> {
+    let (mut batch, mut damaged, mut newest) = (Batch::default(), 0, FORMAT);
+    batch.length = files::read_lines(source, |bytes| match serde_json::from_slice::<Line>(bytes) {
+        Ok(line) => {
+            newest = newest.max(line.format);
+            batch.next_seq = line.seq.saturating_add(1);
+            batch.records.push(Record { at: line.at, agent: line.agent.into_owned(), event: line.event.into_owned() });
+        }
+        Err(_) => {
+            newest = newest.max(serde_json::from_slice(bytes).map_or(FORMAT, |line: Versioned| line.format));
+            damaged += 1;
+        }
+    })?;
+    if newest > FORMAT {
+        return Err(OpenError::Newer);
+    }
+    if damaged > 0 {
+        let at = batch.records.last().map_or(0, |record| record.at);
+        batch.records.push(Record { at, agent: AgentId::main(), event: Event::Damaged { lines: damaged } });
+    }
+    Ok(batch)
+}
+
+/// How a session was first opened, and its first prompt.
+pub fn head(folder: &Path) -> Option<(SessionInfo, String)> {
+    let lines = BufReader::new(File::open(path(folder)).ok()?.take(HEAD)).split(b'\n').map_while(Result::ok);
+    let mut opened = None;
+    for line in lines.filter_map(|bytes| serde_json::from_slice::<Line>(&bytes).ok()) {
+        match line.event.into_owned() {
+            Event::Opened(info) => opened = opened.or(Some(info)),
+            Event::Prompted { excerpt, .. } if line.agent.is_main() => return Some((opened?, excerpt)),
+            _ => {}
+        }
+    }
+    Some((opened?, String::new()))
+}

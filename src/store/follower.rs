@@ -1,0 +1,67 @@
+//! The reading end of a session that may still be written.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Seek, SeekFrom},
+    path::PathBuf,
+};
+
+use super::{OpenError, events, files, transcripts};
+use crate::session::{AgentId, Entry, Record};
+
+/// Reads only the bytes that are new since its last call. A half-written line waits until it is whole.
+pub struct Follower {
+    folder: PathBuf,
+    events_read: u64,
+    followed: HashMap<AgentId, Position>,
+}
+
+struct Position {
+    bytes: u64,
+    entries: usize,
+}
+
+impl Follower {
+    pub(super) fn new(folder: PathBuf) -> Self {
+        Self { folder, events_read: 0, followed: HashMap::new() }
+    }
+
+    /// All the records at first, then the new ones. Bodies are saved first, so `entries` called after this has
+    /// every message that these records tell of.
+    pub fn records(&mut self) -> Result<Vec<Record>, OpenError> {
+        let mut file = events::open_existing(&self.folder, File::options().read(true))?;
+        file.seek(SeekFrom::Start(self.events_read))?;
+        let batch = events::read(file)?;
+        self.events_read += batch.length;
+        Ok(batch.records)
+    }
+
+    /// An agent's whole transcript. From now on, `entries` gives what is added to it.
+    pub fn transcript(&mut self, agent: &AgentId) -> io::Result<Vec<Entry>> {
+        let open = |agent: &AgentId| files::read_from(&transcripts::path(&self.folder, agent), 0);
+        let (entries, bytes) = transcripts::load(agent, &open)?;
+        self.followed.insert(agent.clone(), Position { bytes, entries: entries.len() });
+        Ok(entries)
+    }
+
+    /// The new entries of the transcripts that were asked for.
+    pub fn entries(&mut self) -> io::Result<Vec<(AgentId, Entry)>> {
+        let (mut found, mut rebased) = (Vec::new(), Vec::new());
+        for (agent, position) in &mut self.followed {
+            let source = files::read_from(&transcripts::path(&self.folder, agent), position.bytes)?;
+            let (entries, bytes) = transcripts::read(source)?;
+            if entries.iter().any(|entry| matches!(entry, Entry::Begin(beginning) if beginning.base.is_some())) {
+                rebased.push((agent.clone(), position.entries));
+                continue;
+            }
+            *position = Position { bytes: position.bytes + bytes, entries: position.entries + entries.len() };
+            found.extend(entries.into_iter().map(|entry| (agent.clone(), entry)));
+        }
+        // What a fork or a rewind inherits lies in earlier bytes.
+        for (agent, known) in rebased {
+            found.extend(self.transcript(&agent)?.into_iter().skip(known).map(|entry| (agent.clone(), entry)));
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,55 @@
+//! A cache of the session list, so that a session is read again only when it has changed.
+
+use std::{collections::HashMap, fs, io, path::PathBuf};
+
+use super::{Store, files};
+use crate::session::{SessionId, SessionListing};
+
+/// Another release may count differently, so it starts afresh.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+type Rows = HashMap<SessionId, (u64, SessionListing)>;
+
+/// A stamp is any number that changes when a session's files do, such as a hash of their sizes and times.
+pub struct Index {
+    path: PathBuf,
+    rows: Rows,
+    changed: bool,
+}
+
+impl Store {
+    /// Empty if its file is missing, damaged or from another release.
+    pub fn index(&self) -> Index {
+        let path = self.root.join("index.json");
+        let saved = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<(String, Rows)>(&bytes).ok());
+        let rows = saved.filter(|(release, _)| release == RELEASE).map(|(_, rows)| rows).unwrap_or_default();
+        Index { path, rows, changed: false }
+    }
+}
+
+impl Index {
+    pub fn get(&self, id: &SessionId, stamp: u64) -> Option<&SessionListing> {
+        self.rows.get(id).filter(|(saved, _)| *saved == stamp).map(|(_, listing)| listing)
+    }
+
+    pub fn insert(&mut self, listing: SessionListing, stamp: u64) {
+        self.rows.insert(listing.id.clone(), (stamp, listing));
+        self.changed = true;
+    }
+
+    /// Forgets the sessions that are gone.
+    pub fn retain(&mut self, mut exists: impl FnMut(&SessionId) -> bool) {
+        let before = self.rows.len();
+        self.rows.retain(|id, _| exists(id));
+        self.changed |= self.rows.len() != before;
+    }
+
+    /// Writes it if it has changed.
+    pub fn save(&mut self) -> io::Result<()> {
+        if self.changed {
+            files::replace(&self.path, &serde_json::to_vec(&(RELEASE, &self.rows))?)?;
+            self.changed = false;
+        }
+        Ok(())
+    }
+}

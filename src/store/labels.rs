@@ -1,0 +1,92 @@
+//! What is kept beside the sessions: the names and pins that the user gave them, and earlier prompts.
+
+use std::{collections::BTreeMap, fs, io};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use super::{Store, files};
+use crate::session::SessionId;
+
+const LABELS: &str = "labels.json";
+const HISTORY: &str = "history.json";
+const HISTORY_PROMPTS: usize = 1_000;
+const HISTORY_BYTES: usize = 1 << 20;
+/// A paste longer than this would push much of the history out.
+const LONGEST_REMEMBERED: usize = HISTORY_BYTES / 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Label {
+    pub title: Option<String>,
+    pub pinned: bool,
+}
+
+impl Store {
+    /// For sessions of either source.
+    pub fn labels(&self) -> BTreeMap<SessionId, Label> {
+        self.read_labels().unwrap_or_default()
+    }
+
+    /// A blank title gives the session its own back.
+    pub fn rename(&self, id: &SessionId, title: &str) -> io::Result<()> {
+        self.relabel(id, |label| label.title = Some(title.trim().to_owned()).filter(|title| !title.is_empty()))
+    }
+
+    pub fn pin(&self, id: &SessionId, pinned: bool) -> io::Result<()> {
+        self.relabel(id, |label| label.pinned = pinned)
+    }
+
+    /// Earlier prompts, oldest first.
+    pub fn history(&self) -> Vec<String> {
+        self.load(HISTORY).unwrap_or_default()
+    }
+
+    /// A prompt that is already in the history moves to its end.
+    pub fn remember(&self, text: &str) -> io::Result<()> {
+        if text.trim().is_empty() || text.len() > LONGEST_REMEMBERED {
+            return Ok(());
+        }
+        self.rewrite(HISTORY, || {
+            let mut prompts = self.history();
+            prompts.retain(|prompt| prompt != text);
+            prompts.push(text.into());
+            let sizes = prompts.iter().rev().take(HISTORY_PROMPTS).scan(0, |total, prompt| {
+                *total += prompt.len();
+                Some(*total)
+            });
+            let kept = sizes.take_while(|total| *total <= HISTORY_BYTES).count();
+            Ok(prompts.split_off(prompts.len() - kept))
+        })
+    }
+
+    pub(super) fn read_labels(&self) -> io::Result<BTreeMap<SessionId, Label>> {
+        self.load(LABELS)
+    }
+
+    pub(super) fn forget_label(&self, id: &SessionId) -> io::Result<()> {
+        if self.labels().contains_key(id) { self.relabel(id, |label| *label = Label::default()) } else { Ok(()) }
+    }
+
+    fn relabel(&self, id: &SessionId, change: impl FnOnce(&mut Label)) -> io::Result<()> {
+        self.rewrite(LABELS, || {
+            let mut labels = self.read_labels()?;
+            change(labels.entry(id.clone()).or_default());
+            labels.retain(|_, label| *label != Label::default());
+            Ok(labels)
+        })
+    }
+
+    fn load<T: DeserializeOwned + Default>(&self, name: &str) -> io::Result<T> {
+        let path = self.root.join(name);
+        let Some(bytes) = files::if_exists(fs::read(&path))? else { return Ok(T::default()) };
+        serde_json::from_slice(&bytes)
+            .map_err(|error| io::Error::other(format!("{} is damaged ({error}); mend or delete it", path.display())))
+    }
+
+    /// Under a lock, so that two processes cannot lose each other's change.
+    fn rewrite<T: Serialize>(&self, name: &str, compute: impl FnOnce() -> io::Result<T>) -> io::Result<()> {
+        let lock = files::open_private(&self.root.join("lock"))?;
+        lock.lock()?;
+        files::replace(&self.root.join(name), &serde_json::to_vec(&compute()?)?)
+    }
+}

@@ -1,0 +1,53 @@
+//! The lines of `main.jsonl` and `subagents/<id>.jsonl`.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::files;
+use crate::session::{AgentId, Conversation, Entry, Level};
+
+pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
+    match agent.is_main() {
+        true => folder.join("main.jsonl"),
+        false => folder.join("subagents").join(format!("{}.jsonl", files::safe_name(agent.as_str()))),
+    }
+}
+
+/// The entries as they are saved, and the bytes they take.
+pub fn read(source: impl Read) -> io::Result<(Vec<Entry>, u64)> {
+    let damaged =
+        |_| Entry::Note { level: Level::Warning, text: "A damaged line of this transcript was skipped.".into() };
+    let mut entries = Vec::new();
+    let length = files::read_lines(source, |line| entries.push(serde_json::from_slice(line).unwrap_or_else(damaged)))?;
+    Ok((entries, length))
+}
+
+/// An agent's entries with what each conversation inherits, and the bytes they take. `open` gives any agent's lines.
+pub fn load<R: Read>(agent: &AgentId, open: &impl Fn(&AgentId) -> io::Result<R>) -> io::Result<(Vec<Entry>, u64)> {
+    load_for(agent, open, &[])
+}
+
+/// `heirs` wait for this transcript. Only a damaged journal names one of them as a base, and that is not followed.
+fn load_for<R: Read>(
+    agent: &AgentId,
+    open: &impl Fn(&AgentId) -> io::Result<R>,
+    heirs: &[&AgentId],
+) -> io::Result<(Vec<Entry>, u64)> {
+    let (mut entries, length) = read(open(agent)?)?;
+    for index in 0..entries.len() {
+        let (earlier, later) = entries.split_at_mut(index);
+        let Entry::Begin(beginning) = &mut later[0] else { continue };
+        let Some(base) = beginning.base.as_ref().filter(|base| !heirs.contains(&&base.agent)) else { continue };
+        let source = match base.agent == *agent {
+            true => Conversation::nth(earlier, base.conversation),
+            false => Conversation::nth(&load_for(&base.agent, open, &[heirs, &[agent]].concat())?.0, base.conversation),
+        };
+        let mut inherited = source.unwrap_or_default().messages;
+        inherited.truncate(base.length);
+        Arc::make_mut(beginning).inherited = inherited;
+    }
+    Ok((entries, length))
+}
