@@ -1,0 +1,71 @@
+//! New agent files.
+
+use std::{
+    fs::File,
+    io::{ErrorKind, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+};
+
+use anyhow::{Context, bail};
+use serde::Serialize;
+
+use super::{Environment, agent, saved};
+
+/// What a new agent file starts from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Seed {
+    Blank,
+    Reviewer,
+    TestRunner,
+    /// An agent that has run. `tools` is `None` for all of them.
+    Run {
+        description: String,
+        prompt: String,
+        model: Option<String>,
+        tools: Option<Vec<String>>,
+    },
+}
+
+#[derive(Serialize)]
+struct Header<'a> {
+    description: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+}
+
+/// Writes `.claude/agents/NAME.md` in the project, unless it exists, and returns its path.
+pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> anyhow::Result<PathBuf> {
+    let name = name.trim();
+    agent::check_name(name).map_err(anyhow::Error::msg)?;
+    if name.starts_with('.') || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+        bail!("`{name}` cannot name an agent's file; use letters, digits and hyphens, as in `code-reviewer`");
+    }
+    // Each of these is a whole agent file but for its name.
+    let template = match seed {
+        Seed::Blank => include_str!("../../assets/templates/blank.md").into(),
+        Seed::Reviewer => include_str!("../../assets/templates/reviewer.md").into(),
+        Seed::TestRunner => include_str!("../../assets/templates/test-runner.md").into(),
+        Seed::Run { description, prompt, model, tools } => {
+            let header = Header {
+                description: Some(description.trim()).filter(|text| !text.is_empty()).unwrap_or(name),
+                tools: tools.as_ref().map(|tools| tools.join(", ")),
+                model: model.as_deref(),
+            };
+            format!("---\n{}---\n\n{}\n", serde_yaml::to_string(&header)?, prompt.trim())
+        }
+    };
+    let text = template.replacen("---\n", &format!("---\nname: {}", serde_yaml::to_string(name)?), 1);
+    let path = environment.project_root().join(".claude/agents").join(format!("{name}.md"));
+    let created = saved::make_folder_for(&path)
+        .and_then(|_| File::options().write(true).create_new(true).mode(0o600).open(&path));
+    match created.and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            bail!("{} exists; edit it, or choose another name", path.display())
+        }
+        result => result.with_context(|| format!("cannot write {}", path.display()))?,
+    }
+    Ok(path)
+}

@@ -1,0 +1,193 @@
+//! Our own `config.toml`, read key by key so that one mistake costs one setting.
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use toml::{
+    Spanned, Table, Value,
+    de::{DeTable, DeValue, ValueDeserializer},
+};
+
+use super::{
+    Environment, fields, saved,
+    source::{self, MIB},
+};
+use crate::session::{Binding, ModelInfo, ModelTable, Preferences, Problem, Severity, ThemeFile, guard::Thresholds};
+
+const KEYS: [&str; 8] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "aliases", "models"];
+/// A file with more broken lines than this is not TOML at all.
+const MOST_BROKEN_LINES: usize = 20;
+
+pub fn preferences(environment: &Environment) -> (Preferences, Vec<Problem>) {
+    let (mut preferences, mut problems) = read_file(environment);
+    preferences.theme = saved::chosen_theme(environment, preferences.theme.as_deref()).or(preferences.theme);
+    let files = source::entries_of(&environment.config_dir.join("themes"));
+    for file in files.iter().filter(|file| source::has_extension(file, "toml")) {
+        let path = file.display().to_string();
+        match source::read_text(file, MIB) {
+            Ok(text) => preferences.themes.extend(text.map(|text| ThemeFile { name: source::stem(file), path, text })),
+            Err(error) => {
+                problems.push(Problem { path, line: None, severity: Severity::Error, message: error.to_string() })
+            }
+        }
+    }
+    (preferences, problems)
+}
+
+pub(super) fn read_file(environment: &Environment) -> (Preferences, Vec<Problem>) {
+    let file = environment.config_dir.join("config.toml");
+    let preferences = Preferences { path: file.display().to_string(), ..Preferences::default() };
+    let mut reader = Reader { text: String::new(), preferences, problems: Vec::new() };
+    match source::read_text(&file, MIB) {
+        Ok(text) => reader.read(text.unwrap_or_default()),
+        Err(error) => reader.report(None, error.to_string()),
+    }
+    reader.problems.sort_by_key(|problem| problem.line);
+    (reader.preferences, reader.problems)
+}
+
+type Item<'a> = Spanned<DeValue<'a>>;
+
+struct Reader {
+    text: String,
+    preferences: Preferences,
+    problems: Vec<Problem>,
+}
+
+impl Reader {
+    fn report(&mut self, at: Option<Range<usize>>, message: String) {
+        let line = at.map(|span| source::line_at(&self.text, span.start));
+        self.problems.push(Problem { path: self.preferences.path.clone(), line, severity: Severity::Error, message });
+    }
+
+    /// Blanks each line that is not TOML until the rest is.
+    fn read(&mut self, text: String) {
+        self.text = text;
+        for _ in 0..MOST_BROKEN_LINES {
+            let text = self.text.clone();
+            let error = match DeTable::parse(&text) {
+                Ok(table) => {
+                    return table.into_inner().into_iter().for_each(|(key, item)| self.setting(key.get_ref(), item));
+                }
+                Err(error) => error,
+            };
+            self.report(error.span(), format!("not valid TOML: {}", error.message().trim()));
+            let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+            let start = text[..at].trim_end_matches('\n').rfind('\n').map_or(0, |before| before + 1);
+            let start = if text[at..].starts_with('\n') || at == text.len() {
+                start
+            } else {
+                text[..at].rfind('\n').map_or(0, |before| before + 1)
+            };
+            // The keys under a broken heading go with it, or they would land in the table above.
+            let ending = if text[start..].trim_start().starts_with('[') { "\n[" } else { "\n" };
+            let end = text[start..].find(ending).map_or(text.len(), |length| start + length);
+            self.text.replace_range(start..end, &"\n".repeat(text[start..end].matches('\n').count()));
+            if self.text == text {
+                return;
+            }
+        }
+    }
+
+    fn setting(&mut self, key: &str, item: Item) {
+        match KEYS.into_iter().find(|known| fields::is_same_word(known, key)) {
+            Some("theme") => self.preferences.theme = self.typed::<String>(key, item).map(|name| name.trim().into()),
+            Some("ascii") => self.preferences.ascii = self.typed(key, item),
+            Some("mouse") => self.preferences.mouse = self.typed(key, item).unwrap_or(true),
+            Some("notifications") => self.preferences.notifications = self.typed(key, item).unwrap_or(true),
+            Some("keys") => self.keys(item),
+            Some("guards") => self.preferences.guards = self.partial::<Thresholds>(key, item),
+            Some("aliases") => {
+                for (alias, id) in self.table(key, item) {
+                    let aliases =
+                        self.typed::<String>(&alias, id).map(|id| (alias, id.trim().into())).into_iter().collect();
+                    self.preferences.models.extend(ModelTable { aliases, ..ModelTable::default() });
+                }
+            }
+            Some("models") => {
+                for (id, info) in self.table(key, item) {
+                    let info = self.partial::<ModelInfo>(&format!("models.{id}"), info);
+                    self.preferences.models.extend(ModelTable { models: [(id, info)].into(), ..ModelTable::default() });
+                }
+            }
+            _ => {
+                let fix = fields::misspelt(key, KEYS)
+                    .map_or(format!("use one of {}", KEYS.join(", ")), |meant| format!("did you mean `{meant}`?"));
+                self.report(Some(item.span()), format!("`{key}` is not a setting; {fix}"));
+            }
+        }
+    }
+
+    fn keys(&mut self, item: Item) {
+        for (action, keys) in self.table("keys", item) {
+            let line = source::line_at(&self.text, keys.span().start);
+            let keys = if keys.get_ref().is_str() {
+                self.typed(&action, keys).map(|key| vec![key])
+            } else {
+                self.typed(&action, keys)
+            };
+            self.preferences.bindings.extend(keys.map(|keys| Binding { action, keys, line }));
+        }
+        self.preferences.bindings.sort_by_key(|binding| binding.line);
+    }
+
+    fn typed<T: DeserializeOwned>(&mut self, key: &str, item: Item) -> Option<T> {
+        let span = item.span();
+        T::deserialize(ValueDeserializer::from(item))
+            .map_err(|error| self.report(Some(span), format!("`{key}`: {}", error.message().trim())))
+            .ok()
+    }
+
+    fn table<'a>(&mut self, key: &str, item: Item<'a>) -> Vec<(String, Item<'a>)> {
+        let span = item.span();
+        let DeValue::Table(table) = item.into_inner() else {
+            self.report(Some(span), format!("`{key}` must be a table; put its keys under a line `[{key}]`"));
+            return Vec::new();
+        };
+        table.into_iter().map(|(key, item)| (key.get_ref().trim().into(), item)).collect()
+    }
+
+    /// A struct from the keys of a table that are right, with defaults for the rest.
+    fn partial<T: DeserializeOwned + Default>(&mut self, name: &str, item: Item) -> T {
+        let mut good = Table::new();
+        for (key, item) in self.table(name, item) {
+            let span = item.span();
+            let Some(value) = self.typed::<Value>(&key, item) else { continue };
+            let is_sensible = is_sensible(&value);
+            let one = Table::from_iter([(key.to_lowercase().replace('-', "_"), value)]);
+            match one.clone().try_into::<T>() {
+                Ok(_) if is_sensible => good.extend(one),
+                Ok(_) => {
+                    self.report(Some(span), format!("`{name}.{key}`: a count must be above 0, and a price 0 or more"))
+                }
+                Err(error) => {
+                    // An id such as `llama3.1` is read as a table inside a table.
+                    let hint = if name.starts_with("models.")
+                        && one.values().all(Value::is_table)
+                        && !key.ends_with("price")
+                    {
+                        format!(
+                            "; an id with a dot needs quotes, as in [models.\"{}.{key}\"]",
+                            &name["models.".len()..]
+                        )
+                    } else {
+                        String::new()
+                    };
+                    self.report(Some(span), format!("`{name}.{key}`: {}{hint}", error.message().trim()));
+                }
+            }
+        }
+        good.try_into().unwrap_or_default()
+    }
+}
+
+/// A threshold or window of 0 would fire at once. A price, which is in a table of its own, may be 0.
+fn is_sensible(value: &Value) -> bool {
+    let is_price = |value: &Value| {
+        value
+            .as_float()
+            .or(value.as_integer().map(|whole| whole as f64))
+            .is_some_and(|usd| usd.is_finite() && usd >= 0.0)
+    };
+    value.as_table().map_or(value.as_integer() != Some(0), |price| price.values().all(is_price))
+}
