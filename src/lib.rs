@@ -14,4 +14,9 @@ mod store;
 mod tools;
 mod tui;
 
+#[cfg(test)]
+#[allow(dead_code, reason = "the binary's tests use other parts of it")]
+#[path = "../tests/support/mock.rs"]
+mod mock;
+
 pub use cli::main;

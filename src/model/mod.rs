@@ -7,6 +7,8 @@ mod endpoint;
 mod failure;
 mod gate;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 

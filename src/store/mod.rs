@@ -12,6 +12,8 @@ mod index;
 mod journal;
 mod labels;
 mod lock;
+#[cfg(test)]
+mod tests;
 mod transcripts;
 
 use std::{

@@ -5,3 +5,7 @@ mod demo;
 mod headless;
 mod screen;
 mod watch;
+
+#[allow(dead_code, reason = "the library's tests use other parts of it")]
+#[path = "../support/mod.rs"]
+mod support;

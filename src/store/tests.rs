@@ -1,0 +1,331 @@
+//! The store on a real file system.
+
+use std::{os::unix::fs::PermissionsExt, sync::Arc};
+
+use futures::StreamExt;
+use proptest::prelude::*;
+use pulldown_cmark::{Event as Markup, Parser, Tag};
+use tempfile::TempDir;
+
+use super::*;
+use crate::session::{
+    Action, Base, Beginning, Bill, Block, Cause, Conversation, Event, Message, Origin, Session, SessionInfo, Spawn,
+    Spend, Status, Usage,
+};
+
+fn scratch() -> (TempDir, Store, SessionId) {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::new(folder.path().join("data"));
+    (folder, store, SessionId::new("one"))
+}
+
+fn record(agent: &str, event: Event) -> Record {
+    Record { at: 1, agent: AgentId::new(agent), event }
+}
+
+/// Main has a child and a grandchild, each billed twice for one request.
+fn story(cwd: &str) -> Vec<Record> {
+    let mut records = vec![
+        record("main", Event::Opened(SessionInfo { cwd: cwd.into(), ..SessionInfo::default() })),
+        record("main", Event::Prompted { excerpt: "Größe 🐣".into(), before: None }),
+    ];
+    for (agent, parent) in [("child", "main"), ("grandchild", "child")] {
+        let bill = |output_tokens| Bill { usage: Usage { output_tokens, ..Usage::default() }, ..Bill::default() };
+        let spawn = Spawn { parent: AgentId::new(parent), ..Spawn::default() };
+        let events =
+            [Event::Spawned(spawn), Event::Billed(bill(1)), Event::Billed(bill(9)), Event::status(Status::Done, None)];
+        records.extend(events.map(|event| record(agent, event)));
+    }
+    records
+}
+
+fn saved(store: &Store, id: &SessionId, cwd: &str) -> Journal {
+    let mut journal = store.create(id);
+    story(cwd).iter().for_each(|record| journal.record(record));
+    journal.flush().unwrap();
+    journal
+}
+
+fn said(text: &str) -> Entry {
+    Entry::Message(Message::user(1, vec![Block::text(Origin::User, text)]).into())
+}
+
+fn begin(base: Option<(&str, usize, usize)>) -> Entry {
+    let base = base.map(|(agent, conversation, length)| Base { agent: AgentId::new(agent), conversation, length });
+    Entry::Begin(Arc::new(Beginning { cause: Cause::Start, header: Arc::default(), base, inherited: Vec::new() }))
+}
+
+fn texts(entries: &[Entry]) -> Vec<String> {
+    Conversation::latest(entries).unwrap().messages.iter().map(|message| message.text()).collect()
+}
+
+fn append(path: &Path, text: &str) {
+    io::Write::write_all(&mut File::options().append(true).open(path).unwrap(), text.as_bytes()).unwrap();
+}
+
+#[test]
+fn an_unused_session_leaves_nothing() {
+    let (_folder, store, id) = scratch();
+    store.create(&id).flush().unwrap();
+    store.create(&id).record(&story("/")[0]);
+    assert!(!store.root.exists() && matches!(store.reopen(&id), Err(OpenError::Missing)));
+}
+
+#[tokio::test]
+async fn everything_saved_is_private() {
+    let (folder, store, id) = scratch();
+    let mut journal = saved(&store, &id, "/");
+    journal.entry(&AgentId::new("../child"), &said("Hi"));
+    journal.flush().unwrap();
+    let _actions = journal.listen().unwrap();
+    fs::write(folder.path().join("file"), "").unwrap();
+    journal.checkpoints().before_write(0, &folder.path().join("file")).unwrap();
+    store.pin(&id, true).unwrap();
+    store.remember("Hi").unwrap();
+    let entries: Vec<_> = ignore::WalkBuilder::new(&store.root).standard_filters(false).build().flatten().collect();
+    assert!(entries.iter().any(|entry| entry.path().ends_with("subagents/___child.jsonl")));
+    for entry in entries {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+    }
+}
+
+#[test]
+fn a_session_has_one_writer_whom_a_probe_does_not_turn_away() {
+    let (_folder, store, id) = scratch();
+    let journal = saved(&store, &id, "/");
+    assert!(store.is_live(&id) && matches!(store.reopen(&id), Err(OpenError::Busy)));
+    assert!(matches!(store.delete(&id), Err(OpenError::Busy)));
+    drop(journal);
+    assert!(!store.is_live(&id));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..200).for_each(|_| drop(store.reopen(&id).unwrap())));
+        while !writer.is_finished() {
+            store.is_live(&id);
+            std::thread::yield_now();
+        }
+    });
+}
+
+#[test]
+fn a_newer_format_is_refused_untouched() {
+    let (_folder, store, id) = scratch();
+    drop(saved(&store, &id, "/"));
+    let path = events::path(&store.folder(&id));
+    append(&path, "{\"format\":2,\"novel\":true}\n{\"torn");
+    let before = fs::read(&path).unwrap();
+    assert!(matches!(store.reopen(&id), Err(OpenError::Newer)) && matches!(store.records(&id), Err(OpenError::Newer)));
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_damaged_line_is_counted_and_skipped() {
+    let (_folder, store, id) = scratch();
+    drop(saved(&store, &id, "/"));
+    append(&events::path(&store.folder(&id)), "\0\0\n\r\n");
+    assert_eq!(store.records(&id).unwrap(), [story("/"), vec![record("main", Event::Damaged { lines: 1 })]].concat());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_journal_cut_at_any_byte_folds_to_a_valid_session_and_takes_more(cut: prop::sample::Index) {
+        let (_folder, store, id) = scratch();
+        let (main, entries) = (AgentId::main(), [begin(None), said("Größe"), said(&"long ".repeat(300))]);
+        let mut journal = saved(&store, &id, "/");
+        entries.iter().for_each(|entry| journal.entry(&main, entry));
+        journal.flush().unwrap();
+        drop(journal);
+        let [records_left, entries_left] = ["events.jsonl", "main.jsonl"].map(|name| {
+            let path = store.folder(&id).join(name);
+            let bytes = fs::read(&path).unwrap();
+            let left = &bytes[..cut.index(bytes.len() + 1)];
+            fs::write(&path, left).unwrap();
+            memchr::memchr_iter(b'\n', left).count()
+        });
+
+        let (mut journal, mut records) = store.reopen(&id).unwrap();
+        prop_assert_eq!(&records[..], &story("/")[..records_left]);
+        let closing = Session::fold(&records).abandonment();
+        closing.iter().for_each(|record| journal.record(record));
+        journal.entry(&main, &said("Later"));
+        journal.flush().unwrap();
+        records.extend(closing);
+        prop_assert_eq!(&store.records(&id).unwrap(), &records);
+        prop_assert_eq!(store.transcript(&id, &main).unwrap(), [&entries[..entries_left], &[said("Later")]].concat());
+
+        let (session, mut total) = (Session::fold(&records), Spend::default());
+        session.agents.iter().for_each(|agent| total.add(&agent.spend));
+        prop_assert_eq!((session.main().subtree, session.at_work().len(), session.open), (total, 0, false));
+        prop_assert_eq!(session.subtree(session.main()).count(), session.agents.len());
+    }
+}
+
+#[test]
+fn what_cannot_be_written_stays_readable_and_is_written_later_bodies_first() {
+    let (_folder, store, id) = scratch();
+    let (mut journal, child) = (saved(&store, &id, "/"), AgentId::new("child"));
+    let obstacle = store.folder(&id).join("subagents");
+    fs::write(&obstacle, "").unwrap();
+    journal.entry(&child, &said("Paid for"));
+    journal.record(&record("child", Event::Alive));
+    assert!(journal.flush().is_err());
+    assert_eq!(store.records(&id).unwrap(), story("/"));
+    assert_eq!(journal.transcript(&child).unwrap(), [said("Paid for")]);
+    let held = journal.records().unwrap();
+    assert_eq!(held.len(), story("/").len() + 1);
+
+    fs::remove_file(obstacle).unwrap();
+    journal.flush().unwrap();
+    assert_eq!((store.records(&id).unwrap(), store.transcript(&id, &child).unwrap()), (held, vec![said("Paid for")]));
+}
+
+#[test]
+fn a_fork_of_a_rewound_conversation_inherits_through_both() {
+    let (_folder, store, id) = scratch();
+    for mut journal in [store.create(&id), Journal::in_memory()] {
+        let main = [begin(None), said("1"), said("undone"), begin(Some(("main", 0, 1))), said("2"), said("after")];
+        main.iter().for_each(|entry| journal.entry(&AgentId::main(), entry));
+        journal.flush().unwrap();
+        [begin(Some(("main", 1, 2))), said("3")].iter().for_each(|entry| journal.entry(&AgentId::new("fork"), entry));
+        assert_eq!(texts(&journal.transcript(&AgentId::new("fork")).unwrap()), ["1", "2", "3"]);
+
+        journal.entry(&AgentId::new("hen"), &begin(Some(("egg", 0, 1))));
+        journal.entry(&AgentId::new("egg"), &begin(Some(("hen", 0, 1))));
+        assert!(texts(&journal.transcript(&AgentId::new("hen")).unwrap()).is_empty());
+    }
+}
+
+#[test]
+fn a_follower_gets_each_whole_line_once() {
+    let (_folder, store, id) = scratch();
+    let (mut journal, mut follower, main) = (saved(&store, &id, "/"), store.follow(&id), AgentId::main());
+    assert_eq!((follower.records().unwrap(), follower.transcript(&main).unwrap()), (story("/"), vec![]));
+    let mut entries = Vec::new();
+    for batch in [[begin(None), said("1")], [begin(Some(("main", 0, 1))), said("2")], [said("3"), said("4")]] {
+        batch.iter().for_each(|entry| journal.entry(&main, entry));
+        journal.record(&record("main", Event::Alive));
+        journal.flush().unwrap();
+        append(&events::path(&store.folder(&id)), "{\"half");
+        assert_eq!(follower.records().unwrap(), [record("main", Event::Alive)]);
+        entries.extend(follower.entries().unwrap().into_iter().map(|(_, entry)| entry));
+    }
+    assert_eq!(entries, journal.transcript(&main).unwrap());
+    assert_eq!(texts(&entries), ["1", "2", "3", "4"]);
+}
+
+#[tokio::test]
+async fn another_terminal_can_stop_agents_but_not_start_work() {
+    let (_folder, store, id) = scratch();
+    let (mut journal, stop, shell) =
+        (saved(&store, &id, "/"), Action::Stop(AgentId::main()), Action::Shell("ls".into()));
+    let mut actions = journal.listen().unwrap();
+    assert!(store.send(&id, &shell).is_err());
+    append(&store.folder(&id).join("control"), &format!("noise\n{}\n", serde_json::json!(shell)));
+    for action in [stop.clone(), Action::StopSubagents] {
+        store.send(&id, &action).unwrap();
+        assert_eq!(actions.next().await, Some(action));
+    }
+    assert_eq!(store.send(&SessionId::new("other"), &stop).unwrap_err().kind(), io::ErrorKind::NotConnected);
+}
+
+#[test]
+fn the_latest_is_found_by_folder_and_the_sweep_spares_what_is_live_pinned_or_recent() {
+    let (_folder, store, _) = scratch();
+    let mut live = None;
+    for (name, cwd, day) in [("old", "/a", 1), ("pinned", "/a", 2), ("live", "/b", 3), ("recent", "/b", 90)] {
+        let journal = saved(&store, &SessionId::new(name), cwd);
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_millis(day * DAY);
+        File::open(events::path(journal.folder().unwrap())).unwrap().set_modified(time).unwrap();
+        live = live.or((name == "live").then_some(journal));
+    }
+    assert_eq!([store.latest(Path::new("/a")), store.latest(Path::new("/c"))], [Some(SessionId::new("pinned")), None]);
+    assert_eq!(store.head(&store.ids()[0]).unwrap().title, "Größe 🐣");
+
+    fs::write(store.root.join("labels.json"), "damaged").unwrap();
+    assert_eq!(store.sweep(30, 100 * DAY), 0);
+    fs::remove_file(store.root.join("labels.json")).unwrap();
+    store.pin(&SessionId::new("pinned"), true).unwrap();
+    store.rename(&SessionId::new("old"), "A name").unwrap();
+    assert_eq!(store.sweep(30, 100 * DAY), 1);
+    assert_eq!(store.ids().iter().map(|saved| saved.id.as_str()).collect::<Vec<_>>(), ["recent", "live", "pinned"]);
+    assert_eq!(store.labels().into_values().collect::<Vec<_>>(), [Label { title: None, pinned: true }]);
+}
+
+#[test]
+fn the_history_keeps_the_latest_of_each_prompt_within_its_bounds() {
+    let (_folder, store, _) = scratch();
+    ["one", "two\nlines", " ", "one", &"x".repeat(1 << 20)].iter().for_each(|text| store.remember(text).unwrap());
+    assert_eq!(store.history(), ["two\nlines", "one"]);
+    (0..10).for_each(|digit| store.remember(&digit.to_string().repeat(120_000)).unwrap());
+    assert_eq!(store.history().iter().map(|text| &text[..1]).collect::<String>(), "23456789");
+}
+
+#[test]
+fn the_index_answers_only_for_the_same_stamp_and_survives_damage() {
+    let (_folder, store, id) = scratch();
+    let (mut index, listing) = (store.index(), SessionListing { id: id.clone(), ..SessionListing::default() });
+    index.insert(listing.clone(), 7);
+    index.save().unwrap();
+    assert_eq!([store.index().get(&id, 7), store.index().get(&id, 8)], [Some(&listing), None]);
+    fs::write(store.root.join("index.json"), "[").unwrap();
+    assert_eq!(store.index().get(&id, 7), None);
+}
+
+fn edit(checkpoints: &Checkpoints, prompt: usize, path: &Path, text: &str) {
+    checkpoints.before_write(prompt, path).unwrap();
+    fs::write(path, text).unwrap();
+    checkpoints.after_write(path).unwrap();
+}
+
+#[test]
+fn files_go_back_to_any_prompt_after_a_restart() {
+    let (folder, store, id) = scratch();
+    let [script, link, new] = ["script", "link", "new"].map(|name| folder.path().join(name));
+    fs::write(&script, b"zero\r\n\xff").unwrap();
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o751)).unwrap();
+    std::os::unix::fs::symlink(&script, &link).unwrap();
+    let checkpoints = saved(&store, &id, "/").checkpoints();
+    for (prompt, path, text) in [(0, &link, "one\n"), (2, &link, "two\n"), (2, &link, "three\n"), (2, &new, "new\n")] {
+        edit(&checkpoints, prompt, path, text);
+    }
+
+    let checkpoints = store.reopen(&id).unwrap().0.checkpoints();
+    let preview: Vec<_> = checkpoints.preview(1).into_iter().map(|file| (file.diff, file.deletes)).collect();
+    assert_eq!(preview, [("@@ -1 +1 @@\n-three\n+one\n".into(), false), ("@@ -1 +0,0 @@\n-new\n".into(), true)]);
+    assert_eq!(checkpoints.restore(1, false).restored.len(), 2);
+    assert!(!new.exists() && checkpoints.preview(1).is_empty());
+    assert_eq!(checkpoints.restore(0, false).restored, [link.display().to_string()]);
+    assert_eq!(fs::read(&script).unwrap(), b"zero\r\n\xff");
+    assert!(link.is_symlink() && fs::metadata(&script).unwrap().permissions().mode() & 0o777 == 0o751);
+}
+
+#[test]
+fn a_change_made_outside_is_overwritten_only_on_request_even_if_brood_wrote_after_it() {
+    let (folder, store, id) = scratch();
+    let (checkpoints, path) = (store.create(&id).checkpoints(), folder.path().join("file"));
+    let skipped = Restored { skipped: vec![path.display().to_string()], ..Restored::default() };
+    edit(&checkpoints, 0, &path, "ours");
+    fs::write(&path, "theirs").unwrap();
+    assert_eq!(checkpoints.restore(0, false), skipped);
+    edit(&checkpoints, 1, &path, "theirs and ours");
+    assert_eq!([0, 1].map(|prompt| checkpoints.preview(prompt)[0].changed_outside), [true, false]);
+    assert_eq!(checkpoints.restore(0, true).restored, skipped.skipped);
+    assert!(!path.exists());
+}
+
+#[test]
+fn an_export_keeps_its_shape_whatever_was_said() {
+    let mut records = story("/shop");
+    let description = "a | b <img src=x>\n# c".into();
+    records.push(record("child", Event::Spawned(Spawn { description, ..Spawn::default() })));
+    let texts = ["**Bold** stays.", "```\nunclosed", "<script>\n````", "![x](http://host/)", "\x1b[2J\r# Title"];
+    let document = markdown(&Session::fold(&records), |_| texts.map(said).into());
+    let count = |wanted: fn(&Markup) -> bool| Parser::new(&document).filter(wanted).count();
+    assert_eq!(count(|event| matches!(event, Markup::Start(Tag::Heading { .. }))), 4, "{document}");
+    assert_eq!(
+        count(|event| matches!(event, Markup::Html(_) | Markup::InlineHtml(_) | Markup::Start(Tag::Image { .. }))),
+        0
+    );
+    assert!(document.contains("> **Bold** stays.") && document.contains(r"a \| b") && !document.contains('\x1b'));
+}

@@ -1,0 +1,5 @@
+//! What the tests stand on: a strict mock of the Messages API, a scratch home, and a terminal.
+
+pub mod home;
+pub mod mock;
+pub mod terminal;
