@@ -85,7 +85,7 @@ impl Client {
     pub async fn send(&self, request: Request, mut progress: impl FnMut(Progress) + Send) -> Result<Reply, Error> {
         match &*self.0 {
             Backend::Api(api) => api.send(&request, &mut progress).await,
-            Backend::Scripted(script) => script.send(&request, &mut progress).await,
+            Backend::Scripted(script) => Ok(script.send(&request, &mut progress).await),
         }
     }
 }

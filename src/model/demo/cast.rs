@@ -1,0 +1,206 @@
+//! The subagents. Each knows its part by the first line of its brief.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{
+    Move,
+    findings::{self, File, code},
+    scene::{Exchange, Scene},
+};
+use crate::session::{fingerprint, format::count};
+
+pub const MAP_CODE: &str = "Map the code here. Give each large area to an Explore agent, and merge their reports.";
+pub const CHECK_UPKEEP: &str = "See how this folder is kept: its docs, tests and loose ends. Delegate each, and merge.";
+pub const AWAIT_BUILD: &str = "Wait until build/finished.flag exists, and then report what it says.";
+const READ_FILES: &str = "Read these files, and report what each holds:";
+const COUNT_LINES: &str = "Count the lines that match each of these, and say where most are:";
+
+/// The one current model whose window is small enough for a search to fill.
+const SMALL_MODEL: &str = "claude-haiku-4-5";
+const MOST_AREAS: usize = 3;
+const FILES_AN_AGENT: usize = 5;
+const EXCERPT_LINES: usize = 8;
+/// Well past the loop guard's pause, for a user who releases it.
+const MOST_ROUNDS: usize = 30;
+
+const TEST_SIGNS: [(&str, &str); 3] = [
+    ("Tests", r"#\[(\w+::)?test\b|\bdef test_|\bfunc Test|@Test\b|^\s*(it|test)\("),
+    ("Assertions", r"\b(assert\w*|expect)\b"),
+    ("Mocks", r"(?i)\bmock"),
+];
+const LOOSE_ENDS: [(&str, &str); 4] = [
+    ("TODO notes", r"\bTODO\b"),
+    ("FIXME notes", r"\bFIXME\b"),
+    ("Workarounds", r"(?i)\b(hack|workaround)\b"),
+    ("Deprecations", r"(?i)\bdeprecated\b"),
+];
+
+/// How a part is played: its next move, its pause in milliseconds, and the share of a window that a turn fills.
+type Part = (fn(&Scene) -> Move, u64, u64);
+
+fn part(brief: &str) -> Option<Part> {
+    Some(match brief.lines().next()? {
+        MAP_CODE => (map_code, 300, 9),
+        CHECK_UPKEEP => (check_upkeep, 500, 6),
+        AWAIT_BUILD => (await_build, 3_000, 7),
+        READ_FILES => (read_files, 1_700, 9),
+        COUNT_LINES => (count_lines, 2_200, 8),
+        _ => return None,
+    })
+}
+
+pub fn is_brief(text: &str) -> bool {
+    part(text).is_some()
+}
+
+pub fn play(scene: &Scene) -> Move {
+    let Some((next_move, pause, percent)) = part(scene.cue) else { return Move::default() };
+    let mut next = next_move(scene);
+    if let Some(said) = scene.interjection() {
+        next.text = format!("You said {}. Only I heard that; my parent did not.\n\n{}", code(said), next.text);
+    }
+    // Agents with one part would otherwise move in step.
+    let quirk = fingerprint(scene.cue) % 5;
+    Move { pause: Duration::from_millis(pause + pause * quirk / 8), percent: percent + quirk / 2, ..next }
+}
+
+pub fn agent(agent_type: &str, model: &str, description: &str, brief: &str, background: bool) -> Value {
+    json!({
+        "description": description,
+        "prompt": brief,
+        "subagent_type": agent_type,
+        "model": model,
+        "run_in_background": background,
+    })
+}
+
+fn explore(description: &str, opening: &str, items: impl Iterator<Item = String>) -> Value {
+    let list: String = items.map(|item| format!("\n- {item}")).collect();
+    agent("Explore", SMALL_MODEL, description, &format!("{opening}{list}"), false)
+}
+
+fn reader(description: &str, files: &[File]) -> Value {
+    explore(description, READ_FILES, files.iter().take(FILES_AN_AGENT).map(|file| file.path.clone()))
+}
+
+fn counter(description: &str, signs: &[(&str, &str)]) -> Value {
+    explore(description, COUNT_LINES, signs.iter().map(|(name, pattern)| format!("{name}: {pattern}")))
+}
+
+fn listed<'a>(scene: &Scene<'a>) -> Vec<&'a str> {
+    scene.cue.lines().filter_map(|line| line.strip_prefix("- ")).collect()
+}
+
+fn map_code(scene: &Scene) -> Move {
+    lead(scene, |files| {
+        let areas = findings::areas(files.into_iter().filter(|file| !file.is_prose()));
+        let readers = areas.iter().take(MOST_AREAS).map(|area| reader(&format!("read {}", area.name), &area.files));
+        if areas.is_empty() { vec![reader("look for code", &[])] } else { readers.collect() }
+    })
+}
+
+fn check_upkeep(scene: &Scene) -> Move {
+    lead(scene, |mut files| {
+        files.retain(File::is_prose);
+        files.sort_by_key(|file| file.path.matches('/').count());
+        files.truncate(3);
+        vec![
+            reader("read the docs", &files),
+            counter("size up the tests", &TEST_SIGNS),
+            counter("find loose ends", &LOOSE_ENDS),
+        ]
+    })
+}
+
+/// Counts the files, shares them out, and merges what comes back.
+fn lead(scene: &Scene, share_out: fn(Vec<File>) -> Vec<Value>) -> Move {
+    let Some(census) = scene.exchanges("Grep").pop() else {
+        return Move::say("I'll see what there is before I share it out.").call("Grep", findings::census());
+    };
+    let children = scene.exchanges("Agent");
+    if children.is_empty() {
+        let briefs = share_out(findings::files(&census.result, scene.cwd));
+        let opening =
+            format!("That is work for {}, which keeps the reading out of my window.", count(briefs.len(), "agent"));
+        return briefs.into_iter().fold(Move::say(opening), |next, brief| next.call("Agent", brief));
+    }
+    let (mut bullets, mut excerpt) = (Vec::new(), None);
+    for child in &children {
+        let (found, block) = findings::essence(&child.result);
+        if found.is_empty() {
+            bullets.push(format!("- The agent sent to {} did not finish.", code(&child.call.subject())));
+        }
+        bullets.extend(found.into_iter().take(2).map(String::from));
+        excerpt = excerpt.or(block);
+    }
+    Move::say(format!("My agents found this:\n\n{}\n\n{}", bullets.join("\n"), excerpt.unwrap_or_default()))
+}
+
+fn read_files(scene: &Scene) -> Move {
+    let (paths, reads) = (listed(scene), scene.exchanges("Read"));
+    if let Some(path) = paths.get(reads.len()) {
+        let last = reads.len().checked_sub(1).map(|index| describe(paths[index], &reads[index]) + "\n\n");
+        let input = json!({"file_path": format!("{}/{path}", scene.cwd.trim_end_matches('/')), "limit": 400});
+        return Move::say(format!("{}Now {}.", last.unwrap_or_default(), code(path))).call("Read", input);
+    }
+    if paths.is_empty() && scene.exchanges("Glob").is_empty() {
+        return Move::say("I was given no files, so I'll look around.").call("Glob", json!({"pattern": "*"}));
+    }
+    if paths.is_empty() {
+        return Move::say("I found little.\n\n- There is no file of that kind to read here.");
+    }
+    let bullets: String =
+        paths.iter().zip(&reads).map(|(path, read)| format!("- {}\n", describe(path, read))).collect();
+    let excerpt = paths.iter().zip(&reads).find_map(|(path, read)| {
+        let lines = findings::source(&read.result);
+        let start = lines.iter().position(|line| findings::definition(line).is_some())?;
+        let first: Vec<_> =
+            lines[start..].iter().copied().take_while(|line| !line.trim().is_empty()).take(EXCERPT_LINES).collect();
+        Some(findings::fenced(findings::extension(path), &first))
+    });
+    Move::say(format!("I read {}.\n\n{bullets}\n{}", count(paths.len(), "file"), excerpt.unwrap_or_default()))
+}
+
+fn describe(path: &str, read: &Exchange) -> String {
+    let lines = findings::source(&read.result);
+    let is_prose = File { path: path.into(), lines: 0 }.is_prose();
+    let names: Vec<_> = lines.iter().filter_map(|line| findings::definition(line)).take(3).map(code).collect();
+    match lines.iter().find(|line| line.contains(char::is_alphabetic)) {
+        Some(_) if !is_prose && !names.is_empty() => format!("{} defines {}.", code(path), names.join(", ")),
+        Some(first) => format!("{} opens with {}.", code(path), code(first.trim_start_matches('#'))),
+        None => format!("{} gave me no text.", code(path)),
+    }
+}
+
+fn count_lines(scene: &Scene) -> Move {
+    let signs: Vec<_> = listed(scene).into_iter().filter_map(|item| item.split_once(": ")).collect();
+    let searches = scene.exchanges("Grep");
+    if let Some((name, pattern)) = signs.get(searches.len()) {
+        return Move::say(format!("{name} next.")).call("Grep", findings::counting(pattern));
+    }
+    let bullet = |((name, _), search): (&(&str, &str), &Exchange)| {
+        let files = findings::files(&search.result, scene.cwd);
+        let Some(top) = files.first() else { return format!("- **{name}:** none.\n") };
+        let (lines, places) = (count(findings::total(&files) as usize, "line"), count(files.len(), "file"));
+        let bound = if findings::is_partial(&search.result) { "at least " } else { "" };
+        format!("- **{name}:** {bound}{lines} in {places}, most in {}.\n", code(&top.path))
+    };
+    Move::say(format!("Here is the count.\n\n{}", signs.iter().zip(&searches).map(bullet).collect::<String>()))
+}
+
+/// The runaway. A word from the user brings it to its senses.
+fn await_build(scene: &Scene) -> Move {
+    const EXCUSES: [&str; 4] =
+        ["I'll check for the flag.", "Not there yet. Once more.", "It must be any moment now.", "Let me check again."];
+    let rounds = scene.exchanges("Read").len();
+    if scene.interjection().is_some() || rounds >= MOST_ROUNDS {
+        return Move::say(format!(
+            "I made the same call {}, and no build is running. I give up.",
+            count(rounds, "time")
+        ));
+    }
+    let flag = format!("{}/build/finished.flag", scene.cwd.trim_end_matches('/'));
+    Move::say(EXCUSES[rounds % EXCUSES.len()]).call("Read", json!({"file_path": flag}))
+}

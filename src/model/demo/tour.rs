@@ -1,0 +1,101 @@
+//! The main agent's tour: size the folder up, start the agents, and write up what they report.
+
+use serde_json::{Value, json};
+
+use super::{
+    Move,
+    cast::{self, AWAIT_BUILD, CHECK_UPKEEP, MAP_CODE},
+    findings::{self, Area, code},
+    scene::Scene,
+};
+use crate::session::format::count;
+
+const STEPS: [&str; 3] = ["Size up the folder", "Map the code", "Check the upkeep"];
+const TABLE_ROWS: usize = 5;
+const RUNAWAY: &str = "wait for the build";
+const TITLE: &str = "## The tour";
+const GUIDANCE: &str = "They are at work. Each row is one agent, with its own window and its own bill.
+
+**One of them is a runaway.** Watch *wait for the build*: it repeats one call, and at the third round its row says \
+`looping`. Press **Tab**, move down to it and press **x**. The others carry on.
+
+**Enter** on any row opens that agent's transcript, and **c** shows what fills its window.";
+
+pub fn is_wanted(prompt: &str) -> bool {
+    prompt.split(|character: char| !character.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("tour"))
+}
+
+pub fn play(scene: &Scene) -> Move {
+    Move { percent: 1, ..next_move(scene) }
+}
+
+fn next_move(scene: &Scene) -> Move {
+    let Some(census) = scene.exchanges("Grep").into_iter().next() else {
+        return Move::say("I am a scripted model with made-up token counts. The agents, the tools and your files are real, and nothing will be changed.")
+            .call("TodoWrite", todos(&[false]))
+            .call("Grep", findings::census());
+    };
+    let launches = scene.exchanges("Agent");
+    let [code_lead, upkeep_lead, runaway, ..] = &launches[..] else {
+        let job = |model, description, brief| cast::agent("general-purpose", model, description, brief, true);
+        return Move::say(format!("{} I'll split the work three ways.", size(&census.result, scene.cwd)))
+            .call("TodoWrite", todos(&[true, false, false]))
+            .call("Agent", job("opus", "map the code", MAP_CODE))
+            .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
+            .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD));
+    };
+    let reports = [code_lead, upkeep_lead].map(|launch| scene.report_for(launch));
+    let progress = todos(&[true, reports[0].is_some(), reports[1].is_some()]);
+    if scene.exchanges("TodoWrite").last().is_none_or(|written| written.call.input != progress) {
+        return Move::say("A report is in.").call("TodoWrite", progress);
+    }
+    match reports {
+        _ if scene.has_said(TITLE) => {
+            Move::say("That report is in too. Type anything, or say *tour* to see it all again.")
+        }
+        [Some(code), Some(upkeep)] => {
+            Move::say(write_up(&census.result, scene.cwd, [code, upkeep], scene.report_for(runaway).is_none()))
+        }
+        _ if !scene.has_said(GUIDANCE) => Move::say(GUIDANCE),
+        _ => Move::say("Only its summary entered my window. I'll write the tour when the rest is in."),
+    }
+}
+
+/// For each step begun, whether it is done.
+fn todos(done: &[bool]) -> Value {
+    let todo = |(index, step): (usize, &&str)| {
+        let status = done.get(index).map_or("pending", |done| if *done { "completed" } else { "in_progress" });
+        json!({"content": step, "status": status, "activeForm": step})
+    };
+    json!({"todos": STEPS.iter().enumerate().map(todo).collect::<Vec<_>>()})
+}
+
+fn size(census: &str, cwd: &str) -> String {
+    let files = findings::files(census, cwd);
+    if files.is_empty() {
+        return "I see no source or prose here, so the agents will find little; a project's folder shows more.".into();
+    }
+    let bound = if findings::is_partial(census) { "at least " } else { "" };
+    format!("I count {bound}{} in {}.", count(findings::total(&files) as usize, "line"), count(files.len(), "file"))
+}
+
+fn write_up(census: &str, cwd: &str, reports: [&str; 2], is_runaway_loose: bool) -> String {
+    let mut parts = vec![TITLE.into(), size(census, cwd)];
+    let row =
+        |area: &Area| format!("\n| {} | {} | {} |", code(&area.name), area.files.len(), findings::total(&area.files));
+    let rows: String = findings::areas(findings::files(census, cwd)).iter().take(TABLE_ROWS).map(row).collect();
+    if !rows.is_empty() {
+        parts.push(format!("| Area | Files | Lines |\n|---|--:|--:|{rows}"));
+    }
+    for (heading, report) in ["### The code", "### The upkeep"].into_iter().zip(reports) {
+        let (bullets, excerpt) = findings::essence(report);
+        parts.push(heading.into());
+        parts.push(if bullets.is_empty() { "That agent did not finish.".into() } else { bullets.join("\n") });
+        parts.extend(excerpt.map(String::from));
+    }
+    if is_runaway_loose {
+        parts.push(format!("*{RUNAWAY}* is still going round. Stop it with **x**, or brood pauses it at ten rounds."));
+    }
+    parts.push("Now type anything, or try `/cost`, `/context` or `/subtask find the tests`.".into());
+    parts.join("\n\n")
+}
