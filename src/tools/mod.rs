@@ -1,1 +1,200 @@
-//! The tools that act on the world.
+//! The tools that act on the world, one a file, and MCP. Whether a call may run is decided before it gets here.
+
+mod bash;
+mod edit;
+mod file;
+mod glob;
+mod grep;
+mod input;
+pub mod mcp;
+mod read;
+mod spool;
+#[cfg(test)]
+mod tests;
+mod web;
+mod write;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
+
+use base64::Engine;
+pub use file::Seen;
+use futures::future::BoxFuture;
+use input::Input;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    permissions::Policy,
+    process::Scope,
+    session::{Content, FileTouch, Preview, ResultContent, ToolSpec},
+};
+
+/// The API refuses a picture whose base64 is over 5 MB.
+const MAX_IMAGE_BYTES: usize = 3_750_000;
+const MAX_IMAGE_SIDE: u32 = 8_000;
+
+/// One agent's surroundings.
+#[derive(Clone)]
+pub struct Context {
+    pub cwd: PathBuf,
+    pub policy: Arc<Policy>,
+    pub scope: Scope,
+    pub seen: Seen,
+    pub shared: Shared,
+    /// For output that is too long to return. Made on first use.
+    pub spill_dir: PathBuf,
+    /// Gets a running command's output, a little at a time and with floods thinned out.
+    pub progress: Arc<dyn Fn(&str) + Send + Sync>,
+    /// Makes a call return at once with what it has. Dropping the call's future also ends it.
+    pub cancel: CancellationToken,
+}
+
+/// What all the agents of a host have in common.
+#[derive(Clone, Default)]
+pub struct Shared {
+    /// Held from reading a file to replacing it.
+    writing: Arc<Mutex<()>>,
+    http: Arc<tokio::sync::OnceCell<reqwest::Client>>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    /// Never empty.
+    pub content: ResultContent,
+    pub is_error: bool,
+    pub file: Option<FileTouch>,
+    /// Where a command's `cd` led, if that is in the working folders.
+    pub cwd: Option<PathBuf>,
+    pub background: Option<Background>,
+}
+
+/// A command that goes on after its call has returned. Dropping `ended` ends it.
+pub struct Background {
+    pub id: String,
+    /// What to tell the model when it has ended.
+    pub ended: BoxFuture<'static, String>,
+}
+
+impl Output {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { content: ResultContent::Text(text.into()), ..Self::default() }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { is_error: true, ..Self::text(text) }
+    }
+
+    fn touching(self, path: &Path, changed: bool) -> Self {
+        Self { file: Some(FileTouch { path: path.to_string_lossy().into_owned(), changed }), ..self }
+    }
+}
+
+/// Read, Write, Edit, Glob, Grep, Bash, WebFetch and WebSearch. The API runs the last one itself.
+pub fn specs() -> Vec<ToolSpec> {
+    vec![
+        read::spec(),
+        write::spec(),
+        edit::spec(),
+        glob::spec(),
+        grep::spec(),
+        bash::spec(),
+        web::fetch_spec(),
+        web::search_spec(),
+    ]
+}
+
+pub async fn run(context: &Context, tool: &str, input: &Value) -> Output {
+    let input = Input(input);
+    let output = match tool {
+        "Read" => read::run(context, input).await,
+        "Write" | "Edit" => change_file(context, tool, input).await,
+        "Glob" => glob::run(context, input).await,
+        "Grep" => grep::run(context, input).await,
+        // Boxed, so that the futures of 200 agents are no larger than a Read needs.
+        "Bash" => Box::pin(bash::run(context, input)).await,
+        "WebFetch" => Box::pin(web::fetch(context, input)).await,
+        "WebSearch" => Err("This model endpoint cannot search the web. Use WebFetch if you know a URL.".into()),
+        _ => Err(format!("There is no tool named {tool}.")),
+    };
+    output.unwrap_or_else(Output::error)
+}
+
+/// What an approval shows of a call.
+pub fn preview(context: &Context, tool: &str, input: &Value) -> Preview {
+    let text = |key: &str| input[key].as_str().unwrap_or_default().to_owned();
+    let as_json = || serde_json::to_string_pretty(input).unwrap_or_default();
+    match tool {
+        "Bash" => Preview::Command(text("command")),
+        "Read" => Preview::Text(text("file_path")),
+        "WebFetch" => Preview::Text(text("url")),
+        "Write" | "Edit" => plan(context, tool, Input(input)).map_or_else(
+            |error| Preview::Text(format!("{}\n\nAs things stand it would fail: {error}", as_json())),
+            |change| change.preview(),
+        ),
+        _ => Preview::Text(as_json()),
+    }
+}
+
+/// The file that a call would replace, with its links resolved.
+pub fn written_path(context: &Context, tool: &str, input: &Value) -> Option<PathBuf> {
+    let path = Input(input).required("file_path").ok().filter(|_| matches!(tool, "Write" | "Edit"))?;
+    Some(context.policy.place(path, &context.cwd).real)
+}
+
+fn plan(context: &Context, tool: &str, input: Input) -> Result<file::Change, String> {
+    if tool == "Write" { write::plan(context, input) } else { edit::plan(context, input) }
+}
+
+async fn change_file(context: &Context, tool: &str, input: Input<'_>) -> Result<Output, String> {
+    let (tool, input) = (tool.to_owned(), input.0.clone());
+    off_thread(context, move |context| {
+        let _alone = context.shared.writing.lock();
+        plan(context, &tool, Input(&input))?.apply(&context.seen)
+    })
+    .await
+}
+
+/// Runs blocking work. It cannot be aborted, so its token is cancelled when the caller goes away.
+async fn off_thread<T: Send + 'static>(
+    context: &Context,
+    work: impl FnOnce(&Context) -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    let context = Context { cancel: context.cancel.child_token(), ..context.clone() };
+    let _cancel_on_drop = context.cancel.clone().drop_guard();
+    let task = tokio::task::spawn_blocking(move || context.go_on().and_then(|()| work(&context)));
+    task.await.map_err(|error| format!("The tool failed: {error}"))?
+}
+
+impl Context {
+    fn go_on(&self) -> Result<(), String> {
+        if self.cancel.is_cancelled() { Err(STOPPED.into()) } else { Ok(()) }
+    }
+
+    /// A path as the model would write it.
+    fn shorten<'a>(&self, path: &'a Path) -> std::path::Display<'a> {
+        path.strip_prefix(&self.cwd).unwrap_or(path).display()
+    }
+}
+
+const STOPPED: &str = "Stopped before it finished.";
+
+/// An image block, or `None` if this is no picture. One that the API refused would break the whole conversation.
+fn image(bytes: &[u8]) -> Option<Result<Content, String>> {
+    let side = |at: usize| bytes.get(at..at + 4).and_then(|side| side.try_into().ok()).map_or(0, u32::from_be_bytes);
+    let (format, longest_side) = match bytes {
+        [0x89, b'P', b'N', b'G', ..] => ("png", side(16).max(side(20))),
+        [0xff, 0xd8, 0xff, ..] => ("jpeg", 0),
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => ("gif", 0),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => ("webp", 0),
+        _ => return None,
+    };
+    if bytes.len() > MAX_IMAGE_BYTES || longest_side > MAX_IMAGE_SIDE {
+        return Some(Err("The picture is over 3.75 MB or 8,000 pixels a side. Make a smaller copy.".into()));
+    }
+    let data = base64::engine::general_purpose::STANDARD.encode(bytes);
+    let source = json!({"type": "base64", "media_type": format!("image/{format}"), "data": data});
+    Some(Ok(Content::Other(json!({"type": "image", "source": source}))))
+}

@@ -1,0 +1,425 @@
+//! Deciding on a shell command: every command in it must pass, and so must every path that it names.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Case, Decision, Mode, Place, Rule,
+    files::Access,
+    place::real,
+    rule::escape,
+    shell::{Command, Effect, Kind, Script, Step, Word, effect},
+};
+
+/// They change how a program prints or logs, not what it runs.
+const HARMLESS_VARIABLES: &str = "LANG LC_ALL LC_COLLATE LC_CTYPE TZ TERM COLUMNS NO_COLOR FORCE_COLOR CI NODE_ENV \
+    RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE GOOS GOARCH CGO_ENABLED";
+/// They run the command among their arguments.
+const LAUNCHERS: &str = "timeout time nice nohup stdbuf command builtin noglob xargs env sudo doas exec watch setsid \
+    ionice flock find chrt taskset busybox coproc";
+/// Their first argument says what they do, so "always" can stand for all commands that begin alike.
+const TOOLBOXES: &str = "git cargo go npm pnpm yarn bun uv pip poetry make just gradle mvn dotnet swift bundle";
+const DEVICES: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /dev/urandom";
+const MAX_SHELLS_IN_SHELLS: usize = 3;
+const MAX_FOLDERS: usize = 16;
+
+fn is_in(list: &str, name: &str) -> bool {
+    list.split(' ').any(|entry| entry == name)
+}
+
+fn join(words: &[Word], part: fn(&Word) -> &str) -> String {
+    words.iter().map(part).collect::<Vec<_>>().join(" ")
+}
+
+fn program(words: &[Word]) -> &str {
+    words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
+}
+
+impl Command {
+    /// Its words, without the wrappers that change nothing of what it may do.
+    fn core(&self) -> Vec<Word> {
+        let (mut words, mut from_input) = (&self.words[..], None);
+        let is_number = |text: &str| text.trim_end_matches(['s', 'm', 'h']).parse::<f64>().is_ok();
+        loop {
+            let texts: Vec<&str> = words.iter().take(4).map(|word| word.text.as_str()).collect();
+            let length = match texts[..] {
+                ["timeout", limit, _, ..] if is_number(limit) => 2,
+                ["nice", "-n", level, _] if is_number(level) => 3,
+                ["stdbuf", "-oL" | "-o0", _, ..] => 2,
+                ["time" | "nice" | "nohup" | "command" | "builtin" | "noglob", next, ..] if !next.starts_with('-') => 1,
+                ["xargs", next, ..] if !next.starts_with('-') => {
+                    from_input = Some(Word::unknown(""));
+                    1
+                }
+                _ => break,
+            };
+            words = &words[length..];
+        }
+        words.iter().cloned().chain(from_input).collect()
+    }
+
+    /// Variables in capitals can steer the shell or a program; a script's own are in lower case.
+    fn sets_nothing_that_matters(&self) -> bool {
+        self.assignments.iter().all(|assignment| {
+            let name = assignment.text.split('=').next().unwrap_or_default();
+            let is_own = self.words.is_empty()
+                && name.chars().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '_');
+            is_own || (is_in(HARMLESS_VARIABLES, name) && !assignment.is_unknown)
+        })
+    }
+
+    fn kind(&self, effect: &Effect) -> Kind {
+        match self.sets_nothing_that_matters() {
+            true if self.words.is_empty() => Kind::ReadOnly,
+            true => effect.kind,
+            false => Kind::Other,
+        }
+    }
+
+    fn source(&self) -> String {
+        join(&[&self.assignments[..], &self.words].concat(), |word| &word.source)
+    }
+
+    fn is_allowed_by(&self, rule: &Rule) -> bool {
+        let core = self.core();
+        let runs_anything = match program(&core) {
+            "find" => effect(&core).kind != Kind::ReadOnly,
+            name => is_in("watch setsid ionice flock", name),
+        };
+        let by_core =
+            || self.sets_nothing_that_matters() && rule.matches_command(join(&core, |word| &word.source).trim_end());
+        rule.is_exactly(&self.source()) || (!runs_anything && (rule.matches_command(&self.source()) || by_core()))
+    }
+
+    /// Itself, and each tail that a launcher in it may run.
+    fn readings(&self) -> impl Iterator<Item = &[Word]> {
+        let tails = if is_in(LAUNCHERS, program(&self.words)) { self.words.len().min(32) } else { 1 };
+        (0..tails).map(|start| &self.words[start..])
+    }
+
+    /// The text that it hands to another shell.
+    fn inner_scripts(&self) -> impl Iterator<Item = String> {
+        self.readings().filter_map(|words| match program(words) {
+            "eval" => Some(join(&words[1..], |word| &word.text)),
+            "sh" | "bash" | "zsh" | "dash" => {
+                let flag = words.iter().position(|word| word.text.starts_with('-') && word.text.contains('c'))?;
+                Some(words[flag..].iter().find(|word| !word.text.starts_with('-'))?.text.clone())
+            }
+            _ => None,
+        })
+    }
+
+    fn is_caught_by(&self, rule: &Rule) -> bool {
+        let catches = |words: &[Word]| {
+            let mut arguments = words.get(1..).unwrap_or_default();
+            let spelt = |arguments: &[Word]| format!("{} {}", program(words), join(arguments, |word| &word.text));
+            let as_written = rule.matches_command(&join(words, |word| &word.source))
+                || rule.matches_command(spelt(arguments).trim_end());
+            while let Some(option) =
+                arguments.first().filter(|word| program(words) == "git" && word.text.starts_with('-'))
+            {
+                arguments = arguments
+                    .get(1 + usize::from(is_in("-C -c --git-dir --work-tree", &option.text))..)
+                    .unwrap_or_default();
+            }
+            as_written || rule.matches_command(spelt(arguments).trim_end())
+        };
+        rule.command().is_some() && (rule.matches_command(&self.source()) || self.readings().any(catches))
+    }
+
+    fn rule_to_offer(&self) -> String {
+        let core = self.core();
+        let is_name = |word: &&Word| {
+            word.source.starts_with(char::is_alphabetic)
+                && word.source.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))
+        };
+        let names: Vec<&str> = core.iter().take_while(is_name).map(|word| word.text.as_str()).collect();
+        let length = match names[..] {
+            _ if !self.sets_nothing_that_matters() => 0,
+            [_, "exec" | "dlx" | "x", ..] | ["uv", "run", ..] => 0,
+            [toolbox, "run", _, ..] if is_in("npm pnpm yarn bun", toolbox) => 3,
+            [toolbox, _, ..] if is_in(TOOLBOXES, toolbox) => 2,
+            [tool, ..] if is_in("mkdir touch pytest tsc eslint ruff mypy", tool) => 1,
+            _ => 0,
+        };
+        if length == 0 {
+            format!("Bash({})", escape(&self.source()))
+        } else {
+            format!("Bash({} *)", names[..length].join(" "))
+        }
+    }
+}
+
+/// The script, then those that it hands to other shells.
+fn scripts(text: &str) -> Vec<Script> {
+    let (mut scripts, mut read) = (vec![Script::parse(text)], 0);
+    for _ in 0..MAX_SHELLS_IN_SHELLS {
+        let inner: Vec<String> =
+            scripts[read..].iter().flat_map(Script::commands).flat_map(Command::inner_scripts).take(32).collect();
+        read = scripts.len();
+        scripts.extend(inner.iter().map(|text| Script::parse(text)));
+    }
+    scripts
+}
+
+fn is_device(word: &Word) -> bool {
+    !word.is_unknown && is_in(DEVICES, &word.text)
+}
+
+fn writes_by_redirect(script: &Script) -> bool {
+    script.steps.iter().any(|step| matches!(step, Step::WriteTo(target) if !is_device(target)))
+}
+
+pub fn is_read_only(text: &str) -> bool {
+    let script = Script::parse(text);
+    let only_reads = |command: &Command| command.kind(&effect(&command.core())) == Kind::ReadOnly;
+    script.doubt.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
+}
+
+/// Whether these rules allow every command in it, with no help from the mode or the read-only set.
+pub fn is_covered(rules: &[&Rule], text: &str) -> bool {
+    let script = Script::parse(text);
+    let is_allowed = |command: &Command| rules.iter().any(|rule| command.is_allowed_by(rule));
+    rules.iter().any(|rule| rule.is_bare() || rule.is_exactly(text.trim()))
+        || (script.doubt.is_none() && !writes_by_redirect(&script) && script.commands().all(is_allowed))
+}
+
+fn catches(rule: &Rule, text: &str, scripts: &[Script]) -> bool {
+    rule.matches_command(text.trim())
+        || scripts.iter().flat_map(Script::commands).any(|command| command.is_caught_by(rule))
+}
+
+pub fn may_match(rule: &Rule, text: &str) -> bool {
+    let scripts = scripts(text);
+    catches(rule, text, &scripts) || (rule.command().is_some() && scripts.iter().any(|script| script.is_opaque))
+}
+
+/// What the steps of a script come to.
+struct Findings {
+    /// What no allow rule lifts.
+    limits: Decision,
+    consent: Decision,
+    /// The first thing in it that is not known to be read-only.
+    change: Option<String>,
+    reads_unknown_paths: bool,
+    /// Where the shell may be by now; `None` is anywhere.
+    folders: Vec<Option<PathBuf>>,
+}
+
+impl Findings {
+    fn limit(&mut self, decision: Decision) {
+        self.limits = std::mem::replace(&mut self.limits, Decision::Allow).and(decision);
+    }
+
+    fn need(&mut self, decision: Decision) {
+        self.consent = std::mem::replace(&mut self.consent, Decision::Allow).and(decision);
+    }
+}
+
+impl Case<'_> {
+    pub(super) fn bash(&self, text: &str) -> Decision {
+        let scripts = scripts(text);
+        let mut found = Findings {
+            limits: self.restrictions(|rule| catches(rule, text, &scripts)),
+            consent: Decision::Allow,
+            change: None,
+            reads_unknown_paths: false,
+            folders: vec![Some(self.asker.cwd.into())],
+        };
+        self.walk(&scripts[0], &mut found);
+        let (mut consent, change) = (found.consent.clone(), found.change.clone());
+        scripts[1..].iter().for_each(|inner| self.walk(inner, &mut found));
+        if found.reads_unknown_paths {
+            self.check_loose_words(&scripts, &mut found);
+        }
+        let has_command_rules = self.policy.deny.iter().chain(&self.policy.ask).any(|rule| rule.command().is_some());
+        if let Some(doubt) =
+            scripts.iter().filter(|script| script.is_opaque && has_command_rules).find_map(|script| script.doubt)
+        {
+            found.limit(Decision::insist(format!(
+                "The command cannot be checked against the deny and ask rules: {doubt}."
+            )));
+        }
+        let exact = format!("Bash({})", escape(text.trim()));
+        let change = match scripts[0].doubt {
+            Some(doubt) => {
+                consent = Decision::ask(format!("The command cannot be checked: {doubt}."), Some(exact));
+                Some(format!("this command cannot be checked: {doubt}"))
+            }
+            None => change.map(|change| format!("`{change}` is not known to only read")),
+        };
+        if self.allow_rules().any(|rule| (rule.is_bare() && rule.names("Bash")) || rule.is_exactly(text.trim())) {
+            consent = Decision::Allow;
+        }
+        let by_role = match change {
+            Some(change) if self.asker.read_only => Decision::Deny(format!(
+                "This agent is read-only, and {change}. Use Read, Grep, Glob, or plain commands such as ls, find and git log."
+            )),
+            Some(change) if self.asker.mode == Mode::Plan => {
+                Decision::ask(format!("Plan mode is on, and {change}."), None)
+            }
+            _ => Decision::Allow,
+        };
+        by_role.and(found.limits).and(consent)
+    }
+
+    fn walk(&self, script: &Script, found: &mut Findings) {
+        for (index, step) in script.steps.iter().enumerate() {
+            for folder in found.folders.clone() {
+                let folder = folder.as_deref();
+                let (target, access) = match step {
+                    Step::Run(command) => {
+                        self.run(command, folder, index == 0 && script.starts_with_cd, found);
+                        continue;
+                    }
+                    Step::ReadFrom(target) => (target, Access::Read),
+                    Step::WriteTo(target) => (target, Access::Write),
+                };
+                if access == Access::Write && !is_device(target) {
+                    found.change.get_or_insert_with(|| format!("> {}", target.source));
+                }
+                // To bash these are not files but connections.
+                let targets = match target.text.starts_with("/dev/tcp/") || target.text.starts_with("/dev/udp/") {
+                    true => vec![Word::unknown(&target.text)],
+                    false => target.expand(folder, &self.policy.home),
+                };
+                let consent = self.touch(&targets, folder, access, false, found);
+                found.need(consent);
+            }
+        }
+    }
+
+    fn run(&self, command: &Command, folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
+        let expand = |words: &[Word]| -> Vec<Word> {
+            words.iter().flat_map(|word| word.expand(folder, &self.policy.home)).collect()
+        };
+        let words = expand(&command.core());
+        let own = effect(&words);
+        let kind = command.kind(&own);
+        let by_paths = self.apply(&words, &own, folder, found);
+        if kind == Kind::Other {
+            for tail in command.readings().skip(1).map(expand) {
+                self.apply(&tail, &effect(&tail), folder, found);
+            }
+        }
+        if kind != Kind::ReadOnly {
+            found.change.get_or_insert_with(|| command.source());
+            let sets_git_folder =
+                |word: &Word| word.text.starts_with("GIT_DIR=") || word.text.starts_with("GIT_WORK_TREE=");
+            if self.asker.worktree.is_some() && command.assignments.iter().chain(&command.words).any(sets_git_folder) {
+                found.limit(self.stay_in_worktree());
+            }
+        }
+        if !self.allow_rules().any(|rule| command.is_allowed_by(rule)) {
+            let accepts_edits = matches!(self.asker.mode, Mode::AcceptEdits | Mode::Auto);
+            found.need(match kind {
+                Kind::ReadOnly => by_paths,
+                Kind::Edit if accepts_edits => by_paths,
+                _ => Decision::ask(
+                    format!("No rule allows `{}`.", crate::session::format::excerpt(&command.source(), 80)),
+                    Some(command.rule_to_offer()),
+                ),
+            });
+        }
+        if is_in("cd pushd popd", program(&words)) {
+            let target = match &words[1..] {
+                [path] if !path.text.starts_with(['-', '+']) => self.locate(path, folder).filter(|_| !path.is_unknown),
+                _ => None,
+            };
+            // The shell takes `..` by name if it can, and else as the system does.
+            let targets = target.map_or(vec![None], |place| vec![Some(real(&place.named)), Some(place.real)]);
+            if is_certain && targets.iter().all(|target| target.as_deref().is_some_and(Path::is_dir)) {
+                found.folders.clear();
+            }
+            for target in targets {
+                let target = target.filter(|_| found.folders.len() < MAX_FOLDERS);
+                if !found.folders.contains(&target) {
+                    found.folders.push(target);
+                }
+            }
+        }
+    }
+
+    /// Notes the limits on what a program touches, and returns whether its paths alone would let it run.
+    fn apply(&self, words: &[Word], effect: &Effect, folder: Option<&Path>, found: &mut Findings) -> Decision {
+        let folder = match &effect.folder {
+            Some(moved) => self.locate(moved, folder).filter(|_| !moved.is_unknown).map(|place| place.real),
+            None => folder.map(real),
+        };
+        let folder = folder.as_deref();
+        let is_astray = folder.map_or(self.asker.worktree.is_some() && program(words) == "git", |folder| {
+            self.is_in_main_checkout(folder)
+        });
+        if is_astray && effect.kind != Kind::ReadOnly {
+            found.limit(self.stay_in_worktree());
+        }
+        let removes = is_in("rm rmdir", program(words));
+        if let Some(path) = effect.writes.iter().find(|path| removes && self.is_critical(path, folder)) {
+            found.limit(Decision::insist(format!("This removes {}, which always needs your approval.", path.text)));
+        }
+        let here = self.touch(&[Word::plain(".")], folder, Access::Read, false, found);
+        let reads = self.touch(&effect.reads, folder, Access::Read, effect.recurses, found);
+        // Of what `cp` and `mv` write, the folder that receives the files is not itself gone through.
+        here.and(reads).and(self.touch(&effect.writes, folder, Access::Write, effect.recurses && removes, found))
+    }
+
+    fn touch(
+        &self,
+        paths: &[Word],
+        folder: Option<&Path>,
+        access: Access,
+        recurses: bool,
+        found: &mut Findings,
+    ) -> Decision {
+        let mut consent = Decision::Allow;
+        for path in paths.iter().filter(|path| !is_device(path)) {
+            let place = self.locate(path, folder);
+            // Not every operand is a path, and one that names nothing gives nothing away.
+            let place = place.map(|place| (access == Access::Write || place.real.exists()).then_some(place));
+            if let Some(Some(place)) = &place {
+                found.limit(self.limits(place, access));
+                if recurses && !matches!(found.limits, Decision::Deny(_)) {
+                    found.limit(self.limits_below(place, access));
+                }
+            }
+            consent = consent.and(match place.filter(|_| !path.is_unknown) {
+                Some(place) => place.map_or(Decision::Allow, |place| self.consent(&place, access)),
+                None => {
+                    found.reads_unknown_paths |= access == Access::Read;
+                    Decision::ask("A path in it is known only when it runs.", None)
+                }
+            });
+        }
+        consent
+    }
+
+    /// A path that reaches a reader through a variable or a pipe is usually spelt out somewhere in the script.
+    fn check_loose_words(&self, scripts: &[Script], found: &mut Findings) {
+        for command in scripts.iter().flat_map(Script::commands) {
+            let words = command.assignments.iter().map(Word::value).chain(command.words.iter().skip(1).cloned());
+            let paths: Vec<Word> =
+                words.flat_map(|word| word.expand(Some(self.asker.cwd), &self.policy.home)).collect();
+            self.touch(&paths, Some(self.asker.cwd), Access::Read, false, found);
+        }
+    }
+
+    fn locate(&self, path: &Word, folder: Option<&Path>) -> Option<Place> {
+        let folder = folder.or(path.text.starts_with('/').then_some(Path::new("/")))?;
+        // A `~` that is still here was quoted.
+        Some(Place::new(&folder.join(&path.text), folder, &self.policy.home))
+    }
+
+    fn is_critical(&self, path: &Word, folder: Option<&Path>) -> bool {
+        // With the variable empty, `"$DIR"/*` is everything.
+        let is_all_below_variable = path.is_unknown
+            && path.text.starts_with('$')
+            && path.text.split_once('/').is_some_and(|(_, rest)| matches!(rest, "" | "*"));
+        let is_vital = |place: Place| {
+            let holds = |vital: &Path| real(vital).starts_with(&place.real);
+            place.named.components().count() <= 2
+                || holds(&self.policy.home)
+                || holds(&self.policy.cwd)
+                || holds(self.asker.cwd)
+        };
+        is_all_below_variable || self.locate(path, folder).is_some_and(is_vital)
+    }
+}

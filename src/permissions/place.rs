@@ -1,0 +1,195 @@
+//! Where a path leads, and the patterns that name paths.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    path::{Component, Path, PathBuf},
+    sync::{Arc, OnceLock},
+};
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+
+use super::rule::Intent;
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Writing into these makes git, an editor or an agent run something.
+const PROTECTED_FOLDERS: [&str; 9] =
+    [".git", ".claude", ".vscode", ".idea", ".husky", ".cargo", ".devcontainer", ".yarn", ".mvn"];
+const PROTECTED_FILES: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv \
+    .zprofile .zlogin .zlogout .gitconfig .gitmodules .envrc .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs .ripgreprc \
+    .pre-commit-config.yaml .mcp.json .claude.json";
+
+/// An absolute path, both as it was named and as the system would follow it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Place {
+    pub named: PathBuf,
+    /// With every link resolved, also when the file does not exist yet.
+    pub real: PathBuf,
+}
+
+impl Place {
+    pub(super) fn new(path: &Path, cwd: &Path, home: &Path) -> Self {
+        let path = path.strip_prefix("~").map_or_else(|_| cwd.join(path), |rest| home.join(rest));
+        Self { named: tidy(&path), real: real(&path) }
+    }
+
+    pub(super) fn is_protected(&self) -> bool {
+        [&self.named, &self.real].into_iter().any(|path| {
+            // macOS ignores letter case.
+            let path = outside_worktrees(path).to_string_lossy().to_lowercase();
+            let names: Vec<&str> = path.split('/').collect();
+            names.iter().any(|name| PROTECTED_FOLDERS.contains(name))
+                || PROTECTED_FILES.split(' ').any(|file| names.last() == Some(&file))
+                || names
+                    .windows(2)
+                    .any(|pair| matches!(pair, [".config" | "share" | "application support", "git" | "fish" | "brood"]))
+        })
+    }
+}
+
+fn tidy(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut tidy, component| {
+        match component {
+            Component::ParentDir => _ = tidy.pop(),
+            _ => tidy.push(component),
+        }
+        tidy
+    })
+}
+
+pub(super) fn real(path: &Path) -> PathBuf {
+    fn follow(path: &Path, mut at: PathBuf, links: &mut usize) -> PathBuf {
+        for component in path.components() {
+            match component {
+                Component::ParentDir => _ = at.pop(),
+                Component::CurDir => {}
+                _ => at.push(component),
+            }
+            if let Some(target) = fs::read_link(&at).ok().filter(|_| *links < MAX_LINKS) {
+                *links += 1;
+                at.pop();
+                at = follow(&target, at, links);
+            }
+        }
+        at
+    }
+    fs::canonicalize(path).unwrap_or_else(|_| follow(path, PathBuf::new(), &mut 0))
+}
+
+/// The same file in the main checkout, so that a project's rules hold in its worktrees.
+fn outside_worktrees(path: &Path) -> PathBuf {
+    let mut names: Vec<&OsStr> = path.iter().collect();
+    while let Some(at) = names.windows(3).position(|three| three[0] == ".claude" && three[1] == "worktrees") {
+        names.drain(at..at + 3);
+    }
+    names.into_iter().collect()
+}
+
+/// A glob's folders before the first wildcard, and the rest.
+pub fn split_glob(pattern: &str) -> (&str, &str) {
+    let wildcard = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
+    pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1))
+}
+
+#[derive(Clone)]
+enum Anchor {
+    Absolute,
+    Home,
+    Folder(PathBuf),
+    Cwd,
+    /// Any depth in any working folder.
+    Anywhere,
+}
+
+/// The pattern of a `Read(...)` or `Edit(...)` rule. As in a gitignore file, naming a folder names all it holds.
+#[derive(Clone)]
+pub(super) struct PathPattern {
+    anchor: Anchor,
+    /// The part without wildcards, in which links can be resolved.
+    literal: PathBuf,
+    glob: Option<Arc<LazyGlob>>,
+    intent: Intent,
+}
+
+struct LazyGlob(Glob, OnceLock<GlobMatcher>);
+
+impl PathPattern {
+    pub fn new(text: &str, root: &Path, intent: Intent) -> Result<Self, globset::Error> {
+        let within = text.strip_suffix("/**").unwrap_or(text).trim_end_matches('/');
+        let is_one_name = !within.contains('/') && !matches!(within, "." | "..");
+        let (anchor, pattern) = match within {
+            _ if text.starts_with("//") => (Anchor::Absolute, within.trim_start_matches('/')),
+            _ if text.starts_with('/') => (Anchor::Folder(root.into()), within.trim_start_matches('/')),
+            _ if within == "~" || within.starts_with("~/") => (Anchor::Home, within[1..].trim_start_matches('/')),
+            _ if is_one_name && (intent == Intent::Restrict || !text.ends_with("/**")) => (Anchor::Anywhere, within),
+            _ if intent == Intent::Restrict && within.starts_with("**/") => (Anchor::Anywhere, &within[3..]),
+            _ => (Anchor::Cwd, within),
+        };
+        let is_literal = !pattern.contains(['*', '?', '[', '{', '\\']);
+        let (literal, glob) = match (&anchor, split_glob(pattern)) {
+            (Anchor::Anywhere, _) => (if is_literal { pattern } else { "" }, Some(format!("**/{pattern}"))),
+            _ if is_literal => (pattern, None),
+            (_, (folders, rest)) => (folders, Some(rest.to_owned())),
+        };
+        let ignores_case = cfg!(target_os = "macos") && intent == Intent::Restrict;
+        let build =
+            |glob: String| GlobBuilder::new(&glob).literal_separator(true).case_insensitive(ignores_case).build();
+        let glob = glob.map(build).transpose()?.map(|glob| Arc::new(LazyGlob(glob, OnceLock::new())));
+        Ok(Self { anchor, literal: literal.into(), glob, intent })
+    }
+
+    /// Looks up the links in the pattern once, for any number of paths.
+    pub fn locate(&self, home: &Path, cwd: &Path, working_folders: &[PathBuf]) -> Located {
+        let restricts = self.intent == Intent::Restrict;
+        let both = |path: PathBuf| vec![tidy(&path), real(&path)];
+        // A link inside the project must not carry a grant out of it.
+        let below = |root: &Path| match restricts {
+            true => both(root.join(&self.literal)),
+            false => vec![tidy(&root.join(&self.literal)), tidy(&real(root).join(&self.literal))],
+        };
+        let mut located = Located { pattern: self.clone(), bases: Vec::new(), link_target: None };
+        located.bases = match &self.anchor {
+            Anchor::Absolute => both(Path::new("/").join(&self.literal)),
+            Anchor::Home => both(home.join(&self.literal)),
+            Anchor::Folder(root) => below(root),
+            Anchor::Cwd => below(cwd),
+            Anchor::Anywhere if restricts => [working_folders, &[cwd.to_owned()]].concat(),
+            Anchor::Anywhere => both(cwd.into()),
+        };
+        if restricts && matches!(self.anchor, Anchor::Anywhere) && self.literal != Path::new("") {
+            located.link_target = Some(real(&cwd.join(&self.literal)));
+        }
+        located
+    }
+}
+
+pub(super) struct Located {
+    pattern: PathPattern,
+    bases: Vec<PathBuf>,
+    /// Where a name such as `.env` leads from the project's top.
+    link_target: Option<PathBuf>,
+}
+
+impl Located {
+    /// A restriction needs either the name or its target to match; a grant needs both.
+    pub fn covers(&self, place: &Place) -> bool {
+        let matches = |path: &PathBuf| self.matches(path) || self.matches(&outside_worktrees(path));
+        match self.pattern.intent {
+            _ if place.named == place.real => matches(&place.real),
+            Intent::Restrict => matches(&place.named) || matches(&place.real),
+            Intent::Grant => matches(&place.named) && matches(&place.real),
+        }
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        let mut inside = self.bases.iter().filter_map(|base| path.strip_prefix(base).ok()).peekable();
+        let Some(glob) = &self.pattern.glob else { return inside.next().is_some() };
+        let glob = glob.1.get_or_init(|| glob.0.compile_matcher());
+        let follows_name = matches!(self.pattern.anchor, Anchor::Anywhere) && self.pattern.intent == Intent::Restrict;
+        self.link_target.as_ref().is_some_and(|target| path.starts_with(target))
+            || (follows_name && inside.peek().is_none() && path.is_file() && glob.is_match(path))
+            || inside.any(|rest| rest.ancestors().any(|part| part != Path::new("") && glob.is_match(part)))
+    }
+}

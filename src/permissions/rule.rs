@@ -1,0 +1,202 @@
+//! One rule: how it is written, and which calls it names.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::place::PathPattern;
+use crate::session::{RuleText, TOOL_NAMES};
+
+/// In doubt, a rule that grants matches less and one that restricts matches more.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Intent {
+    Grant,
+    Restrict,
+}
+
+#[derive(Clone)]
+pub(super) struct Rule {
+    pub text: String,
+    tool: String,
+    intent: Intent,
+    /// What is in the parentheses, unless that is everything.
+    specifier: Option<String>,
+    pub path: Option<PathPattern>,
+}
+
+/// A server's or tool's name in the characters that the API accepts.
+pub fn mcp_name(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_")
+}
+
+/// The tool that a rule is about, spelt as we spell it.
+pub(super) fn tool_of(text: &str) -> String {
+    let name = text.split('(').next().unwrap_or_default().trim();
+    match TOOL_NAMES.iter().find(|known| known.eq_ignore_ascii_case(name)) {
+        Some(known) => (*known).into(),
+        None if name.eq_ignore_ascii_case("Task") => "Agent".into(),
+        None if name.starts_with("mcp__") => name.split('*').map(mcp_name).collect::<Vec<_>>().join("*"),
+        None => name.into(),
+    }
+}
+
+impl Rule {
+    pub fn parse(text: &str, root: &Path, intent: Intent) -> Result<Self, String> {
+        let (text, tool) = (text.trim(), tool_of(text));
+        let unclosed = || format!("`{text}` does not end in `)`; write it as Tool or Tool(pattern)");
+        let inside = text.split_once('(').map(|(_, rest)| rest.strip_suffix(')').ok_or_else(unclosed)).transpose()?;
+        let specifier = inside.map(str::trim).filter(|inside| *inside != "*");
+        if tool.is_empty() || tool.contains([' ', ',', ')']) {
+            return Err(format!("`{text}` is not one rule; write each as Tool or Tool(pattern)"));
+        }
+        if specifier == Some("") {
+            return Err(format!("`{text}` has an empty pattern; write `{tool}` to mean every call"));
+        }
+        let names_a_server = tool.strip_prefix("mcp__").and_then(|rest| rest.split_once("__"));
+        if intent == Intent::Grant
+            && tool.contains('*')
+            && names_a_server.is_none_or(|(server, _)| server.contains('*'))
+        {
+            return Err(format!("`{text}` cannot allow tools by wildcard; name the tool or the MCP server"));
+        }
+        let path = specifier.filter(|_| family(&tool).is_some()).map(|path| PathPattern::new(path, root, intent));
+        let path = path.transpose().map_err(|error| format!("`{text}` has a bad path pattern: {}", error.kind()))?;
+        Ok(Self { text: text.into(), tool, intent, specifier: specifier.map(Into::into), path })
+    }
+
+    /// The rule to apply, if any, and what is wrong with it. A restriction whose meaning is evident is kept.
+    pub fn from_settings(written: &RuleText, intent: Intent) -> (Option<Self>, Option<String>) {
+        let (text, restricts) = (written.text.trim(), intent == Intent::Restrict);
+        let parse = |text: &str| Self::parse(text, &written.root, intent);
+        let rule = match parse(text) {
+            Ok(rule) => rule,
+            Err(mistake) => {
+                let mended = if text.ends_with("()") { tool_of(text) } else { format!("{text})") };
+                return (parse(&mended).ok().filter(|_| restricts), Some(mistake));
+            }
+        };
+        let resembles =
+            |known: &&&str| strsim::damerau_levenshtein(&known.to_lowercase(), &rule.tool.to_lowercase()) == 1;
+        match (family(&rule.tool), &rule.specifier) {
+            (Some(family), Some(path)) if family != rule.tool => {
+                let meant = format!("{family}({path})");
+                let effect = if restricts { "is ignored by Claude Code" } else { "has no effect" };
+                (parse(&meant).ok().filter(|_| restricts), Some(format!("`{text}` {effect}; write `{meant}`")))
+            }
+            (_, Some(host)) if rule.tool == "WebFetch" && !host.contains(':') => {
+                let meant = format!("WebFetch(domain:{host})");
+                (parse(&meant).ok().filter(|_| restricts), Some(format!("`{text}` lacks `domain:`; write `{meant}`")))
+            }
+            _ => match TOOL_NAMES.iter().find(resembles) {
+                Some(known) => (None, Some(format!("`{text}` names no tool; did you mean `{known}`?"))),
+                None => (Some(rule), None),
+            },
+        }
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.specifier.is_none()
+    }
+
+    pub fn names(&self, tool: &str) -> bool {
+        let is_server = self.tool.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__"));
+        wildcard(&self.tool, tool) || (is_server && wildcard(&format!("{}__*", self.tool), tool))
+    }
+
+    /// Edit rules also cover Write, and Read rules Grep and Glob.
+    pub fn reaches(&self, tool: &str) -> bool {
+        self.names(tool) || family(tool) == Some(&self.tool)
+    }
+
+    /// Every way to match but by path or by shell command, which take more than the input to judge.
+    pub fn matches_call(&self, tool: &str, input: &Value) -> bool {
+        let Some(specifier) = self.specifier.as_deref().filter(|_| self.reaches(tool)) else {
+            return self.reaches(tool);
+        };
+        let text = |key: &str| input[key].as_str().map(str::trim).filter(|text| !text.is_empty());
+        let by_subject = match tool {
+            "Agent" => {
+                let agent = text("subagent_type").unwrap_or("general-purpose").to_lowercase();
+                specifier.split(',').any(|name| wildcard(&name.trim().to_lowercase(), &agent))
+            }
+            "Skill" => {
+                let skill = text("skill").unwrap_or_default().trim_start_matches('/');
+                let pattern = specifier.trim_start_matches('/');
+                prefix(pattern, skill) || prefix(pattern, &format!("{skill} {}", text("args").unwrap_or_default()))
+            }
+            "WebFetch" => specifier
+                .strip_prefix("domain:")
+                .zip(host_of(input))
+                .is_some_and(|(pattern, host)| domain(pattern, &host)),
+            _ => false,
+        };
+        let by_field = |(key, pattern): (&str, &str)| match &input[key.trim()] {
+            Value::Null => false,
+            Value::String(value) => wildcard(pattern.trim(), value),
+            value => wildcard(pattern.trim(), &value.to_string()),
+        };
+        let field = specifier.split_once(':').filter(|(key, _)| self.intent == Intent::Restrict && *key != "command");
+        by_subject || field.is_some_and(by_field)
+    }
+
+    /// The pattern of a `Bash(...)` rule.
+    pub fn command(&self) -> Option<&str> {
+        self.specifier.as_deref().filter(|_| self.tool == "Bash")
+    }
+
+    pub fn matches_command(&self, command: &str) -> bool {
+        self.command().is_some_and(|pattern| prefix(pattern, command))
+    }
+
+    /// Whether it spells out this command, with no wildcard doing any work.
+    pub fn is_exactly(&self, command: &str) -> bool {
+        self.command().is_some_and(|pattern| pattern == command || pattern == escape(command))
+    }
+}
+
+/// The tool whose path rules govern this one.
+fn family(tool: &str) -> Option<&'static str> {
+    match tool {
+        "Read" | "Glob" | "Grep" => Some("Read"),
+        "Edit" | "Write" | "MultiEdit" | "NotebookEdit" => Some("Edit"),
+        _ => None,
+    }
+}
+
+pub(super) fn host_of(input: &Value) -> Option<String> {
+    let url = reqwest::Url::parse(input["url"].as_str()?).ok()?;
+    Some(url.host_str()?.trim_end_matches('.').to_lowercase())
+}
+
+/// A leading `*.` is any number of labels; any other `*` stays within one.
+fn domain(pattern: &str, host: &str) -> bool {
+    let pattern = pattern.trim().trim_end_matches('.').to_lowercase();
+    let (wanted, labels): (Vec<&str>, Vec<&str>) = (pattern.rsplit('.').collect(), host.rsplit('.').collect());
+    let fits = labels.len() == wanted.len() || (labels.len() > wanted.len() && wanted.last() == Some(&"*"));
+    fits && wanted.iter().zip(labels).all(|(wanted, label)| wildcard(wanted, label))
+}
+
+/// A pattern that matches this text alone.
+pub(super) fn escape(text: &str) -> String {
+    text.replace('*', "\\*")
+}
+
+/// A wildcard match in which a last ` *` or `:*` also matches nothing at all.
+fn prefix(pattern: &str, text: &str) -> bool {
+    match pattern.strip_suffix(":*").or_else(|| pattern.strip_suffix(" *")) {
+        Some(start) => wildcard(start, text) || wildcard(&format!("{} *", start.trim_end()), text),
+        None => wildcard(pattern, text),
+    }
+}
+
+/// `*` is any text, and `\*` a star.
+fn wildcard(pattern: &str, text: &str) -> bool {
+    if !pattern.contains('*') {
+        return pattern == text;
+    }
+    let pattern = pattern.replace("\\*", "\0");
+    let pieces: Vec<String> = pattern.split('*').map(|piece| piece.replace('\0', "*")).collect();
+    let [first, middle @ .., last] = &pieces[..] else { return pieces == [text] };
+    let between = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+    between.and_then(|between| middle.iter().try_fold(between, |rest, piece| Some(rest.split_once(piece)?.1))).is_some()
+}

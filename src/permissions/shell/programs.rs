@@ -1,0 +1,156 @@
+//! The programs whose effect on files can be told from their arguments.
+
+use std::path::Path;
+
+use super::{
+    Word, git,
+    options::{Options, may_have},
+    scripts,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    ReadOnly,
+    /// It changes the paths in `writes` and nothing else.
+    Edit,
+    /// It may do anything, beside what is listed.
+    #[default]
+    Other,
+}
+
+#[derive(Default)]
+pub struct Effect {
+    pub kind: Kind,
+    /// Words that may be paths it reads or lists.
+    pub reads: Vec<Word>,
+    pub writes: Vec<Word>,
+    /// It reads or changes all that the folders among these hold.
+    pub recurses: bool,
+    /// Where it runs, from the shell's folder.
+    pub folder: Option<Word>,
+}
+
+/// They touch no file, whatever their arguments.
+const INERT: &str = ": true false echo pwd sleep exit whoami id uname nproc basename dirname seq tr which type";
+
+/// Programs that read their operands: the letters that take a value, and the options that write or run something.
+const READERS: [(&str, &str, &str); 15] = [
+    ("cat wc nl tac rev comm cmp fold od hexdump strings md5sum sha1sum sha256sum shasum cksum", "", ""),
+    ("ls stat du df realpath readlink cd diff", "", ""),
+    ("head tail", "cn", ""),
+    ("cut", "bcdf", ""),
+    ("paste", "d", ""),
+    ("column", "s", ""),
+    ("grep egrep fgrep", "ABCdDefm", ""),
+    ("rg", "ABCEefgjMmrTt", "--pre --hostname-bin -z --search-zip"),
+    ("jq", "", ""),
+    ("sort", "kSt", "-o -T --output --compress-program --temporary-directory --files0-from"),
+    ("uniq", "fsw", ""),
+    ("tree", "", "-o -R"),
+    ("file", "", "-C --compile -z -Z --uncompress"),
+    ("base64", "", "-o --output"),
+    ("date", "d", "-s --set -f --file"),
+];
+
+/// They read their operands, among other things.
+const OTHER_READERS: &str = "less more bat xxd source . tar zip gzip zcat rsync scp yq fmt pr iconv expand split";
+const OTHER_WRITERS: &str = "tee ln chmod chown truncate shred unlink install";
+const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --parents --verbose";
+const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fls -fprint -fprint0 -fprintf -files0-from";
+
+pub(super) fn is_in(list: &str, name: &str) -> bool {
+    list.split(' ').any(|entry| entry == name)
+}
+
+pub(super) fn read_only_if(condition: bool) -> Kind {
+    if condition { Kind::ReadOnly } else { Kind::Other }
+}
+
+pub fn effect(words: &[Word]) -> Effect {
+    let Some((program, arguments)) = words.split_first() else { return Effect::default() };
+    let name = program.text.rsplit('/').next().unwrap_or_default();
+    let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
+    let is_known = arguments.iter().all(|word| !word.is_unknown);
+    let only = |kind| Effect { kind, ..Effect::default() };
+    let operands = || Options::split(arguments, "").operands;
+    let effect = match name {
+        _ if is_in(INERT, name) => only(Kind::ReadOnly),
+        "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
+        "printf" => only(read_only_if(arguments.first().is_some_and(scripts::is_plain_format))),
+        "test" => {
+            let is_simple = matches!(texts[..], [operator, _] if is_in("-e -f -d -s -r -w -x -L -n -z", operator));
+            only(read_only_if(is_simple && is_known))
+        }
+        "git" => git::effect(arguments),
+        "sed" => scripts::sed(arguments),
+        "awk" => scripts::awk(arguments),
+        "find" => {
+            let kind = read_only_if(is_known && !texts.iter().any(|text| is_in(FIND_ACTIONS, text)));
+            let after_flags = arguments.iter().skip_while(|word| is_in("-H -L -P -E -X -d -s -x -f --", &word.text));
+            let roots = after_flags.take_while(|word| !word.text.starts_with(['-', '(', '!'])).cloned().collect();
+            Effect { kind, reads: roots, ..Effect::default() }
+        }
+        "mkdir" | "touch" | "rm" | "rmdir" | "mv" | "cp" => editor(name, arguments),
+        _ if is_in(OTHER_READERS, name) => {
+            Effect { reads: operands(), recurses: is_in("tar zip rsync scp", name), ..Effect::default() }
+        }
+        _ if is_in(OTHER_WRITERS, name) => Effect { writes: operands(), ..Effect::default() },
+        _ => reader(name, arguments).unwrap_or_default(),
+    };
+    // `./ls` could be anything, but `/bin/cat` still reads.
+    if name == program.text { effect } else { Effect { kind: Kind::Other, ..effect } }
+}
+
+fn reader(name: &str, arguments: &[Word]) -> Option<Effect> {
+    let (_, valued, unsafe_options) = READERS.iter().find(|(names, ..)| is_in(names, name))?;
+    let options = Options::split(arguments, valued);
+    let mut is_safe = !may_have(arguments, valued, unsafe_options);
+    let (mut operands, mut recurses) = (options.operands.clone(), false);
+    match name {
+        "grep" | "egrep" | "fgrep" | "rg" | "jq" => {
+            let has_pattern =
+                options.has("-f --file --files --from-file") || (name != "jq" && options.has("-e --regexp"));
+            if !has_pattern && operands.first().is_some_and(|pattern| !pattern.is_unknown) {
+                operands.remove(0);
+            }
+            recurses = name == "rg"
+                || (name != "jq" && options.has("-r -R -d --recursive --dereference-recursive --directories"));
+            // What looks like a path may be the value of a long option, which leaves the current folder to search.
+            let may_lack_paths = options.given.iter().any(|(name, value)| name.starts_with("--") && value.is_none());
+            if recurses && (operands.is_empty() || may_lack_paths) {
+                operands.push(Word::plain("."));
+            }
+        }
+        "diff" => recurses = true,
+        "uniq" => {
+            // A second operand is the output, and on macOS everything after the first is an operand.
+            let is_last = |input: &Word| {
+                arguments.last().is_some_and(|last| last.text == input.text && !last.text.starts_with('-'))
+            };
+            is_safe =
+                arguments.iter().all(|word| !word.is_unknown) && operands.len() <= 1 && operands.iter().all(is_last);
+        }
+        "date" => is_safe &= operands.iter().all(|format| format.text.starts_with('+')),
+        _ => {}
+    }
+    let reads = operands.into_iter().chain(options.files().cloned()).collect();
+    Some(Effect { kind: read_only_if(is_safe), reads, recurses, ..Effect::default() })
+}
+
+fn editor(name: &str, arguments: &[Word]) -> Effect {
+    let options = Options::split(arguments, "");
+    let is_plain = options.has_only(EDIT_OPTIONS) && arguments.iter().all(|word| !word.is_unknown);
+    let (mut reads, mut writes) = (Vec::new(), options.operands.clone());
+    if let ("cp" | "mv", Some((target, sources))) = (name, options.operands.split_last()) {
+        let inside = |source: &Word| Some(Path::new(&target.text).join(Path::new(&source.text).file_name()?));
+        let copies = sources.iter().filter_map(inside).map(|path| Word::plain(&path.to_string_lossy()));
+        reads = sources.to_vec();
+        if name == "cp" && !options.has("-t --target-directory") {
+            writes = vec![target.clone()];
+        }
+        writes.extend(copies.filter(|_| !target.is_unknown).chain(options.values("--target-directory").cloned()));
+    }
+    let kind =
+        if is_plain && !options.has("--parents") || is_plain && name == "mkdir" { Kind::Edit } else { Kind::Other };
+    Effect { kind, reads, writes, recurses: is_in("rm mv cp", name), folder: None }
+}

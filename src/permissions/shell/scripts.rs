@@ -1,0 +1,102 @@
+//! Programs that take a script, which may itself write files or run commands.
+
+use super::{Effect, Kind, Word, options::Options, programs::read_only_if};
+
+/// `printf -v` and `%n` set variables.
+pub fn is_plain_format(format: &Word) -> bool {
+    let stores =
+        |conversion: &str| conversion.trim_start_matches(|it| "-+ #'*.0123456789hjlLtz".contains(it)).starts_with('n');
+    !format.is_unknown && !format.text.starts_with('-') && !format.text.split('%').skip(1).any(stores)
+}
+
+pub fn awk(arguments: &[Word]) -> Effect {
+    let options = Options::split(arguments, "Fvf");
+    let only_prints = |program: &Word| {
+        let redirects = program.text.split_once("print").is_some_and(|(_, after)| after.contains('>'));
+        let rest = program.text.replace("||", "");
+        !redirects
+            && !["system", "getline", "ARGV", "SYMTAB", "extension", "|", "@", "\\\n"]
+                .iter()
+                .any(|word| rest.contains(word))
+    };
+    let is_known = arguments.iter().all(|word| !word.is_unknown);
+    let kind = read_only_if(is_known && options.has_only("-F -v") && options.operands.first().is_some_and(only_prints));
+    let files = options.operands.iter().skip(usize::from(kind == Kind::ReadOnly));
+    Effect { kind, reads: files.chain(options.files()).cloned().collect(), ..Effect::default() }
+}
+
+pub fn sed(arguments: &[Word]) -> Effect {
+    // What follows `-i` in its word is a backup suffix; macOS takes the next word for one, usually an empty one.
+    let is_suffixed =
+        |word: &Word| word.text.strip_prefix("-i.").is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
+    let tidied = arguments.iter().filter(|word| word.is_unknown || !word.text.is_empty());
+    let tidied: Vec<Word> =
+        tidied.map(|word| if is_suffixed(word) { Word::plain("-i") } else { word.clone() }).collect();
+    let options = Options::split(&tidied, "ef");
+    let mut scripts: Vec<&Word> = options.values("-e --expression").collect();
+    let mut files = options.operands.iter();
+    if !options.has("-e -f --expression --file") {
+        scripts.extend(files.next());
+    }
+    // After the first operand, macOS takes options for files; with `-i` before `e`, GNU takes `e` for a suffix.
+    let hides_a_script = tidied.iter().any(|word| {
+        !word.text.starts_with("--")
+            && word.text.starts_with('-')
+            && word.text.contains('i')
+            && !word.text.ends_with('i')
+    });
+    let leads_with_script = options.operands.is_empty()
+        || !options.has("-e")
+        || tidied.first().is_some_and(|word| word.text.starts_with('-'));
+    let is_plain = arguments.iter().all(|word| !word.is_unknown)
+        && options.has_only("-n -E -r -s -u -z -e -i --quiet --silent --regexp-extended")
+        && !hides_a_script
+        && leads_with_script
+        && scripts.iter().all(|script| only_edits_text(&script.text).is_some());
+    let reads: Vec<Word> = files.chain(options.files()).cloned().collect();
+    match options.has("-i -I --in-place") {
+        true => Effect { kind: if is_plain { Kind::Edit } else { Kind::Other }, writes: reads, ..Effect::default() },
+        false => Effect { kind: read_only_if(is_plain), reads, ..Effect::default() },
+    }
+}
+
+/// `Some` if a sed script holds only addresses and commands that touch no file and run nothing.
+fn only_edits_text(script: &str) -> Option<()> {
+    let mut rest = script.chars();
+    while let Some(character) = rest.next() {
+        match character {
+            '/' => skip_part(&mut rest, '/', true)?,
+            's' => {
+                let delimiter = rest.next().filter(|delimiter| "/|#,:@!%".contains(*delimiter))?;
+                skip_part(&mut rest, delimiter, true)?;
+                skip_part(&mut rest, delimiter, false)?;
+                rest.by_ref()
+                    .take_while(|flag| !";\n}".contains(*flag))
+                    .all(|flag| "gpiImM 0123456789".contains(flag))
+                    .then_some(())?;
+            }
+            _ => " \t\n;,$+~!{}0123456789IpPdDqQnNgGhHxl=".contains(character).then_some(())?,
+        }
+    }
+    Some(())
+}
+
+/// Versions of sed disagree on whether a delimiter inside brackets ends the part, so that is `None`.
+fn skip_part(rest: &mut std::str::Chars, delimiter: char, is_regex: bool) -> Option<()> {
+    let mut part = String::new();
+    loop {
+        match rest.next()? {
+            '\n' => return None,
+            '\\' => part.extend(rest.next().filter(|escaped| *escaped == '[' && part.contains('['))),
+            character if character == delimiter => break,
+            character => part.push(character),
+        }
+    }
+    let part = part.replace("[^]", "[^").replace("[]", "[");
+    let depth = part.chars().fold(0_usize, |depth, character| match character {
+        '[' => depth + 1,
+        ']' => depth.saturating_sub(1),
+        _ => depth,
+    });
+    (!is_regex || depth == 0).then_some(())
+}

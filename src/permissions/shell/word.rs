@@ -1,0 +1,209 @@
+//! One word of a command: its quoting, and what braces, `~` and globs make of it.
+
+use std::{
+    fs,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+/// A word that stands for more than this counts as unknown.
+const MAX_EXPANSIONS: usize = 5_000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Word {
+    pub source: String,
+    /// Without its quotes. Variables and substitutions are left as written.
+    pub text: String,
+    /// The text, with a backslash before each character that quoting made ordinary.
+    pattern: String,
+    /// Part of it is known only when it runs.
+    pub is_unknown: bool,
+}
+
+/// Whether an expansion can run nothing and set nothing.
+pub fn is_inert(source: &str) -> bool {
+    let source = source.trim_start();
+    let all = |text: &str, others: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || others.contains(it));
+    if let Some(inside) = source.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) {
+        let (name, rest) = inside.split_at(inside.find([':', '%', '#']).unwrap_or(inside.len()));
+        all(name, "_") && !rest.starts_with(':') && all(rest, "%#_./*-")
+            || all(name, "_") && rest.strip_prefix(":-").is_some_and(|it| all(it, "_./-"))
+    } else if let Some(inside) = source.strip_prefix("$((") {
+        inside.chars().all(|it| it.is_ascii_digit() || " +-*/%()".contains(it))
+    } else if let Some(inside) = source.strip_prefix("$'") {
+        !inside.contains("\\'")
+    } else {
+        source.strip_prefix('$').is_some_and(|name| all(name, "_$?!#@*-"))
+    }
+}
+
+impl Word {
+    pub fn plain(text: &str) -> Self {
+        let mut word = Self { source: text.into(), ..Self::default() };
+        text.chars().for_each(|character| word.push_quoted(character));
+        word
+    }
+
+    pub fn unknown(source: &str) -> Self {
+        Self { is_unknown: true, ..Self::plain(source) }
+    }
+
+    /// Reads it as bash would. `None` if that does not come out as one word with just these expansions.
+    pub(super) fn read(source: &str, expansions: &[Range<usize>]) -> Option<Self> {
+        let mut word = Self { source: source.into(), ..Self::default() };
+        let (mut quote, mut at, mut expansions) = (None, 0, expansions.iter().peekable());
+        while let Some(character) = source.get(at..)?.chars().next() {
+            if let Some(expansion) = expansions.next_if(|expansion| expansion.start == at && quote != Some('\'')) {
+                source.get(expansion.clone())?.chars().for_each(|character| word.push_quoted(character));
+                (word.is_unknown, at) = (true, expansion.end);
+                continue;
+            }
+            at += character.len_utf8();
+            let next = source[at..].chars().next();
+            match (quote, character) {
+                (Some(open), _) if open == character => quote = None,
+                (Some('\''), _) => word.push_quoted(character),
+                (_, '\\') if quote.is_none() || next.is_some_and(|next| "$`\"\\\n".contains(next)) => {
+                    at += next?.len_utf8();
+                    next.filter(|next| *next != '\n').into_iter().for_each(|next| word.push_quoted(next));
+                }
+                (_, '`') => return None,
+                (_, '$')
+                    if next.is_some_and(|next| !" /|),.".contains(next) && Some(next) != quote)
+                        && !source[at..].starts_with("\\|") =>
+                {
+                    return None;
+                }
+                (Some(_), _) => word.push_quoted(character),
+                (None, '\'' | '"') => quote = Some(character),
+                (None, ' ' | '\t' | '\n' | ';' | '&' | '|' | '<' | '>' | '(' | ')') => return None,
+                (None, _) => {
+                    word.text.push(character);
+                    word.pattern.push(character);
+                }
+            }
+        }
+        (quote.is_none() && expansions.next().is_none()).then_some(word)
+    }
+
+    fn push_quoted(&mut self, character: char) {
+        self.text.push(character);
+        if "\\*?[]{},~".contains(character) {
+            self.pattern.push('\\');
+        }
+        self.pattern.push(character);
+    }
+
+    pub(super) fn assigned_to(self, name: &str) -> Self {
+        let assign = |value: String| format!("{name}={value}");
+        Self { source: assign(self.source), text: assign(self.text), pattern: assign(self.pattern), ..self }
+    }
+
+    /// What an assignment assigns.
+    pub fn value(&self) -> Self {
+        let value = |text: &str| text.split_once('=').map_or("", |(_, value)| value).to_owned();
+        Self { source: value(&self.source), text: value(&self.text), pattern: value(&self.pattern), ..*self }
+    }
+
+    /// Whether it stands for its text and nothing else.
+    pub fn is_plain(&self) -> bool {
+        !self.is_unknown && !is_glob(&self.pattern) && braces(&self.pattern).is_some_and(|words| words.len() == 1)
+    }
+
+    /// The words that the program gets when this runs in `cwd`, if that is known.
+    pub fn expand(&self, cwd: Option<&Path>, home: &Path) -> Vec<Self> {
+        if self.is_unknown {
+            // Variables can be set anew, so this is a guess: good enough to deny by, but not to allow by.
+            let folders = [("HOME", Some(home)), ("PWD", cwd)]
+                .into_iter()
+                .filter_map(|(name, path)| Some((name, path?.to_str()?)));
+            let guess = folders.fold(self.text.clone(), |text, (name, path)| {
+                text.replace(&format!("${name}"), path).replace(&format!("${{{name}}}"), path)
+            });
+            return vec![Self::unknown(&guess)];
+        }
+        let expand_one = |pattern: String| {
+            let pattern = match pattern.strip_prefix('~') {
+                Some(rest) if rest.is_empty() || rest.starts_with('/') => Self::plain(home.to_str()?).pattern + rest,
+                Some(_) => return None,
+                None => pattern,
+            };
+            let matches = if is_glob(&pattern) { glob(&pattern, cwd?)? } else { Vec::new() };
+            Some(if matches.is_empty() { vec![unescape(&pattern)] } else { matches })
+        };
+        let texts =
+            braces(&self.pattern).and_then(|patterns| patterns.into_iter().map(expand_one).collect::<Option<Vec<_>>>());
+        texts.map_or_else(
+            || vec![Self::unknown(&self.text)],
+            |texts| texts.concat().iter().map(|text| Self::plain(text)).collect(),
+        )
+    }
+}
+
+/// Each character that is not escaped, with its place.
+fn active(pattern: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut is_escaped = false;
+    pattern.char_indices().filter(move |(_, character)| {
+        let was_escaped = is_escaped;
+        is_escaped = !was_escaped && *character == '\\';
+        !was_escaped && !is_escaped
+    })
+}
+
+fn is_glob(pattern: &str) -> bool {
+    active(pattern)
+        .any(|(at, character)| matches!(character, '*' | '?') || (character == '[' && pattern[at..].contains(']')))
+}
+
+fn unescape(pattern: &str) -> String {
+    let mut characters = pattern.chars();
+    std::iter::from_fn(|| characters.next().and_then(|it| if it == '\\' { characters.next() } else { Some(it) }))
+        .collect()
+}
+
+/// Expands one `{a,b}`. `None` for ranges and for more braces than that.
+fn braces(pattern: &str) -> Option<Vec<String>> {
+    let marks: Vec<(usize, char)> = active(pattern).filter(|(_, character)| "{,}".contains(*character)).collect();
+    let places =
+        |wanted: char| marks.iter().filter(move |(_, mark)| *mark == wanted).map(|(at, _)| *at).collect::<Vec<_>>();
+    let (opens, commas, closes) = (places('{'), places(','), places('}'));
+    let (Some(&open), Some(&close)) = (opens.first(), closes.last()) else { return Some(vec![pattern.into()]) };
+    let inside = pattern.get(open..close).unwrap_or_default();
+    let cuts: Vec<usize> = commas.into_iter().filter(|at| (open..close).contains(at)).collect();
+    if cuts.is_empty() {
+        return (!inside.contains("..")).then(|| vec![pattern.into()]);
+    }
+    let bounds = [&[open], &cuts[..], &[close]].concat();
+    let choice = |pair: &[usize]| [&pattern[..open], &pattern[pair[0] + 1..pair[1]], &pattern[close + 1..]].concat();
+    (opens.len() == 1 && closes.len() == 1).then(|| bounds.windows(2).map(choice).collect())
+}
+
+fn glob(pattern: &str, cwd: &Path) -> Option<Vec<String>> {
+    let mut found = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
+    for part in pattern.split('/').filter(|part| !part.is_empty()) {
+        if !is_glob(part) {
+            found.iter_mut().for_each(|path| path.push(unescape(part)));
+            continue;
+        }
+        if ["[:", "[=", "[.", "{"].iter().any(|unsupported| part.contains(unsupported)) {
+            return None;
+        }
+        let matcher = globset::Glob::new(part).ok()?.compile_matcher();
+        let mut matches = Vec::new();
+        for folder in found {
+            let names = fs::read_dir(cwd.join(&folder)).into_iter().flatten().flatten().map(|entry| entry.file_name());
+            let visible = names.filter(|name| part.starts_with('.') || !name.as_encoded_bytes().starts_with(b"."));
+            matches.extend(visible.filter(|name| matcher.is_match(name)).map(|name| folder.join(name)));
+            // Older versions of bash let `.*` match the parent.
+            if matches.len() > MAX_EXPANSIONS
+                || (part.starts_with('.') && part != pattern && matcher.is_match("..") && !pattern.ends_with(part))
+            {
+                return None;
+            }
+        }
+        found = matches;
+    }
+    found.retain(|path| cwd.join(path).symlink_metadata().is_ok());
+    found.sort();
+    found.into_iter().map(|path| path.into_os_string().into_string().ok()).collect()
+}

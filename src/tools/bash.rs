@@ -1,0 +1,164 @@
+//! Bash: a command in a fresh shell.
+
+use std::{path::PathBuf, time::Duration};
+
+use futures::FutureExt;
+use tokio::{sync::watch, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Background, Context, Input, Output, STOPPED, input,
+    spool::{Spool, keep_end},
+};
+use crate::{
+    process::{Child, Progress, Spec},
+    session::{ToolSpec, format},
+};
+
+/// In milliseconds: the default, and the most that a call can ask for.
+const FOREGROUND_TIMEOUT: (usize, usize) = (120_000, 600_000);
+const BACKGROUND_TIMEOUT: (usize, usize) = (1_800_000, 7_200_000);
+const PROGRESS_PAUSE: Duration = Duration::from_millis(50);
+const PROGRESS_BYTES: usize = 4_096;
+const NOTICE_BYTES: usize = 2_000;
+/// Linux takes no longer argument.
+const MAX_COMMAND: usize = 128 * 1024 - 1;
+
+/// Both of the command's streams go to one pipe, to keep their order. The other pipe then carries its last folder.
+const WRAPPER: &str = r#"exec 3>&2 2>&1; eval "shift; $1" 3>&-; { set -- $?; pwd >&3; exit $1; } 2>/dev/null"#;
+
+pub fn spec() -> ToolSpec {
+    let description = "Run a command in a fresh bash, with no terminal or input. Variables do not persist; cd persists \
+        only for the main agent. timeout is in ms (default 120000, max 600000). With run_in_background it returns at \
+        once and you are told when it ends, so do not poll. Prefer the file tools to cat, grep, find and sed.";
+    input::spec(
+        "Bash",
+        description,
+        1,
+        &[("command", "string"), ("timeout", "integer"), ("run_in_background", "boolean")],
+    )
+}
+
+pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> {
+    let command = input.required("command")?;
+    if command.len() > MAX_COMMAND {
+        return Err("The command is over 128 KB. Write it to a file and run that.".into());
+    }
+    let is_background = input.flag("run_in_background")? == Some(true);
+    let setting = |name, usual| context.scope.variable(name).and_then(|text| text.trim().parse().ok()).unwrap_or(usual);
+    let (default, most) = match is_background {
+        true => BACKGROUND_TIMEOUT,
+        false => (
+            setting("BASH_DEFAULT_TIMEOUT_MS", FOREGROUND_TIMEOUT.0),
+            setting("BASH_MAX_TIMEOUT_MS", FOREGROUND_TIMEOUT.1),
+        ),
+    };
+    let timeout =
+        input.number("timeout")?.filter(|timeout| *timeout > 0).map_or(default, |asked| asked.min(most.max(default)));
+    let timeout = Duration::from_millis(timeout as u64);
+    context.go_on()?;
+    let spec = Spec::new("bash", ["-c", WRAPPER, "bash", command], &context.cwd);
+    let mut child = context.scope.spawn(&spec).map_err(|error| format!("The command did not run: {error}."))?;
+    child.stdin = None;
+    if is_background {
+        background(context, command, child, timeout)
+    } else {
+        foreground(context, command, child, timeout).await
+    }
+}
+
+async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
+    let (mut spool, mut folder) = (Spool::new(&context.spill_dir), Vec::new());
+    let (unshown, mut arrivals) = watch::channel(Vec::new());
+    let keep = |progress: Progress| match progress {
+        Progress::Stdout(bytes) => {
+            spool.push(bytes);
+            unshown.send_modify(|unshown| keep_end(unshown, bytes, PROGRESS_BYTES));
+        }
+        Progress::Stderr(bytes) => keep_end(&mut folder, bytes, PROGRESS_BYTES),
+    };
+    let show = async {
+        while arrivals.changed().await.is_ok() {
+            let bytes = unshown.send_replace(Vec::new());
+            arrivals.mark_unchanged();
+            (context.progress)(&String::from_utf8_lossy(&bytes));
+            sleep(PROGRESS_PAUSE).await;
+        }
+    };
+    let outcome = tokio::select! {
+        code = child.follow(keep) => code.map_err(|error| format!("The command was lost: {error}.")),
+        () = sleep(timeout) => Err(format!("{} Give a longer timeout, or set run_in_background.", timed_out(timeout))),
+        () = context.cancel.cancelled() => Err(STOPPED.into()),
+        () = show => Err(STOPPED.into()),
+    };
+    // A stop does its own waiting, for all of the agent's processes at once.
+    if !context.cancel.is_cancelled() {
+        child.end().await;
+    }
+    let is_error = !matches!(outcome, Ok(0)) && !(outcome == Ok(1) && answers_no_with_1(command));
+    let ending = outcome.map_or_else(Some, |code| (code != 0).then(|| format!("Exit code {code}")));
+    let (cwd, remark) = match String::from_utf8_lossy(&folder).lines().last().filter(|folder| folder.starts_with('/')) {
+        Some(folder) => moved_to(context, folder),
+        None => (None, None),
+    };
+    let printed = Some(spool.into_text().trim_end().to_owned()).filter(|text| !text.is_empty());
+    let parts: Vec<String> = [printed, ending, remark].into_iter().flatten().collect();
+    let text = if parts.is_empty() { "(no output)".into() } else { parts.join("\n") };
+    Ok(Output { is_error, cwd, ..Output::text(text) })
+}
+
+fn moved_to(context: &Context, folder: &str) -> (Option<PathBuf>, Option<String>) {
+    let real = |path| context.policy.place(path, &context.cwd).real;
+    match real(folder) {
+        folder if folder == real(".") || !folder.is_dir() => (None, None),
+        folder if context.policy.is_in_working_folder(&folder) => (Some(folder), None),
+        _ => (None, Some(format!("[The next command starts in {} again.]", context.cwd.display()))),
+    }
+}
+
+fn timed_out(timeout: Duration) -> String {
+    format!("It timed out after {} s and was ended.", timeout.as_secs_f64())
+}
+
+/// For these, exit code 1 is an answer and not a failure.
+fn answers_no_with_1(command: &str) -> bool {
+    let words = shlex::split(command).unwrap_or_default();
+    let last = words
+        .rsplit(|word| matches!(word.as_str(), "|" | "||" | "&&") || word.ends_with(';'))
+        .next()
+        .unwrap_or_default();
+    let is_alone = !command.trim().contains('\n') && !words.iter().any(|word| word == "&&");
+    is_alone
+        && last
+            .first()
+            .is_some_and(|name| matches!(name.as_str(), "grep" | "rg" | "find" | "diff" | "cmp" | "test" | "["))
+}
+
+fn background(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
+    let (mut spool, path) = Spool::to_file(&context.spill_dir)
+        .map_err(|error| format!("The command was ended, because its output cannot be saved: {error}."))?;
+    let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    let whereabouts = format!("Its output is in {}", path.display());
+    let started = format!("Running in the background as {id}; TaskStop ends it. {whereabouts}");
+    let name = format!("Background command {id} (`{}`)", format::excerpt(command, 80));
+    let task = tokio::spawn(async move {
+        let keep = |progress: Progress| {
+            if let Progress::Stdout(bytes) = progress {
+                spool.push(bytes);
+            }
+        };
+        let ending = match tokio::time::timeout(timeout, child.follow(keep)).await {
+            Ok(Ok(code)) => format!("Exit code {code}."),
+            Ok(Err(error)) => format!("It was lost: {error}."),
+            Err(_) => timed_out(timeout),
+        };
+        child.end().await;
+        match spool.last(NOTICE_BYTES) {
+            last if last.is_empty() => format!("{ending} It printed nothing."),
+            last => format!("{ending} {whereabouts} and ends with:\n{last}"),
+        }
+    });
+    let ended =
+        AbortOnDropHandle::new(task).map(move |notice| format!("{name} has ended. {}", notice.unwrap_or_default()));
+    Ok(Output { background: Some(Background { id, ended: ended.boxed() }), ..Output::text(started) })
+}

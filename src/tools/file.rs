@@ -1,0 +1,156 @@
+//! Opening and replacing files, and which version of each an agent has seen.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File, Metadata, Permissions},
+    hash::{DefaultHasher, Hasher},
+    io::{self, Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use super::{Context, Output};
+use crate::{permissions::Place, session::Preview};
+
+/// The largest file that is held in memory whole, and so the largest that can be changed.
+pub const MAX_WHOLE: u64 = 16 << 20;
+pub const BOM: &str = "\u{feff}";
+
+/// One agent's record of the files it has read or written. Clones share it.
+#[derive(Clone, Default)]
+pub struct Seen(Arc<Mutex<HashMap<PathBuf, u64>>>);
+
+impl Seen {
+    /// A record that starts the same and goes its own way.
+    pub fn fork(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.versions().clone())))
+    }
+
+    pub(super) fn note(&self, path: &Path, content: &[u8]) {
+        self.versions().insert(path.into(), version(content));
+    }
+
+    fn is_stale(&self, path: &Path, content: &[u8]) -> bool {
+        self.versions().get(path).is_some_and(|seen| *seen != version(content))
+    }
+
+    fn versions(&self) -> MutexGuard<'_, HashMap<PathBuf, u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn version(content: &[u8]) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(content);
+    hasher.finish()
+}
+
+/// `None` if it does not exist. This comes before any opening, which on a pipe would wait for ever.
+pub fn inspect(place: &Place) -> Result<Option<Metadata>, String> {
+    let path = place.named.display();
+    match fs::metadata(&place.real) {
+        Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
+        Ok(metadata) if metadata.is_dir() => Err(format!("{path} is a folder. List it with Glob.")),
+        Ok(_) => Err(format!("{path} is a device, pipe or socket, not a regular file.")),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(cannot_read(place, &error)),
+    }
+}
+
+pub fn cannot_read(place: &Place, error: &io::Error) -> String {
+    format!("{} cannot be read: {error}.", place.named.display())
+}
+
+pub fn load(place: &Place, metadata: &Metadata) -> Result<Vec<u8>, String> {
+    let mut content = Vec::with_capacity(metadata.len().min(MAX_WHOLE) as usize + 1);
+    let loaded = File::open(&place.real).and_then(|file| file.take(MAX_WHOLE + 1).read_to_end(&mut content));
+    loaded.map_err(|error| cannot_read(place, &error))?;
+    Ok(content)
+}
+
+pub fn is_binary(start: &[u8]) -> bool {
+    start[..start.len().min(8192)].contains(&0)
+}
+
+/// Says so, and names a neighbour that may have been meant.
+pub fn missing(context: &Context, place: &Place) -> String {
+    let name = place.named.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let neighbours = place.real.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+    let mut names = neighbours.take(2_000).map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let hint = match names.find(|other| strsim::normalized_damerau_levenshtein(&other.to_lowercase(), &name) > 0.75) {
+        Some(other) => format!("Did you mean {other}?"),
+        None => format!("The working folder is {}.", context.cwd.display()),
+    };
+    format!("{} does not exist. {hint}", place.named.display())
+}
+
+/// A text file that is about to be changed.
+pub struct Original {
+    pub text: String,
+    metadata: Metadata,
+    /// It is not as this agent last saw it.
+    pub is_stale: bool,
+}
+
+impl Original {
+    pub fn load(context: &Context, place: &Place) -> Result<Option<Self>, String> {
+        let Some(metadata) = inspect(place)? else { return Ok(None) };
+        let path = place.named.display();
+        if metadata.len() > MAX_WHOLE {
+            return Err(format!("{path} is over 16 MB, too large for this tool. Use a shell command."));
+        }
+        if metadata.permissions().readonly() {
+            return Err(format!("{path} is read-only. If it is meant to be changed, make it writable first."));
+        }
+        let text = String::from_utf8(load(place, &metadata)?).ok().filter(|text| !is_binary(text.as_bytes()));
+        let text = text.ok_or_else(|| {
+            format!("{path} is binary or not UTF-8, and this tool would damage it. Use a shell command.")
+        })?;
+        Ok(Some(Self { is_stale: context.seen.is_stale(&place.real, text.as_bytes()), text, metadata }))
+    }
+}
+
+/// What a Write or an Edit would do.
+pub struct Change {
+    pub place: Place,
+    pub original: Option<Original>,
+    pub text: String,
+    pub summary: String,
+}
+
+impl Change {
+    pub fn preview(&self) -> Preview {
+        let before = self.original.as_ref().map_or("", |original| &original.text);
+        let diff =
+            similar::TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(before, self.text.as_str());
+        Preview::Diff { path: self.place.named.to_string_lossy().into_owned(), diff: diff.unified_diff().to_string() }
+    }
+
+    pub fn apply(self, seen: &Seen) -> Result<Output, String> {
+        self.replace().map_err(|error| format!("{} cannot be written: {error}.", self.place.named.display()))?;
+        // After an edit on top of another's change, the agent has still not seen that change.
+        if !self.original.is_some_and(|original| original.is_stale) {
+            seen.note(&self.place.real, self.text.as_bytes());
+        }
+        Ok(Output::text(self.summary).touching(&self.place.real, true))
+    }
+
+    /// A reader sees the old file or the new one, never a part.
+    fn replace(&self) -> io::Result<()> {
+        let folder = self.place.real.parent().unwrap_or(Path::new("/"));
+        fs::create_dir_all(folder)?;
+        let old = self.original.as_ref().map(|original| &original.metadata);
+        let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
+        let mut new = tempfile::Builder::new().prefix(".brood-").permissions(mode).tempfile_in(folder)?;
+        new.write_all(self.text.as_bytes())?;
+        if let Some(old) = old {
+            // Only root can give a file away; for anyone else it becomes their own.
+            let _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
+            new.as_file().set_permissions(old.permissions())?;
+        }
+        new.persist(&self.place.real)?;
+        Ok(())
+    }
+}
