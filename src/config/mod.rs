@@ -21,6 +21,8 @@ mod settings;
 mod skill;
 mod skill_body;
 mod source;
+#[cfg(test)]
+pub mod testing;
 mod tool_list;
 mod trust;
 mod watch;
