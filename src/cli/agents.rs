@@ -28,7 +28,8 @@ pub fn run(environment: &Environment, flags: &Flags, json: bool, check: bool) ->
         let problems = Some(problems.collect::<Vec<_>>().join("\n")).filter(|lines| !lines.is_empty());
         let untrusted = (!config.untrusted.is_empty())
             .then(|| format!("Left out until this project is trusted:\n  {}", config.untrusted.join("\n  ")));
-        let sections: Vec<_> = agents.chain(untrusted).chain(problems).chain([summary(&catalog.agents, &catalog.problems)]).collect();
+        let sections: Vec<_> =
+            agents.chain(untrusted).chain(problems).chain([summary(&catalog.agents, &catalog.problems)]).collect();
         format::printable(&sections.join("\n\n")).into_owned()
     };
     match writeln!(io::stdout().lock(), "{text}") {
@@ -46,7 +47,11 @@ fn describe(agent: &AgentListing, environment: &Environment, now: Millis) -> Str
         return lines.join("\n  ");
     }
     let runs = agent.last_used.map_or("never run".into(), |last| {
-        format!("{}, last {} ago", format::count(agent.runs as usize, "run"), format::duration(now.saturating_sub(last)))
+        format!(
+            "{}, last {} ago",
+            format::count(agent.runs as usize, "run"),
+            format::duration(now.saturating_sub(last))
+        )
     });
     let model = format::excerpt(agent.model.as_deref().unwrap_or("not set"), 60);
     let tools = if agent.effective_tools.is_empty() { "none".into() } else { agent.effective_tools.join(", ") };

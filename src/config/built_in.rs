@@ -13,7 +13,11 @@ const FILES: [&str; 6] = [
 ];
 
 /// The pages that the guide answers from.
-const MANUAL: &[&str] = &[];
+const MANUAL: &[&str] = &[
+    include_str!("../../docs/agents.md"),
+    include_str!("../../docs/configuration.md"),
+    include_str!("../../docs/compatibility.md"),
+];
 
 pub(super) fn agents(loader: &mut Loader) -> Vec<AgentDefinition> {
     if loader.environment.is_on("CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS") {

@@ -23,6 +23,8 @@ mod skill_body;
 mod source;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 mod tool_list;
 mod trust;
 mod watch;

@@ -73,12 +73,8 @@ impl Reader {
             };
             self.report(error.span(), format!("not valid TOML: {}", error.message().trim()));
             let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
-            let start = text[..at].trim_end_matches('\n').rfind('\n').map_or(0, |before| before + 1);
-            let start = if text[at..].starts_with('\n') || at == text.len() {
-                start
-            } else {
-                text[..at].rfind('\n').map_or(0, |before| before + 1)
-            };
+            // An error at the very end is the last line's.
+            let start = text[..at.min(text.trim_end().len())].rfind('\n').map_or(0, |before| before + 1);
             // The keys under a broken heading go with it, or they would land in the table above.
             let ending = if text[start..].trim_start().starts_with('[') { "\n[" } else { "\n" };
             let end = text[start..].find(ending).map_or(text.len(), |length| start + length);

@@ -101,8 +101,8 @@ impl Source<'_> {
         let path = self.path.strip_prefix(&self.loader.root).unwrap_or(&self.path).to_string_lossy();
         let item = format!("{}: {action}", format::printable(&path).replace('\n', "\\n"));
         let is_covered = self.loader.trust.covers(&item);
-        if !is_covered {
-            self.loader.withhold(item);
+        if !is_covered && self.loader.untrusted.last() != Some(&item) {
+            self.loader.untrusted.push(item);
         }
         is_covered
     }
@@ -170,14 +170,6 @@ impl Source<'_> {
     pub fn line_of(&self, string: &str) -> Option<usize> {
         let at = self.text.find(&Value::from(string).to_string())?;
         Some(line_at(&self.text, at))
-    }
-}
-
-impl Loader {
-    pub fn withhold(&mut self, item: String) {
-        if self.untrusted.last() != Some(&item) {
-            self.untrusted.push(item);
-        }
     }
 }
 

@@ -33,24 +33,18 @@ impl Drop for Watch {
 /// Calls `on_change`, on a thread of its own, when one of these files or anything in one of these folders changes.
 pub fn watch(paths: Vec<PathBuf>, on_change: impl Fn() + Send + 'static) -> Watch {
     let (sender, signals) = mpsc::channel();
-    let changes = sender.clone();
-    let spawned = thread::Builder::new().name("config-watch".into()).spawn(move || {
-        if let Err(error) = run(paths, changes, &signals, on_change) {
-            tracing::warn!("changes to agent files will not be noticed: {error}");
-        }
+    let started = start(paths, sender.clone()).and_then(|(watcher, paths)| {
+        let thread = thread::Builder::new().name("config-watch".into());
+        Ok(thread.spawn(move || follow(watcher, &paths, &signals, on_change))?)
     });
-    if let Err(error) = spawned {
+    if let Err(error) = started {
         tracing::warn!("changes to agent files will not be noticed: {error}");
     }
     Watch(sender)
 }
 
-fn run(
-    mut paths: Vec<PathBuf>,
-    changes: Sender<Signal>,
-    signals: &Receiver<Signal>,
-    on_change: impl Fn(),
-) -> notify::Result<()> {
+/// On the caller's thread, so that no change after [`watch`] returns is missed.
+fn start(mut paths: Vec<PathBuf>, changes: Sender<Signal>) -> notify::Result<(RecommendedWatcher, Vec<PathBuf>)> {
     // A settings file is often a link into a folder of dotfiles, where the editing happens.
     let linked: Vec<_> =
         paths.iter().filter(|path| path.is_symlink() && path.is_file()).flat_map(|path| path.canonicalize()).collect();
@@ -64,20 +58,23 @@ fn run(
     let mut watcher =
         RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE))?;
     arm(&mut watcher, &paths);
+    Ok((watcher, paths))
+}
+
+fn follow(mut watcher: RecommendedWatcher, paths: &[PathBuf], signals: &Receiver<Signal>, on_change: impl Fn()) {
     while let Ok(Signal::Changed) = signals.recv() {
         let latest = Instant::now() + LONGEST_WAIT;
         while Instant::now() < latest {
             match signals.recv_timeout(QUIET) {
                 Ok(Signal::Changed) => {}
                 Err(RecvTimeoutError::Timeout) => break,
-                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             }
         }
         // Before the caller reads the files again, so that no change falls between the two.
-        arm(&mut watcher, &paths);
+        arm(&mut watcher, paths);
         on_change();
     }
-    Ok(())
 }
 
 fn concerns(event: &Event, wanted: &[PathBuf]) -> bool {
@@ -111,4 +108,21 @@ fn plan(paths: &[PathBuf]) -> BTreeMap<&Path, RecursiveMode> {
     let above = paths.iter().filter_map(|path| path.ancestors().skip(1).find(|folder| folder.is_dir()));
     let existing = paths.iter().filter(|path| path.is_dir()).map(|path| (path.as_path(), RecursiveMode::Recursive));
     above.map(|folder| (folder, RecursiveMode::NonRecursive)).chain(existing).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use notify::event::{CreateKind, MetadataKind};
+
+    use super::*;
+
+    #[test]
+    fn other_files_in_a_watched_folder_above_cause_no_reload() {
+        let concerns =
+            |kind, path: &str| concerns(&Event::new(kind).add_path(path.into()), &["/p/.claude/agents".into()]);
+        let created = EventKind::Create(CreateKind::Any);
+        assert!(concerns(created, "/p/.claude") && concerns(created, "/p/.claude/agents/a.md"));
+        assert!(!concerns(created, "/p/main.rs") && !concerns(created, "/p/.claude/worktrees"));
+        assert!(!concerns(EventKind::Modify(ModifyKind::Metadata(MetadataKind::Any)), "/p"));
+    }
 }

@@ -1,6 +1,10 @@
 //! Runs command hooks, with Claude Code's input, exit codes and JSON answers.
 
-use std::{io, path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::{Value, json};
 
@@ -29,21 +33,55 @@ pub struct HookContext {
 
 #[derive(Clone, Copy, Debug)]
 pub enum HookEvent<'a> {
-    PreToolUse { tool: &'a str, input: &'a Value, id: &'a str },
-    PostToolUse { tool: &'a str, input: &'a Value, id: &'a str, response: &'a Value },
-    PostToolUseFailure { tool: &'a str, input: &'a Value, id: &'a str, error: &'a str },
-    PermissionRequest { tool: &'a str, input: &'a Value },
-    UserPromptSubmit { prompt: &'a str },
+    PreToolUse {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+    },
+    PostToolUse {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+        response: &'a Value,
+    },
+    PostToolUseFailure {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+        error: &'a str,
+    },
+    PermissionRequest {
+        tool: &'a str,
+        input: &'a Value,
+    },
+    UserPromptSubmit {
+        prompt: &'a str,
+    },
     /// `active`: the agent is going on because such a hook blocked its last stop.
-    Stop { active: bool, last_message: &'a str },
+    Stop {
+        active: bool,
+        last_message: &'a str,
+    },
     SubagentStart,
-    SubagentStop { active: bool, last_message: &'a str, transcript_path: &'a str },
+    SubagentStop {
+        active: bool,
+        last_message: &'a str,
+        transcript_path: &'a str,
+    },
     /// `source` is `startup`, `resume`, `clear` or `compact`.
-    SessionStart { source: &'a str, model: &'a str },
+    SessionStart {
+        source: &'a str,
+        model: &'a str,
+    },
     /// `reason` is `clear`, `prompt_input_exit` or `other`.
-    SessionEnd { reason: &'a str },
+    SessionEnd {
+        reason: &'a str,
+    },
     /// `trigger` is `manual` or `auto`.
-    PreCompact { trigger: &'a str, instructions: &'a str },
+    PreCompact {
+        trigger: &'a str,
+        instructions: &'a str,
+    },
 }
 
 /// What the hooks of one event said, taken together.
@@ -72,11 +110,15 @@ pub enum HookPermission {
 /// Runs the hooks that match, side by side. With none it returns at once.
 pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_>) -> HookOutcome {
     let kind = event.kind();
+    let home = Path::new(context.scope.variable("HOME").unwrap_or("/"));
     let mut hooks: Vec<&Hook> = Vec::new();
     for hook in sets.iter().flat_map(|set| set.matching(kind, event.subject(context))) {
-        let is_met = |rule: &String| event.call().is_some_and(|(tool, input)| rule_matches(rule, tool, input, &context.cwd));
+        let is_met = |rule: &String| {
+            event.call().is_some_and(|(tool, input)| rule_matches(rule, tool, input, &context.cwd, home))
+        };
         let is_repeat = |other: &&Hook| {
-            (&other.command, &other.args, &other.plugin_root, other.detached) == (&hook.command, &hook.args, &hook.plugin_root, hook.detached)
+            (&other.command, &other.args, &other.plugin_root, other.detached)
+                == (&hook.command, &hook.args, &hook.plugin_root, hook.detached)
         };
         if hook.condition.as_ref().is_none_or(is_met) && !hooks.iter().any(is_repeat) {
             hooks.push(hook);
@@ -100,10 +142,14 @@ pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_
 }
 
 fn spec(hook: &Hook, context: &HookContext, input: &str) -> Spec {
-    let folders = [("CLAUDE_PROJECT_DIR", Some(&context.project_dir)), ("CLAUDE_PLUGIN_ROOT", hook.plugin_root.as_ref())];
-    let env: Vec<(String, String)> = folders.into_iter().filter_map(|(name, folder)| Some((name.into(), folder?.display().to_string()))).collect();
+    let folders =
+        [("CLAUDE_PROJECT_DIR", Some(&context.project_dir)), ("CLAUDE_PLUGIN_ROOT", hook.plugin_root.as_ref())];
+    let env: Vec<(String, String)> =
+        folders.into_iter().filter_map(|(name, folder)| Some((name.into(), folder?.display().to_string()))).collect();
     // With no shell to do it, the folders are filled in here.
-    let fill = |word: &String| env.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value));
+    let fill = |word: &String| {
+        env.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value))
+    };
     // An agent's worktree may be gone by the time it has stopped.
     let cwd = if context.cwd.is_dir() { &context.cwd } else { &context.project_dir };
     let spec = match &hook.args {
@@ -144,7 +190,9 @@ impl<'a> HookEvent<'a> {
     fn subject(self, context: &'a HookContext) -> Option<&'a str> {
         match self {
             Self::SubagentStart | Self::SubagentStop { .. } => context.agent.as_ref().map(|(_, kind)| kind.as_str()),
-            Self::SessionStart { source: cause, .. } | Self::SessionEnd { reason: cause } | Self::PreCompact { trigger: cause, .. } => Some(cause),
+            Self::SessionStart { source: cause, .. }
+            | Self::SessionEnd { reason: cause }
+            | Self::PreCompact { trigger: cause, .. } => Some(cause),
             _ => self.call().map(|(tool, _)| tool),
         }
     }
@@ -156,13 +204,17 @@ impl<'a> HookEvent<'a> {
             Self::PostToolUseFailure { id, error, .. } => json!({"tool_use_id": id, "error": error}),
             Self::PermissionRequest { .. } | Self::SubagentStart => json!({}),
             Self::UserPromptSubmit { prompt } => json!({"prompt": prompt}),
-            Self::Stop { active, last_message } => json!({"stop_hook_active": active, "last_assistant_message": last_message}),
+            Self::Stop { active, last_message } => {
+                json!({"stop_hook_active": active, "last_assistant_message": last_message})
+            }
             Self::SubagentStop { active, last_message, transcript_path } => {
                 json!({"stop_hook_active": active, "last_assistant_message": last_message, "agent_transcript_path": transcript_path})
             }
             Self::SessionStart { source, model } => json!({"source": source, "model": model}),
             Self::SessionEnd { reason } => json!({"reason": reason}),
-            Self::PreCompact { trigger, instructions } => json!({"trigger": trigger, "custom_instructions": instructions}),
+            Self::PreCompact { trigger, instructions } => {
+                json!({"trigger": trigger, "custom_instructions": instructions})
+            }
         };
         fields["session_id"] = context.session_id.as_str().into();
         fields["transcript_path"] = context.transcript_path.to_string_lossy().into();
@@ -178,7 +230,8 @@ impl<'a> HookEvent<'a> {
             fields["tool_input"] = input.clone();
             // Guards match on the path, which Claude Code always gives them whole.
             if let Some(path) = input["file_path"].as_str().filter(|path| !path.starts_with('~')) {
-                fields["tool_input"]["file_path"] = context.cwd.join(path).components().collect::<PathBuf>().to_string_lossy().into();
+                fields["tool_input"]["file_path"] =
+                    context.cwd.join(path).components().collect::<PathBuf>().to_string_lossy().into();
             }
         }
         fields
@@ -214,7 +267,12 @@ impl HookOutcome {
             (0, _) if is_heard => self.context.extend(capped(stdout)),
             (0, None) => {}
             (0, Some(Err(error))) => return Err(format!("printed JSON that is not valid: {error}")),
-            _ => return Err(format!("failed with exit code {code}{}", stderr.map(|text| format!(": {text}")).unwrap_or_default())),
+            _ => {
+                return Err(format!(
+                    "failed with exit code {code}{}",
+                    stderr.map(|text| format!(": {text}")).unwrap_or_default()
+                ));
+            }
         }
         Ok(())
     }
@@ -235,7 +293,9 @@ impl HookOutcome {
             _ => {}
         }
         let (decision, why, input) = match kind {
-            HookKind::PreToolUse => (&specific["permissionDecision"], &specific["permissionDecisionReason"], &specific["updatedInput"]),
+            HookKind::PreToolUse => {
+                (&specific["permissionDecision"], &specific["permissionDecisionReason"], &specific["updatedInput"])
+            }
             HookKind::PermissionRequest => {
                 let decision = &specific["decision"];
                 if decision["interrupt"] == true {
@@ -244,7 +304,9 @@ impl HookOutcome {
                 (&decision["behavior"], &decision["message"], &decision["updatedInput"])
             }
             HookKind::PostToolUse => {
-                let output = [&specific["updatedToolOutput"], &specific["updatedMCPToolOutput"]].into_iter().find(|output| !output.is_null());
+                let output = [&specific["updatedToolOutput"], &specific["updatedMCPToolOutput"]]
+                    .into_iter()
+                    .find(|output| !output.is_null());
                 let output = output.map(|output| output.as_str().map_or_else(|| output.to_string(), String::from));
                 self.updated_output = output.or(self.updated_output.take());
                 return;
@@ -338,7 +400,10 @@ mod tests {
     #[tokio::test]
     async fn only_exit_code_two_blocks_and_no_answer_undoes_it() {
         let allows = prints(json!({"hookSpecificOutput": {"permissionDecision": "allow"}}));
-        assert_eq!(before_bash(commands(&[&format!("{allows}; echo no >&2; exit 2")])).await.block.as_deref(), Some("no"));
+        assert_eq!(
+            before_bash(commands(&[&format!("{allows}; echo no >&2; exit 2")])).await.block.as_deref(),
+            Some("no")
+        );
         let failed = before_bash(commands(&["echo oops >&2; exit 1"])).await;
         assert!(failed.block.is_none() && failed.user_messages[0].ends_with("failed with exit code 1: oops"));
         let start = hear(&Machine::new(), commands(&["echo no >&2; exit 2"]), HookEvent::SubagentStart).await;
@@ -348,7 +413,8 @@ mod tests {
     #[tokio::test]
     async fn a_timeout_blocks_only_if_the_hook_asks_for_that() {
         for action in ["continue", "block"] {
-            let outcome = before_bash(json!([{"hooks": [{"command": "sleep 600", "timeout": 0.01, "onFailure": action}]}])).await;
+            let outcome =
+                before_bash(json!([{"hooks": [{"command": "sleep 600", "timeout": 0.01, "onFailure": action}]}])).await;
             assert_eq!(outcome.block.is_some(), action == "block");
             assert!(outcome.block.iter().chain(&outcome.user_messages).any(|text| text.ends_with("timed out")));
         }
@@ -356,10 +422,15 @@ mod tests {
 
     #[tokio::test]
     async fn the_strictest_decision_wins() {
-        let decides = |decision| prints(json!({"hookSpecificOutput": {"permissionDecision": decision, "permissionDecisionReason": "why"}}));
+        let decides = |decision| {
+            prints(json!({"hookSpecificOutput": {"permissionDecision": decision, "permissionDecisionReason": "why"}}))
+        };
         let outcome = before_bash(commands(&[&decides("ask"), &decides("deny"), &decides("allow")])).await;
         assert_eq!(outcome.permission, Some(HookPermission::Deny("why".into())));
-        assert_eq!(before_bash(commands(&[&decides("defer"), &decides("allow")])).await.permission, Some(HookPermission::Ask));
+        assert_eq!(
+            before_bash(commands(&[&decides("defer"), &decides("allow")])).await.permission,
+            Some(HookPermission::Ask)
+        );
     }
 
     #[tokio::test]

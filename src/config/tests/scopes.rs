@@ -1,0 +1,118 @@
+use serde_json::json;
+
+use super::*;
+use crate::session::{Scope, estimate_tokens};
+
+#[test]
+fn each_scope_shadows_those_below_it() {
+    let mut machine = Machine::new();
+    let folders = ["~/.claude/agents", ".claude/agents/filed", "app/.claude/agents", "", "~/managed/.claude/agents"];
+    let names = ["Plan", "b", "c", "d", "e"];
+    for (rank, folder) in folders.into_iter().enumerate().filter(|(_, folder)| !folder.is_empty()) {
+        names[rank..].iter().for_each(|name| drop(machine.define(folder, name, "")));
+    }
+    machine.environment.cwd.push("app");
+    let flag = json!({"d": {"description": "x", "prompt": ""}, "e": {"description": "x"}});
+    let config = machine.load_with(Flags { agents: Some(flag.to_string()), ..Flags::default() });
+    assert_eq!(names.map(|name| config.agent(name).unwrap().prompt.as_str()), folders);
+    assert!(!config.agent("Plan").unwrap().read_only);
+    let listings = config.catalog(&machine.environment).agents;
+    let shadows: Vec<_> =
+        listings.iter().filter(|agent| agent.name == "d").map(|agent| agent.shadowed_by.as_deref()).collect();
+    assert_eq!(shadows, [None, Some("--agents"), Some("--agents"), Some("--agents")]);
+    assert_eq!(config.problems, []);
+}
+
+#[test]
+fn the_home_folder_is_not_also_a_project() {
+    let mut machine = Machine::new();
+    machine.define("~/.claude/agents", "mine", "");
+    machine.write("~/.claude/settings.json", r#"{"env": {"A": "1"}}"#);
+    machine.environment.cwd = machine.environment.home.clone();
+    let config = machine.load();
+    assert_eq!((config.agent("mine").unwrap().scope, config.untrusted.len()), (Scope::User, 0));
+}
+
+#[test]
+fn a_refused_agent_does_not_give_way_to_a_laxer_one() {
+    let machine = Machine::new();
+    machine.define(".claude/agents", "reviewer", "tols: Read");
+    machine.define(".claude/agents", "sound", "");
+    machine.define("~/.claude/agents", "reviewer", "");
+    let config = machine.load();
+    assert!(config.agent("reviewer").is_none() && config.agent("sound").is_some());
+}
+
+#[test]
+fn a_name_used_twice_in_one_tree_is_reported() {
+    let machine = Machine::new();
+    machine.define(".claude/agents/one", "twin", "");
+    machine.define(".claude/agents/two", "twin", "");
+    let config = machine.load();
+    assert_eq!(config.agent("twin").unwrap().prompt, ".claude/agents/one");
+    assert_problem(&config.problems, Severity::Warning, None, "used twice");
+}
+
+#[test]
+fn a_bad_flag_is_an_error_under_its_own_name() {
+    let text = |text: &str| Some(text.to_owned());
+    let cases = [
+        ("--agents", Flags { agents: text("{oops"), ..Flags::default() }),
+        ("--agents", Flags { agents: text(r#"{"a": {"prompt": "p"}}"#), ..Flags::default() }),
+        ("--settings", Flags { settings: text("absent.json"), ..Flags::default() }),
+        ("--mcp-config", Flags { mcp_config: vec![r#"{"mcpServers": {"a": {}}}"#.into()], ..Flags::default() }),
+        ("--disallowedTools", Flags { disallowed_tools: vec!["Bash(rm".into()], ..Flags::default() }),
+        ("--add-dir", Flags { add_dirs: vec!["absent".into()], ..Flags::default() }),
+    ];
+    for (flag, flags) in cases {
+        let notices = Machine::new().load_with(flags).notices;
+        assert_eq!(
+            notices.iter().map(|problem| (problem.path.as_str(), problem.severity)).collect::<Vec<_>>(),
+            [(flag, Severity::Error)]
+        );
+    }
+}
+
+#[test]
+fn a_plugin_brings_agents_skills_and_hooks_unless_it_is_off() {
+    let machine = Machine::new();
+    let root = machine.environment.home.join("kit");
+    let index = json!({"version": 2, "plugins": {"kit@market": [{"scope": "user", "installPath": root}]}});
+    machine.write("~/.claude/plugins/installed_plugins.json", index.to_string());
+    machine.define("~/kit/agents/review", "security", "permissionMode: acceptEdits\nskills: lint");
+    machine.write("~/kit/skills/lint/SKILL.md", "Lints.");
+    machine.write("~/kit/hooks/hooks.json", r#"{"hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}}"#);
+    let config = machine.load();
+    let agent = config.agent("kit:review:security").unwrap();
+    assert_eq!(
+        (agent.scope, agent.permission_mode, &agent.skills[..]),
+        (Scope::Plugin, None, &["kit:lint".to_owned()][..])
+    );
+    assert_eq!(config.settings.hooks.matching(HookKind::Stop, None).next().unwrap().plugin_root, Some(root));
+
+    machine.write("~/.claude/settings.json", r#"{"enabledPlugins": {"kit@market": false}}"#);
+    machine.write(".claude/settings.json", r#"{"enabledPlugins": {"kit@market": true}}"#);
+    assert!(machine.load().skill("kit:lint").is_none());
+    assert!(machine.load_trusted().skill("kit:lint").is_some());
+}
+
+#[test]
+fn the_built_ins_load_cleanly_and_stay_short() {
+    let config = Machine::new().load();
+    let names: Vec<_> = config.agents().map(|agent| agent.name.as_str()).collect();
+    assert_eq!(names, ["general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup"]);
+    assert_eq!(config.problems, []);
+    assert!(config.agents().all(|agent| estimate_tokens(&agent.description) <= 40));
+    for agent in ["Explore", "Plan"].map(|name| config.agent(name).unwrap()) {
+        assert!(
+            agent.read_only
+                && agent.one_shot
+                && agent.omit_claude_md
+                && !agent.offers("Agent")
+                && !agent.offers("Edit")
+        );
+        assert!(estimate_tokens(&agent.prompt) <= 150);
+    }
+    assert!(config.agent("claude-code-guide").unwrap().prompt.contains("disallowedTools"));
+    assert!(config.agent("statusline-setup").unwrap().prompt.contains("/config/statusline.sh"));
+}

@@ -1,0 +1,76 @@
+use super::*;
+
+fn expand(text: &str, arguments: &str) -> Vec<Piece> {
+    let machine = Machine::new();
+    machine.write("~/.claude/skills/s/SKILL.md", text);
+    machine.load().skill("/s").unwrap().expand(arguments, "id-1", None)
+}
+
+#[test]
+fn the_users_skill_beats_the_projects_and_a_skill_beats_a_command() {
+    let machine = Machine::new();
+    for path in [
+        "~/.claude/skills/a/SKILL.md",
+        ".claude/skills/a/SKILL.md",
+        ".claude/skills/b/skill.md",
+        "~/.claude/commands/b.md",
+        ".claude/commands/git/c.md",
+    ] {
+        machine.write(path, path);
+    }
+    machine.write(".claude/commands/README.md", "About these.");
+    let listing =
+        "- a: ~/.claude/skills/a/SKILL.md\n- b: .claude/skills/b/skill.md\n- git:c: .claude/commands/git/c.md";
+    assert_eq!(skill_listing(&machine.load()), listing);
+}
+
+#[test]
+fn a_header_says_who_may_use_a_skill_and_where_it_runs() {
+    let machine = Machine::new();
+    let header = "\u{feff}---\r\ndescription: Ship: now\r\nargument-hint: [tag]\r\ndisable-model-invocation: yes \r\ncontext: fork\r\nagent: Plan\r\n---\r\nGo.";
+    machine.write(".claude/commands/ship.md", header);
+    machine.write(".claude/commands/lore.md", "---\nuser-invocable: false\n---\n# Lore\n\nMore.");
+    machine.write(".claude/commands/slip.md", "---\ndisable-model-invokation: true\n---\nGo.");
+    let config = machine.load();
+    let ship =
+        CommandListing { name: "ship".into(), description: "Ship: now".into(), argument_hint: Some("[tag]".into()) };
+    assert_eq!(config.catalog(&machine.environment).commands, [ship]);
+    assert_eq!(skill_listing(&config), "- lore: Lore");
+    assert!(config.skill("ship").is_some_and(|skill| skill.fork && skill.agent.as_deref() == Some("Plan")));
+    assert_problem(&config.problems, Severity::Error, Some(2), "did you mean `disable-model-invocation`");
+}
+
+#[test]
+fn arguments_are_filled_in_once() {
+    let text = |text: &str| Piece::Text(text.into());
+    let body = "---\narguments: [from, to]\n---\n$0|$ARGUMENTS[1]|$to|$ARGUMENTS|${CLAUDE_SESSION_ID}|$50 $HOME";
+    assert_eq!(expand(body, "'a b' $0"), [text("a b|$0|$0|'a b' $0|id-1|$50 $HOME")]);
+    assert_eq!(expand("Do it.", " x "), [text("Do it."), text("\n\nARGUMENTS: x")]);
+    assert_eq!(expand("Say $ARGUMENTS, not a!`b`", "!`id`"), [text("Say !`id`, not a!`b`")]);
+}
+
+#[tokio::test]
+async fn an_argument_never_becomes_shell_code() {
+    let environment = [("PATH".into(), "/usr/bin:/bin".into())];
+    let scope = crate::process::Processes::new(None).scope("test", Arc::new(environment.into()));
+    let argument = r#"a; echo b $(echo c) `echo d` "e' \"#;
+    for command in ["echo $ARGUMENTS", "echo \"$ARGUMENTS\"", "echo '$ARGUMENTS'", "bash -c 'echo $ARGUMENTS'"] {
+        let Piece::Shell(script) = &expand(&format!("!`{command}`"), argument)[1] else { panic!("{command}") };
+        let printed = scope.capture(crate::process::Spec::new("bash", ["-c", script], "/")).await.unwrap().stdout;
+        assert_eq!(printed.trim_end(), argument, "{command}");
+    }
+    assert_eq!(expand("!`awk '{print $1}'`", "a b")[1], Piece::Shell("awk '{print $1}'".into()));
+}
+
+#[test]
+fn many_long_descriptions_share_one_budget() {
+    let machine = Machine::new();
+    (0..40).for_each(|n| {
+        drop(
+            machine
+                .write(&format!(".claude/commands/c{n}.md"), format!("---\ndescription: {}\n---\n", "x".repeat(900))),
+        )
+    });
+    let listing = skill_listing(&machine.load());
+    assert!(listing.lines().count() == 40 && listing.chars().count() < 8_500);
+}
