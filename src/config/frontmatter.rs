@@ -76,13 +76,17 @@ fn split_at_fence(text: &str) -> Option<(&str, &str)> {
 
 /// A rule drawn inside a description closes the header early, and leaves the keys after it in the body.
 fn stranded_restriction(body: &str, entries: &[Entry], schema: &Schema) -> Option<&'static str> {
-    let (stretch, _) = split_at_fence(body).filter(|(stretch, _)| !stretch.contains("```"))?;
-    let keys: Vec<_> =
-        stretch.lines().filter(|line| indent(line) == 0).filter_map(split_key).map(|(key, _)| key).collect();
+    // What is in a code block, or has a name of its own, is an example of another file.
+    let lines: Vec<_> = body.lines().take_while(|line| !line.contains("```") && !line.starts_with("name:")).collect();
+    let last_fence = lines.iter().rposition(|line| is_fence(line))?;
+    let keys: Vec<_> = unindented_keys(lines[..last_fence].iter().copied()).collect();
     let is_stranded =
         |key: &&str| keys.contains(key) && !entries.iter().any(|entry| schema.key(&entry.key) == Some(key));
-    // With a name of its own, it is an example of another file.
-    schema.restricting.iter().copied().find(is_stranded).filter(|_| !keys.contains(&"name"))
+    schema.restricting.iter().copied().find(is_stranded)
+}
+
+fn unindented_keys<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
+    lines.filter(|line| indent(line) == 0).filter_map(split_key).map(|(key, _)| key)
 }
 
 /// The YAML parser's time and memory grow faster than the text does with brackets and with aliases.
@@ -167,7 +171,11 @@ impl Block<'_> {
 
 fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<Entry> {
     let blocks = blocks(header, first_line, schema);
-    let Some(whole) = yaml(header) else {
+    // A quote that is closed too late makes valid YAML in which the keys between are text.
+    let is_complete = |whole: &Map<_, _>| {
+        unindented_keys(header.lines()).all(|key| whole.contains_key(key) || !schema.restricting.contains(&key))
+    };
+    let Some(whole) = yaml(header).filter(is_complete) else {
         return blocks.iter().map(|block| block.entry(block.parse_alone())).collect();
     };
     let by_key: HashMap<_, _> = blocks.iter().rev().map(|block| (block.key, block)).collect();

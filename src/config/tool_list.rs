@@ -1,8 +1,8 @@
 //! Lists of tools, as agent files, skills and flags write them.
 
-use super::frontmatter::unquoted;
 use crate::session::TOOL_NAMES;
 
+const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 /// Tools of Claude Code's, past and present, that brood does not have.
 const ABSENT_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitWorktree \
     KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell \
@@ -35,9 +35,7 @@ pub(super) fn split(text: &str) -> Option<Vec<String>> {
         }
         entries.last_mut()?.push(character);
     }
-    let bare = entries
-        .iter()
-        .map(|entry| unquoted(entry).trim_matches(['"', '\'']).trim_start_matches('-').trim_end_matches('.'));
+    let bare = entries.iter().map(|entry| entry.trim_matches(QUOTES).trim_start_matches('-').trim_end_matches('.'));
     (depth == 0).then(|| bare.filter(|entry| !entry.is_empty()).map(String::from).collect())
 }
 

@@ -106,6 +106,7 @@ fn a_file_loads_however_it_was_saved_or_typed() {
         "---\nName: a\nDescription: d\nTools: Read\n---\nP",
         "---\nname: a\ndescription: d\ntools = Read\n---\nP",
         "---\nname: a\ndescription: d\nallowed-tools: Read\n---\nP",
+        "---\nname: a\ndescription: d\ntitle: \"open\ntools: Read\nsize: 12\"\n---\nP",
         "---\nname: a\nshared: &list [Read]\ndescription: d\ntools: *list\n---\nP",
     ];
     for text in files {
