@@ -37,8 +37,12 @@ pub(super) fn parse<'a>(text: &'a str, schema: &Schema) -> Result<Document<'a>, 
     let Some((_, rest)) = start.split_once('\n').filter(|(first, _)| is_fence(first.trim_start())) else {
         return Ok(plain);
     };
+    // Pasted YAML brings its own `---`, which would make the header empty and the file no agent.
+    let has_key = |line: &str| split_key(line).is_some_and(|(key, _)| schema.key(key).is_some());
+    let doubled = rest.strip_prefix("---\n").filter(|after| after.lines().next().is_some_and(has_key));
+    let (rest, first_line) = doubled.map_or((rest, line + 1), |after| (after, line + 2));
     let Some((header, body)) = split_at_fence(rest) else {
-        let has_keys = rest.lines().filter_map(split_key).any(|(key, _)| schema.key(key).is_some());
+        let has_keys = rest.lines().any(has_key);
         return if has_keys {
             Err(malformed("the header is never closed; end it with a line of `---`"))
         } else {
@@ -48,11 +52,11 @@ pub(super) fn parse<'a>(text: &'a str, schema: &Schema) -> Result<Document<'a>, 
     if let Some(message) = excess(header) {
         return Err(malformed(&message));
     }
-    let entries = entries(header, line + 1, schema);
+    let entries = entries(header, first_line, schema);
     if let Some(key) = stranded_restriction(body, &entries, schema) {
         let message =
             format!("this line of dashes ends the header before `{key}`; remove it, or move `{key}` above it");
-        return Err(Malformed { line: line + header.lines().count() + 1, message });
+        return Err(Malformed { line: first_line + header.lines().count(), message });
     }
     Ok(Document { entries: Some(entries), line, body: body.trim() })
 }
@@ -151,7 +155,11 @@ impl Block<'_> {
     }
 
     fn parse_alone(&self) -> Option<Value> {
-        let mut parsed = yaml(&format!("key: {}\n{}\n", self.first, self.rest.join("\n").replace("\n\t", "\n  ")))?;
+        // YAML takes only spaces for indentation.
+        let spaced = |line: &&str| {
+            format!("\n{}{}", line[..indent(line)].replace('\t', "  ").replace('\u{a0}', " "), line.trim_start())
+        };
+        let mut parsed = yaml(&format!("key: {}{}\n", self.first, self.rest.iter().map(spaced).collect::<String>()))?;
         parsed.remove("key").filter(|_| parsed.is_empty())
     }
 

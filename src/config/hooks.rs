@@ -192,7 +192,7 @@ impl Reader<'_, '_> {
             if let Some(kind) = named(name) {
                 self.line = self.source.line_of(name).or(start);
                 items(groups).iter().for_each(|group| self.group(kind, group));
-            } else if OTHER_EVENTS.split_whitespace().any(|event| fields::is_same_word(event, name)) {
+            } else if OTHER_EVENTS.split_whitespace().any(|event| event == name) {
                 let mut handlers = items(groups).iter().flat_map(|group| items(group.get("hooks").unwrap_or(group)));
                 if handlers.any(|handler| !is_our_own(handler)) {
                     let line = self.source.line_of(name).or(start);

@@ -87,7 +87,10 @@ impl Reader {
 
     fn setting(&mut self, key: &str, item: Item) {
         match KEYS.into_iter().find(|known| fields::is_same_word(known, key)) {
-            Some("theme") => self.preferences.theme = self.typed::<String>(key, item).map(|name| name.trim().into()),
+            Some("theme") => {
+                self.preferences.theme =
+                    self.typed::<String>(key, item).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
+            }
             Some("ascii") => self.preferences.ascii = self.typed(key, item),
             Some("mouse") => self.preferences.mouse = self.typed(key, item).unwrap_or(true),
             Some("notifications") => self.preferences.notifications = self.typed(key, item).unwrap_or(true),

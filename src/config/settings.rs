@@ -325,7 +325,8 @@ impl Layers {
 }
 
 fn rule(text: String, root: &Path, source: &Path) -> RuleText {
-    RuleText { text, root: root.into(), source: source.display().to_string() }
+    // A rule pasted from a web page can hold no-break spaces, and would then match nothing.
+    RuleText { text: text.replace('\u{a0}', " "), root: root.into(), source: source.display().to_string() }
 }
 
 /// Settings that the user would be wrong to believe in force.

@@ -33,7 +33,7 @@ pub(super) fn split(text: &str) -> Option<Vec<String>> {
             ')' => depth = depth.checked_sub(1)?,
             _ => {}
         }
-        entries.last_mut()?.push(character);
+        entries.last_mut()?.push(if character == '\u{a0}' { ' ' } else { character });
     }
     let bare = entries.iter().map(|entry| entry.trim_matches(QUOTES).trim_start_matches('-').trim_end_matches('.'));
     (depth == 0).then(|| bare.filter(|entry| !entry.is_empty()).map(String::from).collect())

@@ -45,6 +45,7 @@ fn a_tool_list_reads_the_same_in_every_spelling() {
     let spellings = [
         "Read, Agent(x, y), Bash(git log:*)",
         "Read Agent(x, y) Bash(git log:*)",
+        "Read,\u{a0}Agent(x, y), Bash(git\u{a0}log:*)",
         "Read,Agent(x, y) , Bash (git log:*),",
         "[Read, Agent(x, y), Bash(git log:*)] # why",
         r#"["Read", 'Agent(x, y)', "Bash(git log:*)"]"#,
@@ -103,6 +104,8 @@ fn a_file_loads_however_it_was_saved_or_typed() {
         "\n---\nname: a\ndescription: d\n tools: Read\n-----\nP",
         "---\nname: a\ndescription: |\n  d\n tools: Read\n---\nP",
         "  ---\n  name: a\n  description: d\n  tools: Read\n  ---\nP",
+        "---\n---\nname: a\ndescription: d\ntools: Read\n---\nP",
+        "---\nname: a\ndescription: d\ntools: Read\nhooks:\n\tPreToolUse:\n\t\t- hooks:\n\t\t\t\t- command: x\n---\nP",
         "---\nName: a\nDescription: d\nTools: Read\n---\nP",
         "---\nname: a\ndescription: d\ntools = Read\n---\nP",
         "---\nname: a\ndescription: d\nallowed-tools: Read\n---\nP",
