@@ -1,8 +1,12 @@
 //! The full-screen app: updates in, commands out.
 
 mod keys;
+mod markdown;
+mod pane;
 mod text;
 mod theme;
+mod transcript;
+mod views;
 
 use std::{collections::BTreeMap, io};
 

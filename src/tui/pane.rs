@@ -10,7 +10,9 @@ use super::{
     keys::{Act, Context, Keymap},
     theme::Theme,
 };
-use crate::session::{Action, AgentId, Capabilities, Catalog, Command, Entry, Level, Millis, Session, SessionId, Update};
+use crate::session::{
+    Action, AgentId, Capabilities, Catalog, Command, Entry, Level, Millis, Session, SessionId, Update,
+};
 
 /// Everything a pane may read.
 #[derive(Clone, Copy)]
@@ -68,9 +70,15 @@ pub enum Effect {
     Copy(String),
     Notice(Level, String),
     /// Open the one-line input below the pane.
-    Ask { label: String, text: String },
+    Ask {
+        label: String,
+        text: String,
+    },
     /// Ask for a yes before going on.
-    Confirm { question: String, then: Vec<Effect> },
+    Confirm {
+        question: String,
+        then: Vec<Effect>,
+    },
     /// Draw in this theme from now on. `Command::RememberTheme` makes it last.
     Theme(String),
 }

@@ -192,6 +192,7 @@ table! {
         RewindBoth "rewind_both" ["enter"] "restore both" "Restore the conversation and the files";
         RewindConversation "rewind_conversation" ["c"] "conversation" "Restore the conversation alone";
         RewindFiles "rewind_files" ["f"] "files" "Restore the files alone";
+        RewindSparing "rewind_sparing" ["s"] "spare outside changes" "Restore both, except files that were changed outside brood";
     }
     Field {
         Accept "accept" ["enter"] "accept" "Accept what is typed";

@@ -1,0 +1,130 @@
+//! Turns entries and deltas into items.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::item::{Call, Item, Kind};
+use crate::{
+    session::{Block, Cause, Content, Delta, Entry, Message, Origin, Role},
+    tui::markdown::{Document, Format},
+};
+
+/// How much of a running command's output is kept.
+const OUTPUT_KEPT: usize = 8 * 1024;
+
+#[derive(Default)]
+pub struct Feed {
+    pub items: Vec<Item>,
+    /// Whether new items start unfolded.
+    pub unfolded: bool,
+    /// How many items at the end belong to the reply in flight.
+    streaming: usize,
+    open_calls: HashMap<String, usize>,
+}
+
+impl Feed {
+    pub fn push(&mut self, entry: &Entry) {
+        match entry {
+            Entry::Begin(beginning) => {
+                let words = match beginning.cause {
+                    Cause::Start => return,
+                    Cause::Fork => "forked, with the whole conversation so far",
+                    Cause::Rewind => "rewound to an earlier prompt",
+                    Cause::Compaction => "compacted: the model now has a summary of the above",
+                    Cause::Clear => "cleared: the model no longer sees the above",
+                };
+                self.add(Kind::Divider(words));
+            }
+            Entry::Message(message) => self.message(message),
+            Entry::Note { level, text } => self.add(Kind::Note(*level, text.clone())),
+            Entry::Report { .. } => self.add(Kind::Divider("reported back")),
+        }
+    }
+
+    pub fn delta(&mut self, delta: &Delta) {
+        match delta {
+            Delta::Text(text) => self.stream(Kind::StreamingText, Format::Markdown, text),
+            Delta::Thinking(text) => self.stream(Kind::StreamingThought, Format::Aside, text),
+            Delta::Calling(tool) => self.add_streaming(Kind::Calling(tool.clone()), None),
+            Delta::Discard => self.discard(),
+            Delta::Output { call, text } => {
+                if let Some(Kind::Call(call)) = self.open_calls.get(call).map(|&index| &mut self.items[index].kind) {
+                    call.output.push_str(text);
+                    call.output.drain(..call.output.ceil_char_boundary(call.output.len().saturating_sub(OUTPUT_KEPT)));
+                }
+            }
+        }
+    }
+
+    fn message(&mut self, message: &Arc<Message>) {
+        // What the user unfolded while it streamed stays so.
+        let is_open_thought = |item: &Item| matches!(item.kind, Kind::StreamingThought) && item.unfolded;
+        let thought_is_open = self.items[self.settled()..].iter().any(is_open_thought);
+        if message.role == Role::Assistant {
+            self.discard();
+        }
+        let is_reply_text = |block: &Block| block.origin == Origin::Model && block.content.as_text().is_some();
+        let mut start = 0;
+        for run in message.blocks.chunk_by(|one, next| is_reply_text(one) && is_reply_text(next)) {
+            let blocks = start..start + run.len();
+            start = blocks.end;
+            match &run[0].content {
+                Content::ToolUse(request) => {
+                    self.open_calls.insert(request.id.clone(), self.settled());
+                    let request = (message.clone(), blocks.start);
+                    self.add(Kind::Call(Call { request, answer: None, output: String::new(), child: None }));
+                }
+                Content::ToolResult(result) if let Some(index) = self.open_calls.remove(&result.tool_use_id) => {
+                    let item = &mut self.items[index];
+                    if let Kind::Call(call) = &mut item.kind {
+                        (call.answer, call.output) = (Some((message.clone(), blocks.start)), String::new());
+                    }
+                    item.document = None;
+                }
+                content if run.iter().any(is_shown) => {
+                    let index = self.settled();
+                    self.add(Kind::Said { message: message.clone(), blocks });
+                    self.items[index].unfolded |= thought_is_open && matches!(content, Content::Thinking { .. });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn settled(&self) -> usize {
+        self.items.len() - self.streaming
+    }
+
+    /// The reply in flight stays last, where its message will go.
+    fn add(&mut self, kind: Kind) {
+        self.items.insert(self.settled(), Item { kind, unfolded: self.unfolded, document: None });
+    }
+
+    fn add_streaming(&mut self, kind: Kind, document: Option<Document>) {
+        self.items.push(Item { kind, unfolded: self.unfolded, document: document.map(Box::new) });
+        self.streaming += 1;
+    }
+
+    fn stream(&mut self, kind: Kind, format: Format, text: &str) {
+        let continues = |last: &&mut Item| std::mem::discriminant(&last.kind) == std::mem::discriminant(&kind);
+        match self.items.last_mut().filter(continues) {
+            Some(last) => last.document().append(text),
+            None if text.trim().is_empty() => {}
+            None => self.add_streaming(kind, Some(Document::new(text, format))),
+        }
+    }
+
+    fn discard(&mut self) {
+        self.items.truncate(self.settled());
+        self.streaming = 0;
+    }
+}
+
+/// What every conversation starts with says nothing about this one; `/context` accounts for it.
+fn is_shown(block: &Block) -> bool {
+    match (&block.origin, &block.content) {
+        (Origin::System | Origin::Roster | Origin::Skill { name: None }, _) => false,
+        (_, Content::Text { text, .. } | Content::Thinking { thinking: text, .. }) => !text.trim().is_empty(),
+        (_, Content::Other(block)) => block["type"] != "redacted_thinking",
+        (_, Content::ToolUse(_) | Content::ToolResult(_)) => true,
+    }
+}

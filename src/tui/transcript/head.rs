@@ -1,0 +1,185 @@
+//! The lines that announce an item. They follow the session, so they are made afresh for each frame.
+
+use ratatui::text::{Line, Span};
+
+use super::item::{Call, Item, Kind, unframed};
+use crate::{
+    session::{Agent, AgentId, Content, Level, Origin, Reason, Status, context, estimate_tokens, format},
+    tui::{pane::Scene, text, theme::status_glyph},
+};
+
+/// How many lines of a running command show, folded and unfolded.
+const OUTPUT_LINES: [usize; 2] = [5, 30];
+const LONGEST_NOTE: usize = 8 * 1024;
+
+pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let fold_mark = if item.unfolded { "▾ " } else { "▸ " };
+    let quiet =
+        |words: String| vec![text::fit([Span::styled(fold_mark, theme.dim), Span::styled(words, theme.dim)], width)];
+    if let Kind::Call(call) = &mut item.kind {
+        return match call.child(scene.session, owner) {
+            Some(child) => card(child, width, scene),
+            None => tool_call(item, owner, width, scene),
+        };
+    }
+    let source = item.source();
+    let gist = || if item.unfolded { String::new() } else { format::excerpt(unframed(&source), width) };
+    let short = |path| format::path(path, &scene.session.info.cwd);
+    let labelled = |mark: &'static str, words: String| {
+        vec![text::fit([Span::styled(mark, theme.accent), Span::styled(words, theme.strong)], width)]
+    };
+    match (&item.kind, item.content(), item.origin()) {
+        (Kind::Divider(words), ..) => {
+            let rule = "─".repeat(width.saturating_sub(text::width(words) + 4));
+            let spans = [("── ", theme.faint), (words, theme.dim), (" ", theme.faint), (&rule, theme.faint)];
+            vec![text::fit(spans.map(|(part, style)| Span::styled(part, style)), width)]
+        }
+        (Kind::Note(level, note), ..) => {
+            let mark = match level {
+                Level::Info => "· ",
+                Level::Warning => "▲ ",
+                Level::Error => "✗ ",
+            };
+            let (note, style) = (note[..note.floor_char_boundary(LONGEST_NOTE)].trim_end(), theme.level(*level));
+            text::hang(Span::styled(mark, style), text::wrap_text(note, style, width.saturating_sub(2)))
+        }
+        (Kind::Calling(tool), ..) => vec![Line::styled(text::truncate(&format!("◌ {tool} …"), width), theme.dim)],
+        (Kind::StreamingThought, ..) => {
+            let latest = if item.unfolded {
+                ""
+            } else {
+                &source[source.floor_char_boundary(source.len().saturating_sub(4 * width))..]
+            };
+            quiet(format!("Thinking  {}", text::truncate_start(latest.trim(), width.saturating_sub(12))))
+        }
+        (_, Some(Content::Thinking { .. }), _) => quiet(format!("Thought  {}", gist())),
+        (_, Some(Content::Other(block)), _) => {
+            let name = block["name"].as_str().or(block["type"].as_str()).unwrap_or("unknown block");
+            let words = format!("· {} {}", name.replace('_', " "), block["input"]["query"].as_str().unwrap_or(""));
+            vec![Line::styled(text::truncate(&words, width), theme.dim)]
+        }
+        (_, _, None | Some(Origin::User | Origin::Model | Origin::System | Origin::Roster)) => Vec::new(),
+        (_, _, Some(Origin::Brief)) => labelled("❯ ", "Brief".into()),
+        (_, _, Some(Origin::Report { agent, run })) => match scene.session.agent(agent) {
+            Some(agent) => report(agent, *run, width, scene),
+            None => labelled("◆ ", format!("Report of {agent}")),
+        },
+        (_, _, Some(Origin::Peer { from })) => {
+            labelled("❯ ", format!("Message from {}", scene.session.agent(from).map_or(from.to_string(), Agent::label)))
+        }
+        (_, _, Some(Origin::Shell)) => {
+            labelled("! ", unframed(&source).lines().next().unwrap_or("").trim_start_matches(['!', '$', ' ']).into())
+        }
+        (_, _, Some(Origin::Attachment { path })) => quiet(format!("Attached {}", short(path))),
+        (_, _, Some(Origin::Memory { path })) => quiet(format!("Loaded {}", short(path))),
+        (_, _, Some(Origin::Skill { name })) => quiet(format!("Skill {}", name.as_deref().unwrap_or(""))),
+        (_, _, Some(Origin::Summary)) => {
+            quiet(format!("Summary, ~{} tokens", format::tokens(estimate_tokens(&source))))
+        }
+        (_, _, Some(Origin::Notice | Origin::Tool)) if item.unfolded => quiet("Told the model".into()),
+        (_, _, Some(Origin::Notice | Origin::Tool)) => quiet(gist()),
+    }
+}
+
+fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let changes = matches!(&item.kind, Kind::Call(call) if call.is_edit()).then(|| {
+        let diff = item.document().text();
+        let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+        (count('+'), count('-'))
+    });
+    let Kind::Call(call) = &item.kind else { return Vec::new() };
+    let (request, result) = (call.request(), call.result().map(|result| result.content.text()));
+    let status = match &result {
+        Some(_) if call.failed() => Status::Failed,
+        Some(_) => Status::Done,
+        None if scene.session.agent(owner).is_some_and(Agent::is_at_work) => Status::Running,
+        None => Status::Interrupted,
+    };
+    let outcome = match (changes, &result) {
+        (Some((added, removed)), _) => {
+            vec![Span::styled(format!("+{added}"), theme.success), Span::styled(format!(" −{removed}"), theme.error)]
+        }
+        (None, Some(result)) if status == Status::Done => {
+            let lines = memchr::memchr_iter(b'\n', result.trim_end().as_bytes()).count() + 1;
+            (lines > 1).then(|| Span::styled(format::count(lines, "line"), theme.dim)).into_iter().collect()
+        }
+        _ => Vec::new(),
+    };
+    let subject = request.subject();
+    let mut subject = format::path(&subject, &scene.session.info.cwd).to_owned();
+    if request.input["file_path"].is_string() {
+        subject =
+            text::truncate_start(&subject, width.saturating_sub(request.name.len() + text::spans_width(&outcome) + 4));
+    }
+    let name = request.name.strip_prefix("mcp__").map_or(request.name.clone(), |name| name.replacen("__", ":", 1));
+    let title = vec![
+        Span::styled(format!("{} ", status_glyph(status)), theme.status(status)),
+        Span::styled(name, theme.strong),
+        Span::styled(format!(" {subject}"), theme.text),
+    ];
+    let mut lines = vec![text::spread(title, outcome, width)];
+    if let Some(error) = result.filter(|_| status == Status::Failed && !item.unfolded) {
+        lines.push(text::fit(["  ".into(), Span::styled(format::excerpt(&error, width), theme.error)], width));
+    }
+    lines.extend(live_output(call, OUTPUT_LINES[usize::from(item.unfolded)], width, scene));
+    lines
+}
+
+fn live_output(call: &Call, count: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let line = |line: &str| {
+        // A progress bar redraws itself after each carriage return.
+        let latest = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or("");
+        text::fit([Span::styled("│ ", scene.theme.faint), Span::styled(latest, scene.theme.dim)], width)
+    };
+    let mut lines: Vec<_> = call.output.lines().rev().take(count).map(line).collect();
+    lines.reverse();
+    lines
+}
+
+fn name(agent: &Agent, mark: Span<'static>, scene: &Scene) -> Vec<Span<'static>> {
+    vec![
+        mark,
+        Span::styled(agent.spawn.agent_type.clone(), scene.theme.agent(agent).bold()),
+        Span::styled(format!("  {}", agent.spawn.description), scene.theme.text),
+    ]
+}
+
+/// A delegation: who, on what, how it is going, and what it saved.
+fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let style = theme.status(child.status);
+    let asks = child.reason == Some(Reason::Approval);
+    let state =
+        if asks { Span::styled("needs you", theme.attention) } else { Span::styled(child.status.name(), style) };
+    let mark = Span::styled(format!("{} ", status_glyph(child.status)), style);
+    let read = format::tokens(context::tokens_read(child));
+    let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
+        (true, Some(call), _) => {
+            format!("read {read} · {} {}", call.tool, format::path(&call.subject, &scene.session.info.cwd))
+        }
+        (true, None, _) if child.bills.is_empty() => "starting".into(),
+        (true, None, _) => format!("read {read}"),
+        (false, _, reason) => {
+            let returned = match child.returned_tokens() {
+                0 => format!("read {read} tokens"),
+                tokens => format!("read {read}, returned {} tokens", format::tokens(tokens)),
+            };
+            let facts = [returned, format::duration(child.elapsed(scene.now)), format::spend(&child.subtree)];
+            reason.iter().map(ToString::to_string).chain(facts).collect::<Vec<_>>().join(" · ")
+        }
+    };
+    let detail = text::fit(["  ".into(), Span::styled(detail, theme.dim)], width);
+    vec![text::spread(name(child, mark, scene), vec![state], width), detail]
+}
+
+fn report(agent: &Agent, run: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◆ " }, scene.theme.agent(agent));
+    let fell_short = run + 1 == agent.runs.len() && !agent.is_at_work() && agent.status != Status::Done;
+    let state = match fell_short {
+        true => Span::styled(agent.status.name(), scene.theme.status(agent.status)),
+        false => Span::styled("report", scene.theme.dim),
+    };
+    vec![text::spread(name(agent, mark, scene), vec![state], width)]
+}

@@ -1,0 +1,241 @@
+//! One thing in a transcript that can be selected, and the text that it unfolds to.
+
+use std::{borrow::Cow, ops::Range, sync::Arc, time::Duration};
+
+use serde_json::Value;
+use similar::TextDiff;
+
+use crate::{
+    session::{Agent, AgentId, Content, Level, Message, Origin, Session, ToolResult, ToolUse},
+    tui::markdown::{self, Document, Format},
+};
+
+/// Past this a diff is coarser but still right.
+const DIFF_TIME: Duration = Duration::from_millis(10);
+
+pub struct Item {
+    pub kind: Kind,
+    pub unfolded: bool,
+    /// Made when it first comes into view. While text streams, this is where it is kept.
+    pub document: Option<Box<Document>>,
+}
+
+pub enum Kind {
+    /// A run of text blocks, or one block of another type.
+    Said {
+        message: Arc<Message>,
+        blocks: Range<usize>,
+    },
+    Call(Call),
+    StreamingText,
+    StreamingThought,
+    /// The model is still writing a call of this tool.
+    Calling(String),
+    Note(Level, String),
+    Divider(&'static str),
+}
+
+pub struct Call {
+    /// The message that holds it, and its place there. So too for its result.
+    pub request: (Arc<Message>, usize),
+    pub answer: Option<(Arc<Message>, usize)>,
+    /// The latest of a running command's output.
+    pub output: String,
+    pub child: Option<usize>,
+}
+
+/// How much of an item's text shows while it is folded.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Folded {
+    Lines(usize),
+    /// It does not fold.
+    Whole,
+}
+
+impl Call {
+    pub fn request(&self) -> &ToolUse {
+        match &self.request.0.blocks[self.request.1].content {
+            Content::ToolUse(request) => request,
+            _ => unreachable!("a call is made from a tool_use block"),
+        }
+    }
+
+    pub fn result(&self) -> Option<&ToolResult> {
+        let (message, block) = self.answer.as_ref()?;
+        match &message.blocks[*block].content {
+            Content::ToolResult(result) => Some(result),
+            _ => None,
+        }
+    }
+
+    pub fn failed(&self) -> bool {
+        self.result().is_some_and(|result| result.is_error)
+    }
+
+    pub fn is_edit(&self) -> bool {
+        matches!(self.request().name.as_str(), "Edit" | "MultiEdit" | "Write") && !self.failed()
+    }
+
+    fn is_delegation(&self) -> bool {
+        matches!(self.request().name.as_str(), "Agent" | "Task")
+    }
+
+    /// The agent that this call started.
+    pub fn child<'a>(&mut self, session: &'a Session, caller: &AgentId) -> Option<&'a Agent> {
+        if self.child.is_none() && (self.is_delegation() || self.request().name == "Skill") {
+            let started_here = |index: &usize| session.agents[*index].spawn.call.as_ref() == Some(&self.request().id);
+            self.child = session.agent(caller)?.children.iter().copied().rfind(started_here);
+        }
+        session.agents.get(self.child?)
+    }
+
+    fn input(&self, key: &str) -> Option<&str> {
+        self.request().input[key].as_str()
+    }
+
+    fn body(&self) -> (String, Format) {
+        let result = self.result().map(|result| result.content.text());
+        if self.is_edit() {
+            return (edit_diff(&self.request().input), Format::Diff);
+        }
+        if let Some(plan) = self.input("plan") {
+            return (plan.into(), Format::Markdown);
+        }
+        if self.is_delegation() && !self.failed() {
+            return (result.as_deref().map(unframed).or(self.input("prompt")).unwrap_or("").into(), Format::Markdown);
+        }
+        let asked = match (self.input("command"), self.request().name.as_str()) {
+            (Some(command), _) => format!("$ {command}\n"),
+            (None, "Read" | "Edit" | "Write") => String::new(),
+            (None, _) => self.request().input.as_object().into_iter().flatten().map(field).collect(),
+        };
+        (asked + result.as_deref().unwrap_or(""), Format::Output)
+    }
+}
+
+impl Item {
+    pub fn origin(&self) -> Option<&Origin> {
+        match &self.kind {
+            Kind::Said { message, blocks } => Some(&message.blocks[blocks.start].origin),
+            _ => None,
+        }
+    }
+
+    pub fn content(&self) -> Option<&Content> {
+        match &self.kind {
+            Kind::Said { message, blocks } => Some(&message.blocks[blocks.start].content),
+            _ => None,
+        }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        matches!(self.kind, Kind::StreamingText | Kind::StreamingThought)
+    }
+
+    pub fn folded(&self) -> Folded {
+        match (&self.kind, self.content(), self.origin()) {
+            (Kind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Folded::Whole,
+            (Kind::Call(call), ..) if call.is_edit() => Folded::Lines(12),
+            (_, Some(Content::Text { .. }), Some(Origin::User | Origin::Shell)) => Folded::Lines(20),
+            (_, Some(Content::Text { .. }), Some(Origin::Brief | Origin::Report { .. } | Origin::Peer { .. })) => {
+                Folded::Lines(10)
+            }
+            _ => Folded::Lines(0),
+        }
+    }
+
+    /// Whether it is a single line as a rule, so that a run of such items needs no blank lines.
+    pub fn is_slight(&self) -> bool {
+        self.folded() == Folded::Lines(0) && !matches!(self.kind, Kind::Note(..) | Kind::Divider(_))
+    }
+
+    /// Its text exactly as it was written: what is copied.
+    pub fn source(&self) -> Cow<'_, str> {
+        match &self.kind {
+            Kind::Said { message, blocks } => match &message.blocks[blocks.clone()] {
+                [block] => match &block.content {
+                    Content::Text { text, .. } | Content::Thinking { thinking: text, .. } => text.into(),
+                    Content::ToolResult(result) => result.content.text(),
+                    Content::ToolUse(_) | Content::Other(_) => "".into(),
+                },
+                run => run.iter().filter_map(|block| block.content.as_text()).collect(),
+            },
+            Kind::Call(call) => match call.result().filter(|_| !call.is_edit()) {
+                Some(result) => result.content.text(),
+                None => call.body().0.into(),
+            },
+            Kind::StreamingText | Kind::StreamingThought => {
+                self.document.as_ref().map_or("", |text| text.text()).into()
+            }
+            Kind::Note(_, text) => text.into(),
+            Kind::Calling(_) | Kind::Divider(_) => "".into(),
+        }
+    }
+
+    /// A reply's code blocks, or the command or new text of a call.
+    pub fn code_blocks(&self) -> Vec<String> {
+        match &self.kind {
+            Kind::Call(call) if !call.is_delegation() => {
+                ["command", "content", "new_string"].iter().filter_map(|key| call.input(key).map(Into::into)).collect()
+            }
+            _ => markdown::code_blocks(&self.source()),
+        }
+    }
+
+    pub fn document(&mut self) -> &mut Document {
+        let document = self.document.take().unwrap_or_else(|| {
+            let (text, format) = self.body();
+            Box::new(Document::new(text, format))
+        });
+        self.document.insert(document)
+    }
+
+    fn body(&self) -> (String, Format) {
+        if let Kind::Call(call) = &self.kind {
+            return call.body();
+        }
+        let source = self.source();
+        let (text, format) = match (self.content(), self.origin()) {
+            (None, _) => ("", Format::Plain),
+            (Some(Content::Thinking { .. }), _) => (&*source, Format::Aside),
+            (_, Some(Origin::User)) => (&*source, Format::Plain),
+            (_, Some(Origin::Model)) => (&*source, Format::Markdown),
+            (_, Some(Origin::Shell)) => {
+                (unframed(&source).split_once('\n').map_or("", |parts| parts.1), Format::Output)
+            }
+            (_, Some(Origin::Tool | Origin::Attachment { .. } | Origin::Notice)) => (&*source, Format::Output),
+            _ => (unframed(&source), Format::Markdown),
+        };
+        (text.trim_end().into(), format)
+    }
+}
+
+/// A text without the first line in square brackets that explains it to the model.
+pub fn unframed(text: &str) -> &str {
+    match text.split_once('\n') {
+        Some((first, rest)) if first.starts_with('[') && first.trim_end().ends_with(']') => {
+            rest.trim_start_matches(['\r', '\n'])
+        }
+        _ => text,
+    }
+}
+
+fn field((key, value): (&String, &Value)) -> String {
+    value.as_str().map_or_else(|| format!("{key}: {value}\n"), |text| format!("{key}: {text}\n"))
+}
+
+/// It has no line numbers, because a call holds only the changed part of its file.
+fn edit_diff(input: &Value) -> String {
+    let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
+    let mut hunks = Vec::new();
+    for edit in edits {
+        let old: Vec<_> = edit["old_string"].as_str().unwrap_or("").lines().collect();
+        let new: Vec<_> = edit["new_string"].as_str().or(edit["content"].as_str()).unwrap_or("").lines().collect();
+        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
+        for group in diff.grouped_ops(2) {
+            let changes = group.iter().flat_map(|operation| diff.iter_changes(operation));
+            hunks.push(changes.map(|change| format!("{}{}\n", change.tag(), change.value())).collect::<String>());
+        }
+    }
+    hunks.join("⋯\n")
+}

@@ -1,0 +1,337 @@
+//! The conversation of any agent: what it was told, said and did.
+
+mod feed;
+mod head;
+mod item;
+mod layout;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+use crossterm::event::{MouseEvent, MouseEventKind};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Margin, Rect},
+    text::{Line, Span},
+};
+
+pub use self::item::unframed;
+use self::{
+    feed::Feed,
+    item::{Folded, Kind},
+    layout::{HEAD, Layout, Place, Row},
+    search::{Direction, Search},
+};
+use super::{
+    keys::{Act, Context},
+    pane::{Effect, Input, Scene, View},
+    text,
+};
+use crate::session::{AgentId, Delta, Entry, Level, Origin, Status, format};
+
+/// Rows for a turn of the wheel, or for a key inside an item that is taller than the pane.
+const STEP: usize = 3;
+
+pub struct Transcript {
+    agent: AgentId,
+    feed: Feed,
+    laid_out: VecDeque<usize>,
+    /// Where its rows were last drawn.
+    area: Rect,
+    /// The first row on the screen, or `None` while it follows the end.
+    top: Option<Place>,
+    selected: Option<usize>,
+    search: Option<Search>,
+    /// How many code blocks have been copied from the selected item.
+    copied: usize,
+    settling: bool,
+}
+
+impl Transcript {
+    pub fn new(agent: AgentId) -> Self {
+        Self {
+            agent,
+            feed: Feed::default(),
+            laid_out: VecDeque::new(),
+            area: Rect::ZERO,
+            top: None,
+            selected: None,
+            search: None,
+            copied: 0,
+            settling: false,
+        }
+    }
+
+    /// Replaces all that it holds.
+    pub fn load(&mut self, entries: &[Entry]) {
+        (self.feed, self.laid_out) = Default::default();
+        entries.iter().for_each(|entry| self.feed.push(entry));
+    }
+
+    pub fn push(&mut self, entry: &Entry) {
+        self.feed.push(entry);
+    }
+
+    pub fn delta(&mut self, delta: &Delta) {
+        self.feed.delta(delta);
+    }
+
+    /// Goes to the end and stays there.
+    pub fn follow(&mut self) {
+        (self.top, self.selected, self.search) = (None, None, None);
+    }
+
+    fn layout<'a>(&'a mut self, scene: &'a Scene) -> Layout<'a> {
+        let (width, owner) = (usize::from(self.area.width), &self.agent);
+        Layout { feed: &mut self.feed, laid_out: &mut self.laid_out, owner, width, scene, settling: false }
+    }
+
+    fn height(&self) -> usize {
+        usize::from(self.area.height).max(1)
+    }
+
+    /// The rows on the screen. A view that reaches the end follows it from then on.
+    fn rows(&mut self, scene: &Scene) -> Vec<Row> {
+        let (top, height, end) = (self.top, self.height(), Place::start_of(self.feed.items.len()));
+        let mut layout = self.layout(scene);
+        let mut rows = top.map(|top| layout.rows_from(top, height + 1)).unwrap_or_default();
+        let reaches_end = rows.len() <= height;
+        if reaches_end {
+            rows = layout.rows_before(end, height);
+        }
+        rows.truncate(height);
+        self.settling = layout.settling;
+        self.top = top.filter(|_| !reaches_end);
+        rows
+    }
+
+    fn scroll_up(&mut self, count: usize, scene: &Scene) {
+        let Some(top) = self.rows(scene).first().map(|row| row.place) else { return };
+        self.top = Some(self.layout(scene).rows_before(top, count).first().map_or(top, |row| row.place));
+    }
+
+    fn scroll_down(&mut self, count: usize, scene: &Scene) {
+        self.top = self.top.and_then(|top| self.layout(scene).rows_from(top, count + 1).last().map(|row| row.place));
+    }
+
+    /// The selected item, which is moved onto the screen if scrolling left it behind.
+    fn selection(&mut self, rows: &[Row]) -> Option<usize> {
+        let mut items = rows.iter().filter(|row| row.place.part >= HEAD).map(|row| row.place.item);
+        let first = items.next()?;
+        let last = items.next_back().unwrap_or(first);
+        Some(*self.selected.insert(self.selected.unwrap_or(last).clamp(first, last)))
+    }
+
+    /// Selects the item above, once the selected one has been scrolled through.
+    fn step_up(&mut self, scene: &Scene) {
+        let rows = self.rows(scene);
+        let Some(selected) = self.selection(&rows) else { return };
+        let (top, height) = (rows[0].place, self.height());
+        let above = self.layout(scene).rows_before(top, height + 1);
+        let hidden = |item| above.iter().filter(|row| row.place >= Place { item, part: HEAD, line: 0 }).count();
+        if hidden(selected) > 0 {
+            return self.scroll_up(hidden(selected).min(STEP), scene);
+        }
+        let previous = selected.saturating_sub(1);
+        (self.selected, self.copied) = (Some(previous), 0);
+        self.scroll_up(hidden(previous).min(height.div_ceil(2).max(2)), scene);
+    }
+
+    fn step_down(&mut self, scene: &Scene) {
+        let rows = self.rows(scene);
+        let Some(selected) = self.selection(&rows) else { return };
+        let (bottom, height) = (rows[rows.len() - 1].place, self.height());
+        let below = self.layout(scene).rows_from(bottom, height + 1);
+        let hidden = |item| below.iter().skip(1).filter(|row| row.place.item <= item).count();
+        if hidden(selected) > 0 {
+            return self.scroll_down(hidden(selected).min(STEP), scene);
+        }
+        let next = (selected + 1).min(self.feed.items.len() - 1);
+        (self.selected, self.copied) = (Some(next), 0);
+        self.scroll_down(hidden(next).min(height.div_ceil(2).max(2)), scene);
+    }
+
+    /// The item's head stays where it is, or comes into view if it was above.
+    fn set_unfolded(&mut self, index: usize, unfolded: bool, scene: &Scene) {
+        if self.feed.items[index].folded() != Folded::Whole {
+            let head = Place { item: index, part: HEAD, line: 0 };
+            self.top = self.rows(scene).first().map(|row| row.place.min(head));
+            self.feed.items[index].unfolded = unfolded;
+        }
+    }
+
+    /// Leads to the agent that an item is about, or else folds or unfolds it.
+    fn enter(&mut self, index: usize, scene: &Scene) -> Vec<Effect> {
+        let item = &mut self.feed.items[index];
+        let agent = match &mut item.kind {
+            Kind::Call(call) => call.child(scene.session, &self.agent),
+            _ => match item.origin() {
+                Some(Origin::Report { agent, .. }) => scene.session.agent(agent),
+                _ => None,
+            },
+        };
+        let unfolded = !item.unfolded;
+        if agent.is_none() {
+            self.set_unfolded(index, unfolded, scene);
+        }
+        agent.map(|agent| Effect::OpenAgent(agent.id.clone())).into_iter().collect()
+    }
+
+    fn copy_code(&mut self, index: usize) -> Vec<Effect> {
+        let mut blocks = self.feed.items[index].code_blocks();
+        let count = blocks.len();
+        if count == 0 {
+            return vec![Effect::Notice(Level::Info, "The selected item has no code block".into())];
+        }
+        let place = self.copied % count;
+        self.copied += 1;
+        let notice = Effect::Notice(Level::Info, format!("Copied code block {} of {count}", place + 1));
+        vec![Effect::Copy(blocks.swap_remove(place)), notice]
+    }
+
+    fn find(&mut self, direction: Direction, scene: &Scene) -> Vec<Effect> {
+        let Some(mut search) = self.search.take() else { return Vec::new() };
+        let Some(place) = search.advance(&mut self.layout(scene), direction) else {
+            return vec![Effect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
+        };
+        if !self.rows(scene).iter().any(|row| row.place == place) {
+            let lead = self.height() / 3;
+            self.top = Some(self.layout(scene).rows_before(place, lead).first().map_or(place, |row| row.place));
+        }
+        (self.selected, self.copied, self.search) = (Some(place.item), 0, Some(search));
+        Vec::new()
+    }
+
+    fn mouse(&mut self, event: MouseEvent, scene: &Scene) -> Vec<Effect> {
+        match event.kind {
+            MouseEventKind::ScrollUp => self.scroll_up(STEP, scene),
+            MouseEventKind::ScrollDown => self.scroll_down(STEP, scene),
+            _ => {
+                let row = usize::from(event.row.saturating_sub(self.area.y));
+                if let Some(place) = self.rows(scene).get(row).map(|row| row.place) {
+                    (self.selected, self.copied) = (Some(place.item), 0);
+                    if place.part == HEAD {
+                        return self.enter(place.item, scene);
+                    }
+                }
+            }
+        }
+        Vec::new()
+    }
+
+    fn act(&mut self, act: Act, scene: &Scene) -> Vec<Effect> {
+        let page = self.height().saturating_sub(2).max(1);
+        let rows = self.rows(scene);
+        let Some(selected) = self.selection(&rows) else { return Vec::new() };
+        match act {
+            Act::PageUp => self.scroll_up(page, scene),
+            Act::PageDown => self.scroll_down(page, scene),
+            Act::Up => self.step_up(scene),
+            Act::Down => self.step_down(scene),
+            Act::Top => (self.top, self.selected) = (Some(Place::default()), Some(0)),
+            Act::Bottom => (self.top, self.selected) = (None, None),
+            Act::Left | Act::Right => self.set_unfolded(selected, act == Act::Right, scene),
+            Act::Unfold => return self.enter(selected, scene),
+            Act::UnfoldAll => {
+                self.feed.unfolded = !self.feed.unfolded;
+                self.feed.items.iter_mut().for_each(|item| item.unfolded = self.feed.unfolded);
+            }
+            Act::Copy => return vec![Effect::Copy(self.feed.items[selected].source().into())],
+            Act::CopyCode => return self.copy_code(selected),
+            Act::Search => return vec![Effect::Ask { label: "search".into(), text: String::new() }],
+            Act::NextMatch => return self.find(Direction::Older, scene),
+            Act::PreviousMatch => return self.find(Direction::Newer, scene),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn draw_empty(&self, buffer: &mut Buffer, scene: &Scene) {
+        let words = match scene.session.agent(&self.agent).map(|agent| agent.status) {
+            _ if !scene.entries.contains_key(&self.agent) => "Loading the transcript…",
+            Some(Status::Queued) => "This agent waits for a free slot. Its transcript starts when it does.",
+            Some(status) if !status.is_end() => "Nothing has been said yet. It will appear here as it happens.",
+            _ => "There is nothing in this transcript.",
+        };
+        text::draw(&text::wrap_text(words, scene.theme.dim, self.area.width.into()), self.area, buffer);
+    }
+
+    /// Says that the view has left the end.
+    fn draw_more(&self, last_shown: usize, buffer: &mut Buffer, scene: &Scene) {
+        let words = match self.feed.items.len() - last_shown - 1 {
+            0 => " ↓ more ".into(),
+            count => format!(" ↓ {} below ", format::count(count, "item")),
+        };
+        let width = (text::width(&words) as u16).min(self.area.width);
+        let corner = Rect::new(self.area.right() - width, self.area.bottom().saturating_sub(1), width, 1);
+        scene.theme.clear(corner.intersection(self.area), buffer);
+        text::draw(&[Line::from(Span::styled(words, scene.theme.badge))], corner.intersection(self.area), buffer);
+    }
+}
+
+impl View for Transcript {
+    fn title(&self, _: &Scene) -> String {
+        "transcript".into()
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let theme = scene.theme;
+        self.area = if area.width > 8 { area.inner(Margin::new(1, 0)) } else { area };
+        let rows = self.rows(scene);
+        let Some(last) = rows.last() else { return self.draw_empty(buffer, scene) };
+        let selected = if scene.focused { self.selection(&rows) } else { None };
+        let layout = self.layout(scene);
+        let lines: Vec<_> = rows.iter().map(|row| layout.line(row)).collect();
+        for ((row, line), cells) in rows.iter().zip(&lines).zip(self.area.rows()) {
+            if selected == Some(row.place.item) && row.place.part >= HEAD {
+                text::draw(&[Span::styled("▎", theme.focus).into()], Rect { x: area.x, width: 1, ..cells }, buffer);
+            }
+            text::draw([line], cells, buffer);
+            if let Some(search) = &self.search {
+                let is_current = search.place == Some(row.place);
+                search.mark(line, cells, buffer, if is_current { theme.badge } else { theme.found });
+            }
+        }
+        if self.top.is_some() {
+            self.draw_more(last.place.item, buffer, scene);
+        }
+    }
+
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+        match input {
+            Input::Act(act) => return self.act(act, scene),
+            Input::Mouse(event) => return self.mouse(event, scene),
+            Input::Typing(query) => self.search = Search::new(query),
+            Input::Typed(query) => {
+                self.search = Search::new(query);
+                return self.find(Direction::Older, scene);
+            }
+            Input::Cancelled => self.search = None,
+            Input::Opened => {}
+            Input::Closed => (self.selected, self.search) = (None, None),
+        }
+        Vec::new()
+    }
+
+    fn context(&self) -> Context {
+        Context::Transcript
+    }
+
+    fn offers(&self, act: Act, _: &Scene) -> bool {
+        match act {
+            Act::NextMatch | Act::PreviousMatch => self.search.is_some(),
+            Act::PageUp | Act::PageDown => true,
+            _ => matches!(act.row().context, Context::List | Context::Transcript),
+        }
+    }
+
+    fn agent(&self) -> Option<&AgentId> {
+        Some(&self.agent)
+    }
+
+    fn is_settling(&self) -> bool {
+        self.settling
+    }
+}

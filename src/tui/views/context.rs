@@ -1,0 +1,258 @@
+//! `/context`: what fills one agent's window, and what delegation kept out of it.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::{
+    parts::{self, heading, percent},
+    scroll::Scroll,
+    table::{Column, Table},
+};
+use crate::{
+    session::{
+        Agent, AgentId, Conversation, Spend,
+        context::{self, Breakdown, Category},
+        format,
+    },
+    tui::{
+        pane::{Effect, Input, Scene, View},
+        text,
+        theme::{Colors, Theme},
+    },
+};
+
+const GRID_ROWS: usize = 10;
+const LEGEND_WIDTH: usize = 31;
+/// From this width the sections stand in two columns.
+const TWO_COLUMNS: usize = 134;
+const CHILDREN_SHOWN: usize = 40;
+
+pub struct ContextView {
+    agent: AgentId,
+    scroll: Scroll,
+    breakdown: Breakdown,
+    /// The length of the transcript, the window and the spend that the breakdown was made from.
+    basis: Option<(usize, u64, Spend)>,
+}
+
+impl ContextView {
+    pub fn new(agent: AgentId) -> Self {
+        Self { agent, scroll: Scroll::default(), breakdown: Breakdown::default(), basis: None }
+    }
+
+    fn refresh(&mut self, agent: &Agent, scene: &Scene) {
+        let entries = scene.entries.get(&self.agent).map_or(&[][..], Vec::as_slice);
+        let basis = Some((entries.len(), agent.window_tokens, agent.spend));
+        if self.basis != basis {
+            let conversation = Conversation::latest(entries).unwrap_or_default();
+            (self.breakdown, self.basis) = (Breakdown::of(scene.session, agent, &conversation), basis);
+        }
+    }
+
+    fn window(&self, agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+        let (breakdown, window) = (&self.breakdown, agent.equipment.window);
+        let share = breakdown.total as f64 / window.limit.max(1) as f64;
+        let mark = |guessed| if guessed { "~" } else { "" };
+        let (used, limit) = (format::tokens(breakdown.total), format::tokens(window.limit));
+        let summary = vec![
+            Span::styled(
+                format!("{}{used} of {}{limit} tokens  ", mark(!breakdown.counted), mark(window.guessed)),
+                theme.strong,
+            ),
+            Span::styled(percent(share), theme.gauge(share)),
+            Span::styled(format!("  {}", agent.model()), theme.dim),
+        ];
+        let mut lines = vec![text::fit(summary, width), Line::default()];
+        let legend = self.legend(window.limit, width.min(LEGEND_WIDTH), theme);
+        match [20, 10].into_iter().find(|columns| columns * 2 + 2 + LEGEND_WIDTH <= width) {
+            Some(columns) => lines.extend(beside(self.grid(window.limit, columns, theme), columns * 2 + 2, legend)),
+            None => lines.extend(legend),
+        }
+        let note = match (breakdown.counted, breakdown.tokens(Category::Unrecorded) > 0) {
+            (true, true) => {
+                "The total is the API's count; the split is an estimate. The transcript does not record the rest, such as the system prompt and tools."
+            }
+            (true, false) => "The total is the API's count; the split is an estimate scaled to it.",
+            (false, _) if breakdown.total == 0 => "Nothing has been sent yet. The window fills with the first request.",
+            (false, _) => "These are estimates until the API counts the next request.",
+        };
+        lines.extend(text::wrap_text(note, theme.dim, width));
+        lines
+    }
+
+    /// Every category that holds anything gets a cell, however little that is.
+    fn grid(&self, limit: u64, columns: usize, theme: &Theme) -> Vec<Line<'static>> {
+        let (count, whole) = (columns * GRID_ROWS, limit.max(self.breakdown.total).max(1));
+        let (mut cells, mut tokens) = (Vec::new(), 0);
+        for category in Category::ALL.into_iter().filter(|category| self.breakdown.tokens(*category) > 0) {
+            tokens += self.breakdown.tokens(category);
+            let end = (tokens as f64 / whole as f64 * count as f64).round() as usize;
+            cells.resize(end.max(cells.len() + 1), swatch(category, theme));
+        }
+        cells.resize(count, Span::styled("· ", theme.faint));
+        cells.chunks(columns).map(|row| row.iter().cloned().collect()).collect()
+    }
+
+    fn legend(&self, limit: u64, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+        let columns =
+            [Column::words("", 16, 0).up_to(17), Column::figure("tokens", 6, 0), Column::figure("share", 5, 1)];
+        let table = Table::new(columns, width);
+        let row = |swatch: Span<'static>, name: &'static str, tokens: u64| {
+            let (style, share) = (if tokens > 0 { theme.text } else { theme.dim }, tokens as f64 / limit.max(1) as f64);
+            let share = if share < 0.9995 { format!("{:.1}%", share * 100.0) } else { percent(share) };
+            let name = vec![swatch, Span::styled(name, style)];
+            table.row([name.into(), Line::styled(format::tokens(tokens), style), Line::styled(share, theme.dim)])
+        };
+        let listed = |category: &Category| *category != Category::Unrecorded || self.breakdown.tokens(*category) > 0;
+        let used = Category::ALL.into_iter().filter(listed);
+        let mut lines = vec![table.header(theme)];
+        lines.extend(
+            used.map(|category| row(swatch(category, theme), category.name(), self.breakdown.tokens(category))),
+        );
+        lines.push(row(Span::styled("· ", theme.faint), "Free space", limit.saturating_sub(self.breakdown.total)));
+        lines
+    }
+
+    fn largest(&self, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+        let Some(top) = self.breakdown.largest.first() else { return Vec::new() };
+        let columns = [Column::words("", 20, 0).up_to(width), Column::words("", 12, 1), Column::figure("", 6, 0)];
+        let table = Table::new(columns, width);
+        let rows = self.breakdown.largest.iter().map(|item| {
+            let times = if item.count > 1 { format!(" ×{}", item.count) } else { String::new() };
+            let name = text::truncate(&item.name, table.width_of(0).saturating_sub(2 + text::width(&times)));
+            let swatch = swatch(item.category, theme);
+            let bar = text::bar(item.tokens as f64 / top.tokens.max(1) as f64, 12, swatch.style, theme);
+            let name = vec![swatch, Span::styled(name, theme.text), Span::styled(times, theme.dim)];
+            table.row([name.into(), bar.into(), Line::styled(format!("~{}", format::tokens(item.tokens)), theme.text)])
+        });
+        std::iter::once(heading("Largest items", width, theme)).chain(rows).collect()
+    }
+}
+
+/// Without colours, a digit ties the grid to its legend.
+fn swatch(category: Category, theme: &Theme) -> Span<'static> {
+    const SERIES: [usize; 7] = [1, 2, 4, 3, 5, 6, 0];
+    let style = SERIES.get(category as usize).map_or(theme.dim, |series| theme.series(*series));
+    match theme.abilities.colors {
+        Colors::None => Span::styled(format!("{} ", category as usize + 1), style),
+        _ => Span::styled("■ ", style),
+    }
+}
+
+fn growth(agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let sizes: Vec<_> = agent.turn_bills().map(|bill| bill.usage.prompt()).collect();
+    let Some(hit_rate) = context::cache_hit_rate(&agent.spend.usage) else { return Vec::new() };
+    let steps: Vec<_> = sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
+    let pace = match steps.last() {
+        Some(last) => {
+            let mean = steps.iter().fold(0u64, |sum, step| sum.saturating_add(*step)) / steps.len() as u64;
+            let (mean, last, turns) = (format::tokens(mean), format::tokens(*last), format::count(sizes.len(), "turn"));
+            format!("+{mean} a turn over {turns}, +{last} in the last")
+        }
+        None => "one turn so far".into(),
+    };
+    let mut lines = vec![heading("Growth and cache", width, theme)];
+    lines.extend(parts::field(
+        "Window",
+        &text::sparkline(&sizes, width.saturating_sub(10)),
+        theme.accent,
+        width,
+        theme,
+    ));
+    lines.extend(parts::field("Growth", &pace, theme.text, width, theme));
+    let cache =
+        format!("{} hit rate, of {} prompt tokens", percent(hit_rate), format::tokens(agent.spend.usage.prompt()));
+    lines.extend(parts::field("Cache", &cache, theme.text, width, theme));
+    lines
+}
+
+fn delegation(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let mut lines = vec![heading("What delegation saved", width, theme)];
+    let children = agent.children.iter().map(|&child| &scene.session.agents[child]);
+    let mut children: Vec<_> = children.map(|child| (context::tokens_read(child), child)).collect();
+    if children.is_empty() {
+        lines.extend(text::wrap_text("This agent has not delegated anything.", theme.dim, width));
+        return lines;
+    }
+    children.sort_by_key(|(read, _)| std::cmp::Reverse(*read));
+    let read = children.iter().fold(0u64, |sum, (read, _)| sum.saturating_add(*read));
+    let returned: u64 = children.iter().map(|(_, child)| child.returned_tokens()).sum();
+    let (count, saved) = (format::count(children.len(), "agent"), format::tokens(read.saturating_sub(returned)));
+    let detail = format!(": {count} read {} and returned {}.", format::tokens(read), format::tokens(returned));
+    let saved = Span::styled(format!("{saved} tokens kept out of this window"), theme.success);
+    lines.extend(text::wrap(&[saved, Span::styled(detail, theme.text)], width));
+    let columns = [
+        Column::words("", 18, 0).up_to(width),
+        Column::figure("consumed", 8, 1),
+        Column::figure("read", 5, 0),
+        Column::figure("returned", 8, 0),
+    ];
+    let table = Table::new(columns, width);
+    lines.push(table.header(theme));
+    lines.extend(children.iter().take(CHILDREN_SHOWN).map(|(read, child)| {
+        let returned = match child.returned_tokens() {
+            0 => Line::styled(if child.is_at_work() { "not yet" } else { "0" }, theme.dim),
+            tokens => Line::styled(format::tokens(tokens), theme.text),
+        };
+        let consumed = Line::styled(format::tokens(child.subtree.usage.total()), theme.dim);
+        table.row([
+            parts::agent_name(child, theme).into(),
+            consumed,
+            Line::styled(format::tokens(*read), theme.text),
+            returned,
+        ])
+    }));
+    let unlisted = children.len().saturating_sub(CHILDREN_SHOWN);
+    lines.extend((unlisted > 0).then(|| Line::styled(format!("… and {unlisted} that read less"), theme.dim)));
+    lines
+}
+
+fn stacked<const N: usize>(sections: [Vec<Line<'static>>; N]) -> Vec<Line<'static>> {
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join(&Line::default())
+}
+
+fn beside(mut left: Vec<Line<'static>>, column: usize, right: Vec<Line<'static>>) -> Vec<Line<'static>> {
+    left.resize(left.len().max(right.len()), Line::default());
+    for (line, right) in left.iter_mut().zip(right) {
+        line.spans.push(" ".repeat(column.saturating_sub(text::spans_width(&line.spans))).into());
+        line.spans
+            .extend(right.spans.into_iter().map(|span| Span::styled(span.content, right.style.patch(span.style))));
+    }
+    left
+}
+
+impl View for ContextView {
+    fn title(&self, scene: &Scene) -> String {
+        format!("context · {}", scene.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let Some(agent) = scene.session.agent(&self.agent) else { return };
+        self.refresh(agent, scene);
+        let (area, theme) = (parts::padded(area), scene.theme);
+        let width = usize::from(area.width);
+        let lines = if width >= TWO_COLUMNS {
+            let left = 42 + LEGEND_WIDTH;
+            let right = (width - left - 4).min(90);
+            let window = stacked([self.window(agent, left, theme), self.largest(left, theme)]);
+            beside(window, left + 4, stacked([growth(agent, right, theme), delegation(agent, right, scene)]))
+        } else {
+            let (window, largest) = (self.window(agent, width, theme), self.largest(width, theme));
+            stacked([window, largest, growth(agent, width, theme), delegation(agent, width, scene)])
+        };
+        self.scroll.draw(lines, area, buffer, theme);
+    }
+
+    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+        self.scroll.handle(input);
+        Vec::new()
+    }
+
+    fn agent(&self) -> Option<&AgentId> {
+        Some(&self.agent)
+    }
+}

@@ -1,0 +1,142 @@
+//! `/cost`: the bill by model, agent and subtree.
+
+use std::collections::BTreeMap;
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::{
+    parts,
+    scroll::Cursor,
+    table::{Column, Table},
+};
+use crate::{
+    session::{Session, Source, Spend, context::cache_hit_rate, format},
+    tui::{
+        keys::{Act, Context},
+        pane::{Effect, Input, Scene, View},
+        text,
+        theme::Theme,
+    },
+};
+
+#[derive(Default)]
+pub struct Cost {
+    cursor: Cursor,
+    /// The dearest first.
+    models: Vec<(String, Spend)>,
+    /// The session's spend when the models were summed.
+    summed: Spend,
+}
+
+impl Cost {
+    fn sum_models(&mut self, session: &Session) {
+        if self.summed != session.main().subtree {
+            let mut models = BTreeMap::<&str, Spend>::new();
+            for bill in session.agents.iter().flat_map(|agent| &agent.bills) {
+                models.entry(&bill.model).or_default().add(&bill.spend());
+            }
+            self.models = models.into_iter().map(|(model, spend)| (model.into(), spend)).collect();
+            self.models
+                .sort_by(|one, other| other.1.cost_usd().unwrap_or(0.0).total_cmp(&one.1.cost_usd().unwrap_or(0.0)));
+            self.summed = session.main().subtree;
+        }
+    }
+}
+
+fn table(first: &'static str, last: &'static str, width: usize) -> Table<9> {
+    let columns = [
+        Column::words(first, 22, 0).up_to(64),
+        Column::figure("requests", 8, 5),
+        Column::figure("input", 5, 3),
+        Column::figure("written", 7, 4),
+        Column::figure("cached", 6, 3),
+        Column::figure("output", 6, 2),
+        Column::figure("cost", 8, 0),
+        Column::figure(last, 8, 1),
+        Column::words("", 10, 6).up_to(24),
+    ];
+    Table::new(columns, width)
+}
+
+/// By price where every request has one, and else by tokens.
+fn share(part: &Spend, whole: &Spend) -> f64 {
+    match (part.cost_usd(), whole.cost_usd()) {
+        (Some(part), Some(total)) if !whole.has_unpriced() && total > 0.0 => part / total,
+        _ => part.usage.total() as f64 / whole.usage.total().max(1) as f64,
+    }
+}
+
+fn row(table: &Table<9>, name: Line, spend: &Spend, last: String, whole: &Spend, theme: &Theme) -> Line<'static> {
+    let count = |tokens| Line::styled(format::tokens(tokens), theme.dim);
+    table.row([
+        name,
+        Line::styled(spend.requests.to_string(), theme.dim),
+        count(spend.usage.input_tokens),
+        count(spend.usage.cache_creation_input_tokens),
+        count(spend.usage.cache_read_input_tokens),
+        count(spend.usage.output_tokens),
+        Line::styled(format::spend(spend), theme.strong),
+        Line::styled(last, theme.text),
+        text::bar(share(spend, whole), table.width_of(8), theme.accent, theme).into(),
+    ])
+}
+
+fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let total = &session.main().subtree;
+    let mut facts = vec![
+        format!("{} tokens", format::tokens(total.usage.total())),
+        format::count(total.requests as usize, "request"),
+    ];
+    facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", parts::percent(rate))));
+    facts.extend((session.info.source == Source::ClaudeCode).then(|| "at API prices".into()));
+    facts.extend(session.info.scripted.then(|| "scripted: nothing is billed".into()));
+    facts.extend(total.is_lower_bound().then(|| match total.has_unpriced() {
+        true => "a model here has no known price".into(),
+        false => "~ is a lower bound".into(),
+    }));
+    let facts = Span::styled(format!("  {}", facts.join(" · ")), theme.dim);
+    text::wrap(&[Span::styled(format::spend(total), theme.strong), facts], width)
+}
+
+impl View for Cost {
+    fn title(&self, _: &Scene) -> String {
+        "cost".into()
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let (area, session, theme) = (parts::padded(area), scene.session, scene.theme);
+        let (width, total) = (usize::from(area.width), &session.main().subtree);
+        self.sum_models(session);
+        let (models, agents) = (table("model", "share", width), table("agent", "subtree", width));
+        let mut lines = summary(session, width, theme);
+        if !self.models.is_empty() {
+            lines.extend([Line::default(), models.header(theme)]);
+        }
+        lines.extend(self.models.iter().map(|(model, spend)| {
+            row(&models, Line::styled(model, theme.text), spend, parts::percent(share(spend, total)), total, theme)
+        }));
+        lines.extend([Line::default(), agents.header(theme)]);
+        let visible = self.cursor.visible(session.agents.len(), parts::draw_top(&lines, area, buffer));
+        let rows = session.subtree(session.main()).take(visible.end).skip(visible.start).map(|agent| {
+            let subtree = if agent.children.is_empty() { String::new() } else { format::spend(&agent.subtree) };
+            row(&agents, parts::tree_name(session, agent, theme), &agent.spend, subtree, total, theme)
+        });
+        self.cursor.draw(&rows.collect::<Vec<_>>(), session.agents.len(), buffer, theme);
+    }
+
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+        let session = scene.session;
+        self.cursor.handle(input, session.agents.len());
+        let selected = session.subtree(session.main()).nth(self.cursor.selected);
+        let chosen = selected.filter(|_| matches!(input, Input::Act(Act::Choose)));
+        chosen.map(|agent| Effect::OpenAgent(agent.id.clone())).into_iter().collect()
+    }
+
+    fn offers(&self, act: Act, _: &Scene) -> bool {
+        act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown | Act::Choose)
+    }
+}

@@ -1,0 +1,71 @@
+//! The overlays, and the tabs of an open agent.
+
+mod context;
+mod cost;
+mod definitions;
+mod parts;
+mod rewind;
+mod scroll;
+mod servers;
+mod sessions;
+#[cfg(test)]
+pub mod stage;
+mod table;
+mod tabs;
+#[cfg(test)]
+mod tests;
+mod themes;
+mod timeline;
+mod welcome;
+mod worktree;
+
+use super::pane::View;
+use crate::session::AgentId;
+
+pub fn context(agent: AgentId) -> Box<dyn View> {
+    Box::new(context::ContextView::new(agent))
+}
+
+pub fn cost() -> Box<dyn View> {
+    Box::<cost::Cost>::default()
+}
+
+pub fn timeline() -> Box<dyn View> {
+    Box::<timeline::Timeline>::default()
+}
+
+pub fn definitions() -> Box<dyn View> {
+    Box::<definitions::Definitions>::default()
+}
+
+pub fn servers() -> Box<dyn View> {
+    Box::<servers::Servers>::default()
+}
+
+pub fn sessions() -> Box<dyn View> {
+    Box::<sessions::Sessions>::default()
+}
+
+pub fn rewind() -> Box<dyn View> {
+    Box::<rewind::Rewind>::default()
+}
+
+pub fn themes() -> Box<dyn View> {
+    Box::<themes::Themes>::default()
+}
+
+pub fn worktree(agent: AgentId) -> Box<dyn View> {
+    Box::new(worktree::WorktreeView::new(agent))
+}
+
+pub fn brief(agent: AgentId) -> Box<dyn View> {
+    Box::new(tabs::Brief::new(agent))
+}
+
+pub fn files(agent: AgentId) -> Box<dyn View> {
+    Box::new(tabs::Facts::files(agent))
+}
+
+pub fn tools(agent: AgentId) -> Box<dyn View> {
+    Box::new(tabs::Facts::tools(agent))
+}

@@ -1,0 +1,180 @@
+//! `/rewind`: pick a prompt, see what going back to it would change, and go.
+
+use std::rc::Rc;
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::{
+    parts,
+    scroll::{Cursor, Scroll},
+};
+use crate::{
+    session::{Action, Change, FileRewind, RewindPreview, Session, Update, format},
+    tui::{
+        keys::{Act, Context},
+        markdown::{Document, Format},
+        pane::{Effect, Input, Scene, View},
+        text,
+    },
+};
+
+const COMMANDS_SHOWN: usize = 5;
+
+#[derive(Default)]
+pub struct Rewind {
+    cursor: Cursor,
+    details: Scroll,
+    /// The selected prompt's, once it has arrived, and each of its files' diffs.
+    preview: Option<(RewindPreview, Vec<Document>)>,
+}
+
+/// Places in `Session::prompts`, oldest first.
+fn prompts(session: &Session) -> Vec<usize> {
+    (0..session.prompts.len()).filter(|index| !session.prompts[*index].rewound).collect()
+}
+
+impl Rewind {
+    fn selected(&self, session: &Session) -> Option<usize> {
+        prompts(session).get(self.cursor.selected).copied()
+    }
+
+    fn files(&self) -> &[FileRewind] {
+        self.preview.as_ref().map_or(&[], |(preview, _)| &preview.files)
+    }
+
+    fn ask_for_preview(&mut self, scene: &Scene) -> Vec<Effect> {
+        (self.preview, self.details) = Default::default();
+        self.selected(scene.session).map(|prompt| scene.act(Action::PreviewRewind { prompt })).into_iter().collect()
+    }
+
+    fn rewind(&self, act: Act, prompt: usize, scene: &Scene) -> Vec<Effect> {
+        let conversation = act != Act::RewindFiles && scene.session.prompts[prompt].before.is_some();
+        let files = act != Act::RewindConversation;
+        let outside: Vec<_> = self.files().iter().filter(|file| file.changed_outside).collect();
+        let overwrite = files && act != Act::RewindSparing && !outside.is_empty();
+        let then = vec![scene.act(Action::Rewind { prompt, conversation, files, overwrite }), Effect::Close];
+        let what = match outside[..] {
+            _ if !overwrite => return then,
+            [file] => parts::short_path(&file.path, scene),
+            _ => format::count(outside.len(), "file"),
+        };
+        vec![Effect::Confirm { question: format!("{what} changed outside brood. Overwrite those changes too?"), then }]
+    }
+}
+
+fn summary(preview: &RewindPreview, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let (theme, prompt) = (scene.theme, scene.session.prompts.get(preview.prompt));
+    let later = prompts(scene.session).into_iter().filter(|index| *index >= preview.prompt).count();
+    let talk = match prompt.and_then(|prompt| prompt.before.as_ref()) {
+        Some(_) => format!("takes back {}, and puts this one in the draft", format::count(later, "prompt")),
+        None => "cannot go back to here".into(),
+    };
+    let files = match preview.files.len() {
+        0 => "none has changed since".into(),
+        count => format!("restores {}, subagents' edits included", format::count(count, "file")),
+    };
+    let mut lines = parts::field("Talk", &talk, theme.text, width, theme);
+    lines.extend(parts::field("Files", &files, theme.text, width, theme));
+    if !preview.commands.is_empty() {
+        let warning = format!("cannot restore what {} changed:", format::count(preview.commands.len(), "command"));
+        lines.extend(parts::field("Shell", &warning, theme.warning, width, theme));
+        for command in preview.commands.iter().take(COMMANDS_SHOWN) {
+            let command = text::truncate(&format!("$ {command}"), width.saturating_sub(10));
+            lines.extend(parts::field("", &command, theme.dim, width, theme));
+        }
+    }
+    lines
+}
+
+fn file_title(file: &FileRewind, width: usize, scene: &Scene) -> Rc<[Line<'static>]> {
+    let theme = scene.theme;
+    let mut notes = Vec::new();
+    notes.extend(file.deletes.then(|| Span::styled(" will be deleted", theme.warning)));
+    notes.extend(file.changed_outside.then(|| Span::styled(" ▲ changed outside brood", theme.alarm)));
+    let path = text::truncate_start(
+        &parts::short_path(&file.path, scene),
+        width.saturating_sub(text::spans_width(&notes) + 1).max(12),
+    );
+    notes.insert(0, Span::styled(path, theme.strong));
+    Rc::new([Line::default(), text::fit(notes, width)])
+}
+
+impl View for Rewind {
+    fn title(&self, _: &Scene) -> String {
+        "rewind to before a prompt".into()
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let (area, theme, prompts) = (parts::padded(area), scene.theme, prompts(scene.session));
+        if prompts.is_empty() {
+            let words = "There is nothing to go back to. Each prompt that you send makes a checkpoint.";
+            return text::draw(&text::wrap_text(words, theme.dim, area.width.into()), area, buffer);
+        }
+        let (list, side) = parts::split(area, prompts.len().min(6), 50, buffer, theme);
+        let rows = prompts[self.cursor.visible(prompts.len(), list)].iter().map(|index| {
+            let prompt = &scene.session.prompts[*index];
+            let age = Span::styled(parts::age(prompt.at, scene.now), theme.dim);
+            text::spread(vec![Span::styled(&prompt.excerpt, theme.text)], vec![age], list.width.into())
+        });
+        self.cursor.draw(&rows.collect::<Vec<_>>(), prompts.len(), buffer, theme);
+        let Some((preview, diffs)) = &mut self.preview else { return };
+        let width = usize::from(side.width);
+        let files =
+            preview.files.iter().zip(diffs).flat_map(|(file, diff)| {
+                std::iter::once(file_title(file, width, scene)).chain(diff.pieces(width, theme))
+            });
+        self.details.draw_pieces(
+            std::iter::once(summary(preview, width, scene).into()).chain(files),
+            side,
+            buffer,
+            theme,
+        );
+    }
+
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+        let count = prompts(scene.session).len();
+        match input {
+            Input::Opened => {
+                self.cursor.selected = count.saturating_sub(1);
+                return self.ask_for_preview(scene);
+            }
+            Input::Act(act) if act.row().context == Context::Rewind => {
+                return self.selected(scene.session).map(|prompt| self.rewind(act, prompt, scene)).unwrap_or_default();
+            }
+            _ if self.details.claims(input) => self.details.handle(input),
+            _ if self.cursor.handle(input, count) => return self.ask_for_preview(scene),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn context(&self) -> Context {
+        Context::Rewind
+    }
+
+    fn offers(&self, act: Act, scene: &Scene) -> bool {
+        let can_talk =
+            || self.selected(scene.session).is_some_and(|prompt| scene.session.prompts[prompt].before.is_some());
+        match act {
+            Act::RewindBoth => self.preview.is_some() && (can_talk() || !self.files().is_empty()),
+            Act::RewindConversation => can_talk(),
+            Act::RewindFiles => !self.files().is_empty(),
+            Act::RewindSparing => self.files().iter().any(|file| file.changed_outside),
+            _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown),
+        }
+    }
+
+    fn update(&mut self, update: &Update, scene: &Scene) -> Vec<Effect> {
+        if let Update::Session { change: Change::RewindPreview(preview), .. } = update
+            && self.selected(scene.session) == Some(preview.prompt)
+        {
+            let diffs = preview.files.iter().map(|file| Document::new(&file.diff, Format::Diff)).collect();
+            self.preview = Some((preview.clone(), diffs));
+        }
+        Vec::new()
+    }
+}

@@ -1,0 +1,43 @@
+//! What the first screen offers when no model is set up.
+
+use ratatui::text::{Line, Span};
+
+use crate::tui::{keys::Act, pane::Scene, text};
+
+pub fn card(width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let theme = scene.theme;
+    let inner = width.saturating_sub(2);
+    let (words, code) = (|words| Span::styled(words, theme.text), |code| Span::styled(code, theme.inline_code));
+    let offer = |key: &str, title: &'static str, rest: &[Span<'static>]| {
+        let spans = [&[Span::styled(title, theme.strong)], rest].concat();
+        text::hang(Span::styled(text::pad(key, 7), theme.key), text::wrap(&spans, inner.saturating_sub(7)))
+    };
+    let lines = [
+        text::wrap_text("No model is set up yet. You can:", theme.strong, inner),
+        offer(
+            &scene.keys.label(Act::Demo),
+            "Try the demo. ",
+            &[words("Scripted agents read this folder; no key is needed.")],
+        ),
+        offer(
+            &scene.keys.label(Act::OpenSession),
+            "Watch ",
+            &[words("a Claude Code session from the list below, live or past.")],
+        ),
+        offer(
+            "",
+            "Connect ",
+            &[
+                words("by starting brood with "),
+                code("ANTHROPIC_API_KEY"),
+                words(" set, or with "),
+                code("ANTHROPIC_BASE_URL"),
+                words(
+                    " for a local server such as Ollama or llama.cpp. A Claude subscription login can watch but not run.",
+                ),
+            ],
+        ),
+    ];
+    let edge = |line: Line<'static>| std::iter::once(Span::styled("▎ ", theme.accent)).chain(line.spans).collect();
+    lines.concat().into_iter().map(|line| text::fill(edge(line), width, theme.surface)).collect()
+}

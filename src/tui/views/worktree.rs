@@ -1,0 +1,101 @@
+//! What an agent changed in its worktree, and the command that merges it.
+
+use ratatui::{buffer::Buffer, layout::Rect, text::Line};
+
+use super::{
+    parts::{self, field},
+    scroll::Scroll,
+};
+use crate::{
+    session::{Action, Agent, AgentId, Change, Update, Worktree},
+    tui::{
+        keys::{Act, Context},
+        markdown::{Document, Format},
+        pane::{Effect, Input, Scene, View},
+        text,
+    },
+};
+
+pub struct WorktreeView {
+    agent: AgentId,
+    scroll: Scroll,
+    /// The diff and the merge command, once they have arrived.
+    changes: Option<(Document, String)>,
+}
+
+impl WorktreeView {
+    pub fn new(agent: AgentId) -> Self {
+        Self { agent, scroll: Scroll::default(), changes: None }
+    }
+
+    fn worktree<'a>(&self, scene: &Scene<'a>) -> Option<&'a Worktree> {
+        scene.session.agent(&self.agent)?.worktree.as_ref()
+    }
+}
+
+impl View for WorktreeView {
+    fn title(&self, scene: &Scene) -> String {
+        format!("worktree · {}", scene.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let (area, theme) = (parts::padded(area), scene.theme);
+        let width = usize::from(area.width);
+        let Some(worktree) = self.worktree(scene) else {
+            return text::draw(
+                &text::wrap_text("This agent has no worktree of its own.", theme.dim, width),
+                area,
+                buffer,
+            );
+        };
+        let commit: String = worktree.base_commit.chars().take(8).collect();
+        let mut lines = field("Folder", &parts::short_path(&worktree.path, scene), theme.text, width, theme);
+        lines.extend(field(
+            "Branch",
+            &format!("{}, from {} at {commit}", worktree.branch, worktree.base),
+            theme.text,
+            width,
+            theme,
+        ));
+        lines
+            .extend(worktree.warning.iter().flat_map(|warning| field("Warning", warning, theme.warning, width, theme)));
+        let absent = match &self.changes {
+            _ if worktree.removed => "Nothing had changed, so the worktree was removed.",
+            None => "Reading its changes…",
+            Some((diff, _)) if diff.text().is_empty() => "It has no changes.",
+            Some((_, merge)) => {
+                lines.extend(field("Merge", merge, theme.inline_code, width, theme));
+                ""
+            }
+        };
+        lines.push(Line::default());
+        lines.extend(text::wrap_text(absent, theme.dim, width).into_iter().filter(|_| !absent.is_empty()));
+        let diff = self.changes.iter_mut().flat_map(|(diff, _)| diff.pieces(width, theme));
+        self.scroll.draw_pieces(std::iter::once(lines.into()).chain(diff), area, buffer, theme);
+    }
+
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+        self.scroll.handle(input);
+        match (input, &self.changes) {
+            (Input::Opened, _) if self.worktree(scene).is_some_and(|worktree| !worktree.removed) => {
+                vec![scene.act(Action::LoadWorktreeDiff(self.agent.clone()))]
+            }
+            (Input::Act(Act::CopyView), Some((_, merge))) => vec![Effect::Copy(merge.clone())],
+            _ => Vec::new(),
+        }
+    }
+
+    fn offers(&self, act: Act, _: &Scene) -> bool {
+        let scrolls = act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown);
+        scrolls || act == Act::CopyView && self.changes.is_some()
+    }
+
+    fn update(&mut self, update: &Update, _: &Scene) -> Vec<Effect> {
+        if let Update::Session { change: Change::WorktreeDiff { agent, diff, merge_command }, .. } = update
+            && *agent == self.agent
+        {
+            self.changes = Some((Document::new(diff, Format::Diff), merge_command.clone()));
+        }
+        Vec::new()
+    }
+}
