@@ -281,7 +281,7 @@ impl View for Transcript {
         self.area = if area.width > 8 { area.inner(Margin::new(1, 0)) } else { area };
         let rows = self.rows(scene);
         let Some(last) = rows.last() else { return self.draw_empty(buffer, scene) };
-        let selected = if scene.focused { self.selection(&rows) } else { None };
+        let selected = if scene.focused { self.selection(&rows) } else { None }.filter(|_| self.area != area);
         let layout = self.layout(scene);
         let lines: Vec<_> = rows.iter().map(|row| layout.line(row)).collect();
         for ((row, line), cells) in rows.iter().zip(&lines).zip(self.area.rows()) {
