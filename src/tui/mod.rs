@@ -1,11 +1,25 @@
 //! The full-screen app: updates in, commands out.
 
+mod abilities;
+mod app;
+mod completion;
+mod desk;
+mod editor;
+mod event_loop;
+mod header;
+mod help;
 mod keys;
 mod markdown;
 mod pane;
+mod prompt;
+mod question;
+mod signals;
+mod slash;
+mod terminal;
 mod text;
 mod theme;
 mod transcript;
+mod tree;
 mod views;
 
 use std::{collections::BTreeMap, io};
@@ -52,6 +66,7 @@ pub enum Exit {
 }
 
 /// Takes the terminal, and gives it back when the user quits or SIGTERM, SIGHUP or SIGINT arrives.
-pub fn run(_handle: Handle, _options: Options) -> io::Result<Exit> {
-    Err(io::Error::other("the screen is not built yet"))
+pub fn run(handle: Handle, options: Options) -> io::Result<Exit> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(event_loop::run(handle, options))
 }

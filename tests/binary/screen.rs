@@ -1,1 +1,84 @@
-//! Screen.
+//! The full-screen app in a pseudo-terminal.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{
+    home::Home,
+    mock::{Mock, call, launch, say, until},
+    terminal::{DOWN, ENTER, TAB, Terminal, control},
+};
+
+#[track_caller]
+fn assert_given_back(terminal: &Terminal) {
+    let screen = terminal.screen();
+    assert!(!screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste());
+    assert_eq!(screen.mouse_protocol_mode(), vt100::MouseProtocolMode::None);
+}
+
+#[test]
+fn x_stops_one_agent_and_the_chord_stops_the_rest() {
+    let mock = Mock::start();
+    mock.script("main", [launch("first", "general-purpose").and(launch("second", "general-purpose")), say("Started.")]);
+    mock.script("first", [say("Working").endless()]).script("second", [say("Working").endless()]);
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.submit("Play [[main]]");
+    let (first, second) = (mock.wait_for("first", 0), mock.wait_for("second", 0));
+    terminal.see_row(&["job second", "%", "running"]);
+    terminal.press(&[TAB, DOWN, "x"].concat());
+    terminal.see_row(&["job first", "stopped"]);
+    until("the first stream to close", || first.hung_up());
+    let chord = control('x') + &control('k');
+    terminal.press(&chord);
+    terminal.see("again to stop 1 background agent");
+    assert!(!second.hung_up());
+    terminal.press(&chord.repeat(2));
+    terminal.see_row(&["job second", "stopped"]);
+}
+
+#[test]
+fn an_approval_waits_for_enter() {
+    let mock = Mock::start();
+    mock.script("main", [call("Bash", serde_json::json!({"command": "touch approved"})), say("Touched.")]);
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.submit("Play [[main]]");
+    terminal.see("allow once");
+    assert!(!home.path("approved").exists());
+    terminal.press(ENTER);
+    terminal.see("Touched.");
+    assert!(home.path("approved").exists());
+}
+
+#[test]
+fn the_terminal_is_given_back_on_exit_and_on_each_signal() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.submit("/exit");
+    assert_eq!(terminal.finish(), 0);
+    assert_given_back(&terminal);
+    for signal in [Signal::TERM, Signal::HUP, Signal::INT] {
+        let mut terminal = home.terminal(&[]);
+        terminal.see("F1 help");
+        assert!(terminal.screen().alternate_screen());
+        kill_process(Pid::from_raw(terminal.pid() as i32).unwrap(), signal).unwrap();
+        terminal.finish();
+        assert_given_back(&terminal);
+    }
+}
+
+#[test]
+fn the_editor_gets_the_terminal_and_its_keys() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let script = home.write("edit.sh", "echo editing; read line; echo \"$(cat \"$1\") $line\" > \"$1\"\n");
+    let home = home.with_var("EDITOR", &format!("sh {}", script.display()));
+    let mut terminal = home.terminal(&[]);
+    terminal.press(&format!("rough{}", control('g')));
+    terminal.see("editing");
+    assert_given_back(&terminal);
+    terminal.press("and polished\r");
+    terminal.see("rough and polished");
+    assert!(terminal.screen().alternate_screen());
+}

@@ -135,3 +135,6 @@ fn parse_binding(binding: &Binding) -> Result<(usize, Vec<Chord>), String> {
         None => Ok((row.act as usize, chords)),
     }
 }
+
+#[cfg(test)]
+mod tests;

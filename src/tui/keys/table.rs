@@ -85,8 +85,9 @@ macro_rules! table {
 table! {
     Anywhere {
         Back "back" ["esc"] "back" "Close the top view; at the main prompt, interrupt the turn; twice when idle, rewind";
-        FocusNext "focus_next" ["tab"] "focus" "Move the focus: prompt, agents, forks, a waiting request";
+        FocusNext "focus_next" ["tab"] "focus" "Move the focus: prompt, agents, forks";
         FocusBack "focus_back" ["shift+tab"] "" "Move the focus back";
+        Answer "answer" ["ctrl+x a"] "answer" "Go to the request that waits";
         Background "background" ["ctrl+b", "ctrl+x b"] "background" "Send the foreground agents to the background";
         StopAll "stop_all" ["ctrl+x ctrl+k"] "stop all" "Stop every background agent; press twice in 3 s";
         PauseAll "pause_all" ["ctrl+x ctrl+p"] "pause all" "Hold or release every agent";
@@ -96,7 +97,7 @@ table! {
         PageDown "page_down" ["pagedown"] "" "Scroll a page down";
         Todos "todos" ["ctrl+t"] "" "Show or hide the todo list";
         Sessions "sessions" ["ctrl+x s"] "sessions" "The session list";
-        NextSession "next_session" ["ctrl+x n"] "" "The next open session, first one that needs you";
+        NextSession "next_session" ["ctrl+x n"] "next session" "The next open session, first one that needs you";
         Help "help" ["f1"] "help" "Keys and commands";
         Redraw "redraw" ["ctrl+l"] "" "Draw the screen afresh";
         Suspend "suspend" ["ctrl+z"] "" "Suspend; `fg` comes back";
@@ -111,6 +112,7 @@ table! {
         SearchHistory "search_history" ["ctrl+r"] "" "Search earlier prompts";
         Editor "editor" ["ctrl+g", "ctrl+x ctrl+e"] "" "Write the draft in `$EDITOR`";
         Stash "stash" ["ctrl+s"] "" "Put the draft aside, or take it back";
+        Leave "leave" ["ctrl+d"] "" "With an empty draft, press twice to quit";
     }
     Completion {
         Complete "complete" ["tab"] "complete" "Take the selected completion";

@@ -1,0 +1,307 @@
+//! The layout. Every part is cut from what the parts before it left, so any size is safe.
+
+use ratatui::{
+    Frame,
+    buffer::Buffer,
+    layout::{Constraint, Margin, Position, Rect},
+    text::{Line, Span},
+    widgets::{Block, Padding, Widget},
+};
+
+use super::{App, Focus};
+use crate::{
+    session::format,
+    tui::{
+        desk::Opened,
+        header,
+        keys::{Act, Context},
+        signals::waits_for_user,
+        text,
+        theme::Theme,
+        tree::{self, Tree},
+    },
+};
+
+/// From this width the tree stands beside the conversation, and not below it.
+const WIDE: u16 = 120;
+/// Below this height the prompt does without its frame.
+const SHORT: u16 = 14;
+/// The tree's width while it holds `main` alone.
+const LONE_TREE: u16 = 50;
+
+/// Where things were last drawn, for the mouse.
+#[derive(Default)]
+pub(super) struct Areas {
+    /// The top view, or else the conversation.
+    pub pane: Rect,
+    pub tabs: Vec<Rect>,
+    pub question: Rect,
+    pub prompt: Rect,
+    is_narrow: bool,
+}
+
+impl App {
+    pub fn draw(&mut self, frame: &mut Frame) {
+        self.refresh();
+        (self.is_dirty, self.areas) = (false, Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() });
+        let (screen, buffer) = (frame.area(), frame.buffer_mut());
+        buffer.set_style(screen, self.setting.theme.base);
+        let mut rest = screen;
+        let cells = usize::from(screen.width.saturating_sub(2));
+        if screen.height >= 4 {
+            let elsewhere = self.others.iter().filter(|desk| waits_for_user(&desk.facts.session)).count();
+            let header = header::line(cells, &self.scene(), &self.desk.signals, elsewhere);
+            text::draw([&header], indented(cut_top(&mut rest, 1)), buffer);
+            let foot = self.foot(cells);
+            text::draw(&foot, indented(cut_bottom(&mut rest, foot.len().min(usize::from(screen.height / 4)))), buffer);
+        }
+        let cursor = if self.views.is_empty() { self.draw_session(rest, buffer) } else { self.draw_view(rest, buffer) };
+        if let Some(confirmation) = &self.confirmation {
+            confirmation.draw(screen, buffer, &self.scene());
+        }
+        self.setting.theme.finish(buffer);
+        if let Some(cursor) = cursor.filter(|_| self.context().takes_text()) {
+            frame.set_cursor_position(cursor);
+        }
+    }
+
+    fn draw_view(&mut self, mut area: Rect, buffer: &mut Buffer) -> Option<Position> {
+        self.desk.questions.hide();
+        let cursor = if self.field.is_some() { self.draw_input(&mut area, buffer) } else { None };
+        let scene = self.setting.scene(&self.desk.facts, true);
+        let view = self.views.last_mut()?;
+        self.areas.pane = framed(scene.theme.pane(&view.title(&scene), true), area, buffer);
+        view.draw(self.areas.pane, buffer, &scene);
+        cursor
+    }
+
+    fn draw_session(&mut self, mut body: Rect, buffer: &mut Buffer) -> Option<Position> {
+        let (theme, height) = (&self.setting.theme, usize::from(body.height));
+        let status: Vec<_> = self.desk.status_line.lines().take((height / 10).min(3)).collect();
+        let lines: Vec<_> = status.iter().map(|line| Line::styled(text::one_line(line), theme.dim)).collect();
+        text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
+        self.draw_forks(&mut body, buffer);
+        let cursor = self.draw_input(&mut body, buffer);
+        let (mut left, agents) = self.split(body);
+        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Question);
+        if scene.capabilities.drive {
+            self.areas.question = self.desk.questions.draw(left, buffer, &scene);
+            left.height -= self.areas.question.height;
+        }
+        self.draw_conversation(left, buffer);
+        self.draw_agents(agents, buffer);
+        if let Some(popup) = self.prompt.popup.as_ref().filter(|_| self.context() == Context::Completion) {
+            popup.draw(body, buffer, &self.setting.theme);
+        }
+        cursor
+    }
+
+    /// The areas of the conversation and of the tree.
+    fn split(&self, mut body: Rect) -> (Rect, Rect) {
+        let rows = self.desk.tree.len();
+        if !self.areas.is_narrow {
+            let is_lone = self.desk.facts.session.agents.len() == 1;
+            let width = if is_lone { LONE_TREE } else { body.width.min(208) * 14 / 25 };
+            return (Rect { width: body.width - width, ..body }, Rect { x: body.right() - width, width, ..body });
+        }
+        let (height, detail) =
+            (usize::from(body.height), self.detail(body.width).map_or(0, |(_, lines)| lines.len() + 1));
+        // Whichever has the keys gets the room, but a request must always be readable.
+        let most = match self.focus {
+            _ if self.has_question() => height / 3,
+            Focus::Agents | Focus::Forks => height * 3 / 4,
+            _ => height / 2,
+        };
+        let agents = cut_bottom(&mut body, if most < 3 { 0 } else { (rows + detail + 2).min(most) });
+        (body, agents)
+    }
+
+    fn draw_conversation(&mut self, area: Rect, buffer: &mut Buffer) {
+        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Transcript);
+        let (theme, agent, width) = (scene.theme, self.desk.shown(), usize::from(area.width));
+        let tabs: Vec<_> = self.desk.reader.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
+        let tab_cells = text::spans_width(&tabs);
+        let title = match agent.parent {
+            None if self.setting.open.len() > 1 || !scene.capabilities.drive => {
+                format!("main  {}", scene.session.title).trim_end().to_owned()
+            }
+            _ => agent.label(),
+        };
+        let mut block = theme.pane(&text::truncate(&title, width.saturating_sub(tab_cells + 5)), scene.focused);
+        let mut x = area.right().saturating_sub(tab_cells as u16 + 1);
+        for tab in &tabs {
+            self.areas.tabs.push(Rect::new(x, area.y, tab.width() as u16, 1));
+            x += tab.width() as u16;
+        }
+        block = block.title(Line::from(tabs).right_aligned());
+        if let Some(run) = agent.runs.last().filter(|_| agent.is_at_work()) {
+            let mut spans = vec![" ".into()];
+            spans.extend(
+                text::fit(tree::status(agent, 40, &scene, &self.desk.signals), width.saturating_sub(16).min(48)).spans,
+            );
+            spans.push(Span::styled(
+                format!("  {} ", format::duration(scene.now.saturating_sub(run.started))),
+                theme.dim,
+            ));
+            block = block.title_bottom(spans);
+        }
+        let mut inner = if area.height < 3 { Rect::default() } else { framed(block, area, buffer) };
+        let under = self.undertext(indented(inner).width.into());
+        let shown = under.len().min(usize::from(inner.height / 2));
+        text::draw(&under[under.len() - shown..], indented(cut_bottom(&mut inner, shown)), buffer);
+        self.areas.pane = inner;
+        if self.desk.is_blank && agent.parent.is_none() {
+            draw_centred(&self.welcome(inner.width.into()), inner, buffer);
+        } else {
+            self.desk.reader.pane_mut().draw(inner, buffer, &scene);
+        }
+    }
+
+    fn draw_agents(&mut self, area: Rect, buffer: &mut Buffer) {
+        let detail = self.detail(area.width);
+        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Agents);
+        let (theme, open) = (scene.theme, self.desk.reader.opened.as_ref().map(|_| self.desk.shown().index));
+        let mut inner = area.inner(Margin::new(1, 1));
+        let spare = usize::from(inner.height).saturating_sub(self.desk.tree.len());
+        let room = spare.max(usize::from(inner.height / 3));
+        let strip = cut_bottom(
+            &mut inner,
+            detail.as_ref().filter(|_| room > 1).map_or(0, |(_, lines)| room.min(lines.len() + 1)),
+        );
+        self.desk.tree.draw(inner, buffer, &scene, &self.desk.signals, open);
+        tree_frame("agents", &self.desk.tree, scene.focused, theme).render(area, buffer);
+        if scene.session.agents.len() == 1 && inner.height > 6 {
+            let lines = ["Each subagent gets a row here,", "with its own window and its cost."];
+            draw_centred(&lines.map(|line| Line::styled(line, theme.dim)), inner, buffer);
+        }
+        if let Some((title, lines)) = detail.filter(|_| !strip.is_empty()) {
+            let (border, cells) = (if scene.focused { theme.focus } else { theme.border }, usize::from(strip.width));
+            let title = text::truncate(&format!(" {title} "), cells);
+            let rule = format!("{}┤", "─".repeat(cells.saturating_sub(text::width(&title))));
+            let divider = Line::from(vec![
+                Span::styled("├", border),
+                Span::styled(title, theme.text),
+                Span::styled(rule, border),
+            ]);
+            text::draw([&divider], Rect { y: strip.y, height: 1, ..area }, buffer);
+            text::draw(&lines, indented(Rect { y: strip.y + 1, height: strip.height - 1, ..strip }), buffer);
+        }
+    }
+
+    /// The selected agent's details; while the keys are elsewhere, those of the worst alarm or the agent on show.
+    fn detail(&self, width: u16) -> Option<(String, Vec<Line<'static>>)> {
+        let (scene, signals) = (self.scene(), &self.desk.signals);
+        let has_keys = matches!(self.focus, Focus::Agents | Focus::Forks);
+        let alarmed = signals.worst().filter(|_| self.desk.reader.opened.is_none()).map(|it| &scene.session.agents[it]);
+        let agent = if has_keys { self.selected()? } else { alarmed.unwrap_or(self.desk.shown()) };
+        let mut lines = tree::detail_lines(agent, usize::from(width.saturating_sub(4)), &scene, signals);
+        if !has_keys && self.areas.is_narrow {
+            lines.truncate(signals.alarms_of(agent).len());
+        }
+        (!lines.is_empty()).then(|| (tree::detail_title(agent, &scene), lines))
+    }
+
+    fn draw_forks(&mut self, body: &mut Rect, buffer: &mut Buffer) {
+        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Forks);
+        let most = usize::from(body.height) / if scene.focused { 3 } else { 5 };
+        let rows = self
+            .desk
+            .forks
+            .len()
+            .max(usize::from(!self.desk.forks.filter().is_empty()))
+            .min(most.saturating_sub(2).max(1));
+        let area = cut_bottom(body, if rows == 0 || body.height < SHORT - 4 { 0 } else { rows + 2 });
+        let open = self.desk.reader.opened.as_ref().map(|_| self.desk.shown().index);
+        self.desk.forks.draw(area.inner(Margin::new(1, 1)), buffer, &scene, &self.desk.signals, open);
+        tree_frame("forks", &self.desk.forks, scene.focused, scene.theme).render(area, buffer);
+    }
+
+    /// Draws the field if there is one, or else the prompt, at the foot of `body`.
+    fn draw_input(&mut self, body: &mut Rect, buffer: &mut Buffer) -> Option<Position> {
+        let (theme, agent) = (&self.setting.theme, self.desk.shown());
+        let (title, placeholder) = match &self.field {
+            Some(field) => (field.label.clone(), field.placeholder()),
+            None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
+            None if self.prompt.editor.first_line().starts_with('!') => ("shell".into(), ""),
+            None if agent.parent.is_some() && self.desk.facts.capabilities.drive => {
+                (format!("to {}", agent.label()), self.placeholder())
+            }
+            None => (String::new(), self.placeholder()),
+        };
+        let has_keys = self.context().takes_text();
+        let cells = usize::from(body.width.saturating_sub(4));
+        let mut block = theme.pane(&text::truncate(&title, cells), has_keys);
+        if let Some(estimate) = self.fork_estimate().filter(|_| self.field.is_none()) {
+            block = block.title_bottom(Line::styled(format!(" {} ", text::truncate(&estimate, cells)), theme.accent));
+        }
+        if self.prompt.has_stash() {
+            let back = format!(" draft put aside: {} ", self.setting.keys.label(Act::Stash));
+            block = block.title(Line::styled(back, theme.dim).right_aligned());
+        }
+        let is_framed = buffer.area.height >= SHORT && body.width >= 20;
+        let block = if is_framed { block.padding(Padding::horizontal(1)) } else { Block::new() };
+        let mark_cells = if body.width >= 8 { 2 } else { 0 };
+        let width = block.inner(Rect { height: 3, ..*body }).width.saturating_sub(mark_cells);
+        let editor = self.field.as_mut().map_or(&mut self.prompt.editor, |field| &mut field.editor);
+        let rows = editor.height(width, (body.height / 3).clamp(1, 12));
+        self.areas.prompt = cut_bottom(body, usize::from(rows) + if is_framed { 2 } else { 0 });
+        let inner = framed(block, self.areas.prompt, buffer);
+        let placeholder = text::truncate(if editor.is_empty() { placeholder } else { "" }, width.into());
+        let mark =
+            Span::styled(if mark_cells > 0 { "❯ " } else { "" }, if has_keys { theme.accent } else { theme.dim });
+        let cursor = editor.draw(Rect { x: inner.x + mark_cells, width, ..inner }.intersection(inner), buffer);
+        text::draw([&Line::from(vec![mark, Span::styled(placeholder, theme.dim)])], inner, buffer);
+        cursor
+    }
+}
+
+/// All the tabs where they fit, or else the one on show with its number.
+fn tabs(shown: usize, width: usize, theme: &Theme) -> Vec<Span<'static>> {
+    if width < 60 {
+        return vec![Span::styled(
+            format!(" {} {}/{} ", Opened::TABS[shown], shown + 1, Opened::TABS.len()),
+            theme.dim,
+        )];
+    }
+    let tab = |(place, name)| match place == shown {
+        true => Span::styled(format!("[{name}]"), theme.key),
+        false => Span::styled(format!(" {name} "), theme.dim),
+    };
+    Opened::TABS.into_iter().enumerate().map(tab).collect()
+}
+
+/// The frame of a tree that has been drawn, with its filter, order and extent.
+fn tree_frame(title: &str, tree: &Tree, focused: bool, theme: &Theme) -> Block<'static> {
+    let filter = (!tree.filter().is_empty()).then(|| format!("/{}", text::truncate(tree.filter(), 20)));
+    let notes: Vec<_> = [filter, tree.order().name().map(String::from), tree.extent()].into_iter().flatten().collect();
+    let notes = if notes.is_empty() { String::new() } else { format!(" {} ", notes.join(" · ")) };
+    theme.pane(title, focused).title(Line::styled(notes, theme.accent).right_aligned())
+}
+
+/// Draws a frame, and returns its inside.
+fn framed(block: Block, area: Rect, buffer: &mut Buffer) -> Rect {
+    let inner = block.inner(area).intersection(area);
+    block.render(area, buffer);
+    inner
+}
+
+fn draw_centred(lines: &[Line], area: Rect, buffer: &mut Buffer) {
+    let width = lines.iter().map(Line::width).max().unwrap_or(0) as u16;
+    text::draw(lines, area.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16)), buffer);
+}
+
+fn indented(area: Rect) -> Rect {
+    area.inner(Margin::new(1, 0))
+}
+
+fn cut_top(area: &mut Rect, rows: u16) -> Rect {
+    let cut = Rect { height: rows.min(area.height), ..*area };
+    (area.y, area.height) = (cut.bottom(), area.height - cut.height);
+    cut
+}
+
+fn cut_bottom(area: &mut Rect, rows: usize) -> Rect {
+    let height = rows.min(area.height.into()) as u16;
+    area.height -= height;
+    Rect { y: area.bottom(), height, ..*area }
+}

@@ -1,0 +1,128 @@
+//! Keys, pastes and the mouse, and where each goes.
+
+use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::layout::Position;
+
+use super::{App, Focus};
+use crate::{
+    session::{Level, Millis},
+    tui::{
+        editor::{self, Editor},
+        keys::{Act, Context, Stroke},
+        pane::Input,
+    },
+};
+
+/// After an answer, the next request ignores keys for this long, so that a double press does not answer it unread.
+pub(super) const ANSWER_GUARD: Millis = 300;
+
+/// The rows that a mouse event scrolls by.
+pub fn wheel(mouse: MouseEvent) -> isize {
+    match mouse.kind {
+        MouseEventKind::ScrollUp => -3,
+        MouseEventKind::ScrollDown => 3,
+        _ => 0,
+    }
+}
+
+impl App {
+    pub fn input(&mut self, event: Event) {
+        self.refresh();
+        match event {
+            Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
+            Event::Paste(text) => self.paste(&text),
+            Event::Mouse(mouse) if mouse.kind == MouseEventKind::Down(MouseButton::Left) || wheel(mouse) != 0 => {
+                self.mouse(mouse);
+            }
+            Event::Resize(..) => {}
+            Event::FocusGained | Event::FocusLost => return self.is_in_front = Some(event == Event::FocusGained),
+            _ => return,
+        }
+        self.is_dirty = true;
+    }
+
+    fn key(&mut self, key: KeyEvent) {
+        self.last_key = self.setting.now;
+        self.notice.take_if(|notice| notice.level != Level::Error);
+        let (stroke, context) = (Stroke::from(key), self.context());
+        let strokes: Vec<_> = self.prefix.take().into_iter().chain([stroke]).collect();
+        if strokes.len() == 1 && !self.setting.keys.after(context, stroke).is_empty() {
+            self.prefix = Some(stroke);
+            return;
+        }
+        let acts = self.setting.keys.acts(context, &strokes);
+        self.armed.take_if(|(armed, _)| !acts.contains(armed));
+        let types = context.takes_text() || context == Context::Question && stroke.is_text();
+        match (acts.iter().find(|act| self.offers(**act)), acts.first()) {
+            (Some(&act), _) => self.perform(act),
+            (None, _) if strokes.len() == 1 && types => self.edit(|editor| editor.key(stroke.event())),
+            (None, Some(&act)) => self.explain(act),
+            (None, None) => {}
+        }
+    }
+
+    fn paste(&mut self, text: &str) {
+        self.last_key = self.setting.now;
+        if self.prompt.editor.bytes() + text.len() > editor::LONGEST {
+            self.say(Level::Warning, "A draft holds at most 1 MB; save that text to a file and mention it with @");
+        } else if self.field.is_some() {
+            self.edit(|editor| editor.insert(&text.trim().replace(['\r', '\n'], " ")));
+        } else if self.views.is_empty() && self.confirmation.is_none() {
+            self.edit(|editor| editor.insert(text));
+        }
+    }
+
+    /// Changes the field if there is one, and else the draft, which then has the focus.
+    pub(super) fn edit(&mut self, change: impl FnOnce(&mut Editor)) {
+        if let Some(field) = &mut self.field {
+            let before = field.editor.text();
+            change(&mut field.editor);
+            if field.editor.text() != before {
+                self.field_changed();
+            }
+            return;
+        }
+        self.set_focus(Focus::Prompt);
+        change(&mut self.prompt.editor);
+        self.complete_afresh();
+    }
+
+    pub(super) fn complete_afresh(&mut self) {
+        if let Some(command) = self.prompt.refresh(&self.setting.scene(&self.desk.facts, true)) {
+            self.send(command);
+        }
+    }
+
+    fn mouse(&mut self, mouse: MouseEvent) {
+        let (at, by, areas) = (Position::new(mouse.column, mouse.row), wheel(mouse), &self.areas);
+        if self.confirmation.is_some() || self.field.is_some() {
+            return;
+        }
+        if !self.views.is_empty() {
+            return if areas.pane.contains(at) {
+                self.tell_pane(Input::Mouse(mouse))
+            };
+        }
+        let trees = [(Focus::Agents, self.desk.tree.area()), (Focus::Forks, self.desk.forks.area())];
+        if areas.question.contains(at) {
+            if by == 0 { self.set_focus(Focus::Question) } else { self.desk.questions.scroll(by) }
+        } else if let Some((focus, _)) = trees.into_iter().find(|(_, area)| area.contains(at)) {
+            let had_focus = self.focus == focus;
+            let tree = if focus == Focus::Agents { &mut self.desk.tree } else { &mut self.desk.forks };
+            match by {
+                0 if tree.click(at.y) && had_focus => self.perform(Act::Open),
+                0 => self.set_focus(focus),
+                _ => tree.scroll(by),
+            }
+        } else if areas.pane.contains(at) {
+            if by == 0 && !self.desk.is_blank {
+                self.set_focus(Focus::Transcript);
+            }
+            self.tell_pane(Input::Mouse(mouse));
+        } else if let Some(tab) = areas.tabs.iter().position(|tab| by == 0 && tab.contains(at)) {
+            self.show_tab(tab);
+        } else if by == 0 && areas.prompt.contains(at) {
+            self.set_focus(Focus::Prompt);
+        }
+    }
+}

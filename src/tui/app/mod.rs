@@ -1,0 +1,380 @@
+//! The app's state. Taking in an update or a key does no I/O: what must be done outside is left as a [`Request`].
+
+mod acts;
+mod agents;
+mod bars;
+mod dialogs;
+mod draw;
+mod input;
+mod submit;
+#[cfg(test)]
+mod tests;
+mod updates;
+
+pub use input::wheel;
+
+use super::{
+    Options, Start,
+    desk::{Desk, Facts},
+    keys::{Act, Context, Keymap, Stroke},
+    pane::{Effect, Input, Scene, View},
+    prompt::Prompt,
+    theme::{Abilities, Theme},
+    views,
+};
+use crate::session::{Action, AgentId, Command, Level, Millis, Problem, SessionId};
+use dialogs::{Confirmation, Field, Purpose};
+
+/// A request takes the focus only after this long without a key, and only once it has been in sight for a moment.
+const QUIET_KEYS: Millis = 1_000;
+const IN_SIGHT: Millis = 500;
+/// How soon a pane that waits for work of its own is drawn again.
+const SETTLING: Millis = 40;
+
+#[derive(Debug, PartialEq)]
+pub enum Request {
+    Send(Command),
+    Copy(String),
+    Notify(String),
+    Mouse(bool),
+    Redraw,
+    Suspend,
+    Quit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Focus {
+    Prompt,
+    Agents,
+    Forks,
+    Transcript,
+    Question,
+}
+
+/// What every scene shares, whichever session is in front.
+struct Setting {
+    options: Options,
+    theme: Theme,
+    keys: Keymap,
+    open: Vec<SessionId>,
+    now: Millis,
+}
+
+struct Notice {
+    level: Level,
+    text: String,
+    until: Millis,
+}
+
+pub struct App {
+    setting: Setting,
+    /// The session in front; an empty one until the first is shown.
+    desk: Desk,
+    others: Vec<Desk>,
+    prompt: Prompt,
+    /// What was submitted before there was a session to take it.
+    kept: Vec<String>,
+    /// Keys go to the confirmation, else the field, else the top view, else the focus.
+    confirmation: Option<Confirmation>,
+    field: Option<Field>,
+    views: Vec<Box<dyn View>>,
+    focus: Focus,
+    /// The first key of a chord.
+    prefix: Option<Stroke>,
+    /// An act that takes effect if it is repeated before this time.
+    armed: Option<(Act, Millis)>,
+    notice: Option<Notice>,
+    problems: Vec<Problem>,
+    /// The agent whose report is copied once its transcript has loaded.
+    copying: Option<AgentId>,
+    last_key: Millis,
+    last_close: Millis,
+    last_answer: Millis,
+    last_bell: Millis,
+    /// Whether the terminal has the desktop's focus, if it tells.
+    is_in_front: Option<bool>,
+    has_mouse: bool,
+    shows_todos: bool,
+    areas: draw::Areas,
+    is_dirty: bool,
+    requests: Vec<Request>,
+}
+
+impl Setting {
+    fn scene<'a>(&'a self, facts: &'a Facts, focused: bool) -> Scene<'a> {
+        Scene {
+            session: &facts.session,
+            capabilities: facts.capabilities,
+            catalog: &facts.catalog,
+            entries: &facts.entries,
+            open: &self.open,
+            theme: &self.theme,
+            keys: &self.keys,
+            options: &self.options,
+            now: self.now,
+            focused,
+        }
+    }
+}
+
+impl App {
+    pub fn new(options: Options, now: Millis) -> Self {
+        let preferences = &options.preferences;
+        let abilities = Abilities::detect(|name| options.vars.get(name).cloned(), preferences.ascii);
+        let theme = options.theme.as_deref().or(preferences.theme.as_deref());
+        let (theme, mut problems) = Theme::load(theme, &preferences.themes, abilities);
+        let (keys, mistakes) = Keymap::new(&preferences.bindings, &preferences.path);
+        problems.extend(mistakes);
+        let mut app = Self {
+            has_mouse: preferences.mouse,
+            setting: Setting { options, theme, keys, open: Vec::new(), now },
+            desk: Desk::default(),
+            others: Vec::new(),
+            prompt: Prompt::default(),
+            kept: Vec::new(),
+            confirmation: None,
+            field: None,
+            views: Vec::new(),
+            focus: Focus::Prompt,
+            prefix: None,
+            armed: None,
+            notice: None,
+            problems: problems.clone(),
+            copying: None,
+            last_key: now,
+            last_close: 0,
+            last_answer: 0,
+            last_bell: 0,
+            is_in_front: None,
+            shows_todos: true,
+            areas: draw::Areas::default(),
+            is_dirty: true,
+            requests: Vec::new(),
+        };
+        app.report(&problems);
+        if app.setting.options.start == Start::List {
+            app.show_view(views::sessions());
+        }
+        app
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.is_dirty
+    }
+
+    /// What must be done outside, in order. It includes loading the transcripts that have come to be wanted.
+    pub fn take_requests(&mut self) -> Vec<Request> {
+        if self.has_session() {
+            let wanted = self.views.iter().filter_map(|view| view.agent()).chain(&self.copying).cloned().collect();
+            for action in self.desk.keep_transcripts(wanted) {
+                self.send_action(action);
+            }
+        }
+        std::mem::take(&mut self.requests)
+    }
+
+    /// When the passing of time alone would next change the screen. An idle app has no such time.
+    pub fn deadline(&self) -> Option<Millis> {
+        let now = self.setting.now;
+        let tick = (self.desk.facts.session.at_work().len() > 0).then_some((now / 1000 + 1) * 1000);
+        let settled = self.top_pane().is_settling().then_some(now + SETTLING);
+        let expiry = self.notice.as_ref().map(|notice| notice.until);
+        [tick, settled, expiry, self.question_due()].into_iter().flatten().min()
+    }
+
+    pub fn advance(&mut self, now: Millis) {
+        self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
+        self.setting.now = now;
+        self.notice.take_if(|notice| notice.until <= now);
+        // Only a frame that was drawn with the focus on it may be answered, so a key that wakes us does not count.
+        if self.question_due().is_some_and(|due| due <= now) {
+            (self.focus, self.last_answer) = (Focus::Question, now.saturating_sub(input::ANSWER_GUARD) + 1);
+        }
+    }
+
+    /// When the request on show takes the focus, if nothing else happens.
+    fn question_due(&self) -> Option<Millis> {
+        let is_free = matches!(self.context(), Context::Prompt | Context::Agents)
+            && self.prompt.editor.is_empty()
+            && self.prefix.is_none()
+            && !self.desk.questions.is_put_off();
+        let shown = self.desk.questions.shown().filter(|_| is_free && self.has_question())?;
+        Some((shown + IN_SIGHT).max(self.last_key + QUIET_KEYS))
+    }
+
+    fn has_session(&self) -> bool {
+        self.setting.open.contains(self.desk.id())
+    }
+
+    fn has_question(&self) -> bool {
+        self.desk.facts.capabilities.drive && self.desk.questions.pending(&self.desk.facts.session).is_some()
+    }
+
+    fn scene(&self) -> Scene<'_> {
+        self.setting.scene(&self.desk.facts, true)
+    }
+
+    /// Brings what is derived up to date, and moves the focus off anything that has gone.
+    fn refresh(&mut self) {
+        self.desk.refresh(&self.setting.options.preferences.guards, self.setting.now);
+        let is_gone = match self.focus {
+            Focus::Question => !self.has_question(),
+            Focus::Forks => self.desk.forks.len() == 0 && self.desk.forks.filter().is_empty(),
+            _ => false,
+        };
+        if is_gone {
+            self.focus = Focus::Prompt;
+        }
+    }
+
+    fn context(&self) -> Context {
+        match self.focus {
+            _ if self.confirmation.is_some() => Context::Confirm,
+            _ if self.field.is_some() => Context::Field,
+            _ if !self.views.is_empty() => self.top_pane().context(),
+            Focus::Transcript => self.top_pane().context(),
+            Focus::Prompt if self.prompt.popup.is_some() => Context::Completion,
+            Focus::Prompt => Context::Prompt,
+            Focus::Agents | Focus::Forks => Context::Agents,
+            Focus::Question => Context::Question,
+        }
+    }
+
+    /// The top view, or else the conversation pane.
+    fn top_pane(&self) -> &dyn View {
+        self.views.last().map_or_else(|| self.desk.reader.pane(), |view| view.as_ref())
+    }
+
+    fn tell_pane(&mut self, input: Input) {
+        let scene = self.setting.scene(&self.desk.facts, !self.views.is_empty() || self.focus == Focus::Transcript);
+        let effects = match self.views.last_mut() {
+            Some(view) => view.handle(input, &scene),
+            None => self.desk.reader.pane_mut().handle(input, &scene),
+        };
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
+                Effect::Send(Command::Resume(id))
+                    if self.desks().any(|it| *it.id() == id && it.facts.capabilities.drive) =>
+                {
+                    self.show_session(&id);
+                }
+                Effect::Send(Command::Watch(id)) if self.setting.open.contains(&id) => self.show_session(&id),
+                Effect::Send(command) => self.send(command),
+                Effect::Close => self.close_view(),
+                Effect::OpenAgent(agent) => self.open_agent(&agent),
+                Effect::Copy(text) => self.copy(text),
+                Effect::Notice(level, text) => self.say(level, text),
+                Effect::Ask { label, text } => self.ask(label, &text, Purpose::Pane),
+                Effect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
+                Effect::Theme(name) => drop(self.use_theme(&name)),
+            }
+        }
+    }
+
+    fn desks(&self) -> impl Iterator<Item = &Desk> {
+        std::iter::once(&self.desk).chain(&self.others)
+    }
+
+    fn set_focus(&mut self, focus: Focus) {
+        let before = std::mem::replace(&mut self.focus, focus);
+        if before == focus {
+            return;
+        }
+        self.prompt.dismiss();
+        if before == Focus::Question {
+            self.desk.questions.put_off(true);
+        }
+        if before == Focus::Transcript || focus == Focus::Transcript {
+            let scene = self.setting.scene(&self.desk.facts, focus == Focus::Transcript);
+            let effects =
+                self.desk.reader.pane_mut().handle(if scene.focused { Input::Opened } else { Input::Closed }, &scene);
+            self.carry_out(effects);
+        }
+    }
+
+    /// Puts a view on top; if its like is there already, takes that away.
+    fn show_view(&mut self, view: Box<dyn View>) {
+        let title = view.title(&self.scene());
+        if self.views.last().is_some_and(|top| top.title(&self.scene()) == title) {
+            return self.leave_view();
+        }
+        self.views.push(view);
+        self.tell_pane(Input::Opened);
+    }
+
+    /// Closes the top view at the user's wish. Behind the first screen's list there may be nothing to go back to.
+    fn leave_view(&mut self) {
+        let options = &self.setting.options;
+        if self.views.len() == 1 && !self.has_session() && options.start == Start::List {
+            if !options.can_run {
+                return self.say(Level::Info, format!("Press {} twice to quit", self.setting.keys.label(Act::Quit)));
+            }
+            self.setting.options.start = Start::Session;
+            self.send(Command::New);
+        }
+        self.close_view();
+    }
+
+    fn close_view(&mut self) {
+        if let Some(mut view) = self.views.pop() {
+            (self.field, self.confirmation, self.last_close) = (None, None, self.setting.now);
+            let effects = view.handle(Input::Closed, &self.scene());
+            self.carry_out(effects);
+        }
+    }
+
+    fn close_views(&mut self) {
+        while !self.views.is_empty() {
+            self.close_view();
+        }
+    }
+
+    fn open_agent(&mut self, agent: &AgentId) {
+        self.close_views();
+        self.set_focus(Focus::Prompt);
+        self.desk.open(agent);
+    }
+
+    /// Tells whether there is such a theme.
+    fn use_theme(&mut self, name: &str) -> bool {
+        let themes = &self.setting.options.preferences.themes;
+        let (theme, problems) = Theme::load(Some(name), themes, self.setting.theme.abilities);
+        let exists = theme.name.eq_ignore_ascii_case(name);
+        if exists {
+            self.setting.theme = theme;
+        }
+        self.report(&problems);
+        exists
+    }
+
+    fn copy(&mut self, text: String) {
+        self.say(Level::Info, format!("Copied {}", crate::session::format::count(text.chars().count(), "character")));
+        self.requests.push(Request::Copy(text));
+    }
+
+    fn send(&mut self, command: Command) {
+        self.requests.push(Request::Send(command));
+    }
+
+    fn send_action(&mut self, action: Action) {
+        self.send(Command::Session { session: self.desk.id().clone(), action });
+    }
+
+    /// Shows a passing notice, for longer the more there is to read.
+    fn say(&mut self, level: Level, text: impl Into<String>) {
+        let text = text.into();
+        let base = if level == Level::Error { 8_000 } else { 2_500 };
+        let until = self.setting.now + base + 40 * text.len().min(300) as Millis;
+        (self.notice, self.is_dirty) = (Some(Notice { level, text, until }), true);
+    }
+
+    fn report(&mut self, problems: &[Problem]) {
+        if !problems.is_empty() {
+            self.say(Level::Error, problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"));
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! What Enter does with the draft: a prompt, a shell command or a slash command.
+
+use super::{
+    App, Request,
+    dialogs::{Confirmation, Purpose},
+};
+use crate::{
+    session::{Action, AgentId, Command, Level, Mode},
+    tui::{
+        Start, abilities,
+        completion::Subject,
+        keys::Act,
+        slash::{self, Does, SLASHES, Slash},
+        views,
+    },
+};
+
+impl App {
+    /// A draft that cannot be run stays in the prompt, with the reason below it.
+    pub(super) fn submit(&mut self) {
+        if self.prompt.editor.before_cursor().ends_with('\\') && !self.prompt.is_searching() {
+            return self.edit(|editor| editor.replace(1, "\n"));
+        }
+        if !self.settle_popup() {
+            return self.complete_afresh();
+        }
+        let text = self.prompt.editor.text();
+        let command = slash::split(&text).and_then(|(name, argument)| Some((slash::find(name)?, argument)));
+        if let Some((command, "")) = command.filter(|(command, _)| command.argument.starts_with('<'))
+            && abilities::allow_command(command.does, self.desk.facts.capabilities)
+        {
+            self.prompt.set(&format!("/{} ", command.name));
+            return self.complete_afresh();
+        }
+        if text.trim().is_empty() {
+            return;
+        }
+        let is_new = self.prompt.retire();
+        match self.run(text.trim_end()) {
+            Ok(()) if is_new => self.send(Command::RememberPrompt(text)),
+            Ok(()) => {}
+            Err(why) => {
+                self.prompt.set(&text);
+                self.say(Level::Warning, why);
+            }
+        }
+    }
+
+    /// Lets Enter take a completion where that is what the user means, and tells whether to go on and send.
+    fn settle_popup(&mut self) -> bool {
+        let Some(popup) = &self.prompt.popup else { return !self.prompt.is_searching() };
+        let (typed, offered) = (popup.typed.trim().to_lowercase(), popup.selected().text.trim().to_lowercase());
+        let is_required = || {
+            let command = slash::split(self.prompt.editor.first_line()).and_then(|(name, _)| slash::find(name));
+            command.is_some_and(|command| command.argument.starts_with('<'))
+        };
+        let (takes, sends) = match popup.subject {
+            Subject::History => (true, false),
+            Subject::Mention => (popup.picked, !popup.picked),
+            Subject::Argument => (popup.picked || typed.is_empty() && is_required(), true),
+            Subject::Command if !popup.picked && slash::find(&typed[1..]).is_some() => (false, true),
+            // A loose match is shown in full before it can run.
+            Subject::Command => (true, popup.picked || typed.len() > 1 && offered.starts_with(&typed)),
+        };
+        if takes {
+            self.prompt.complete();
+        }
+        sends
+    }
+
+    pub(super) fn run(&mut self, text: &str) -> Result<(), String> {
+        let parts = slash::split(text);
+        let command = parts.and_then(|(name, argument)| Some((slash::find(name)?, argument)));
+        let is_starting = !self.has_session() && self.setting.options.start == Start::Session;
+        match (command, parts) {
+            _ if is_starting && command.is_none_or(|(command, _)| command.does != Does::Exit) => {
+                self.kept.push(text.into())
+            }
+            (Some((command, argument)), _) => self.run_command(command, argument)?,
+            (None, Some((name, _))) if !self.may_be_custom(name) => {
+                let nearest = SLASHES.iter().min_by_key(|slash| strsim::damerau_levenshtein(slash.name, name));
+                return Err(format!(
+                    "There is no command /{name}; did you mean /{}?",
+                    nearest.map_or("help", |it| it.name)
+                ));
+            }
+            _ if !self.desk.facts.capabilities.drive => {
+                return Err("Nothing can be said to a session that is only watched; slash commands work".into());
+            }
+            _ => {
+                let agent = self.desk.shown().id.clone();
+                self.desk.reader.transcript(&agent).into_iter().for_each(|transcript| transcript.follow());
+                self.desk.questions.put_off(false);
+                match text.strip_prefix('!').map(str::trim) {
+                    Some("") => return Err("Write a shell command after the !".into()),
+                    Some(command) => self.send_action(Action::Shell(command.into())),
+                    None => self.send_action(Action::Say { agent, text: text.into() }),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
+    fn may_be_custom(&self, name: &str) -> bool {
+        let (catalog, drives) = (&self.desk.facts.catalog, self.desk.facts.capabilities.drive);
+        drives && catalog.agents.is_empty() || catalog.commands.iter().any(|command| command.name == name)
+    }
+
+    fn run_command(&mut self, command: &Slash, argument: &str) -> Result<(), String> {
+        let (session, shown) = (self.desk.id().clone(), self.desk.shown().id.clone());
+        let given = (!argument.is_empty()).then(|| argument.to_owned());
+        if command.argument.is_empty() && given.is_some() {
+            return Err(format!("/{} takes nothing after it", command.name));
+        }
+        if command.does == Does::Key(Act::Resume) && given.is_none() && shown.is_main() {
+            self.show_view(views::sessions());
+            return Ok(());
+        }
+        let needs_session = matches!(command.does, Does::Export | Does::Pin | Does::Rename);
+        if !abilities::allow_command(command.does, self.desk.facts.capabilities) || needs_session && !self.has_session()
+        {
+            if command.does == Does::Terminate {
+                return Err("/terminate ends a live Claude Code session that is being watched".into());
+            }
+            self.explain_watching(matches!(command.does, Does::Key(Act::Stop | Act::StopAll) | Does::Budget));
+            return Ok(());
+        }
+        match command.does {
+            Does::Key(act) if command.argument == slash::AGENT => {
+                let agent = self.named(argument, shown)?;
+                let obstacle = self.desk.facts.session.agent(&agent).and_then(|agent| self.obstacle_for(act, agent));
+                obstacle.map_or(Ok(()), Err)?;
+                self.act_on(act, &agent);
+            }
+            Does::Key(act) => {
+                self.obstacle(act).map_or(Ok(()), Err)?;
+                match act {
+                    Act::StopAll => self.stop_all(),
+                    Act::NewSession => self.send(Command::New),
+                    Act::Demo => self.send(Command::Demo),
+                    _ => self.perform(act),
+                }
+            }
+            Does::Budget if given.is_none() => self.act_on(Act::Budget, &shown),
+            Does::Budget => self.accept(Purpose::Budget(shown), argument)?,
+            Does::TurnLimit if given.is_none() => self.act_on(Act::TurnLimit, &shown),
+            Does::TurnLimit => self.accept(Purpose::TurnLimit(shown), argument)?,
+            Does::Pause => self.send_action(Action::Pause(self.named(argument, AgentId::main())?)),
+            Does::Unpause => self.send_action(Action::Release(self.named(argument, AgentId::main())?)),
+            Does::Clear if shown.is_main() => self.send_action(Action::Clear),
+            Does::Clear => {
+                self.confirm_action("Clear the main conversation? This agent's stays as it is.", Action::Clear)
+            }
+            Does::Compact => self.send_action(Action::Compact { agent: shown, focus: given }),
+            Does::Definitions => self.show_view(views::definitions()),
+            Does::Exit => self.quit(),
+            Does::Export => self.send(Command::Export { session, path: given }),
+            Does::Filter => self.accept(Purpose::Filter, argument)?,
+            Does::Interrupt => self.send_action(Action::Interrupt),
+            Does::Mode => match argument.parse()? {
+                mode @ Mode::BypassPermissions => {
+                    self.confirm_action(
+                        "Let every agent edit files and run commands without asking?",
+                        Action::SetMode(mode),
+                    );
+                }
+                mode => self.send_action(Action::SetMode(mode)),
+            },
+            Does::Model => self.send_action(Action::SetModel(argument.into())),
+            Does::Mouse => {
+                self.has_mouse = !self.has_mouse;
+                self.requests.push(Request::Mouse(self.has_mouse));
+                let does =
+                    if self.has_mouse { "selects and scrolls here" } else { "is the terminal's; /mouse takes it back" };
+                self.say(Level::Info, format!("The mouse {does}"));
+            }
+            Does::Pin => self.send(Command::Pin { session, pinned: !argument.eq_ignore_ascii_case("off") }),
+            Does::Rename => self.send(Command::Rename { session, title: argument.into() }),
+            Does::Rewind => self.show_view(views::rewind()),
+            Does::Servers => self.show_view(views::servers()),
+            Does::StatusLine => {
+                let task =
+                    given.unwrap_or_else(|| "Set up a status line that shows what my shell prompt shows.".into());
+                self.send_action(Action::RunAgent { agent_type: "statusline-setup".into(), task });
+            }
+            Does::Subtask => self.send_action(Action::Fork(argument.into())),
+            Does::Terminate => self.confirm_termination(""),
+            Does::Theme if given.is_none() => self.show_view(views::themes()),
+            Does::Theme if self.use_theme(argument) => {
+                self.send(Command::RememberTheme(self.setting.theme.name.clone()))
+            }
+            Does::Theme => {}
+        }
+        Ok(())
+    }
+
+    fn named(&self, query: &str, otherwise: AgentId) -> Result<AgentId, String> {
+        if query.is_empty() { Ok(otherwise) } else { self.desk.facts.session.find(query).map(|agent| agent.id.clone()) }
+    }
+
+    pub(super) fn confirm_action(&mut self, question: &str, action: Action) {
+        self.confirmation = Some(Confirmation::of(question.into(), vec![self.scene().act(action)]));
+    }
+}

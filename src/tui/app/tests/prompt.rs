@@ -1,0 +1,131 @@
+//! The draft, completion and slash commands.
+
+use super::*;
+
+fn said(text: &str) -> Action {
+    Action::Say { agent: id("main"), text: text.into() }
+}
+
+#[test]
+fn a_prompt_sent_before_the_session_opens_is_kept() {
+    let mut rig = Rig::before_a_session(options());
+    rig.submit("early");
+    rig.see(&["queued", "early"]);
+    rig.open("one", Source::Brood, Capabilities::OWN);
+    assert_eq!(rig.actions(), [said("early")]);
+}
+
+#[test]
+fn a_paste_stays_one_draft_whatever_its_line_ends() {
+    let mut rig = Rig::new();
+    rig.app.input(Input::Paste("one\rtwo\r\n\t你好\n".into()));
+    rig.type_in("three\\");
+    rig.press("enter ctrl+j");
+    assert_eq!(rig.actions(), []);
+    rig.submit("four");
+    assert_eq!(rig.actions(), [said("one\ntwo\n\t你好\nthree\n\nfour")]);
+}
+
+#[test]
+fn a_paste_past_the_limit_is_refused_and_the_draft_kept() {
+    let mut rig = Rig::new();
+    rig.type_in("mine");
+    rig.app.input(Input::Paste("x".repeat(2 << 20)));
+    rig.see(&["at most 1 MB"]);
+    assert_eq!(rig.draft(), "mine");
+}
+
+#[test]
+fn the_prompt_grows_with_its_draft_and_shows_its_start_again_when_that_shrinks() {
+    let mut rig = Rig::new();
+    rig.app.input(Input::Paste(format!("first{}", "\nmore".repeat(14))));
+    assert!(!rig.shows(&["first"]));
+    rig.press(&["ctrl+u backspace"; 10].join(" "));
+    rig.see(&["first"]);
+    assert_eq!(rig.screen().matches("more").count(), 4);
+}
+
+#[test]
+fn history_is_recalled_and_searched_without_losing_the_draft() {
+    let mut rig = Rig::new();
+    rig.app.update(Update::History(vec!["fix the parser".into(), "run the tests".into()]));
+    rig.type_in("new");
+    rig.press("up up");
+    assert_eq!(rig.draft(), "fix the parser");
+    rig.press("down down ctrl+r z esc");
+    assert_eq!(rig.draft(), "new");
+    rig.press("ctrl+r");
+    rig.submit("pars");
+    assert_eq!((rig.draft(), rig.actions()), ("fix the parser".into(), vec![]));
+}
+
+#[test]
+fn mentions_complete_with_tab_and_enter_sends_what_was_typed() {
+    let mut rig = Rig::new();
+    rig.type_in("ask @rev");
+    rig.press("tab");
+    rig.type_in("about @my");
+    assert!(
+        rig.requests()
+            .contains(&Request::Send(Command::CompleteFiles { cwd: "/home/ada/shop".into(), query: "my".into() }))
+    );
+    rig.app.update(Update::Files { query: "my".into(), paths: vec!["my notes.md".into()] });
+    rig.press("tab");
+    rig.submit("and @Exp");
+    assert_eq!(rig.actions(), [said("ask @agent-reviewer about @\"my notes.md\" and @Exp")]);
+}
+
+#[test]
+fn slash_commands_become_actions() {
+    let budget = Budget { usd: Some(5.0), tokens: None };
+    for (typed, action) in [
+        ("/pause", Action::Pause(id("main"))),
+        ("/Unpause gifts", Action::Release(id("gifts"))),
+        ("/stop price", Action::Stop(id("prices"))),
+        ("/stop-all", Action::StopBackground),
+        ("/subtask draft the tests", Action::Fork("draft the tests".into())),
+        ("/budget $5", Action::SetBudget { agent: id("main"), budget }),
+        ("/model my-own", Action::SetModel("my-own".into())),
+        ("/mode accept-edits", Action::SetMode(Mode::AcceptEdits)),
+        ("/compact the API", Action::Compact { agent: id("main"), focus: Some("the API".into()) }),
+        ("/cle", Action::Clear),
+        ("/deploy now", said("/deploy now")),
+        ("/etc/hosts is wrong", said("/etc/hosts is wrong")),
+        ("! ls -l", Action::Shell("ls -l".into())),
+    ] {
+        let mut rig = Rig::busy();
+        rig.submit(typed);
+        assert_eq!((rig.actions(), rig.draft()), (vec![action], String::new()), "{typed}");
+    }
+}
+
+#[test]
+fn a_command_that_cannot_run_stays_in_the_prompt_with_its_cause() {
+    for (typed, cause) in
+        [("/contxet 2", "did you mean /context"), ("/stop nobody", "no agent matches"), ("/clear up", "takes nothing")]
+    {
+        let mut rig = Rig::busy();
+        rig.submit(typed);
+        rig.see(&[cause]);
+        assert_eq!((rig.actions(), rig.draft()), (vec![], typed.into()));
+    }
+}
+
+#[test]
+fn quick_presses_cycle_the_mode_and_never_into_bypass() {
+    let mut rig = Rig::new();
+    rig.press("shift+tab shift+tab shift+tab");
+    assert_eq!(rig.actions(), [Mode::AcceptEdits, Mode::Plan, Mode::Default].map(Action::SetMode));
+}
+
+#[test]
+fn the_editor_takes_the_draft_and_a_failed_one_leaves_it() {
+    let mut rig = Rig::new();
+    rig.type_in("rough");
+    rig.press("ctrl+g");
+    assert_eq!(rig.requests(), [Request::Send(Command::Edit(EditTarget::Draft("rough".into())))]);
+    rig.app.update(Update::Edited(None));
+    assert_eq!(rig.draft(), "rough");
+    rig.app.update(Update::Edited(Some("polished\r\n".into())));
+    assert_eq!(rig.draft(), "polished");
+}

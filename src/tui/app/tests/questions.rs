@@ -1,0 +1,100 @@
+//! Approvals and the model's questions.
+
+use super::*;
+
+fn answer(id: u64, answer: Answer) -> Action {
+    Action::Answer { id, answer }
+}
+
+#[test]
+fn keys_typed_as_a_request_appears_do_not_answer_it() {
+    let mut rig = Rig::busy();
+    rig.ask("refunds", 1, approval("rm -r build"));
+    rig.wait(100);
+    rig.press("enter a");
+    rig.wait(5_000);
+    assert_eq!((rig.actions(), rig.draft()), (vec![], "a".into()));
+    rig.press("backspace");
+    rig.wait(999);
+    rig.press("enter");
+    assert_eq!(rig.actions(), []);
+    rig.wait(1_000);
+    rig.wait(1);
+    rig.press("enter");
+    assert_eq!(rig.actions(), [answer(1, Answer::Allow)]);
+}
+
+#[test]
+fn a_request_behind_a_view_must_be_seen_before_it_takes_the_focus() {
+    let mut rig = Rig::busy();
+    rig.press("f1");
+    rig.ask("refunds", 1, approval("make"));
+    rig.wait(5_000);
+    rig.press("enter esc enter");
+    assert_eq!(rig.actions(), []);
+}
+
+#[test]
+fn a_double_press_answers_one_request_and_identical_ones_go_together() {
+    let mut rig = Rig::busy();
+    for (number, agent, command) in
+        [(1, "main", "ls"), (2, "gifts", "make"), (3, "prices", "rm x"), (4, "refunds", "make")]
+    {
+        rig.ask(agent, number, approval(command));
+    }
+    rig.press("ctrl+x a a a");
+    assert_eq!(rig.actions(), [answer(1, Answer::Always)]);
+    rig.wait(400);
+    rig.press("A");
+    rig.wait(400);
+    rig.press("n");
+    rig.submit("keep it");
+    let denial = Answer::Deny { reason: Some("keep it".into()) };
+    assert_eq!(rig.actions(), [answer(2, Answer::Allow), answer(4, Answer::Allow), answer(3, denial)]);
+}
+
+#[test]
+fn a_request_that_is_put_off_leaves_the_keys_alone() {
+    let mut rig = Rig::busy();
+    rig.ask("refunds", 1, approval("make"));
+    rig.wait(1_000);
+    rig.press("tab down");
+    rig.wait(5_000);
+    rig.press("x");
+    assert_eq!(rig.actions(), [Action::Stop(id("prices"))]);
+}
+
+#[test]
+fn questions_take_ticks_and_the_users_own_words() {
+    let mut rig = Rig::new();
+    rig.ask("main", 7, choices());
+    rig.press("ctrl+x a space down space enter down down enter");
+    rig.submit("Postgres");
+    assert_eq!(rig.actions(), [answer(7, Answer::Chosen(vec!["lint, tests".into(), "Postgres".into()]))]);
+}
+
+#[test]
+fn a_long_command_says_that_there_is_more_and_scrolls_to_its_end() {
+    let mut rig = Rig::busy();
+    rig.resize(80, 24);
+    let preview = Preview::Command(format!("{}rm -rf \x1b[2Jdata", "true\n".repeat(30)));
+    rig.ask(
+        "gifts",
+        1,
+        Question::Approval(Approval { tool: "Bash".into(), preview, why: String::new(), always: vec![] }),
+    );
+    rig.see(&["of 31"]);
+    rig.press("ctrl+x a pagedown pagedown pagedown");
+    rig.see(&["rm -rf ␛[2Jdata"]);
+}
+
+#[test]
+fn the_bell_rings_once_and_only_when_the_user_is_away() {
+    let mut rig = Rig::busy();
+    rig.ask("gifts", 1, approval("make"));
+    assert_eq!(rig.requests(), []);
+    rig.app.input(Input::FocusLost);
+    rig.ask("refunds", 2, approval("make"));
+    rig.ask("prices", 3, approval("make"));
+    assert_eq!(rig.requests(), [Request::Notify("general-purpose trace refunds needs you".into())]);
+}

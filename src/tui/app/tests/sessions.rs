@@ -1,0 +1,62 @@
+//! Several sessions, watched ones, idling and quitting.
+
+use super::*;
+
+const WATCHED: Capabilities = Capabilities { drive: false, stop: false, pause: false, budget: false, terminate: true };
+
+#[test]
+fn an_idle_app_has_no_deadline_and_a_working_one_ticks_each_second() {
+    let mut rig = Rig::busy();
+    assert_eq!(rig.app.deadline(), Some(rig.now + 1_000));
+    for agent in ["prices", "refunds", "gifts"] {
+        rig.status(agent, Status::Done, None);
+    }
+    rig.screen();
+    assert_eq!((rig.app.deadline(), rig.app.is_dirty()), (None, false));
+}
+
+#[test]
+fn the_header_tells_when_another_session_needs_the_user() {
+    let mut rig = Rig::busy();
+    rig.open("two", Source::Brood, Capabilities::OWN);
+    assert!(!rig.shows(&["audit gifts"]));
+    rig.session = SessionId::new("one");
+    rig.ask("gifts", 1, approval("make"));
+    rig.see(&["1 other session needs you"]);
+    rig.press("ctrl+x n");
+    rig.see(&["audit gifts", "needs you"]);
+}
+
+#[test]
+fn a_watched_session_offers_only_what_works_and_explains_the_hook() {
+    let mut rig = Rig::before_a_session(options());
+    rig.open("theirs", Source::ClaudeCode, WATCHED);
+    rig.fan_out();
+    rig.press("tab down");
+    assert!(!rig.shows(&["x stop"]) && !rig.shows(&["p pause"]));
+    rig.press("x");
+    rig.see(&["brood hook install"]);
+    assert_eq!(rig.actions(), []);
+    rig.press("y");
+    rig.change(Change::Capabilities(Capabilities { stop: true, ..WATCHED }));
+    rig.see(&["x stop"]);
+    rig.press("x esc");
+    rig.submit("hello");
+    assert_eq!((rig.actions(), rig.draft()), (vec![Action::Terminate, Action::Stop(id("prices"))], "hello".into()));
+}
+
+#[test]
+fn quitting_takes_two_presses_and_asks_while_any_session_works() {
+    let mut rig = Rig::new();
+    rig.press("ctrl+c");
+    assert_eq!(rig.requests(), []);
+    rig.press("ctrl+c");
+    assert_eq!(rig.requests(), [Request::Quit]);
+    rig.fan_out();
+    rig.open("two", Source::Brood, Capabilities::OWN);
+    rig.submit("/exit");
+    rig.see(&["3 agents at work"]);
+    assert!(!rig.requests().contains(&Request::Quit));
+    rig.press("y");
+    assert_eq!(rig.requests(), [Request::Quit]);
+}

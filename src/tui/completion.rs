@@ -1,0 +1,204 @@
+//! What the word at the cursor could become: a command, its argument, an agent, a file or an earlier prompt.
+
+use nucleo_matcher::{
+    Config, Matcher, Utf32Str,
+    pattern::{AtomKind, CaseMatching, Normalization, Pattern},
+};
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+    widgets::Widget,
+};
+
+use super::{
+    abilities,
+    pane::Scene,
+    slash::{self, Does, SLASHES},
+    text,
+    theme::Theme,
+};
+use crate::session::{Mode, format};
+
+const ROWS_SHOWN: usize = 8;
+const CANDIDATES_KEPT: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Command,
+    Argument,
+    Mention,
+    History,
+}
+
+pub struct Candidate {
+    /// What replaces the typed word.
+    pub text: String,
+    label: String,
+    detail: String,
+}
+
+pub struct Popup {
+    pub subject: Subject,
+    /// What is being completed, which ends at the cursor.
+    pub typed: String,
+    candidates: Vec<Candidate>,
+    selected: usize,
+    /// Whether the user has picked a row, rather than left the first selected.
+    pub picked: bool,
+}
+
+/// Made on first use, as it allocates its whole matrix.
+#[derive(Default)]
+pub struct Completer(Option<Matcher>);
+
+impl Completer {
+    /// For a draft that begins with a slash and has this before the cursor.
+    pub fn command(&mut self, typed: &str, scene: &Scene) -> Option<Popup> {
+        let (name, argument) = slash::split(typed)?;
+        if typed.contains(char::is_whitespace) {
+            let candidates = self.rank(argument, arguments(slash::find(name)?, scene));
+            return Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates);
+        }
+        let own = SLASHES.iter().filter(|slash| abilities::allow_command(slash.does, scene.capabilities));
+        let own = own.map(|slash| (slash.name, slash.argument, slash.help));
+        let custom = scene.catalog.commands.iter().filter(|custom| slash::find(&custom.name).is_none());
+        let custom = custom
+            .map(|custom| (&*custom.name, custom.argument_hint.as_deref().unwrap_or(""), custom.description.as_str()));
+        let candidates = own.chain(custom).map(|(name, argument, help)| {
+            let (text, label) = (format!("/{name} "), format!("/{name} {argument}"));
+            (name.to_owned(), Candidate { text, label, detail: help.replace('`', "") })
+        });
+        Popup::new(Subject::Command, typed, self.rank(name, candidates))
+    }
+
+    /// For a word that begins with `@`. The paths may be the answer to an earlier query, so they are matched again.
+    pub fn mention(&mut self, typed: &str, paths: &[String], scene: &Scene) -> Option<Popup> {
+        let query = mention_query(typed);
+        let agents = scene.catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| {
+            let spaced = agent.name.contains(' ');
+            let text = if spaced { format!("@\"{} (agent)\" ", agent.name) } else { format!("@agent-{} ", agent.name) };
+            let detail = format::excerpt(&agent.description, 100);
+            (format!("agent-{}", agent.name), Candidate { text, label: format!("◆ {}", agent.name), detail })
+        });
+        let files = paths.iter().map(|path| {
+            let text = match path {
+                _ if path.contains(' ') => format!("@\"{path}\" "),
+                _ if path.ends_with('/') => format!("@{path}"),
+                _ => format!("@{path} "),
+            };
+            (path.clone(), Candidate { text, label: format!("  {path}"), detail: String::new() })
+        });
+        Popup::new(Subject::Mention, typed, self.rank(query, agents.chain(files)))
+    }
+
+    pub fn history(&mut self, query: &str, prompts: &[String]) -> Option<Popup> {
+        let mut seen = std::collections::HashSet::new();
+        let candidates = prompts.iter().rev().filter(|prompt| seen.insert(*prompt)).map(|prompt| {
+            let label = format::excerpt(prompt, 300);
+            (label.clone(), Candidate { text: prompt.clone(), label, detail: String::new() })
+        });
+        Popup::new(Subject::History, query, self.rank(query, candidates))
+    }
+
+    /// The candidates whose names match: the exact one first, then the best, and equals in the order given.
+    fn rank(&mut self, query: &str, named: impl IntoIterator<Item = (String, Candidate)>) -> Vec<Candidate> {
+        let matcher = self.0.get_or_insert_with(|| Matcher::new(Config::DEFAULT.match_paths()));
+        let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+        let mut scratch = Vec::new();
+        let mut scored: Vec<_> = named
+            .into_iter()
+            .filter_map(|(name, candidate)| {
+                let score = pattern.score(Utf32Str::new(&name, &mut scratch), matcher)?;
+                Some(((name.eq_ignore_ascii_case(query), score), candidate))
+            })
+            .collect();
+        scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+        scored.into_iter().take(CANDIDATES_KEPT).map(|(_, candidate)| candidate).collect()
+    }
+}
+
+pub fn mention_query(typed: &str) -> &str {
+    typed.strip_prefix('@').unwrap_or(typed).trim_start_matches('"')
+}
+
+fn arguments(command: &slash::Slash, scene: &Scene) -> Vec<(String, Candidate)> {
+    let word = |name: &str, detail: &str| {
+        (name.to_owned(), Candidate { text: name.into(), label: name.into(), detail: detail.into() })
+    };
+    let preferences = &scene.options.preferences;
+    match command.does {
+        Does::Model => {
+            let aliases =
+                preferences.models.aliases.keys().map(|alias| word(alias, &preferences.models.resolve(alias)));
+            aliases.chain(preferences.models.models.keys().map(|id| word(id, ""))).collect()
+        }
+        Does::Mode => [
+            (Mode::Default, "Ask before edits and commands"),
+            (Mode::AcceptEdits, "Edit files without asking"),
+            (Mode::Plan, "Only read, and propose a plan"),
+            (Mode::DontAsk, "Deny whatever would ask"),
+        ]
+        .map(|(mode, detail)| word(mode.name(), detail))
+        .into(),
+        Does::Theme => Theme::names(&preferences.themes).iter().map(|name| word(name, "")).collect(),
+        _ if command.argument == slash::AGENT => {
+            let agents = scene.session.agents.iter().map(|agent| {
+                let (text, detail) = (agent.id.to_string(), agent.status.name().to_owned());
+                (agent.label(), Candidate { text, label: agent.label(), detail })
+            });
+            agents.collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+impl Popup {
+    fn new(subject: Subject, typed: &str, candidates: Vec<Candidate>) -> Option<Self> {
+        (!candidates.is_empty()).then(|| Self { subject, typed: typed.into(), candidates, selected: 0, picked: false })
+    }
+
+    pub fn selected(&self) -> &Candidate {
+        &self.candidates[self.selected]
+    }
+
+    pub fn step(&mut self, by: isize) {
+        self.selected = (self.selected as isize + by).rem_euclid(self.candidates.len() as isize) as usize;
+        self.picked = true;
+    }
+
+    /// Draws at the foot of `room`.
+    pub fn draw(&self, room: Rect, buffer: &mut Buffer, theme: &Theme) {
+        let rows = self.candidates.len().min(ROWS_SHOWN).min(room.height.saturating_sub(2).into());
+        let widest = |part: fn(&Candidate) -> &str| self.candidates.iter().map(|it| text::width(part(it))).max();
+        let (labels, details) = (widest(|it| &it.label).unwrap_or(0), widest(|it| &it.detail).unwrap_or(0));
+        let width = (labels + details + 6).clamp(30, 96).min(room.width.into());
+        if rows == 0 || width < 8 {
+            return;
+        }
+        let area = Rect::new(room.x, room.bottom() - rows as u16 - 2, width as u16, rows as u16 + 2);
+        let place = format!(" {}/{} ", self.selected + 1, self.candidates.len());
+        let block = theme.pane("", false).title_bottom(Line::styled(place, theme.dim).right_aligned());
+        let inner = block.inner(area);
+        theme.clear(area, buffer);
+        block.render(area, buffer);
+        let cells = width - 4;
+        let first = (self.selected + 1).saturating_sub(rows);
+        for (row, (index, candidate)) in inner.rows().zip(self.candidates.iter().enumerate().skip(first)) {
+            let is_selected = index == self.selected;
+            let label_cells = if candidate.detail.is_empty() { cells } else { labels.min(cells / 2) + 2 };
+            let spans = [
+                Span::styled(if is_selected { "▌" } else { " " }, theme.accent),
+                Span::styled(
+                    text::pad(&candidate.label, label_cells),
+                    if is_selected { theme.strong } else { theme.text },
+                ),
+                Span::styled(text::truncate(&candidate.detail, cells.saturating_sub(label_cells)), theme.dim),
+            ];
+            text::draw([&Line::from(spans.to_vec())], row, buffer);
+            if is_selected {
+                buffer.set_style(row, theme.selection);
+            }
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! A text box with soft wrap and readline keys.
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Position, Rect},
+    style::Style,
+    widgets::Widget,
+};
+use tui_textarea::{CursorMove, TextArea, WrapMode};
+
+/// The longest draft, in bytes. Every keystroke wraps the whole of it.
+pub const LONGEST: usize = 1 << 20;
+
+pub struct Editor {
+    area: TextArea<'static>,
+    /// The width that it last wrapped to.
+    width: u16,
+}
+
+impl Default for Editor {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
+impl Editor {
+    /// With the cursor at the end.
+    pub fn new(text: &str) -> Self {
+        let mut area = TextArea::default();
+        area.set_wrap_mode(WrapMode::WordOrGlyph);
+        area.set_cursor_line_style(Style::new());
+        // The terminal's own cursor shows the place, so that input methods can find it.
+        area.set_cursor_style(Style::new());
+        let mut editor = Self { area, width: 0 };
+        editor.insert(text);
+        editor
+    }
+
+    pub fn text(&self) -> String {
+        self.area.lines().join("\n")
+    }
+
+    pub fn first_line(&self) -> &str {
+        self.area.lines().first().map_or("", String::as_str)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.area.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.area.lines().iter().map(|line| line.len() + 1).sum()
+    }
+
+    /// The cursor's line, up to the cursor.
+    pub fn before_cursor(&self) -> &str {
+        let cursor = self.area.cursor();
+        let line = &self.area.lines()[cursor.0];
+        &line[..line.char_indices().nth(cursor.1).map_or(line.len(), |(offset, _)| offset)]
+    }
+
+    /// Terminals paste a line end as a carriage return.
+    pub fn insert(&mut self, text: &str) {
+        self.area.insert_str(text.replace("\r\n", "\n").replace('\r', "\n"));
+    }
+
+    /// Replaces that many characters before the cursor.
+    pub fn replace(&mut self, characters: usize, text: &str) {
+        for _ in 0..characters {
+            self.area.delete_char();
+        }
+        self.insert(text);
+    }
+
+    pub fn key(&mut self, key: KeyEvent) {
+        match (key.code, key.modifiers) {
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => self.area.delete_line_by_head(),
+            // Terminals without the kitty protocol report Ctrl+_ as Ctrl+7.
+            (KeyCode::Char('_' | '7' | '-'), KeyModifiers::CONTROL) => self.area.undo(),
+            (KeyCode::Enter | KeyCode::Tab, _) | (KeyCode::Char('j' | 'm' | 'v'), KeyModifiers::CONTROL) => false,
+            _ => self.area.input(key),
+        };
+    }
+
+    /// Moves one row up or down, and tells whether there was one.
+    pub fn step(&mut self, direction: CursorMove) -> bool {
+        let before = self.area.screen_cursor().row;
+        self.area.move_cursor(direction);
+        self.area.screen_cursor().row != before
+    }
+
+    /// The rows that it needs at this width, up to `most`.
+    pub fn height(&mut self, width: u16, most: u16) -> u16 {
+        if self.bytes() > usize::from(width) * usize::from(most) || self.area.lines().len() > usize::from(most) {
+            return most;
+        }
+        // The text area tells no row count and never scrolls back by itself, so the cursor visits both ends.
+        let cursor = self.area.cursor();
+        let is_scrolled = self.area.scroll_offset().0 > 0;
+        if self.width != width {
+            self.wrap_to(width, most);
+        }
+        self.area.move_cursor(CursorMove::Jump(u16::MAX, u16::MAX));
+        let rows = self.area.screen_cursor().row + 1;
+        if is_scrolled && rows <= usize::from(most) {
+            self.area.move_cursor(CursorMove::Jump(0, 0));
+            self.wrap_to(width, most);
+        }
+        self.area.move_cursor(CursorMove::Jump(cursor.0 as u16, cursor.1 as u16));
+        rows.min(most.into()) as u16
+    }
+
+    /// Returns where the cursor is.
+    pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Position> {
+        let text = text_area(area);
+        if text.is_empty() {
+            return None;
+        }
+        self.width = area.width;
+        self.area.render(text, buffer);
+        let (cursor, top) = (self.area.screen_cursor(), self.area.scroll_offset().0);
+        let row = (cursor.row as u16).saturating_sub(top).min(area.height - 1);
+        Some(Position::new(area.x + (cursor.col as u16).min(text.width), area.y + row))
+    }
+
+    fn wrap_to(&mut self, width: u16, height: u16) {
+        let area = Rect::new(0, 0, width, height);
+        self.draw(area, &mut Buffer::empty(area));
+    }
+}
+
+/// The last column is kept for the cursor after a full row.
+fn text_area(area: Rect) -> Rect {
+    Rect { width: area.width.saturating_sub(1), ..area }
+}

@@ -1,0 +1,123 @@
+//! The loop: keys first and drawn at once, updates in batches at a capped rate, and no wake-up without a cause.
+
+use std::{
+    io,
+    time::{Duration, SystemTime},
+};
+
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc::{UnboundedSender, unbounded_channel},
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    Exit, Handle, Options,
+    app::{App, Request},
+    terminal::Terminal,
+};
+use crate::session::{Command, Millis, Update, millis};
+
+/// The rest after a batch of updates. Not listening meanwhile also saves a wake-up for each delta.
+const REST: Duration = Duration::from_millis(66);
+/// The shorter rest while the answer to one of the user's commands may be arriving, and how long that lasts.
+const EAGER_REST: Duration = Duration::from_millis(12);
+const EAGER_SPAN: Duration = Duration::from_millis(120);
+/// The most updates, and the most input events, that are taken before looking up.
+const BATCH: usize = 512;
+
+pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> io::Result<Exit> {
+    let [terminate, hangup, interrupt] = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()];
+    let (mut terminated, mut hung_up, mut interrupted) = (signal(terminate)?, signal(hangup)?, signal(interrupt)?);
+    let (sender, mut events) = unbounded_channel();
+    let mut terminal = Terminal::open(options.preferences.mouse, sender)?;
+    let mut app = App::new(options, now());
+    let (mut rest_until, mut last_command) = (Instant::now(), Instant::now());
+    let (mut inputs, mut batch) = (Vec::new(), Vec::new());
+    let (mut has_backlog, mut last_frame) = (false, Instant::now());
+    loop {
+        for request in app.take_requests() {
+            match request {
+                Request::Quit => return Ok(Exit::Quit),
+                Request::Send(_) => (rest_until, last_command) = (Instant::now(), Instant::now()),
+                _ => {}
+            }
+            serve(request, &mut terminal, &commands)?;
+        }
+        let may_draw = !std::mem::take(&mut has_backlog) || last_frame.elapsed() >= REST;
+        if may_draw && app.is_dirty() && terminal.is_taken() {
+            last_frame = Instant::now();
+            match terminal.draw(|frame| app.draw(frame)) {
+                Err(error) if rustix::io::Errno::from_io_error(&error) == Some(rustix::io::Errno::IO) => {
+                    return Ok(Exit::Signal(hangup.as_raw_value()));
+                }
+                drawn => drawn?,
+            }
+        }
+        let deadline = app.deadline().map(|at| Instant::now() + Duration::from_millis(at.saturating_sub(now())));
+        let next_batch = async {
+            if rest_until > Instant::now() {
+                sleep_until(rest_until).await;
+            }
+            updates.recv_many(&mut batch, BATCH).await
+        };
+        tokio::select! {
+            biased;
+            _ = terminated.recv() => return Ok(Exit::Signal(terminate.as_raw_value())),
+            _ = hung_up.recv() => return Ok(Exit::Signal(hangup.as_raw_value())),
+            // While the editor has the terminal, Ctrl+C is meant for it.
+            _ = interrupted.recv() => if terminal.is_taken() {
+                return Ok(Exit::Signal(interrupt.as_raw_value()));
+            },
+            _ = events.recv_many(&mut inputs, BATCH) => {
+                app.advance(now());
+                for event in inputs.drain(..) {
+                    app.input(event?);
+                }
+            }
+            () = sleep_until(deadline.unwrap_or(rest_until)), if deadline.is_some() => app.advance(now()),
+            count = next_batch => {
+                if count == 0 {
+                    return Err(io::Error::other("the part of brood that runs sessions ended unexpectedly"));
+                }
+                app.advance(now());
+                for update in batch.drain(..) {
+                    if matches!(update, Update::Edited(_)) && !terminal.is_taken() {
+                        terminal.take()?;
+                    }
+                    app.update(update);
+                }
+                if count == BATCH {
+                    // A backlog is worked off without rest, but drawn no more often.
+                    has_backlog = !updates.is_empty();
+                    tokio::task::yield_now().await;
+                } else {
+                    rest_until = Instant::now() + if last_command.elapsed() < EAGER_SPAN { EAGER_REST } else { REST };
+                }
+            }
+        }
+    }
+}
+
+fn serve(request: Request, terminal: &mut Terminal, commands: &UnboundedSender<Command>) -> io::Result<()> {
+    match request {
+        Request::Send(command) => {
+            if matches!(command, Command::Edit(_)) {
+                terminal.give_back();
+            }
+            // A host that has gone is noticed where its updates end.
+            commands.send(command).ok();
+            Ok(())
+        }
+        Request::Copy(text) => terminal.copy(&text),
+        Request::Notify(message) => terminal.notify(&message),
+        Request::Mouse(on) => terminal.set_mouse(on),
+        Request::Redraw => terminal.wipe(),
+        Request::Suspend => terminal.suspend(),
+        Request::Quit => Ok(()),
+    }
+}
+
+fn now() -> Millis {
+    millis(SystemTime::now())
+}

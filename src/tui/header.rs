@@ -1,0 +1,149 @@
+//! The top line: where we are on the left, and how it is going on the right.
+
+use ratatui::{
+    style::{Modifier, Style},
+    text::{Line, Span},
+};
+
+use super::{keys::Act, pane::Scene, signals::Signals, text};
+use crate::session::{Mode, Source, format};
+
+const GAP: &str = "  ";
+
+/// The segment with the lowest rank is the first to go on a narrow screen.
+struct Segment {
+    rank: u8,
+    is_left: bool,
+    span: Span<'static>,
+}
+
+/// `elsewhere` counts the other open sessions that wait for the user.
+pub fn line(width: usize, scene: &Scene, signals: &Signals, elsewhere: usize) -> Line<'static> {
+    let mut segments = Vec::new();
+    place(scene, width, &mut |rank, words, style| segments.push(Segment::new(rank, true, &words, style)));
+    progress(scene, signals, elsewhere, &mut |rank, words, style| {
+        segments.push(Segment::new(rank, false, &words, style))
+    });
+    let needed =
+        |segments: &[Segment]| segments.iter().map(|it| text::width(&it.span.content) + GAP.len()).sum::<usize>();
+    while needed(&segments) > width + 1
+        && let Some(least) =
+            (0..segments.len()).min_by_key(|&index| segments[index].rank).filter(|_| segments.len() > 1)
+    {
+        segments.remove(least);
+    }
+    let side = |is_left| -> Vec<_> {
+        let spans = segments.iter().filter(|segment| segment.is_left == is_left);
+        spans.flat_map(|segment| [GAP.into(), segment.span.clone()]).skip(1).collect()
+    };
+    text::spread(side(true), side(false), width)
+}
+
+impl Segment {
+    fn new(rank: u8, is_left: bool, words: &str, style: Style) -> Self {
+        Self { rank, is_left, span: Span::styled(text::one_line(words).into_owned(), style) }
+    }
+}
+
+fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
+    let (session, theme) = (scene.session, scene.theme);
+    let badge = |style: Style| style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
+    add(6, " brood ".into(), theme.badge);
+    let cwd = if session.info.cwd.is_empty() { &scene.options.cwd } else { &session.info.cwd };
+    add(4, text::truncate_start(&from_home(cwd, &scene.options.home), (width / 4).max(12)), theme.strong);
+    if let Some(branch) = &session.info.branch {
+        add(0, text::truncate(branch, 24), theme.dim);
+    }
+    if scene.open.is_empty() {
+        return;
+    }
+    if !session.main().model().is_empty() || !session.main().equipment.model.is_empty() {
+        let main = session.main();
+        let model = if scene.capabilities.drive { &main.equipment.model } else { main.model() };
+        add(3, text::truncate(model_name(model), 28), theme.text);
+    }
+    match session.mode {
+        Mode::BypassPermissions => add(9, " bypass permissions ".into(), badge(theme.error)),
+        Mode::Default => add(2, session.mode.name().into(), theme.dim),
+        Mode::Auto => add(7, "auto (as acceptEdits)".into(), theme.warning),
+        mode => add(7, mode.name().into(), theme.warning),
+    }
+    if let Some(agent) = &session.info.agent {
+        add(7, format!("@{}", text::truncate(agent, 24)), theme.accent);
+    }
+    if session.info.scripted {
+        add(10, " scripted ".into(), badge(theme.warning));
+    }
+    if !scene.capabilities.drive {
+        let source = if session.info.source == Source::ClaudeCode && width >= 120 { " Claude Code" } else { "" };
+        match session.open {
+            true => add(7, format!(" watching{source} "), badge(theme.accent)),
+            false => add(7, " ended ".into(), badge(theme.dim)),
+        }
+    }
+    if session.main().held.is_some() {
+        add(8, " held ".into(), badge(theme.warning));
+    }
+}
+
+fn progress(scene: &Scene, signals: &Signals, elsewhere: usize, add: &mut dyn FnMut(u8, String, Style)) {
+    let (session, theme) = (scene.session, scene.theme);
+    let needs = |count| if count == 1 { "needs" } else { "need" };
+    if elsewhere > 0 {
+        let (sessions, key) = (format::count(elsewhere, "other session"), scene.keys.label(Act::NextSession));
+        add(9, format!("◆ {sessions} {} you ({key})", needs(elsewhere)), theme.attention);
+    } else if scene.open.len() > 1 {
+        add(1, format::count(scene.open.len(), "session"), theme.dim);
+    }
+    if session.damaged_lines > 0 {
+        add(6, format::count(session.damaged_lines as usize, "damaged line"), theme.warning);
+    }
+    for (rank, count, state) in
+        [(7, signals.running, "running"), (3, signals.queued, "queued"), (5, signals.paused, "paused")]
+    {
+        if count > 0 {
+            add(rank, format!("{count} {state}"), theme.text);
+        }
+    }
+    if let count @ 1.. = signals.asking_count() {
+        add(10, format!("◆ {count} {} you", needs(count)), theme.attention);
+    }
+    if let count @ 1.. = signals.alarm_count() {
+        add(9, format!("▲ {}", format::count(count, "alarm")), theme.alarm);
+    }
+    let (main, total) = (session.main(), &session.main().subtree);
+    if total.requests == 0 && main.budget.used(total).is_none() {
+        return;
+    }
+    if total.cost_usd().is_some() && main.budget.tokens.is_none() {
+        add(1, format!("{} tok", format::tokens(total.usage.total())), theme.dim);
+    }
+    let is_notional = session.info.source == Source::ClaudeCode && total.cost_usd().is_some();
+    let basis = if is_notional { " at API prices" } else { "" };
+    match main.budget.used(total) {
+        Some(used) => add(8, format::budget(&main.budget, total) + basis, theme.gauge(used)),
+        None => add(8, format::spend(total) + basis, theme.strong),
+    }
+    // Only while something works: a rate that decays would need an idle app to wake.
+    if session.at_work().len() > 0 {
+        let (usd, tokens) = session.rate(scene.now);
+        let rate = total
+            .cost_usd()
+            .map_or_else(|| format!("{} tok", format::tokens(tokens)), |_| format::dollars(usd.max(0.0)));
+        add(5, format!("{rate}/min"), theme.dim);
+    }
+}
+
+/// An id without the maker's prefix and the release date.
+pub fn model_name(id: &str) -> &str {
+    let name = id.strip_prefix("claude-").unwrap_or(id);
+    let is_date = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
+    name.rsplit_once('-').filter(|(_, end)| is_date(end)).map_or(name, |(name, _)| name)
+}
+
+fn from_home(path: &str, home: &str) -> String {
+    match path.strip_prefix(home) {
+        Some(rest) if !home.is_empty() && (rest.is_empty() || rest.starts_with('/')) => format!("~{rest}"),
+        _ => path.into(),
+    }
+}

@@ -1,0 +1,122 @@
+//! The help: the keys and commands that work here, from their tables.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+};
+
+use super::{
+    abilities,
+    keys::{Act, ROWS},
+    pane::{Effect, Input, Scene, View},
+    slash::SLASHES,
+    text,
+};
+use crate::session::Problem;
+
+const NAME_CELLS: usize = 22;
+/// The narrowest that one of two columns may be.
+const COLUMN_CELLS: u16 = 70;
+
+pub const EDITING: [(&str, &str); 6] = [
+    ("Ctrl+A, Ctrl+E", "Go to the start or the end of the line"),
+    ("Alt+B, Alt+F", "Go a word back or on"),
+    ("Ctrl+W, Alt+D", "Cut the word before or after the cursor"),
+    ("Ctrl+U, Ctrl+K", "Cut to the start or the end of the line"),
+    ("Ctrl+Y, Ctrl+_", "Put back what was cut; undo"),
+    ("/, @, !", "Begin a command; mention a file or an agent; run a shell command"),
+];
+
+pub struct Help {
+    /// Mistakes in the user's keys and theme, which a passing notice shows only once.
+    problems: Vec<Problem>,
+    top: usize,
+    page: usize,
+}
+
+impl Help {
+    pub fn new(problems: Vec<Problem>) -> Self {
+        Self { problems, top: 0, page: 1 }
+    }
+}
+
+impl View for Help {
+    fn title(&self, _: &Scene) -> String {
+        "help".into()
+    }
+
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let is_wide = area.width >= 2 * COLUMN_CELLS;
+        let width = if is_wide { area.width / 2 - 1 } else { area.width };
+        let cells = usize::from(width);
+        let problems = self.problems.iter().flat_map(|it| text::wrap_text(&it.to_string(), scene.theme.error, cells));
+        let mut first: Vec<_> = problems.chain(keys(cells, scene)).collect();
+        let mut second = commands(cells, scene);
+        if !is_wide {
+            first.append(&mut second);
+        }
+        self.page = usize::from(area.height).max(1);
+        self.top = self.top.min(first.len().max(second.len()).saturating_sub(self.page));
+        text::draw(first.iter().skip(self.top), Rect { width, ..area }, buffer);
+        text::draw(second.iter().skip(self.top), Rect { x: area.right() - width, width, ..area }, buffer);
+    }
+
+    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+        self.top = match input {
+            Input::Act(Act::Up) => self.top.saturating_sub(1),
+            Input::Act(Act::Down) => self.top.saturating_add(1),
+            Input::Act(Act::PageUp) => self.top.saturating_sub(self.page),
+            Input::Act(Act::PageDown) => self.top.saturating_add(self.page),
+            Input::Act(Act::Top) => 0,
+            Input::Act(Act::Bottom) => usize::MAX,
+            Input::Mouse(mouse) => self.top.saturating_add_signed(super::app::wheel(mouse)),
+            _ => self.top,
+        };
+        Vec::new()
+    }
+}
+
+fn keys(width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for rows in ROWS.chunk_by(|one, other| one.context == other.context) {
+        let usable = rows.iter().filter(|row| abilities::allow_key(row.act, scene.capabilities));
+        let entries =
+            usable.map(|row| (scene.keys.names(row.act).join(", "), row.help)).filter(|(keys, _)| !keys.is_empty());
+        lines.extend(section(rows[0].context.title(), entries, width, scene));
+    }
+    lines.extend(section("Editing", EDITING.into_iter().map(|(keys, help)| (keys.into(), help)), width, scene));
+    lines
+}
+
+fn commands(width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let usable = SLASHES.iter().filter(|slash| abilities::allow_command(slash.does, scene.capabilities));
+    let own = usable.map(|slash| (format!("/{} {}", slash.name, slash.argument), slash.help));
+    let custom = scene.catalog.commands.iter().map(|custom| (format!("/{}", custom.name), custom.description.as_str()));
+    [section("Commands", own, width, scene), section("Your skills and commands", custom, width, scene)].concat()
+}
+
+fn section<'a>(
+    title: &str,
+    entries: impl Iterator<Item = (String, &'a str)>,
+    width: usize,
+    scene: &Scene,
+) -> Vec<Line<'static>> {
+    let (theme, name_cells) = (scene.theme, NAME_CELLS.min(width / 2));
+    let mut lines = Vec::new();
+    for (name, help) in entries {
+        let names = text::wrap_text(&name, theme.key, name_cells.saturating_sub(1));
+        let mut helps = text::wrap_text(&help.replace('`', ""), theme.text, width - name_cells).into_iter();
+        for name in names {
+            let mut line = text::spread(name.spans, Vec::new(), name_cells);
+            line.spans.extend(helps.next().unwrap_or_default().spans);
+            lines.push(line);
+        }
+        lines.extend(text::hang(Span::raw(" ".repeat(name_cells)), helps.collect()));
+    }
+    if !lines.is_empty() {
+        lines.insert(0, Line::styled(title.to_owned(), theme.strong));
+        lines.push(Line::default());
+    }
+    lines
+}

@@ -1,0 +1,134 @@
+//! The draft, with its history, stash and completions.
+
+use tui_textarea::CursorMove;
+
+use super::{
+    completion::{Completer, Popup, Subject, mention_query},
+    editor::Editor,
+    pane::Scene,
+};
+use crate::session::Command;
+
+#[derive(Default)]
+pub struct Prompt {
+    pub editor: Editor,
+    pub popup: Option<Popup>,
+    /// Oldest first.
+    history: Vec<String>,
+    /// The place in the history on show, and the draft that it replaced.
+    recalled: Option<(usize, String)>,
+    /// While the history is searched the editor holds the query, and this the draft.
+    search: Option<String>,
+    stash: Option<String>,
+    completer: Completer,
+    file_query: Option<String>,
+    paths: Vec<String>,
+}
+
+impl Prompt {
+    pub fn is_searching(&self) -> bool {
+        self.search.is_some()
+    }
+
+    pub fn has_stash(&self) -> bool {
+        self.stash.is_some()
+    }
+
+    pub fn set(&mut self, text: &str) {
+        self.editor = Editor::new(text);
+        (self.popup, self.recalled, self.search, self.file_query) = (None, None, None, None);
+    }
+
+    /// Empties the draft into the history, and tells whether it is new there.
+    pub fn retire(&mut self) -> bool {
+        let text = self.editor.text();
+        self.set("");
+        let is_new = !text.trim().is_empty() && self.history.last() != Some(&text);
+        self.history.extend(is_new.then_some(text));
+        is_new
+    }
+
+    /// Earlier runs' prompts, which may arrive after the first of this run.
+    pub fn learn_history(&mut self, mut earlier: Vec<String>) {
+        earlier.append(&mut self.history);
+        (self.history, self.recalled) = (earlier, None);
+    }
+
+    pub fn earlier(&mut self) {
+        let place = self.recalled.as_ref().map_or(self.history.len(), |(place, _)| *place);
+        if !self.editor.step(CursorMove::Up) && place > 0 {
+            let draft = self.recalled.take().map_or_else(|| self.editor.text(), |(_, draft)| draft);
+            self.editor = Editor::new(&self.history[place - 1]);
+            self.recalled = Some((place - 1, draft));
+        }
+    }
+
+    pub fn later(&mut self) {
+        if !self.editor.step(CursorMove::Down)
+            && let Some((place, draft)) = self.recalled.take()
+        {
+            self.editor = Editor::new(self.history.get(place + 1).unwrap_or(&draft));
+            self.recalled = (place + 1 < self.history.len()).then_some((place + 1, draft));
+        }
+    }
+
+    /// Starts a search, or goes to its next match.
+    pub fn search(&mut self) {
+        match (&self.search, &mut self.popup) {
+            (Some(_), Some(popup)) => popup.step(1),
+            (Some(_), None) => {}
+            (None, _) => {
+                self.search = Some(std::mem::take(&mut self.editor).text());
+                self.popup = self.completer.history("", &self.history);
+            }
+        }
+    }
+
+    /// Closes the popup or abandons the search, and tells whether there was one.
+    pub fn dismiss(&mut self) -> bool {
+        let draft = self.search.take().inspect(|draft| self.editor = Editor::new(draft));
+        self.file_query = None;
+        self.popup.take().is_some() || draft.is_some()
+    }
+
+    pub fn swap_stash(&mut self) {
+        let draft = Some(self.editor.text()).filter(|draft| !draft.is_empty());
+        let stashed = std::mem::replace(&mut self.stash, draft);
+        self.set(&stashed.unwrap_or_default());
+    }
+
+    /// Takes the selected completion.
+    pub fn complete(&mut self) {
+        match self.popup.take() {
+            Some(popup) if popup.subject == Subject::History => self.set(&popup.selected().text),
+            Some(popup) => self.editor.replace(popup.typed.chars().count(), &popup.selected().text),
+            None => {}
+        }
+    }
+
+    /// Finds the completions for what is now at the cursor. It may ask the host for matching files.
+    pub fn refresh(&mut self, scene: &Scene) -> Option<Command> {
+        let before = self.editor.before_cursor();
+        let word = before.rsplit(char::is_whitespace).next().unwrap_or("");
+        let is_mention = self.search.is_none() && word.starts_with('@') && scene.capabilities.drive;
+        self.popup = if self.search.is_some() {
+            self.completer.history(self.editor.first_line(), &self.history)
+        } else if is_mention {
+            self.completer.mention(word, &self.paths, scene)
+        } else if before.starts_with('/') && before.len() + 1 == self.editor.bytes() {
+            self.completer.command(before, scene)
+        } else {
+            None
+        };
+        let query = is_mention.then(|| mention_query(word).to_owned());
+        let is_new = std::mem::replace(&mut self.file_query, query.clone()) != query;
+        query.filter(|_| is_new).map(|query| Command::CompleteFiles { cwd: scene.session.info.cwd.clone(), query })
+    }
+
+    pub fn learn_files(&mut self, query: &str, paths: Vec<String>, scene: &Scene) {
+        if self.file_query.as_deref() == Some(query) {
+            self.paths = paths;
+            self.refresh(scene);
+        }
+    }
+}

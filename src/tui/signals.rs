@@ -1,0 +1,77 @@
+//! What in a session calls for attention. It is worked out at most once a frame.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::session::{
+    Agent, Millis, Reason, Session, Status,
+    guard::{self, Alarm, Thresholds},
+};
+
+#[derive(Default)]
+pub struct Signals {
+    /// By place in `Session::agents`, each agent's most urgent first.
+    alarms: BTreeMap<usize, Vec<Alarm>>,
+    asking: BTreeSet<usize>,
+    /// Subagents alone.
+    pub running: usize,
+    pub queued: usize,
+    pub paused: usize,
+}
+
+impl Signals {
+    pub fn new(session: &Session, thresholds: &Thresholds, now: Millis) -> Self {
+        let mut signals = Self::default();
+        for alarm in guard::assess(session, thresholds, now).alarms {
+            if let Some(agent) = session.agent(&alarm.agent) {
+                signals.alarms.entry(agent.index).or_default().push(alarm);
+            }
+        }
+        signals.asking = askers(session).collect();
+        for agent in session.at_work().filter(|agent| agent.parent.is_some()) {
+            match agent.status {
+                Status::Queued => signals.queued += 1,
+                Status::Paused => signals.paused += 1,
+                _ => signals.running += 1,
+            }
+        }
+        signals
+    }
+
+    pub fn alarms_of(&self, agent: &Agent) -> &[Alarm] {
+        self.alarms.get(&agent.index).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn needs_user(&self, agent: &Agent) -> bool {
+        self.asking.contains(&agent.index)
+    }
+
+    pub fn alarm_count(&self) -> usize {
+        self.alarms.values().map(Vec::len).sum()
+    }
+
+    pub fn asking_count(&self) -> usize {
+        self.asking.len()
+    }
+
+    /// The agent with the most urgent alarm.
+    pub fn worst(&self) -> Option<usize> {
+        self.alarms.iter().min_by_key(|(_, alarms)| alarms.first().map(|alarm| alarm.kind)).map(|(index, _)| *index)
+    }
+
+    /// The next agent with an alarm or a request, in spawn order and round again.
+    pub fn next_after(&self, index: usize) -> Option<usize> {
+        self.alarms.keys().chain(&self.asking).copied().min_by_key(|&other| (other <= index, other))
+    }
+}
+
+/// Whether a session stands still until the user acts: it asks something, or a guard holds an agent.
+pub fn waits_for_user(session: &Session) -> bool {
+    askers(session).next().is_some()
+        || session.at_work().any(|agent| agent.held.as_ref().is_some_and(|reason| *reason != Reason::User))
+}
+
+/// A watched session tells only that an agent waits for approval, and not for what.
+fn askers(session: &Session) -> impl Iterator<Item = usize> {
+    let asked = session.questions.iter().filter_map(|pending| session.agent(&pending.agent));
+    asked.chain(session.at_work().filter(|agent| agent.reason == Some(Reason::Approval))).map(|agent| agent.index)
+}

@@ -1,0 +1,151 @@
+//! The terminal while we own it. It is given back on drop, and before a panic of the drawing thread prints.
+
+use std::{
+    io::{self, BufWriter, Stdout, Write},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
+
+use crossterm::{
+    clipboard::CopyToClipboard,
+    cursor::Show,
+    event::{
+        DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange, Event, EventStream,
+        KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+    },
+    execute, queue,
+    style::{Print, ResetColor},
+    terminal::{self, BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen},
+};
+use futures::StreamExt;
+use ratatui::{Frame, backend::CrosstermBackend};
+use rustix::process::{Signal, kill_current_process_group};
+use tokio::sync::{mpsc::UnboundedSender, oneshot};
+
+use super::text;
+
+/// Clicks and the wheel alone. crossterm's own command also reports every movement, which would wake an idle app.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+/// Room for a whole frame, so that it leaves in one write.
+const FRAME_BYTES: usize = 64 * 1024;
+
+/// Global because the panic hook must know.
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+pub struct Terminal {
+    screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    mouse: bool,
+    events: UnboundedSender<io::Result<Event>>,
+    /// Dropping it ends the thread that reads the keyboard.
+    reader: Option<oneshot::Sender<()>>,
+}
+
+impl Terminal {
+    pub fn open(mouse: bool, events: UnboundedSender<io::Result<Event>>) -> io::Result<Self> {
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
+        let mut terminal = Self { screen: ratatui::Terminal::new(backend)?, mouse, events, reader: None };
+        guard_against_panics();
+        terminal.take()?;
+        Ok(terminal)
+    }
+
+    pub fn is_taken(&self) -> bool {
+        self.reader.is_some()
+    }
+
+    /// Asks the terminal nothing: one that lacks a mode ignores it, and a query would delay the first frame.
+    pub fn take(&mut self) -> io::Result<()> {
+        terminal::enable_raw_mode()?;
+        TAKEN.store(true, Ordering::SeqCst);
+        let shift_enter = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
+        queue!(self.screen.backend_mut(), EnterAlternateScreen, EnableBracketedPaste, EnableFocusChange, shift_enter)?;
+        self.set_mouse(self.mouse)?;
+        self.reader = Some(read_events(self.events.clone())?);
+        self.wipe()
+    }
+
+    pub fn give_back(&mut self) {
+        self.reader = None;
+        restore();
+    }
+
+    /// Returns once the shell has continued us.
+    pub fn suspend(&mut self) -> io::Result<()> {
+        self.give_back();
+        kill_current_process_group(Signal::TSTP)?;
+        self.take()
+    }
+
+    /// Makes the next frame a whole one. `Terminal::clear` would ask where the cursor is.
+    pub fn wipe(&mut self) -> io::Result<()> {
+        let size = self.screen.size()?;
+        self.screen.resize(size.into())
+    }
+
+    pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
+        self.screen.draw(render)?;
+        execute!(self.screen.backend_mut(), EndSynchronizedUpdate)
+    }
+
+    pub fn set_mouse(&mut self, on: bool) -> io::Result<()> {
+        self.mouse = on;
+        execute!(self.screen.backend_mut(), Print(if on { MOUSE_ON } else { MOUSE_OFF }))
+    }
+
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        execute!(self.screen.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+    }
+
+    /// A desktop notification where the terminal knows OSC 9, and the bell everywhere.
+    pub fn notify(&mut self, message: &str) -> io::Result<()> {
+        let output = self.screen.backend_mut();
+        write!(output, "\x1b]9;brood: {}\x1b\\\x07", text::truncate(message, 200))?;
+        output.flush()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        // ratatui prints to a terminal that may be gone if it is dropped while it thinks the cursor hidden.
+        self.screen.show_cursor().ok();
+        self.give_back();
+    }
+}
+
+/// Errors are dropped: they mean that the terminal has gone, and with it anyone to tell.
+fn restore() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        let mut output = io::stdout();
+        queue!(output, EndSynchronizedUpdate, PopKeyboardEnhancementFlags, Print(MOUSE_OFF), DisableFocusChange).ok();
+        execute!(output, DisableBracketedPaste, ResetColor, LeaveAlternateScreen, Show).ok();
+        terminal::disable_raw_mode().ok();
+    }
+}
+
+/// A panic elsewhere fails one agent and the app goes on, so it must neither restore the screen nor print over it.
+fn guard_against_panics() {
+    let (drawing_thread, print) = (thread::current().id(), std::panic::take_hook());
+    std::panic::set_hook(Box::new(move |panic| {
+        if thread::current().id() == drawing_thread {
+            restore();
+        }
+        if TAKEN.load(Ordering::SeqCst) { tracing::error!("{panic}") } else { print(panic) }
+    }));
+}
+
+/// Reads on a thread of its own, because crossterm's read never returns from a terminal that has hung up.
+fn read_events(events: UnboundedSender<io::Result<Event>>) -> io::Result<oneshot::Sender<()>> {
+    let (stop, stopped) = oneshot::channel();
+    let mut stream = EventStream::new().take_until(stopped);
+    thread::Builder::new().name("keyboard".into()).spawn(move || {
+        futures::executor::block_on(async {
+            while let Some(event) = stream.next().await
+                && events.send(event).is_ok()
+            {}
+        });
+    })?;
+    Ok(stop)
+}

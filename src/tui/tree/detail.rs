@@ -1,0 +1,117 @@
+//! The strip under the tree, with what a row has no room for.
+
+use ratatui::text::{Line, Span};
+
+use crate::{
+    session::{Agent, Reason, Status, format},
+    tui::{header::model_name, keys::Act, pane::Scene, signals::Signals, text},
+};
+
+const SPARKLINE_CELLS: usize = 20;
+
+/// `reviewer · haiku-4-5 · 4m12s · turn 31/40`.
+pub fn detail_title(agent: &Agent, scene: &Scene) -> String {
+    let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
+    let parts = [
+        Some(agent.spawn.agent_type.clone()),
+        Some(model_name(agent.model()).to_owned()).filter(|model| !model.is_empty()),
+        agent.equipment.effort.clone(),
+        (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(scene.now))),
+        (!agent.runs.is_empty()).then(|| format!("turn {}{limit}", agent.turns())),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+/// The most urgent first, as the end is cut where room is short.
+pub fn detail_lines(agent: &Agent, width: usize, scene: &Scene, signals: &Signals) -> Vec<Line<'static>> {
+    let (theme, cwd) = (scene.theme, &scene.session.info.cwd);
+    let mut lines = Vec::new();
+    let mut note = |mark: &'static str, words: String, style| {
+        let wrapped = text::wrap_text(&words, style, width.saturating_sub(2));
+        lines.extend(text::hang(Span::styled(mark, style), wrapped).into_iter().take(3));
+    };
+    for alarm in signals.alarms_of(agent) {
+        note("▲ ", format!("{}: {}", alarm.kind.name(), alarm.evidence), theme.alarm);
+    }
+    if let Some(state) = state(agent, scene) {
+        note("● ", state, theme.status(agent.status));
+    }
+    if let Some(used) = agent.budget.used(&agent.subtree) {
+        note("$ ", format!("budget: {}", format::budget(&agent.budget, &agent.subtree)), theme.gauge(used));
+    }
+    let mut late = Vec::new();
+    if let Some(worktree) = &agent.worktree {
+        let place = if worktree.removed { "removed, unchanged" } else { format::path(&worktree.path, cwd) };
+        let commit = worktree.base_commit.get(..7).unwrap_or(&worktree.base_commit);
+        late.push((format!("worktree {} from {} {commit}: {place}", worktree.branch, worktree.base), theme.dim));
+        late.extend(worktree.warning.iter().map(|warning| (warning.clone(), theme.warning)));
+    }
+    late.extend(agent.equipment.notes.iter().map(|note| (note.clone(), theme.warning)));
+    lines.extend(figures(agent, width, scene));
+    lines.extend(late.iter().flat_map(|(words, style)| text::wrap_text(words, *style, width)));
+    lines
+}
+
+/// Why it waits or ended, and the key that helps.
+fn state(agent: &Agent, scene: &Scene) -> Option<String> {
+    let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
+    let remedy = match (agent.status, reason) {
+        _ if !scene.capabilities.drive => None,
+        (Status::Paused, Reason::Budget) => Some((Act::Budget, "raises it")),
+        (Status::Paused, _) => Some((Act::Pause, "releases it")),
+        (_, Reason::SpawnLimit) => Some((Act::PauseAll, "lets more start")),
+        (status, _) if status.is_end() && !agent.spawn.one_shot => Some((Act::Resume, "resumes it")),
+        _ => None,
+    };
+    let remedy = remedy.map(|(act, does)| format!(" ({} {does})", scene.keys.label(act))).unwrap_or_default();
+    Some(format!("{}: {}{remedy}", agent.status.name(), format::excerpt(&reason.to_string(), 300)))
+}
+
+fn figures(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+    let (theme, usage) = (scene.theme, agent.spend.usage);
+    let pair = |label: &str, value: String| {
+        [Span::styled(format!("{label} "), theme.dim), Span::styled(value + "  ", theme.text)]
+    };
+    let cache = if width < 52 { ["write", "read"] } else { ["cache write", "cache read"] };
+    let counts = [
+        ("in", usage.input_tokens),
+        ("out", usage.output_tokens),
+        (cache[0], usage.cache_creation_input_tokens),
+        (cache[1], usage.cache_read_input_tokens),
+    ];
+    let counts = counts.into_iter().flat_map(|(label, count)| pair(label, format::tokens(count))).collect();
+    let mut bill: Vec<_> = pair("cost", format::spend(&agent.spend)).into();
+    if !agent.children.is_empty() {
+        bill.extend(pair("subtree", format::spend(&agent.subtree)));
+    }
+    bill.extend(pair("calls", agent.call_count.to_string()));
+    if agent.returned_tokens() > 0 {
+        bill.extend(pair("returned", format::tokens(agent.returned_tokens())));
+    }
+    let growth: Vec<_> = agent.turn_bills().map(|bill| bill.usage.prompt()).collect();
+    let mut window = vec![Span::styled("window ", theme.dim)];
+    if !growth.is_empty() {
+        window.push(Span::styled(text::sparkline(&growth, SPARKLINE_CELLS) + " ", theme.gauge(agent.window_share())));
+    }
+    window.push(Span::styled(format::window(agent), theme.text));
+    if let Some(call) = agent.open_calls.last() {
+        let subject = format::excerpt(format::path(&call.subject, &scene.session.info.cwd), width);
+        window.extend([Span::styled(format!("  {} ", call.tool), theme.accent), Span::styled(subject, theme.dim)]);
+    }
+    let address = agent.spawn.name.clone().or(agent.parent.map(|_| agent.id.to_string())).filter(|_| width >= 70);
+    let trimmed = |mut spans: Vec<Span<'static>>| {
+        if let Some(last) = spans.last_mut() {
+            last.content = last.content.trim_end().to_owned().into();
+        }
+        spans
+    };
+    vec![
+        text::fit(window, width),
+        text::fit(trimmed(counts), width),
+        text::spread(
+            trimmed(bill),
+            address.map(|address| Span::styled(address, theme.dim)).into_iter().collect(),
+            width,
+        ),
+    ]
+}

@@ -1,0 +1,262 @@
+//! The agent tree and the fork panel: which rows there are, and which is selected.
+
+mod detail;
+mod row;
+
+use std::collections::HashSet;
+
+use ratatui::{buffer::Buffer, layout::Rect};
+
+pub use detail::{detail_lines, detail_title};
+pub use row::status;
+
+use super::{keys::Act, pane::Scene, signals::Signals, text};
+use crate::session::{Agent, Session};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    /// `main` and its descendants, but for its own forks.
+    #[default]
+    Agents,
+    /// Every fork, with its descendants.
+    Forks,
+}
+
+/// The order of siblings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    #[default]
+    Spawn,
+    Spend,
+    Window,
+    Age,
+}
+
+impl Order {
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Spawn => None,
+            Self::Spend => Some("by spend"),
+            Self::Window => Some("by window"),
+            Self::Age => Some("newest first"),
+        }
+    }
+}
+
+struct Row {
+    /// A place in `Session::agents`.
+    agent: usize,
+    guides: String,
+    /// How many descendants a fold hides.
+    hidden: usize,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    kind: Kind,
+    order: Order,
+    filter: String,
+    folded: HashSet<usize>,
+    /// Kept between frames, so that a frame costs only the rows on show.
+    rows: Vec<Row>,
+    is_fresh: bool,
+    /// A row. It follows its agent when the rows change.
+    cursor: usize,
+    top: usize,
+    /// The wheel has moved the rows away from the cursor.
+    is_adrift: bool,
+    area: Rect,
+}
+
+impl Tree {
+    pub fn new(kind: Kind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
+    pub fn filter(&self) -> &str {
+        &self.filter
+    }
+
+    pub fn selected(&self) -> Option<usize> {
+        self.rows.get(self.cursor).map(|row| row.agent)
+    }
+
+    /// Notes an event. Only a spawn changes rows that are neither sorted nor filtered.
+    pub fn note(&mut self, is_spawn: bool) {
+        self.is_fresh &= !is_spawn && self.order == Order::Spawn && self.filter.is_empty();
+    }
+
+    pub fn set_filter(&mut self, filter: &str) {
+        (self.filter, self.is_fresh) = (filter.trim().to_lowercase(), false);
+    }
+
+    pub fn next_order(&mut self) {
+        self.order = match self.order {
+            Order::Spawn => Order::Spend,
+            Order::Spend => Order::Window,
+            Order::Window => Order::Age,
+            Order::Age => Order::Spawn,
+        };
+        self.is_fresh = false;
+    }
+
+    /// Selects an agent, undoing whatever hides it, and tells whether it belongs here.
+    pub fn reveal(&mut self, session: &Session, signals: &Signals, agent: &Agent) -> bool {
+        self.refresh(session, signals);
+        if self.rows.iter().all(|row| row.agent != agent.index) {
+            for ancestor in session.lineage(agent) {
+                self.folded.remove(&ancestor.index);
+            }
+            self.set_filter("");
+            self.refresh(session, signals);
+        }
+        let place = self.rows.iter().position(|row| row.agent == agent.index);
+        (self.cursor, self.is_adrift) = (place.unwrap_or(self.cursor), false);
+        place.is_some()
+    }
+
+    /// Moves or folds, for the keys of a list.
+    pub fn navigate(&mut self, act: Act, session: &Session) {
+        let Some(agent) = self.selected().and_then(|index| session.agents.get(index)) else { return };
+        let page = usize::from(self.area.height.max(2)) - 1;
+        let cursor = match act {
+            Act::Up => self.cursor.saturating_sub(1),
+            Act::Down => self.cursor + 1,
+            Act::PageUp => self.cursor.saturating_sub(page),
+            Act::PageDown => self.cursor + page,
+            Act::Top => 0,
+            Act::Bottom => usize::MAX,
+            Act::Left if !agent.children.is_empty() && self.folded.insert(agent.index) => self.cursor,
+            Act::Left => self.rows.iter().position(|row| Some(row.agent) == agent.parent).unwrap_or(self.cursor),
+            Act::Right if self.folded.remove(&agent.index) || agent.children.is_empty() => self.cursor,
+            Act::Right => self.cursor + 1,
+            _ => self.cursor,
+        };
+        self.is_fresh &= !matches!(act, Act::Left | Act::Right);
+        (self.cursor, self.is_adrift) = (cursor.min(self.rows.len() - 1), false);
+    }
+
+    pub fn area(&self) -> Rect {
+        self.area
+    }
+
+    /// Selects the row at this line of the screen, and tells whether it already was.
+    pub fn click(&mut self, line: u16) -> bool {
+        let row = self.top + usize::from(line.saturating_sub(self.area.y));
+        row < self.rows.len() && std::mem::replace(&mut self.cursor, row) == row
+    }
+
+    pub fn scroll(&mut self, by: isize) {
+        (self.top, self.is_adrift) = (self.top.saturating_add_signed(by), true);
+    }
+
+    /// Which rows are on show, if not all.
+    pub fn extent(&self) -> Option<String> {
+        let last = (self.top + usize::from(self.area.height)).min(self.rows.len());
+        (last > self.top && last - self.top < self.rows.len())
+            .then(|| format!("{}-{last} of {}", self.top + 1, self.rows.len()))
+    }
+
+    pub fn refresh(&mut self, session: &Session, signals: &Signals) {
+        if std::mem::replace(&mut self.is_fresh, true) {
+            return;
+        }
+        let selected = self.selected();
+        let shown = self.matches(session, signals);
+        let arrange = |mut places: Vec<usize>| {
+            places.retain(|&index| shown.as_ref().is_none_or(|shown| shown[index]));
+            places.sort_by(|&one, &other| {
+                self.weight(&session.agents[other]).total_cmp(&self.weight(&session.agents[one]))
+            });
+            places
+        };
+        let roots = match self.kind {
+            Kind::Agents => vec![0],
+            Kind::Forks => arrange(session.agents.iter().filter(|it| it.is_fork()).map(|it| it.index).collect()),
+        };
+        let is_listed_apart = |child: &Agent| child.is_fork() && (self.kind == Kind::Forks || child.depth == 1);
+        let mut rows = Vec::new();
+        // Each entry holds its own guides, and those that its children continue.
+        let mut stack: Vec<_> = roots.into_iter().rev().map(|root| (root, String::new(), String::new())).collect();
+        while let Some((index, guides, stem)) = stack.pop() {
+            let agent = &session.agents[index];
+            let children = agent.children.iter().copied().filter(|&child| !is_listed_apart(&session.agents[child]));
+            let mut hidden = 0;
+            if self.folded.contains(&index) && shown.is_none() {
+                hidden = children.map(|child| session.subtree(&session.agents[child]).count()).sum();
+            } else {
+                for (place, child) in arrange(children.collect()).into_iter().rev().enumerate() {
+                    let (branch, below) = if place == 0 { ("└ ", "  ") } else { ("├ ", "│ ") };
+                    stack.push((child, format!("{stem}{branch}"), format!("{stem}{below}")));
+                }
+            }
+            rows.push(Row { agent: index, guides, hidden });
+        }
+        self.rows = rows;
+        let followed = self.rows.iter().position(|row| Some(row.agent) == selected);
+        self.cursor = followed.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
+    }
+
+    /// With a filter, whether each agent matches it or leads to one that does.
+    fn matches(&self, session: &Session, signals: &Signals) -> Option<Vec<bool>> {
+        if self.filter.is_empty() {
+            return None;
+        }
+        let mut shown = vec![false; session.agents.len()];
+        for agent in session.agents.iter().rev() {
+            let alarms: Vec<_> = signals.alarms_of(agent).iter().map(|alarm| alarm.kind.name()).collect();
+            let needs = if signals.needs_user(agent) { "needs you" } else { "" };
+            let name = agent.spawn.name.as_deref().unwrap_or("");
+            let words = [&agent.label(), name, agent.status.name(), agent.model(), &alarms.join(" "), needs];
+            let words = words.join(" ").to_lowercase();
+            shown[agent.index] |= self.filter.split_whitespace().all(|word| words.contains(word));
+            if let Some(parent) = agent.parent {
+                shown[parent] |= shown[agent.index];
+            }
+        }
+        Some(shown)
+    }
+
+    /// Heavier siblings come first.
+    fn weight(&self, agent: &Agent) -> f64 {
+        match self.order {
+            Order::Spawn => 0.0,
+            // Tokens order those without a price, below any that has one.
+            Order::Spend => agent.subtree.cost_usd().unwrap_or(-1.0 / (agent.subtree.usage.total() + 1) as f64),
+            Order::Window => agent.window_share(),
+            Order::Age => agent.index as f64,
+        }
+    }
+
+    /// `open` is the agent whose transcript is on show.
+    pub fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene, signals: &Signals, open: Option<usize>) {
+        self.area = area;
+        let height = usize::from(area.height);
+        if !self.is_adrift {
+            self.top = self.top.min(self.cursor).max((self.cursor + 1).saturating_sub(height));
+        }
+        self.top = self.top.min(self.rows.len().saturating_sub(height));
+        let visible = &self.rows[self.top..(self.top + height).min(self.rows.len())];
+        let lines = row::lines(visible, self.kind, usize::from(area.width.saturating_sub(2)), scene, signals);
+        for (offset, ((line, row), place)) in lines.into_iter().zip(visible).zip(area.rows()).enumerate() {
+            let is_selected = scene.focused && self.top + offset == self.cursor;
+            let mark = match (is_selected, open == Some(row.agent)) {
+                (true, _) => "▌",
+                (_, true) => "▸",
+                _ => " ",
+            };
+            text::draw(&text::hang(ratatui::text::Span::styled(mark, scene.theme.accent), vec![line]), place, buffer);
+            if is_selected {
+                buffer.set_style(place, scene.theme.selection);
+            }
+        }
+    }
+}
