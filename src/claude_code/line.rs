@@ -1,0 +1,263 @@
+//! One line of a transcript as it is written. Bodies are borrowed or left unparsed, and every key is optional.
+
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use crate::session::{Millis, Surcharges, Usage};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Line<'a> {
+    #[serde(rename = "type")]
+    pub kind: Text<'a>,
+    pub subtype: Text<'a>,
+    pub uuid: Text<'a>,
+    pub parent_uuid: Text<'a>,
+    pub logical_parent_uuid: Text<'a>,
+    pub timestamp: Text<'a>,
+    pub session_id: Text<'a>,
+    pub agent_id: Text<'a>,
+    pub cwd: Text<'a>,
+    pub git_branch: Text<'a>,
+    pub version: Text<'a>,
+    pub entrypoint: Text<'a>,
+    pub permission_mode: Text<'a>,
+    pub is_sidechain: Option<bool>,
+    pub is_meta: Option<bool>,
+    pub is_compact_summary: Option<bool>,
+    pub is_api_error_message: Option<bool>,
+    /// Present when something other than a tool's result starts a turn.
+    pub origin: Option<&'a RawValue>,
+    pub message: Message<'a>,
+    pub tool_use_result: Option<&'a RawValue>,
+    pub operation: Text<'a>,
+    pub content: Blocks<'a>,
+    pub attachment: Attachment<'a>,
+    /// An attachment as the model saw it.
+    pub rendered: Option<&'a RawValue>,
+    #[serde(rename = "parentToolUseID")]
+    pub parent_tool_use_id: Text<'a>,
+    pub data: Progress<'a>,
+    pub params: Params<'a>,
+    pub shape: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Message<'a> {
+    pub id: Text<'a>,
+    pub model: Text<'a>,
+    pub stop_reason: Text<'a>,
+    pub usage: Option<Counts>,
+    pub content: Blocks<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Block<'a> {
+    #[serde(rename = "type")]
+    pub kind: Text<'a>,
+    pub text: Text<'a>,
+    pub thinking: Option<&'a RawValue>,
+    pub id: Text<'a>,
+    pub name: Text<'a>,
+    pub input: Option<&'a RawValue>,
+    pub tool_use_id: Text<'a>,
+    pub content: Option<&'a RawValue>,
+    pub is_error: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Attachment<'a> {
+    #[serde(rename = "type")]
+    pub kind: Text<'a>,
+    pub prompt: Blocks<'a>,
+    pub message: Text<'a>,
+    pub filename: Text<'a>,
+    pub path: Text<'a>,
+    pub content: Option<&'a RawValue>,
+    pub files: Option<&'a RawValue>,
+    /// The two halves of a request beside the conversation.
+    pub sent: Option<Params<'a>>,
+    pub came: Option<Message<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct Progress<'a> {
+    pub agent_id: Text<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"))]
+pub struct Params<'a> {
+    pub model: Text<'a>,
+    pub output_config: Option<&'a RawValue>,
+    /// Whose messages a request beside the conversation carried.
+    pub from: Option<&'a RawValue>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    cache_creation: Option<CacheWrites>,
+    server_tool_use: Option<ServerTools>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct CacheWrites {
+    ephemeral_1h_input_tokens: Option<u64>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct ServerTools {
+    web_search_requests: Option<u64>,
+}
+
+impl Counts {
+    pub fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.input_tokens.unwrap_or(0),
+            output_tokens: self.output_tokens.unwrap_or(0),
+            cache_creation_input_tokens: self.cache_creation_input_tokens.unwrap_or(0),
+            cache_read_input_tokens: self.cache_read_input_tokens.unwrap_or(0),
+        }
+    }
+
+    pub fn surcharges(&self) -> Surcharges {
+        Surcharges {
+            hour_cache_tokens: self.cache_creation.and_then(|writes| writes.ephemeral_1h_input_tokens).unwrap_or(0),
+            web_searches: self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0),
+        }
+    }
+}
+
+impl<'a> Line<'a> {
+    /// `None` for a damaged line. Other types than the conversation's may use our keys in ways of their own, and
+    /// are then read as empty.
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Kind<'a> {
+            #[serde(rename = "type", default, borrow)]
+            kind: Text<'a>,
+        }
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return None;
+        }
+        serde_json::from_slice(bytes).ok().or_else(|| {
+            let Kind { kind } = serde_json::from_slice(bytes).ok()?;
+            (!matches!(&*kind, "user" | "assistant")).then(Self::default)
+        })
+    }
+
+    pub fn at(&self) -> Option<Millis> {
+        self.timestamp.parse::<jiff::Timestamp>().ok()?.as_millisecond().try_into().ok()
+    }
+}
+
+/// A part that was left unparsed, or its default if it is absent or has another shape.
+pub fn part<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>) -> T {
+    raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
+}
+
+/// A string, empty if null. It is read as bytes, because JavaScript writes half a surrogate pair when it cuts a text.
+#[derive(Clone, Default)]
+pub struct Text<'a>(Cow<'a, str>);
+
+impl Text<'_> {
+    pub fn some(&self) -> Option<&str> {
+        Some(&*self.0).filter(|text| !text.is_empty())
+    }
+
+    pub fn owned(&self) -> Option<String> {
+        self.some().map(String::from)
+    }
+}
+
+impl Deref for Text<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Content, where a bare string stands for one text block.
+#[derive(Default)]
+pub struct Blocks<'a>(pub Vec<Block<'a>>);
+
+impl Blocks<'_> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|block| block.text.some())
+    }
+
+    pub fn text(&self) -> String {
+        self.texts().collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match deserializer.deserialize_option(Either(PhantomData))? {
+            TextOrBlocks::Text(text) => text,
+            TextOrBlocks::Blocks(_) => Self::default(),
+        })
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Blocks<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match deserializer.deserialize_option(Either(PhantomData))? {
+            TextOrBlocks::Text(text) if text.is_empty() => Vec::new(),
+            TextOrBlocks::Text(text) => vec![Block { kind: Text("text".into()), text, ..Block::default() }],
+            TextOrBlocks::Blocks(blocks) => blocks,
+        }))
+    }
+}
+
+enum TextOrBlocks<'a> {
+    Text(Text<'a>),
+    Blocks(Vec<Block<'a>>),
+}
+
+struct Either<'a>(PhantomData<&'a ()>);
+
+impl<'de: 'a, 'a> Visitor<'de> for Either<'a> {
+    type Value = TextOrBlocks<'a>;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a string or a list of blocks")
+    }
+
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
+        Ok(TextOrBlocks::Text(Text::default()))
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_bytes(self)
+    }
+
+    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
+        Ok(TextOrBlocks::Text(Text(String::from_utf8_lossy(bytes))))
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+        Ok(TextOrBlocks::Text(Text(String::from_utf8_lossy(bytes).into_owned().into())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
+        let blocks = std::iter::from_fn(|| items.next_element().transpose());
+        blocks.collect::<Result<_, _>>().map(TextOrBlocks::Blocks)
+    }
+}

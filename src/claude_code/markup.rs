@@ -1,0 +1,127 @@
+//! The tags and phrases by which Claude Code marks text that the user did not type.
+
+use super::{
+    line::Line,
+    step::{Notice, Verdict},
+};
+use crate::session::{Reason, Status, estimate_tokens, fingerprint, format};
+
+const NOTICE_START: &str = "<task-notification>";
+const NOTICE_END: &str = "</task-notification>";
+const ERROR_LENGTH: usize = 200;
+
+/// What a text block in a user line is.
+#[derive(Debug, PartialEq)]
+pub enum Said<'a> {
+    Words(&'a str),
+    /// As it was typed, such as `/review 12`.
+    Command(String),
+    Shell,
+    Notices(Vec<Notice>),
+    Interruption,
+    Summary,
+    /// From another agent.
+    Message,
+    /// Reminders, a command's expansion and the like.
+    Context,
+}
+
+pub fn classify<'a>(text: &'a str, line: &Line) -> Said<'a> {
+    let text = text.trim();
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+    let is_meta = line.is_meta == Some(true);
+    let from_harness = line.origin.is_some_and(|origin| !origin.get().contains("human"));
+    if line.is_compact_summary == Some(true) {
+        return Said::Summary;
+    }
+    // A prompt that merely quotes a notice is not one.
+    if is_meta || from_harness || starts(&[NOTICE_START, "<system-reminder>"]) {
+        let found = notices(text, true);
+        if !found.is_empty() {
+            return Said::Notices(found);
+        }
+    }
+    if starts(&["[Request interrupted by user"]) {
+        Said::Interruption
+    } else if starts(&["<command-name>", "<command-message>"]) {
+        let parts = ["command-name", "command-args"].map(|name| tag(text, name).unwrap_or_default());
+        Said::Command(parts.join(" ").trim().into())
+    } else if starts(&["<bash-input>", "<bash-stdout>", "<bash-stderr>"]) {
+        Said::Shell
+    } else if is_meta && from_harness {
+        Said::Message
+    } else if is_meta || starts(&["<local-command-", "<ide_"]) {
+        Said::Context
+    } else {
+        let preamble = [("<system-reminder>", "</system-reminder>"), ("<fork-boilerplate>", "</fork-boilerplate>")];
+        let rest = preamble.iter().find_map(|(start, end)| Some(text.strip_prefix(start)?.rsplit_once(end)?.1));
+        Some(rest.unwrap_or(text).trim()).filter(|words| !words.is_empty()).map_or(Said::Context, Said::Words)
+    }
+}
+
+pub fn notices(text: &str, delivered: bool) -> Vec<Notice> {
+    let (mut rest, mut found) = (text, Vec::new());
+    while let Some((_, opened)) = rest.split_once(NOTICE_START) {
+        let end = opened.find(NOTICE_END).unwrap_or(opened.len());
+        // A report is the agent's own text and may hold any tag, so the other fields are read around it.
+        let (head, report, after) = match opened[..end].find("<result>") {
+            Some(start) => {
+                let inside = &opened[start + "<result>".len()..];
+                let (report, after) = inside.split_once("</result>").unwrap_or((inside, ""));
+                (&opened[..start], Some(report), after)
+            }
+            None => (&opened[..end], None, &opened[end..]),
+        };
+        let (foot, later) = after.split_once(NOTICE_END).unwrap_or((after, ""));
+        rest = later;
+        let summary = tag(head, "summary").unwrap_or_default();
+        let Some((status, reason)) = ending(tag(head, "status").unwrap_or_default(), summary) else { continue };
+        let ids = head.split("<task-id>").skip(1).filter_map(|part| part.split_once("</task-id>"));
+        let tasks = ids.flat_map(|(ids, _)| ids.split([',', ' ', '\n'])).filter(|id| !id.is_empty());
+        let tokens = [head, report.unwrap_or_default(), foot].map(estimate_tokens).iter().sum();
+        found.push(Notice {
+            tasks: tasks.map(String::from).collect(),
+            verdict: Verdict { status, reason, report: report.map(Into::into), tokens },
+            fingerprint: fingerprint(head.trim()).wrapping_add(fingerprint(foot.trim())),
+            delivered,
+        });
+    }
+    found
+}
+
+/// The end state that a task's status stands for, if it is one.
+pub fn ending(status: &str, summary: &str) -> Option<(Status, Option<Reason>)> {
+    // The task's description comes first, in quotes, and is no evidence.
+    let after_task = summary.split_once('"').and_then(|(_, rest)| rest.split_once("\" "));
+    let news = after_task.map_or(summary, |(_, news)| news);
+    Some(match status {
+        "completed" if news.contains("turn limit") => (Status::Partial, Some(Reason::TurnLimit)),
+        "completed" => (Status::Done, None),
+        "failed" => (Status::Failed, news.split_once("failed: ").map(|(_, cause)| error(cause))),
+        "killed" => (Status::Stopped, news.contains("user").then_some(Reason::User)),
+        "stopped" => (Status::Interrupted, Some(Reason::ProcessEnded)),
+        _ => return None,
+    })
+}
+
+/// The end state behind an Agent call's error result.
+pub fn failure(text: &str) -> (Status, Option<Reason>) {
+    let opening = format::excerpt(text, ERROR_LENGTH).to_lowercase();
+    let by_user = ["interrupted", "rejected"].iter().any(|word| opening.contains(word)) && opening.contains("user");
+    if by_user { (Status::Stopped, Some(Reason::User)) } else { (Status::Failed, Some(error(text))) }
+}
+
+pub fn error(text: &str) -> Reason {
+    Reason::Error(format::excerpt(text.trim().lines().next().unwrap_or_default(), ERROR_LENGTH))
+}
+
+/// The id that Claude Code adds to an Agent call's result, after whatever the agent wrote.
+pub fn agent_id(result: &str) -> Option<&str> {
+    let rest = result.lines().rev().find_map(|line| line.strip_prefix("agentId: "))?;
+    rest.split_whitespace().next()
+}
+
+fn tag<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let (_, rest) = text.split_once(&format!("<{name}>"))?;
+    Some(rest.split_once(&format!("</{name}>"))?.0.trim())
+}

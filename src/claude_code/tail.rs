@@ -1,0 +1,104 @@
+//! Reads a file of lines as it grows, each byte once.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
+    os::unix::fs::{FileExt, MetadataExt},
+    path::PathBuf,
+    time::SystemTime,
+};
+
+use serde::de::IgnoredAny;
+
+use crate::session::{Millis, millis};
+
+/// Well above a line full of pictures. A longer one is passed on cut, and so counts as damaged.
+const LONGEST_LINE: u64 = 64 << 20;
+/// How many bytes before the offset are compared, to tell a file that was rewritten from one that grew.
+const OVERLAP: usize = 256;
+const BUFFER: u64 = 128 << 10;
+
+pub struct Tail {
+    pub path: PathBuf,
+    /// Where the first unread line starts.
+    offset: u64,
+    overlap: Vec<u8>,
+    seen: Option<Seen>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Seen {
+    inode: u64,
+    length: u64,
+    modified: SystemTime,
+}
+
+/// What was read is no longer there: the file was truncated, replaced or deleted.
+#[derive(Debug)]
+pub struct Void;
+
+impl Tail {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, offset: 0, overlap: Vec::new(), seen: None }
+    }
+
+    pub fn modified(&self) -> Millis {
+        self.seen.map_or(0, |seen| millis(seen.modified))
+    }
+
+    /// Whether the file ends in half a line.
+    pub fn is_torn(&self) -> bool {
+        self.seen.is_some_and(|seen| seen.length > self.offset)
+    }
+
+    /// Passes on each new line with its offset. A file that is absent or unreadable has none.
+    pub fn read(&mut self, each: impl FnMut(&[u8], u64)) -> Result<(), Void> {
+        match self.read_new(each) {
+            Ok(true) => Ok(()),
+            Err(_) if self.offset == 0 => Ok(()),
+            Ok(false) | Err(_) => Err(Void),
+        }
+    }
+
+    fn read_new(&mut self, mut each: impl FnMut(&[u8], u64)) -> io::Result<bool> {
+        let metadata = fs::metadata(&self.path)?;
+        let now = Seen { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
+        if self.seen == Some(now) || !metadata.is_file() {
+            return Ok(true);
+        }
+        let mut file = File::open(&self.path)?;
+        if self.offset > 0 {
+            let mut before = vec![0; self.overlap.len()];
+            file.read_exact_at(&mut before, self.offset - self.overlap.len() as u64)?;
+            if before != self.overlap || self.seen.is_some_and(|seen| seen.inode != now.inode) {
+                return Ok(false);
+            }
+            file.seek(SeekFrom::Start(self.offset))?;
+        }
+        let unread = now.length.saturating_sub(self.offset);
+        let mut reader = BufReader::with_capacity(unread.min(BUFFER) as usize, file.take(unread));
+        let mut line = Vec::new();
+        loop {
+            line.clear();
+            let mut length = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+            if line.ends_with(b"\n") {
+                self.overlap.clear();
+                self.overlap.extend(&line[length.saturating_sub(OVERLAP)..]);
+            } else if length as u64 == LONGEST_LINE {
+                length += reader.skip_until(b'\n')?;
+                self.overlap.clear();
+            } else if line.trim_ascii().ends_with(b"}") && serde_json::from_slice::<IgnoredAny>(&line).is_ok() {
+                // A whole object needs no line end.
+                self.overlap = line[length.saturating_sub(OVERLAP)..].to_vec();
+            } else {
+                break;
+            }
+            if !line.trim_ascii().is_empty() {
+                each(&line, self.offset);
+            }
+            self.offset += length as u64;
+        }
+        self.seen = Some(now);
+        Ok(true)
+    }
+}
