@@ -1,1 +1,142 @@
-//! Saved and watched sessions of both sources.
+//! The sessions that this process does not run: saved ones and those of other processes, ours and Claude Code's.
+
+mod control;
+mod followed;
+mod list;
+mod notifier;
+mod print;
+mod rows;
+mod service;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::Arc,
+    time::SystemTime,
+};
+
+use anyhow::{Context, bail};
+pub use control::{hook_answer, hook_install, hook_uninstall, stop};
+pub use print::{sessions, show};
+pub use service::Service;
+
+use crate::{
+    claude_code::{self, Location, Process},
+    config::Environment,
+    session::{Millis, ModelTable, Preferences, SessionId, SessionListing, Source, format, guard::Thresholds, millis},
+    store::{Saved, Store},
+};
+
+/// How many sessions an error lists when an id is ambiguous.
+const CANDIDATES: usize = 8;
+
+#[derive(Clone)]
+pub struct Library {
+    environment: Arc<Environment>,
+    store: Store,
+    claude: claude_code::Home,
+    models: Arc<ModelTable>,
+    guards: Thresholds,
+}
+
+/// Where a session is kept.
+#[derive(Clone, Debug)]
+enum Place {
+    Own(Saved),
+    ClaudeCode(Location),
+}
+
+/// Claude Code's running processes.
+type Processes = std::collections::HashMap<SessionId, Process>;
+
+impl Place {
+    fn id(&self) -> &SessionId {
+        match self {
+            Self::Own(saved) => &saved.id,
+            Self::ClaudeCode(location) => &location.id,
+        }
+    }
+
+    fn source(&self) -> Source {
+        match self {
+            Self::Own(_) => Source::Brood,
+            Self::ClaudeCode(_) => Source::ClaudeCode,
+        }
+    }
+}
+
+impl Library {
+    pub fn new(environment: &Environment, preferences: &Preferences) -> Self {
+        Self {
+            environment: Arc::new(environment.clone()),
+            store: Store::new(&environment.data_dir),
+            claude: claude_home(environment),
+            models: Arc::new(preferences.models.clone()),
+            guards: preferences.guards.clone(),
+        }
+    }
+
+    /// The session that a user means by any unique part of its id.
+    pub fn resolve(&self, part: &str) -> anyhow::Result<(Source, SessionId)> {
+        self.find(part).map(|place| (place.source(), place.id().clone()))
+    }
+
+    pub fn latest_active(&self) -> Option<SessionId> {
+        let sketches = self.sketches(&mut self.store.index(), &self.processes());
+        self.most_active(sketches.iter().map(|sketch| &sketch.row)).map(|row| row.id.clone())
+    }
+
+    fn places(&self) -> Vec<Place> {
+        let own = self.store.ids().into_iter().map(Place::Own);
+        own.chain(self.claude.sessions().into_iter().map(Place::ClaudeCode)).collect()
+    }
+
+    fn processes(&self) -> Processes {
+        self.claude.processes(&Processes::new())
+    }
+
+    fn find(&self, part: &str) -> anyhow::Result<Place> {
+        let wanted = part.trim().to_lowercase();
+        anyhow::ensure!(!wanted.is_empty(), "the session's id is empty; `brood sessions` lists them");
+        let mut found = self.places();
+        found.retain(|place| place.id().as_str().to_lowercase().contains(&wanted));
+        let exact = found.iter().position(|place| place.id().as_str().len() == wanted.len());
+        if let Some(index) = exact.or((found.len() == 1).then_some(0)) {
+            return Ok(found.swap_remove(index));
+        }
+        let part = format::printable(part.trim());
+        if found.is_empty() {
+            bail!("no session has `{part}` in its id; `brood sessions` lists them");
+        }
+        found.sort_by(|one, other| one.id().cmp(other.id()));
+        let candidate = |place: &Place| {
+            let title = self.glance(place).map(|row| format::excerpt(&row.title, 60)).unwrap_or_default();
+            format::printable(&format!("\n  {}  {title}", place.id())).into_owned()
+        };
+        let candidates: String = found.iter().take(CANDIDATES).map(candidate).collect();
+        bail!("{} sessions have `{part}` in their id; give more of it:{candidates}", found.len())
+    }
+
+    /// A running session before one that has ended, then one of this folder, then the newest.
+    fn most_active<'a>(&self, rows: impl Iterator<Item = &'a SessionListing>) -> Option<&'a SessionListing> {
+        rows.max_by_key(|row| (row.live, self.environment.cwd == *row.cwd, row.updated))
+    }
+}
+
+fn claude_home(environment: &Environment) -> claude_code::Home {
+    claude_code::Home::new(&environment.claude_dir, &environment.data_dir)
+}
+
+fn now() -> Millis {
+    millis(SystemTime::now())
+}
+
+/// Prints a line or more. A reader that has gone away, as `head` does, is no failure.
+fn say(text: &str) -> anyhow::Result<ExitCode> {
+    match writeln!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,241 @@
+//! `brood sessions` and `brood show`, as tables and as JSON.
+
+use std::{path::Path, process::ExitCode};
+
+use serde_json::{Value, json};
+use unicode_width::UnicodeWidthStr;
+
+use super::{Library, followed::Followed, now, say};
+use crate::{
+    claude_code::Detail,
+    session::{Agent, Millis, Session, SessionListing, Source, Spend, Status, format, guard},
+};
+
+const ID_LENGTH: usize = 8;
+const TEXT_LENGTH: usize = 60;
+
+pub fn sessions(library: &Library, json: bool) -> anyhow::Result<ExitCode> {
+    let rows = library.rows();
+    if json {
+        return say(&format!("{:#}", rows.iter().map(row_json).collect::<Value>()));
+    }
+    if rows.is_empty() {
+        return say("No sessions yet. Start one with `brood` or `claude`.");
+    }
+    let mut ids: Vec<_> = rows.iter().map(|row| row.id.as_str()).collect();
+    ids.sort_unstable();
+    let cells = |row: &SessionListing| {
+        let totals = row.totals.as_ref();
+        let pin = if row.pinned { "(pinned) " } else { "" };
+        vec![
+            short_id(row.id.as_str(), &ids).into(),
+            source_name(row.source).into(),
+            state(row),
+            format::duration(now().saturating_sub(row.updated)),
+            totals.map(|totals| totals.subagents.to_string()).unwrap_or_default(),
+            totals.map(|totals| format::spend(&totals.spend)).unwrap_or_default(),
+            folder(library, &row.cwd),
+            format!("{pin}{}", format::excerpt(&row.title, TEXT_LENGTH)),
+        ]
+    };
+    let columns = ["ID", "SOURCE", "STATE", ">AGE", ">AGENTS", ">COST", "FOLDER", "TITLE"];
+    let has_foreign = rows.iter().any(|row| row.source == Source::ClaudeCode);
+    let note = if has_foreign { "\n\nClaude Code's costs are at API prices. ~ marks a lower bound." } else { "" };
+    say(&format!("{}{note}", table(&columns, rows.iter().map(cells))))
+}
+
+pub fn show(library: &Library, session: &str, json: bool) -> anyhow::Result<ExitCode> {
+    let followed = Followed::open(library, &library.find(session)?, Detail::Full, &library.processes())?;
+    let session = followed.session();
+    let title = library.title(&followed);
+    let alarms = guard::assess(session, &library.guards, now()).alarms;
+    let alarms_of = |agent: &Agent| alarms.iter().filter(|alarm| alarm.agent == agent.id).collect::<Vec<_>>();
+    let (total, tree) = (&session.main().subtree, session.subtree(session.main()));
+    if json {
+        let shown = json!({
+            "id": followed.id,
+            "source": session.info.source,
+            "title": title,
+            "cwd": session.info.cwd,
+            "branch": session.info.branch,
+            "updated": time(session.updated),
+            "live": followed.is_live(),
+            "damaged_lines": session.damaged_lines,
+            "totals": spend_json(total),
+            "agents": tree.map(|agent| agent_json(agent, &alarms_of(agent))).collect::<Value>(),
+        });
+        return say(&format!("{shown:#}"));
+    }
+    let cells = |agent: &Agent| {
+        let usage = agent.spend.usage;
+        let counts =
+            [usage.input_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens, usage.output_tokens];
+        let reason =
+            agent.reason.as_ref().map(|reason| format!(" ({})", format::excerpt(&reason.to_string(), TEXT_LENGTH)));
+        let alarms: String = alarms_of(agent).iter().map(|alarm| format!(", {}", alarm.kind.name())).collect();
+        let head = [
+            format!("{}{}", branches(session, agent), format::excerpt(&agent.label(), TEXT_LENGTH)),
+            agent.id.to_string(),
+            agent.model().trim_start_matches("claude-").into(),
+            format!("{} {:>3.0}%", format::window(agent), agent.window_share() * 100.0),
+        ];
+        let status = format!("{}{}{alarms}", agent.status.name(), reason.unwrap_or_default());
+        head.into_iter().chain(counts.map(format::tokens)).chain([format::spend(&agent.spend), status]).collect()
+    };
+    let columns = ["AGENT", "ID", "MODEL", ">WINDOW", ">INPUT", ">CACHE+", ">CACHED", ">OUTPUT", ">COST", "STATUS"];
+    let state = if followed.is_live() { "running" } else { "ended" };
+    let facts = [followed.id.as_str(), source_name(session.info.source), &folder(library, &session.info.cwd), state];
+    let prices = if session.info.source == Source::ClaudeCode { " at API prices" } else { "" };
+    let mut text = format!(
+        "{}\n{}\n\n{}\n\nTotal: {}{prices}, {} tokens in {}.",
+        one_line(&title),
+        one_line(&facts.join("  ")),
+        table(&columns, tree.map(cells)),
+        format::spend(total),
+        format::tokens(total.usage.total()),
+        format::count(total.requests as usize, "request"),
+    );
+    if total.is_lower_bound() || session.agents.iter().any(|agent| agent.equipment.window.guessed) {
+        text.push_str(" ~ marks a guess or a lower bound.");
+    }
+    if session.damaged_lines > 0 {
+        text += &format!("\nSkipped {}.", format::count(session.damaged_lines as usize, "damaged line"));
+    }
+    say(text.trim_start())
+}
+
+impl Library {
+    /// The user's own title for a session, or else its first prompt.
+    pub(super) fn title(&self, followed: &Followed) -> String {
+        let label = self.store.labels().remove(&followed.id).and_then(|label| label.title);
+        label.unwrap_or_else(|| followed.session().title.clone())
+    }
+}
+
+fn row_json(row: &SessionListing) -> Value {
+    let totals = row.totals.as_ref();
+    json!({
+        "id": row.id,
+        "source": row.source,
+        "title": row.title,
+        "cwd": row.cwd,
+        "branch": row.branch,
+        "updated": time(row.updated),
+        "live": row.live,
+        "pinned": row.pinned,
+        "status": totals.map(|totals| totals.status),
+        "subagents": totals.map(|totals| totals.subagents),
+        "running": totals.map(|totals| totals.running),
+        "needs_you": totals.map(|totals| totals.needs_you),
+        "alarms": totals.map(|totals| totals.alarms),
+        "totals": totals.map(|totals| spend_json(&totals.spend)),
+    })
+}
+
+fn agent_json(agent: &Agent, alarms: &[&guard::Alarm]) -> Value {
+    let alarm = |alarm: &&guard::Alarm| json!({ "kind": alarm.kind.name(), "evidence": alarm.evidence });
+    json!({
+        "id": agent.id,
+        "parent": agent.parent.map(|_| &agent.spawn.parent),
+        "agent_type": agent.spawn.agent_type,
+        "description": agent.spawn.description,
+        "name": agent.spawn.name,
+        "status": agent.status,
+        "reason": agent.reason.as_ref().map(ToString::to_string),
+        "model": Some(agent.model()).filter(|model| !model.is_empty()),
+        "usage": agent.spend.usage,
+        "requests": agent.spend.requests,
+        "cost_usd": agent.spend.cost_usd(),
+        "lower_bound": agent.spend.is_lower_bound(),
+        "window_tokens": agent.window_tokens,
+        "window_limit": agent.equipment.window.limit,
+        "window_limit_guessed": agent.equipment.window.guessed,
+        "alarms": alarms.iter().map(alarm).collect::<Value>(),
+    })
+}
+
+fn spend_json(spend: &Spend) -> Value {
+    json!({
+        "usage": spend.usage,
+        "requests": spend.requests,
+        "cost_usd": spend.cost_usd(),
+        "lower_bound": spend.is_lower_bound(),
+    })
+}
+
+/// RFC 3339 at a fixed length, so that the texts sort as the times do.
+fn time(at: Millis) -> String {
+    format!("{:.3}", jiff::Timestamp::from_millisecond(at.cast_signed()).unwrap_or_default())
+}
+
+fn source_name(source: Source) -> &'static str {
+    match source {
+        Source::Brood => "brood",
+        Source::ClaudeCode => "claude-code",
+    }
+}
+
+fn state(row: &SessionListing) -> String {
+    let Some(totals) = &row.totals else { return "unreadable".into() };
+    let doing = match totals.status {
+        _ if totals.needs_you > 0 => "needs you".into(),
+        _ if totals.running > 0 => format!("{} running", totals.running),
+        Status::Done if row.live => "idle".into(),
+        status => status.name().into(),
+    };
+    let alarms = if totals.alarms > 0 { format!(", {}", format::count(totals.alarms, "alarm")) } else { String::new() };
+    format!("{}{doing}{alarms}", if row.live { "live: " } else { "" })
+}
+
+fn folder(library: &Library, cwd: &str) -> String {
+    match Path::new(cwd).strip_prefix(&library.environment.home) {
+        Ok(inside) => Path::new("~").join(inside).display().to_string(),
+        Err(_) => format::excerpt(cwd, TEXT_LENGTH),
+    }
+}
+
+/// The start of an id, or all of it if another of the `sorted` ids starts the same way.
+fn short_id<'a>(id: &'a str, sorted: &[&str]) -> &'a str {
+    let start = id.get(..ID_LENGTH).unwrap_or(id);
+    let alike =
+        sorted[sorted.partition_point(|other| *other < start)..].iter().take_while(|other| other.starts_with(start));
+    if alike.count() > 1 { id } else { start }
+}
+
+/// The lines that lead to an agent's row in the tree.
+fn branches(session: &Session, agent: &Agent) -> String {
+    let mut pieces: Vec<_> = (session.lineage(agent))
+        .filter_map(|member| {
+            let is_last = session.agents[member.parent?].children.last() == Some(&member.index);
+            Some(match (member.index == agent.index, is_last) {
+                (true, true) => "└ ",
+                (true, false) => "├ ",
+                (false, true) => "  ",
+                (false, false) => "│ ",
+            })
+        })
+        .collect();
+    pieces.reverse();
+    pieces.concat()
+}
+
+fn one_line(text: &str) -> String {
+    format::printable(text).replace(['\n', '\t'], " ")
+}
+
+/// A column whose heading starts with `>` is aligned to the right.
+fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let heading = columns.iter().map(|column| column.trim_start_matches('>').to_owned()).collect();
+    let clean = |row: Vec<String>| row.iter().map(|cell| one_line(cell)).collect::<Vec<_>>();
+    let rows: Vec<_> = std::iter::once(heading).chain(rows.map(clean)).collect();
+    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..columns.len()).map(widest).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(columns.iter().zip(&widths)).map(|(cell, (column, width))| {
+            let padding = " ".repeat(width - cell.width());
+            if column.starts_with('>') { padding + cell } else { cell.clone() + &padding }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

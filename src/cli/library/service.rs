@@ -1,0 +1,451 @@
+//! The thread that serves the screen. It sleeps until a command comes, a file changes or a deadline passes.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::OpenOptions,
+    io::{ErrorKind, Write},
+    ops::ControlFlow,
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+    sync::{
+        Arc, OnceLock,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{
+    Library, Place, Processes,
+    followed::Followed,
+    list::List,
+    notifier::{self, Notifier},
+    now,
+    rows::Sketch,
+};
+use crate::{
+    claude_code::{Detail, Mark, News, hook},
+    session::{
+        Action, Capabilities, Change, Command, Level, Millis, Session, SessionId, Source, Status, Update,
+        guard::{self, Intervention},
+    },
+    store,
+};
+
+/// Changes are gathered for this long, since a busy session makes hundreds a second.
+const GATHER: Millis = 25;
+/// How often to look for changes when the system will not report them.
+const DEAF_PAUSE: Millis = 1_000;
+
+pub struct Service {
+    library: Library,
+    updates: UnboundedSender<Update>,
+    inbox: OnceLock<Sender<Message>>,
+}
+
+enum Message {
+    Command(Command),
+    WatchLatest,
+    Changed(Vec<PathBuf>),
+    Totalled(Box<Sketch>),
+    Quit,
+}
+
+impl Library {
+    pub fn serve(&self, updates: UnboundedSender<Update>) -> Service {
+        Service { library: self.clone(), updates, inbox: OnceLock::new() }
+    }
+}
+
+impl Service {
+    pub fn send(&self, command: Command) {
+        self.post(Message::Command(command));
+    }
+
+    /// Opens the most active session. If none is running, the first to start takes its place.
+    pub fn watch_latest(&self) {
+        self.post(Message::WatchLatest);
+    }
+
+    fn post(&self, message: Message) {
+        let inbox = self.inbox.get_or_init(|| {
+            let (inbox, messages) = mpsc::channel();
+            let (library, updates, own) = (self.library.clone(), self.updates.clone(), inbox.clone());
+            thread::spawn(move || Server::new(library, updates, own).run(&messages));
+            inbox
+        });
+        let _ = inbox.send(message);
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        if let Some(inbox) = self.inbox.get() {
+            let _ = inbox.send(Message::Quit);
+        }
+    }
+}
+
+struct Server {
+    library: Library,
+    updates: UnboundedSender<Update>,
+    inbox: Sender<Message>,
+    notifier: Notifier,
+    changed: HashSet<PathBuf>,
+    gather_until: Option<Millis>,
+    processes: Processes,
+    has_hook: bool,
+    watched: HashMap<SessionId, Watched>,
+    /// There while it is on screen or a running session is awaited.
+    list: Option<List>,
+    /// There while the list is on screen. Totalling goes on only as long as this lasts.
+    viewer: Option<Arc<()>>,
+    awaits_latest: bool,
+    /// Only the last one asked for is worth reading.
+    preview: Option<SessionId>,
+}
+
+struct Watched {
+    place: Place,
+    followed: Followed,
+    capabilities: Capabilities,
+}
+
+impl Server {
+    fn new(library: Library, updates: UnboundedSender<Update>, inbox: Sender<Message>) -> Self {
+        let changes = inbox.clone();
+        Self {
+            notifier: Notifier::new(move |paths| _ = changes.send(Message::Changed(paths))),
+            changed: HashSet::new(),
+            gather_until: None,
+            processes: library.processes(),
+            has_hook: hook::is_installed(&library.claude),
+            watched: HashMap::new(),
+            list: None,
+            viewer: None,
+            awaits_latest: false,
+            preview: None,
+            library,
+            updates,
+            inbox,
+        }
+    }
+
+    fn run(mut self, messages: &Receiver<Message>) {
+        loop {
+            let first = match self.deadline() {
+                Some(deadline) => messages.recv_timeout(Duration::from_millis(deadline.saturating_sub(now()))).ok(),
+                None => messages.recv().ok(),
+            };
+            let mut is_due = false;
+            for message in first.into_iter().chain(messages.try_iter()) {
+                match message {
+                    Message::Changed(paths) => self.gather(paths),
+                    Message::Totalled(sketch) => _ = self.list.as_mut().map(|list| list.accept(*sketch)),
+                    Message::WatchLatest => (self.awaits_latest, is_due) = (true, true),
+                    Message::Command(command) => {
+                        is_due = true;
+                        self.obey(command).unwrap_or_else(|error| self.complain(&error));
+                    }
+                    Message::Quit => return,
+                }
+            }
+            if is_due || self.deadline().is_some_and(|deadline| deadline <= now()) {
+                self.round();
+            }
+        }
+    }
+
+    fn deadline(&self) -> Option<Millis> {
+        let watched = self.watched.values().filter_map(|watched| watched.followed.deadline());
+        watched.chain(self.list.as_ref().and_then(List::deadline)).chain(self.gather_until).min()
+    }
+
+    fn gather(&mut self, paths: Vec<PathBuf>) {
+        for path in paths {
+            self.notifier.distrust(&path);
+            self.changed.insert(path);
+            let until = now() + GATHER;
+            self.gather_until = Some(self.gather_until.map_or(until, |earlier| earlier.min(until)));
+        }
+    }
+
+    fn round(&mut self) {
+        self.take_changes();
+        self.refresh_processes();
+        let is_due = |(_, watched): &(_, &Watched)| watched.followed.deadline().is_some_and(|due| due <= now());
+        for id in self.watched.iter().filter(is_due).map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.catch_up(&id).unwrap_or_else(|error| self.complain(&error));
+        }
+        self.serve_list();
+        if let Some(id) = self.preview.take() {
+            match self.open(&id) {
+                Ok((_, followed)) => self.tell(Update::Preview(self.state(&followed))),
+                Err(error) => self.complain(&error),
+            }
+        }
+        let mut folders: Vec<_> = self.watched.values().flat_map(|watched| watched.followed.folders()).collect();
+        folders.extend(self.list.iter().flat_map(List::folders));
+        if !folders.is_empty() {
+            folders.extend([self.library.claude.processes_folder(), self.library.environment.claude_dir.clone()]);
+        }
+        let added = self.notifier.watch(folders);
+        if !added.is_empty() {
+            self.changed.extend(added);
+            self.gather_until = Some(now() + GATHER);
+        } else if self.notifier.is_deaf && self.gather_until.is_none() {
+            self.changed.insert(notifier::everything());
+            self.gather_until = Some(now() + DEAF_PAUSE);
+        }
+    }
+
+    fn take_changes(&mut self) {
+        if self.gather_until.take_if(|until| *until <= now()).is_none() {
+            return;
+        }
+        let changed = std::mem::take(&mut self.changed);
+        for path in &changed {
+            self.watched.values_mut().for_each(|watched| _ = watched.followed.notice(path));
+            self.list.iter_mut().for_each(|list| list.notice(&self.library, path));
+        }
+        if changed.iter().any(|path| self.library.claude.settings_file().starts_with(path)) {
+            self.refresh_hook();
+        }
+    }
+
+    fn refresh_hook(&mut self) {
+        self.has_hook = hook::is_installed(&self.library.claude);
+        self.watched.values_mut().for_each(|watched| watched.followed.touch());
+    }
+
+    fn refresh_processes(&mut self) {
+        let processes = self.library.claude.processes(&self.processes);
+        let earlier = std::mem::replace(&mut self.processes, processes);
+        let watched = self.watched.values_mut().map(|watched| &mut watched.followed);
+        for followed in watched.chain(self.list.iter_mut().flat_map(List::live)) {
+            if earlier.get(&followed.id) != self.processes.get(&followed.id) {
+                followed.touch();
+            }
+        }
+        if self.processes.keys().any(|id| !earlier.contains_key(id)) {
+            self.list.iter_mut().for_each(List::rescan);
+        }
+    }
+
+    /// Sends what is new in a watched session, and lets the guards act on it.
+    fn catch_up(&mut self, id: &SessionId) -> anyhow::Result<()> {
+        let Some(mut watched) = self.watched.remove(id) else { return Ok(()) };
+        let news = watched.followed.poll(&self.processes, now()).context("no longer watching this session")?;
+        let capabilities = self.library.capabilities(&watched.followed, &self.processes, self.has_hook);
+        let mut changes = match news {
+            News::Changes(changes) => changes,
+            News::Reset => vec![Change::Opened { state: self.state(&watched.followed), capabilities }],
+        };
+        if std::mem::replace(&mut watched.capabilities, capabilities) != capabilities {
+            changes.push(Change::Capabilities(capabilities));
+        }
+        changes.into_iter().for_each(|change| self.change(id, change));
+        let guarded = if capabilities.stop { self.guard(&mut watched.followed) } else { Ok(()) };
+        self.watched.insert(id.clone(), watched);
+        guarded
+    }
+
+    /// Another brood guards its own session. Claude Code's subagents cannot be paused, so they are stopped.
+    fn guard(&self, followed: &mut Followed) -> anyhow::Result<()> {
+        let session = followed.session();
+        let in_reach = session.at_work().filter(|agent| agent.parent.is_some() && agent.status != Status::Stopping);
+        let mut has_acted = false;
+        for agent in in_reach.filter(|_| session.info.source == Source::ClaudeCode) {
+            let Some(due) = guard::intervention(session, agent, &self.library.guards) else { continue };
+            let (Intervention::Pause(reason) | Intervention::End(reason)) = due;
+            let text = format!("Stopping {} at its next tool call: {reason}.", agent.label());
+            let marked = self.library.claude.mark(&followed.id, std::slice::from_ref(&agent.id), &Mark::Stop(reason));
+            marked.with_context(|| format!("cannot stop {}", agent.label()))?;
+            self.tell(Update::Notice { level: Level::Warning, text });
+            has_acted = true;
+        }
+        if has_acted {
+            followed.touch();
+        }
+        Ok(())
+    }
+
+    fn serve_list(&mut self) {
+        if self.viewer.is_none() && !self.awaits_latest {
+            self.list = None;
+            return;
+        }
+        let list = self.list.get_or_insert_with(|| List::new(&self.library));
+        list.scan(&self.library, &self.processes);
+        // Sent before any session is read, so that the first paint waits for none.
+        if let Some(rows) = list.frame().filter(|_| self.viewer.is_some()) {
+            let _ = self.updates.send(Update::Sessions(rows));
+        }
+        if let Some(viewer) = self.viewer.as_ref().map(Arc::downgrade) {
+            list.follow(&self.library, &self.processes);
+            let unread = list.unread();
+            if !unread.is_empty() {
+                let (library, processes, inbox) = (self.library.clone(), self.processes.clone(), self.inbox.clone());
+                thread::spawn(move || {
+                    library.total(unread, &processes, |sketch| match inbox.send(Message::Totalled(sketch.into())) {
+                        Ok(()) if viewer.strong_count() > 0 => ControlFlow::Continue(()),
+                        _ => ControlFlow::Break(()),
+                    });
+                });
+            }
+        }
+        let latest = self.library.most_active(list.rows()).map(|row| (row.id.clone(), row.live));
+        if let Some((id, live)) = latest.filter(|(_, live)| self.awaits_latest && (*live || self.watched.is_empty())) {
+            let outcome = self.watch(&id);
+            self.awaits_latest = !live && outcome.is_ok();
+            outcome.unwrap_or_else(|error| self.complain(&error));
+            self.list.take_if(|_| self.viewer.is_none() && !self.awaits_latest);
+        }
+    }
+
+    fn obey(&mut self, command: Command) -> anyhow::Result<()> {
+        match command {
+            Command::Watch(id) => {
+                self.awaits_latest = false;
+                self.watch(&id)?;
+            }
+            Command::Unwatch(id) => {
+                self.awaits_latest = false;
+                self.watched.remove(&id);
+            }
+            Command::FollowList(true) => {
+                self.viewer.get_or_insert_default();
+                // Someone who turns from a session to the list has stopped waiting for another.
+                self.awaits_latest &= self.watched.is_empty();
+                self.refresh_list();
+            }
+            Command::FollowList(false) => (self.viewer, self.list) = (None, None),
+            Command::Preview(id) => self.preview = Some(id),
+            Command::Rename { session, title } => {
+                self.library.store.rename(&session, &title).context("cannot rename the session")?;
+                self.refresh_list();
+            }
+            Command::Pin { session, pinned } => {
+                self.library.store.pin(&session, pinned).context("cannot pin the session")?;
+                self.refresh_list();
+            }
+            Command::Export { session, path } => {
+                let path = self.export(&session, path.as_deref())?;
+                self.inform(format!("Exported to {}", path.display()));
+            }
+            Command::Delete(id) => {
+                match self.place(&id)? {
+                    Place::Own(_) if self.library.store.is_live(&id) => bail!("this session is open; end it first"),
+                    Place::Own(_) => self.library.store.delete(&id).context("cannot delete the session")?,
+                    Place::ClaudeCode(_) => bail!("this session is Claude Code's, and brood deletes only its own"),
+                }
+                self.watched.remove(&id);
+                self.list.iter_mut().for_each(List::rescan);
+                self.inform("Deleted the session.".into());
+            }
+            Command::Session { session, action } => self.act(&session, &action)?,
+            _ => bail!("that cannot be done to a watched session"),
+        }
+        Ok(())
+    }
+
+    fn refresh_list(&mut self) {
+        self.list.iter_mut().for_each(|list| list.resend(&self.library));
+    }
+
+    fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
+        self.refresh_processes();
+        if !matches!(action, Action::LoadTranscript(_) | Action::LoadRecords) {
+            self.refresh_hook();
+        }
+        // What follows must be about the session as the screen has it.
+        self.catch_up(id)?;
+        let Watched { place, followed, .. } = self.watched.get_mut(id).context("that session is not open")?;
+        let change = match action {
+            Action::LoadTranscript(agent) => {
+                let entries = followed.transcript(agent).context("cannot read the transcript")?;
+                Change::Transcript { agent: agent.clone(), entries }
+            }
+            Action::LoadRecords => Change::Records(Followed::records(&self.library, place, &self.processes)?),
+            action => {
+                followed.touch();
+                self.library.act(followed, action)?.into_iter().for_each(|text| self.inform(text));
+                return Ok(());
+            }
+        };
+        self.change(id, change);
+        Ok(())
+    }
+
+    fn place(&self, id: &SessionId) -> anyhow::Result<Place> {
+        let listed = self.list.as_ref().and_then(|list| list.place(id));
+        listed.map_or_else(|| self.library.find(id.as_str()), |place| Ok(place.clone()))
+    }
+
+    fn open(&mut self, id: &SessionId) -> anyhow::Result<(Place, Followed)> {
+        self.refresh_processes();
+        let place = self.place(id)?;
+        Followed::open(&self.library, &place, Detail::Full, &self.processes).map(|followed| (place, followed))
+    }
+
+    fn watch(&mut self, id: &SessionId) -> anyhow::Result<()> {
+        let (place, mut followed) = self.open(id)?;
+        self.refresh_hook();
+        let capabilities = self.library.capabilities(&followed, &self.processes, self.has_hook);
+        self.change(id, Change::Opened { state: self.state(&followed), capabilities });
+        self.tell(Update::Show(id.clone()));
+        followed.touch();
+        self.watched.insert(id.clone(), Watched { place, followed, capabilities });
+        Ok(())
+    }
+
+    /// Never overwrites a file.
+    fn export(&mut self, id: &SessionId, path: Option<&str>) -> anyhow::Result<PathBuf> {
+        let (_, mut followed) = self.open(id)?;
+        let mut failure = None;
+        let text = store::markdown(&self.state(&followed), |agent| {
+            followed.transcript(agent).map_err(|error| failure = Some(error)).unwrap_or_default()
+        });
+        if let Some(error) = failure {
+            return Err(error.context("cannot read a transcript of the session"));
+        }
+        let wanted =
+            self.library.environment.cwd.join(path.map(str::trim).filter(|path| !path.is_empty()).unwrap_or("."));
+        let names = (1..).map(|number| if number == 1 { format!("{id}.md") } else { format!("{id}-{number}.md") });
+        let free = || names.map(|name| wanted.join(name)).find(|path| !path.exists());
+        let path: PathBuf = wanted.is_dir().then(free).flatten().unwrap_or(wanted).components().collect();
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
+        match file.and_then(|mut file| file.write_all(text.as_bytes())) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                bail!("{} exists; give another name", path.display())
+            }
+            written => written.with_context(|| format!("cannot write {}", path.display())).map(|()| path),
+        }
+    }
+
+    fn state(&self, followed: &Followed) -> Box<Session> {
+        let mut state = Box::new(followed.session().clone());
+        state.title = self.library.title(followed);
+        state
+    }
+
+    fn change(&self, id: &SessionId, change: Change) {
+        self.tell(Update::Session { session: id.clone(), change });
+    }
+
+    fn inform(&self, text: String) {
+        self.tell(Update::Notice { level: Level::Info, text });
+    }
+
+    fn complain(&self, error: &anyhow::Error) {
+        self.tell(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+    }
+
+    /// With the screen gone, there is nobody to tell.
+    fn tell(&self, update: Update) {
+        let _ = self.updates.send(update);
+    }
+}
