@@ -3,6 +3,7 @@
 mod agents;
 mod demo;
 mod headless;
+mod picture;
 mod screen;
 mod watch;
 

@@ -107,6 +107,7 @@ impl Page<'_> {
                 self.code = Some((language.into(), String::new()));
             }
             Tag::List(first) => {
+                self.gap_due &= self.numbers.is_empty();
                 self.separate();
                 self.numbers.push(first);
             }

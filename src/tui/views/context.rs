@@ -100,19 +100,29 @@ impl ContextView {
         let columns =
             [Column::words("", 16, 0).up_to(17), Column::figure("tokens", 6, 0), Column::figure("share", 5, 1)];
         let table = Table::new(columns, width);
-        let row = |swatch: Span<'static>, name: &'static str, tokens: u64| {
+        let is_partial = self.breakdown.tokens(Category::Unrecorded) > 0;
+        let row = |swatch: Span<'static>, name: &'static str, tokens: u64, may_be_hidden: bool| {
             let (style, share) = (if tokens > 0 { theme.text } else { theme.dim }, tokens as f64 / limit.max(1) as f64);
-            let share = if share < 0.9995 { format!("{:.1}%", share * 100.0) } else { percent(share) };
+            let (tokens, share) = match tokens {
+                0 if may_be_hidden => ("?".into(), String::new()),
+                _ if share < 0.9995 => (format::tokens(tokens), format!("{:.1}%", share * 100.0)),
+                _ => (format::tokens(tokens), percent(share)),
+            };
             let name = vec![swatch, Span::styled(name, style)];
-            table.row([name.into(), Line::styled(format::tokens(tokens), style), Line::styled(share, theme.dim)])
+            table.row([name.into(), Line::styled(tokens, style), Line::styled(share, theme.dim)])
         };
-        let listed = |category: &Category| *category != Category::Unrecorded || self.breakdown.tokens(*category) > 0;
+        let listed = |category: &Category| *category != Category::Unrecorded || is_partial;
         let used = Category::ALL.into_iter().filter(listed);
         let mut lines = vec![table.header(theme)];
-        lines.extend(
-            used.map(|category| row(swatch(category, theme), category.name(), self.breakdown.tokens(category))),
-        );
-        lines.push(row(Span::styled("· ", theme.faint), "Free space", limit.saturating_sub(self.breakdown.total)));
+        lines.extend(used.map(|category| {
+            row(swatch(category, theme), category.name(), self.breakdown.tokens(category), is_partial)
+        }));
+        lines.push(row(
+            Span::styled("· ", theme.faint),
+            "Free space",
+            limit.saturating_sub(self.breakdown.total),
+            false,
+        ));
         lines
     }
 

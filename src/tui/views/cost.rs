@@ -52,7 +52,7 @@ fn table(first: &'static str, last: &'static str, width: usize) -> Table<9> {
         Column::words(first, 22, 0).up_to(64),
         Column::figure("requests", 8, 5),
         Column::figure("input", 5, 3),
-        Column::figure("written", 7, 4),
+        Column::figure("to cache", 8, 4),
         Column::figure("cached", 6, 3),
         Column::figure("output", 6, 2),
         Column::figure("cost", 8, 0),

@@ -16,7 +16,7 @@ mod tabs;
 mod tests;
 mod themes;
 mod timeline;
-mod welcome;
+
 mod worktree;
 
 use super::pane::View;

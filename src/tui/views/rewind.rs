@@ -70,14 +70,14 @@ fn summary(preview: &RewindPreview, width: usize, scene: &Scene) -> Vec<Line<'st
     let (theme, prompt) = (scene.theme, scene.session.prompts.get(preview.prompt));
     let later = prompts(scene.session).into_iter().filter(|index| *index >= preview.prompt).count();
     let talk = match prompt.and_then(|prompt| prompt.before.as_ref()) {
-        Some(_) => format!("takes back {}, and puts this one in the draft", format::count(later, "prompt")),
-        None => "cannot go back to here".into(),
+        Some(_) => format!("takes back {later}, and returns this one to the draft"),
+        None => "the conversation cannot go back to here".into(),
     };
     let files = match preview.files.len() {
         0 => "none has changed since".into(),
         count => format!("restores {}, subagents' edits included", format::count(count, "file")),
     };
-    let mut lines = parts::field("Talk", &talk, theme.text, width, theme);
+    let mut lines = parts::field("Prompts", &talk, theme.text, width, theme);
     lines.extend(parts::field("Files", &files, theme.text, width, theme));
     if !preview.commands.is_empty() {
         let warning = format!("cannot restore what {} changed:", format::count(preview.commands.len(), "command"));

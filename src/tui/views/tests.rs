@@ -172,6 +172,8 @@ fn the_session_list_with_a_preview() {
     assert!(!stage.screen(&mut *view, 150, 18).contains("fix the feed"));
     stage.press(&mut *view, &[Act::SessionScope]);
     assert_snapshot!(stage.sizes(&mut *view, 18));
+    stage.press(&mut *view, &[Act::SessionScope]);
+    assert_snapshot!("live_overview", stage.sizes(&mut *view, 18));
 }
 
 #[test]

@@ -92,17 +92,18 @@ impl Axis {
         self.cell(run.started)..=self.cell(self.end_of(run).saturating_sub(1).max(run.started))
     }
 
+    /// Round times at their places, and the whole length at the end.
     fn scale(&self) -> String {
-        const SPACING: usize = 16;
-        let end = format::duration(self.length);
-        let mark = |cell: usize| {
-            let time = (self.length as f64 * cell as f64 / self.cells as f64) as Millis;
-            let label =
-                if self.length < 20_000 { format!("{:.1}s", time as f64 / 1e3) } else { format::duration(time) };
-            text::pad(&label, SPACING)
-        };
-        let marks: String = (0..self.cells.saturating_sub(SPACING).max(1)).step_by(SPACING).map(mark).collect();
-        text::pad(marks.trim_end(), self.cells.saturating_sub(end.len())) + &end
+        const ROUND_SECONDS: [Millis; 13] = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1_800, 3_600, 21_600];
+        const SPACING: usize = 10;
+        let place = |time: Millis| (time as f64 / self.length.max(1) as f64 * self.cells as f64) as usize;
+        let step = ROUND_SECONDS.map(|seconds| seconds * 1000).into_iter().find(|step| place(*step) >= SPACING);
+        let (end, mut scale) = (format::duration(self.length), String::from("0s"));
+        let times = step.into_iter().flat_map(|step| (1..).map(move |count| count * step));
+        for time in times.take_while(|time| place(*time).saturating_add(end.len() + 7) < self.cells) {
+            scale = text::pad(&scale, place(time)) + &format::duration(time);
+        }
+        text::pad(&scale, self.cells.saturating_sub(end.len())) + &end
     }
 }
 
@@ -151,7 +152,7 @@ impl Timeline {
                 let branch = if names.is_empty() {
                     String::new()
                 } else {
-                    format!("  slowest branch (█): {}", names.join(" › "))
+                    format!("  slowest branch (▆): {}", names.join(" › "))
                 };
                 [
                     Span::styled(format!("{} of work", format::duration(axis.length)), theme.strong),
@@ -168,7 +169,7 @@ impl Timeline {
             self.past.as_ref().map_or((Some(agent), scene.now), |past| (past.session.agent(&agent.id), past.at));
         let mut cells = vec![" "; axis.cells];
         for run in &agent.runs {
-            cells[axis.cells_of(run)].fill(if is_slowest { "█" } else { "━" });
+            cells[axis.cells_of(run)].fill(if is_slowest { "▆" } else { "▃" });
         }
         let now = self.past.as_ref().map_or(axis.cells, |past| axis.cell(past.at));
         let style = if agent.parent.is_some() { theme.agent(agent) } else { theme.dim };
@@ -199,14 +200,15 @@ impl Timeline {
     }
 }
 
-/// How many subagents were at work in each cell.
-fn parallelism(session: &Session, axis: &Axis) -> Vec<u64> {
+/// How many subagents were at work in each cell, and the most at any moment.
+fn parallelism(session: &Session, axis: &Axis) -> (Vec<u64>, usize) {
     let (mut starts, mut ends): (Vec<_>, Vec<_>) =
         session.agents[1..].iter().flat_map(|agent| &agent.runs).map(|run| (run.started, axis.end_of(run))).unzip();
     starts.sort_unstable();
     ends.sort_unstable();
     let at_work = |at| starts.partition_point(|start| *start <= at) - ends.partition_point(|end| *end <= at);
-    (0..axis.cells).map(|cell| at_work(axis.moment(cell)) as u64).collect()
+    let peak = starts.iter().map(|start| at_work(*start)).max().unwrap_or(0);
+    ((0..axis.cells).map(|cell| at_work(axis.moment(cell)) as u64).collect(), peak)
 }
 
 impl View for Timeline {
@@ -217,23 +219,21 @@ impl View for Timeline {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
         let (area, session, theme) = (parts::padded(area), scene.session, scene.theme);
         let width = usize::from(area.width);
-        // In the past the figures are what the user came for, so the bars give way to them.
-        let bars = if self.past.is_some() { width / 5 } else { width / 3 };
         let columns = [
             Column::words("agent", 18, 0).up_to(40),
             Column::words("status", 13, 1),
-            Column::figure("window", 10, if self.past.is_some() { 2 } else { 4 }),
+            Column::figure("window", 10, 2),
             Column::figure("cost", 7, 3),
-            Column::figure("time", 6, if self.past.is_some() { 4 } else { 2 }),
-            Column::words("", bars, 0).up_to(width),
+            Column::figure("time", 6, 4),
+            Column::words("", width / 3, 0).up_to(width),
         ];
         let table = Table::new(columns, width);
         let axis = Axis::new(scene, table.width_of(BARS));
         let cells = (axis.cells as u16).min(area.width);
         self.bars = Rect { x: area.right() - cells, width: cells, ..area };
 
-        let (slowest, counts) = (slowest_branch(session, scene.now), parallelism(session, &axis));
-        let peak = Line::styled(format!("at once, up to {}", counts.iter().max().unwrap_or(&0)), theme.dim);
+        let (slowest, (counts, peak)) = (slowest_branch(session, scene.now), parallelism(session, &axis));
+        let peak = Line::styled(format!("up to {peak} at once"), theme.dim);
         let load = text::sparkline(&counts, axis.cells)
             .chars()
             .zip(&counts)

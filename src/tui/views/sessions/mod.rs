@@ -1,5 +1,9 @@
 //! The session list: ours and Claude Code's, with the selected one's tree.
 
+mod previews;
+mod rows;
+mod welcome;
+
 use nucleo_matcher::{
     Config, Matcher, Utf32Str,
     pattern::{CaseMatching, Normalization, Pattern},
@@ -10,23 +14,22 @@ use ratatui::{
     text::{Line, Span},
 };
 
+use self::previews::Previews;
 use super::{
     parts,
     scroll::{Cursor, Scroll},
-    table::{Column, Table},
-    welcome,
 };
 use crate::{
-    session::{Command, Millis, Session, SessionId, SessionListing, Source, Status, Totals, Update, format},
+    session::{Agent, Command, SessionId, SessionListing, Source, Totals, Update, format},
     tui::{
         keys::{Act, Context},
         pane::{Effect, Input, Scene, View},
         text,
-        theme::{Theme, status_glyph},
     },
 };
 
-const PREVIEW_ROWS: usize = 200;
+/// How many live sessions the overview shows the agents of at once.
+const LIVE_TREES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
@@ -49,9 +52,7 @@ pub struct Sessions {
     picked: Option<SessionId>,
     /// The session that the one-line input renames; without one it filters.
     renaming: Option<SessionId>,
-    preview: Option<Box<Session>>,
-    /// The session and state whose preview was last asked for.
-    previewed: Option<(SessionId, Millis)>,
+    previews: Previews,
     details: Scroll,
 }
 
@@ -103,15 +104,6 @@ impl Sessions {
         }
     }
 
-    fn ask_for_preview(&mut self) -> Vec<Effect> {
-        let wanted = self.selected().map(|listing| (listing.id.clone(), listing.updated));
-        if wanted == self.previewed {
-            return Vec::new();
-        }
-        self.previewed = wanted;
-        self.previewed.iter().map(|(id, _)| Effect::Send(Command::Preview(id.clone()))).collect()
-    }
-
     fn act_on_selected(&mut self, act: Act, scene: &Scene) -> Option<Effect> {
         let listing = self.selected()?.clone();
         let session = listing.id.clone();
@@ -129,7 +121,7 @@ impl Sessions {
             Act::Delete => Effect::Confirm {
                 question: format!(
                     "Delete “{}” with its transcripts and checkpoints?",
-                    format::excerpt(title(&listing), 40)
+                    format::excerpt(rows::title(&listing), 40)
                 ),
                 then: vec![Effect::Send(Command::Delete(session))],
             },
@@ -148,9 +140,10 @@ impl Sessions {
             live().filter_map(|listing| listing.totals.as_ref()).map(count).sum::<usize>()
         };
         let totalled = all.iter().filter(|listing| listing.totals.is_some()).count();
+        let alarms = sum(|totals| totals.alarms);
         let facts = [
             (sum(|totals| totals.needs_you), "needs you", theme.attention),
-            (sum(|totals| totals.alarms), "alarmed", theme.alarm),
+            (alarms, if alarms == 1 { "alarm" } else { "alarms" }, theme.alarm),
             (sum(|totals| totals.running), "running", theme.text),
             (live().count(), "live", theme.text),
         ];
@@ -176,88 +169,19 @@ impl Sessions {
         }
     }
 
-    fn details(&self, listing: &SessionListing, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-        let theme = scene.theme;
-        let branch = listing.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
-        let place =
-            format!("{} · {}{branch} · {}", source_name(listing), parts::from_home(&listing.cwd, scene), listing.id);
-        let mut lines = vec![
-            Line::styled(text::truncate(title(listing), width), theme.strong),
-            Line::styled(text::truncate(&place, width), theme.dim),
-        ];
-        let Some(session) = self.preview.as_deref().filter(|session| session.info.id == listing.id) else {
-            return lines;
-        };
-        let columns = [
-            Column::words("", 20, 0).up_to(60),
-            Column::figure("", 10, 2),
-            Column::figure("", 7, 1),
-            Column::words("", 13, 0),
-        ];
-        let table = Table::new(columns, width);
-        lines.extend(session.subtree(session.main()).take(PREVIEW_ROWS).map(|agent| {
-            table.row([
-                parts::tree_name(session, agent, theme),
-                Line::styled(format::window(agent), theme.dim),
-                Line::styled(format::spend(&agent.spend), theme.text),
-                parts::status(agent, theme).into(),
-            ])
-        }));
-        let unlisted = session.agents.len().saturating_sub(PREVIEW_ROWS);
-        lines.extend((unlisted > 0).then(|| Line::styled(format!("… and {unlisted} more"), theme.dim)));
-        lines
+    /// The sessions whose trees are shown: the selected one and, in the overview, the other live ones after it.
+    fn previewed(&self, scene: &Scene) -> Vec<&SessionListing> {
+        let count = if self.reach(scene) == Reach::Live { LIVE_TREES } else { 1 };
+        let (above, rest) = self.shown.split_at(self.cursor.selected.min(self.shown.len()));
+        rest.iter().chain(above).take(count).map(|index| &self.listings()[*index]).collect()
     }
-}
 
-fn title(listing: &SessionListing) -> &str {
-    if listing.title.is_empty() { "(no prompt yet)" } else { &listing.title }
-}
-
-fn source_name(listing: &SessionListing) -> &'static str {
-    match listing.source {
-        Source::Brood => "brood",
-        Source::ClaudeCode => "Claude Code",
+    fn ask_for_previews(&mut self, scene: &Scene) -> Vec<Effect> {
+        let mut previews = std::mem::take(&mut self.previews);
+        let effects = previews.want(&self.previewed(scene));
+        self.previews = previews;
+        effects
     }
-}
-
-fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
-    match &listing.totals {
-        Some(totals) if listing.live && totals.needs_you > 0 => Span::styled("▲ needs you", theme.attention),
-        Some(totals) if listing.live && totals.alarms > 0 => {
-            Span::styled(format!("▲ {}", format::count(totals.alarms, "alarm")), theme.alarm)
-        }
-        Some(totals) if listing.live && totals.status.is_end() && totals.running == 0 => {
-            Span::styled("○ idle", theme.accent)
-        }
-        Some(totals) if !listing.live => Span::styled(
-            format!("{} {}", status_glyph(totals.status), totals.status.name()),
-            theme.status(totals.status),
-        ),
-        _ if listing.live => Span::styled("● live", theme.status(Status::Running)),
-        _ => Span::styled("…", theme.dim),
-    }
-}
-
-fn list_row(listing: &SessionListing, table: &Table<8>, scene: &Scene) -> Line<'static> {
-    let (theme, totals) = (scene.theme, listing.totals.as_ref());
-    let dim = |words: String| Line::styled(words, theme.dim);
-    let pin = Span::styled(if listing.pinned { "★ " } else { "" }, theme.warning);
-    let name = Span::styled(title(listing), if scene.open.contains(&listing.id) { theme.accent } else { theme.text });
-    let agents = totals.map_or(String::new(), |totals| match (totals.running, totals.subagents) {
-        (_, 0) => String::new(),
-        (0, all) => all.to_string(),
-        (running, all) => format!("{running}/{all}"),
-    });
-    table.row([
-        vec![pin, name].into(),
-        dim(text::truncate_start(&parts::from_home(&listing.cwd, scene), table.width_of(1))),
-        dim(listing.branch.clone().unwrap_or_default()),
-        dim(source_name(listing).into()),
-        dim(parts::age(listing.updated, scene.now)),
-        state(listing, theme).into(),
-        Line::styled(agents, theme.text),
-        Line::styled(totals.map_or(String::new(), |totals| format::spend(&totals.spend)), theme.text),
-    ])
 }
 
 impl View for Sessions {
@@ -277,23 +201,14 @@ impl View for Sessions {
             return text::draw(&words, area, buffer);
         }
         let (list, side) = parts::stack(area, self.shown.len() + 1, buffer, theme);
-        let columns = [
-            Column::words("title", 20, 0).up_to(width),
-            Column::words("folder", 12, if self.reach(scene) == Reach::Folder { 7 } else { 4 }).up_to(26),
-            Column::words("branch", 10, 5).up_to(18),
-            Column::words("from", 11, 6),
-            Column::figure("updated", 7, 1),
-            Column::words("state", 13, 0),
-            Column::figure("agents", 6, 3),
-            Column::figure("spend", 8, 2),
-        ];
-        let table = Table::new(columns, width);
+        let table = rows::table(width, self.reach(scene) != Reach::Folder);
         let visible = self.cursor.visible(self.shown.len(), parts::draw_top(&[table.header(theme)], list, buffer));
         let rows: Vec<_> =
-            self.shown[visible].iter().map(|index| list_row(&self.listings()[*index], &table, scene)).collect();
+            self.shown[visible].iter().map(|index| rows::row(&self.listings()[*index], &table, scene)).collect();
         self.cursor.draw(&rows, self.shown.len(), buffer, theme);
-        let details = self.selected().map(|listing| self.details(listing, width, scene));
-        self.details.draw(details.unwrap_or_default(), side, buffer, theme);
+        let shows: fn(&Agent) -> bool = if self.reach(scene) == Reach::Live { Agent::is_at_work } else { |_| true };
+        let trees = self.previewed(scene).into_iter().map(|listing| self.previews.lines(listing, shows, width, scene));
+        self.details.draw(trees.collect::<Vec<_>>().join(&Line::default()), side, buffer, theme);
     }
 
     fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
@@ -330,7 +245,7 @@ impl View for Sessions {
             }
             _ => {}
         }
-        self.ask_for_preview()
+        self.ask_for_previews(scene)
     }
 
     fn context(&self) -> Context {
@@ -355,11 +270,9 @@ impl View for Sessions {
             Update::Sessions(listings) => {
                 self.all = Some(listings.clone());
                 self.refilter(scene);
-                return self.ask_for_preview();
+                return self.ask_for_previews(scene);
             }
-            Update::Preview(session) if self.selected().is_some_and(|listing| listing.id == session.info.id) => {
-                self.preview = Some(session.clone());
-            }
+            Update::Preview(session) => self.previews.receive(session),
             _ => {}
         }
         Vec::new()
