@@ -170,9 +170,9 @@ impl Popup {
     /// Draws at the foot of `room`.
     pub fn draw(&self, room: Rect, buffer: &mut Buffer, theme: &Theme) {
         let rows = self.candidates.len().min(ROWS_SHOWN).min(room.height.saturating_sub(2).into());
-        let widest = |part: fn(&Candidate) -> &str| self.candidates.iter().map(|it| text::width(part(it))).max();
-        let (labels, details) = (widest(|it| &it.label).unwrap_or(0), widest(|it| &it.detail).unwrap_or(0));
-        let width = (labels + details + 6).clamp(30, 96).min(room.width.into());
+        let described = self.candidates.iter().filter(|candidate| !candidate.detail.is_empty());
+        let labels = described.map(|candidate| text::width(&candidate.label)).max().unwrap_or(0);
+        let width = usize::from(room.width);
         if rows == 0 || width < 8 {
             return;
         }

@@ -5,8 +5,8 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{keys::Act, pane::Scene, signals::Signals, text};
-use crate::session::{Mode, Source, format};
+use super::{keys::Act, pane::Scene, signals::Signals, text, views::from_home};
+use crate::session::{Mode, Reason, Source, format};
 
 const GAP: &str = "  ";
 
@@ -50,16 +50,16 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
     let badge = |style: Style| style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
     add(6, " brood ".into(), theme.badge);
     let cwd = if session.info.cwd.is_empty() { &scene.options.cwd } else { &session.info.cwd };
-    add(4, text::truncate_start(&from_home(cwd, &scene.options.home), (width / 4).max(12)), theme.strong);
+    add(4, text::truncate_start(&from_home(cwd, scene), (width / 4).max(12)), theme.strong);
     if let Some(branch) = &session.info.branch {
         add(0, text::truncate(branch, 24), theme.dim);
     }
     if scene.open.is_empty() {
         return;
     }
-    if !session.main().model().is_empty() || !session.main().equipment.model.is_empty() {
-        let main = session.main();
-        let model = if scene.capabilities.drive { &main.equipment.model } else { main.model() };
+    // Ours shows the model that will be asked next, so that `/model` shows at once.
+    let model = if scene.capabilities.drive { &session.main().equipment.model } else { session.main().model() };
+    if !model.is_empty() {
         add(3, text::truncate(model_name(model), 28), theme.text);
     }
     match session.mode {
@@ -81,8 +81,12 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
             false => add(7, " ended ".into(), badge(theme.dim)),
         }
     }
-    if session.main().held.is_some() {
-        add(8, " held ".into(), badge(theme.warning));
+    if let Some(reason) = &session.main().held {
+        add(
+            8,
+            if *reason == Reason::User { " all paused ".into() } else { format!(" held: {reason} ") },
+            badge(theme.warning),
+        );
     }
 }
 
@@ -139,11 +143,4 @@ pub fn model_name(id: &str) -> &str {
     let name = id.strip_prefix("claude-").unwrap_or(id);
     let is_date = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
     name.rsplit_once('-').filter(|(_, end)| is_date(end)).map_or(name, |(name, _)| name)
-}
-
-fn from_home(path: &str, home: &str) -> String {
-    match path.strip_prefix(home) {
-        Some(rest) if !home.is_empty() && (rest.is_empty() || rest.starts_with('/')) => format!("~{rest}"),
-        _ => path.into(),
-    }
 }

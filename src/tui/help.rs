@@ -2,13 +2,13 @@
 
 use ratatui::{
     buffer::Buffer,
-    layout::Rect,
+    layout::{Margin, Rect},
     text::{Line, Span},
 };
 
 use super::{
     abilities,
-    keys::{Act, ROWS},
+    keys::{Act, Context, ROWS},
     pane::{Effect, Input, Scene, View},
     slash::SLASHES,
     text,
@@ -31,13 +31,15 @@ pub const EDITING: [(&str, &str); 6] = [
 pub struct Help {
     /// Mistakes in the user's keys and theme, which a passing notice shows only once.
     problems: Vec<Problem>,
+    /// Where the user was, whose keys come first.
+    context: Context,
     top: usize,
     page: usize,
 }
 
 impl Help {
-    pub fn new(problems: Vec<Problem>) -> Self {
-        Self { problems, top: 0, page: 1 }
+    pub fn new(context: Context, problems: Vec<Problem>) -> Self {
+        Self { problems, context, top: 0, page: 1 }
     }
 }
 
@@ -47,17 +49,26 @@ impl View for Help {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+        let area = area.inner(Margin::new(1, 0));
         let is_wide = area.width >= 2 * COLUMN_CELLS;
         let width = if is_wide { area.width / 2 - 1 } else { area.width };
         let cells = usize::from(width);
         let problems = self.problems.iter().flat_map(|it| text::wrap_text(&it.to_string(), scene.theme.error, cells));
-        let mut first: Vec<_> = problems.chain(keys(cells, scene)).collect();
+        let mut first: Vec<_> = problems.chain(keys(self.context, cells, scene)).collect();
         let mut second = commands(cells, scene);
         if !is_wide {
             first.append(&mut second);
         }
+        let (total, foot) = (first.len().max(second.len()), area.rows().next_back().unwrap_or_default());
+        let area = Rect { height: area.height.saturating_sub(1), ..area };
         self.page = usize::from(area.height).max(1);
-        self.top = self.top.min(first.len().max(second.len()).saturating_sub(self.page));
+        self.top = self.top.min(total.saturating_sub(self.page));
+        let extent = format!("↑↓ {}-{} of {total}", self.top + 1, total.min(self.top + self.page));
+        text::draw(
+            [&text::spread(Vec::new(), vec![Span::styled(extent, scene.theme.dim)], foot.width.into())],
+            foot,
+            buffer,
+        );
         text::draw(first.iter().skip(self.top), Rect { width, ..area }, buffer);
         text::draw(second.iter().skip(self.top), Rect { x: area.right() - width, width, ..area }, buffer);
     }
@@ -77,9 +88,11 @@ impl View for Help {
     }
 }
 
-fn keys(width: usize, scene: &Scene) -> Vec<Line<'static>> {
+fn keys(first: Context, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
-    for rows in ROWS.chunk_by(|one, other| one.context == other.context) {
+    let mut groups: Vec<_> = ROWS.chunk_by(|one, other| one.context == other.context).collect();
+    groups.sort_by_key(|rows| rows[0].context != first);
+    for rows in groups {
         let usable = rows.iter().filter(|row| abilities::allow_key(row.act, scene.capabilities));
         let entries =
             usable.map(|row| (scene.keys.names(row.act).join(", "), row.help)).filter(|(keys, _)| !keys.is_empty());

@@ -165,13 +165,14 @@ impl Questions {
         let cursor_line = current.lay_out(pending, width, scene);
         let body = current.body.as_ref().map_or(&[][..], |(_, lines)| lines);
         let fixed = head.len() + foot.len() + 2;
+        let lead = usize::from(!head.is_empty());
         let rows = body.len().min(usize::from(room.height).saturating_sub(fixed).max(1));
-        let gap = if usize::from(room.height) >= fixed + rows + 2 { vec![Line::default()] } else { Vec::new() };
+        let gap = if usize::from(room.height) >= fixed + rows + lead + 1 { vec![Line::default()] } else { Vec::new() };
         if let Some(line) = cursor_line {
             current.scroll = current.scroll.min(line).max((line + 1).saturating_sub(rows));
         }
         current.scroll = current.scroll.min(body.len() - rows);
-        let height = (fixed + rows + 2 * gap.len()).min(room.height.into()) as u16;
+        let height = (fixed + rows + (lead + 1) * gap.len()).min(room.height.into()) as u16;
         let area = Rect { y: room.bottom() - height, height, ..room };
         let title = Line::styled(format!(" ◆ {} ", current.title(pending)), theme.attention);
         let mut block = theme.pane("", scene.focused).title(title).padding(Padding::horizontal(1));
@@ -189,7 +190,7 @@ impl Questions {
         theme.clear(area, buffer);
         block.render(area, buffer);
         let shown = &body[current.scroll..current.scroll + rows];
-        text::draw(head.iter().chain(&gap).chain(shown).chain(&gap).chain(&foot), inner, buffer);
+        text::draw(head.iter().chain(gap.iter().take(lead)).chain(shown).chain(&gap).chain(&foot), inner, buffer);
         area
     }
 

@@ -16,6 +16,7 @@ pub struct Signals {
     pub running: usize,
     pub queued: usize,
     pub paused: usize,
+    pub is_at_spawn_limit: bool,
 }
 
 impl Signals {
@@ -28,6 +29,7 @@ impl Signals {
         }
         signals.asking = askers(session).collect();
         for agent in session.at_work().filter(|agent| agent.parent.is_some()) {
+            signals.is_at_spawn_limit |= agent.reason == Some(Reason::SpawnLimit);
             match agent.status {
                 Status::Queued => signals.queued += 1,
                 Status::Paused => signals.paused += 1,

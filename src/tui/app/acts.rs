@@ -1,6 +1,6 @@
 //! Which acts are on offer now, and what each does. Those on one agent are in `agents`.
 
-use super::{App, Focus, Request, dialogs::Confirmation, input::ANSWER_GUARD};
+use super::{App, Focus, Request, dialogs::Confirmation};
 use crate::{
     session::{Action, AgentId, Command, EditTarget, Level, Millis, Mode, TodoStatus, format},
     tui::{
@@ -13,8 +13,12 @@ use crate::{
     },
 };
 
-/// How long Esc does nothing after closing something, and how quick a double Esc must be.
+/// How long Esc does nothing after closing something.
 const ESCAPE_SPAN: Millis = 500;
+/// How quick a double Esc must be. tmux may hold each Esc back for half a second.
+const DOUBLE_ESCAPE: Millis = 900;
+/// A request that has just come into sight ignores answers this long, so that a double press does not answer it unread.
+const UNREAD: Millis = 300;
 const QUIT_SPAN: Millis = 2_000;
 
 impl App {
@@ -50,7 +54,7 @@ impl App {
         match act {
             Act::Answer if !self.has_question() => Some("Nothing waits for an answer"),
             Act::Background if !in_foreground() => Some("No agent is working in the foreground"),
-            Act::StopAll if self.stoppable() == 0 => Some("No background agent is at work"),
+            Act::StopAll if self.stoppable().next().is_none() => Some("No background agent is at work"),
             Act::PauseAll if session.at_work().len() == 0 && session.main().held.is_none() => {
                 Some("Nothing is at work")
             }
@@ -93,7 +97,7 @@ impl App {
             Act::Todos => self.shows_todos = !self.shows_todos,
             Act::Sessions => self.show_view(views::sessions()),
             Act::NextSession => self.next_session(),
-            Act::Help | Act::ListHelp => self.show_view(Box::new(Help::new(self.problems.clone()))),
+            Act::Help | Act::ListHelp => self.show_view(Box::new(Help::new(context, self.problems.clone()))),
             Act::Redraw => self.requests.push(Request::Redraw),
             Act::Suspend => self.requests.push(Request::Suspend),
             Act::Quit | Act::Leave => self.quit_if_repeated(act),
@@ -138,7 +142,8 @@ impl App {
     }
 
     fn answer(&mut self, act: Act) {
-        let is_too_soon = self.setting.now < self.last_answer + ANSWER_GUARD || self.desk.questions.shown().is_none();
+        let now = self.setting.now;
+        let is_too_soon = now <= self.last_grab || self.desk.questions.shown().is_none_or(|shown| now < shown + UNREAD);
         if !is_too_soon || act.row().context != Context::Question {
             let outcome = self.desk.questions.act(act, &self.desk.facts.session);
             self.conclude(outcome);
@@ -173,11 +178,15 @@ impl App {
         let can_rewind = facts.capabilities.drive && facts.session.prompts.iter().any(|prompt| !prompt.rewound);
         if facts.capabilities.drive && facts.session.main().is_at_work() {
             self.send_action(Action::Interrupt);
-        } else if self.is_repeat(Act::Back, ESCAPE_SPAN) {
-            if !is_empty {
-                self.prompt.retire();
-            } else if can_rewind {
-                self.show_view(views::rewind());
+        } else if !is_empty || can_rewind {
+            match (self.is_repeat(Act::Back, DOUBLE_ESCAPE), is_empty) {
+                (true, true) => self.show_view(views::rewind()),
+                (true, false) => drop(self.prompt.retire()),
+                (false, _) => {
+                    let (key, does) =
+                        (self.setting.keys.label(Act::Back), if is_empty { "rewind" } else { "clear the draft" });
+                    self.say_until_disarmed(Level::Info, format!("Press {key} again to {does}"));
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use super::{App, Focus, dialogs::Purpose};
 use crate::{
-    session::{Action, Agent, AgentId, Entry, Level, Millis, Reason, Role, Source, Status, format},
+    session::{Action, Agent, AgentId, Entry, Level, Millis, Role, Source, Status, format},
     tui::{
         keys::{Act, Context},
         tree::Tree,
@@ -101,8 +101,9 @@ impl App {
 
     /// Whether the pause key would release it. The spawn limit holds a whole session, so `main` stands for it.
     pub(super) fn is_held(&self, agent: &Agent) -> bool {
-        let at_limit = || self.desk.facts.session.at_work().any(|it| it.reason == Some(Reason::SpawnLimit));
-        agent.held.is_some() || agent.status == Status::Paused || agent.parent.is_none() && at_limit()
+        agent.held.is_some()
+            || agent.status == Status::Paused
+            || agent.parent.is_none() && self.desk.signals.is_at_spawn_limit
     }
 
     pub(super) fn finish_copying(&mut self) {
@@ -126,13 +127,13 @@ impl App {
         self.copying = None;
     }
 
-    /// How many agents the stop chord would end. Esc cannot reach Claude Code's foreground ones, so there it ends all.
-    pub(super) fn stoppable(&self) -> usize {
+    /// The agents that the stop chord would end. Esc cannot reach Claude Code's foreground ones, so there it ends all.
+    pub(super) fn stoppable(&self) -> impl Iterator<Item = &Agent> {
         let session = &self.desk.facts.session;
         let is_behind = |agent: &&Agent| {
             session.info.source == Source::ClaudeCode || session.lineage(agent).any(|it| it.spawn.background)
         };
-        session.at_work().filter(|agent| agent.parent.is_some()).filter(is_behind).count()
+        session.at_work().filter(|agent| agent.parent.is_some()).filter(is_behind)
     }
 
     pub(super) fn stop_all_if_repeated(&mut self) {
@@ -140,7 +141,7 @@ impl App {
             return self.stop_all();
         }
         let noun = if self.desk.facts.session.info.source == Source::Brood { "background agent" } else { "subagent" };
-        let (key, agents) = (self.setting.keys.label(Act::StopAll), format::count(self.stoppable(), noun));
+        let (key, agents) = (self.setting.keys.label(Act::StopAll), format::count(self.stoppable().count(), noun));
         self.say_until_disarmed(Level::Warning, format!("Press {key} again to stop {agents}"));
     }
 

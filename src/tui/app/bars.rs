@@ -124,11 +124,13 @@ impl App {
     }
 
     /// What sits under the conversation: its todo list, and what was typed but is not read yet.
-    pub(super) fn undertext(&self, width: usize) -> Vec<Line<'static>> {
+    pub(super) fn undertext(&self, width: usize, room: usize) -> Vec<Line<'static>> {
         let (scene, agent) = (self.scene(), self.desk.shown());
-        let mut lines = if self.shows_todos { todos(agent, width, &scene) } else { Vec::new() };
+
         let queued: Vec<_> = self.desk.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
-        let skipped = queued.len().saturating_sub(QUEUE_LINES);
+        let shown = queued.len().min(QUEUE_LINES).min(room);
+        let skipped = queued.len() - shown;
+        let mut lines = if self.shows_todos { todos(agent, width, room - shown, &scene) } else { Vec::new() };
         lines.extend(queued.iter().enumerate().skip(skipped).map(|(place, words)| {
             let label = if queued.len() > 1 { format!("queued {} ", place + 1) } else { "queued ".into() };
             text::fit(
@@ -208,7 +210,7 @@ impl App {
 }
 
 /// The part of the list around the item in hand, until all are done.
-fn todos(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+fn todos(agent: &Agent, width: usize, room: usize, scene: &Scene) -> Vec<Line<'static>> {
     let (theme, todos) = (scene.theme, &agent.todos);
     let Some(next) = todos.iter().position(|todo| todo.status != TodoStatus::Completed) else { return Vec::new() };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
@@ -216,8 +218,9 @@ fn todos(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
         Span::styled(format!("todo {done}/{} ", todos.len()), theme.dim),
         Span::styled("─".repeat(width), theme.faint),
     ];
-    let first = next.saturating_sub(1).min(todos.len().saturating_sub(TODO_LINES));
-    let items = todos.iter().skip(first).take(TODO_LINES).map(|todo| {
+    let rows = TODO_LINES.min(room.saturating_sub(1));
+    let first = next.saturating_sub(usize::from(rows > 2)).min(todos.len().saturating_sub(rows));
+    let items = todos.iter().skip(first).take(rows).map(|todo| {
         let (mark, mark_style, style) = match todo.status {
             TodoStatus::Completed => ("✓ ", theme.success, theme.dim),
             TodoStatus::InProgress => ("● ", theme.accent, theme.strong),
@@ -225,5 +228,5 @@ fn todos(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
         };
         text::fit([Span::styled(mark, mark_style), Span::styled(&todo.content, style)], width)
     });
-    std::iter::once(Line::from(heading.to_vec())).chain(items).collect()
+    std::iter::once(Line::from(heading.to_vec())).chain(items).take(room).collect()
 }

@@ -174,7 +174,6 @@ impl App {
             Outcome::AskReason(ids) => self.ask("Deny".into(), "", Purpose::Reason(ids)),
             Outcome::AskOwnWords => self.ask("Your answer".into(), "", Purpose::OwnWords),
             Outcome::Answer(ids, answer) => {
-                self.last_answer = self.setting.now;
                 for id in ids {
                     self.desk.questions.mark_answered(id);
                     self.send_action(Action::Answer { id, answer: answer.clone() });

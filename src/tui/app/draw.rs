@@ -87,11 +87,15 @@ impl App {
         if scene.capabilities.drive {
             self.areas.question = self.desk.questions.draw(left, buffer, &scene);
             left.height -= self.areas.question.height;
+            let asker = self.desk.questions.pending(scene.session).and_then(|it| scene.session.agent(&it.agent));
+            if let Some(asker) = asker.filter(|_| self.focus != Focus::Agents) {
+                self.desk.tree.show(asker.index);
+            }
         }
         self.draw_conversation(left, buffer);
         self.draw_agents(agents, buffer);
         if let Some(popup) = self.prompt.popup.as_ref().filter(|_| self.context() == Context::Completion) {
-            popup.draw(body, buffer, &self.setting.theme);
+            popup.draw(Rect { width: left.width, ..body }, buffer, &self.setting.theme);
         }
         cursor
     }
@@ -146,9 +150,8 @@ impl App {
             block = block.title_bottom(spans);
         }
         let mut inner = if area.height < 3 { Rect::default() } else { framed(block, area, buffer) };
-        let under = self.undertext(indented(inner).width.into());
-        let shown = under.len().min(usize::from(inner.height / 2));
-        text::draw(&under[under.len() - shown..], indented(cut_bottom(&mut inner, shown)), buffer);
+        let under = self.undertext(indented(inner).width.into(), usize::from(inner.height / 2));
+        text::draw(&under, indented(cut_bottom(&mut inner, under.len())), buffer);
         self.areas.pane = inner;
         if self.desk.is_blank && agent.parent.is_none() {
             draw_centred(&self.welcome(inner.width.into()), inner, buffer);

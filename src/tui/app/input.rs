@@ -5,16 +5,13 @@ use ratatui::layout::Position;
 
 use super::{App, Focus};
 use crate::{
-    session::{Level, Millis},
+    session::Level,
     tui::{
         editor::{self, Editor},
         keys::{Act, Context, Stroke},
         pane::Input,
     },
 };
-
-/// After an answer, the next request ignores keys for this long, so that a double press does not answer it unread.
-pub(super) const ANSWER_GUARD: Millis = 300;
 
 /// The rows that a mouse event scrolls by.
 pub fn wheel(mouse: MouseEvent) -> isize {

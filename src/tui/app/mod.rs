@@ -22,7 +22,7 @@ use super::{
     theme::{Abilities, Theme},
     views,
 };
-use crate::session::{Action, AgentId, Command, Level, Millis, Problem, SessionId};
+use crate::session::{Action, AgentId, Command, Level, Millis, Problem, SessionId, format};
 use dialogs::{Confirmation, Field, Purpose};
 
 /// A request takes the focus only after this long without a key, and only once it has been in sight for a moment.
@@ -89,7 +89,10 @@ pub struct App {
     copying: Option<AgentId>,
     last_key: Millis,
     last_close: Millis,
-    last_answer: Millis,
+    /// When a request last took the focus by itself. A key of that same moment was meant for something else.
+    last_grab: Millis,
+    /// Where the focus returns when no request is left.
+    grabbed_from: Focus,
     last_bell: Millis,
     /// Whether the terminal has the desktop's focus, if it tells.
     is_in_front: Option<bool>,
@@ -143,7 +146,8 @@ impl App {
             copying: None,
             last_key: now,
             last_close: 0,
-            last_answer: 0,
+            last_grab: 0,
+            grabbed_from: Focus::Prompt,
             last_bell: 0,
             is_in_front: None,
             shows_todos: true,
@@ -186,9 +190,10 @@ impl App {
         self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
         self.setting.now = now;
         self.notice.take_if(|notice| notice.until <= now);
-        // Only a frame that was drawn with the focus on it may be answered, so a key that wakes us does not count.
+
         if self.question_due().is_some_and(|due| due <= now) {
-            (self.focus, self.last_answer) = (Focus::Question, now.saturating_sub(input::ANSWER_GUARD) + 1);
+            self.set_focus(Focus::Question);
+            self.last_grab = now;
         }
     }
 
@@ -217,14 +222,11 @@ impl App {
     /// Brings what is derived up to date, and moves the focus off anything that has gone.
     fn refresh(&mut self) {
         self.desk.refresh(&self.setting.options.preferences.guards, self.setting.now);
-        let is_gone = match self.focus {
-            Focus::Question => !self.has_question(),
-            Focus::Forks => self.desk.forks.len() == 0 && self.desk.forks.filter().is_empty(),
-            _ => false,
+        self.focus = match self.focus {
+            Focus::Question if !self.has_question() => self.grabbed_from,
+            Focus::Forks if self.desk.forks.len() == 0 && self.desk.forks.filter().is_empty() => Focus::Prompt,
+            focus => focus,
         };
-        if is_gone {
-            self.focus = Focus::Prompt;
-        }
     }
 
     fn context(&self) -> Context {
@@ -287,6 +289,8 @@ impl App {
         self.prompt.dismiss();
         if before == Focus::Question {
             self.desk.questions.put_off(true);
+        } else if focus == Focus::Question {
+            self.grabbed_from = before;
         }
         if before == Focus::Transcript || focus == Focus::Transcript {
             let scene = self.setting.scene(&self.desk.facts, focus == Focus::Transcript);
@@ -296,14 +300,17 @@ impl App {
         }
     }
 
-    /// Puts a view on top; if its like is there already, takes that away.
+    /// Puts a view on top. If its like is on top already that closes, and if it is lower down it is uncovered.
     fn show_view(&mut self, view: Box<dyn View>) {
         let title = view.title(&self.scene());
-        if self.views.last().is_some_and(|top| top.title(&self.scene()) == title) {
-            return self.leave_view();
+        match self.views.iter().rev().position(|open| open.title(&self.scene()) == title) {
+            Some(0) => self.leave_view(),
+            Some(above) => (0..above).for_each(|_| self.close_view()),
+            None => {
+                self.views.push(view);
+                self.tell_pane(Input::Opened);
+            }
         }
-        self.views.push(view);
-        self.tell_pane(Input::Opened);
     }
 
     /// Closes the top view at the user's wish. Behind the first screen's list there may be nothing to go back to.
@@ -352,7 +359,7 @@ impl App {
     }
 
     fn copy(&mut self, text: String) {
-        self.say(Level::Info, format!("Copied {}", crate::session::format::count(text.chars().count(), "character")));
+        self.say(Level::Info, format!("Copied {}", format::count(text.chars().count(), "character")));
         self.requests.push(Request::Copy(text));
     }
 

@@ -5,7 +5,7 @@ mod row;
 
 use std::collections::HashSet;
 
-use ratatui::{buffer::Buffer, layout::Rect};
+use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 
 pub use detail::{detail_lines, detail_title};
 pub use row::status;
@@ -65,6 +65,8 @@ pub struct Tree {
     top: usize,
     /// The wheel has moved the rows away from the cursor.
     is_adrift: bool,
+    /// A row that the next frame keeps in sight in place of the cursor.
+    guest: Option<usize>,
     area: Rect,
 }
 
@@ -142,6 +144,11 @@ impl Tree {
         };
         self.is_fresh &= !matches!(act, Act::Left | Act::Right);
         (self.cursor, self.is_adrift) = (cursor.min(self.rows.len() - 1), false);
+    }
+
+    /// Brings an agent's row into sight, if it has one, and leaves the selection alone.
+    pub fn show(&mut self, agent: usize) {
+        self.guest = self.rows.iter().position(|row| row.agent == agent);
     }
 
     pub fn area(&self) -> Rect {
@@ -240,8 +247,9 @@ impl Tree {
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene, signals: &Signals, open: Option<usize>) {
         self.area = area;
         let height = usize::from(area.height);
+        let row = self.guest.take().unwrap_or(self.cursor);
         if !self.is_adrift {
-            self.top = self.top.min(self.cursor).max((self.cursor + 1).saturating_sub(height));
+            self.top = self.top.min(row).max((row + 1).saturating_sub(height));
         }
         self.top = self.top.min(self.rows.len().saturating_sub(height));
         let visible = &self.rows[self.top..(self.top + height).min(self.rows.len())];
@@ -253,7 +261,7 @@ impl Tree {
                 (_, true) => "▸",
                 _ => " ",
             };
-            text::draw(&text::hang(ratatui::text::Span::styled(mark, scene.theme.accent), vec![line]), place, buffer);
+            text::draw(&text::hang(Span::styled(mark, scene.theme.accent), vec![line]), place, buffer);
             if is_selected {
                 buffer.set_style(place, scene.theme.selection);
             }

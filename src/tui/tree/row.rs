@@ -15,8 +15,9 @@ use crate::{
 const STATUS_CELLS: usize = 17;
 const TIGHT_STATUS_CELLS: usize = 13;
 /// What the name should have before a column that can be dropped gets any room.
-const NAME_CELLS: usize = 26;
-const GAUGE_CELLS: [usize; 2] = [8, 5];
+const NAME_CELLS: usize = 22;
+/// The gauge's widths, each with the room that the name must keep for it.
+const GAUGES: [(usize, usize); 2] = [(8, 34), (5, 28)];
 const PERCENT_CELLS: usize = 4;
 
 struct Cells<'a> {
@@ -86,12 +87,11 @@ impl Columns {
             if fits { wanted } else { 0 }
         };
         let origin = grant(widest(|cells| cells.origin.len()), 2, 12);
-        let cost = grant(widest(|cells| cells.cost.content.len()).max(6), 1, names.min(NAME_CELLS - 4));
-        let gauge =
-            GAUGE_CELLS.into_iter().map(|cells| grant(cells, 1, names.min(NAME_CELLS))).find(|cells| *cells > 0);
+        let cost = grant(widest(|cells| cells.cost.content.len()).max(6), 1, names.min(NAME_CELLS));
+        let gauge = GAUGES.into_iter().map(|(cells, kept)| grant(cells, 1, names.min(kept))).find(|cells| *cells > 0);
         let gauge = gauge.unwrap_or(0);
         // Spare room goes to the current tool, in steps, so that the columns seldom move.
-        let spare = (room.saturating_sub(names.max(NAME_CELLS + 8)) / 6 * 6).min(36);
+        let spare = (room.saturating_sub(names.max(GAUGES[0].1)) / 6 * 6).min(36);
         Self { name: room - spare, origin, window, gauge, cost, status: status + spare }
     }
 }

@@ -19,6 +19,8 @@ mod timeline;
 
 mod worktree;
 
+pub use parts::from_home;
+
 use super::pane::View;
 use crate::session::AgentId;
 

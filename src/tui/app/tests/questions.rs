@@ -42,6 +42,7 @@ fn a_double_press_answers_one_request_and_identical_ones_go_together() {
     {
         rig.ask(agent, number, approval(command));
     }
+    rig.wait(400);
     rig.press("ctrl+x a a a");
     assert_eq!(rig.actions(), [answer(1, Answer::Always)]);
     rig.wait(400);
@@ -68,6 +69,7 @@ fn a_request_that_is_put_off_leaves_the_keys_alone() {
 fn questions_take_ticks_and_the_users_own_words() {
     let mut rig = Rig::new();
     rig.ask("main", 7, choices());
+    rig.wait(400);
     rig.press("ctrl+x a space down space enter down down enter");
     rig.submit("Postgres");
     assert_eq!(rig.actions(), [answer(7, Answer::Chosen(vec!["lint, tests".into(), "Postgres".into()]))]);
@@ -86,6 +88,16 @@ fn a_long_command_says_that_there_is_more_and_scrolls_to_its_end() {
     rig.see(&["of 31"]);
     rig.press("ctrl+x a pagedown pagedown pagedown");
     rig.see(&["rm -rf ␛[2Jdata"]);
+}
+
+#[test]
+fn the_row_that_asks_is_brought_into_sight() {
+    let mut rig = Rig::busy();
+    for number in 0..60 {
+        rig.spawn(&format!("a{number}"), "main", "worker", &format!("job {number}"), 2_000);
+    }
+    rig.ask("a50", 1, approval("make"));
+    rig.see(&["job 50", "needs you"]);
 }
 
 #[test]
