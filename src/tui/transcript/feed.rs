@@ -71,7 +71,13 @@ impl Feed {
                 Content::ToolUse(request) => {
                     self.open_calls.insert(request.id.clone(), self.settled());
                     let request = (message.clone(), blocks.start);
-                    self.add(Kind::Call(Call { request, answer: None, output: String::new(), child: None }));
+                    self.add(Kind::Call(Call {
+                        request,
+                        answer: None,
+                        output: String::new(),
+                        child: None,
+                        changes: None,
+                    }));
                 }
                 Content::ToolResult(result) if let Some(index) = self.open_calls.remove(&result.tool_use_id) => {
                     let item = &mut self.items[index];

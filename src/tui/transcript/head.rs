@@ -63,7 +63,7 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
         (_, _, Some(Origin::Brief)) => labelled("❯ ", "Brief".into()),
         (_, _, Some(Origin::Report { agent, run })) => match scene.session.agent(agent) {
             Some(agent) => report(agent, *run, width, scene),
-            None => labelled("◆ ", format!("Report of {agent}")),
+            None => labelled("◇ ", format!("Report of {agent}")),
         },
         (_, _, Some(Origin::Peer { from })) => {
             labelled("❯ ", format!("Message from {}", scene.session.agent(from).map_or(from.to_string(), Agent::label)))
@@ -84,11 +84,7 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
 
 fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let theme = scene.theme;
-    let changes = matches!(&item.kind, Kind::Call(call) if call.is_edit()).then(|| {
-        let diff = item.document().text();
-        let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
-        (count('+'), count('-'))
-    });
+    let changes = item.changes();
     let Kind::Call(call) = &item.kind else { return Vec::new() };
     let (request, result) = (call.request(), call.result().map(|result| result.content.text()));
     let status = match &result {
@@ -175,7 +171,7 @@ fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
 }
 
 fn report(agent: &Agent, run: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◆ " }, scene.theme.agent(agent));
+    let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◇ " }, scene.theme.agent(agent));
     let fell_short = run + 1 == agent.runs.len() && !agent.is_at_work() && agent.status != Status::Done;
     let state = match fell_short {
         true => Span::styled(agent.status.name(), scene.theme.status(agent.status)),

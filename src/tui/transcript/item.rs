@@ -42,6 +42,8 @@ pub struct Call {
     /// The latest of a running command's output.
     pub output: String,
     pub child: Option<usize>,
+    /// The lines that an edit adds and removes, once counted.
+    pub changes: Option<(usize, usize)>,
 }
 
 /// How much of an item's text shows while it is folded.
@@ -132,8 +134,12 @@ impl Item {
         matches!(self.kind, Kind::StreamingText | Kind::StreamingThought)
     }
 
-    pub fn folded(&self) -> Folded {
+    pub fn folded(&self, session: &Session) -> Folded {
         match (&self.kind, self.content(), self.origin()) {
+            // A fork's result is for the user as much as for the model.
+            (_, _, Some(Origin::Report { agent, .. })) if session.agent(agent).is_some_and(Agent::is_fork) => {
+                Folded::Whole
+            }
             (Kind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Folded::Whole,
             (Kind::Call(call), ..) if call.is_edit() => Folded::Lines(12),
             (_, Some(Content::Text { .. }), Some(Origin::User | Origin::Shell)) => Folded::Lines(20),
@@ -145,8 +151,8 @@ impl Item {
     }
 
     /// Whether it is a single line as a rule, so that a run of such items needs no blank lines.
-    pub fn is_slight(&self) -> bool {
-        self.folded() == Folded::Lines(0) && !matches!(self.kind, Kind::Note(..) | Kind::Divider(_))
+    pub fn is_slight(&self, session: &Session) -> bool {
+        self.folded(session) == Folded::Lines(0) && !matches!(self.kind, Kind::Note(..) | Kind::Divider(_))
     }
 
     /// Its text exactly as it was written: what is copied.
@@ -180,6 +186,17 @@ impl Item {
             }
             _ => markdown::code_blocks(&self.source()),
         }
+    }
+
+    /// The lines added and removed, if it is an edit.
+    pub fn changes(&mut self) -> Option<(usize, usize)> {
+        let Kind::Call(call) = &mut self.kind else { return None };
+        if call.is_edit() && call.changes.is_none() {
+            let diff = call.body().0;
+            let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+            call.changes = Some((count('+'), count('-')));
+        }
+        call.changes.filter(|_| call.is_edit())
     }
 
     pub fn document(&mut self) -> &mut Document {

@@ -111,7 +111,7 @@ impl Layout<'_> {
     pub fn part_count(&mut self, index: usize) -> usize {
         self.remember(index);
         let item = &mut self.feed.items[index];
-        match item.folded() {
+        match item.folded(self.scene.session) {
             Folded::Lines(0) if !item.unfolded => BODY,
             Folded::Lines(_) if !item.unfolded => BODY + 1,
             _ => BODY + item.document().piece_count(),
@@ -120,9 +120,11 @@ impl Layout<'_> {
 
     pub fn part(&mut self, index: usize, part: usize) -> Rc<[Line<'static>]> {
         let items = &mut self.feed.items;
-        let is_tight = |item: &Item| item.is_slight() && !item.unfolded;
-        match (part, items[index].folded()) {
-            (0, _) if index == 0 || is_tight(&items[index - 1]) && items[index].is_slight() => Rc::default(),
+        let is_tight = |item: &Item| item.is_slight(self.scene.session) && !item.unfolded;
+        match (part, items[index].folded(self.scene.session)) {
+            (0, _) if index == 0 || is_tight(&items[index - 1]) && items[index].is_slight(self.scene.session) => {
+                Rc::default()
+            }
             (0, _) => Rc::new([Line::default()]),
             (HEAD, _) => head(&mut items[index], self.owner, self.width, self.scene).into(),
             (_, Folded::Lines(count)) if !items[index].unfolded => self.preview(index, count).into(),
@@ -162,7 +164,7 @@ impl Layout<'_> {
     /// Lets go of the layouts of items that left the screen long ago.
     fn remember(&mut self, index: usize) {
         let item = &self.feed.items[index];
-        let is_shown = item.unfolded || item.folded() != Folded::Lines(0);
+        let is_shown = item.unfolded || item.folded(self.scene.session) != Folded::Lines(0);
         if item.document.is_none() && is_shown {
             self.laid_out.push_back(index);
         }

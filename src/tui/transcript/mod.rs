@@ -155,7 +155,7 @@ impl Transcript {
 
     /// The item's head stays where it is, or comes into view if it was above.
     fn set_unfolded(&mut self, index: usize, unfolded: bool, scene: &Scene) {
-        if self.feed.items[index].folded() != Folded::Whole {
+        if self.feed.items[index].folded(scene.session) != Folded::Whole {
             let head = Place { item: index, part: HEAD, line: 0 };
             self.top = self.rows(scene).first().map(|row| row.place.min(head));
             self.feed.items[index].unfolded = unfolded;

@@ -96,7 +96,7 @@ pub fn tree_name(session: &Session, agent: &Agent, theme: &Theme) -> Line<'stati
 
 pub fn status(agent: &Agent, theme: &Theme) -> Span<'static> {
     match agent.reason {
-        Some(Reason::Approval) => Span::styled("▲ needs you", theme.attention),
+        Some(Reason::Approval) => Span::styled("◆ needs you", theme.attention),
         _ => {
             Span::styled(format!("{} {}", status_glyph(agent.status), agent.status.name()), theme.status(agent.status))
         }

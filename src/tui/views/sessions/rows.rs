@@ -42,7 +42,7 @@ pub fn source_name(listing: &SessionListing) -> &'static str {
 
 fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
     match &listing.totals {
-        Some(totals) if listing.live && totals.needs_you > 0 => Span::styled("▲ needs you", theme.attention),
+        Some(totals) if listing.live && totals.needs_you > 0 => Span::styled("◆ needs you", theme.attention),
         Some(totals) if listing.live && totals.alarms > 0 => {
             Span::styled(format!("▲ {}", format::count(totals.alarms, "alarm")), theme.alarm)
         }
