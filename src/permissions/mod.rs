@@ -3,6 +3,7 @@
 //! The order is always the same: deny rules, the limits of the agent, ask rules, allow rules, then the mode.
 
 mod bash;
+mod command;
 mod files;
 mod place;
 mod rule;

@@ -1,1 +1,436 @@
+use std::{fs, os::unix::fs::symlink};
 
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::*;
+use crate::process::{Scope, Spec};
+
+/// A home with a project in it, and rules written as `allow Bash(ls *)`.
+struct Bench {
+    _root: TempDir,
+    home: PathBuf,
+    cwd: PathBuf,
+    policy: Policy,
+    problems: Vec<Problem>,
+}
+
+impl Bench {
+    fn new(rules: &[&str]) -> Self {
+        let root = tempfile::Builder::new().prefix("rules").tempdir().unwrap();
+        let home = root.path().canonicalize().unwrap().join("home");
+        let cwd = home.join("shop");
+        for file in ["a.txt", ".env", "src/main.rs", "secrets/key", "../other/b.txt", ".claude/worktrees/w/.env"] {
+            fs::create_dir_all(cwd.join(file).parent().unwrap()).unwrap();
+            fs::write(cwd.join(file), "text\n").unwrap();
+        }
+        symlink(".env", cwd.join("to-env")).unwrap();
+        symlink("../other", cwd.join("to-other")).unwrap();
+        symlink("../other/new.txt", cwd.join("dangling")).unwrap();
+        let listed = |list: &str| {
+            let texts = rules.iter().filter_map(|rule| rule.strip_prefix(list));
+            texts.map(|text| RuleText { text: text.into(), root: cwd.clone(), source: "settings".into() }).collect()
+        };
+        let texts = RuleTexts { allow: listed("allow "), ask: listed("ask "), deny: listed("deny ") };
+        let (policy, problems) = Policy::new(&texts, &home, &cwd, &[]);
+        Self { _root: root, home, cwd, policy, problems }
+    }
+
+    fn asker(&self, mode: Mode) -> Asker<'_> {
+        Asker::new(mode, &self.cwd)
+    }
+
+    fn explorer(&self) -> Asker<'_> {
+        Asker { read_only: true, ..self.asker(Mode::BypassPermissions) }
+    }
+
+    /// A call is a shell command, or a tool's name and its subject.
+    fn decide(&self, asker: &Asker, call: &str) -> Decision {
+        let (tool, subject) = call.split_once(' ').unwrap_or((call, ""));
+        let input = match tool {
+            "Read" | "Write" | "Edit" => json!({"file_path": subject}),
+            "Grep" => json!({"pattern": "x", "path": subject}),
+            "Glob" => json!({"pattern": subject}),
+            "WebFetch" => json!({"url": subject}),
+            "Agent" | "Skill" => serde_json::from_str(subject).unwrap(),
+            _ if tool.starts_with("mcp__") => json!({}),
+            _ => return self.policy.decide(asker, "Bash", &json!({"command": call})),
+        };
+        self.policy.decide(asker, tool, &input)
+    }
+
+    #[track_caller]
+    fn check(&self, asker: &Asker, expected: &str, calls: &[&str]) {
+        let is_expected = |decision: &Decision| match decision {
+            Decision::Allow => expected == "allow",
+            Decision::Ask { .. } => expected == "ask",
+            Decision::Deny(_) => expected == "deny",
+        };
+        let decisions = calls.iter().map(|call| (call, self.decide(asker, call)));
+        let wrong: Vec<_> = decisions.filter(|(_, decision)| !is_expected(decision)).collect();
+        assert!(wrong.is_empty(), "expected {expected}: {wrong:#?}");
+    }
+}
+
+#[test]
+fn everyday_reading_needs_no_approval() {
+    let commands = [
+        "ls -la",
+        "cat a.txt | wc -l",
+        "wc -c < a.txt",
+        "tail -f /dev/null",
+        "sleep 5 && echo \"done: $HOME $? ${PWD}\"",
+        "grep -rn 'fn main' --include=*.{rs,toml} src 2>/dev/null | head -20",
+        "grep -E \"^a$|/api/\" a.txt 2>&1",
+        "rg -n -t rust -g '!target' -e foo",
+        "find . -name '*.rs' -type f \\( -size +1k -o -newer a.txt \\) | sort -k2 | uniq -c",
+        "cd src && cat ../a.txt *.rs",
+        "cut -d / -f 1 a.txt | tr / _",
+        "sed -n '1,20p;/^fn [a-z]*/p' a.txt; sed 's/[^ ]*\\.rs/x/g' a.txt",
+        "awk -F: 'NR>=2 || $1 {print $1}' a.txt",
+        "git --no-pager log --oneline -5 HEAD@{1} -- src\ngit -C src status --short",
+        "git diff main...HEAD --stat; git branch -a; git tag --list 'v*'; git config --get user.name",
+        "if [ -f a.txt ]; then cat a.txt; else echo none; fi # a comment",
+        "for n in 1 2 3; do echo $n; done",
+        "ls \\\n  -l",
+        "LC_ALL=C timeout 5 printf '%s\\n' a",
+        "cat <<'END' | wc -l\n$(touch x)\nEND",
+        "echo $(pwd) `pwd` $((1 + 2)); command -v git; date +%s",
+        "Read a.txt",
+        "Grep src",
+        "Glob **/*.rs",
+    ];
+    let bench = Bench::new(&[]);
+    for asker in [bench.asker(Mode::Default), bench.asker(Mode::Plan), bench.asker(Mode::DontAsk), bench.explorer()] {
+        bench.check(&asker, "allow", &commands);
+    }
+}
+
+#[test]
+fn a_read_only_agent_changes_nothing_whatever_the_rules_and_the_mode() {
+    let bench = Bench::new(&["allow Bash", "allow Edit", "allow mcp__db"]);
+    fs::write(bench.cwd.join("-delete"), "").unwrap();
+    let options = "find . -delete|find . -exec rm {} +|find . -fprint x|find *|find . -{delete,print}|find . $x|\
+        find . > /dev/null -delete|find . -del''ete|find . -del\\\nete|sort -o x a.txt|sort -uox a.txt|sort --out=x a.txt|\
+        sort -t -- -o x|uniq a.txt x|tree -o x|rg --pre=sh x|file -C|date -s now|printf -v PATH x|printf %n PATH|\
+        sed -i s/a/b/ a.txt|sed -n 'w x' a.txt|sed 's/a/b/w x' a.txt|sed s/a/b/e a.txt|sed -f script a.txt|\
+        sed -e p -e 'w x' a.txt|sed --expr='w x' a.txt|sed 's/[/]/p/w x/p' a.txt|sed '1e touch x'|\
+        awk '{print > \"x\"}' a.txt|awk 'BEGIN{system(\"id\")}'|awk -f script";
+    let git = "git commit -m x|git -c core.pager=sh log|git diff --output=x|git log --grep -- --output=x|git branch new|\
+        git branch -D old|git branch --sort --list new|git tag v1|git tag -a v1|git stash|git config a.b c|\
+        git config --get a --unset|git remote add a b|git grep -Osh x|git reflog expire|git log --help|git -p log";
+    let syntax = "touch x|echo > x|echo >> x|echo &> x|echo >& x|ls; rm x|ls $(rm x)|ls \"`rm x`\"|cat <(rm x)|\
+        echo ${x:=$(rm x)}|echo ${x@P}|echo $((x))|echo $[x]|[[ x -eq 1 ]]|[ -v 'a[$(rm x)]' ]|((x))|ls() { rm x; }; ls|\
+        ./ls|PATH=. ls|PATH=.; ls|export PATH=.|for PATH in .; do ls; done|GIT_PAGER=sh git log|$x|l?|eval ls|\
+        sh -c ls|env rm x|xargs rm|xargs sort|time rm x|cat <<E\n$(rm x)\nE|cat <<E\n`rm x`\nE|cat <<E > x\nE|\
+        echo {PATH}>/dev/null|ls\r|echo 'open|Write a.txt|mcp__db__query";
+    for list in [options, git, syntax] {
+        bench.check(&bench.explorer(), "deny", &list.split('|').collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn an_allowed_prefix_carries_nothing_else() {
+    let rules = ["allow Bash(npm test:*)", "allow Bash(git commit *)", "allow Bash(make)", "allow Bash(find *)"];
+    let bench = Bench::new(&rules);
+    let allowed = [
+        "npm test",
+        "CI=1 timeout 60 npm  test -- --watch=false 2>&1 | tail -5",
+        "cd src && make",
+        "git commit -m \"$(cat <<'EOF'\nIt's a subject (with `ticks`)\n\nBody; $x\nEOF\n)\"",
+    ];
+    bench.check(&bench.asker(Mode::Default), "allow", &allowed);
+    let separators = ["&&", "||", ";", "|", "|&", "&", "\n", "# c\n"];
+    let chained = separators.map(|separator| format!("npm test {separator} rm x"));
+    bench.check(&bench.asker(Mode::Default), "ask", &chained.each_ref().map(String::as_str));
+    let long = format!("npm test {}", "x".repeat(10_000));
+    let others = [
+        "npm tests",
+        "make install",
+        "npm test $(rm x)",
+        "npm test \"a `rm x`\"",
+        "npm test >(rm x)",
+        "npm test > out.txt",
+        "npm test 'a'#; rm x",
+        "npm test $'\\\\'; rm x; echo \\'",
+        "npm test <<E && rm x\nE",
+        "npm test <<E\n E\n'\nE\nrm x\n'",
+        "NODE_OPTIONS=-r./x npm test",
+        "find . -exec rm {} ;",
+        &long,
+    ];
+    bench.check(&bench.asker(Mode::Default), "ask", &others);
+}
+
+#[test]
+fn a_denied_command_is_found_however_it_is_wrapped() {
+    let bench = Bench::new(&["allow Bash", "deny Bash(git push *)", "deny bash(rm:*)", "ask Bash(npm publish *)"]);
+    let denied = "git push|ls && git push origin|A=1 git  'push'|git -C src push|/bin/rm x|\\rm x|echo $(rm x)|\
+        sudo -u me rm x|env A=1 rm x|xargs -0 rm|find . -exec rm {} +|bash -lc 'ls; rm x'|eval \"rm x\"|\
+        f() { rm x; }|case a in a) rm x;; esac|echo ${a:-$(rm x)}|cat <<E\n$(rm x)\nE";
+    let asker = bench.asker(Mode::BypassPermissions);
+    bench.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
+    bench.check(&asker, "ask", &["npm publish", "x=rm; $x a", "if ("]);
+    bench.check(&asker, "allow", &["git pushy", "echo rm x", "echo $((x + 1))", "cat <<E\n$x\nE"]);
+}
+
+#[test]
+fn a_denied_path_stays_denied() {
+    let rules =
+        ["allow Bash", "deny Read(.env)", "deny Read(./secrets/**)", "deny Read(~/other)", "deny Edit(/src/*.rs)"];
+    let bench = Bench::new(&rules);
+    let denied = "Read .env|Read src/../.env|Read to-env|Read to-other/../shop/.env|Read to-other/b.txt|Write .env|\
+        Write src/new/.env|Read .claude/worktrees/w/.env|Grep secrets|Glob secrets/*|Edit src/main.rs|Write dangling|\
+        cat .env|cat .e*|cat .{env,x}|cat '.e'nv|head -n1 to-env|cat < .env|cd secrets && cat key|/bin/cat .env|\
+        (cd src; cat ../.env)|grep -r x|grep -f.env a.txt|grep -e x .env|rg x|sed p .env|cp .env x|cp -r . /x|mv .env x|\
+        source .env|base64 ~/other/b.txt|cat $HOME/other/b.txt|sudo cat .env|sh -c 'cat .env'|git show HEAD:.env|\
+        f=.env; cat $f|echo x > src/main.rs|sed -i s/a/b/ src/main.rs|rm -r src|tee src/main.rs";
+    let asker = bench.asker(Mode::BypassPermissions);
+    bench.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
+    bench.check(&asker, "allow", &["Read src/main.rs", "Grep .", "ls", "grep -r .env src", "echo .env >> .gitignore"]);
+}
+
+#[test]
+fn modes_differ_in_what_runs_unasked() {
+    let bench = Bench::new(&[]);
+    let edits =
+        ["Write new/b.txt", "mkdir -p x/{a,b} && touch x/a/c", "sed -i.bak s/a/b/ a.txt", "cp a.txt src", "ls > x"];
+    let beyond = [
+        "Read ../other/b.txt",
+        "Read to-other/b.txt",
+        "Glob ../other/*",
+        "cat ~/other/b.txt",
+        "cat $f",
+        "cat < /dev/tcp/host/80",
+        "cd .. && ls",
+        "cargo build",
+        "WebFetch https://example.com",
+        "mcp__db__query",
+    ];
+    let risky =
+        ["Write dangling", "Write .git/hooks/x", "Edit .Claude/settings.json", "cp src/.mcp.json .", "mv a.txt .."];
+    for (mode, expected) in [
+        (Mode::Default, ["ask", "ask", "ask"]),
+        (Mode::AcceptEdits, ["allow", "ask", "ask"]),
+        (Mode::Auto, ["allow", "ask", "ask"]),
+        (Mode::Plan, ["deny", "ask", "deny"]),
+        (Mode::DontAsk, ["deny", "deny", "deny"]),
+        (Mode::BypassPermissions, ["allow", "allow", "allow"]),
+    ] {
+        for (calls, expected) in [&edits[..], &beyond, &risky].into_iter().zip(expected) {
+            bench.check(&bench.asker(mode), expected, calls);
+        }
+    }
+}
+
+#[test]
+fn allow_rules_lift_neither_protection_nor_plan_mode() {
+    let bench = Bench::new(&["allow Bash", "allow Edit"]);
+    bench.check(&bench.asker(Mode::Default), "allow", &["echo $$ > pid", "touch ~/x", "Write ../x", "case a in esac"]);
+    bench.check(&bench.asker(Mode::Default), "ask", &["Write .mcp.json", "echo x >> ~/.bashrc", "rm -r .git"]);
+    bench.check(&bench.asker(Mode::Plan), "deny", &["Write a.txt", "touch x"]);
+    bench.check(&bench.asker(Mode::Plan), "ask", &["cargo fmt"]);
+    let bypass = bench.asker(Mode::BypassPermissions);
+    bench.check(
+        &bypass,
+        "ask",
+        &["rm -rf /", "rm -rf /usr", "rm -rf ~", "rm -r .", "sudo rmdir ..", "rm -rf \"$DIR\"/*"],
+    );
+    bench.check(&bypass, "allow", &["rm -rf src", "ls | xargs rm", "rm \"$file\""]);
+}
+
+#[test]
+fn path_rules_are_anchored_as_written() {
+    let bench = Bench::new(&["allow Edit(src/**)", "allow Edit(*.md)", "allow Edit(to-other/**)", "ask Edit(gen/**)"]);
+    let asker = bench.asker(Mode::Default);
+    bench.check(&asker, "allow", &["Write src/a/b.rs", "Edit docs/a.md", "echo > src/x"]);
+    bench.check(&asker, "ask", &["Write lib/src/a.rs", "Write ../a.md", "Write to-other/x", "Write src/gen/a.rs"]);
+    let moved = bench.cwd.join("src");
+    bench.check(&Asker::new(Mode::Default, &moved), "allow", &["Write x.rs", "Read ../a.txt"]);
+}
+
+#[test]
+fn always_offers_rules_that_let_the_call_through_and_little_else() {
+    let mut bench = Bench::new(&[]);
+    let offers = [
+        (
+            "cargo test -q && npm run build --x | tail",
+            vec!["Bash(cargo test *)".to_owned(), "Bash(npm run build *)".into()],
+        ),
+        ("rm *.o", vec!["Bash(rm \\*.o)".into()]),
+        ("f() { ls; }", vec!["Bash(f() { ls; })".into()]),
+        ("WebFetch https://Docs.rs/x", vec!["WebFetch(domain:docs.rs)".into()]),
+        ("mcp__db__query", vec!["mcp__db__query".into()]),
+        ("Read ../other/b.txt", vec![format!("Read(/{}/other/**)", bench.home.display())]),
+        ("Write src/x", vec![format!("Edit(/{}/**)", bench.cwd.display())]),
+    ];
+    for (call, expected) in offers {
+        let Decision::Ask { always, .. } = bench.decide(&bench.asker(Mode::Default), call) else { panic!("{call}") };
+        assert_eq!(always, expected);
+        always.iter().for_each(|rule| bench.policy.grant(rule));
+        bench.check(&bench.asker(Mode::Default), "allow", &[call]);
+    }
+    bench.check(&bench.asker(Mode::Default), "ask", &["rm -r src x.o", "Read ~/x", "Write .git/x"]);
+}
+
+#[test]
+fn rules_name_agents_skills_hosts_and_servers() {
+    let bench = Bench::new(&[
+        "deny Task(Explore)",
+        "deny Agent(general-purpose)",
+        "deny Agent(model:opus)",
+        "deny Skill(deploy *)",
+        "deny mcp__my.db__drop",
+        "deny mcp__shell",
+        "deny WebFetch(domain:bad.*)",
+        "ask WebSearch",
+        "allow WebFetch(domain:*.example.com)",
+        "allow mcp__my_db",
+    ]);
+    let asker = bench.asker(Mode::Default);
+    let denied = [
+        r#"Agent {"subagent_type": "explore"}"#,
+        "Agent {}",
+        r#"Agent {"subagent_type": "Plan", "model": "opus"}"#,
+        r#"Skill {"skill": "/deploy", "args": "now"}"#,
+        "mcp__my_db__drop",
+        "WebFetch https://example.com@BAD.org./",
+    ];
+    bench.check(&asker, "deny", &denied);
+    bench.check(
+        &asker,
+        "allow",
+        &[r#"Agent {"subagent_type": "Plan"}"#, "mcp__my_db__get", "WebFetch http://a.b.example.com"],
+    );
+    bench.check(
+        &asker,
+        "ask",
+        &["mcp__my_db2__get", "WebFetch https://example.com", "WebFetch https://a.example.com.org"],
+    );
+    let hidden =
+        ["mcp__shell__run", "mcp__my_db__drop", "WebSearch", "Agent", "WebFetch"].map(|tool| bench.policy.hides(tool));
+    assert_eq!(hidden, [true, true, true, false, false]);
+}
+
+#[test]
+fn a_mistaken_rule_is_reported_and_never_widens_access() {
+    let rules =
+        ["allow Bash(make", "allow mcp__*", "allow Write(src/**)", "deny Bash(ls *", "deny Write(a.txt)", "deny Bsah"];
+    let bench = Bench::new(&rules);
+    assert_eq!(bench.problems.len(), rules.len(), "{:#?}", bench.problems);
+    assert!(bench.problems[5].message.contains("did you mean `Bash`"));
+    bench.check(&bench.asker(Mode::Default), "ask", &["make", "mcp__db__query", "Write src/x"]);
+    bench.check(&bench.asker(Mode::Default), "deny", &["ls", "Edit a.txt"]);
+}
+
+#[test]
+fn an_agent_in_a_worktree_leaves_the_checkout_alone() {
+    let bench = Bench::new(&[]);
+    let worktree = bench.cwd.join(".claude/worktrees/w");
+    let asker = Asker { worktree: Some((&worktree, &bench.cwd)), ..Asker::new(Mode::AcceptEdits, &worktree) };
+    bench.check(&asker, "allow", &["Write x", "touch y", "Read ../../../a.txt", "git -C ../../.. log"]);
+    let escapes = "Write ../../../x|Write ../v/x|echo > ../../../x|cp .env ../../..|cd ../../.. && make|\
+        git -C ../../.. commit|git --git-dir=x commit|GIT_DIR=x git commit|cd $x; git reset";
+    bench.check(&Asker { mode: Mode::BypassPermissions, ..asker }, "deny", &escapes.split('|').collect::<Vec<_>>());
+}
+
+#[test]
+fn memory_opens_its_own_folder_and_no_other() {
+    let bench = Bench::new(&["allow Edit"]);
+    let (memory, planted) = (bench.cwd.join(".claude/agent-memory/a"), bench.cwd.join(".claude/agent-memory/b"));
+    let asker = Asker { write_only_in: Some(&memory), ..bench.asker(Mode::Default) };
+    bench.check(&asker, "allow", &["Write .claude/agent-memory/a/MEMORY.md"]);
+    bench.check(&asker, "deny", &["Write a.txt", "Write .claude/agent-memory/a/../b/x"]);
+    fs::create_dir_all(&memory).unwrap();
+    symlink(&bench.home, &planted).unwrap();
+    let asker = Asker { free_folders: &[planted], ..bench.asker(Mode::Default) };
+    bench.check(&asker, "ask", &["Write ~/.bashrc", "Read ~/other/b.txt"]);
+}
+
+#[test]
+fn an_agents_list_narrows_a_tool_and_a_skills_list_allows_one() {
+    let bench = Bench::new(&[]);
+    let entries = ["Bash(git *)".to_owned(), "Write(docs/**)".into(), "Read(".into()];
+    let asker = Asker { narrowed: &entries, ..bench.asker(Mode::BypassPermissions) };
+    bench.check(&asker, "allow", &["git commit", "Write docs/a.md", "Grep ."]);
+    bench.check(&asker, "deny", &["ls", "git log; touch x", "git log > x", "Write a.txt", "Read a.txt"]);
+    bench.check(&Asker { extra_allow: &entries, ..bench.asker(Mode::Default) }, "allow", &["git commit"]);
+}
+
+#[test]
+fn a_hooks_condition_matches_like_a_deny_rule() {
+    let matches = |rule, tool, input| rule_matches(rule, tool, &input, Path::new("/shop"), Path::new("/home"));
+    assert!(matches("Bash(git push *)", "Bash", json!({"command": "ls && git push"})));
+    assert!(!matches("Bash(git push *)", "Bash", json!({"command": "git log"})));
+    assert!(matches("Edit(*.ts)", "Write", json!({"file_path": "src/a.ts"})));
+    assert!(!matches("Edit(*.ts)", "Read", json!({"file_path": "src/a.ts"})));
+}
+
+#[test]
+fn deep_nesting_is_refused_without_a_crash() {
+    let bench = Bench::new(&[]);
+    let nested =
+        ["$(", "\"$(", "${a:-", "( "].map(|opening| format!("echo {}x{}", opening.repeat(3_000), ")".repeat(3_000)));
+    bench.check(&bench.explorer(), "deny", &nested.each_ref().map(String::as_str));
+}
+
+const PIECES: [&str; 40] = [
+    "echo",
+    "echo ",
+    "cat ",
+    " ",
+    " ",
+    "a",
+    "touch x",
+    " touch x ",
+    ";",
+    "\n",
+    "&",
+    "|",
+    "'",
+    "\"",
+    "`",
+    "\\",
+    "\\\n",
+    "$",
+    "$(",
+    "(",
+    ")",
+    "{",
+    "}",
+    "${a",
+    "$a",
+    "#",
+    "<",
+    ">",
+    "<<E",
+    "<<'E'",
+    "<<-E",
+    "E",
+    "\nE\n",
+    "$'",
+    "=",
+    "[",
+    "]",
+    "\t",
+    "!",
+    "2",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1_500, rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+
+    #[test]
+    fn what_is_vouched_for_changes_nothing_in_a_real_bash(pieces in prop::collection::vec(select(&PIECES[..]), 1..9)) {
+        let command = format!("echo {}", pieces.concat());
+        if is_read_only("Bash", &json!({"command": command})) {
+            let folder = TempDir::new().unwrap();
+            let spec = Spec::new("bash", ["-c", r#"eval "shift; $1"; wait"#, "bash", &command], folder.path());
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+            let ran = runtime.block_on(Scope::scratch(folder.path()).capture(spec)).unwrap();
+            prop_assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0, "{:?}", command);
+            prop_assert!(!ran.stderr.contains("not found"), "{:?} {}", command, ran.stderr);
+        }
+    }
+}

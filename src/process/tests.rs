@@ -8,6 +8,10 @@ impl Scope {
         let env = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
         Processes::new(None).scope("agent", Arc::new(env.map(|(name, value)| (name.into(), value.into())).into()))
     }
+
+    pub async fn stop_all(&self) -> usize {
+        self.processes.stop(&[self.owner.to_string()]).await
+    }
 }
 
 struct Bench {
@@ -37,10 +41,6 @@ impl Bench {
                 None => tokio::time::sleep(Duration::from_millis(2)).await,
             }
         }
-    }
-
-    async fn stop(&self) -> usize {
-        self.scope.processes.stop(&["agent".into()]).await
     }
 }
 
@@ -78,7 +78,7 @@ async fn a_start_that_fails_names_the_cause() {
 async fn a_timeout_ends_the_process() {
     let bench = Bench::new();
     let captured = bench.scope.capture(Spec { timeout: Duration::ZERO, ..bench.spec("sleep 600") }).await.unwrap();
-    assert_eq!((captured.code, captured.timed_out, bench.stop().await), (None, true, 0));
+    assert_eq!((captured.code, captured.timed_out, bench.scope.stop_all().await), (None, true, 0));
 }
 
 #[tokio::test]
@@ -92,7 +92,7 @@ async fn a_stop_counts_what_the_dropped_call_ended_and_spares_other_owners() {
     while bench.scope.processes.registry().owners["agent"].leaders.len() == 1 {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
-    assert_eq!(bench.stop().await, 2);
+    assert_eq!(bench.scope.stop_all().await, 2);
     assert!(is_alive(spared, None));
     assert!(!cfg!(target_os = "linux") || !is_alive(pid, None));
 }
@@ -110,7 +110,7 @@ async fn a_stop_reaches_every_kind_of_escapee() {
     let _parent = bench.scope.spawn(&bench.spec(&format!("env -i setsid {} & wait", stay("bare")))).unwrap();
     pids.push(bench.pid("bare").await);
     signal(pids[0], None, Signal::STOP).unwrap();
-    assert_eq!(bench.stop().await, pids.len() + 1);
+    assert_eq!(bench.scope.stop_all().await, pids.len() + 1);
     assert!(pids.iter().all(|pid| !is_alive(*pid, None)));
 }
 
@@ -120,7 +120,7 @@ async fn a_stop_lets_a_process_clean_up_and_ends_what_that_starts() {
     let script = "trap 'sleep 600 & echo $! > late; exit' TERM; echo $$ > pid; sleep 600 & wait";
     let _child = bench.scope.spawn(&bench.spec(script)).unwrap();
     bench.pid("pid").await;
-    bench.stop().await;
+    bench.scope.stop_all().await;
     let late = bench.pid("late").await;
     assert!(!cfg!(target_os = "linux") || !is_alive(late, None));
 }

@@ -206,3 +206,111 @@ async fn changes(git: &Git<'_>, base: &str) -> Result<String, String> {
     let diff = run(&["diff", "--no-color", "--no-ext-diff", base, "--"]).await?;
     Ok(diff.stdout + if diff.truncated { "\n[Only the first 4 MB are shown.]" } else { "" })
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use tempfile::TempDir;
+
+    use super::*;
+
+    struct Repository {
+        _home: TempDir,
+        top: PathBuf,
+        scope: Scope,
+    }
+
+    impl Repository {
+        async fn new() -> Self {
+            let home = TempDir::new().unwrap();
+            let top = home.path().canonicalize().unwrap().join("my shop's");
+            fs::create_dir_all(top.join("app")).unwrap();
+            fs::write(home.path().join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n").unwrap();
+            let repository = Self { scope: Scope::scratch(home.path()), top, _home: home };
+            let start =
+                "git init -qb main; echo one > app/a; echo '*.env' > .gitignore; git add -A; git commit -qm one";
+            repository.sh(&repository.top, start).await;
+            repository
+        }
+
+        async fn sh(&self, folder: impl AsRef<Path>, script: &str) -> String {
+            let ran = self.scope.capture(Spec::new("sh", ["-ec", script], folder.as_ref())).await.unwrap();
+            assert_eq!(ran.code, Some(0), "{script}: {}", ran.stderr);
+            ran.stdout
+        }
+
+        async fn create(&self, name: &str) -> Worktree {
+            create(&self.scope, &self.top.join("app"), name, false).await.unwrap()
+        }
+    }
+
+    #[tokio::test]
+    async fn twenty_at_once_come_and_go_without_a_trace() {
+        let repository = &Repository::new().await;
+        let come_and_go = |number| async move {
+            let worktree = repository.create(&format!("agent {number}")).await;
+            assert!(folder(&worktree, &repository.top.join("app")).join("a").is_file());
+            finish(&repository.scope, worktree).await.removed
+        };
+        assert_eq!(join_all((0..20).map(come_and_go)).await, [true; 20]);
+        let traces = repository.sh(&repository.top, "git status --short; git branch; ls .claude/worktrees").await;
+        assert_eq!(traces, "* main\n");
+    }
+
+    #[tokio::test]
+    async fn one_with_any_work_or_in_doubt_is_kept_and_out_of_status() {
+        let repository = Repository::new().await;
+        let commit = "git commit --allow-empty -qm work";
+        let behind = format!("{commit}; git checkout -q HEAD~");
+        for (index, work) in
+            ["echo > app/a", "touch new", "touch new.env", commit, &behind, "rm .git"].iter().enumerate()
+        {
+            let worktree = repository.create(&index.to_string()).await;
+            repository.sh(&worktree.path, work).await;
+            let worktree = finish(&repository.scope, worktree).await;
+            assert!(!worktree.removed && Path::new(&worktree.path).is_dir(), "{work}");
+        }
+        assert_eq!(repository.sh(&repository.top, "git status --short").await, "");
+    }
+
+    #[tokio::test]
+    async fn it_starts_from_the_default_branch_and_warns_of_missing_commits() {
+        let repository = Repository::new().await;
+        let ahead = "git update-ref refs/remotes/origin/trunk HEAD; git commit --allow-empty -qm two; \
+            git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk";
+        repository.sh(&repository.top, ahead).await;
+        let fresh = repository.create("fresh").await;
+        assert!(fresh.warning.unwrap().starts_with("origin/trunk lacks 1 commit"));
+        let head = create(&repository.scope, &repository.top, "head", true).await.unwrap();
+        assert!(head.warning.is_none() && head.base_commit != fresh.base_commit);
+        let nested = create(&repository.scope, Path::new(&head.path), "nested", true).await.unwrap();
+        assert_eq!(checkout(&nested), repository.top);
+    }
+
+    #[tokio::test]
+    async fn included_files_are_copied_and_are_no_change() {
+        let repository = Repository::new().await;
+        repository.sh(&repository.top, "echo key > app/my.env; echo my.env > .worktreeinclude").await;
+        let worktree = repository.create("a").await;
+        assert_eq!(repository.sh(&worktree.path, "cat app/my.env").await, "key\n");
+        assert!(finish(&repository.scope, worktree).await.removed);
+    }
+
+    #[tokio::test]
+    async fn the_diff_shows_all_the_work_and_the_command_merges_it() {
+        let repository = Repository::new().await;
+        let worktree = repository.create("a").await;
+        repository.sh(&worktree.path, "echo two > app/a; git commit -qam two; echo fresh > new").await;
+        let (diff, merge) = diff(&repository.scope, &worktree).await;
+        assert!(diff.contains("-one\n+two") && diff.contains("+fresh"), "{diff}");
+        repository.sh("/", &merge).await;
+        assert_eq!(repository.sh(&repository.top, "cat app/a new").await, "two\nfresh\n");
+    }
+
+    #[tokio::test]
+    async fn outside_a_repository_the_error_says_so() {
+        let folder = TempDir::new().unwrap();
+        let error = create(&Scope::scratch(folder.path()), folder.path(), "a", false).await.unwrap_err();
+        assert!(error.starts_with("A worktree needs a git repository"), "{error}");
+    }
+}

@@ -57,6 +57,11 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
         input.number("timeout")?.filter(|timeout| *timeout > 0).map_or(default, |asked| asked.min(most.max(default)));
     let timeout = Duration::from_millis(timeout as u64);
     context.go_on()?;
+    if let Some(folder) = context.cwd.ancestors().find(|folder| folder.is_dir()).filter(|it| *it != context.cwd) {
+        let gone = format!("{} no longer exists, so the command did not run.", context.cwd.display());
+        let cwd = context.policy.is_in_working_folder(folder).then(|| folder.to_owned());
+        return Ok(Output { cwd, ..Output::error(gone) });
+    }
     let spec = Spec::new("bash", ["-c", WRAPPER, "bash", command], &context.cwd);
     let mut child = context.scope.spawn(&spec).map_err(|error| format!("The command did not run: {error}."))?;
     child.stdin = None;
@@ -95,7 +100,7 @@ async fn foreground(context: &Context, command: &str, mut child: Child, timeout:
     if !context.cancel.is_cancelled() {
         child.end().await;
     }
-    let is_error = !matches!(outcome, Ok(0)) && !(outcome == Ok(1) && answers_no_with_1(command));
+    let is_error = !(outcome == Ok(0) || (outcome == Ok(1) && answers_no_with_1(command)));
     let ending = outcome.map_or_else(Some, |code| (code != 0).then(|| format!("Exit code {code}")));
     let (cwd, remark) = match String::from_utf8_lossy(&folder).lines().last().filter(|folder| folder.starts_with('/')) {
         Some(folder) => moved_to(context, folder),

@@ -8,7 +8,10 @@ use ignore::{WalkBuilder, overrides::OverrideBuilder, types::TypesBuilder};
 use serde_json::json;
 
 use super::{Context, Input, Output, file, glob, input, off_thread};
-use crate::{permissions::Place, session::ToolSpec};
+use crate::{
+    permissions::Place,
+    session::{ToolSpec, format::count},
+};
 
 const DEFAULT_LIMIT: usize = 250;
 const MAX_BYTES: usize = 30_000;
@@ -189,11 +192,7 @@ impl Results<'_> {
             _ => Ok(()),
         };
         if let Some(first) = skipped.first() {
-            let _ = writeln!(
-                self.text,
-                "[{} could not be searched, first {first}.]",
-                crate::session::format::count(skipped.len(), "file")
-            );
+            let _ = writeln!(self.text, "[{} could not be searched, first {first}.]", count(skipped.len(), "file"));
         }
         self.text
     }

@@ -9,7 +9,7 @@ mod programs;
 mod scripts;
 mod word;
 
-pub use programs::{Effect, Kind, effect};
+pub use programs::{Effect, Kind, effect, is_in};
 use tree_sitter::{Node, Parser};
 pub use word::Word;
 
@@ -250,6 +250,9 @@ impl<'a> Reader<'a> {
     }
 
     fn redirect(&mut self, node: Node) {
+        if self.text[..node.start_byte()].ends_with('}') {
+            self.doubt("a redirect in it may set a variable");
+        }
         let parts = self.parts(node);
         let mut parts = parts.into_iter().skip_while(|part| part.kind() == "file_descriptor");
         let operator = parts.next().map_or("", |operator| operator.kind());

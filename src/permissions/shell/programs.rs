@@ -58,7 +58,8 @@ const OTHER_WRITERS: &str = "tee ln chmod chown truncate shred unlink install";
 const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --parents --verbose";
 const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fls -fprint -fprint0 -fprintf -files0-from";
 
-pub(super) fn is_in(list: &str, name: &str) -> bool {
+/// The lists here are words with spaces between them.
+pub fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|entry| entry == name)
 }
 
@@ -150,7 +151,6 @@ fn editor(name: &str, arguments: &[Word]) -> Effect {
         }
         writes.extend(copies.filter(|_| !target.is_unknown).chain(options.values("--target-directory").cloned()));
     }
-    let kind =
-        if is_plain && !options.has("--parents") || is_plain && name == "mkdir" { Kind::Edit } else { Kind::Other };
+    let kind = if is_plain && (name == "mkdir" || !options.has("--parents")) { Kind::Edit } else { Kind::Other };
     Effect { kind, reads, writes, recurses: is_in("rm mv cp", name), folder: None }
 }

@@ -189,15 +189,16 @@ fn glob(pattern: &str, cwd: &Path) -> Option<Vec<String>> {
             return None;
         }
         let matcher = globset::Glob::new(part).ok()?.compile_matcher();
+        // Older versions of bash let `.*` match the parent.
+        if part.starts_with('.') && matcher.is_match("..") {
+            return None;
+        }
         let mut matches = Vec::new();
         for folder in found {
             let names = fs::read_dir(cwd.join(&folder)).into_iter().flatten().flatten().map(|entry| entry.file_name());
             let visible = names.filter(|name| part.starts_with('.') || !name.as_encoded_bytes().starts_with(b"."));
             matches.extend(visible.filter(|name| matcher.is_match(name)).map(|name| folder.join(name)));
-            // Older versions of bash let `.*` match the parent.
-            if matches.len() > MAX_EXPANSIONS
-                || (part.starts_with('.') && part != pattern && matcher.is_match("..") && !pattern.ends_with(part))
-            {
+            if matches.len() > MAX_EXPANSIONS {
                 return None;
             }
         }
