@@ -1,6 +1,6 @@
 //! Who spawned whom, and whose each request is. Both are settled from the root down, before any step is played.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use serde::Deserialize;
 
@@ -70,6 +70,8 @@ pub struct Summons {
 pub struct Family {
     pub members: Vec<Member>,
     pub calls: HashMap<String, Summons>,
+    /// The calls and agents whose end was played while they had no transcript.
+    pub missed: HashSet<String>,
     places: HashMap<AgentId, usize>,
     /// Forks repeat messages of their parents. A request belongs to the holder nearest the root.
     owners: HashMap<String, usize>,
@@ -82,6 +84,7 @@ impl Default for Family {
         Self {
             members: vec![Member { id: AgentId::main(), ..Member::default() }],
             calls: HashMap::new(),
+            missed: HashSet::new(),
             places: HashMap::from([(AgentId::main(), MAIN)]),
             owners: HashMap::new(),
             calls_by_agent: HashMap::new(),
@@ -142,9 +145,12 @@ impl Family {
             due.sort_by_cached_key(|&place| self.lineage(place).count());
             due.into_iter().try_for_each(|place| self.survey_member(place))?;
             if !(self.link_by_ids()? || self.link_by_prompts()? || self.adopt_orphans()) {
-                return Ok(());
+                break;
             }
         }
+        let newcomers = self.members.iter().filter(|member| !member.announced);
+        let mut names = newcomers.flat_map(|member| member.call.as_deref().into_iter().chain([member.id.as_str()]));
+        if names.any(|name| self.missed.contains(name)) { Err(Void) } else { Ok(()) }
     }
 
     fn survey_member(&mut self, place: usize) -> Result<(), Void> {

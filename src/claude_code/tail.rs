@@ -8,8 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use serde::de::IgnoredAny;
-
+use super::line::Line;
 use crate::session::{Millis, millis};
 
 /// Well above a line full of pictures. A longer one is passed on cut, and so counts as damaged.
@@ -87,7 +86,7 @@ impl Tail {
             } else if length as u64 == LONGEST_LINE {
                 length += reader.skip_until(b'\n')?;
                 self.overlap.clear();
-            } else if line.trim_ascii().ends_with(b"}") && serde_json::from_slice::<IgnoredAny>(&line).is_ok() {
+            } else if line.trim_ascii().ends_with(b"}") && Line::parse(&line).is_some() {
                 // A whole object needs no line end.
                 self.overlap = line[length.saturating_sub(OVERLAP)..].to_vec();
             } else {

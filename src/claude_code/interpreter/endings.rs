@@ -68,7 +68,9 @@ impl Interpreter {
     pub(super) fn hear_back(&mut self, place: usize, at: Millis, call: &str, outcome: Outcome) {
         let Some(summons) = self.family.calls.get(call).filter(|summons| summons.holder == place) else { return };
         let resumed = || self.family.place(outcome.agent.as_ref()?).filter(|named| *named != MAIN);
-        let Some(child) = summons.member.or_else(resumed) else { return };
+        let Some(child) = summons.member.or_else(resumed) else {
+            return self.family.missed.extend(outcome.verdict.map(|_| call.into()));
+        };
         let Some(verdict) = outcome.verdict else {
             self.announce(child, at);
             if !self.agent(child).spawn.background {
@@ -91,7 +93,13 @@ impl Interpreter {
                     self.judge(place, member, at, &Verdict { report: None, ..notice.verdict.clone() });
                 }
             }
-            let Some(child) = self.family.place(&AgentId::new(task)).filter(|child| *child != MAIN) else { continue };
+            let Some(child) = self.family.place(&AgentId::new(task)) else {
+                self.family.missed.insert(task.clone());
+                continue;
+            };
+            if child == MAIN {
+                continue;
+            }
             // By the time a queued notice is delivered, the agent may be at work on its next run.
             let queued = self.lives[child].notices.get(&notice.fingerprint).copied().filter(|_| notice.delivered);
             let run = queued.unwrap_or_else(|| self.judge(place, child, at, &notice.verdict));

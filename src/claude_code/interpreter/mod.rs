@@ -159,7 +159,10 @@ impl Interpreter {
             Deed::Answered(answer) => self.answer(place, at, *answer),
             Deed::Prompted { excerpt, .. } => self.prompt(place, at, excerpt),
             Deed::Commanded(command) => self.lives[place].command = Some(command),
-            Deed::Woken => _ = self.wake(place, at),
+            Deed::Woken => {
+                self.lives[place].command = None;
+                self.wake(place, at);
+            }
             Deed::Notified(notice) => self.notify(place, at, &notice),
             Deed::WorkflowLaunched { task, run } => _ = self.workflows.insert(task, run),
             Deed::TurnOver if at >= self.lives[place].last_active => self.rest(place, at),

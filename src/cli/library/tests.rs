@@ -1,1 +1,255 @@
+//! The service, as the screen sees it.
 
+use std::{collections::BTreeMap, fs, io::Write, path::PathBuf, time::Duration};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::*;
+use crate::{
+    claude_code::hook,
+    session::{
+        Action, AgentId, Budget, Capabilities, Change, Command, Event, Reason, Record, Session, SessionInfo, Status,
+        Update,
+    },
+    store::Journal,
+};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const WORKER: &str = "live/subagents/agent-aworker.jsonl";
+
+/// A service in a scratch home, and what a screen would hold from its updates.
+struct Screen {
+    service: Service,
+    library: Library,
+    updates: UnboundedReceiver<Update>,
+    session: Session,
+    capabilities: Capabilities,
+    rows: Vec<SessionListing>,
+    notice: String,
+    root: TempDir,
+}
+
+impl Screen {
+    fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let [home, claude_dir, managed_dir, config_dir, data_dir] =
+            ["", "claude", "managed", "config", "data"].map(|name| root.path().canonicalize().unwrap().join(name));
+        let (cwd, vars) = (home.clone(), BTreeMap::new());
+        let environment = Environment { cwd, home, claude_dir, managed_dir, config_dir, data_dir, vars };
+        let library = Library::new(&environment, &Preferences::default());
+        let (sender, updates) = unbounded_channel();
+        let (session, capabilities, rows, notice) = Default::default();
+        Self { service: library.serve(sender), library, updates, session, capabilities, rows, notice, root }
+    }
+
+    async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+        while !holds(self) {
+            let update = tokio::time::timeout(PATIENCE, self.updates.recv()).await;
+            match update.unwrap_or_else(|_| panic!("waited for {what}; last notice: {}", self.notice)).unwrap() {
+                Update::Session { change: Change::Opened { state, capabilities }, .. } => {
+                    (self.session, self.capabilities) = (*state, capabilities);
+                }
+                Update::Session { change: Change::Record(record), .. } => self.session.apply(&record),
+                Update::Session { change: Change::Capabilities(capabilities), .. } => self.capabilities = capabilities,
+                Update::Sessions(rows) => self.rows = rows,
+                Update::Notice { text, .. } => self.notice = text,
+                _ => {}
+            }
+        }
+    }
+
+    async fn hear(&mut self, words: &str) {
+        self.until(words, |screen| screen.notice.contains(words)).await;
+    }
+
+    async fn see_worker(&mut self, status: Status, reason: Option<Reason>) {
+        let is_so =
+            |screen: &Self| screen.session.agents.get(1).is_some_and(|it| it.status == status && it.reason == reason);
+        self.until(status.name(), is_so).await;
+    }
+
+    fn act(&self, session: &str, action: Action) {
+        self.service.send(Command::Session { session: SessionId::new(session), action });
+    }
+
+    fn claude_path(&self, path: &str) -> PathBuf {
+        let path = self.library.environment.claude_dir.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        path
+    }
+
+    fn append(&self, file: &str, kind: &str, message: Value) {
+        let line = json!({ "type": kind, "timestamp": jiff::Timestamp::now().to_string(), "message": message });
+        let file = fs::File::options().append(true).create(true).open(self.claude_path(&format!("projects/-p/{file}")));
+        file.unwrap().write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    /// A Claude Code session with one subagent at work, whose process is this one.
+    fn start_claude_code(&self) {
+        let process = json!({ "pid": std::process::id(), "sessionId": "live", "status": "busy" });
+        fs::write(self.claude_path("sessions/1.json"), process.to_string()).unwrap();
+        self.append("live.jsonl", "user", json!({ "content": "Delegate" }));
+        self.append(WORKER, "user", json!({ "content": "Work" }));
+    }
+
+    /// The worker makes the same call with the same result.
+    fn repeat(&self, rounds: std::ops::Range<usize>) {
+        for id in rounds.map(|round| round.to_string()) {
+            let call = json!([{ "type": "tool_use", "id": id, "name": "Read", "input": { "file_path": "/a" } }]);
+            self.append(WORKER, "assistant", json!({ "id": id, "content": call, "usage": { "input_tokens": 100 } }));
+            self.append(WORKER, "user", json!({ "content": [{ "type": "tool_result", "tool_use_id": id }] }));
+        }
+    }
+
+    fn install_hook(&self) {
+        hook::install(&self.library.claude, &hook::entry("/bin/brood".as_ref()).unwrap()).unwrap();
+    }
+
+    /// A session of ours with one subagent at work. It runs for as long as the journal is kept.
+    fn start_own(&self, id: &str) -> Journal {
+        let id = SessionId::new(id);
+        let mut journal = self.library.store.create(&id);
+        for (agent, event) in [
+            ("main", Event::Opened(SessionInfo { id, ..SessionInfo::default() })),
+            ("main", Event::Prompted { excerpt: "Tidy up".into(), before: None }),
+            ("worker", Event::Spawned(Default::default())),
+            ("worker", Event::status(Status::Running, None)),
+        ] {
+            journal.record(&Record { at: now(), agent: AgentId::new(agent), event });
+        }
+        journal.flush().unwrap();
+        journal
+    }
+}
+
+#[tokio::test]
+async fn a_bare_watch_waits_for_a_config_folder_and_follows_its_first_session_to_the_end() {
+    let mut screen = Screen::new();
+    screen.service.watch_latest();
+    screen.act("none", Action::LoadRecords);
+    screen.hear("not open").await;
+    screen.start_claude_code();
+    screen.see_worker(Status::Running, None).await;
+    screen.repeat(0..2);
+    screen.until("the bill", |screen| screen.session.main().subtree.usage.input_tokens == 200).await;
+    fs::remove_file(screen.claude_path("sessions/1.json")).unwrap();
+    screen.see_worker(Status::Interrupted, Some(Reason::ProcessEnded)).await;
+    screen.until("no capability", |screen| screen.capabilities == Capabilities::default()).await;
+}
+
+#[tokio::test]
+async fn a_stop_explains_the_hook_until_it_is_installed() {
+    let mut screen = Screen::new();
+    screen.start_claude_code();
+    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.act("live", Action::Stop(AgentId::new("aworker")));
+    screen.hear("brood hook install").await;
+    assert!(screen.capabilities.terminate && !screen.capabilities.stop);
+    screen.install_hook();
+    screen.until("the capability", |screen| screen.capabilities.stop).await;
+    screen.act("live", Action::Stop(AgentId::new("aworker")));
+    screen.see_worker(Status::Stopping, Some(Reason::User)).await;
+    screen.act("live", Action::Pause(AgentId::main()));
+    screen.hear("cannot be paused").await;
+}
+
+#[tokio::test]
+async fn with_the_hook_a_loop_is_stopped_at_its_tenth_round() {
+    let mut screen = Screen::new();
+    screen.install_hook();
+    screen.start_claude_code();
+    screen.repeat(0..9);
+    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.see_worker(Status::Running, None).await;
+    screen.repeat(9..10);
+    screen.see_worker(Status::Stopping, Some(Reason::Loop)).await;
+    assert_eq!(screen.session.agents[1].call_count, 10);
+}
+
+#[tokio::test]
+async fn with_the_hook_a_spent_budget_stops_subagents_and_not_main() {
+    let mut screen = Screen::new();
+    screen.install_hook();
+    screen.start_claude_code();
+    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget { usd: None, tokens: Some(150) } });
+    screen.repeat(0..2);
+    screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
+    assert_eq!(screen.session.main().status, Status::Running);
+}
+
+#[tokio::test]
+async fn a_session_of_ours_is_interrupted_when_its_writer_goes_and_runs_again_when_one_returns() {
+    let mut screen = Screen::new();
+    let (id, journal) = (SessionId::new("own"), screen.start_own("own"));
+    screen.service.send(Command::Watch(id.clone()));
+    screen.see_worker(Status::Running, None).await;
+    assert!(screen.capabilities.pause && !screen.capabilities.drive);
+    drop(journal);
+    screen.see_worker(Status::Interrupted, Some(Reason::ProcessEnded)).await;
+    let (mut journal, _) = screen.library.store.reopen(&id).unwrap();
+    journal.record(&Record { at: now(), agent: AgentId::new("worker"), event: Event::status(Status::Paused, None) });
+    journal.flush().unwrap();
+    screen.see_worker(Status::Paused, None).await;
+}
+
+#[tokio::test]
+async fn the_list_paints_first_then_fills_in_and_follows_running_sessions() {
+    let mut screen = Screen::new();
+    drop(screen.start_own("own"));
+    screen.service.send(Command::FollowList(true));
+    screen.until("the first paint", |screen| screen.rows.len() == 1).await;
+    assert_eq!((screen.rows[0].title.as_str(), &screen.rows[0].totals), ("Tidy up", &None));
+    screen
+        .until("totals", |screen| screen.rows[0].totals.as_ref().is_some_and(|it| it.status == Status::Interrupted))
+        .await;
+    screen.start_claude_code();
+    screen.repeat(0..3);
+    let is_alarmed = |row: &SessionListing| row.totals.as_ref().is_some_and(|it| (it.running, it.alarms) == (1, 1));
+    screen.until("the alarm", |screen| screen.rows.iter().any(|row| row.live && is_alarmed(row))).await;
+    screen.service.send(Command::Rename { session: SessionId::new("own"), title: "Keep".into() });
+    screen.service.send(Command::Pin { session: SessionId::new("own"), pinned: true });
+    screen.until("the label", |screen| screen.rows[0].pinned && screen.rows[0].title == "Keep").await;
+    screen.service.send(Command::Delete(SessionId::new("live")));
+    screen.hear("only its own").await;
+    screen.service.send(Command::Delete(SessionId::new("own")));
+    screen.until("the deletion", |screen| screen.rows.len() == 1 && screen.rows[0].live).await;
+}
+
+#[test]
+fn the_index_serves_a_session_until_one_of_its_files_or_a_price_changes() {
+    let screen = Screen::new();
+    screen.append("live.jsonl", "user", json!({ "content": "Delegate" }));
+    screen.repeat(0..1);
+    let is_indexed =
+        |library: &Library| library.sketches(&mut library.store.index(), &Processes::new())[0].row.totals.is_some();
+    let input = || screen.library.rows()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
+    assert_eq!((is_indexed(&screen.library), input(), is_indexed(&screen.library)), (false, 100, true));
+    assert!(!is_indexed(&Library { models: Arc::default(), ..screen.library.clone() }));
+    screen.repeat(1..2);
+    assert_eq!((is_indexed(&screen.library), input()), (false, 200));
+}
+
+#[tokio::test]
+async fn an_export_holds_the_subagents_and_overwrites_nothing() {
+    let mut screen = Screen::new();
+    screen.start_claude_code();
+    for (path, told) in [(None, "live.md"), (None, "live-2.md"), (Some("live.md".into()), "exists")] {
+        screen.service.send(Command::Export { session: SessionId::new("live"), path });
+        screen.hear(told).await;
+    }
+    let text = fs::read_to_string(screen.root.path().join("live.md")).unwrap();
+    assert!(text.contains("Delegate") && text.contains("aworker"), "{text}");
+}
+
+#[test]
+fn any_unique_part_of_an_id_names_a_session() {
+    let screen = Screen::new();
+    let _journals = ["abc", "abc-2", "xyz-2"].map(|id| screen.start_own(id));
+    let resolve =
+        |part| screen.library.resolve(part).map(|(_, id)| id.to_string()).unwrap_or_else(|error| error.to_string());
+    assert_eq!([resolve("abc"), resolve(" C-2 ")], ["abc", "abc-2"]);
+    assert!(resolve("-2").ends_with("abc-2  Tidy up\n  xyz-2  Tidy up") && resolve("q").starts_with("no session"));
+}
