@@ -245,6 +245,6 @@ impl Agent {
 
 impl Bill {
     pub fn spend(&self) -> Spend {
-        Spend::of(self.usage, self.cost_usd, self.complete)
+        Spend::of(self.usage, self.cost_usd, self.complete && !self.understated)
     }
 }

@@ -42,6 +42,8 @@ pub enum Command {
     },
     RememberPrompt(String),
     RememberTheme(String),
+    /// Under tmux, which by default ignores OSC 52 from programs, put this in its buffer and the clipboard.
+    Copy(String),
     /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
     Edit(EditTarget),
 }

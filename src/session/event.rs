@@ -245,6 +245,9 @@ pub struct Bill {
     pub complete: bool,
     /// A request beside the conversation, such as a compaction: it costs, but is no turn and moves no gauge.
     pub aside: bool,
+    /// The reply was finished, but its source recorded only a lower bound of the output.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub understated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

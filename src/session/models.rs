@@ -40,6 +40,17 @@ pub struct Price {
 }
 
 impl ModelTable {
+    pub const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
+
+    /// Points aliases where `ANTHROPIC_DEFAULT_SONNET_MODEL` and its like say.
+    pub fn with_targets(mut self, vars: &BTreeMap<String, String>) -> Self {
+        for alias in Self::FAMILIES {
+            let target = vars.get(&format!("ANTHROPIC_DEFAULT_{}_MODEL", alias.to_uppercase())).map(|id| id.trim());
+            self.aliases.extend(target.filter(|id| !id.is_empty()).map(|id| (alias.into(), id.into())));
+        }
+        self
+    }
+
     pub fn built_in() -> Self {
         toml::from_str(include_str!("../../assets/models.toml")).expect("the built-in model table is valid")
     }
@@ -104,7 +115,7 @@ impl ModelTable {
             window: self.window(model),
             cost_usd: self.cost(model, &usage, surcharges),
             complete: true,
-            aside: false,
+            ..Bill::default()
         }
     }
 }

@@ -24,6 +24,15 @@ pub enum Entry {
     },
 }
 
+impl Entry {
+    pub fn message(&self) -> Option<&Arc<Message>> {
+        match self {
+            Self::Message(message) => Some(message),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Level {
@@ -89,10 +98,7 @@ impl Conversation {
         let (start, beginning) = beginnings.nth(number)?;
         let end = beginnings.next().map_or(entries.len(), |(index, _)| index);
         let mut conversation = Self::begin(number, beginning);
-        conversation.messages.extend(entries[start..end].iter().filter_map(|entry| match entry {
-            Entry::Message(message) => Some(message.clone()),
-            _ => None,
-        }));
+        conversation.messages.extend(entries[start..end].iter().filter_map(Entry::message).cloned());
         Some(conversation)
     }
 

@@ -1,0 +1,185 @@
+//! The command line. Flags keep Claude Code's names and meanings.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::{config::Flags, runtime::Options, session::Mode};
+
+/// Run a coding agent with parallel subagents, or watch Claude Code's, in one live tree.
+#[derive(Parser)]
+#[command(name = "brood", version, args_override_self = true)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub task: Option<Task>,
+    /// The first prompt
+    pub prompt: Option<String>,
+    /// Print the answer and exit, without the screen; piped input joins the prompt
+    #[arg(short, long)]
+    pub print: bool,
+    /// With -p, what to print
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true, requires = "print")]
+    pub output_format: OutputFormat,
+    /// Reopen this folder's latest session
+    #[arg(short, long = "continue", conflicts_with = "resume")]
+    pub continue_latest: bool,
+    /// Reopen a session by any unique part of its id; alone, choose from the list
+    #[arg(short, long, value_name = "SESSION")]
+    pub resume: Option<Option<String>>,
+    /// dark, light, high-contrast, or the name of another theme
+    #[arg(long, global = true)]
+    pub theme: Option<String>,
+    /// Write more to the log file, which `brood doctor` names
+    #[arg(long, global = true)]
+    pub verbose: bool,
+    #[command(flatten)]
+    session: SessionArguments,
+    #[command(flatten)]
+    files: FileArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Session")]
+struct SessionArguments {
+    /// sonnet (the default), opus, haiku, fable, or a model's id
+    #[arg(long)]
+    model: Option<String>,
+    /// How hard the model thinks
+    #[arg(long, value_parser = ["low", "medium", "high", "xhigh", "max"], ignore_case = true)]
+    effort: Option<String>,
+    /// Run the whole session as this agent
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// default, acceptEdits, plan, dontAsk, bypassPermissions or auto
+    #[arg(long, value_name = "MODE")]
+    permission_mode: Option<Mode>,
+    /// Ask nothing; deny rules still hold
+    #[arg(long)]
+    dangerously_skip_permissions: bool,
+    /// Add to the main conversation's system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    append_system_prompt: Option<String>,
+    /// End the main conversation after this many requests
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_turns: Option<u64>,
+    /// Start no request once this many dollars are spent, subagents included
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_budget_usd: Option<f64>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Configuration")]
+struct FileArguments {
+    /// Agent definitions: a JSON object, or a file of one
+    #[arg(long, global = true, value_name = "JSON")]
+    agents: Option<String>,
+    /// Rules for what may run without asking, such as "Bash(git *)" Edit
+    #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "RULE", num_args = 1..)]
+    allowed_tools: Vec<String>,
+    /// Rules for what may never run
+    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "RULE", num_args = 1..)]
+    disallowed_tools: Vec<String>,
+    /// More folders to work in
+    #[arg(long, global = true, value_name = "FOLDER", num_args = 1..)]
+    add_dir: Vec<PathBuf>,
+    /// More settings: a JSON object, or a file of one
+    #[arg(long, global = true, value_name = "JSON")]
+    settings: Option<String>,
+    /// MCP servers: JSON objects, or files of them
+    #[arg(long, global = true, value_name = "JSON", num_args = 1..)]
+    mcp_config: Vec<String>,
+    /// Let this project's hooks, servers, variables and allow rules take effect
+    #[arg(long, global = true)]
+    trust: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum OutputFormat {
+    #[default]
+    Text,
+    Json,
+    StreamJson,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Tour this folder with a scripted model: no key, no network, no file changed
+    Demo,
+    /// Follow a session of brood or Claude Code; by default the latest active one
+    Watch { session: Option<String> },
+    /// List the sessions of brood and Claude Code, newest first
+    Sessions {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's tree and bill
+    Show {
+        session: String,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop an agent and its descendants, or all of a session's subagents
+    Stop { session: String, agent: Option<String> },
+    /// List the agent definitions and their problems
+    Agents {
+        /// Exit with 1 if there is an error
+        #[arg(long)]
+        check: bool,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Opt in to stopping Claude Code's subagents
+    #[command(subcommand)]
+    Hook(HookTask),
+    /// Check the endpoint, the settings and the terminal
+    Doctor,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the licences of the embedded syntax definitions
+    Licenses,
+}
+
+#[derive(Subcommand)]
+pub enum HookTask {
+    /// Add brood's hooks to Claude Code's user settings
+    Install,
+    /// Remove them again
+    Uninstall,
+    #[command(hide = true)]
+    Answer,
+}
+
+fn dollars(text: &str) -> Result<f64, String> {
+    let amount = text.trim().trim_start_matches('$').parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0);
+    amount.ok_or_else(|| "give an amount above zero, such as 5 or 0.50".into())
+}
+
+impl Arguments {
+    pub fn flags(&self) -> Flags {
+        let files = &self.files;
+        Flags {
+            agents: files.agents.clone(),
+            settings: files.settings.clone(),
+            mcp_config: files.mcp_config.clone(),
+            add_dirs: files.add_dir.clone(),
+            allowed_tools: files.allowed_tools.clone(),
+            disallowed_tools: files.disallowed_tools.clone(),
+            trust: files.trust,
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        let session = &self.session;
+        Options {
+            flags: self.flags(),
+            model: session.model.clone().filter(|model| !model.trim().is_empty()),
+            effort: session.effort.as_deref().map(str::to_lowercase),
+            agent: session.agent.clone(),
+            mode: session.dangerously_skip_permissions.then_some(Mode::BypassPermissions).or(session.permission_mode),
+            append_system_prompt: session.append_system_prompt.clone(),
+            max_turns: session.max_turns,
+            max_budget_usd: session.max_budget_usd,
+            attended: !self.print,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `brood doctor`: what brood finds here. It sends no request, and never shows a key.
+
+use std::{
+    io::{self, IsTerminal},
+    net::TcpStream,
+    path::Path,
+    process::ExitCode,
+    time::Duration,
+};
+
+use super::{Start, log, say};
+use crate::{
+    config::{Config, Environment},
+    model::Endpoint,
+    session::{ModelTable, Severity, format},
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+struct Report {
+    text: String,
+    has_error: bool,
+}
+
+impl Report {
+    fn line(&mut self, label: &str, value: impl std::fmt::Display) {
+        self.text += &format!("{label:<10} {value}\n");
+    }
+
+    fn error(&mut self, value: impl std::fmt::Display) {
+        self.has_error = true;
+        self.line("ERROR", value);
+    }
+}
+
+pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
+    let config = Config::load(&start.environment, &start.arguments.flags());
+    let mut environment = start.environment.clone();
+    environment.vars.extend(config.settings.env.clone());
+    let mut report = Report::default();
+    report.line("brood", env!("CARGO_PKG_VERSION"));
+    endpoint(&mut report, &environment);
+    models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
+
+    let own = Path::new(&start.preferences.path);
+    report.line(
+        "config",
+        format!("{}{}", own.display(), if own.is_file() { "" } else { " (not there: the defaults hold)" }),
+    );
+    let watched = config.watch_paths();
+    let read: Vec<_> = watched.iter().filter(|path| path.is_file()).collect();
+    if read.is_empty() {
+        report.line("settings", "no file");
+    }
+    read.iter().for_each(|path| report.line("settings", path.display()));
+    let found =
+        [(config.agents().count(), "agent"), (config.skills.len(), "skill"), (config.servers.len(), "MCP server")];
+    report.line("found", found.map(|(count, noun)| format::count(count, noun)).join(", "));
+    config.untrusted.iter().for_each(|item| report.line("untrusted", item));
+    for problem in start.problems.iter().chain(&config.problems) {
+        match problem.severity {
+            Severity::Error => report.error(problem),
+            Severity::Warning => report.line("warning", problem),
+        }
+    }
+    report.line("sessions", environment.data_dir.join("sessions").display());
+    report.line("log", log::path(&environment).display());
+    terminal(&mut report, &environment);
+    say(&format::printable(report.text.trim_end()))?;
+    Ok(if report.has_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn endpoint(report: &mut Report, environment: &Environment) {
+    let endpoint = match Endpoint::from_vars(&environment.vars) {
+        Ok(Some(endpoint)) => endpoint,
+        Ok(None) => {
+            report.line(
+                "endpoint",
+                "none: set ANTHROPIC_API_KEY or ANTHROPIC_BASE_URL to run; watching and the demo work",
+            );
+            return report.line("key", "none");
+        }
+        Err(error) => return report.error(error),
+    };
+    let address = endpoint.address();
+    let is_proxied =
+        ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].iter().any(|name| environment.var(name).is_some());
+    match connect(&address) {
+        Ok(()) => report.line("endpoint", format!("{address} (it accepts connections)")),
+        Err(_) if is_proxied => report.line("endpoint", format!("{address} (behind a proxy, not tried)")),
+        Err(error) => report.error(format!("cannot connect to {address}: {error}; check ANTHROPIC_BASE_URL")),
+    }
+    report.line(
+        "key",
+        endpoint
+            .credential_variable()
+            .map_or("none, as for a local server".into(), |name| format!("present in {name}")),
+    );
+}
+
+fn connect(address: &str) -> io::Result<()> {
+    let places = reqwest::Url::parse(address).map_err(io::Error::other)?.socket_addrs(|| None)?;
+    let mut last = Err(io::ErrorKind::AddrNotAvailable.into());
+    for place in places {
+        last = last.or_else(|_: io::Error| TcpStream::connect_timeout(&place, CONNECT_TIMEOUT).map(drop));
+    }
+    last
+}
+
+fn models(report: &mut Report, table: &ModelTable) {
+    for alias in ModelTable::FAMILIES {
+        let id = table.resolve(alias);
+        let window = table.window(&id);
+        let price = table.info(&id).and_then(|info| info.price);
+        let price = price
+            .map_or("no known price".into(), |price| format!("${} in, ${} out per million", price.input, price.output));
+        let guess = if window.guessed { "~" } else { "" };
+        report.line(alias, format!("{id}, {guess}{} window, {price}", format::tokens(window.limit)));
+    }
+}
+
+fn terminal(report: &mut Report, environment: &Environment) {
+    let size = crossterm::terminal::size().ok().filter(|_| io::stdout().is_terminal());
+    let size = size.map_or("not a terminal".into(), |(columns, rows)| format!("{columns}x{rows}"));
+    let colours = match (environment.var("NO_COLOR"), environment.var("COLORTERM")) {
+        (Some(_), _) => "no colour (NO_COLOR)",
+        (_, Some("truecolor" | "24bit")) => "true colour",
+        _ => "256 colours (set COLORTERM=truecolor if it has more)",
+    };
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| environment.var(name)).unwrap_or("no locale");
+    let tmux = if environment.var("TMUX").is_some() { ", in tmux" } else { "" };
+    report.line(
+        "terminal",
+        format!("{}, {size}, {colours}, {locale}{tmux}", environment.var("TERM").unwrap_or("no TERM")),
+    );
+}

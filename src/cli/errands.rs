@@ -1,0 +1,142 @@
+//! The screen's small needs that touch the world: completing paths, history, the clipboard and the editor.
+
+use std::{
+    fs,
+    path::Path,
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use nucleo_matcher::{
+    Config, Matcher,
+    pattern::{CaseMatching, Normalization, Pattern},
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::{
+    config::{self, Environment},
+    process::{self, Processes, Spec},
+    session::{EditTarget, Level, Update},
+    store::Store,
+};
+
+/// Enough for a large repository, and a bound for a session started in the home folder.
+const MOST_FILES: usize = 200_000;
+const MOST_MATCHES: usize = 50;
+/// One walk serves the keys of one mention.
+const LISTING_LIFE: Duration = Duration::from_secs(10);
+
+pub struct Errands {
+    environment: Arc<Environment>,
+    store: Store,
+    updates: UnboundedSender<Update>,
+    listing: Arc<Mutex<Option<Listing>>>,
+    latest_query: Arc<AtomicU64>,
+}
+
+struct Listing {
+    cwd: String,
+    made: Instant,
+    paths: Vec<String>,
+}
+
+impl Listing {
+    fn of(cwd: String) -> Self {
+        let walk =
+            ignore::WalkBuilder::new(&cwd).hidden(false).filter_entry(|entry| entry.file_name() != ".git").build();
+        let paths = walk.flatten().skip(1).take(MOST_FILES).filter_map(|entry| {
+            let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+            Some(format!("{}{slash}", entry.path().strip_prefix(&cwd).ok()?.to_str()?))
+        });
+        let mut paths: Vec<_> = paths.collect();
+        // Among equal matches, the shallower comes first.
+        paths.sort_by_cached_key(|path| {
+            (path.trim_end_matches('/').matches('/').count(), path.starts_with('.'), path.clone())
+        });
+        Self { cwd, made: Instant::now(), paths }
+    }
+}
+
+impl Errands {
+    pub fn new(environment: Environment, updates: UnboundedSender<Update>) -> Self {
+        let store = Store::new(&environment.data_dir);
+        Self {
+            environment: Arc::new(environment),
+            store,
+            updates,
+            listing: Arc::default(),
+            latest_query: Arc::default(),
+        }
+    }
+
+    pub fn send_history(&self) {
+        let _ = self.updates.send(Update::History(self.store.history()));
+    }
+
+    pub fn remember_prompt(&self, text: &str) -> anyhow::Result<()> {
+        self.store.remember(text).context("cannot save the prompt history")
+    }
+
+    pub fn remember_theme(&self, name: &str) -> anyhow::Result<()> {
+        config::save_theme(&self.environment, name).context("cannot save the theme")
+    }
+
+    pub fn complete_files(&self, cwd: String, query: String) {
+        let (listing, latest, updates) = (self.listing.clone(), self.latest_query.clone(), self.updates.clone());
+        let number = latest.fetch_add(1, Ordering::Relaxed) + 1;
+        std::thread::spawn(move || {
+            let mut slot = listing.lock().unwrap_or_else(PoisonError::into_inner);
+            if latest.load(Ordering::Relaxed) != number {
+                return;
+            }
+            let fresh = slot.take().filter(|listing| listing.cwd == cwd && listing.made.elapsed() < LISTING_LIFE);
+            let listing = slot.insert(fresh.unwrap_or_else(|| Listing::of(cwd)));
+            let pattern = Pattern::parse(&query, CaseMatching::Smart, Normalization::Smart);
+            let matches = pattern.match_list(&listing.paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
+            let paths = matches.into_iter().take(MOST_MATCHES).map(|(path, _)| path.clone()).collect();
+            let _ = updates.send(Update::Files { query, paths });
+        });
+    }
+
+    pub fn copy(&self, text: String) {
+        if self.environment.var("TMUX").is_some() {
+            let scope = Processes::new(None).scope("clipboard", Arc::new(self.environment.vars.clone()));
+            let spec =
+                Spec { stdin: text.into(), ..Spec::new("tmux", ["load-buffer", "-w", "-"], &self.environment.cwd) };
+            tokio::spawn(async move { scope.capture(spec).await });
+        }
+    }
+
+    pub fn edit(&self, target: EditTarget) {
+        let (environment, updates) = (self.environment.clone(), self.updates.clone());
+        tokio::spawn(async move {
+            let edited = edit(&environment, target).await;
+            if let Err(error) = &edited {
+                let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+            }
+            let _ = updates.send(Update::Edited(edited.unwrap_or_default()));
+        });
+    }
+}
+
+async fn edit(environment: &Environment, target: EditTarget) -> anyhow::Result<Option<String>> {
+    let editor = environment.var("VISUAL").or(environment.var("EDITOR")).unwrap_or("vi");
+    let run = async |path: &Path| {
+        let status = process::run_on_terminal(editor, path, &environment.vars).await?;
+        ensure!(status.success(), "the editor `{editor}` ended with {status}; set $EDITOR to another if it is missing");
+        Ok(())
+    };
+    match target {
+        EditTarget::File(path) => run(Path::new(&path)).await.map(|()| None),
+        EditTarget::Draft(text) => {
+            let file = tempfile::Builder::new().prefix("brood-").suffix(".md").tempfile()?;
+            fs::write(&file, text)?;
+            run(file.path()).await?;
+            Ok(Some(String::from_utf8_lossy(&fs::read(&file)?).trim_end_matches(['\r', '\n']).into()))
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! What `-p` prints, in Claude Code's shapes: text, one JSON result, or a stream of JSON lines.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::{self, IsTerminal},
+    process::ExitCode,
+    sync::Arc,
+    time::Instant,
+};
+
+use serde_json::{Value, json};
+
+use super::{arguments::OutputFormat, say, warn};
+use crate::session::{
+    Agent, AgentId, Bill, Catalog, Cause, Change, Content, Entry, Event, Level, Message, Millis, Reason, Record, Role,
+    ServerState, Session, Spend, Status, format,
+};
+
+pub struct Output {
+    format: OutputFormat,
+    began: Instant,
+    session: Session,
+    catalog: Arc<Catalog>,
+    has_introduced: bool,
+    /// How many bills each agent had before this run, whose figures leave a resumed session's past out.
+    earlier_bills: Vec<usize>,
+    answer: String,
+    stop_reason: Option<String>,
+    last_error: Option<String>,
+    /// The inputs of the calls that have no result yet.
+    inputs: HashMap<String, Value>,
+    denials: Vec<Value>,
+    requested: HashMap<AgentId, Millis>,
+    api_time: Millis,
+    has_prompt: bool,
+}
+
+impl Output {
+    pub fn new(format: OutputFormat) -> Self {
+        Self {
+            format,
+            began: Instant::now(),
+            session: Session::default(),
+            catalog: Arc::default(),
+            has_introduced: false,
+            earlier_bills: Vec::new(),
+            answer: String::new(),
+            stop_reason: None,
+            last_error: None,
+            inputs: HashMap::new(),
+            denials: Vec::new(),
+            requested: HashMap::new(),
+            api_time: 0,
+            has_prompt: false,
+        }
+    }
+
+    pub fn follow(&mut self, change: Change) {
+        match change {
+            Change::Opened { state, .. } => {
+                self.earlier_bills = state.agents.iter().map(|agent| agent.bills.len()).collect();
+                self.session = *state;
+            }
+            Change::Catalog(catalog) => self.catalog = catalog,
+            Change::Record(record) => {
+                self.session.apply(&record);
+                self.record(&record);
+            }
+            Change::Entry { agent, entry: Entry::Message(message) } => self.message(&agent, &message),
+            Change::Entry { agent, entry: Entry::Note { level, text } } if agent.is_main() && level != Level::Info => {
+                warn(&text);
+                self.last_error = (level == Level::Error).then_some(text).or(self.last_error.take());
+            }
+            Change::Entry { agent, entry: Entry::Begin(beginning) } if beginning.cause == Cause::Compaction => {
+                let metadata = json!({"trigger": "auto", "pre_tokens": self.session.agent(&agent).map(|agent| agent.window_tokens)});
+                self.stream(|| json!({"type": "system", "subtype": "compact_boundary", "compact_metadata": metadata}));
+            }
+            _ => {}
+        }
+    }
+
+    fn record(&mut self, record: &Record) {
+        let Some(agent) = self.session.agent(&record.agent) else { return };
+        let (id, spawn) = (agent.id.clone(), agent.spawn.clone());
+        match &record.event {
+            Event::Prompted { .. } => self.has_prompt = true,
+            Event::Requested { .. } => drop(self.requested.insert(id, record.at)),
+            Event::Billed(bill) if bill.complete => {
+                self.api_time += self.requested.remove(&id).map_or(0, |sent| record.at.saturating_sub(sent));
+            }
+            Event::Denied { call, tool } => {
+                self.denials.push(json!({"tool_name": tool, "tool_use_id": call, "tool_input": self.inputs.get(call)}));
+            }
+            Event::Answered(outcome) => drop(self.inputs.remove(&outcome.call)),
+            Event::Spawned(_) => {
+                let (depth, parent) = (agent.depth, Some(&spawn.parent).filter(|parent| !parent.is_main()));
+                self.stream(|| {
+                    json!({"type": "system", "subtype": "task_started", "task_id": id, "tool_use_id": spawn.call,
+                        "description": spawn.description, "subagent_type": spawn.agent_type,
+                        "is_backgrounded": spawn.background, "spawn_depth": depth, "parent_task_id": parent})
+                });
+            }
+            Event::Status {
+                reason: Some(reason @ (Reason::Retry(_) | Reason::RateLimit)), until: Some(until), ..
+            } => {
+                let delay = until.saturating_sub(record.at);
+                self.stream(|| json!({"type": "system", "subtype": "api_retry", "retry_delay_ms": delay, "error": reason.to_string()}));
+            }
+            Event::Status { status, reason, .. } if status.is_end() && !id.is_main() && self.has_prompt => {
+                let usage = json!({"total_tokens": agent.spend.usage.total(), "tool_uses": agent.call_count, "duration_ms": agent.elapsed(record.at)});
+                let theirs = match status {
+                    Status::Done | Status::Partial => "completed",
+                    Status::Failed => "failed",
+                    _ => "stopped",
+                };
+                self.stream(|| {
+                    json!({"type": "system", "subtype": "task_notification", "task_id": id, "tool_use_id": spawn.call,
+                        "status": theirs, "end_state": status, "reason": reason.as_ref().map(Reason::to_string),
+                        "summary": spawn.description, "usage": usage})
+                });
+            }
+            _ => {}
+        }
+    }
+
+    fn message(&mut self, id: &AgentId, message: &Message) {
+        self.inputs.extend(message.tool_uses().map(|call| (call.id.clone(), call.input.clone())));
+        if id.is_main() && message.role == Role::Assistant {
+            if self.stop_reason.as_deref() != Some("max_tokens") {
+                self.answer.clear();
+            }
+            self.answer += &message.text();
+            self.stop_reason = message.reply.as_ref().and_then(|reply| reply.stop_reason.clone());
+        }
+        // As in Claude Code, a subagent's text stays out of the stream, and only its calls and their results appear.
+        let is_shown = |content: &&Content| {
+            matches!(content, Content::ToolUse(_) | Content::ToolResult(_))
+                || id.is_main() && message.role == Role::Assistant
+        };
+        let content: Vec<_> = message.blocks.iter().map(|block| &block.content).filter(is_shown).collect();
+        let Some(agent) = self.session.agent(id).filter(|_| !content.is_empty() && self.has_prompt) else { return };
+        let (call, subagent) = (agent.spawn.call.clone(), (!id.is_main()).then(|| agent.spawn.agent_type.clone()));
+        self.stream(|| {
+            let mut body = json!({"role": message.role, "content": content});
+            if let Some(reply) = &message.reply {
+                body = json!({"id": reply.id, "type": "message", "role": message.role, "model": reply.model,
+                    "content": content, "stop_reason": reply.stop_reason, "usage": reply.usage});
+            }
+            let mut line = json!({"type": message.role, "message": body, "parent_tool_use_id": call});
+            if let Some(agent_type) = subagent {
+                (line["agent_id"], line["subagent_type"]) = (json!(id), json!(agent_type));
+            }
+            line
+        });
+    }
+
+    fn stream(&mut self, line: impl FnOnce() -> Value) {
+        if self.format == OutputFormat::StreamJson {
+            let _ = self.print(line());
+        }
+    }
+
+    fn print(&mut self, mut line: Value) -> anyhow::Result<ExitCode> {
+        if self.format == OutputFormat::StreamJson && !std::mem::replace(&mut self.has_introduced, true) {
+            self.print(self.introduction())?;
+        }
+        (line["session_id"], line["uuid"]) = (json!(self.session.info.id), json!(uuid::Uuid::new_v4().to_string()));
+        say(&line.to_string())
+    }
+
+    fn introduction(&self) -> Value {
+        let (equipment, catalog) = (&self.session.main().equipment, &self.catalog);
+        let servers = catalog.servers.iter().map(|server| {
+            let status = match server.state {
+                ServerState::Starting => "pending",
+                ServerState::Ready { .. } => "connected",
+                ServerState::Failed(_) => "failed",
+            };
+            json!({"name": server.name, "status": status})
+        });
+        let agents: Vec<_> =
+            catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| &agent.name).collect();
+        let commands: Vec<_> = catalog.commands.iter().map(|command| &command.name).collect();
+        json!({"type": "system", "subtype": "init", "cwd": self.session.info.cwd, "model": equipment.model,
+            "tools": equipment.tools, "mcp_servers": servers.collect::<Vec<_>>(), "permissionMode": self.session.mode,
+            "agents": agents, "skills": commands, "slash_commands": commands})
+    }
+
+    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [Bill] {
+        &agent.bills[self.earlier_bills.get(agent.index).copied().unwrap_or(0)..]
+    }
+
+    /// Prints the result, and returns the exit status that goes with it.
+    pub fn finish(mut self) -> anyhow::Result<ExitCode> {
+        let main = self.session.main();
+        let failure = match (main.status, &main.reason) {
+            (Status::Done, _) if self.has_prompt => None,
+            (Status::Done, _) => {
+                Some(("error_during_execution", self.last_error.clone().unwrap_or("the prompt did not run".into())))
+            }
+            (_, Some(Reason::TurnLimit)) => Some(("error_max_turns", "the turn limit was reached".into())),
+            (_, Some(Reason::Budget)) => Some((
+                "error_max_budget_usd",
+                format!("the budget is spent: {}", format::budget(&main.budget, &main.subtree)),
+            )),
+            (_, Some(Reason::Error(error))) => Some(("error_during_execution", error.clone())),
+            (status, reason) => {
+                let reason: String = reason.iter().map(|reason| format!(": {reason}")).collect();
+                Some(("error_during_execution", format!("{}{reason}", status.name())))
+            }
+        };
+        if main.budget.usd.is_some() && main.subtree.has_unpriced() {
+            warn(
+                "a model here has no known price, so the dollar budget could not count it; give its price in config.toml",
+            );
+        }
+        let code = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        match self.format {
+            OutputFormat::Text if self.answer.is_empty() => Ok(code),
+            OutputFormat::Text if io::stdout().is_terminal() => say(&format::printable(&self.answer)),
+            OutputFormat::Text => say(&self.answer),
+            OutputFormat::Json | OutputFormat::StreamJson => self.print(self.result(failure)),
+        }
+        .map(|_| code)
+    }
+
+    fn result(&self, failure: Option<(&str, String)>) -> Value {
+        let (mut total, mut own, mut by_model) = (Spend::default(), Spend::default(), BTreeMap::new());
+        for bill in self.session.agents.iter().flat_map(|agent| self.new_bills(agent)) {
+            total.add(&bill.spend());
+            by_model.entry(&bill.model).or_insert((Spend::default(), bill.window)).0.add(&bill.spend());
+        }
+        let main_bills = self.new_bills(self.session.main());
+        main_bills.iter().for_each(|bill| own.add(&bill.spend()));
+        let models = by_model.into_iter().map(|(model, (spend, window))| {
+            let usage = json!({"inputTokens": spend.usage.input_tokens, "outputTokens": spend.usage.output_tokens,
+                "cacheReadInputTokens": spend.usage.cache_read_input_tokens,
+                "cacheCreationInputTokens": spend.usage.cache_creation_input_tokens,
+                "costUSD": spend.cost_usd(), "contextWindow": window.limit});
+            (model.clone(), usage)
+        });
+        let mut result = json!({"type": "result", "subtype": "success", "is_error": failure.is_some(), "result": self.answer,
+            "num_turns": main_bills.iter().filter(|bill| bill.complete && !bill.aside).count(),
+            "duration_ms": self.began.elapsed().as_millis() as u64, "duration_api_ms": self.api_time,
+            "stop_reason": self.stop_reason, "total_cost_usd": total.cost_usd(), "usage": own.usage,
+            "modelUsage": models.collect::<serde_json::Map<_, _>>(), "permission_denials": self.denials});
+        if let Some((subtype, error)) = failure {
+            (result["subtype"], result["errors"]) = (json!(subtype), json!([error]));
+            if self.answer.is_empty() {
+                result["result"] = json!(error);
+            }
+        }
+        result
+    }
+}

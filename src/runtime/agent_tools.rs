@@ -1,0 +1,295 @@
+//! The tools that act on agents and the session, which the supervisor carries out itself.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{
+    calls::{CallNews, State},
+    report,
+    spawn::Order,
+    supervisor::{News, Supervisor},
+};
+use crate::{
+    config::Skill,
+    session::{
+        Answer, Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolSpec, ToolUse,
+        format,
+    },
+};
+
+const NAMES: [&str; 7] = ["TodoWrite", "Skill", "Agent", "SendMessage", "TaskStop", "AskUserQuestion", "ExitPlanMode"];
+
+/// Only the main conversation talks with the user.
+pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+pub fn is_one(tool: &str) -> bool {
+    NAMES.contains(&tool)
+}
+
+pub fn specs() -> Vec<ToolSpec> {
+    let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    let described = |description: &str| json!({"type": "string", "description": description});
+    let object =
+        |properties, required: &[&str]| json!({"type": "object", "properties": properties, "required": required});
+    let list = |items| json!({"type": "array", "items": items});
+    let todo = json!({"content": text, "status": {"enum": ["pending", "in_progress", "completed"]}});
+    let option = object(json!({"label": text, "description": text}), &["label"]);
+    let question = json!({"question": text, "header": text, "options": list(option), "multiSelect": flag});
+    let agent = json!({
+        "description": described("3-5 word label"),
+        "prompt": described("The brief"),
+        "subagent_type": described("A listed type (default general-purpose), or fork: a copy of you that has this whole conversation"),
+        "model": {"enum": ["sonnet", "opus", "haiku", "fable"]},
+        "effort": {"enum": ["low", "medium", "high", "xhigh", "max"]},
+        "run_in_background": {"type": "boolean", "description": "Default true: the report comes later as a message. False waits for it"},
+        "name": described("An address for SendMessage"),
+        "isolation": {"enum": ["worktree"], "description": "Work in a temporary git worktree"},
+    });
+    vec![
+        ToolSpec::new(
+            "TodoWrite",
+            "Replace the todo list that the user sees. For work of three steps or more; keep it current.",
+            object(json!({"todos": list(object(todo, &["content", "status"]))}), &["todos"]),
+        ),
+        ToolSpec::new("Skill", "Run a listed skill.", object(json!({"skill": text, "args": text}), &["skill"])),
+        ToolSpec::new(
+            "Agent",
+            "Start a subagent with its own context. It sees only your brief and returns only a report, which the user \
+             may not have read. Calls in one reply run in parallel.",
+            object(agent, &["description", "prompt"]),
+        ),
+        ToolSpec::new(
+            "SendMessage",
+            "Steer a working agent, or resume an ended one with its history.",
+            object(json!({"to": described("Id, name or main"), "message": text, "summary": text}), &["to", "message"]),
+        ),
+        ToolSpec::new(
+            "TaskStop",
+            "Stop an agent or background command of yours.",
+            object(json!({"task_id": text}), &["task_id"]),
+        ),
+        ToolSpec::new(
+            "AskUserQuestion",
+            "Ask the user to decide what you cannot. They may also answer in their own words.",
+            object(json!({"questions": list(object(question, &["question", "options"]))}), &["questions"]),
+        ),
+        ToolSpec::new(
+            "ExitPlanMode",
+            "In plan mode, ask the user to approve your plan.",
+            object(json!({"plan": text}), &["plan"]),
+        ),
+    ]
+}
+
+#[derive(Deserialize)]
+struct AgentInput {
+    description: String,
+    prompt: String,
+    subagent_type: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    run_in_background: Option<bool>,
+    name: Option<String>,
+    isolation: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct MessageInput {
+    to: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct StopInput {
+    #[serde(alias = "shell_id")]
+    task_id: String,
+}
+
+#[derive(Deserialize)]
+struct SkillInput {
+    skill: String,
+    args: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct TodoInput {
+    todos: Vec<Todo>,
+}
+
+#[derive(Deserialize)]
+struct QuestionInput {
+    questions: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+struct PlanInput {
+    plan: String,
+}
+
+fn input<T: DeserializeOwned>(call: &ToolUse) -> Result<T, String> {
+    T::deserialize(&call.input).map_err(|error| format!("Wrong arguments for {}: {error}.", call.name))
+}
+
+/// The text of a result, an error for the model, or `None` if the result comes later.
+type Done = Result<Option<String>, String>;
+
+impl Supervisor {
+    pub fn run_agent_tool(&mut self, index: usize, call: ToolUse) {
+        let done = match call.name.as_str() {
+            "Agent" => input(&call).and_then(|input| self.delegate(index, &call.id, input)),
+            "SendMessage" => input(&call).and_then(|input| self.send_message(index, input)),
+            "TaskStop" => input(&call).and_then(|input| self.stop_task(index, input)),
+            "Skill" => input(&call).and_then(|input| self.invoke_skill(index, &call.id, input)),
+            "TodoWrite" => input(&call).map(|TodoInput { todos }| {
+                self.emit(index, Event::TodosSet(todos));
+                Some("The list is updated.".into())
+            }),
+            "AskUserQuestion" => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
+                true => Err("Give at least one question.".into()),
+                false => self.put_to_user(index, &call.id, Question::Choices { questions }),
+            }),
+            _ if self.session.mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
+            _ => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
+        };
+        self.finish_agent_tool(index, &call.id, Origin::Tool, done);
+    }
+
+    fn finish_agent_tool(&mut self, index: usize, id: &str, origin: Origin, done: Done) {
+        let is_error = done.is_err();
+        if let Some(text) = done.unwrap_or_else(Some) {
+            let result = ToolResult { tool_use_id: id.into(), content: ResultContent::Text(text), is_error };
+            self.answer_and_review(index, origin, result);
+        }
+    }
+
+    fn delegate(&mut self, index: usize, id: &str, input: AgentInput) -> Done {
+        if input.prompt.trim().is_empty() {
+            return Err("The prompt is empty: the subagent knows nothing but what you write there.".into());
+        }
+        if let Some(other) = input.isolation.as_deref().filter(|isolation| *isolation != "worktree") {
+            return Err(format!("There is no isolation `{other}`; the only one is `worktree`."));
+        }
+        let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let order = Order {
+            parent: index,
+            agent_type: given(input.subagent_type).unwrap_or("general-purpose".into()),
+            description: input.description,
+            brief: input.prompt,
+            call: Some(id.into()),
+            background: input.run_in_background.unwrap_or(true),
+            name: given(input.name),
+            model: given(input.model),
+            effort: given(input.effort),
+            isolated: input.isolation.is_some(),
+        };
+        let child = self.spawn(order)?;
+        Ok(self.await_or_announce(index, id, child))
+    }
+
+    fn await_or_announce(&mut self, index: usize, id: &str, child: usize) -> Option<String> {
+        let child = &self.session.agents[child];
+        if child.spawn.background {
+            return Some(report::launched(child));
+        }
+        self.set_state(index, id, State::Delegated);
+        None
+    }
+
+    fn addressee(&self, address: &str) -> Result<usize, String> {
+        let address = address.trim();
+        let is_it = |agent: &&crate::session::Agent| {
+            agent.id.as_str() == address || agent.spawn.name.as_deref() == Some(address)
+        };
+        self.session.agents.iter().rfind(is_it).map(|agent| agent.index).ok_or_else(|| {
+            let at_work = self.session.at_work().filter(|agent| agent.index != 0).take(30);
+            let known: Vec<_> = at_work.map(|agent| format!("{} ({})", agent.id, agent.label())).collect();
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            format!("Nothing has the id or name `{address}`. Agents at work: {known}.")
+        })
+    }
+
+    fn send_message(&mut self, index: usize, input: MessageInput) -> Done {
+        let target = self.addressee(&input.to)?;
+        if target == index || input.message.trim().is_empty() {
+            return Err("A message needs some text, and another agent to go to.".into());
+        }
+        let agent = &self.session.agents[target];
+        let has_ended = target != 0 && !agent.is_at_work();
+        if self.workers[target].run.ending.as_ref().map_or(&agent.reason, |ending| &ending.1) == &Some(Reason::User)
+            && (has_ended || self.workers[target].run.ending.is_some())
+        {
+            return Err("The user stopped that agent, and only they can resume it.".into());
+        }
+        if has_ended {
+            self.resume(target, Some(index))?;
+        }
+        self.post(target, report::message(&self.session.agents[index], &input.message), true);
+        let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
+        Ok(Some(done.into()))
+    }
+
+    fn stop_task(&mut self, index: usize, input: StopInput) -> Done {
+        if self.workers[index].shells.remove(input.task_id.trim()).is_some() {
+            return Ok(Some("The command is stopped.".into()));
+        }
+        let target = &self.session.agents[self.addressee(&input.task_id)?];
+        if !self.session.lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
+            return Err("You may stop only agents that you or your subagents started.".into());
+        }
+        if !target.is_at_work() {
+            return Ok(Some(format!("It has already ended: {}.", target.status.name())));
+        }
+        let victims: Vec<_> = self.session.subtree(target).map(|agent| agent.index).collect();
+        self.stop(&victims, Reason::Agent);
+        Ok(Some("It is being stopped.".into()))
+    }
+
+    fn invoke_skill(&mut self, index: usize, id: &str, input: SkillInput) -> Done {
+        let skill = self.setup.config.skill(&input.skill).filter(|skill| skill.model_invocable).cloned();
+        let skill = skill.ok_or_else(|| format!("There is no skill `{}` that you may run.", input.skill))?;
+        let (expander, id) = (self.expander(index), id.to_owned());
+        self.start_job(index, async move {
+            let text = expander.expand(&skill, &input.args.unwrap_or_default()).await;
+            News::Call { id, news: CallNews::Expanded { skill, text } }
+        });
+        Ok(None)
+    }
+
+    pub fn skill_expanded(&mut self, index: usize, id: &str, skill: Arc<Skill>, text: String) {
+        if skill.fork {
+            let done =
+                self.spawn_skill(index, Some(id), skill, text).map(|child| self.await_or_announce(index, id, child));
+            return self.finish_agent_tool(index, id, Origin::Tool, done);
+        }
+        let origin = Origin::Skill { name: Some(skill.name.clone()) };
+        self.workers[index].run.skills.push(skill);
+        self.finish_agent_tool(index, id, origin, Ok(Some(text)));
+    }
+
+    fn put_to_user(&mut self, index: usize, id: &str, question: Question) -> Done {
+        if index != 0 || !self.options.attended {
+            return Err("Nobody is there to answer. Say what you would have asked in your final message.".into());
+        }
+        self.ask(index, id, State::Questioning, question);
+        Ok(None)
+    }
+
+    pub fn user_replied(&mut self, index: usize, id: &str, question: Question, answer: Answer) {
+        let text = match (question, answer) {
+            (Question::Choices { questions }, Answer::Chosen(answers)) => {
+                let pairs = questions.iter().zip(answers);
+                let lines =
+                    pairs.map(|(choice, answer)| format!("{}\n→ {answer}", format::excerpt(&choice.question, 200)));
+                lines.collect::<Vec<_>>().join("\n")
+            }
+            (Question::Plan { .. }, answer) => {
+                self.set_mode(if answer == Answer::Always { Mode::AcceptEdits } else { Mode::Default });
+                "The user approved the plan. Carry it out.".into()
+            }
+            _ => "The user gave no answer.".into(),
+        };
+        self.finish_agent_tool(index, id, Origin::Tool, Ok(Some(text)));
+    }
+}

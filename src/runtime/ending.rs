@@ -1,0 +1,264 @@
+//! How a run ends: its processes first, then its one end state, then word to its parent.
+
+use std::collections::BTreeSet;
+
+use super::{
+    report::{self, Outcome},
+    supervisor::{Signal, Supervisor},
+    worker::Phase,
+    worktree,
+};
+use crate::{
+    process::Survivor,
+    session::{
+        Block, Change, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree, format,
+    },
+};
+
+/// The processes of these agents are gone.
+pub struct Cleaned {
+    /// Parents before children.
+    agents: Vec<usize>,
+    worktrees: Vec<(usize, Worktree)>,
+    survivors: Vec<Survivor>,
+    /// After a stop that the user is to hear of, how many processes it ended.
+    stopped_processes: Option<usize>,
+}
+
+impl Supervisor {
+    /// Ends a run that cannot go on. A subagent first waits for its children, so that their reports are not lost.
+    pub fn end(&mut self, index: usize, status: Status, reason: Option<Reason>) {
+        let is_out_of_turns = reason == Some(Reason::TurnLimit);
+        let run = &mut self.workers[index].run;
+        (run.ending, run.stop_hook.due) = (Some((status, reason)), false);
+        if index != 0 {
+            return self.enter(index, Phase::Awaiting);
+        }
+        self.conclude(0, &[]);
+        // Otherwise the next report would start a new run, with a new allowance.
+        if is_out_of_turns && !self.options.attended {
+            let subagents: Vec<_> = (1..self.workers.len()).collect();
+            self.stop(&subagents, Reason::TurnLimit);
+        }
+    }
+
+    /// After a normal end, the agent's process groups go, and what detached from them is listed.
+    pub fn clean_up(&mut self, index: usize) {
+        if index == 0 {
+            return self.conclude(0, &[]);
+        }
+        let (owner, processes, hooks) = (self.owner(index, false), self.services.processes.clone(), self.hooks(index));
+        let put_away = self.put_away(&[index]);
+        let run = &mut self.workers[index].run;
+        run.phase = Phase::Ending;
+        // A run that is done has had its stop hook, which could still send it back to work.
+        let unheard = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
+        let said = unheard.then(|| run.said.clone());
+        self.start_errand(async move {
+            if let Some(said) = said {
+                hooks.at_stop(false, &said).await;
+            }
+            let survivors = processes.finish(&owner).await;
+            Signal::Cleaned(Cleaned {
+                agents: vec![index],
+                worktrees: put_away.await,
+                survivors,
+                stopped_processes: None,
+            })
+        });
+    }
+
+    /// Stops these agents at once, and ends whatever they started, also if they ended earlier.
+    pub fn stop(&mut self, agents: &[usize], reason: Reason) {
+        let owners = agents.iter().flat_map(|&index| self.owners(index)).collect();
+        if agents.contains(&0) {
+            self.workers[0].shells.clear();
+        }
+        self.halt(agents, owners, reason);
+    }
+
+    /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
+    pub fn interrupt(&mut self) {
+        self.workers[0].shells.retain(|id, _| !id.starts_with('!'));
+        if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
+            let (agents, mut owners) = self.foreground(0);
+            owners.push(self.owner(0, false));
+            self.halt(&agents, owners, Reason::User);
+        }
+    }
+
+    /// A job panicked. Its agent fails, with the children that it waits for in the foreground.
+    pub fn crash(&mut self, index: usize, message: &str) {
+        let (agents, mut owners) = self.foreground(index);
+        owners.push(self.owner(index, false));
+        self.halt(&agents, owners, Reason::Agent);
+        let reason = Reason::Error(format!("a fault in brood: {message}"));
+        self.workers[index].run.ending = Some((Status::Failed, Some(reason)));
+    }
+
+    /// An agent with the descendants that it waits for, and the owners of those descendants' processes.
+    fn foreground(&self, index: usize) -> (Vec<usize>, Vec<String>) {
+        let mut agents = BTreeSet::from([index]);
+        for agent in self.session.at_work().filter(|agent| !agent.spawn.background) {
+            if agent.parent.is_some_and(|parent| agents.contains(&parent)) {
+                agents.insert(agent.index);
+            }
+        }
+        let owners = agents.iter().skip(1).flat_map(|&child| self.owners(child)).collect();
+        (agents.into_iter().collect(), owners)
+    }
+
+    fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
+        let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase, Phase::Idle | Phase::Ending);
+        let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();
+        victims.sort_unstable();
+        for &index in &victims {
+            self.keep_draft(index);
+            self.withdraw_questions(index);
+            let worker = &mut self.workers[index];
+            worker.run.cancel.cancel();
+            worker.drop_jobs();
+            worker.run.phase = Phase::Ending;
+            worker.run.ending = Some((Status::Stopped, Some(reason.clone())));
+            self.set_status(index, Status::Stopping, None);
+        }
+        let (processes, put_away) = (self.services.processes.clone(), self.put_away(&victims));
+        self.start_errand(async move {
+            // The dropped jobs end their own processes as they go, and must have gone before the rest are counted.
+            tokio::task::yield_now().await;
+            let stopped_processes = Some(processes.stop(&owners).await).filter(|_| reason == Reason::User);
+            Signal::Cleaned(Cleaned {
+                agents: victims,
+                worktrees: put_away.await,
+                survivors: Vec::new(),
+                stopped_processes,
+            })
+        });
+    }
+
+    fn withdraw_questions(&mut self, index: usize) {
+        let asked: Vec<_> = self.askers.extract_if(|_, (asker, _)| *asker == index).map(|(id, _)| id).collect();
+        asked.into_iter().for_each(|id| self.emit(index, Event::Resolved { id }));
+    }
+
+    /// Closes subagents' own servers, and removes their worktrees if they are unchanged and no child works in them.
+    fn put_away(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
+        let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
+        for &index in agents.iter().filter(|index| **index != 0) {
+            let worker = &mut self.workers[index];
+            worker.shells.clear();
+            servers.extend(worker.run.servers.take());
+            let is_deserted = worker.expects.iter().all(|child| agents.contains(child));
+            let worktree =
+                self.session.agents[index].worktree.clone().filter(|worktree| is_deserted && !worktree.removed);
+            worktrees.extend(worktree.map(|worktree| (index, worktree)));
+        }
+        let scope = self.session_scope();
+        async move {
+            futures::future::join_all(servers.iter().map(|servers| servers.close())).await;
+            let finish = async |(index, kept)| (index, worktree::finish(&scope, kept).await);
+            futures::future::join_all(worktrees.into_iter().map(finish)).await
+        }
+    }
+
+    pub fn conclude_all(&mut self, cleaned: Cleaned) {
+        for (index, worktree) in cleaned.worktrees {
+            self.emit(index, Event::WorktreeSet(worktree));
+        }
+        for &index in cleaned.agents.iter().rev() {
+            self.conclude(index, &cleaned.survivors);
+        }
+        let Some(processes) = cleaned.stopped_processes else { return };
+        let subagents: Vec<_> =
+            cleaned.agents.iter().filter(|index| **index != 0).map(|&index| &self.session.agents[index]).collect();
+        let mut spend = Spend::default();
+        subagents.iter().for_each(|agent| spend.add(&agent.spend));
+        let (agents, ended) = (format::count(subagents.len(), "agent"), format::count(processes, "process"));
+        match (subagents.len(), processes) {
+            (0, 0) if cleaned.agents.is_empty() => self.notify(Level::Info, "Nothing was at work there."),
+            (0, 0) => self.note(0, Level::Info, "Interrupted."),
+            (0, _) => self.note(0, Level::Info, format!("Ended {ended}.")),
+            _ => self.note(
+                0,
+                Level::Info,
+                format!("Stopped {agents} and {ended}, after {} spent.", format::spend(&spend)),
+            ),
+        }
+    }
+
+    fn conclude(&mut self, index: usize, survivors: &[Survivor]) {
+        let (status, reason) = self.workers[index].run.ending.take().unwrap_or((Status::Done, None));
+        self.close_calls(index, "Stopped before this call finished. It may have had part of its effect.");
+        self.give_up_slot(index);
+        let worker = &mut self.workers[index];
+        worker.drop_jobs();
+        let mut said = std::mem::take(&mut worker.run).said;
+        // What came while it was ending normally still gets its answer.
+        let has_more =
+            status == Status::Done && (!worker.prompts.is_empty() || worker.inbox.iter().any(|mail| mail.wakes));
+        if !has_more {
+            if index != 0 {
+                said += &report::unread(&worker.inbox);
+            }
+            self.read_mail(index);
+            self.workers[index].run.owed = false;
+            self.give_back_prompts(index);
+        }
+        if let Some(text) = report::trouble(status, reason.as_ref()) {
+            self.note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
+        }
+        if index != 0 {
+            let run = self.session.agents[index].runs.len().saturating_sub(1);
+            self.write(index, Entry::Report { run, text: said.as_str().into() });
+        }
+        self.send_deltas();
+        self.emit(index, Event::status(status, reason));
+        if index == 0 {
+            self.due.insert(0);
+            return self.refresh_status_line();
+        }
+        if let Some(text) = report::survivors(survivors) {
+            self.note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
+        }
+        self.deliver(index, &said, survivors);
+        if !has_more || self.resume(index, None).is_err() {
+            self.workers[index].conversation = None;
+        }
+    }
+
+    fn give_back_prompts(&mut self, index: usize) {
+        let prompts = std::mem::take(&mut self.workers[index].prompts);
+        if !prompts.is_empty() {
+            self.tell(Change::Draft(prompts.join("\n\n")));
+            self.tell_queue(index);
+        }
+    }
+
+    /// Hands an ended agent's report to its parent: as the result of the call that waits for it, or as mail.
+    pub fn deliver(&mut self, index: usize, said: &str, survivors: &[Survivor]) {
+        let agent = &self.session.agents[index];
+        let Some(parent) = agent.parent else { return };
+        let run = agent.runs.len().saturating_sub(1);
+        let text = Outcome { agent, said, survivors, spill_dir: self.journal.spill_dir() }.for_parent();
+        let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
+        let wakes = !matches!(agent.status, Status::Stopped | Status::Interrupted);
+        let is_error = !matches!(agent.status, Status::Done | Status::Partial);
+        let is_open = |call: &String| {
+            let conversation = self.workers[parent].conversation.as_ref();
+            conversation.is_some_and(|conversation| conversation.open_calls().iter().any(|open| open.id == *call))
+        };
+        let waiting_call = agent.spawn.call.clone().filter(|call| !agent.spawn.background && is_open(call));
+        if let Some(resumer) = self.workers[index].resumer.take() {
+            self.workers[resumer].expects.remove(&index);
+            self.post(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
+        }
+        self.workers[parent].expects.remove(&index);
+        match waiting_call {
+            Some(tool_use_id) => {
+                let result = ToolResult { tool_use_id, content: ResultContent::Text(text), is_error };
+                self.answer_and_review(parent, origin, result);
+            }
+            None => self.post(parent, Block::text(origin, text), wakes),
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! The start of a conversation, and the news that is appended when what it said has changed.
+//!
+//! Whatever differs between siblings comes last, so that they share a cached prefix.
+
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+
+use super::{now, opening::Prepared, profile::WEB_SEARCH, report::notice, setup::Setup, supervisor::Supervisor};
+use crate::{
+    config::{self, MemoryFile},
+    process::{Scope, Spec},
+    session::{Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
+};
+
+/// Agents that start within this time of each other, with no change made between, share one look at the folder.
+const SURVEY_LIFE: Duration = Duration::from_secs(1);
+const GIT_STATUS_LINES: usize = 40;
+const PLAN_MODE_ON: &str = include_str!("../../assets/prompts/plan-mode.md");
+const PLAN_MODE_OFF: &str = "Plan mode is off: you may change things.";
+
+pub struct Surroundings {
+    instructions: Vec<MemoryFile>,
+    git_status: Option<String>,
+}
+
+type Survey = Shared<BoxFuture<'static, Arc<Surroundings>>>;
+
+/// What the latest conversations began with, for their siblings to share in memory too.
+#[derive(Default)]
+pub struct Preambles {
+    survey: Option<(Instant, PathBuf, Survey)>,
+    header: Option<Arc<Header>>,
+    message: Option<Arc<Message>>,
+}
+
+impl Preambles {
+    pub fn forget_surroundings(&mut self) {
+        self.survey = None;
+    }
+
+    /// Whether no conversation has begun in this process yet.
+    pub fn is_first(&self) -> bool {
+        self.header.is_none()
+    }
+}
+
+pub async fn survey(setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: bool) -> Arc<Surroundings> {
+    let instructions = config::instructions(&setup.environment, &setup.config, &cwd);
+    if !with_git || !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Arc::new(Surroundings { instructions, git_status: None });
+    }
+    // A repository's own configuration can name a program for fsmonitor.
+    let arguments = ["-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--short", "--branch"];
+    let captured = scope.capture(Spec { timeout: Duration::from_secs(5), ..Spec::new("git", arguments, cwd) }).await;
+    let git_status = captured.ok().filter(|captured| captured.code == Some(0)).map(|captured| {
+        let mut lines: Vec<_> = captured.stdout.lines().take(GIT_STATUS_LINES + 1).collect();
+        if let Some(last) = lines.get_mut(GIT_STATUS_LINES) {
+            *last = "(and more)";
+        }
+        lines.join("\n")
+    });
+    Arc::new(Surroundings { instructions, git_status })
+}
+
+fn instruction_block(file: &MemoryFile) -> Block {
+    let path = file.path.display().to_string();
+    Block::text(
+        Origin::Memory { path: path.clone() },
+        format!("Follow these instructions from {path}:\n{}", file.text.trim()),
+    )
+}
+
+impl Supervisor {
+    pub fn survey(&mut self, cwd: PathBuf, with_git: bool) -> Survey {
+        let is_fresh = |(at, folder, _): &&(Instant, PathBuf, _)| at.elapsed() < SURVEY_LIFE && *folder == cwd;
+        if let Some((.., survey)) = self.preambles.survey.as_ref().filter(is_fresh) {
+            return survey.clone();
+        }
+        let task = tokio::spawn(survey(self.setup.clone(), self.session_scope(), cwd.clone(), with_git));
+        let nothing = |_| Arc::new(Surroundings { instructions: Vec::new(), git_status: None });
+        let survey = task.map(move |done| done.unwrap_or_else(nothing)).boxed().shared();
+        self.preambles.survey = with_git.then(|| (Instant::now(), cwd, survey.clone()));
+        survey
+    }
+
+    /// Starts a new conversation in an agent's transcript.
+    pub fn begin(&mut self, index: usize, beginning: Beginning) {
+        let names =
+            beginning.header.tools.iter().map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
+        let tools: Vec<_> = names.map(str::to_owned).collect();
+        let worker = &mut self.workers[index];
+        worker.conversation = Some(Conversation::begin(worker.conversations, &beginning));
+        worker.conversations += 1;
+        self.write(index, Entry::Begin(Arc::new(beginning)));
+        let equipment = &self.session.agents[index].equipment;
+        if equipment.tools != tools {
+            self.emit(index, Event::Equipped(Equipment { tools, ..equipment.clone() }));
+        }
+    }
+
+    pub fn begin_afresh(&mut self, index: usize, prepared: &Prepared) -> Result<(), String> {
+        let tools = self.tools(index);
+        let listed = self.workers[index].definition.as_ref().and_then(|agent| agent.tools.as_ref());
+        if let Some(listed) = listed.filter(|listed| !listed.is_empty() && tools.is_empty()) {
+            return Err(format!("none of its tools is available here: {}", listed.join(", ")));
+        }
+        let header = Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name == "Agent")), tools };
+        let header = self.preambles.header.take().filter(|last| **last == header).unwrap_or_else(|| Arc::new(header));
+        self.preambles.header = Some(header.clone());
+        let cause = if self.workers[index].conversations == 0 { Cause::Start } else { Cause::Clear };
+        self.begin(index, Beginning { cause, header, base: None, inherited: Vec::new() });
+
+        let mut blocks = self.changeable_blocks(index, prepared);
+        blocks.extend(prepared.skills.iter().cloned());
+        blocks.extend(prepared.memory.as_ref().map(|memory| {
+            let (folder, kept) = (memory.folder.display(), memory.text.trim());
+            let is_own = self.workers[index].run.memory_folder.is_some();
+            let upkeep =
+                if is_own { "Keep what will help next time in MEMORY.md there: short and current." } else { "" };
+            let text = format!("Your memory from earlier runs is in {folder}. {upkeep}\n{kept}");
+            Block::text(Origin::Memory { path: format!("{folder}/MEMORY.md") }, text)
+        }));
+        blocks.push(Block::text(Origin::System, self.facts(index, prepared)));
+        let shared = self.preambles.message.take().filter(|last| last.blocks == blocks);
+        let message = shared.unwrap_or_else(|| Arc::new(Message::user(now(), blocks)));
+        self.preambles.message = Some(message.clone());
+        self.append(index, message);
+        if let Some(brief) = self.workers[index].brief.take() {
+            let blocks = [Block::text(Origin::Brief, brief)].into_iter().chain(self.named_agents(index)).collect();
+            self.append(index, Message::user(now(), blocks));
+            self.workers[index].run.owed = true;
+        }
+        Ok(())
+    }
+
+    fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
+        let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
+        let parts = [
+            own.unwrap_or(include_str!("../../assets/prompts/main.md")),
+            if index == 0 { "" } else { include_str!("../../assets/prompts/subagent.md") },
+            if delegates { include_str!("../../assets/prompts/delegation.md") } else { "" },
+            self.options.append_system_prompt.as_deref().filter(|_| index == 0).unwrap_or_default(),
+        ];
+        let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
+        (!parts.is_empty()).then(|| Block::text(Origin::System, parts.join("\n\n"))).into_iter().collect()
+    }
+
+    fn facts(&self, index: usize, prepared: &Prepared) -> String {
+        let (cwd, today) = (self.home_folder(index), jiff::ZonedDateTime::now().date());
+        let mut text = format!("Working folder: {}\nSystem: {}\nDate: {today}", cwd.display(), std::env::consts::OS);
+        if let Some(worktree) = &self.session.agents[index].worktree {
+            text += &format!(
+                "\nThis is your own git worktree, made from {}. Leave the main checkout alone.",
+                worktree.base
+            );
+        }
+        let status = prepared.surroundings.as_ref().and_then(|surroundings| surroundings.git_status.as_ref());
+        text.extend(status.map(|status| format!("\ngit status at the start:\n{status}")));
+        text
+    }
+
+    fn named_agents(&self, index: usize) -> Option<Block> {
+        self.session.agents[index].equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
+        let others = self.session.at_work().filter(|agent| agent.index != index);
+        let named: Vec<_> =
+            others.filter_map(|agent| Some(format!("{} ({})", agent.spawn.name.as_ref()?, agent.label()))).collect();
+        (!named.is_empty()).then(|| notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
+    }
+
+    /// The parts of a preamble that files decide.
+    fn changeable_blocks(&self, index: usize, prepared: &Prepared) -> Vec<Block> {
+        let has = |tool: &str| self.session.agents[index].equipment.tools.iter().any(|name| name == tool);
+        let mut blocks = Vec::new();
+        if has("Agent") {
+            let lines = self.spawnable(index).map(|agent| {
+                format!("\n- {}: {}", agent.name, agent.description.split_whitespace().collect::<Vec<_>>().join(" "))
+            });
+            blocks.push(Block::text(Origin::Roster, format!("Agent types:{}", lines.collect::<String>())));
+        }
+        let skills = config::skill_listing(&self.setup.config);
+        if has("Skill") && !skills.is_empty() {
+            blocks.push(Block::text(Origin::Skill { name: None }, format!("Skills:\n{}", skills.trim_end())));
+        }
+        let omits = index != 0 && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
+        let files = prepared.surroundings.iter().flat_map(|surroundings| &surroundings.instructions);
+        blocks.extend(files.filter(|file| file.managed || !omits).map(instruction_block));
+        blocks
+    }
+
+    /// The blocks of an agent's conversation and inbox.
+    fn known_blocks(&self, index: usize) -> impl DoubleEndedIterator<Item = &Block> {
+        let worker = &self.workers[index];
+        let messages = worker.conversation.iter().flat_map(|conversation| &conversation.messages);
+        messages.flat_map(|message| &message.blocks).chain(worker.inbox.iter().map(|mail| &mail.block))
+    }
+
+    /// Appends what the files say now and the conversation does not: a changed CLAUDE.md whole, a list's new lines.
+    pub fn add_news(&mut self, index: usize, prepared: &Prepared) {
+        if prepared.surroundings.is_none() {
+            return;
+        }
+        for block in self.changeable_blocks(index, prepared) {
+            let mut known = self.known_blocks(index).filter(|known| known.origin == block.origin);
+            if matches!(block.origin, Origin::Memory { .. }) {
+                if known.next_back() != Some(&block) {
+                    drop(known);
+                    self.post(index, block, false);
+                }
+                continue;
+            }
+            let known: HashSet<_> = known.filter_map(|known| known.content.as_text()).flat_map(str::lines).collect();
+            let mut lines = block.content.as_text().unwrap_or_default().lines();
+            let heading = lines.next().unwrap_or_default();
+            let new: Vec<_> = lines.filter(|line| !known.contains(line)).collect();
+            if !new.is_empty() {
+                let text = format!("New or changed. {heading}\n{}", new.join("\n"));
+                self.post(index, Block::text(block.origin, text), false);
+            }
+        }
+    }
+
+    /// Appends the instructions that a file brought with it, the first time.
+    pub fn add_instructions(&mut self, index: usize, files: Vec<MemoryFile>) {
+        for block in files.iter().map(instruction_block) {
+            if !self.known_blocks(index).any(|known| known.origin == block.origin) {
+                self.post(index, block, false);
+            }
+        }
+    }
+
+    pub fn tell_of_plan_mode(&mut self, index: usize) {
+        let plans = self.mode(index) == Mode::Plan;
+        if self.workers[index].run.told_of_plan_mode.replace(plans) == Some(plans) {
+            return;
+        }
+        let (on, off) = (notice(PLAN_MODE_ON), notice(PLAN_MODE_OFF));
+        let believes = self.known_blocks(index).rfind(|block| **block == on || **block == off) == Some(&on);
+        if believes != plans {
+            self.post(index, if plans { on } else { off }, false);
+        }
+    }
+}

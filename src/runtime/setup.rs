@@ -1,0 +1,260 @@
+//! A session's configuration while it runs: loading it again, trust, grants, servers and the status line.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use anyhow::bail;
+use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    host::Options,
+    supervisor::{Signal, Supervisor},
+};
+use crate::{
+    config::{self, AgentServer, Config, Environment, Flags},
+    permissions::Policy,
+    process::Spec,
+    session::{Change, Event, Level, Mode, Problem, Question, ServerConfig, Severity},
+    tools::mcp::Servers,
+};
+
+const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the files and variables said at one moment.
+pub struct Setup {
+    /// With the settings' variables laid over the process's.
+    pub environment: Environment,
+    pub config: Config,
+    pub project_root: PathBuf,
+    pub vars: Arc<BTreeMap<String, String>>,
+    /// Without them, to load again from.
+    bare: Environment,
+}
+
+/// What the configuration has set running or the user has added to it.
+#[derive(Default)]
+pub struct Surround {
+    pub servers: Option<Servers>,
+    server_configs: Vec<ServerConfig>,
+    watch: Option<(Vec<PathBuf>, config::Watch)>,
+    grants: Vec<String>,
+    status_line: Option<AbortOnDropHandle<()>>,
+}
+
+impl Setup {
+    pub fn load(environment: &Environment, flags: &Flags) -> Self {
+        Self::new(environment.clone(), Config::load(environment, flags))
+    }
+
+    pub fn new(bare: Environment, config: Config) -> Self {
+        let mut environment = bare.clone();
+        environment.vars.extend(config.settings.env.clone());
+        let (project_root, vars) = (environment.project_root(), Arc::new(environment.vars.clone()));
+        Self { environment, config, project_root, vars, bare }
+    }
+
+    pub fn policy(&self) -> (Policy, Vec<Problem>) {
+        let settings = &self.config.settings;
+        Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs)
+    }
+
+    pub fn depth(&self) -> usize {
+        self.number("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH").unwrap_or(3)
+    }
+
+    pub fn concurrency(&self) -> usize {
+        self.number("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS").unwrap_or(20)
+    }
+
+    pub fn number(&self, variable: &str) -> Option<usize> {
+        self.environment.var(variable)?.parse().ok().filter(|number| *number > 0)
+    }
+
+    /// Refuses to start on a bad flag, or unattended when a restriction could not be read.
+    pub fn check(&self, options: &Options) -> anyhow::Result<()> {
+        let is_error = |problem: &&Problem| problem.severity == Severity::Error;
+        let rule_problems = self.policy().1;
+        let mut errors = self.config.problems.iter().chain(&rule_problems).filter(is_error);
+        if let Some(problem) = errors.clone().find(|problem| problem.path.starts_with("--")) {
+            bail!("{problem}");
+        }
+        let is_unreadable =
+            self.config.restrictions_unreadable || rule_problems.iter().any(|problem| is_error(&problem));
+        if let Some(first) = errors.next().filter(|_| is_unreadable && !options.attended) {
+            let all: String = errors.map(|problem| format!("\n{problem}")).collect();
+            bail!("settings that may restrict the agents cannot be read, so nothing runs unattended:\n{first}{all}");
+        }
+        if options.mode == Some(Mode::BypassPermissions) && self.config.settings.disable_bypass {
+            bail!("the settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode");
+        }
+        Ok(())
+    }
+}
+
+impl Supervisor {
+    /// Says what is wrong, asks for trust if there is anything to trust, and starts what the files ask for.
+    pub fn take_up_setup(&mut self, more_problems: &[Problem]) {
+        let setup = self.setup.clone();
+        for problem in more_problems.iter().chain(&setup.config.notices).chain(&setup.policy().1) {
+            let level = if problem.severity == Severity::Error { Level::Error } else { Level::Warning };
+            self.note(0, level, problem.to_string());
+        }
+        if !self.ask_for_trust() {
+            self.greet();
+        }
+        self.follow_setup();
+    }
+
+    /// Returns whether the user was asked.
+    fn ask_for_trust(&mut self) -> bool {
+        let items = self.setup.config.untrusted.clone();
+        let earlier = self.session.questions.iter().find(|pending| matches!(pending.question, Question::Trust { .. }));
+        if let Some(id) = earlier.map(|pending| pending.id) {
+            self.emit(0, Event::Resolved { id });
+        }
+        if items.is_empty() {
+            return false;
+        }
+        if self.options.attended {
+            let (id, project) = (self.next_number(), self.setup.project_root.display().to_string());
+            self.emit(0, Event::Asked { id, question: Question::Trust { project, items } });
+        } else {
+            let text = format!(
+                "This project is not trusted, so these are left out (--trust allows them):\n{}",
+                items.join("\n")
+            );
+            self.note(0, Level::Warning, text);
+        }
+        self.options.attended
+    }
+
+    pub fn trust_answered(&mut self, trusted: bool) {
+        if trusted {
+            match config::trust_project(&self.setup.environment, &self.setup.config) {
+                Ok(()) => self.adopt(Setup::load(&self.setup.bare, &self.options.flags)),
+                Err(error) => {
+                    self.note(0, Level::Error, format!("Cannot save the trust: {error}. Start with --trust."))
+                }
+            }
+        }
+        self.greet();
+    }
+
+    pub fn reload(&self) {
+        let (environment, flags, mailbox) = (self.setup.bare.clone(), self.options.flags.clone(), self.mailbox.clone());
+        tokio::task::spawn_blocking(move || {
+            let _ = mailbox.send(Signal::Reloaded(Box::new(Setup::load(&environment, &flags))));
+        });
+    }
+
+    pub fn adopt(&mut self, setup: Setup) {
+        let is_new =
+            |problem: &&Problem| problem.severity == Severity::Error && !self.setup.config.problems.contains(problem);
+        setup.config.problems.iter().filter(is_new).for_each(|problem| self.notify(Level::Error, problem.to_string()));
+        // A settings file in mid-edit must not take its deny rules and hooks with it.
+        if setup.config.restrictions_unreadable && !self.setup.config.restrictions_unreadable {
+            return;
+        }
+        let asks_anew = setup.config.untrusted != self.setup.config.untrusted;
+        let mut policy = setup.policy().0;
+        self.surround.grants.iter().for_each(|rule| policy.grant(rule));
+        (self.setup, self.policy) = (Arc::new(setup), Arc::new(policy));
+        self.preambles.forget_surroundings();
+        if asks_anew {
+            self.ask_for_trust();
+        }
+        self.follow_setup();
+    }
+
+    fn follow_setup(&mut self) {
+        let own = self.workers[0].definition.iter().flat_map(|agent| inline_servers(&agent.mcp_servers));
+        let configs: Vec<_> = own.chain(self.setup.config.servers.iter().cloned()).collect();
+        if configs != self.surround.server_configs {
+            let mailbox = self.mailbox.clone();
+            let on_change = move || drop(mailbox.send(Signal::ServersChanged));
+            let servers =
+                Servers::start(configs.clone(), self.session_scope(), self.setup.environment.cwd.clone(), on_change);
+            self.surround.server_configs = configs;
+            if let Some(old) = self.surround.servers.replace(servers) {
+                tokio::spawn(async move { old.close().await });
+            }
+        }
+        let paths = self.setup.config.watch_paths();
+        let is_watched = self.surround.watch.as_ref().is_some_and(|(watched, _)| *watched == paths);
+        if self.options.attended && !paths.is_empty() && !is_watched {
+            let mailbox = self.mailbox.clone();
+            self.surround.watch =
+                Some((paths.clone(), config::watch(paths, move || drop(mailbox.send(Signal::ConfigChanged)))));
+        }
+        self.send_catalog();
+        self.refresh_status_line();
+    }
+
+    pub fn send_catalog(&self) {
+        let mut catalog = self.setup.config.catalog(&self.setup.environment);
+        catalog.servers = self.surround.servers.iter().flat_map(Servers::listings).collect();
+        catalog.problems.extend(self.setup.policy().1);
+        self.tell(Change::Catalog(Arc::new(catalog)));
+    }
+
+    /// "Always": for this session, and but for edits also for the project's later ones.
+    pub fn grant(&mut self, rules: &[String]) {
+        for rule in rules {
+            Arc::make_mut(&mut self.policy).grant(rule);
+            self.surround.grants.push(rule.clone());
+            if !rule.starts_with("Edit")
+                && let Err(error) = config::save_grant(&self.setup.environment, rule)
+            {
+                self.notify(
+                    Level::Warning,
+                    format!("{rule} holds for this session only, as it cannot be saved: {error}"),
+                );
+            }
+        }
+    }
+
+    pub fn refresh_status_line(&mut self) {
+        let Some(command) = self.setup.config.settings.status_line.as_ref().filter(|_| self.options.attended) else {
+            if self.surround.status_line.take().is_some() {
+                self.tell(Change::StatusLine(String::new()));
+            }
+            return;
+        };
+        let (main, cwd) = (self.session.main(), &self.workers[0].cwd);
+        let input = json!({
+            "session_id": self.id,
+            "transcript_path": self.journal.transcript_path(&main.id),
+            "cwd": cwd,
+            "model": {"id": main.equipment.model, "display_name": main.equipment.model.trim_start_matches("claude-")},
+            "workspace": {"current_dir": cwd, "project_dir": self.setup.project_root},
+            "cost": {"total_cost_usd": main.subtree.cost_usd(), "total_duration_ms": main.elapsed(super::now())},
+            "context_window": {
+                "context_window_size": main.equipment.window.limit,
+                "total_input_tokens": main.window_tokens,
+                "used_percentage": (main.window_share() * 100.0).round() as u64,
+            },
+        });
+        let spec = Spec {
+            stdin: input.to_string().into(),
+            timeout: STATUS_LINE_TIMEOUT,
+            output_limit: 4_096,
+            ..Spec::new("sh", ["-c", command], cwd)
+        };
+        let scope = self.session_scope();
+        self.surround.status_line = Some(AbortOnDropHandle::new(self.start_errand(async move {
+            let text = match scope.capture(spec).await {
+                Ok(captured) if captured.code == Some(0) || !captured.stdout.is_empty() => captured.stdout,
+                Ok(captured) => format!("statusLine failed: {}", captured.stderr),
+                Err(error) => format!("statusLine failed: {error}"),
+            };
+            Signal::Tell(Change::StatusLine(text.trim_end().into()))
+        })));
+    }
+}
+
+pub fn inline_servers(servers: &[AgentServer]) -> impl Iterator<Item = ServerConfig> {
+    servers.iter().filter_map(|server| match server {
+        AgentServer::Inline(config) => Some(config.clone()),
+        AgentServer::Named(_) => None,
+    })
+}

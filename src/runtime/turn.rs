@@ -1,0 +1,239 @@
+//! The agent loop: what an agent does next, in each of its phases.
+
+use std::time::Duration;
+
+use super::{
+    hooks::HookOutcome,
+    now,
+    report::notice,
+    supervisor::{News, Supervisor},
+    worker::{Gathering, Mail, Phase, Slot},
+};
+use crate::session::{
+    Block, Event, Level, Message, Origin, Reason, Status,
+    guard::{self, Intervention},
+};
+
+/// How long a report waits for others, while more are to come.
+const GATHERING: Duration = Duration::from_millis(300);
+/// How often in a row a stop hook may send an agent back to work.
+const STOP_HOOK_BLOCKS: u32 = 8;
+
+impl Supervisor {
+    /// Moves an agent on as far as it can go now. It is harmless to call at any time.
+    pub fn advance(&mut self, index: usize) {
+        match self.workers[index].run.phase {
+            Phase::Idle => match index == 0 && self.should_wake(index) {
+                true => self.start_run(index),
+                false => self.read_mail_unless_waking(index),
+            },
+            Phase::Ready => self.take_turn(index),
+            Phase::Requesting { sent: false, .. } if self.may_not_send(index) => {
+                self.workers[index].drop_jobs();
+                self.enter(index, Phase::Ready);
+            }
+            Phase::Calling(_) => self.advance_calls(index),
+            Phase::Awaiting => self.wait_or_end(index),
+            Phase::Busy | Phase::Requesting { .. } | Phase::Ending => {}
+        }
+    }
+
+    pub fn enter(&mut self, index: usize, phase: Phase) {
+        self.workers[index].run.phase = phase;
+        self.due.insert(index);
+    }
+
+    pub fn start_run(&mut self, index: usize) {
+        (self.used, self.unsettled) = (true, true);
+        self.set_status(index, if index == 0 { Status::Running } else { Status::Queued }, None);
+        self.enter(index, Phase::Ready);
+    }
+
+    fn may_not_send(&self, index: usize) -> bool {
+        let agent = &self.session.agents[index];
+        self.session.hold_on(agent).is_some() || guard::spent_budget(&self.session, agent).is_some()
+    }
+
+    fn take_turn(&mut self, index: usize) {
+        if let Some(reason) = self.workers[index].run.halted.take() {
+            return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
+        }
+        if let Some(hold) = self.session.hold_on(&self.session.agents[index]).cloned() {
+            return self.park(index, hold);
+        }
+        if !self.take_slot(index) {
+            return self.set_status(index, Status::Queued, None);
+        }
+        let worker = &self.workers[index];
+        if !worker.run.prepared || !worker.prompts.is_empty() {
+            self.set_status(index, Status::Running, None);
+            return self.prepare(index);
+        }
+        self.tell_of_plan_mode(index);
+        self.read_mail(index);
+        let run = &self.workers[index].run;
+        if !run.owed && !run.compaction.is_asked_for() {
+            return self.enter(index, Phase::Awaiting);
+        }
+        let agent = &self.session.agents[index];
+        let out_of_turns = agent.turn_limit.is_some_and(|limit| agent.turns() >= limit);
+        match guard::intervention(&self.session, agent, &self.services.guards) {
+            _ if out_of_turns => self.end(index, Status::Partial, Some(Reason::TurnLimit)),
+            Some(Intervention::End(reason)) => self.end(index, Status::Partial, Some(reason)),
+            Some(Intervention::Pause(reason)) => {
+                // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
+                if reason == Reason::Loop {
+                    self.emit(index, Event::Held(Reason::Loop));
+                }
+                self.park(index, reason);
+            }
+            None if self.should_compact(index) => self.compact(index),
+            None => self.request(index),
+        }
+    }
+
+    pub fn park(&mut self, index: usize, why: Reason) {
+        self.give_up_slot(index);
+        let status = if why == Reason::SpawnLimit { Status::Waiting } else { Status::Paused };
+        self.set_status(index, status, Some(why));
+    }
+
+    fn wait_or_end(&mut self, index: usize) {
+        let is_decided = self.workers[index].run.ending.is_some();
+        if !is_decided && self.should_wake(index) {
+            return self.enter(index, Phase::Ready);
+        }
+        if !is_decided {
+            self.read_mail_unless_waking(index);
+        }
+        let worker = &mut self.workers[index];
+        let expects_nobody = worker.expects.is_empty();
+        if (index == 0 || expects_nobody) && std::mem::take(&mut worker.run.stop_hook.due) {
+            self.run_stop_hook(index);
+        } else if expects_nobody {
+            worker.run.ending.get_or_insert((Status::Done, None));
+            self.clean_up(index);
+        } else {
+            self.give_up_slot(index);
+            self.set_status(index, Status::Waiting, Some(Reason::Children));
+        }
+    }
+
+    fn should_wake(&mut self, index: usize) -> bool {
+        let worker = &mut self.workers[index];
+        let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
+        let is_urgent = wakers().any(|mail| !matches!(mail.block.origin, Origin::Report { .. }));
+        let has_reports = wakers().next().is_some();
+        let is_gathered = worker.expects.is_empty() || worker.run.gathering == Gathering::Over;
+        if is_urgent || !worker.prompts.is_empty() || worker.run.compaction.is_asked_for() || has_reports && is_gathered
+        {
+            worker.run.gathering = Gathering::No;
+            return true;
+        }
+        if has_reports && worker.run.gathering == Gathering::No {
+            worker.run.gathering = Gathering::Waiting;
+            self.start_job(index, async {
+                tokio::time::sleep(GATHERING).await;
+                News::Gathered
+            });
+        }
+        false
+    }
+
+    fn run_stop_hook(&mut self, index: usize) {
+        let (hooks, run) = (self.hooks(index), &mut self.workers[index].run);
+        let (active, said) = (run.stop_hook.blocks > 0, run.said.clone());
+        run.phase = Phase::Busy;
+        self.start_job(index, async move { News::StopHookRan(hooks.at_stop(active, &said).await) });
+    }
+
+    pub fn stop_hook_ran(&mut self, index: usize, outcome: HookOutcome) {
+        self.show_hook_messages(index, &outcome);
+        let stop_hook = &mut self.workers[index].run.stop_hook;
+        match outcome.block.filter(|_| outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS) {
+            Some(reason) => {
+                stop_hook.blocks += 1;
+                self.post(index, notice(&format!("A stop hook says to go on: {reason}")), true);
+            }
+            None => stop_hook.blocks = 0,
+        }
+        self.enter(index, Phase::Awaiting);
+    }
+
+    pub fn show_hook_messages(&mut self, index: usize, outcome: &HookOutcome) {
+        for text in &outcome.user_messages {
+            self.note(index, Level::Warning, text);
+        }
+    }
+
+    pub fn post(&mut self, index: usize, block: Block, wakes: bool) {
+        self.workers[index].inbox.push(Mail { block, wakes });
+        self.due.insert(index);
+    }
+
+    /// What asks for no answer joins a resting conversation at once, where the user sees it and a crash spares it.
+    fn read_mail_unless_waking(&mut self, index: usize) {
+        let is_resting_subagent = index != 0 && !self.session.agents[index].is_at_work();
+        if is_resting_subagent || !self.workers[index].inbox.iter().any(|mail| mail.wakes) {
+            self.read_mail(index);
+        }
+    }
+
+    /// Moves the inbox into the conversation, unless that has not begun or still has calls to answer.
+    pub fn read_mail(&mut self, index: usize) {
+        let (worker, agent) = (&mut self.workers[index], &self.session.agents[index]);
+        let can_take_it = match &worker.conversation {
+            _ if worker.inbox.is_empty() => false,
+            Some(conversation) => conversation.open_calls().is_empty(),
+            None => index != 0 && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
+        };
+        if can_take_it {
+            worker.run.owed |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);
+            let blocks = worker.inbox.drain(..).map(|mail| mail.block).collect();
+            self.append(index, Message::user(now(), blocks));
+        }
+    }
+
+    /// Whether the agent may work now. If not, it is in the queue and will be advanced when its turn comes.
+    pub fn take_slot(&mut self, index: usize) -> bool {
+        let slot = &mut self.workers[index].run.slot;
+        match *slot {
+            _ if index == 0 => return true,
+            Slot::Unneeded if self.free_slots > 0 => {
+                self.free_slots -= 1;
+                *slot = Slot::Held;
+            }
+            Slot::Unneeded => {
+                *slot = Slot::Wanted;
+                // Work that has begun goes first: finishing it is what frees memory and wakes parents.
+                if self.workers[index].run.prepared {
+                    self.slot_queue.push_front(index);
+                } else {
+                    self.slot_queue.push_back(index);
+                }
+            }
+            Slot::Wanted | Slot::Held => {}
+        }
+        self.workers[index].run.slot == Slot::Held
+    }
+
+    pub fn give_up_slot(&mut self, index: usize) {
+        if std::mem::take(&mut self.workers[index].run.slot) != Slot::Held {
+            return;
+        }
+        while let Some(next) = self.slot_queue.pop_front() {
+            if self.workers[next].run.slot == Slot::Wanted {
+                self.workers[next].run.slot = Slot::Held;
+                self.due.insert(next);
+                return;
+            }
+        }
+        self.free_slots += 1;
+    }
+
+    /// Has every agent at work under this one look again at what holds it.
+    pub fn advance_subtree(&mut self, index: usize) {
+        let subtree = self.session.subtree(&self.session.agents[index]);
+        self.due.extend(subtree.filter(|agent| agent.is_at_work()).map(|agent| agent.index));
+    }
+}
