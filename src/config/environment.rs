@@ -77,7 +77,7 @@ impl Environment {
     }
 
     /// A path as the user wrote it: from `~`, from the current folder, or absolute.
-    pub(super) fn path(&self, written: impl AsRef<Path>) -> PathBuf {
+    pub fn path(&self, written: impl AsRef<Path>) -> PathBuf {
         self.path_from(&self.cwd, written)
     }
 

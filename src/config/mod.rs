@@ -69,7 +69,8 @@ pub struct Config {
 impl Config {
     /// Never fails: a bad file or flag is a problem, and the rest still loads.
     pub fn load(environment: &Environment, flags: &Flags) -> Self {
-        let mut loader = source::Loader::new(environment, flags.trust);
+        let mut loader = source::Loader::new(environment);
+        loader.recall_trust(flags.trust);
         let (mut settings, restrictions_unreadable) = settings::load(&mut loader, flags);
         // From here on, the settings' variables count as the environment's.
         loader.environment.vars.extend(settings.env.clone());
@@ -93,6 +94,12 @@ impl Config {
             trust,
             watch_paths,
         }
+    }
+
+    /// The built-in agents and nothing else. No file is read.
+    pub fn built_in(environment: &Environment) -> Self {
+        let roster = roster::built_in(&mut source::Loader::new(environment));
+        Self { roster, settings: Settings { auto_memory: false, ..Settings::default() }, ..Self::default() }
     }
 
     /// By its exact name or else, as people type it, in any letter case.

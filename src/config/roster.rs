@@ -93,6 +93,10 @@ struct Builder<'a> {
     servers: &'a [ServerConfig],
 }
 
+pub(super) fn built_in(loader: &mut Loader) -> Roster {
+    Roster { definitions: built_in::agents(loader).into_iter().map(|agent| (Arc::new(agent), None)).collect() }
+}
+
 pub(super) fn load(
     loader: &mut Loader,
     flags: &Flags,

@@ -28,22 +28,28 @@ pub(super) struct Loader {
 }
 
 impl Loader {
-    pub fn new(environment: &Environment, trust_everything: bool) -> Self {
-        let mut loader = Self {
+    pub fn new(environment: &Environment) -> Self {
+        Self {
             environment: environment.clone(),
             root: environment.project_root(),
-            trust: Trust { everything: trust_everything, ..Trust::default() },
+            trust: Trust::default(),
             grants: Vec::new(),
             untrusted: Vec::new(),
             problems: Vec::new(),
             notices: Vec::new(),
             watch_paths: Vec::new(),
-        };
-        match saved::Project::read(environment) {
-            Ok(project) => (loader.trust.items, loader.grants) = (project.trusted, project.allow),
-            Err(error) => loader.source(saved::Project::path(environment), Scope::User).warn(None, error.to_string()),
         }
-        loader
+    }
+
+    /// Takes in what the user has agreed to for this project, earlier or by `--trust`.
+    pub fn recall_trust(&mut self, everything: bool) {
+        self.trust.everything = everything;
+        match saved::Project::read(&self.environment) {
+            Ok(project) => (self.trust.items, self.grants) = (project.trusted, project.allow),
+            Err(error) => {
+                self.source(saved::Project::path(&self.environment), Scope::User).warn(None, error.to_string())
+            }
+        }
     }
 
     /// Starts on a file, or on a flag or variable given by its name.
