@@ -67,7 +67,7 @@ pub struct Settings {
     pub(super) plugins: BTreeMap<String, bool>,
     pub(super) claude_md_excludes: Vec<String>,
     pub(super) disabled_servers: Vec<String>,
-    managed_hooks_only: bool,
+    pub(super) managed_hooks_only: bool,
 }
 
 impl Default for Settings {
