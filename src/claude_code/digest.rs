@@ -159,7 +159,9 @@ impl Digester {
         self.last_at = line.at().unwrap_or(self.last_at);
         let sent = line.attachment.sent.as_ref().map(|sent| {
             let from = part::<Value>(sent.from);
-            let carried = from["runs"][0]["agentId"].as_str().filter(|id| **id != *line.agent_id);
+            // A fork's messages follow those it inherited, and the request's own come last.
+            let mut authors = from["runs"].as_array().into_iter().flatten().map(|run| run["agentId"].as_str());
+            let carried = authors.rfind(|author| *author != Some(&line.agent_id)).flatten();
             (carried.map_or_else(AgentId::main, AgentId::new), sent.model.to_string())
         });
         let request = sent.or_else(|| self.asides.remove(&*line.parent_uuid));

@@ -187,8 +187,11 @@ impl Reader {
                 let member = &mut family.members[place];
                 let folder = tail.path.parent().and_then(Path::file_name).unwrap_or_default();
                 member.folder = folder.to_string_lossy().into();
+                let path = layout::sidecar_of(&tail.path);
                 // It is rewritten in place, so one that cannot be parsed is taken to be unchanged.
-                if let Some(sidecar) = read_sidecar(&layout::sidecar_of(&tail.path)) {
+                if layout::modified(&path) != member.sidecar.written
+                    && let Some(sidecar) = read_sidecar(&path)
+                {
                     member.sidecar = sidecar;
                 }
             }
@@ -229,7 +232,8 @@ impl Reader {
 }
 
 pub(super) fn read_sidecar(path: &Path) -> Option<Sidecar> {
+    let written = layout::modified(path);
     let text = path.is_file().then(|| fs::read_to_string(path).ok())??;
     let sidecar = serde_json::from_str(text.trim_start_matches('\u{feff}')).ok()?;
-    Some(Sidecar { written: layout::modified(path), ..sidecar })
+    Some(Sidecar { written, ..sidecar })
 }

@@ -62,6 +62,6 @@ impl Interpreter {
 
     fn price(&self, place: usize, charge: &Charge) -> Bill {
         let bill = self.models.bill(&charge.request, &charge.model, charge.usage, charge.surcharges);
-        Bill { window: self.window(place, &charge.model), complete: !charge.understated, ..bill }
+        Bill { window: self.window(place, &charge.model), understated: charge.understated, ..bill }
     }
 }

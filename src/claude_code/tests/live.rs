@@ -109,7 +109,9 @@ fn a_sidecar_alone_ends_an_agent_once_late_lines_have_had_their_chance() {
     let mut reader = follow(&scratch);
     let sidecar = scratch.path(TESTS).with_extension("meta.json");
     fs::write(&sidecar, r#"{"stoppedByUser":true}"#).unwrap();
-    let written = millis(fs::metadata(sidecar).unwrap().modified().unwrap());
+    let moment = std::time::SystemTime::now() + std::time::Duration::from_secs(1);
+    fs::File::open(sidecar).unwrap().set_modified(moment).unwrap();
+    let written = millis(moment);
     reader.poll(Some(&busy), written);
     assert_eq!(states(&reader)[3], "running");
     reader.poll(Some(&busy), reader.deadline().unwrap());

@@ -167,8 +167,8 @@ impl List {
                 Some(_) => self.sketches.insert(id, read),
                 None => self.sketches.remove(&id),
             };
-            self.has_changed = true;
         }
+        self.has_changed = true;
     }
 
     /// The rows, pinned first and then newest first, if they have changed and a frame has passed.

@@ -10,18 +10,14 @@ mod service;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-    sync::Arc,
-    time::SystemTime,
-};
+use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 pub use control::{hook_answer, hook_install, hook_uninstall, stop};
 pub use print::{sessions, show};
 pub use service::Service;
 
+use super::say;
 use crate::{
     claude_code::{self, Location, Process},
     config::Environment,
@@ -49,7 +45,7 @@ enum Place {
 }
 
 /// Claude Code's running processes.
-type Processes = std::collections::HashMap<SessionId, Process>;
+type Processes = HashMap<SessionId, Process>;
 
 impl Place {
     fn id(&self) -> &SessionId {
@@ -81,11 +77,6 @@ impl Library {
     /// The session that a user means by any unique part of its id.
     pub fn resolve(&self, part: &str) -> anyhow::Result<(Source, SessionId)> {
         self.find(part).map(|place| (place.source(), place.id().clone()))
-    }
-
-    pub fn latest_active(&self) -> Option<SessionId> {
-        let sketches = self.sketches(&mut self.store.index(), &self.processes());
-        self.most_active(sketches.iter().map(|sketch| &sketch.row)).map(|row| row.id.clone())
     }
 
     fn places(&self) -> Vec<Place> {
@@ -131,12 +122,4 @@ fn claude_home(environment: &Environment) -> claude_code::Home {
 
 fn now() -> Millis {
     millis(SystemTime::now())
-}
-
-/// Prints a line or more. A reader that has gone away, as `head` does, is no failure.
-fn say(text: &str) -> anyhow::Result<ExitCode> {
-    match writeln!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write the output"),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

@@ -412,11 +412,10 @@ impl Server {
         if let Some(error) = failure {
             return Err(error.context("cannot read a transcript of the session"));
         }
-        let wanted =
-            self.library.environment.cwd.join(path.map(str::trim).filter(|path| !path.is_empty()).unwrap_or("."));
+        let wanted = self.library.environment.path(path.map(str::trim).filter(|path| !path.is_empty()).unwrap_or("."));
         let names = (1..).map(|number| if number == 1 { format!("{id}.md") } else { format!("{id}-{number}.md") });
         let free = || names.map(|name| wanted.join(name)).find(|path| !path.exists());
-        let path: PathBuf = wanted.is_dir().then(free).flatten().unwrap_or(wanted).components().collect();
+        let path = wanted.is_dir().then(free).flatten().unwrap_or(wanted);
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path);
         match file.and_then(|mut file| file.write_all(text.as_bytes())) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
