@@ -10,7 +10,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, Surcharges, Usage};
 pub use demo::DEMO_PROMPT;
@@ -76,9 +76,9 @@ impl Client {
         Self(Arc::new(Backend::Api(Box::new(api::Api::new(endpoint, models, silence)))))
     }
 
-    /// The demo's model, which tours this folder.
-    pub fn scripted(cwd: impl Into<PathBuf>) -> Self {
-        Self(Arc::new(Backend::Scripted(demo::Script::new(cwd.into()))))
+    /// The demo's model, which tours the folder that its tools work in.
+    pub fn scripted() -> Self {
+        Self(Arc::new(Backend::Scripted(demo::Script::new())))
     }
 
     /// Gets one reply, retrying as needed. Dropping the future closes the stream or ends the wait.

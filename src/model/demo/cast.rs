@@ -121,7 +121,7 @@ fn lead(scene: &Scene, share_out: fn(Vec<File>) -> Vec<Value>) -> Move {
     };
     let children = scene.exchanges("Agent");
     if children.is_empty() {
-        let briefs = share_out(findings::files(&census.result, scene.cwd));
+        let briefs = share_out(findings::files(&census.result));
         let opening =
             format!("That is work for {}, which keeps the reading out of my window.", count(briefs.len(), "agent"));
         return briefs.into_iter().fold(Move::say(opening), |next, brief| next.call("Agent", brief));
@@ -142,7 +142,7 @@ fn read_files(scene: &Scene) -> Move {
     let (paths, reads) = (listed(scene), scene.exchanges("Read"));
     if let Some(path) = paths.get(reads.len()) {
         let last = reads.len().checked_sub(1).map(|index| describe(paths[index], &reads[index]) + "\n\n");
-        let input = json!({"file_path": format!("{}/{path}", scene.cwd.trim_end_matches('/')), "limit": 400});
+        let input = json!({"file_path": path, "limit": 400});
         return Move::say(format!("{}Now {}.", last.unwrap_or_default(), code(path))).call("Read", input);
     }
     if paths.is_empty() && scene.exchanges("Glob").is_empty() {
@@ -181,7 +181,7 @@ fn count_lines(scene: &Scene) -> Move {
         return Move::say(format!("{name} next.")).call("Grep", findings::counting(pattern));
     }
     let bullet = |((name, _), search): (&(&str, &str), &Exchange)| {
-        let files = findings::files(&search.result, scene.cwd);
+        let files = findings::files(&search.result);
         let Some(top) = files.first() else { return format!("- **{name}:** none.\n") };
         let (lines, places) = (count(findings::total(&files) as usize, "line"), count(files.len(), "file"));
         let bound = if findings::is_partial(&search.result) { "at least " } else { "" };
@@ -201,6 +201,5 @@ fn await_build(scene: &Scene) -> Move {
             count(rounds, "time")
         ));
     }
-    let flag = format!("{}/build/finished.flag", scene.cwd.trim_end_matches('/'));
-    Move::say(EXCUSES[rounds % EXCUSES.len()]).call("Read", json!({"file_path": flag}))
+    Move::say(EXCUSES[rounds % EXCUSES.len()]).call("Read", json!({"file_path": "build/finished.flag"}))
 }

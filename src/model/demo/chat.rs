@@ -43,18 +43,17 @@ fn next_move(scene: &Scene) -> Move {
         let text = format!("A script cannot do that, but it can search this folder for {}.", code(word));
         return Move::say(text).call("Grep", findings::counting(&format!("(?i){word}")));
     };
-    let files = findings::files(&counted.result, scene.cwd);
+    let files = findings::files(&counted.result);
     let Some(top) = files.first() else {
         return Move::say(format!("No source or prose here has {}.\n\n{HELP}", code(word)));
     };
     let Some(sample) = searches.get(1) else {
-        let path = format!("{}/{}", scene.cwd.trim_end_matches('/'), top.path);
-        let input = json!({"pattern": format!("(?i){word}"), "path": path, "output_mode": "content", "head_limit": LINES_SHOWN});
+        let input = json!({"pattern": format!("(?i){word}"), "path": top.path, "output_mode": "content", "head_limit": LINES_SHOWN});
         return Move::say(format!("Most of it is in {}.", code(&top.path))).call("Grep", input);
     };
     let bullet = |file: &findings::File| format!("- {}: {}\n", code(&file.path), count(file.lines as usize, "line"));
     let bullets: String = files.iter().take(FILES_SHOWN).map(bullet).collect();
-    let matches = sample.result.lines().filter_map(|line| line.split_once(&top.path)?.1.splitn(3, ':').nth(2));
+    let matches = sample.result.lines().filter_map(|line| Some(line.split_once(':')?.1));
     let lines = findings::fenced(findings::extension(&top.path), &matches.map(str::trim).collect::<Vec<_>>());
     let bound = if findings::is_partial(&counted.result) { "at least " } else { "" };
     Move::say(format!("{} is in {bound}{}.\n\n{bullets}\n{lines}", code(word), count(files.len(), "file")))

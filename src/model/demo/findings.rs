@@ -41,7 +41,8 @@ pub fn total(files: &[File]) -> u64 {
 
 /// Grep's input for counting the matching lines of each file.
 pub fn counting(pattern: &str) -> Value {
-    json!({"pattern": pattern, "glob": format!("*.{{{CODE},{PROSE}}}"), "output_mode": "count", "head_limit": MOST_FILES})
+    let glob = format!("*.{{{CODE},{PROSE}}} !.* !node_modules");
+    json!({"pattern": pattern, "glob": glob, "output_mode": "count", "head_limit": MOST_FILES})
 }
 
 /// Counts the lines that are not blank.
@@ -49,21 +50,20 @@ pub fn census() -> Value {
     counting(r"\S")
 }
 
-/// The files in the result of a count, those with most lines first. Hidden ones are left out.
-pub fn files(result: &str, cwd: &str) -> Vec<File> {
+/// The files in the result of a count, those with most lines first.
+pub fn files(result: &str) -> Vec<File> {
     let file = |line: &str| {
         let (path, lines) = line.rsplit_once(':')?;
-        Some(File { path: format::path(path, cwd).into(), lines: lines.trim().parse().ok()? })
+        Some(File { path: path.into(), lines: lines.trim().parse().ok()? })
     };
-    let is_visible = |file: &File| !file.path.split('/').any(|part| part.starts_with('.'));
-    let mut files: Vec<_> = result.lines().filter_map(file).filter(is_visible).collect();
+    let mut files: Vec<_> = result.lines().filter_map(file).collect();
     files.sort_by_key(|file| (Reverse(file.lines), file.path.clone()));
     files
 }
 
 /// Whether a count stopped before it had seen every file.
 pub fn is_partial(result: &str) -> bool {
-    result.lines().count() >= MOST_FILES || result.lines().skip(1).any(|line| line.starts_with('['))
+    result.lines().any(|line| line.starts_with('[') && line.ends_with(']'))
 }
 
 /// Groups files by their first two folders, the largest group first.
@@ -124,8 +124,8 @@ mod tests {
     }
 
     #[test]
-    fn a_count_gives_visible_files_by_area() {
-        let found = files("/shop/src/a/b/c.rs:9\nmain:2.py:30\n.secret/key.txt:99\nNo more.", "/shop");
+    fn a_count_gives_files_by_area() {
+        let found = files("src/a/b/c.rs:9\nmain:2.py:30\n[There is more.]");
         let areas: Vec<_> = areas(found).into_iter().map(|area| (area.name, total(&area.files))).collect();
         assert_eq!(areas, [("./".into(), 30), ("src/a/".into(), 9)]);
     }

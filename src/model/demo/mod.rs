@@ -7,7 +7,7 @@ mod findings;
 mod scene;
 mod tour;
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use serde_json::{Map, Value};
 use tokio::time::sleep;
@@ -27,7 +27,6 @@ const MOST_BEATS: usize = 100;
 const FULLEST_PERCENT: u64 = 82;
 
 pub struct Script {
-    cwd: PathBuf,
     models: ModelTable,
 }
 
@@ -54,13 +53,13 @@ impl Move {
 }
 
 impl Script {
-    pub fn new(cwd: PathBuf) -> Self {
-        Self { cwd, models: ModelTable::built_in() }
+    pub fn new() -> Self {
+        Self { models: ModelTable::built_in() }
     }
 
     pub async fn send(&self, request: &Request, report: Report<'_>) -> Reply {
         report(Progress::Sent);
-        let next = decide(&Scene::new(&request.conversation, &self.cwd.to_string_lossy()));
+        let next = decide(&Scene::new(&request.conversation));
         let model = request.model.clone();
         let mut usage = usage(&request.conversation, self.models.window(&model).limit, next.percent);
         report(Progress::Started { model: model.clone(), usage, surcharges: Surcharges::default() });

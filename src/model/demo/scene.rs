@@ -5,11 +5,9 @@ use std::sync::Arc;
 use crate::session::{AgentId, Block, Conversation, Message, Origin, Role, ToolUse};
 
 const COMPACTION_PROMPT: &str = include_str!("../../../assets/prompts/compact.md");
-const FORK_PROMPT: &str = include_str!("../../../assets/prompts/fork.md");
 
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
-    pub cwd: &'a str,
     /// The brief or prompt that opens it.
     pub cue: &'a str,
     /// Whether this is neither a subagent nor a fork.
@@ -25,11 +23,11 @@ pub struct Exchange<'a> {
 
 impl<'a> Scene<'a> {
     /// A fork's scene leaves out what it inherited.
-    pub fn new(conversation: &'a Conversation, cwd: &'a str) -> Self {
+    pub fn new(conversation: &'a Conversation) -> Self {
         let messages = &conversation.messages;
         let brief =
             messages.iter().rposition(|message| message.blocks.iter().any(|block| block.origin == Origin::Brief));
-        Self { cwd, cue: "", is_main: brief.is_none(), messages: &messages[brief.unwrap_or(0)..] }
+        Self { cue: "", is_main: brief.is_none(), messages: &messages[brief.unwrap_or(0)..] }
     }
 
     /// From the latest thing that the agent was told and that passes the test.
@@ -77,12 +75,12 @@ impl<'a> Scene<'a> {
             .find_map(|block| block.content.as_text())
     }
 
+    /// Those that were finished: a stop leaves a draft behind.
     fn replies(&self) -> impl Iterator<Item = &'a Arc<Message>> + use<'a> {
-        self.messages.iter().filter(|message| message.role == Role::Assistant)
+        self.messages.iter().filter(|message| message.reply.is_some())
     }
 }
 
 fn instruction(block: &Block) -> Option<&str> {
-    let text = block.content.as_text().filter(|_| matches!(block.origin, Origin::User | Origin::Brief))?;
-    Some(text.strip_prefix(FORK_PROMPT.trim()).unwrap_or(text).trim())
+    block.content.as_text().filter(|_| matches!(block.origin, Origin::User | Origin::Brief))
 }

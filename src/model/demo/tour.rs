@@ -38,7 +38,7 @@ fn next_move(scene: &Scene) -> Move {
     let launches = scene.exchanges("Agent");
     let [code_lead, upkeep_lead, runaway, ..] = &launches[..] else {
         let job = |model, description, brief| cast::agent("general-purpose", model, description, brief, true);
-        return Move::say(format!("{} I'll split the work three ways.", size(&census.result, scene.cwd)))
+        return Move::say(format!("{} I'll split the work three ways.", size(&census.result)))
             .call("TodoWrite", todos(&[true, false, false]))
             .call("Agent", job("opus", "map the code", MAP_CODE))
             .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
@@ -54,7 +54,7 @@ fn next_move(scene: &Scene) -> Move {
             Move::say("That report is in too. Type anything, or say *tour* to see it all again.")
         }
         [Some(code), Some(upkeep)] => {
-            Move::say(write_up(&census.result, scene.cwd, [code, upkeep], scene.report_for(runaway).is_none()))
+            Move::say(write_up(&census.result, [code, upkeep], scene.report_for(runaway).is_none()))
         }
         _ if !scene.has_said(GUIDANCE) => Move::say(GUIDANCE),
         _ => Move::say("Only its summary entered my window. I'll write the tour when the rest is in."),
@@ -70,8 +70,8 @@ fn todos(done: &[bool]) -> Value {
     json!({"todos": STEPS.iter().enumerate().map(todo).collect::<Vec<_>>()})
 }
 
-fn size(census: &str, cwd: &str) -> String {
-    let files = findings::files(census, cwd);
+fn size(census: &str) -> String {
+    let files = findings::files(census);
     if files.is_empty() {
         return "I see no source or prose here, so the agents will find little; a project's folder shows more.".into();
     }
@@ -79,11 +79,11 @@ fn size(census: &str, cwd: &str) -> String {
     format!("I count {bound}{} in {}.", count(findings::total(&files) as usize, "line"), count(files.len(), "file"))
 }
 
-fn write_up(census: &str, cwd: &str, reports: [&str; 2], is_runaway_loose: bool) -> String {
-    let mut parts = vec![TITLE.into(), size(census, cwd)];
+fn write_up(census: &str, reports: [&str; 2], is_runaway_loose: bool) -> String {
+    let mut parts = vec![TITLE.into(), size(census)];
     let row =
         |area: &Area| format!("\n| {} | {} | {} |", code(&area.name), area.files.len(), findings::total(&area.files));
-    let rows: String = findings::areas(findings::files(census, cwd)).iter().take(TABLE_ROWS).map(row).collect();
+    let rows: String = findings::areas(findings::files(census)).iter().take(TABLE_ROWS).map(row).collect();
     if !rows.is_empty() {
         parts.push(format!("| Area | Files | Lines |\n|---|--:|--:|{rows}"));
     }
