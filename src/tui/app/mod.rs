@@ -360,7 +360,7 @@ impl App {
 
     fn copy(&mut self, text: String) {
         self.say(Level::Info, format!("Copied {}", format::count(text.chars().count(), "character")));
-        self.requests.push(Request::Copy(text));
+        self.requests.extend([Request::Copy(text.clone()), Request::Send(Command::Copy(text))]);
     }
 
     fn send(&mut self, command: Command) {

@@ -119,7 +119,7 @@ fn y_copies_the_report_once_its_transcript_has_loaded() {
         agent: id("suite"),
         entries: vec![Entry::Report { run: 0, text: "All **green**".into() }],
     });
-    assert_eq!(rig.requests(), [Request::Copy("All **green**".into())]);
+    assert_eq!(rig.requests(), [Request::Copy("All **green**".into()), Request::Send(Command::Copy("All **green**".into()))]);
 }
 
 #[test]
