@@ -143,6 +143,7 @@ impl Supervisor {
 
     /// A `!` command is the user's own, so no rule applies. The model sees it with its next turn.
     fn run_shell(&mut self, command: String) {
+        self.note(0, Level::Info, format!("Running `{command}`; Esc interrupts it."));
         let (context, id) = (self.tool_context(0, true), format!("!{}", self.next_number()));
         let key = id.clone();
         let task = self.start_errand(async move {

@@ -79,7 +79,9 @@ impl Supervisor {
 
     /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
     pub fn interrupt(&mut self) {
-        self.workers[0].shells.retain(|id, _| !id.starts_with('!'));
+        if self.workers[0].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
+            self.note(0, Level::Info, "Your command was interrupted.");
+        }
         if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
             let (agents, mut owners) = self.foreground(0);
             owners.push(self.owner(0, false));

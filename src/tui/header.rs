@@ -50,7 +50,9 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
     let badge = |style: Style| style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
     add(6, " brood ".into(), theme.badge);
     let cwd = if session.info.cwd.is_empty() { &scene.options.cwd } else { &session.info.cwd };
-    add(4, text::truncate_start(&from_home(cwd, scene), (width / 4).max(12)), theme.strong);
+    let (path, room) = (from_home(cwd, scene), width / 4);
+    let folder = if text::width(&path) > room { path.rsplit('/').next().unwrap_or(&path) } else { &path };
+    add(4, text::truncate(folder, room.max(12)), theme.strong);
     if let Some(branch) = &session.info.branch {
         add(0, text::truncate(branch, 24), theme.dim);
     }

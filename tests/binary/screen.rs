@@ -1,11 +1,11 @@
 //! The full-screen app in a pseudo-terminal.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
 use crate::support::{
     home::Home,
     mock::{Mock, call, launch, say, until},
-    terminal::{DOWN, ENTER, TAB, Terminal, control},
+    terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, control},
 };
 
 #[track_caller]
@@ -66,6 +66,29 @@ fn the_terminal_is_given_back_on_exit_and_on_each_signal() {
         terminal.finish();
         assert_given_back(&terminal);
     }
+}
+
+#[test]
+fn a_burst_of_typing_arrives_whole() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.press(&format!("{}the end", "\x05".repeat(3000)));
+    terminal.see("the end");
+}
+
+#[test]
+fn escape_interrupts_a_shell_command() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.submit("!echo $$ > pid; exec sleep 600");
+    terminal.see("Esc interrupts it");
+    until("its process id", || home.path("pid").exists() && home.read("pid").ends_with('\n'));
+    let pid = Pid::from_raw(home.read("pid").trim().parse().unwrap()).unwrap();
+    terminal.press(ESCAPE);
+    terminal.see("was interrupted");
+    until("the command to end", || test_kill_process(pid).is_err());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::{App, Focus, Request, dialogs::Confirmation};
 use crate::{
-    session::{Action, AgentId, Command, EditTarget, Level, Millis, Mode, TodoStatus, format},
+    session::{Action, AgentId, Command, EditTarget, Level, Millis, Mode, Reason, TodoStatus, format},
     tui::{
         abilities,
         desk::Opened,
@@ -176,9 +176,11 @@ impl App {
     fn escape_at_prompt(&mut self) {
         let (facts, is_empty) = (&self.desk.facts, self.prompt.editor.is_empty());
         let can_rewind = facts.capabilities.drive && facts.session.prompts.iter().any(|prompt| !prompt.rewound);
-        if facts.capabilities.drive && facts.session.main().is_at_work() {
+        // Also outside a turn, as a `!` command may be running. With nothing in the foreground it does nothing.
+        if facts.capabilities.drive {
             self.send_action(Action::Interrupt);
-        } else if !is_empty || can_rewind {
+        }
+        if !self.is_in_turn() && (!is_empty || can_rewind) {
             match (self.is_repeat(Act::Back, DOUBLE_ESCAPE), is_empty) {
                 (true, true) => self.show_view(views::rewind()),
                 (true, false) => drop(self.prompt.retire()),
@@ -189,6 +191,13 @@ impl App {
                 }
             }
         }
+    }
+
+    /// Whether the main conversation is busy, rather than idle or only waiting for background reports.
+    pub(super) fn is_in_turn(&self) -> bool {
+        let main = self.desk.facts.session.main();
+        let only_waits = main.reason == Some(Reason::Children) && main.open_calls.is_empty();
+        self.desk.facts.capabilities.drive && main.is_at_work() && !only_waits
     }
 
     /// Whether the same act came just before; if not, the next one within `span` will be a repeat.

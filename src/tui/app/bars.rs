@@ -106,7 +106,7 @@ impl App {
         let main = desk.facts.session.main();
         Some(match act {
             Act::Back if context == Context::Prompt && desk.reader.opened.is_none() && !self.prompt.is_searching() => {
-                return (desk.facts.capabilities.drive && main.is_at_work()).then_some("interrupt");
+                return self.is_in_turn().then_some("interrupt");
             }
             Act::Back if matches!(context, Context::Field | Context::Confirm) => "cancel",
             Act::Back if context == Context::Question => "later",
@@ -132,12 +132,15 @@ impl App {
         let skipped = queued.len() - shown;
         let mut lines = if self.shows_todos { todos(agent, width, room - shown, &scene) } else { Vec::new() };
         lines.extend(queued.iter().enumerate().skip(skipped).map(|(place, words)| {
-            let label = if queued.len() > 1 { format!("queued {} ", place + 1) } else { "queued ".into() };
+            let label = if queued.len() > 1 { format!("queued {} › ", place + 1) } else { "queued › ".into() };
             text::fit(
                 [Span::styled(label, scene.theme.accent), Span::styled(format::excerpt(words, width), scene.theme.dim)],
                 width,
             )
         }));
+        if (1..room).contains(&lines.len()) {
+            lines.insert(0, Line::default());
+        }
         lines
     }
 

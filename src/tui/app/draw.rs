@@ -147,7 +147,7 @@ impl App {
                 format!("  {} ", format::duration(scene.now.saturating_sub(run.started))),
                 theme.dim,
             ));
-            block = block.title_bottom(spans);
+            block = block.title_bottom(Line::from(spans).right_aligned());
         }
         let mut inner = if area.height < 3 { Rect::default() } else { framed(block, area, buffer) };
         let under = self.undertext(indented(inner).width.into(), usize::from(inner.height / 2));
@@ -201,7 +201,7 @@ impl App {
         if !has_keys && self.areas.is_narrow {
             lines.truncate(signals.alarms_of(agent).len());
         }
-        (!lines.is_empty()).then(|| (tree::detail_title(agent, &scene), lines))
+        (!lines.is_empty()).then(|| (tree::detail_title(agent, usize::from(width.saturating_sub(6)), &scene), lines))
     }
 
     fn draw_forks(&mut self, body: &mut Rect, buffer: &mut Buffer) {

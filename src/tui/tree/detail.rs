@@ -9,17 +9,18 @@ use crate::{
 
 const SPARKLINE_CELLS: usize = 20;
 
-/// `reviewer · haiku-4-5 · 4m12s · turn 31/40`.
-pub fn detail_title(agent: &Agent, scene: &Scene) -> String {
+/// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name gives way first.
+pub fn detail_title(agent: &Agent, width: usize, scene: &Scene) -> String {
     let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
     let parts = [
-        Some(agent.spawn.agent_type.clone()),
         Some(model_name(agent.model()).to_owned()).filter(|model| !model.is_empty()),
         agent.equipment.effort.clone(),
         (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(scene.now))),
         (!agent.runs.is_empty()).then(|| format!("turn {}{limit}", agent.turns())),
     ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    let facts: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
+    let name = format!("{}  {}", agent.spawn.agent_type, agent.spawn.description);
+    text::truncate(name.trim_end(), width.saturating_sub(text::width(&facts)).max(12)) + &facts
 }
 
 /// The most urgent first, as the end is cut where room is short.
@@ -31,12 +32,13 @@ pub fn detail_lines(agent: &Agent, width: usize, scene: &Scene, signals: &Signal
         lines.extend(text::hang(Span::styled(mark, style), wrapped).into_iter().take(3));
     };
     for alarm in signals.alarms_of(agent) {
-        note("▲ ", format!("{}: {}", alarm.kind.name(), alarm.evidence), theme.alarm);
+        let evidence = alarm.evidence.replace(&format!(" {cwd}/"), if cwd.is_empty() { " /" } else { " " });
+        note("▲ ", format!("{}: {evidence}", alarm.kind.name()), theme.alarm);
     }
     if let Some(state) = state(agent, scene) {
         note("● ", state, theme.status(agent.status));
     }
-    if let Some(used) = agent.budget.used(&agent.subtree) {
+    if let Some(used) = agent.budget.used(&agent.subtree).filter(|used| *used < 1.0 || !agent.is_at_work()) {
         note("$ ", format!("budget: {}", format::budget(&agent.budget, &agent.subtree)), theme.gauge(used));
     }
     let mut late = Vec::new();
@@ -94,9 +96,15 @@ fn figures(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
         window.push(Span::styled(text::sparkline(&growth, SPARKLINE_CELLS) + " ", theme.gauge(agent.window_share())));
     }
     window.push(Span::styled(format::window(agent), theme.text));
-    if let Some(call) = agent.open_calls.last() {
-        let subject = format::excerpt(format::path(&call.subject, &scene.session.info.cwd), width);
-        window.extend([Span::styled(format!("  {} ", call.tool), theme.accent), Span::styled(subject, theme.dim)]);
+    // Most calls are over at once, so the last one stands in while the model writes.
+    let open = agent.open_calls.last().map(|call| ("now", call.tool.as_str(), call.subject.as_str()));
+    let last = agent.rounds.back().and_then(|round| round.label.split_once(' '));
+    if let Some((when, tool, subject)) = open.or(last.map(|(tool, subject)| ("last", tool, subject))) {
+        let subject = format::excerpt(format::path(subject, &scene.session.info.cwd), width);
+        window.extend([
+            Span::styled(format!("  {when} "), theme.dim),
+            Span::styled(format!("{tool} {subject}"), theme.text),
+        ]);
     }
     let address = agent.spawn.name.clone().or(agent.parent.map(|_| agent.id.to_string())).filter(|_| width >= 70);
     let trimmed = |mut spans: Vec<Span<'static>>| {

@@ -181,6 +181,13 @@ pub fn status(agent: &Agent, width: usize, scene: &Scene, signals: &Signals) -> 
             spans.push(Span::styled(format!(" {}", format::excerpt(subject, width)), theme.dim));
             spans
         }
+        (Status::Waiting, Some(Reason::Children), _) => {
+            let children = agent.children.iter().filter(|&&child| scene.session.agents[child].is_at_work());
+            match children.count() {
+                0 => say(glyph, name, style),
+                count => say(glyph, &either(format!("waiting for {count}"), name), style),
+            }
+        }
         (_, Some(Reason::Compaction), _) => say(glyph, "compacting", style),
         (_, Some(Reason::RateLimit), _) => say(glyph, "rate limit", theme.warning),
         (_, Some(Reason::Retry(_)), _) => say(glyph, "retrying", theme.warning),

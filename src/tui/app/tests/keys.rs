@@ -29,10 +29,8 @@ fn the_stop_chord_says_how_many_and_acts_only_when_repeated_in_time() {
 }
 
 #[test]
-fn escape_closes_first_and_interrupts_only_a_working_main() {
+fn escape_closes_first_and_interrupts_only_after_a_pause() {
     let mut rig = Rig::busy();
-    rig.press("esc");
-    assert_eq!(rig.actions(), []);
     rig.status("main", Status::Running, None);
     rig.press("tab down enter esc esc");
     assert_eq!(rig.actions(), []);
@@ -119,7 +117,10 @@ fn y_copies_the_report_once_its_transcript_has_loaded() {
         agent: id("suite"),
         entries: vec![Entry::Report { run: 0, text: "All **green**".into() }],
     });
-    assert_eq!(rig.requests(), [Request::Copy("All **green**".into()), Request::Send(Command::Copy("All **green**".into()))]);
+    assert_eq!(
+        rig.requests(),
+        [Request::Copy("All **green**".into()), Request::Send(Command::Copy("All **green**".into()))]
+    );
 }
 
 #[test]
