@@ -6,7 +6,7 @@ use vt100::{Cell, Color, Screen};
 
 use crate::support::{
     home::Home,
-    terminal::{DOWN, TAB, Terminal},
+    terminal::{TAB, Terminal},
 };
 
 /// A cell's size in pixels, and the margin around the screen.
@@ -24,10 +24,11 @@ fn picture_of_the_demo() {
         let name = file.path().strip_prefix(root).unwrap();
         home.write(name.to_str().unwrap(), fs::read(file.path()).unwrap());
     }
-    let mut terminal = Terminal::start(&home, &["demo"], 140, 34);
-    terminal.see("looping");
-    terminal.press(&[TAB, DOWN].concat());
-    terminal.see("returned");
+    let mut terminal = Terminal::start(&home, &["demo"], 160, 32);
+    terminal.see("▲ looping");
+    terminal.press(&[TAB, "!"].concat());
+    terminal.see("x stop");
+    terminal.see("✓ done");
     fs::write(root.join("assets/demo.svg"), svg(&terminal.screen())).unwrap();
 }
 

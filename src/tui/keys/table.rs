@@ -186,8 +186,8 @@ table! {
     }
     Timeline {
         OpenBar "open_bar" ["enter"] "open" "Open the selected agent";
-        CursorBack "cursor_back" ["[", "H"] "back" "Move the time cursor a long step back";
-        CursorOn "cursor_on" ["]", "L"] "on" "Move the time cursor a long step on";
+        CursorBack "cursor_back" ["[", "H"] "earlier" "Move the time cursor a long step back";
+        CursorOn "cursor_on" ["]", "L"] "later" "Move the time cursor a long step on";
         CursorNow "cursor_now" ["."] "now" "Return to the present";
     }
     Rewind {

@@ -23,10 +23,7 @@ const BUILT_IN: [(&str, &str); 4] = [
 ];
 
 /// The values that `color` takes in an agent file.
-const AGENT_COLORS: [&str; 8] = ["blue", "purple", "cyan", "pink", "green", "orange", "yellow", "red"];
-
-/// Red and yellow would read as alarms, so an agent has them only if its file asks.
-const UNASKED_COLORS: u64 = 6;
+const AGENT_COLORS: [&str; 8] = ["blue", "purple", "cyan", "pink", "orange", "green", "yellow", "red"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Theme {
@@ -131,7 +128,12 @@ impl Theme {
         match AGENT_COLORS.iter().position(|color| named.is_some_and(|named| named.eq_ignore_ascii_case(color))) {
             Some(place) => self.agents[place],
             None if agent.parent.is_none() => self.strong,
-            None => self.series((fingerprint(&agent.spawn.agent_type) % UNASKED_COLORS) as usize),
+            // The last three colours would read as statuses, so an agent has them only if its file asks.
+            None => self.series(match agent.spawn.agent_type.as_str() {
+                "Explore" => 0,
+                "general-purpose" => 1,
+                other => 2 + (fingerprint(other) % 3) as usize,
+            }),
         }
     }
 

@@ -129,6 +129,8 @@ impl Feed {
 fn is_shown(block: &Block) -> bool {
     match (&block.origin, &block.content) {
         (Origin::System | Origin::Roster | Origin::Skill { name: None }, _) => false,
+        // A fork's stand-in for a result that its parent is still waiting for.
+        (Origin::Notice, Content::ToolResult(_)) => false,
         (_, Content::Text { text, .. } | Content::Thinking { thinking: text, .. }) => !text.trim().is_empty(),
         (_, Content::Other(block)) => block["type"] != "redacted_thinking",
         (_, Content::ToolUse(_) | Content::ToolResult(_)) => true,

@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::item::{Call, Item, Kind, unframed};
+use super::item::{Call, Item, Kind};
 use crate::{
     session::{Agent, AgentId, Content, Level, Origin, Reason, Status, context, estimate_tokens, format},
     tui::{pane::Scene, text, theme::status_glyph},
@@ -24,7 +24,8 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
         };
     }
     let source = item.source();
-    let gist = || if item.unfolded { String::new() } else { format::excerpt(unframed(&source), width) };
+    let gist =
+        || if item.unfolded { String::new() } else { format::excerpt(source.trim_start_matches("[brood]"), width) };
     let short = |path| format::path(path, &scene.session.info.cwd);
     let labelled = |mark: &'static str, words: String| {
         vec![text::fit([Span::styled(mark, theme.accent), Span::styled(words, theme.strong)], width)]
@@ -69,7 +70,7 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
             labelled("❯ ", format!("Message from {}", scene.session.agent(from).map_or(from.to_string(), Agent::label)))
         }
         (_, _, Some(Origin::Shell)) => {
-            labelled("! ", unframed(&source).lines().next().unwrap_or("").trim_start_matches(['!', '$', ' ']).into())
+            labelled("! ", source.lines().next().unwrap_or("").trim_start_matches(['!', '$', ' ']).into())
         }
         (_, _, Some(Origin::Attachment { path })) => quiet(format!("Attached {}", short(path))),
         (_, _, Some(Origin::Memory { path })) => quiet(format!("Loaded {}", short(path))),
@@ -103,7 +104,12 @@ fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> V
         }
         _ => Vec::new(),
     };
-    let subject = request.subject();
+    let subject = match request.input["todos"].as_array() {
+        Some(todos) => {
+            format!("{} of {} done", todos.iter().filter(|todo| todo["status"] == "completed").count(), todos.len())
+        }
+        None => request.subject(),
+    };
     let mut subject = format::path(&subject, &scene.session.info.cwd).to_owned();
     if request.input["file_path"].is_string() {
         subject =
@@ -152,6 +158,7 @@ fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let mark = Span::styled(format!("{} ", status_glyph(child.status)), style);
     let read = format::tokens(context::tokens_read(child));
     let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
+        (true, _, Some(Reason::Children)) => format!("read {read} · waits for its own agents"),
         (true, Some(call), _) => {
             format!("read {read} · {} {}", call.tool, format::path(&call.subject, &scene.session.info.cwd))
         }

@@ -216,10 +216,8 @@ impl Item {
             (None, _) => ("", Format::Plain),
             (Some(Content::Thinking { .. }), _) => (&*source, Format::Aside),
             (_, Some(Origin::User)) => (&*source, Format::Plain),
-            (_, Some(Origin::Model)) => (&*source, Format::Markdown),
-            (_, Some(Origin::Shell)) => {
-                (unframed(&source).split_once('\n').map_or("", |parts| parts.1), Format::Output)
-            }
+            (_, Some(Origin::Model | Origin::Brief)) => (&*source, Format::Markdown),
+            (_, Some(Origin::Shell)) => (source.split_once('\n').map_or("", |parts| parts.1), Format::Output),
             (_, Some(Origin::Tool | Origin::Attachment { .. } | Origin::Notice)) => (&*source, Format::Output),
             _ => (unframed(&source), Format::Markdown),
         };
@@ -228,7 +226,7 @@ impl Item {
 }
 
 /// A text without the first line in square brackets that explains it to the model.
-pub fn unframed(text: &str) -> &str {
+fn unframed(text: &str) -> &str {
     match text.split_once('\n') {
         Some((first, rest)) if first.starts_with('[') && first.trim_end().ends_with(']') => {
             rest.trim_start_matches(['\r', '\n'])

@@ -17,7 +17,6 @@ use ratatui::{
     text::{Line, Span},
 };
 
-pub use self::item::unframed;
 use self::{
     feed::Feed,
     item::{Folded, Kind},

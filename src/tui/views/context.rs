@@ -105,6 +105,7 @@ impl ContextView {
             let (style, share) = (if tokens > 0 { theme.text } else { theme.dim }, tokens as f64 / limit.max(1) as f64);
             let (tokens, share) = match tokens {
                 0 if may_be_hidden => ("?".into(), String::new()),
+                1.. if share < 0.0005 => (format::tokens(tokens), "<0.1%".into()),
                 _ if share < 0.9995 => (format::tokens(tokens), format!("{:.1}%", share * 100.0)),
                 _ => (format::tokens(tokens), percent(share)),
             };
@@ -144,7 +145,7 @@ impl ContextView {
 
 /// Without colours, a digit ties the grid to its legend.
 fn swatch(category: Category, theme: &Theme) -> Span<'static> {
-    const SERIES: [usize; 7] = [1, 2, 4, 3, 5, 6, 0];
+    const SERIES: [usize; 7] = [1, 2, 5, 3, 4, 6, 0];
     let style = SERIES.get(category as usize).map_or(theme.dim, |series| theme.series(*series));
     match theme.abilities.colors {
         Colors::None => Span::styled(format!("{} ", category as usize + 1), style),
@@ -152,7 +153,27 @@ fn swatch(category: Category, theme: &Theme) -> Span<'static> {
     }
 }
 
-fn growth(agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
+/// One bar a turn, or for a long conversation the peak of each few, against the largest.
+fn chart(sizes: &[u64], width: usize, height: usize, theme: &Theme) -> Vec<Line<'static>> {
+    const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+    let (top, room) = (sizes.iter().copied().max().unwrap_or(0), width.saturating_sub(parts::LABEL_WIDTH).max(1));
+    let peaks = || sizes.chunks(sizes.len().div_ceil(room).max(1)).filter_map(|turns| turns.iter().max());
+    let (thickness, gap) = if peaks().count() * 3 <= room { (2, " ") } else { (1, "") };
+    let row = |row: usize| {
+        let bar = |peak: &u64| {
+            let eighths = (*peak as f64 / top.max(1) as f64 * (height * 8) as f64).ceil() as usize;
+            EIGHTHS[eighths.saturating_sub(row * 8).min(8)].repeat(thickness) + gap
+        };
+        let label = text::pad(&if row + 1 == height { format::tokens(top) } else { String::new() }, parts::LABEL_WIDTH);
+        text::fit(
+            [Span::styled(label, theme.dim), Span::styled(peaks().map(bar).collect::<String>(), theme.accent)],
+            width,
+        )
+    };
+    (0..height).rev().map(row).collect()
+}
+
+fn growth(agent: &Agent, width: usize, chart_height: usize, theme: &Theme) -> Vec<Line<'static>> {
     let sizes: Vec<_> = agent.turn_bills().map(|bill| bill.usage.prompt()).collect();
     let Some(hit_rate) = context::cache_hit_rate(&agent.spend.usage) else { return Vec::new() };
     let steps: Vec<_> = sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
@@ -164,14 +185,8 @@ fn growth(agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         }
         None => "one turn so far".into(),
     };
-    let mut lines = vec![heading("Growth and cache", width, theme)];
-    lines.extend(parts::field(
-        "Window",
-        &text::sparkline(&sizes, width.saturating_sub(10)),
-        theme.accent,
-        width,
-        theme,
-    ));
+    let mut lines = vec![heading("Window by turn", width, theme)];
+    lines.extend(chart(&sizes, width, chart_height, theme));
     lines.extend(parts::field("Growth", &pace, theme.text, width, theme));
     let cache =
         format!("{} hit rate, of {} prompt tokens", percent(hit_rate), format::tokens(agent.spend.usage.prompt()));
@@ -249,10 +264,14 @@ impl View for ContextView {
             let left = 42 + LEGEND_WIDTH;
             let right = (width - left - 4).min(90);
             let window = stacked([self.window(agent, left, theme), self.largest(left, theme)]);
-            beside(window, left + 4, stacked([growth(agent, right, theme), delegation(agent, right, scene)]))
+            beside(
+                window,
+                left + 4,
+                stacked([growth(agent, right, GRID_ROWS - 1, theme), delegation(agent, right, scene)]),
+            )
         } else {
             let (window, largest) = (self.window(agent, width, theme), self.largest(width, theme));
-            stacked([window, largest, growth(agent, width, theme), delegation(agent, width, scene)])
+            stacked([window, largest, growth(agent, width, 3, theme), delegation(agent, width, scene)])
         };
         self.scroll.draw(lines, area, buffer, theme);
     }

@@ -18,6 +18,7 @@ use crate::{
 
 /// An area at least this wide has had margins left around it.
 pub const PADDED_WIDTH: u16 = 10;
+pub const LABEL_WIDTH: usize = 10;
 /// From this width a list has its details beside it and not below.
 const SIDE_BY_SIDE: u16 = 120;
 
@@ -65,10 +66,9 @@ pub fn heading(title: &str, width: usize, theme: &Theme) -> Line<'static> {
 
 /// A label, and its value wrapped beside it.
 pub fn field(label: &str, value: &str, style: Style, width: usize, theme: &Theme) -> Vec<Line<'static>> {
-    const LABEL: usize = 10;
     text::hang(
-        Span::styled(text::pad(label, LABEL), theme.dim),
-        text::wrap_text(value, style, width.saturating_sub(LABEL)),
+        Span::styled(text::pad(label, LABEL_WIDTH), theme.dim),
+        text::wrap_text(value, style, width.saturating_sub(LABEL_WIDTH)),
     )
 }
 

@@ -19,7 +19,6 @@ use crate::{
         markdown::{Document, Format},
         pane::{Effect, Input, Scene, View},
         text,
-        transcript::unframed,
     },
 };
 
@@ -51,7 +50,7 @@ impl Brief {
                 Entry::Message(message) => {
                     let briefs = message.blocks.iter().filter(|block| block.origin == Origin::Brief);
                     let briefs = briefs.filter_map(|block| block.content.as_text());
-                    self.sections.extend(briefs.map(|brief| section("Brief", unframed(brief))));
+                    self.sections.extend(briefs.map(|brief| section("Brief", brief)));
                 }
                 Entry::Report { run, text } => {
                     let title = if *run == 0 { "Report".into() } else { format!("Report of run {}", run + 1) };

@@ -98,13 +98,18 @@ impl Axis {
         const SPACING: usize = 10;
         let place = |time: Millis| (time as f64 / self.length.max(1) as f64 * self.cells as f64) as usize;
         let step = ROUND_SECONDS.map(|seconds| seconds * 1000).into_iter().find(|step| place(*step) >= SPACING);
-        let (end, mut scale) = (format::duration(self.length), String::from("0s"));
+        let (end, mut scale) = (time(self.length), String::from("0s"));
         let times = step.into_iter().flat_map(|step| (1..).map(move |count| count * step));
         for time in times.take_while(|time| place(*time).saturating_add(end.len() + 7) < self.cells) {
             scale = text::pad(&scale, place(time)) + &format::duration(time);
         }
         text::pad(&scale, self.cells.saturating_sub(end.len())) + &end
     }
+}
+
+/// Whole seconds would make the moments of a short run all look the same.
+fn time(span: Millis) -> String {
+    if span < 9_950 { format!("{:.1}s", span as f64 / 1e3) } else { format::duration(span) }
 }
 
 /// From `main`, the child that took longest, then its own, and so on.
@@ -141,7 +146,7 @@ impl Timeline {
         let spans = match &self.past {
             Some(past) => {
                 let (at_work, spend) = (past.session.at_work().len(), format::spend(&past.session.main().subtree));
-                let time = format!(" as it was at {} ", format::duration(axis.offset(past.at)));
+                let time = format!(" as it was at {} ", time(axis.offset(past.at)));
                 [
                     Span::styled(time, theme.badge),
                     Span::styled(format!("  {at_work} at work · {spend} spent"), theme.text),
@@ -154,10 +159,7 @@ impl Timeline {
                 } else {
                     format!("  slowest branch (▆): {}", names.join(" › "))
                 };
-                [
-                    Span::styled(format!("{} of work", format::duration(axis.length)), theme.strong),
-                    Span::styled(branch, theme.dim),
-                ]
+                [Span::styled(format!("{} of work", time(axis.length)), theme.strong), Span::styled(branch, theme.dim)]
             }
         };
         text::fit(spans, width)
@@ -194,7 +196,7 @@ impl Timeline {
             parts::status(then, theme).into(),
             Line::styled(format::window(then), theme.gauge(then.window_share())),
             Line::styled(format::spend(&then.spend), theme.text),
-            Line::styled(format::duration(then.elapsed(at)), theme.dim),
+            Line::styled(time(then.elapsed(at)), theme.dim),
             bar.into(),
         ])
     }
@@ -220,12 +222,12 @@ impl View for Timeline {
         let (area, session, theme) = (parts::padded(area), scene.session, scene.theme);
         let width = usize::from(area.width);
         let columns = [
-            Column::words("agent", 18, 0).up_to(40),
+            Column::words("agent", 24, 0).up_to(40),
             Column::words("status", 13, 1),
             Column::figure("window", 10, 2),
             Column::figure("cost", 7, 3),
             Column::figure("time", 6, 4),
-            Column::words("", width / 3, 0).up_to(width),
+            Column::words("", width * 3 / 10, 0).up_to(width),
         ];
         let table = Table::new(columns, width);
         let axis = Axis::new(scene, table.width_of(BARS));
