@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::{self, Seed},
-    session::{Action, AgentId, AgentSeed, Block, Change, Event, Level, Origin, Reason, Status, format, guard},
+    session::{Action, AgentId, AgentSeed, Block, Change, Event, Level, Origin, Reason, format, guard},
     tools::{self, Output},
 };
 
@@ -161,10 +161,6 @@ impl Supervisor {
     fn spawn_for_user(&mut self, agent_type: &str, task: &str) -> Result<(), String> {
         let child = self.spawn(Order::from_user(agent_type, task))?;
         self.note(0, Level::Info, format!("Started in the background: {}", self.session.agents[child].label()));
-        if matches!(self.workers[0].run.phase, Phase::Idle) {
-            self.set_status(0, Status::Waiting, Some(Reason::Children));
-            self.enter(0, Phase::Awaiting);
-        }
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{
     report::{self, Outcome},
     supervisor::{Signal, Supervisor},
-    worker::Phase,
+    worker::{Mail, Phase},
     worktree,
 };
 use crate::{
@@ -117,7 +117,9 @@ impl Supervisor {
         for &index in &victims {
             self.keep_draft(index);
             self.withdraw_questions(index);
+            self.give_back_prompts(index);
             let worker = &mut self.workers[index];
+            worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
             worker.run.cancel.cancel();
             worker.drop_jobs();
             worker.run.phase = Phase::Ending;
@@ -195,16 +197,18 @@ impl Supervisor {
         let worker = &mut self.workers[index];
         worker.drop_jobs();
         let mut said = std::mem::take(&mut worker.run).said;
-        // What came while it was ending normally still gets its answer.
-        let has_more =
-            status == Status::Done && (!worker.prompts.is_empty() || worker.inbox.iter().any(|mail| mail.wakes));
+        // What was said to it while it was ending still gets its answer.
+        let asks = |mail: &Mail| match mail.block.origin {
+            Origin::Peer { .. } => mail.wakes,
+            _ => mail.wakes && status == Status::Done,
+        };
+        let has_more = !worker.prompts.is_empty() || worker.inbox.iter().any(asks);
         if !has_more {
             if index != 0 {
                 said += &report::unread(&worker.inbox);
             }
             self.read_mail(index);
             self.workers[index].run.owed = false;
-            self.give_back_prompts(index);
         }
         if let Some(text) = report::trouble(status, reason.as_ref()) {
             self.note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
@@ -224,6 +228,8 @@ impl Supervisor {
         }
         self.deliver(index, &said, survivors);
         if !has_more || self.resume(index, None).is_err() {
+            self.give_back_prompts(index);
+            self.read_mail(index);
             self.workers[index].conversation = None;
         }
     }

@@ -66,11 +66,11 @@ pub struct Host {
     first_setup: Option<Setup>,
     problems: Vec<Problem>,
     cleanup_days: u64,
-    sessions: BTreeMap<SessionId, Running>,
+    pub(super) sessions: BTreeMap<SessionId, Running>,
 }
 
-struct Running {
-    mailbox: UnboundedSender<Signal>,
+pub(super) struct Running {
+    pub mailbox: UnboundedSender<Signal>,
     task: JoinHandle<Option<Session>>,
 }
 

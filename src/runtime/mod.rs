@@ -22,6 +22,8 @@ mod rewind;
 mod setup;
 mod spawn;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 mod turn;
 mod vetting;
 mod worker;

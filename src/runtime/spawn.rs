@@ -136,7 +136,7 @@ impl Supervisor {
         if is_storm {
             self.emit(index, Event::Held(Reason::SpawnLimit));
         }
-        self.workers[order.parent].expects.insert(index);
+        self.expect(order.parent, index);
         self.start_run(index);
         Ok(index)
     }
@@ -174,6 +174,11 @@ impl Supervisor {
         if !self.session.info.scripted {
             let _ = config::note_agent_run(&self.setup.environment, &definition.name, now());
         }
+    }
+
+    fn expect(&mut self, listener: usize, index: usize) {
+        self.workers[listener].expects.insert(index);
+        self.due.insert(listener);
     }
 
     fn unused_id(&self) -> AgentId {
@@ -230,7 +235,7 @@ impl Supervisor {
             |resumer: usize| self.session.lineage(&self.session.agents[resumer]).any(|above| above.index == index);
         self.workers[index].resumer = by.filter(|resumer| *resumer != parent && !is_below(*resumer));
         for listener in [Some(parent), self.workers[index].resumer].into_iter().flatten() {
-            self.workers[listener].expects.insert(index);
+            self.expect(listener, index);
         }
         self.start_run(index);
         Ok(())

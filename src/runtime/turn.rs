@@ -23,10 +23,8 @@ impl Supervisor {
     /// Moves an agent on as far as it can go now. It is harmless to call at any time.
     pub fn advance(&mut self, index: usize) {
         match self.workers[index].run.phase {
-            Phase::Idle => match index == 0 && self.should_wake(index) {
-                true => self.start_run(index),
-                false => self.read_mail_unless_waking(index),
-            },
+            Phase::Idle if index == 0 => self.rest(),
+            Phase::Idle => self.read_mail(index),
             Phase::Ready => self.take_turn(index),
             Phase::Requesting { sent: false, .. } if self.may_not_send(index) => {
                 self.workers[index].drop_jobs();
@@ -47,6 +45,17 @@ impl Supervisor {
         (self.used, self.unsettled) = (true, true);
         self.set_status(index, if index == 0 { Status::Running } else { Status::Queued }, None);
         self.enter(index, Phase::Ready);
+    }
+
+    fn rest(&mut self) {
+        if self.should_wake(0) {
+            return self.start_run(0);
+        }
+        self.read_quiet_mail();
+        // The user has started or resumed an agent.
+        if !self.workers[0].expects.is_empty() && self.session.main().status == Status::Done {
+            self.enter(0, Phase::Awaiting);
+        }
     }
 
     fn may_not_send(&self, index: usize) -> bool {
@@ -103,8 +112,9 @@ impl Supervisor {
         if !is_decided && self.should_wake(index) {
             return self.enter(index, Phase::Ready);
         }
-        if !is_decided {
-            self.read_mail_unless_waking(index);
+        // A subagent's stays unread, to be passed up with its report.
+        if index == 0 {
+            self.read_quiet_mail();
         }
         let worker = &mut self.workers[index];
         let expects_nobody = worker.expects.is_empty();
@@ -172,10 +182,9 @@ impl Supervisor {
     }
 
     /// What asks for no answer joins a resting conversation at once, where the user sees it and a crash spares it.
-    fn read_mail_unless_waking(&mut self, index: usize) {
-        let is_resting_subagent = index != 0 && !self.session.agents[index].is_at_work();
-        if is_resting_subagent || !self.workers[index].inbox.iter().any(|mail| mail.wakes) {
-            self.read_mail(index);
+    fn read_quiet_mail(&mut self) {
+        if !self.workers[0].inbox.iter().any(|mail| mail.wakes) {
+            self.read_mail(0);
         }
     }
 

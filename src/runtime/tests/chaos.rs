@@ -1,0 +1,135 @@
+//! Random spawns, forks, stops, pauses, failures, resumes and restarts, and what must hold whatever they were.
+
+use std::sync::Mutex;
+
+use serde_json::json;
+
+use super::*;
+use crate::{
+    mock::{self, call, delegate, fail, launch, say},
+    session::{Budget, Conversation, Event, Origin, Reason},
+    store::Store,
+};
+
+const SLOTS: usize = 3;
+
+fn random_answer(random: &mut fastrand::Rng) -> mock::Answer {
+    let name = format!("n{}", random.u8(..3));
+    let named = json!({"description": "job chaos", "prompt": "[[chaos]]", "name": name});
+    match random.u8(..20) {
+        0..2 => delegate("chaos", "general-purpose").and(launch("chaos", "Explore")),
+        2..4 => launch("chaos", "general-purpose"),
+        4 => delegate("chaos", "fork"),
+        5 => call("Agent", named),
+        6 => call("SendMessage", json!({"to": name, "message": "[[chaos]]"})),
+        7 => call("TaskStop", json!({"task_id": name})),
+        8 => call("Bash", json!({"command": "touch asked"})).and(call("Glob", json!({"pattern": "*"}))),
+        9 => fail(400, "invalid_request_error", "random failure"),
+        10 => say("Cut").stop_reason("max_tokens"),
+        11..13 => say("Never ending.").endless(),
+        _ => say("Done."),
+    }
+}
+
+fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
+    let agent = session.agents[random.usize(..session.agents.len())].id.clone();
+    let question = session.questions.first().map_or(0, |pending| pending.id);
+    match random.u8(..20) {
+        0..3 => Action::Say { agent: AgentId::main(), text: "[[chaos]]".into() },
+        3 => Action::Say { agent, text: "[[chaos]]".into() },
+        4 => Action::Fork("[[chaos]]".into()),
+        5..7 => Action::Stop(agent),
+        7 => Action::Interrupt,
+        8 => Action::StopBackground,
+        9 => Action::Pause(agent),
+        10..12 => Action::Release(AgentId::main()),
+        12..14 => Action::Resume(agent),
+        14 => Action::Background,
+        15 => Action::Answer { id: question, answer: Answer::Allow },
+        16 => Action::Answer { id: question, answer: Answer::Deny { reason: None } },
+        17 => Action::Compact { agent, focus: None },
+        18 => Action::Clear,
+        _ => Action::SetBudget { agent, budget: Budget { usd: None, tokens: random.bool().then_some(30_000) } },
+    }
+}
+
+/// The mock checks the rest: that every call has exactly one result, in the next message.
+fn check(stage: &Stage, id: &SessionId, seen: &Session) {
+    let store = Store::new(&stage.machine.environment.data_dir);
+    let records = store.records(id).unwrap();
+    let mut session = Session::default();
+    for record in &records {
+        let before = session.agent(&record.agent).map(|agent| (agent.status, agent.reason.clone()));
+        match (&record.event, before) {
+            (Event::Status { status, .. }, Some((was, _))) if status.is_end() && !record.agent.is_main() => {
+                assert!(!was.is_end(), "a run ended twice: {record:?}");
+            }
+            (Event::Requested { .. } | Event::Called(_), Some((was, _))) => {
+                assert!(!was.is_end() && was != Status::Stopping, "work after the end: {record:?}");
+            }
+            _ => {}
+        }
+        session.apply(record);
+        assert!(session.at_work().filter(|agent| agent.index != 0 && agent.status == Status::Running).count() <= SLOTS);
+    }
+    let tree = |session: &Session| -> Vec<_> {
+        session.agents.iter().map(|agent| (agent.id.clone(), agent.status, agent.spend)).collect()
+    };
+    assert_eq!(tree(&session), tree(seen), "the journal and the screen disagree");
+    assert!(session.questions.is_empty());
+    for agent in &session.agents {
+        let entries = store.transcript(id, &agent.id).unwrap();
+        assert!(agent.depth <= 3 && Conversation::latest(&entries).is_none_or(|latest| latest.open_calls().is_empty()));
+        assert!(!matches!(&agent.reason, Some(Reason::Error(error)) if error.contains("fault in brood")));
+        let origins: Vec<_> = entries
+            .iter()
+            .filter_map(Entry::message)
+            .flat_map(|message| &message.blocks)
+            .map(|block| &block.origin)
+            .collect();
+        for child in agent.children.iter().map(|&child| &session.agents[child]) {
+            for run in 0..child.runs.len() {
+                let report = Origin::Report { agent: child.id.clone(), run };
+                assert_eq!(
+                    origins.iter().filter(|origin| ***origin == report).count(),
+                    1,
+                    "{report:?} to {}",
+                    agent.id
+                );
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn whatever_happens_every_run_ends_once_and_every_report_arrives_once() {
+    for seed in 0..24 {
+        let mut stage = Stage::new();
+        stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
+        for script in ["chaos", ""] {
+            let random = Mutex::new(fastrand::Rng::with_seed(seed));
+            stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap()));
+        }
+        let mut random = fastrand::Rng::with_seed(seed + 1_000);
+        let mut seat = stage.open();
+        seat.start("chaos");
+        for _ in 0..60 {
+            if random.u8(..40) == 0 {
+                seat.barrier().await;
+                seat = stage.reopen(&seat.close().await);
+            }
+            seat.send(random_action(&mut random, &seat.session));
+            // Some actions come in a burst, and others after the agents have moved on.
+            for _ in 0..random.u8(..3) {
+                seat.barrier().await;
+            }
+        }
+        seat.barrier().await;
+        while seat.session.at_work().len() > 0 {
+            seat.send(Action::Stop(AgentId::main()));
+            seat.barrier().await;
+        }
+        let seen = seat.session.clone();
+        check(&stage, &seat.close().await, &seen);
+    }
+}

@@ -1,0 +1,237 @@
+//! The real host and supervisor, driven by actions, against the strict mock.
+
+mod chaos;
+mod control;
+mod conversation;
+mod delegation;
+mod extensions;
+mod history;
+
+use std::{collections::HashMap, path::PathBuf, time::Duration};
+
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::{Host, Launch, Options};
+use crate::{
+    config::testing::Machine,
+    mock::{Mock, Request},
+    session::{
+        Action, Agent, AgentId, Answer, Change, Entry, Mode, Pending, Preferences, Record, Session, SessionId, Status,
+        Update,
+    },
+};
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A machine and a mock, before any session opens.
+struct Stage {
+    machine: Machine,
+    mock: Mock,
+    options: Options,
+}
+
+/// One open session, as a screen would know it.
+struct Seat<'a> {
+    stage: &'a Stage,
+    host: Host,
+    id: SessionId,
+    updates: UnboundedReceiver<Update>,
+    session: Session,
+    records: Vec<Record>,
+    entries: HashMap<AgentId, Vec<Entry>>,
+    /// Every change but records and entries, and every notice.
+    changes: Vec<Change>,
+    notices: Vec<String>,
+}
+
+impl Stage {
+    fn new() -> Self {
+        let (mut machine, mock) = (Machine::new(), Mock::start());
+        let vars = [("ANTHROPIC_BASE_URL", mock.url.as_str()), ("PATH", "/usr/local/bin:/usr/bin:/bin")];
+        machine.environment.vars.extend(vars.map(|(name, value)| (name.into(), value.into())));
+        Self { machine, mock, options: Options { attended: true, ..Options::default() } }
+    }
+
+    fn unrestricted() -> Self {
+        let mut stage = Self::new();
+        stage.options.mode = Some(Mode::BypassPermissions);
+        stage
+    }
+
+    fn set(&mut self, name: &str, value: &str) {
+        self.machine.environment.vars.insert(name.into(), value.into());
+    }
+
+    /// `fields` are further lines of its frontmatter.
+    fn define(&self, name: &str, fields: &str) {
+        let text = format!("---\nname: {name}\ndescription: For {name} work.\n{fields}\n---\nYou are {name}.\n");
+        self.machine.write(&format!("~/.claude/agents/{name}.md"), text);
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.machine.environment.cwd.join(name)
+    }
+
+    fn read(&self, name: &str) -> Option<String> {
+        std::fs::read_to_string(self.path(name)).ok()
+    }
+
+    fn last(&self, script: &str) -> Request {
+        self.mock.of(script).pop().unwrap()
+    }
+
+    fn open(&self) -> Seat<'_> {
+        self.seat(|host| host.open_new().unwrap())
+    }
+
+    fn reopen(&self, id: &SessionId) -> Seat<'_> {
+        self.seat(|host| host.resume(id).map(|()| id.clone()).unwrap())
+    }
+
+    fn seat(&self, open: impl FnOnce(&mut Host) -> SessionId) -> Seat<'_> {
+        let (sender, updates) = unbounded_channel();
+        let (environment, options) = (self.machine.environment.clone(), self.options.clone());
+        let launch =
+            Launch { environment, options, preferences: Preferences::default(), problems: Vec::new(), reaper: None };
+        let mut host = Host::new(launch, sender).unwrap();
+        let id = open(&mut host);
+        let (session, records, entries, changes, notices) = Default::default();
+        let mut seat = Seat { stage: self, host, id, updates, session, records, entries, changes, notices };
+        seat.catch_up();
+        seat
+    }
+
+    /// Opens a session, and plays a script in it until nothing is at work.
+    async fn played(&self, script: &str) -> Seat<'_> {
+        let mut seat = self.open();
+        seat.play(script).await;
+        seat
+    }
+}
+
+impl Seat<'_> {
+    fn send(&self, action: Action) {
+        self.host.send(&self.id, action);
+    }
+
+    fn say(&self, text: &str) {
+        self.send(Action::Say { agent: AgentId::main(), text: text.into() });
+    }
+
+    fn start(&self, script: &str) {
+        self.say(&format!("Play [[{script}]]"));
+    }
+
+    async fn play(&mut self, script: &str) {
+        self.start(script);
+        self.settle().await;
+    }
+
+    async fn settle(&mut self) {
+        self.changes.retain(|change| *change != Change::Settled);
+        self.until("it to settle", |seat| seat.changes.contains(&Change::Settled)).await;
+    }
+
+    async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        self.catch_up();
+        while !holds(self) {
+            let states: Vec<_> =
+                self.session.agents.iter().map(|agent| (agent.label(), agent.status, &agent.reason)).collect();
+            assert!(
+                tokio::time::Instant::now() < deadline,
+                "gave up waiting for {what}: {states:#?} {:?}",
+                self.notices
+            );
+            tokio::time::sleep(Duration::from_millis(2)).await;
+            self.catch_up();
+        }
+    }
+
+    async fn until_is(&mut self, script: &str, status: Status) -> AgentId {
+        self.until(&format!("{script} to be {status:?}"), |seat| {
+            seat.find(script).is_some_and(|agent| agent.status == status)
+        })
+        .await;
+        self.agent(script).id.clone()
+    }
+
+    /// Waits until a reply to the script has begun.
+    async fn until_streaming(&mut self, script: &str) -> AgentId {
+        let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
+        self.until(&format!("{script} to stream"), |seat| seat.find(script).is_some_and(is_streaming)).await;
+        self.agent(script).id.clone()
+    }
+
+    async fn question(&mut self) -> Pending {
+        self.until("a question", |seat| !seat.session.questions.is_empty()).await;
+        self.session.questions[0].clone()
+    }
+
+    async fn answer(&mut self, answer: Answer) {
+        let id = self.question().await.id;
+        self.send(Action::Answer { id, answer });
+        self.until("the answer", |seat| seat.session.questions.iter().all(|pending| pending.id != id)).await;
+    }
+
+    /// Returns once everything sent so far has been acted on.
+    async fn barrier(&mut self) {
+        let is_reply = |change: &Change| matches!(change, Change::Records(_));
+        self.changes.retain(|change| !is_reply(change));
+        self.send(Action::LoadRecords);
+        self.until("the records", |seat| seat.changes.iter().any(is_reply)).await;
+    }
+
+    fn catch_up(&mut self) {
+        while let Ok(update) = self.updates.try_recv() {
+            match update {
+                Update::Session { change: Change::Opened { state, .. }, .. } => self.session = *state,
+                Update::Session { change: Change::Record(record), .. } => {
+                    self.session.apply(&record);
+                    self.records.push(record);
+                }
+                Update::Session { change: Change::Entry { agent, entry }, .. } => {
+                    self.entries.entry(agent).or_default().push(entry)
+                }
+                Update::Session { change, .. } => self.changes.push(change),
+                Update::Notice { text, .. } => self.notices.push(text),
+                _ => {}
+            }
+        }
+    }
+
+    fn find(&self, script: &str) -> Option<&Agent> {
+        let is_it = |agent: &&Agent| agent.spawn.description.contains(script) || agent.id.as_str() == script;
+        self.session.agents.iter().find(is_it)
+    }
+
+    fn agent(&self, script: &str) -> &Agent {
+        self.find(script).unwrap()
+    }
+
+    /// What the user has been told in the main transcript.
+    fn notes(&self) -> String {
+        let entries = self.entries.get(&AgentId::main()).into_iter().flatten();
+        entries
+            .filter_map(|entry| if let Entry::Note { text, .. } = entry { Some(format!("{text}\n")) } else { None })
+            .collect()
+    }
+
+    /// The process id that a command has written to a file.
+    async fn pid(&mut self, file: &str) -> u32 {
+        let read = |seat: &Self| seat.stage.read(file)?.trim().parse().ok();
+        self.until("a process id", |seat| read(seat).is_some()).await;
+        read(self).unwrap()
+    }
+
+    async fn close(self) -> SessionId {
+        self.host.shutdown().await;
+        self.id
+    }
+}
+
+/// The results that a request carries, as one text.
+fn results(request: &Request) -> String {
+    serde_json::to_string(&request.results()).unwrap()
+}
