@@ -1,15 +1,12 @@
 //! `brood agents`: every definition, and the problems in the files.
 
-use std::{
-    io::{self, ErrorKind, Write},
-    process::ExitCode,
-    time::SystemTime,
-};
+use std::{process::ExitCode, time::SystemTime};
 
 use serde_json::json;
 
 use crate::{
-    config::{self, Config, Environment, Flags},
+    config::{self, Config, Environment, Flags, Settings},
+    permissions::Policy,
     session::{AgentListing, Millis, Problem, Severity, format, millis},
 };
 
@@ -17,6 +14,8 @@ use crate::{
 pub fn run(environment: &Environment, flags: &Flags, json: bool, check: bool) -> anyhow::Result<ExitCode> {
     let config = Config::load(environment, flags);
     let mut catalog = config.catalog(environment);
+    let Settings { rules, additional_dirs, .. } = &config.settings;
+    catalog.problems.extend(Policy::new(rules, &environment.home, &environment.cwd, additional_dirs).1);
     catalog.problems.extend(config::preferences(environment).1);
     let text = if json {
         let report = json!({"agents": catalog.agents, "problems": catalog.problems, "untrusted": config.untrusted});
@@ -32,11 +31,8 @@ pub fn run(environment: &Environment, flags: &Flags, json: bool, check: bool) ->
             agents.chain(untrusted).chain(problems).chain([summary(&catalog.agents, &catalog.problems)]).collect();
         format::printable(&sections.join("\n\n")).into_owned()
     };
-    match writeln!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ if check && errors(&catalog.problems) > 0 => Ok(ExitCode::FAILURE),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    super::say(&text)?;
+    Ok(if check && errors(&catalog.problems) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn describe(agent: &AgentListing, environment: &Environment, now: Millis) -> String {

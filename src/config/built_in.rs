@@ -17,6 +17,12 @@ const MANUAL: &[&str] = &[
     include_str!("../../docs/agents.md"),
     include_str!("../../docs/configuration.md"),
     include_str!("../../docs/compatibility.md"),
+    include_str!("../../docs/keys.md"),
+    include_str!("../../docs/permissions.md"),
+    include_str!("../../docs/screen.md"),
+    include_str!("../../docs/sessions.md"),
+    include_str!("../../docs/storage.md"),
+    include_str!("../../docs/watching.md"),
 ];
 
 pub(super) fn agents(loader: &mut Loader) -> Vec<AgentDefinition> {

@@ -64,6 +64,8 @@ fn effective_tools(agent: &AgentDefinition, servers: &[ServerConfig]) -> Vec<Str
         let narrowed: Vec<_> = rules.iter().filter(|rule| tool_list::names(rule, tool)).cloned().collect();
         tools.extend(if narrowed.is_empty() { vec![tool.into()] } else { narrowed });
     }
+    let for_memory = ["Read", "Write", "Edit"].into_iter().filter(|tool| agent.memory.is_some() && !agent.offers(tool));
+    tools.extend(for_memory.map(|tool| format!("{tool}(its memory folder)")));
     let own = agent.mcp_servers.iter().filter_map(|server| match server {
         AgentServer::Inline(server) => Some(server),
         AgentServer::Named(_) => None,

@@ -13,6 +13,7 @@ use super::{
     plugins::Plugin,
     skill_body,
     source::{self, Loader, MIB, Source},
+    tool_list,
     trust::quote,
 };
 use crate::session::{Scope, format};
@@ -66,6 +67,13 @@ pub struct Skill {
     pub(super) project: PathBuf,
     /// Its inline commands wait for trust.
     pub(super) shell_withheld: bool,
+}
+
+impl Skill {
+    /// Whether `disallowed-tools` names this tool, by the same rules as in an agent file.
+    pub fn denies(&self, tool: &str) -> bool {
+        self.disallowed_tools.iter().any(|entry| tool_list::names(entry, tool))
+    }
 }
 
 /// One line for each skill that the model may use; empty if there are none.

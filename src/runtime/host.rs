@@ -124,7 +124,7 @@ impl Host {
 
     /// The scripted tour. It saves nothing, and none of the user's hooks, servers or rules take part.
     pub fn open_demo(&mut self) -> anyhow::Result<SessionId> {
-        let setup = Setup::new(self.environment.clone(), Config::load(&self.environment, &Flags::default()));
+        let setup = Setup::new(self.environment.clone(), Config::built_in(&self.environment));
         let (id, client) = (new_id(), Client::scripted());
         let options = Options { attended: true, model: Some("sonnet".into()), ..Options::default() };
         self.open(&id, Session::default(), Journal::in_memory(), setup, client, options)?;

@@ -238,7 +238,7 @@ impl Supervisor {
             stdin: input.to_string().into(),
             timeout: STATUS_LINE_TIMEOUT,
             output_limit: 4_096,
-            ..Spec::new("sh", ["-c", command], cwd)
+            ..Spec::new("bash", ["-c", command], cwd)
         };
         let scope = self.session_scope();
         self.surround.status_line = Some(AbortOnDropHandle::new(self.start_errand(async move {

@@ -102,8 +102,7 @@ impl Supervisor {
                 tools.join(", ")
             )));
         }
-        let by_skill = worker.run.skills.iter().flat_map(|skill| &skill.disallowed_tools);
-        let is_withdrawn = by_skill.map(|entry| entry.split('(').next().unwrap_or(entry)).any(|name| name == tool);
+        let is_withdrawn = worker.run.skills.iter().any(|skill| skill.denies(tool));
         if is_withdrawn || !self.may_have(index, tool) {
             return Err(Verdict::Deny(format!("{tool} is no longer available to you.")));
         }

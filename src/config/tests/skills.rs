@@ -27,7 +27,7 @@ fn the_users_skill_beats_the_projects_and_a_skill_beats_a_command() {
 #[test]
 fn a_header_says_who_may_use_a_skill_and_where_it_runs() {
     let machine = Machine::new();
-    let header = "\u{feff}---\r\ndescription: Ship: now\r\nargument-hint: [tag]\r\ndisable-model-invocation: yes \r\ncontext: fork\r\nagent: Plan\r\n---\r\nGo.";
+    let header = "\u{feff}---\r\ndescription: Ship: now\r\nargument-hint: [tag]\r\ndisable-model-invocation: yes \r\ndisallowed-tools: bash mcp__db\r\ncontext: fork\r\nagent: Plan\r\n---\r\nGo.";
     machine.write(".claude/commands/ship.md", header);
     machine.write(".claude/commands/lore.md", "---\nuser-invocable: false\n---\n# Lore\n\nMore.");
     machine.write(".claude/commands/slip.md", "---\ndisable-model-invokation: true\n---\nGo.");
@@ -35,6 +35,10 @@ fn a_header_says_who_may_use_a_skill_and_where_it_runs() {
     let ship =
         CommandListing { name: "ship".into(), description: "Ship: now".into(), argument_hint: Some("[tag]".into()) };
     assert_eq!(config.catalog(&machine.environment).commands, [ship]);
+    assert_eq!(
+        ["Bash", "mcp__db__query", "Read"].map(|tool| config.skill("ship").unwrap().denies(tool)),
+        [true, true, false]
+    );
     assert_eq!(skill_listing(&config), "- lore: Lore");
     assert!(config.skill("ship").is_some_and(|skill| skill.fork && skill.agent.as_deref() == Some("Plan")));
     assert_problem(&config.problems, Severity::Error, Some(2), "did you mean `disable-model-invocation`");
