@@ -174,6 +174,7 @@ impl Builder<'_> {
 
     /// `prefix` is what a plugin puts before the name.
     fn read_file(&self, source: &mut Source, prefix: Option<String>) -> Found {
+        source.consequence = "the agent is not loaded: ";
         let stem = source::stem(&source.path);
         // Where the header cannot be read, the file's name is the best guess at the agent's.
         let unreadable = Found::Refused(format!("{}{stem}", prefix.as_deref().unwrap_or_default()));

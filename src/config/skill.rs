@@ -148,6 +148,7 @@ impl Found {
     fn add(&mut self, name: String, plugin: Option<&Plugin>, source: &mut Source) {
         let name = plugin.map(|plugin| format!("{}:", plugin.name)).unwrap_or_default()
             + &name.trim().replace(char::is_whitespace, "-");
+        source.consequence = "the skill is not loaded: ";
         if self.names.insert(name.clone())
             && let Some(text) = source.read(MIB)
         {

@@ -54,7 +54,7 @@ impl Loader {
 
     /// Starts on a file, or on a flag or variable given by its name.
     pub fn source(&mut self, path: impl Into<PathBuf>, scope: Scope) -> Source<'_> {
-        Source { loader: self, path: path.into(), scope, text: String::new(), failed: false }
+        Source { loader: self, path: path.into(), scope, text: String::new(), consequence: "", failed: false }
     }
 
     /// The Markdown files under a folder, in the order of their paths. The folder is watched from now on.
@@ -75,6 +75,8 @@ pub(super) struct Source<'a> {
     pub scope: Scope,
     /// The JSON that was read, in which to look for a key's line.
     text: String,
+    /// What an error here leads to, as the opening of its message.
+    pub consequence: &'static str,
     /// Whether it has had an error.
     pub failed: bool,
 }
@@ -93,7 +95,8 @@ impl Source<'_> {
 
     pub fn error(&mut self, line: Option<usize>, message: impl Into<String>) {
         let path = self.path.display().to_string();
-        let problem = Problem { path, line, severity: Severity::Error, message: message.into() };
+        let message = self.consequence.to_owned() + &message.into();
+        let problem = Problem { path, line, severity: Severity::Error, message };
         self.loader.notices.push(problem.clone());
         self.loader.problems.push(problem);
         self.failed = true;

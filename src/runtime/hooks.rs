@@ -42,7 +42,7 @@ pub enum HookEvent<'a> {
         tool: &'a str,
         input: &'a Value,
         id: &'a str,
-        response: &'a Value,
+        response: &'a str,
     },
     PostToolUseFailure {
         tool: &'a str,
@@ -200,7 +200,7 @@ impl<'a> HookEvent<'a> {
     fn input(self, context: &HookContext) -> Value {
         let mut fields = match self {
             Self::PreToolUse { id, .. } => json!({"tool_use_id": id}),
-            Self::PostToolUse { id, response, .. } => json!({"tool_use_id": id, "tool_response": response}),
+            Self::PostToolUse { id, .. } => json!({"tool_use_id": id}),
             Self::PostToolUseFailure { id, error, .. } => json!({"tool_use_id": id, "error": error}),
             Self::PermissionRequest { .. } | Self::SubagentStart => json!({}),
             Self::UserPromptSubmit { prompt } => json!({"prompt": prompt}),
@@ -234,7 +234,20 @@ impl<'a> HookEvent<'a> {
                     context.cwd.join(path).components().collect::<PathBuf>().to_string_lossy().into();
             }
         }
+        if let Self::PostToolUse { tool, response, .. } = self {
+            fields["tool_response"] = response_object(tool, &fields["tool_input"]["file_path"], response);
+        }
         fields
+    }
+}
+
+/// Scripts pick fields such as `stdout` and `filePath` out of a response, and `jq` fails on a plain string.
+fn response_object(tool: &str, path: &Value, text: &str) -> Value {
+    match tool {
+        "Bash" => json!({"stdout": text, "stderr": "", "interrupted": false}),
+        "Read" => json!({"type": "text", "file": {"filePath": path, "content": text}}),
+        "Write" | "Edit" => json!({"filePath": path, "success": true}),
+        _ => json!({"content": [{"type": "text", "text": text}]}),
     }
 }
 
@@ -395,6 +408,15 @@ mod tests {
             "tool_name": "Write", "tool_input": {"file_path": cwd.join("a.txt")}, "tool_use_id": "t1",
         });
         assert_eq!(seen, expected);
+    }
+
+    #[tokio::test]
+    async fn a_response_has_the_fields_that_scripts_read() {
+        let (machine, input) = (Machine::new(), json!({"command": "date"}));
+        let event = HookEvent::PostToolUse { tool: "Bash", input: &input, id: "t1", response: "noon" };
+        let outcome = hear(&machine, commands(&["cat >&2; exit 2"]), event).await;
+        let seen: Value = serde_json::from_str(&outcome.block.unwrap()).unwrap();
+        assert_eq!(seen["tool_response"]["stdout"], "noon");
     }
 
     #[tokio::test]

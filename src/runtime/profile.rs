@@ -36,7 +36,7 @@ impl HookSet {
         let (tool, input, id) = (call.name.as_str(), &call.input, call.id.as_str());
         match is_error {
             true => self.run(HookEvent::PostToolUseFailure { tool, input, id, error: result }).await,
-            false => self.run(HookEvent::PostToolUse { tool, input, id, response: &result.into() }).await,
+            false => self.run(HookEvent::PostToolUse { tool, input, id, response: result }).await,
         }
     }
 

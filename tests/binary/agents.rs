@@ -32,7 +32,11 @@ fn check_fails_on_an_error_but_not_on_a_warning() {
     home.write(".claude/agents/careless.md", MISSPELT);
     let checked = home.run(&["agents", "--check"]);
     assert_eq!((checked.code, home.run(&["agents"]).code), (Some(1), Some(0)));
-    assert!(checked.stdout.contains(".claude/agents/careless.md:4: error: `disalowedTools` is not a key"));
+    assert!(
+        checked
+            .stdout
+            .contains(".claude/agents/careless.md:4: error: the agent is not loaded: `disalowedTools` is not a key")
+    );
 }
 
 #[test]
