@@ -21,7 +21,7 @@ const COUNT_LINES: &str = "Count the lines that match each of these, and say whe
 const SMALL_MODEL: &str = "claude-haiku-4-5";
 const MOST_AREAS: usize = 3;
 const FILES_AN_AGENT: usize = 5;
-const EXCERPT_LINES: usize = 8;
+const EXCERPT_LINES: usize = 5;
 /// Well past the loop guard's pause, for a user who releases it.
 const MOST_ROUNDS: usize = 30;
 
@@ -44,7 +44,7 @@ fn part(brief: &str) -> Option<Part> {
     Some(match brief.lines().next()? {
         MAP_CODE => (map_code, 300, 9),
         CHECK_UPKEEP => (check_upkeep, 500, 6),
-        AWAIT_BUILD => (await_build, 3_000, 7),
+        AWAIT_BUILD => (await_build, 2_000, 7),
         READ_FILES => (read_files, 1_700, 9),
         COUNT_LINES => (count_lines, 2_200, 8),
         _ => return None,
@@ -63,7 +63,9 @@ pub fn play(scene: &Scene) -> Move {
     }
     // Agents with one part would otherwise move in step.
     let quirk = fingerprint(scene.cue) % 5;
-    Move { pause: Duration::from_millis(pause + pause * quirk / 8), percent: percent + quirk / 2, ..next }
+    // The first move is quick, so that every gauge stirs in the first seconds.
+    let pause = if scene.has_begun() { pause + pause * quirk / 8 } else { pause / 5 };
+    Move { pause: Duration::from_millis(pause), percent: percent + quirk / 2, ..next }
 }
 
 pub fn agent(agent_type: &str, model: &str, description: &str, brief: &str, background: bool) -> Value {
@@ -132,7 +134,7 @@ fn lead(scene: &Scene, share_out: fn(Vec<File>) -> Vec<Value>) -> Move {
         if found.is_empty() {
             bullets.push(format!("- The agent sent to {} did not finish.", code(&child.call.subject())));
         }
-        bullets.extend(found.into_iter().take(2).map(String::from));
+        bullets.extend(found.into_iter().take(1).map(String::from));
         excerpt = excerpt.or(block);
     }
     Move::say(format!("My agents found this:\n\n{}\n\n{}", bullets.join("\n"), excerpt.unwrap_or_default()))
@@ -155,10 +157,12 @@ fn read_files(scene: &Scene) -> Move {
         paths.iter().zip(&reads).map(|(path, read)| format!("- {}\n", describe(path, read))).collect();
     let excerpt = paths.iter().zip(&reads).find_map(|(path, read)| {
         let lines = findings::source(&read.result);
-        let start = lines.iter().position(|line| findings::definition(line).is_some())?;
-        let first: Vec<_> =
-            lines[start..].iter().copied().take_while(|line| !line.trim().is_empty()).take(EXCERPT_LINES).collect();
-        Some(findings::fenced(findings::extension(path), &first))
+        let is_definition = |line: &str| !line.starts_with(char::is_whitespace) && findings::definition(line).is_some();
+        let paragraphs = lines.split(|line| line.trim().is_empty());
+        let definitions =
+            paragraphs.filter_map(|lines| Some(&lines[lines.iter().position(|line| is_definition(line))?..]));
+        let fitting = definitions.min_by_key(|lines| lines.len().abs_diff(EXCERPT_LINES))?;
+        Some(findings::fenced(findings::extension(path), &fitting[..fitting.len().min(EXCERPT_LINES * 2)]))
     });
     Move::say(format!("I read {}.\n\n{bullets}\n{}", count(paths.len(), "file"), excerpt.unwrap_or_default()))
 }
@@ -183,7 +187,7 @@ fn count_lines(scene: &Scene) -> Move {
     let bullet = |((name, _), search): (&(&str, &str), &Exchange)| {
         let files = findings::files(&search.result);
         let Some(top) = files.first() else { return format!("- **{name}:** none.\n") };
-        let (lines, places) = (count(findings::total(&files) as usize, "line"), count(files.len(), "file"));
+        let (lines, places) = (findings::total(&files), count(files.len(), "file"));
         let bound = if findings::is_partial(&search.result) { "at least " } else { "" };
         format!("- **{name}:** {bound}{lines} in {places}, most in {}.\n", code(&top.path))
     };

@@ -9,10 +9,11 @@ use super::{
     findings::{self, code},
     scene::Scene,
 };
-use crate::session::format::count;
+use crate::session::format::{count, excerpt};
 
 const FILES_SHOWN: usize = 5;
 const LINES_SHOWN: usize = 4;
+const LINE_WIDTH: usize = 58;
 const FILLERS: &str = "about all and any anything are can could did does everything explain file files find folder for from \
 give have hello help hey how into look many me now okay please search should show some something tell than thank thanks \
 that the their them then there these they this use used using was what when where which who why will with would write \
@@ -54,7 +55,8 @@ fn next_move(scene: &Scene) -> Move {
     let bullet = |file: &findings::File| format!("- {}: {}\n", code(&file.path), count(file.lines as usize, "line"));
     let bullets: String = files.iter().take(FILES_SHOWN).map(bullet).collect();
     let matches = sample.result.lines().filter_map(|line| Some(line.split_once(':')?.1));
-    let lines = findings::fenced(findings::extension(&top.path), &matches.map(str::trim).collect::<Vec<_>>());
+    let matches: Vec<_> = matches.map(|line| excerpt(line, LINE_WIDTH)).collect();
+    let lines = findings::fenced(findings::extension(&top.path), &matches);
     let bound = if findings::is_partial(&counted.result) { "at least " } else { "" };
     Move::say(format!("{} is in {bound}{}.\n\n{bullets}\n{lines}", code(word), count(files.len(), "file")))
 }

@@ -1,6 +1,6 @@
 //! Facts out of the tools' results, and Markdown out of the facts.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{borrow::Borrow, cmp::Reverse, collections::BTreeMap};
 
 use serde_json::{Value, json};
 
@@ -99,7 +99,7 @@ pub fn code(text: &str) -> String {
     format!("`{}`", format::excerpt(text, 70).replace('`', "'").replace('|', "¦"))
 }
 
-pub fn fenced(language: &str, lines: &[&str]) -> String {
+pub fn fenced(language: &str, lines: &[impl Borrow<str>]) -> String {
     format!("```{language}\n{}\n```", lines.join("\n").replace("```", "'''"))
 }
 

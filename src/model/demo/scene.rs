@@ -49,6 +49,10 @@ impl<'a> Scene<'a> {
         self.replies().any(|reply| reply.tool_uses().next().is_none())
     }
 
+    pub fn has_begun(&self) -> bool {
+        self.replies().next().is_some()
+    }
+
     pub fn has_said(&self, text: &str) -> bool {
         self.replies().any(|reply| reply.text().contains(text))
     }

@@ -11,7 +11,7 @@ use super::{
 use crate::session::format::count;
 
 const STEPS: [&str; 3] = ["Size up the folder", "Map the code", "Check the upkeep"];
-const TABLE_ROWS: usize = 5;
+const TABLE_ROWS: usize = 4;
 const RUNAWAY: &str = "wait for the build";
 const TITLE: &str = "## The tour";
 const GUIDANCE: &str = "They are at work. Each row is one agent, with its own window and its own bill.
@@ -80,18 +80,19 @@ fn size(census: &str) -> String {
 }
 
 fn write_up(census: &str, reports: [&str; 2], is_runaway_loose: bool) -> String {
-    let mut parts = vec![TITLE.into(), size(census)];
-    let row =
-        |area: &Area| format!("\n| {} | {} | {} |", code(&area.name), area.files.len(), findings::total(&area.files));
-    let rows: String = findings::areas(findings::files(census)).iter().take(TABLE_ROWS).map(row).collect();
-    if !rows.is_empty() {
-        parts.push(format!("| Area | Files | Lines |\n|---|--:|--:|{rows}"));
-    }
+    let mut parts = vec![TITLE.to_owned()];
     for (heading, report) in ["### The code", "### The upkeep"].into_iter().zip(reports) {
         let (bullets, excerpt) = findings::essence(report);
         parts.push(heading.into());
         parts.push(if bullets.is_empty() { "That agent did not finish.".into() } else { bullets.join("\n") });
         parts.extend(excerpt.map(String::from));
+    }
+    parts.extend(["### The size".into(), size(census)]);
+    let row =
+        |area: &Area| format!("\n| {} | {} | {} |", code(&area.name), area.files.len(), findings::total(&area.files));
+    let rows: String = findings::areas(findings::files(census)).iter().take(TABLE_ROWS).map(row).collect();
+    if !rows.is_empty() {
+        parts.push(format!("| Area | Files | Lines |\n|---|--:|--:|{rows}"));
     }
     if is_runaway_loose {
         parts.push(format!("*{RUNAWAY}* is still going round. Stop it with **x**, or brood pauses it at ten rounds."));
