@@ -4,6 +4,7 @@ mod agents;
 mod demo;
 mod headless;
 mod picture;
+mod local_model;
 mod screen;
 mod watch;
 
