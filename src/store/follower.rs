@@ -28,7 +28,7 @@ impl Follower {
     }
 
     /// All the records at first, then the new ones. Bodies are saved first, so `entries` called after this has
-    /// every message that these records tell of.
+    /// every message that these records tell of. Lines that cannot be read are counted in a last `Event::Damaged`.
     pub fn records(&mut self) -> Result<Vec<Record>, OpenError> {
         let mut file = events::open_existing(&self.folder, File::options().read(true))?;
         file.seek(SeekFrom::Start(self.events_read))?;

@@ -22,7 +22,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::session::{AgentId, Entry, Millis, Record, SessionId, SessionListing, millis};
+use crate::session::{Millis, Record, SessionId, SessionListing, millis};
 pub use checkpoints::{Checkpoints, Restored};
 pub use export::markdown;
 pub use follower::Follower;
@@ -110,16 +110,6 @@ impl Store {
     /// Whether a process, this one included, has it open for writing.
     pub fn is_live(&self, id: &SessionId) -> bool {
         File::open(events::path(&self.folder(id))).is_ok_and(|file| lock::is_held(&file))
-    }
-
-    /// Lines that cannot be read are counted in a last `Event::Damaged`.
-    pub fn records(&self, id: &SessionId) -> Result<Vec<Record>, OpenError> {
-        self.follow(id).records()
-    }
-
-    /// Empty for an agent that has none yet.
-    pub fn transcript(&self, id: &SessionId, agent: &AgentId) -> io::Result<Vec<Entry>> {
-        self.follow(id).transcript(agent)
     }
 
     pub fn follow(&self, id: &SessionId) -> Follower {

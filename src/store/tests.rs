@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::session::{
-    Action, Base, Beginning, Bill, Block, Cause, Conversation, Event, Message, Origin, Session, SessionInfo, Spawn,
-    Spend, Status, Usage,
+    Action, AgentId, Base, Beginning, Bill, Block, Cause, Conversation, Entry, Event, Message, Origin, Session,
+    SessionInfo, Spawn, Spend, Status, Usage,
 };
 
 fn scratch() -> (TempDir, Store, SessionId) {
@@ -113,7 +113,10 @@ fn a_newer_format_is_refused_untouched() {
     let path = events::path(&store.folder(&id));
     append(&path, "{\"format\":2,\"novel\":true}\n{\"torn");
     let before = fs::read(&path).unwrap();
-    assert!(matches!(store.reopen(&id), Err(OpenError::Newer)) && matches!(store.records(&id), Err(OpenError::Newer)));
+    assert!(
+        matches!(store.reopen(&id), Err(OpenError::Newer))
+            && matches!(store.follow(&id).records(), Err(OpenError::Newer))
+    );
     assert_eq!(fs::read(&path).unwrap(), before);
 }
 
@@ -122,7 +125,10 @@ fn a_damaged_line_is_counted_and_skipped() {
     let (_folder, store, id) = scratch();
     drop(saved(&store, &id, "/"));
     append(&events::path(&store.folder(&id)), "\0\0\n\r\n");
-    assert_eq!(store.records(&id).unwrap(), [story("/"), vec![record("main", Event::Damaged { lines: 1 })]].concat());
+    assert_eq!(
+        store.follow(&id).records().unwrap(),
+        [story("/"), vec![record("main", Event::Damaged { lines: 1 })]].concat()
+    );
 }
 
 proptest! {
@@ -151,8 +157,8 @@ proptest! {
         journal.entry(&main, &said("Later"));
         journal.flush().unwrap();
         records.extend(closing);
-        prop_assert_eq!(&store.records(&id).unwrap(), &records);
-        prop_assert_eq!(store.transcript(&id, &main).unwrap(), [&entries[..entries_left], &[said("Later")]].concat());
+        prop_assert_eq!(&store.follow(&id).records().unwrap(), &records);
+        prop_assert_eq!(store.follow(&id).transcript(&main).unwrap(), [&entries[..entries_left], &[said("Later")]].concat());
 
         let (session, mut total) = (Session::fold(&records), Spend::default());
         session.agents.iter().for_each(|agent| total.add(&agent.spend));
@@ -170,14 +176,17 @@ fn what_cannot_be_written_stays_readable_and_is_written_later_bodies_first() {
     journal.entry(&child, &said("Paid for"));
     journal.record(&record("child", Event::Alive));
     assert!(journal.flush().is_err());
-    assert_eq!(store.records(&id).unwrap(), story("/"));
+    assert_eq!(store.follow(&id).records().unwrap(), story("/"));
     assert_eq!(journal.transcript(&child).unwrap(), [said("Paid for")]);
     let held = journal.records().unwrap();
     assert_eq!(held.len(), story("/").len() + 1);
 
     fs::remove_file(obstacle).unwrap();
     journal.flush().unwrap();
-    assert_eq!((store.records(&id).unwrap(), store.transcript(&id, &child).unwrap()), (held, vec![said("Paid for")]));
+    assert_eq!(
+        (store.follow(&id).records().unwrap(), store.follow(&id).transcript(&child).unwrap()),
+        (held, vec![said("Paid for")])
+    );
 }
 
 #[test]
@@ -328,4 +337,33 @@ fn an_export_keeps_its_shape_whatever_was_said() {
         0
     );
     assert!(document.contains("> **Bold** stays.") && document.contains(r"a \| b") && !document.contains('\x1b'));
+}
+
+/// The files in `tests/saved` stand for what users have on disk. A new format gets a new folder; these never change.
+#[test]
+fn a_session_of_format_1_opens_whole() {
+    let store = Store::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/format-1"));
+    let id = store.latest(Path::new("/home/user/shop")).unwrap();
+    let mut follower = store.follow(&id);
+    let session = Session::fold(&follower.records().unwrap());
+    assert_eq!((session.damaged_lines, session.open, session.prompts.len()), (0, false, 2));
+    let spend = session.main().subtree;
+    assert_eq!((spend.requests, crate::session::format::spend(&spend)), (11, "$0.02".into()));
+    let tree: Vec<_> =
+        session.subtree(session.main()).map(|agent| (agent.depth, agent.label(), agent.status)).collect();
+    let expected = [
+        (0, "main", Status::Done),
+        (1, "general-purpose fix the tax", Status::Done),
+        (2, "Explore find the rate", Status::Done),
+        (1, "Explore check the gifts", Status::Failed),
+        (1, "fork draft a note", Status::Done),
+    ];
+    assert_eq!(tree, expected.map(|(depth, label, status)| (depth, label.to_owned(), status)));
+    for agent in &session.agents {
+        let entries = follower.transcript(&agent.id).unwrap();
+        assert!(!entries.iter().any(|entry| matches!(entry, Entry::Note { text, .. } if text.contains("damaged"))));
+        assert!(Conversation::latest(&entries).unwrap().open_calls().is_empty());
+        assert_eq!(texts(&entries).contains(&"The tax is fixed.".into()), agent.id.is_main() || agent.is_fork());
+    }
+    assert_eq!(store.create(&id).checkpoints().preview(0)[0].diff, "@@ -0,0 +1 @@\n+RATE = 0.2\n");
 }
