@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub use files::Screen;
 pub use place::{Place, split_glob};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};

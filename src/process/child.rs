@@ -261,7 +261,7 @@ impl Leader {
             owned.dropped.extend(self.target().members(&table).iter().map(|row| (Instant::now(), row.id)));
         }
         let mut ending = Ending::default();
-        ending.round(self.target(), &table);
+        ending.round(self.target(), &table, &mut self.scope.processes.registry().warned);
         self.end(ending).await;
     }
 }

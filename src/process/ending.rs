@@ -1,7 +1,7 @@
 //! Which processes are meant, and the signals that end them. The host and the reaper both drive this.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     time::{Duration, Instant},
 };
 
@@ -48,6 +48,10 @@ impl Target {
     }
 }
 
+/// When each group got its SIGTERM. Endings overlap, and many programs take a second one as an order to skip
+/// their clean-up.
+pub(super) type Warned = HashMap<i32, Instant>;
+
 #[derive(Default)]
 pub(super) struct Ending {
     began: Option<Instant>,
@@ -59,7 +63,8 @@ pub(super) struct Ending {
 
 impl Ending {
     /// Signals what is left of the target. Returns how long to wait before looking again, or `None` when it is gone.
-    pub fn round(&mut self, mut target: Target, table: &[Row]) -> Option<Duration> {
+    pub fn round(&mut self, mut target: Target, table: &[Row], warned: &mut Warned) -> Option<Duration> {
+        warned.retain(|_, at| at.elapsed() < GRACE);
         let elapsed = self.began.get_or_insert_with(Instant::now).elapsed();
         target.known.extend(&self.seen);
         let mut members = target.members(table);
@@ -70,21 +75,21 @@ impl Ending {
             target.leaders.iter().filter(|leader| table.iter().all(|row| row.id.pid != **leader));
         let mut is_gone = true;
         for group in members.iter().map(|row| row.group).chain(started_since_the_scan.copied()) {
-            is_gone &= !self.signal(group, elapsed);
+            is_gone &= !self.signal(group, elapsed, warned);
         }
         let pause = (elapsed / 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
         (!is_gone && elapsed < PATIENCE).then_some(pause)
     }
 
     /// Returns whether the group is worth another look.
-    fn signal(&mut self, group: i32, elapsed: Duration) -> bool {
+    fn signal(&mut self, group: i32, elapsed: Duration, warned: &mut Warned) -> bool {
         let Some(id) = Pid::from_raw(group).filter(|_| group > 1 && !self.out_of_reach.contains(&group)) else {
             return false;
         };
         let is_new = self.asked.insert(group);
         let sent = if elapsed >= GRACE {
             kill_process_group(id, Signal::KILL)
-        } else if is_new {
+        } else if is_new && warned.insert(group, Instant::now()).is_none() {
             // A suspended process acts on SIGTERM only once it runs again.
             kill_process_group(id, Signal::TERM).and_then(|()| kill_process_group(id, Signal::CONT))
         } else {

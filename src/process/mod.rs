@@ -20,7 +20,7 @@ use std::{
 };
 
 pub use child::{Captured, Child, Progress, Scope, Spec};
-use ending::{Ending, Target};
+use ending::{Ending, Target, Warned};
 use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
@@ -47,6 +47,7 @@ struct Registry {
     /// Those that may have a process.
     owners: HashMap<String, Owned>,
     reaper: Reaper,
+    warned: Warned,
     has_started_any: bool,
 }
 
@@ -72,7 +73,12 @@ impl Processes {
     /// `reaper` is our own executable. It is started as `brood __reaper` just before the first child.
     pub fn new(reaper: Option<PathBuf>) -> Self {
         let tag = format!("BROOD_OWNER_{:016X}", fastrand::u64(..) ^ u64::from(std::process::id()));
-        let registry = Registry { owners: HashMap::new(), reaper: Reaper::new(reaper), has_started_any: false };
+        let registry = Registry {
+            owners: HashMap::new(),
+            reaper: Reaper::new(reaper),
+            warned: Warned::new(),
+            has_started_any: false,
+        };
         Self(Arc::new(Inner { tag, registry: Mutex::new(registry), latest_table: Default::default() }))
     }
 
@@ -136,7 +142,8 @@ impl Processes {
         loop {
             let table = self.table().await;
             let target = target(&self.registry());
-            match ending.round(target, &table) {
+            let next = ending.round(target, &table, &mut self.registry().warned);
+            match next {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return ending,
             }

@@ -12,7 +12,7 @@ use process_wrap::tokio::ChildWrapper;
 use super::{
     Registry,
     child::spawn_in_session,
-    ending::{Ending, Target},
+    ending::{Ending, Target, Warned},
     table::{self, Identity},
     without_credentials,
 };
@@ -85,7 +85,7 @@ pub fn reap() -> ExitCode {
         let table = table::scan(&tag);
         // With brood gone, others collect these and their ids can be reused.
         target.leaders.retain(|leader| table.iter().any(|row| row.session == *leader));
-        match ending.round(target.clone(), &table) {
+        match ending.round(target.clone(), &table, &mut Warned::new()) {
             Some(pause) => std::thread::sleep(pause),
             None => return ExitCode::SUCCESS,
         }

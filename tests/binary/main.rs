@@ -5,6 +5,7 @@ mod demo;
 mod headless;
 mod picture;
 mod local_model;
+mod processes;
 mod screen;
 mod watch;
 
