@@ -30,7 +30,8 @@ const WRAPPER: &str = r#"exec 3>&2 2>&1; eval "shift; $1" 3>&-; { set -- $?; pwd
 pub fn spec() -> ToolSpec {
     let description = "Run a command in a fresh bash, with no terminal or input. Variables do not persist; cd persists \
         only for the main agent. timeout is in ms (default 120000, max 600000). With run_in_background it returns at \
-        once and you are told when it ends, so do not poll. Prefer the file tools to cat, grep, find and sed.";
+        once and you are told when it ends, so do not poll; a subagent's ends with its report. Prefer the \
+        file tools to cat, grep, find and sed.";
     input::spec(
         "Bash",
         description,
