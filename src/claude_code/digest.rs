@@ -279,7 +279,8 @@ impl Digester {
         add(Deed::Answered(Answer { call, is_error, fingerprint: hasher.finish(), outcome }.into()));
         let notice = |task: &str, (status, reason)| {
             let verdict = Verdict { status, reason, report: None, tokens: 0 };
-            Deed::Notified(Notice { tasks: vec![task.into()], verdict, fingerprint: 0, delivered: false }.into())
+            let (tasks, summary) = (vec![task.into()], String::new());
+            Deed::Notified(Notice { tasks, summary, verdict, fingerprint: 0, delivered: false }.into())
         };
         let result = || part::<Value>(line.tool_use_result);
         match purpose.filter(|_| !is_error) {

@@ -183,8 +183,16 @@ impl Cursor {
                         continue;
                     }
                     Said::Notices(notices) => {
-                        let mut reports = notices.iter().filter_map(|notice| report(&notice.fingerprint.to_string()));
-                        reports.next().unwrap_or(Origin::Notice)
+                        // The tags around the news take up room in the window, but are not for reading.
+                        let mut envelope = block.text.to_string();
+                        for notice in notices {
+                            let news = notice.verdict.report.as_deref().unwrap_or(&notice.summary);
+                            envelope = envelope.replacen(news, "", 1);
+                            let origin = report(&notice.fingerprint.to_string()).unwrap_or(Origin::Notice);
+                            found.push(Block::text(origin, news));
+                        }
+                        found.push(Block::text(Origin::System, envelope));
+                        continue;
                     }
                     Said::Shell => Origin::Shell,
                     Said::Summary => Origin::Summary,

@@ -81,6 +81,7 @@ pub fn notices(text: &str, delivered: bool) -> Vec<Notice> {
         let tokens = [head, report.unwrap_or_default(), foot].map(estimate_tokens).iter().sum();
         found.push(Notice {
             tasks: tasks.map(String::from).collect(),
+            summary: summary.into(),
             verdict: Verdict { status, reason, report: report.map(Into::into), tokens },
             fingerprint: fingerprint(head.trim()).wrapping_add(fingerprint(foot.trim())),
             delivered,

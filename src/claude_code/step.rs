@@ -140,6 +140,7 @@ pub struct Verdict {
 pub struct Notice {
     /// Agents, commands or workflows.
     pub tasks: Vec<String>,
+    pub summary: String,
     pub verdict: Verdict,
     /// The same for both copies.
     pub fingerprint: u64,

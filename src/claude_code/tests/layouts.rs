@@ -139,7 +139,7 @@ fn blocks_know_their_origin_and_runs_end_in_reports() {
     model
     tool
     model
-    {report:{agent:aleaf,run:0}}
+    {report:{agent:aleaf,run:0}} system
     model
     report 0: Audited. <status>failed</status>
     {peer:{from:main}}
