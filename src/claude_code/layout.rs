@@ -32,8 +32,6 @@ pub struct Location {
 #[derive(Default)]
 pub(super) struct Files {
     pub agents: Vec<(AgentId, PathBuf)>,
-    /// Agents that have a sidecar and no transcript yet, with where that will be.
-    pub unborn: Vec<(AgentId, PathBuf)>,
     pub asides: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
 }
@@ -112,16 +110,12 @@ impl Location {
             files.folders.push(folder);
         }
         paths.sort();
-        for path in &paths {
+        for path in paths {
             let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            if let Some(id) = agent_id(name) {
-                files.agents.push((id, path.clone()));
-            } else if let Some(stem) = name.strip_suffix(".meta.json") {
-                let name = format!("{stem}.jsonl");
-                let transcript = Some(path.with_file_name(&name)).filter(|path| paths.binary_search(path).is_err());
-                files.unborn.extend(agent_id(&name).zip(transcript));
-            } else if name == "calls.jsonl.record" {
-                files.asides.push(path.clone());
+            match agent_id(name) {
+                Some(id) => files.agents.push((id, path)),
+                None if name == "calls.jsonl.record" => files.asides.push(path),
+                None => {}
             }
         }
         files.folders.push(self.project.clone());

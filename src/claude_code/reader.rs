@@ -136,7 +136,7 @@ impl Reader {
     }
 
     fn advance(&mut self, process: Option<&Process>, now: Millis) -> Result<(), Void> {
-        let has_news = self.read(process.is_some())?;
+        let has_news = self.read()?;
         if self.is_closed {
             // Those who were taken for interrupted may not have been.
             return if has_news || process.is_some() { Err(Void) } else { Ok(()) };
@@ -161,11 +161,10 @@ impl Reader {
     }
 
     /// Queues the steps of all new lines, and says whether there were any.
-    fn read(&mut self, is_live: bool) -> Result<bool, Void> {
+    fn read(&mut self) -> Result<bool, Void> {
         let files = self.location.files();
         self.folders = files.folders;
-        let agents = files.agents.into_iter().chain(files.unborn.into_iter().filter(|_| is_live));
-        agents.for_each(|(agent, path)| self.feed(Some(agent), path));
+        files.agents.into_iter().for_each(|(agent, path)| self.feed(Some(agent), path));
         files.asides.into_iter().for_each(|path| self.feed(None, path));
         let family = &mut self.story.family;
         let mut beside: Vec<(AgentId, Step)> = Vec::new();
@@ -178,25 +177,17 @@ impl Reader {
                 (line, None) => beside.extend(line.and_then(|line| digester.digest_aside(&line))),
             })?;
             let first_time = steps.iter().map(|(_, step)| step.at).find(|at| *at > 0).unwrap_or(tail.modified());
-            let mut has_grown = !steps.is_empty();
+            let has_grown = !steps.is_empty();
             for (agent, step) in steps {
                 family.add(&agent, Step { at: if step.at == 0 { first_time } else { step.at }, ..step });
             }
             let Some(agent) = agent.as_ref().filter(|agent| !agent.is_main()) else { continue };
-            let path = layout::sidecar_of(&tail.path);
-            // Siblings' transcripts land in any order, but their sidecars in that of their spawns.
-            if is_live
-                && family.place(agent).is_none()
-                && let Some(sidecar) = read_sidecar(&path)
-            {
-                family.add(agent, Step { at: sidecar.written, deed: Deed::Alive });
-                has_grown = true;
-            }
             let is_at_work = self.story.session.agent(agent).is_some_and(|agent| agent.is_at_work());
             if let Some(place) = family.place(agent).filter(|_| has_grown || is_at_work) {
                 let member = &mut family.members[place];
                 let folder = tail.path.parent().and_then(Path::file_name).unwrap_or_default();
                 member.folder = folder.to_string_lossy().into();
+                let path = layout::sidecar_of(&tail.path);
                 // It is rewritten in place, so one that cannot be parsed is taken to be unchanged.
                 if layout::modified(&path) != member.sidecar.written
                     && let Some(sidecar) = read_sidecar(&path)

@@ -252,7 +252,7 @@ impl Supervisor {
         let (expander, id) = (self.expander(index), id.to_owned());
         self.start_job(index, async move {
             let text = expander.expand(&skill, &input.args.unwrap_or_default()).await;
-            News::Call { id, news: CallNews::Expanded { skill, text } }
+            News::of_call(id, CallNews::Expanded { skill, text })
         });
         Ok(None)
     }

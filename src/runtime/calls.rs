@@ -233,8 +233,7 @@ impl Supervisor {
     fn run_tool(&mut self, index: usize, call: ToolUse) {
         let mut context = self.tool_context(index, call.input["run_in_background"] == true);
         let (line, id) = (self.line(index), call.id.clone());
-        context.progress =
-            Arc::new(move |text| line.send(News::Call { id: id.clone(), news: CallNews::Output(text.into()) }));
+        context.progress = Arc::new(move |text| line.send(News::of_call(id.clone(), CallNews::Output(text.into()))));
         let (hooks, setup, servers) = (self.hooks(index), self.setup.clone(), self.servers_with(index, &call.name));
         let (checkpoints, prompt) = (self.journal.checkpoints(), self.session.prompts.len().saturating_sub(1));
         let reads_instructions =
@@ -268,7 +267,7 @@ impl Supervisor {
             let instructions = read
                 .flat_map(|path| config::instructions_for_file(&setup.environment, &setup.config, &home, path))
                 .collect();
-            News::Call { id: call.id, news: CallNews::Ran { output, hook, instructions } }
+            News::of_call(call.id, CallNews::Ran { output, hook, instructions })
         });
     }
 
@@ -315,7 +314,7 @@ impl Supervisor {
         step.state = State::Reviewing;
         let (call, hooks) = (step.call.clone(), self.hooks(index));
         self.start_job(index, async move {
-            News::Call { id, news: CallNews::Reviewed(hooks.after(&call, &response, is_error).await) }
+            News::of_call(id, CallNews::Reviewed(hooks.after(&call, &response, is_error).await))
         });
     }
 

@@ -114,10 +114,16 @@ pub enum News {
     Prepared(Result<Box<Prepared>, String>),
     Progress(Progress),
     Replied(Result<Reply, model::Error>),
-    Call { id: String, news: CallNews },
+    Call { id: String, news: Box<CallNews> },
     StopHookRan(HookOutcome),
     Gathered,
     Panicked(String),
+}
+
+impl News {
+    pub fn of_call(id: String, news: CallNews) -> Self {
+        Self::Call { id, news: Box::new(news) }
+    }
 }
 
 /// A job's line back to the supervisor.
@@ -221,7 +227,7 @@ impl Supervisor {
             News::Progress(progress) => self.request_progressed(index, progress),
             News::Prepared(prepared) => self.prepared(index, prepared),
             News::Replied(reply) => self.replied(index, reply),
-            News::Call { id, news } => self.call_progressed(index, &id, news),
+            News::Call { id, news } => self.call_progressed(index, &id, *news),
             News::StopHookRan(outcome) => self.stop_hook_ran(index, outcome),
             News::Gathered => self.workers[index].run.gathering = Gathering::Over,
             News::Panicked(message) => self.crash(index, &message),
@@ -329,6 +335,9 @@ impl Supervisor {
     }
 
     pub fn record(&mut self, record: Record) {
+        if let Event::Status { status, .. } = &record.event {
+            tracing::debug!(session = %self.id, agent = %record.agent, "{}", status.name());
+        }
         self.session.apply(&record);
         self.journal.record(&record);
         self.tell(Change::Record(record));

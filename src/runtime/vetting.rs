@@ -89,7 +89,7 @@ impl Supervisor {
             let ToolUse { id, name, mut input, .. } = call;
             let mut hook = HookOutcome::default();
             let verdict = vetting.judge(&id, &name, &mut input, &mut hook).await;
-            News::Call { id, news: CallNews::Vetted { verdict, input, hook } }
+            News::of_call(id, CallNews::Vetted { verdict, input, hook })
         });
     }
 

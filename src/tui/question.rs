@@ -167,7 +167,7 @@ impl Questions {
         let fixed = head.len() + foot.len() + 2;
         let lead = usize::from(!head.is_empty());
         let rows = body.len().min(usize::from(room.height).saturating_sub(fixed).max(1));
-        let gap = if usize::from(room.height) >= fixed + rows + lead + 1 { vec![Line::default()] } else { Vec::new() };
+        let gap = if usize::from(room.height) > fixed + rows + lead { vec![Line::default()] } else { Vec::new() };
         if let Some(line) = cursor_line {
             current.scroll = current.scroll.min(line).max((line + 1).saturating_sub(rows));
         }

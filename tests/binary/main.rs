@@ -3,8 +3,8 @@
 mod agents;
 mod demo;
 mod headless;
-mod picture;
 mod local_model;
+mod picture;
 mod processes;
 mod screen;
 mod watch;

@@ -35,10 +35,10 @@ fn picture_of_the_demo() {
 fn svg(screen: &Screen) -> String {
     let (rows, columns) = (screen.size().0.get(), screen.size().1.get());
     let (width, height) = (f32::from(columns) * WIDTH + 2.0 * MARGIN, f32::from(rows) * HEIGHT + 2.0 * MARGIN);
-    let ground = screen.cell(rows - 1, 0).unwrap().bgcolor();
+    let ground = screen.cell(rows - 1, 0).expect("a corner").bgcolor();
     let (mut fills, mut strokes, mut texts) = (BTreeMap::new(), BTreeMap::new(), String::new());
     for row in 0..rows {
-        let cells: Vec<_> = (0..columns).map(|column| screen.cell(row, column).unwrap()).collect();
+        let cells: Vec<_> = (0..columns).map(|column| screen.cell(row, column).expect("a cell")).collect();
         let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * HEIGHT);
         for run in cells.chunk_by(|one, next| is_one_run(one, next)) {
             let (cell, length) = (run[0], run.len() as f32 * WIDTH);

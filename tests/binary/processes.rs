@@ -18,12 +18,14 @@ fn is_alive(pid: &str) -> bool {
 fn every_kind_of_escapee_ends_with_brood() {
     let stay = "/bin/sh -c 'echo $$ >> pids; exec /bin/sleep 600'";
     let escapes = format!("nohup {stay} & env -i {stay} & trap '' TERM; setsid {stay} &");
+    // The last one wipes its tag, so it first waits for its input to close: by then the reaper has been told of it.
     for signal in [Signal::TERM, Signal::HUP, Signal::KILL] {
         let mock = Mock::start();
         mock.script("main", [delegate("child", "general-purpose")]);
         mock.script(
             "child",
-            [escapes.clone(), format!("exec env -i {stay}")].map(|command| call("Bash", json!({"command": command}))),
+            [escapes.clone(), format!("cat; exec env -i {stay}")]
+                .map(|command| call("Bash", json!({"command": command}))),
         );
         let home = Home::new(&mock);
         let brood = home.start(&["-p", "Play [[main]]", "--dangerously-skip-permissions"]);

@@ -63,21 +63,12 @@ fn a_truncated_rewritten_or_deleted_file_has_the_session_read_anew() {
 fn an_agent_whose_file_lands_after_the_news_of_its_end_is_not_left_running() {
     let (scratch, busy) = (Scratch::new(), process("busy", 0));
     let (file, aside) = (scratch.path("ends/subagents/agent-acapped.jsonl"), scratch.path("aside"));
-    fs::remove_file(file.with_extension("meta.json")).unwrap();
     fs::rename(&file, &aside).unwrap();
     let mut reader = scratch.reader("ends", Detail::Full);
     reader.poll(Some(&busy), 0);
     fs::rename(aside, file).unwrap();
     reader.poll(Some(&busy), 0);
     assert_eq!(state(agent(&reader, "acapped")), "partial (turn limit)");
-}
-
-#[test]
-fn an_agent_takes_its_place_as_soon_as_its_sidecar_is_written() {
-    let scratch = Scratch::new();
-    fs::remove_file(scratch.path("unfinished/subagents/agent-adocs.jsonl")).unwrap();
-    let reader = follow(&scratch);
-    assert_eq!(reader.session().agents[1].label(), "general-purpose build docs");
 }
 
 #[test]

@@ -55,8 +55,8 @@ fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
 
 /// The mock checks the rest: that every call has exactly one result, in the next message.
 fn check(stage: &Stage, id: &SessionId, seen: &Session) {
-    let store = Store::new(&stage.machine.environment.data_dir);
-    let records = store.records(id).unwrap();
+    let mut saved = Store::new(&stage.machine.environment.data_dir).follow(id);
+    let records = saved.records().unwrap();
     let mut session = Session::default();
     for record in &records {
         let before = session.agent(&record.agent).map(|agent| (agent.status, agent.reason.clone()));
@@ -78,7 +78,7 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) {
     assert_eq!(tree(&session), tree(seen), "the journal and the screen disagree");
     assert!(session.questions.is_empty());
     for agent in &session.agents {
-        let entries = store.transcript(id, &agent.id).unwrap();
+        let entries = saved.transcript(&agent.id).unwrap();
         assert!(agent.depth <= 3 && Conversation::latest(&entries).is_none_or(|latest| latest.open_calls().is_empty()));
         assert!(!matches!(&agent.reason, Some(Reason::Error(error)) if error.contains("fault in brood")));
         let origins: Vec<_> = entries
