@@ -46,6 +46,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         return library::hook_answer(&environment);
     }
     log::start(&environment, arguments.verbose);
+    allow_many_files();
     let (preferences, problems) = config::preferences(&environment);
     let library = Library::new(&environment, &preferences);
     let start = Start { arguments, environment, preferences, problems, library };
@@ -104,6 +105,16 @@ impl Start {
         };
         host.resume(&id).map(|()| id)
     }
+}
+
+/// Each agent holds a connection, and shells commonly allow only 256 or 1,024 descriptors.
+fn allow_many_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    /// The most that macOS accepts.
+    const WANTED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(WANTED.min(maximum.unwrap_or(WANTED))));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
 }
 
 /// One thread runs every agent: they wait far more than they compute, and it keeps the process small.

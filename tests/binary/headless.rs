@@ -1,1 +1,141 @@
-//! Headless.
+//! `brood -p`, and the commands that help to set it up.
+
+use std::{fs, net::TcpListener};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::{
+    home::{API_KEY, Home},
+    mock::{Mock, call, delegate, fail, launch, say},
+};
+
+fn send(signal: Signal, pid: u32) {
+    kill_process(Pid::from_raw(pid.cast_signed()).expect("a process id"), signal).expect("a live process");
+}
+
+#[test]
+fn text_is_the_last_reply_and_piped_input_joins_the_prompt() {
+    let mock = Mock::start();
+    mock.script("main", [say("Looking.").and(call("Read", json!({"file_path": "README.md"}))), say("It is short.")]);
+    let done = Home::new(&mock).run_with_input(&["-p", "Play [[main]]"], "\u{feff}a piped line\n");
+    assert_eq!((done.code, done.stdout.as_str()), (Some(0), "It is short.\n"), "{done:?}");
+    assert!(mock.of("main")[0].mentions("Play [[main]]\n\na piped line"));
+}
+
+#[test]
+fn an_empty_prompt_is_refused_before_any_request() {
+    let mock = Mock::start();
+    let done = Home::new(&mock).run_with_input(&["-p"], " \n");
+    assert!(done.code == Some(1) && done.stderr.contains("needs a prompt") && mock.requests().is_empty(), "{done:?}");
+}
+
+#[test]
+fn the_result_waits_for_background_agents_and_bills_them() {
+    let mock = Mock::start();
+    mock.script("child", [say("THE REPORT")]);
+    mock.route("main", |request| match request.step {
+        0 => launch("child", "general-purpose"),
+        _ => say(if request.mentions("THE REPORT") { "Heard." } else { "Waiting." }),
+    });
+    let result = Home::new(&mock).ask("main", &[]);
+    assert_eq!((&result["subtype"], &result["result"]), (&json!("success"), &json!("Heard.")));
+    let billed: u64 = mock.requests().iter().map(|request| request.usage["output_tokens"].as_u64().unwrap()).sum();
+    let models = result["modelUsage"].as_object().unwrap().values();
+    assert_eq!(models.map(|model| model["outputTokens"].as_u64().unwrap()).sum::<u64>(), billed);
+}
+
+#[test]
+fn the_stream_tells_of_a_subagent_and_leaves_its_text_out() {
+    let mock = Mock::start();
+    mock.script("main", [delegate("child", "Explore"), say("Done.")]);
+    mock.script("child", [say("Musing.").and(call("Glob", json!({"pattern": "*"}))), say("Found.")]);
+    let done = Home::new(&mock).run(&["-p", "Play [[main]]", "--output-format", "stream-json"]);
+    let lines: Vec<Value> = done.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let kinds: Vec<_> = lines.iter().map(|line| line["subtype"].as_str().or(line["type"].as_str()).unwrap()).collect();
+    let expected = "init assistant task_started assistant user task_notification user assistant success";
+    assert_eq!(kinds.join(" "), expected);
+    assert_eq!(lines[3]["parent_tool_use_id"], lines[1]["message"]["content"][0]["id"]);
+    assert!(!done.stdout.contains("Musing."));
+}
+
+#[test]
+fn a_request_for_approval_is_a_recorded_denial() {
+    let mock = Mock::start();
+    mock.script("main", [call("Bash", json!({"command": "touch made"}))]);
+    let home = Home::new(&mock);
+    let result = home.ask("main", &[]);
+    assert_eq!(result["permission_denials"][0]["tool_input"]["command"], "touch made");
+    assert!(!home.path("made").exists());
+}
+
+#[test]
+fn a_bad_key_or_endpoint_names_its_variable() {
+    let mock = Mock::start();
+    mock.script("main", [fail(401, "authentication_error", "invalid x-api-key")]);
+    let closed = format!("http://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let homes = [
+        (Home::new(&mock), "ANTHROPIC_API_KEY"),
+        (Home::offline(), "ANTHROPIC_API_KEY"),
+        (Home::offline().with_var("ANTHROPIC_BASE_URL", &closed), "ANTHROPIC_BASE_URL"),
+    ];
+    for (home, variable) in homes {
+        let done = home.run(&["-p", "Play [[main]]"]);
+        assert!(done.code == Some(1) && done.stderr.contains(variable), "{done:?}");
+    }
+}
+
+#[test]
+fn a_signal_ends_the_run_with_a_result_and_its_status() {
+    let mock = Mock::start();
+    mock.script("main", [say("On and on").endless()]);
+    let home = Home::new(&mock);
+    let brood = home.start(&["-p", "Play [[main]]", "--output-format", "json"]);
+    mock.wait_for("main", 0);
+    send(Signal::TERM, brood.pid());
+    let done = brood.finish();
+    assert_eq!((done.code, &done.json()["is_error"]), (Some(143), &json!(true)));
+}
+
+#[test]
+fn a_killed_run_continues_with_its_finished_reports() {
+    let mock = Mock::start();
+    let both = delegate("quick", "general-purpose").and(launch("slow", "general-purpose"));
+    mock.script("main", [both, say("Reading").endless()]);
+    mock.script("quick", [say("QUICK REPORT")]).script("slow", [say("On and on").endless()]);
+    let home = Home::new(&mock);
+    let brood = home.start(&["-p", "Play [[main]]"]);
+    mock.wait_for("main", 1);
+    mock.wait_for("slow", 0);
+    send(Signal::KILL, brood.pid());
+    brood.finish();
+
+    let result = home.ask("again", &["--continue"]);
+    assert!(mock.of("again")[0].mentions("QUICK REPORT"));
+    let shown = home.run(&["show", result["session_id"].as_str().unwrap(), "--json"]).json();
+    let statuses: Vec<_> = shown["agents"].as_array().unwrap().iter().map(|agent| &agent["status"]).collect();
+    assert_eq!((json!(statuses), mock.of("slow").len()), (json!(["done", "done", "interrupted"]), 1));
+}
+
+#[test]
+fn the_doctor_and_the_log_tell_much_but_never_the_key_or_the_prompt() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    home.ask("main", &["--verbose"]);
+    let log = fs::read_to_string(home.data_dir().join("brood.log")).unwrap();
+    assert!(log.contains("status=200") && !log.contains(API_KEY) && !log.contains("Play"), "{log}");
+
+    let healthy = home.run(&["doctor"]);
+    assert!(healthy.stdout.contains("present in ANTHROPIC_API_KEY") && !healthy.stdout.contains(API_KEY));
+    home.write(".claude/settings.json", "{");
+    let broken = home.run(&["doctor"]);
+    assert_eq!((healthy.code, broken.code, mock.requests().len()), (Some(0), Some(1), 1));
+    assert!(broken.stdout.contains("settings.json"), "{broken:?}");
+}
+
+#[test]
+fn completions_know_the_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        assert!(Home::offline().run(&["completions", shell]).stdout.contains("max-budget-usd"), "{shell}");
+    }
+}

@@ -20,6 +20,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_brood");
 pub const API_KEY: &str = "key-for-the-loopback-mock";
 
 pub struct Home {
+    pub program: PathBuf,
     pub home: PathBuf,
     pub project: PathBuf,
     /// The whole environment of every process started here.
@@ -59,7 +60,8 @@ impl Home {
             ("LANG", "C.UTF-8".into()),
             ("TERM", "xterm-256color".into()),
         ];
-        let made = Self { home, project, env: env.map(|(name, value)| (name.into(), value)).into(), root };
+        let env = env.map(|(name, value)| (name.into(), value)).into();
+        let made = Self { program: BINARY.into(), home, project, env, root };
         made.write("~/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n");
         made.write("README.md", "# A project\n");
         made.git(&["init", "--initial-branch", "main"]);
@@ -109,7 +111,7 @@ impl Home {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
-        self.spawn(BINARY, arguments, "")
+        self.spawn(&self.program, arguments, "")
     }
 
     pub fn run(&self, arguments: &[&str]) -> Finished {
@@ -117,7 +119,7 @@ impl Home {
     }
 
     pub fn run_with_input(&self, arguments: &[&str], input: &str) -> Finished {
-        self.spawn(BINARY, arguments, input).finish()
+        self.spawn(&self.program, arguments, input).finish()
     }
 
     /// The JSON result of a headless run that plays a script of the mock.
@@ -131,16 +133,24 @@ impl Home {
         Terminal::start(self, arguments, 160, 48)
     }
 
+    /// The program, ready to be started here.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        self.prepare(&self.program, arguments)
+    }
+
+    fn prepare(&self, program: impl AsRef<Path>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.args(arguments).current_dir(&self.project).env_clear().envs(&self.env);
+        command
+    }
+
     /// Files stand in for pipes, which could fill up or be kept open by a stray child.
     fn spawn(&self, program: impl AsRef<Path>, arguments: &[&str], input: &str) -> Running {
         let [mut stdin, stdout, stderr] = [(); 3].map(|()| NamedTempFile::new_in(&self.root).expect("a scratch file"));
         stdin.write_all(input.as_bytes()).expect("written input");
         let end = |file: &NamedTempFile| Stdio::from(file.reopen().expect("a reopened file"));
-        let child = Command::new(program.as_ref())
-            .args(arguments)
-            .current_dir(&self.project)
-            .env_clear()
-            .envs(&self.env)
+        let child = self
+            .prepare(program, arguments)
             .stdin(end(&stdin))
             .stdout(end(&stdout))
             .stderr(end(&stderr))

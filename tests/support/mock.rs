@@ -82,6 +82,7 @@ pub struct Answer {
     before_start: Option<Latch>,
     before_end: Option<Latch>,
     is_cut: bool,
+    pace: Duration,
 }
 
 /// A reply of blocks in the API's shape. Calls are given ids, and a call's input that is a string streams as it is.
@@ -151,6 +152,11 @@ impl Answer {
         Self { before_end: Some(latch.clone()), ..self }
     }
 
+    /// Waits this long before each event. For benchmarks: a test waits for a latch.
+    pub fn paced(self, pace: Duration) -> Self {
+        Self { pace, ..self }
+    }
+
     /// Streams its blocks and never ends.
     pub fn endless(self) -> Self {
         self.held(&Latch::default())
@@ -206,8 +212,10 @@ type Route = Arc<dyn Fn(&Request) -> Answer + Send + Sync>;
 struct Ledger {
     routes: HashMap<String, Route>,
     requests: Vec<Request>,
+    received: usize,
     refusals: Vec<String>,
     cached: HashSet<u64>,
+    is_lenient: bool,
 }
 
 type Shared = Arc<Mutex<Ledger>>;
@@ -237,6 +245,13 @@ impl Mock {
         Self { url, ledger, _shutdown: shutdown.drop_guard() }
     }
 
+    /// For another client, which may use parts of the API that the rules here do not know.
+    pub fn lenient() -> Self {
+        let mock = Self::start();
+        lock(&mock.ledger).is_lenient = true;
+        mock
+    }
+
     /// One answer a step. Later steps, like unknown scripts, are answered with "OK.".
     pub fn script(&self, name: &str, steps: impl IntoIterator<Item = Answer>) -> &Self {
         let steps: Vec<_> = steps.into_iter().collect();
@@ -255,6 +270,11 @@ impl Mock {
 
     pub fn of(&self, script: &str) -> Vec<Request> {
         lock(&self.ledger).requests.iter().filter(|request| request.script == script).cloned().collect()
+    }
+
+    /// The requests since the last call, which the mock then forgets.
+    pub fn take_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut lock(&self.ledger).requests)
     }
 
     /// Blocks until a script has had a request with this index, and returns that one.
@@ -299,6 +319,14 @@ async fn serve(State(ledger): State<Shared>, headers: HeaderMap, Json(body): Jso
         return response.status(status).body(body.into()).expect("valid headers");
     }
     let (opening, closing) = events(number, &request, &answer);
+    let pace = answer.pace;
+    let opening = if pace.is_zero() { vec![opening.concat()] } else { opening };
+    let opening = stream::iter(opening).then(move |chunk| async move {
+        if !pace.is_zero() {
+            tokio::time::sleep(pace).await;
+        }
+        chunk
+    });
     let ending = async move {
         if let Some(latch) = &answer.before_end {
             latch.0.cancelled().await;
@@ -307,18 +335,24 @@ async fn serve(State(ledger): State<Shared>, headers: HeaderMap, Json(body): Jso
         connection.0.take();
         if answer.is_cut { ": cut\n".into() } else { closing }
     };
-    let chunks = stream::iter([opening]).chain(stream::once(ending)).map(Ok::<_, io::Error>);
+    let chunks = opening.chain(stream::once(ending)).map(Ok::<_, io::Error>);
     response.header("content-type", "text/event-stream").body(Body::from_stream(chunks)).expect("valid headers")
 }
 
 /// The ledger is unlocked while a route runs, so that the route can look at the mock.
-fn receive(ledger: &Shared, headers: HeaderMap, body: Value) -> (usize, Request, Answer) {
+fn receive(ledger: &Shared, headers: HeaderMap, mut body: Value) -> (usize, Request, Answer) {
+    for message in body["messages"].as_array_mut().into_iter().flatten() {
+        if message["content"].is_string() {
+            message["content"] = json!([{"type": "text", "text": message["content"]}]);
+        }
+    }
     let (script, step) = place(&body);
     let attempt =
         lock(ledger).requests.iter().filter(|earlier| earlier.script == script && earlier.step == step).count();
     let mut request = Request { body, headers, script, step, attempt, usage: Value::Null, hung_up: Arc::default() };
     let route = lock(ledger).routes.get(&request.script).cloned();
-    let answer = match validate(&request) {
+    let is_lenient = lock(ledger).is_lenient;
+    let answer = match if is_lenient { Ok(()) } else { validate(&request) } {
         Ok(()) => route.map_or_else(|| say("OK."), |route| route(&request)),
         Err(refusal) => {
             lock(ledger).refusals.push(format!("{} step {step}: {refusal}", request.script));
@@ -337,7 +371,8 @@ fn receive(ledger: &Shared, headers: HeaderMap, body: Value) -> (usize, Request,
         });
     }
     ledger.requests.push(request.clone());
-    (ledger.requests.len(), request, answer)
+    ledger.received += 1;
+    (ledger.received, request, answer)
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -424,7 +459,7 @@ fn bill(body: &Value, cached: &mut HashSet<u64>) -> [u64; 3] {
 }
 
 /// The stream up to the end of its blocks, and the rest.
-fn events(number: usize, request: &Request, answer: &Answer) -> (String, String) {
+fn events(number: usize, request: &Request, answer: &Answer) -> (Vec<String>, String) {
     let event = |name: &str, mut data: Value| {
         data["type"] = name.into();
         format!("event: {name}\ndata: {data}\n\n")
@@ -432,16 +467,16 @@ fn events(number: usize, request: &Request, answer: &Answer) -> (String, String)
     let mut usage = request.usage.clone();
     let output = std::mem::replace(&mut usage["output_tokens"], 1.into());
     let message = json!({"id": format!("msg_{number}"), "model": request.body["model"], "content": [], "usage": usage});
-    let mut opening = event("message_start", json!({"message": message})) + &event("ping", json!({}));
+    let mut opening = vec![event("message_start", json!({"message": message})) + &event("ping", json!({}))];
     for (index, mut block) in answer.blocks.iter().cloned().enumerate() {
         if block["type"] == "tool_use" {
             block["id"] = format!("toolu_{number}_{index}").into();
         }
         let deltas = take_deltas(&mut block);
-        opening += &event("content_block_start", json!({"index": index, "content_block": block}));
+        opening.push(event("content_block_start", json!({"index": index, "content_block": block})));
         opening
             .extend(deltas.iter().map(|delta| event("content_block_delta", json!({"index": index, "delta": delta}))));
-        opening += &event("content_block_stop", json!({"index": index}));
+        opening.push(event("content_block_stop", json!({"index": index})));
     }
     let natural = if answer.blocks.iter().any(|block| block["type"] == "tool_use") { "tool_use" } else { "end_turn" };
     let ending = json!({

@@ -10,7 +10,7 @@ use std::{
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 
 use super::{
-    home::{BINARY, Home},
+    home::Home,
     mock::{comes_true, until},
 };
 
@@ -41,7 +41,7 @@ struct Display {
 impl Terminal {
     pub fn start(home: &Home, arguments: &[&str], columns: u16, rows: u16) -> Self {
         let pair = native_pty_system().openpty(size(columns, rows)).expect("a pseudo-terminal");
-        let mut command = CommandBuilder::new(BINARY);
+        let mut command = CommandBuilder::new(&home.program);
         command.args(arguments);
         command.cwd(&home.project);
         command.env_clear();
@@ -75,13 +75,19 @@ impl Terminal {
 
     /// The screen's text, one line a row.
     pub fn text(&self) -> String {
-        let screen = self.screen();
+        let display = self.display();
+        let screen = display.parser.screen();
         screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
     }
 
     /// Everything the program has written, escape sequences included.
     pub fn output(&self) -> String {
         String::from_utf8_lossy(&self.display().bytes).into()
+    }
+
+    /// How many bytes it has written.
+    pub fn written(&self) -> usize {
+        self.display().bytes.len()
     }
 
     #[track_caller]
@@ -106,6 +112,10 @@ impl Terminal {
     #[track_caller]
     pub fn press(&mut self, keys: &str) {
         self.wait_until("a first frame", |screen| !screen.trim().is_empty());
+        self.send(keys);
+    }
+
+    pub fn send(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).and_then(|()| self.keyboard.flush()).expect("a listening program");
     }
 

@@ -1,0 +1,113 @@
+//! A scratch home and a mock for one run, and the means to measure the program in it.
+
+use std::{
+    fs,
+    path::PathBuf,
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+
+use crate::support::{
+    home::{API_KEY, Home},
+    mock::{Answer, Mock, call},
+    terminal::Terminal,
+};
+
+/// Labels, each ending in its unit, and their values.
+pub type Figures = Vec<(String, f64)>;
+
+pub struct Bench {
+    pub home: Home,
+    pub mock: Mock,
+}
+
+impl Bench {
+    pub fn new(peer: Option<&PathBuf>) -> Self {
+        let mock = if peer.is_some() { Mock::lenient() } else { Mock::start() };
+        let mut home = Home::new(&mock);
+        let line = |number| format!("This is line {number}, which is about as long as one of code.\n");
+        home.write("notes.txt", (0..1_000).map(line).collect::<String>());
+        if let Some(peer) = peer {
+            home.program = peer.clone();
+            home = home.with_var("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+            let answers = json!({"hasCompletedOnboarding": true,
+                "customApiKeyResponses": {"approved": [API_KEY[API_KEY.len() - 20..]], "rejected": []},
+                "projects": {home.project.to_string_lossy(): {"hasTrustDialogAccepted": true}}});
+            home.write("~/.claude.json", answers.to_string());
+        }
+        Self { home, mock }
+    }
+
+    pub fn allow_at_once(&mut self, agents: usize) {
+        self.home.env.insert("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS".into(), agents.to_string());
+    }
+
+    /// The program at its prompt, and the milliseconds until it first showed a typed key.
+    pub fn launch(&self, arguments: &[&str]) -> (Terminal, f64) {
+        let began = Instant::now();
+        let flags = ["--permission-mode", "default", "--allowedTools", "Bash"];
+        let mut terminal = self.home.terminal(&[arguments, &flags].concat());
+        // Before its first output the terminal itself would echo. After it, a key may still be dropped.
+        spin("a first frame", || terminal.text().trim() != "");
+        let mut retype = began;
+        spin("an echo", || {
+            if Instant::now() >= retype {
+                terminal.send("zqj ");
+                retype = Instant::now() + began.elapsed() / 4;
+            }
+            terminal.text().contains("zqj")
+        });
+        let waited = millis(began);
+        (terminal, waited)
+    }
+}
+
+/// Reads a few lines that differ from turn to turn, so that no loop is seen.
+pub fn read(turn: usize, lines: usize) -> Answer {
+    call("Read", json!({"file_path": "notes.txt", "offset": 1 + turn % 900, "limit": lines}))
+}
+
+pub fn together(answers: impl IntoIterator<Item = Answer>) -> Answer {
+    answers.into_iter().fold(Answer::default(), Answer::and)
+}
+
+/// Waits for a condition, to about a fifth of a millisecond or a hundredth of the wait.
+pub fn spin(what: &str, mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(180), "gave up waiting for {what}");
+        thread::sleep(Duration::from_micros(200).max(began.elapsed() / 100));
+    }
+}
+
+pub fn millis(since: Instant) -> f64 {
+    since.elapsed().as_secs_f64() * 1e3
+}
+
+pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() * percent / 100]
+}
+
+/// Of the process and the children it has reaped, to the nearest 10.
+pub fn cpu_ms(pid: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a live process");
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    fields.skip(11).take(4).map(|ticks| ticks.parse::<f64>().expect("clock ticks") * 10.0).sum()
+}
+
+/// `VmRSS` is the resident size now, and `VmHWM` its peak.
+pub fn memory_mb(pid: u32, field: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a live process");
+    let kilobytes = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
+    kilobytes.and_then(|number| number.parse::<f64>().ok()).expect("a size") / 1024.0
+}
+
+/// The mock holds a connection for each of 2,000 agents.
+pub fn allow_many_files() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("a higher limit");
+}
