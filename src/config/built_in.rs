@@ -15,6 +15,7 @@ const FILES: [&str; 6] = [
 /// The pages that the guide answers from.
 const MANUAL: &[&str] = &[
     include_str!("../../docs/agents.md"),
+    include_str!("../../docs/command-line.md"),
     include_str!("../../docs/configuration.md"),
     include_str!("../../docs/compatibility.md"),
     include_str!("../../docs/keys.md"),
@@ -22,6 +23,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../docs/screen.md"),
     include_str!("../../docs/sessions.md"),
     include_str!("../../docs/storage.md"),
+    include_str!("../../docs/unattended.md"),
     include_str!("../../docs/watching.md"),
 ];
 
