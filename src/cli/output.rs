@@ -11,9 +11,12 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{arguments::OutputFormat, say, warn};
-use crate::session::{
-    Agent, AgentId, Bill, Catalog, Cause, Change, Content, Entry, Event, Level, Message, Millis, Reason, Record, Role,
-    ServerState, Session, Spend, Status, format,
+use crate::{
+    runtime::asks_for_a_call_again,
+    session::{
+        Agent, AgentId, Bill, Catalog, Cause, Change, Content, Entry, Event, Level, Message, Millis, Reason, Record,
+        Role, ServerState, Session, Spend, Status, format,
+    },
 };
 
 pub struct Output {
@@ -25,11 +28,17 @@ pub struct Output {
     /// How many bills each agent had before this run, whose figures leave a resumed session's past out.
     earlier_bills: Vec<usize>,
     answer: String,
+    /// The answer was cut off, and the next reply is the rest of it.
+    goes_on: bool,
     stop_reason: Option<String>,
     last_error: Option<String>,
     /// The inputs of the calls that have no result yet.
     inputs: HashMap<String, Value>,
     denials: Vec<Value>,
+    /// A subagent's report, from its being written until its end is announced.
+    reports: HashMap<AgentId, Arc<str>>,
+    /// How often each agent's current request has failed.
+    retries: HashMap<AgentId, u32>,
     requested: HashMap<AgentId, Millis>,
     api_time: Millis,
     has_prompt: bool,
@@ -45,10 +54,13 @@ impl Output {
             has_introduced: false,
             earlier_bills: Vec::new(),
             answer: String::new(),
+            goes_on: false,
             stop_reason: None,
             last_error: None,
             inputs: HashMap::new(),
             denials: Vec::new(),
+            reports: HashMap::new(),
+            retries: HashMap::new(),
             requested: HashMap::new(),
             api_time: 0,
             has_prompt: false,
@@ -67,6 +79,7 @@ impl Output {
                 self.record(&record);
             }
             Change::Entry { agent, entry: Entry::Message(message) } => self.message(&agent, &message),
+            Change::Entry { agent, entry: Entry::Report { text, .. } } => drop(self.reports.insert(agent, text)),
             Change::Entry { agent, entry: Entry::Note { level, text } } if agent.is_main() && level != Level::Info => {
                 warn(&text);
                 self.last_error = (level == Level::Error).then_some(text).or(self.last_error.take());
@@ -82,10 +95,15 @@ impl Output {
     fn record(&mut self, record: &Record) {
         let Some(agent) = self.session.agent(&record.agent) else { return };
         let (id, spawn) = (agent.id.clone(), agent.spawn.clone());
+        let usage = || json!({"total_tokens": agent.spend.usage.total(), "tool_uses": agent.call_count, "duration_ms": agent.elapsed(record.at)});
         match &record.event {
-            Event::Prompted { .. } => self.has_prompt = true,
+            Event::Prompted { .. } => {
+                self.has_prompt = true;
+                self.introduce();
+            }
             Event::Requested { .. } => drop(self.requested.insert(id, record.at)),
             Event::Billed(bill) if bill.complete => {
+                self.retries.remove(&id);
                 self.api_time += self.requested.remove(&id).map_or(0, |sent| record.at.saturating_sub(sent));
             }
             Event::Denied { call, tool } => {
@@ -94,29 +112,48 @@ impl Output {
             Event::Answered(outcome) => drop(self.inputs.remove(&outcome.call)),
             Event::Spawned(_) => {
                 let (depth, parent) = (agent.depth, Some(&spawn.parent).filter(|parent| !parent.is_main()));
+                let prompt = spawn.call.as_ref().and_then(|call| self.inputs.get(call)?.get("prompt").cloned());
                 self.stream(|| {
                     json!({"type": "system", "subtype": "task_started", "task_id": id, "tool_use_id": spawn.call,
                         "description": spawn.description, "subagent_type": spawn.agent_type,
-                        "is_backgrounded": spawn.background, "spawn_depth": depth, "parent_task_id": parent})
+                        "is_backgrounded": spawn.background, "spawn_depth": depth, "parent_task_id": parent,
+                        "task_type": "local_agent", "prompt": prompt})
+                });
+            }
+            Event::Called(call) if !id.is_main() && self.format == OutputFormat::StreamJson => {
+                let usage = usage();
+                self.stream(|| {
+                    json!({"type": "system", "subtype": "task_progress", "task_id": id, "tool_use_id": spawn.call,
+                        "description": spawn.description, "subagent_type": spawn.agent_type, "usage": usage,
+                        "last_tool_name": call.tool})
                 });
             }
             Event::Status {
                 reason: Some(reason @ (Reason::Retry(_) | Reason::RateLimit)), until: Some(until), ..
             } => {
                 let delay = until.saturating_sub(record.at);
-                self.stream(|| json!({"type": "system", "subtype": "api_retry", "retry_delay_ms": delay, "error": reason.to_string()}));
+                if id.is_main() && self.format == OutputFormat::Text {
+                    warn(&format!("waiting {} ({reason})", format::duration(delay.max(1_000))));
+                }
+                let attempt = *self.retries.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+                self.stream(|| {
+                    json!({"type": "system", "subtype": "api_retry", "agent_id": id, "attempt": attempt,
+                        "retry_delay_ms": delay, "error": reason.to_string()})
+                });
             }
             Event::Status { status, reason, .. } if status.is_end() && !id.is_main() && self.has_prompt => {
-                let usage = json!({"total_tokens": agent.spend.usage.total(), "tool_uses": agent.call_count, "duration_ms": agent.elapsed(record.at)});
-                let theirs = match status {
-                    Status::Done | Status::Partial => "completed",
-                    Status::Failed => "failed",
-                    _ => "stopped",
+                let (usage, report) = (usage(), self.reports.remove(&id).filter(|text| !text.trim().is_empty()));
+                let (in_update, in_notification) = match status {
+                    Status::Done | Status::Partial => ("completed", "completed"),
+                    Status::Failed => ("failed", "failed"),
+                    _ => ("killed", "stopped"),
                 };
+                let patch = json!({"status": in_update, "end_time": record.at});
+                self.stream(|| json!({"type": "system", "subtype": "task_updated", "task_id": id, "patch": patch}));
                 self.stream(|| {
                     json!({"type": "system", "subtype": "task_notification", "task_id": id, "tool_use_id": spawn.call,
-                        "status": theirs, "end_state": status, "reason": reason.as_ref().map(Reason::to_string),
-                        "summary": spawn.description, "usage": usage})
+                        "status": in_notification, "end_state": status, "reason": reason.as_ref().map(Reason::to_string),
+                        "summary": report.as_deref().unwrap_or(&spawn.description), "usage": usage})
                 });
             }
             _ => {}
@@ -126,11 +163,15 @@ impl Output {
     fn message(&mut self, id: &AgentId, message: &Message) {
         self.inputs.extend(message.tool_uses().map(|call| (call.id.clone(), call.input.clone())));
         if id.is_main() && message.role == Role::Assistant {
-            if self.stop_reason.as_deref() != Some("max_tokens") {
+            if !self.goes_on {
                 self.answer.clear();
             }
             self.answer += &message.text();
             self.stop_reason = message.reply.as_ref().and_then(|reply| reply.stop_reason.clone());
+            let is_cut = matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded"));
+            self.goes_on = is_cut && message.tool_uses().next().is_none();
+        } else if id.is_main() && asks_for_a_call_again(message) {
+            self.goes_on = false;
         }
         // As in Claude Code, a subagent's text stays out of the stream, and only its calls and their results appear.
         let is_shown = |content: &&Content| {
@@ -160,10 +201,14 @@ impl Output {
         }
     }
 
-    fn print(&mut self, mut line: Value) -> anyhow::Result<ExitCode> {
+    fn introduce(&mut self) {
         if self.format == OutputFormat::StreamJson && !std::mem::replace(&mut self.has_introduced, true) {
-            self.print(self.introduction())?;
+            let _ = self.print(self.introduction());
         }
+    }
+
+    fn print(&mut self, mut line: Value) -> anyhow::Result<ExitCode> {
+        self.introduce();
         (line["session_id"], line["uuid"]) = (json!(self.session.info.id), json!(uuid::Uuid::new_v4().to_string()));
         say(&line.to_string())
     }
@@ -246,7 +291,7 @@ impl Output {
             "modelUsage": models.collect::<serde_json::Map<_, _>>(), "permission_denials": self.denials});
         if let Some((subtype, error)) = failure {
             (result["subtype"], result["errors"]) = (json!(subtype), json!([error]));
-            if self.answer.is_empty() {
+            if self.answer.is_empty() || subtype == "error_during_execution" {
                 result["result"] = json!(error);
             }
         }

@@ -91,6 +91,7 @@ impl Supervisor {
                     self.journal.transcript(&agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
                 self.tell(Change::Transcript { agent, entries });
             }
+            Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => {
                 self.tell(Change::Records(
                     self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?,

@@ -14,12 +14,15 @@ use super::{
 use crate::{
     config::Skill,
     session::{
-        Answer, Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolSpec, ToolUse,
-        format,
+        Answer, Choice, Event, Mode, ModelTable, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolSpec,
+        ToolUse, format,
     },
+    tools::Input,
 };
 
 const NAMES: [&str; 7] = ["TodoWrite", "Skill", "Agent", "SendMessage", "TaskStop", "AskUserQuestion", "ExitPlanMode"];
+
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 /// Only the main conversation talks with the user.
 pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
@@ -34,18 +37,18 @@ pub fn specs() -> Vec<ToolSpec> {
     let object =
         |properties, required: &[&str]| json!({"type": "object", "properties": properties, "required": required});
     let list = |items| json!({"type": "array", "items": items});
-    let todo = json!({"content": text, "status": {"enum": ["pending", "in_progress", "completed"]}});
+    let todo = json!({"content": text, "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]}});
     let option = object(json!({"label": text, "description": text}), &["label"]);
     let question = json!({"question": text, "header": text, "options": list(option), "multiSelect": flag});
     let agent = json!({
         "description": described("3-5 word label"),
         "prompt": described("The brief"),
         "subagent_type": described("A listed type (default general-purpose), or fork: a copy of you that has this whole conversation"),
-        "model": {"enum": ["sonnet", "opus", "haiku", "fable"]},
-        "effort": {"enum": ["low", "medium", "high", "xhigh", "max"]},
+        "model": {"type": "string", "enum": ModelTable::FAMILIES},
+        "effort": {"type": "string", "enum": EFFORTS},
         "run_in_background": {"type": "boolean", "description": "Default true: the report comes later as a message. False waits for it"},
         "name": described("An address for SendMessage"),
-        "isolation": {"enum": ["worktree"], "description": "Work in a temporary git worktree"},
+        "isolation": {"type": "string", "enum": ["worktree"], "description": "Work in a temporary git worktree"},
     });
     vec![
         ToolSpec::new(
@@ -84,36 +87,6 @@ pub fn specs() -> Vec<ToolSpec> {
 }
 
 #[derive(Deserialize)]
-struct AgentInput {
-    description: String,
-    prompt: String,
-    subagent_type: Option<String>,
-    model: Option<String>,
-    effort: Option<String>,
-    run_in_background: Option<bool>,
-    name: Option<String>,
-    isolation: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct MessageInput {
-    to: String,
-    message: String,
-}
-
-#[derive(Deserialize)]
-struct StopInput {
-    #[serde(alias = "shell_id")]
-    task_id: String,
-}
-
-#[derive(Deserialize)]
-struct SkillInput {
-    skill: String,
-    args: Option<String>,
-}
-
-#[derive(Deserialize)]
 struct TodoInput {
     todos: Vec<Todo>,
 }
@@ -138,10 +111,10 @@ type Done = Result<Option<String>, String>;
 impl Supervisor {
     pub fn run_agent_tool(&mut self, index: usize, call: ToolUse) {
         let done = match call.name.as_str() {
-            "Agent" => input(&call).and_then(|input| self.delegate(index, &call.id, input)),
-            "SendMessage" => input(&call).and_then(|input| self.send_message(index, input)),
-            "TaskStop" => input(&call).and_then(|input| self.stop_task(index, input)),
-            "Skill" => input(&call).and_then(|input| self.invoke_skill(index, &call.id, input)),
+            "Agent" => self.delegate(index, &call.id, Input(&call.input)),
+            "SendMessage" => self.send_message(index, Input(&call.input)),
+            "TaskStop" => self.stop_task(index, Input(&call.input)),
+            "Skill" => self.invoke_skill(index, &call.id, Input(&call.input)),
             "TodoWrite" => input(&call).map(|TodoInput { todos }| {
                 self.emit(index, Event::TodosSet(todos));
                 Some("The list is updated.".into())
@@ -164,25 +137,23 @@ impl Supervisor {
         }
     }
 
-    fn delegate(&mut self, index: usize, id: &str, input: AgentInput) -> Done {
-        if input.prompt.trim().is_empty() {
+    fn delegate(&mut self, index: usize, id: &str, input: Input) -> Done {
+        let (description, brief) = (input.text("description")?, input.text("prompt")?);
+        if brief.trim().is_empty() {
             return Err("The prompt is empty: the subagent knows nothing but what you write there.".into());
         }
-        if let Some(other) = input.isolation.as_deref().filter(|isolation| *isolation != "worktree") {
-            return Err(format!("There is no isolation `{other}`; the only one is `worktree`."));
-        }
-        let given = |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let given = |key| input.optional(key).map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
         let order = Order {
             parent: index,
-            agent_type: given(input.subagent_type).unwrap_or("general-purpose".into()),
-            description: input.description,
-            brief: input.prompt,
+            agent_type: given("subagent_type")?.unwrap_or("general-purpose").into(),
+            description: if description.trim().is_empty() { format::excerpt(brief, 40) } else { description.into() },
+            brief: brief.into(),
             call: Some(id.into()),
-            background: input.run_in_background.unwrap_or(true),
-            name: given(input.name),
-            model: given(input.model),
-            effort: given(input.effort),
-            isolated: input.isolation.is_some(),
+            background: input.flag("run_in_background")?.unwrap_or(true),
+            name: given("name")?.map(Into::into),
+            model: given("model")?.map(Into::into),
+            effort: input.choice("effort", &EFFORTS)?.map(Into::into),
+            isolated: input.choice("isolation", &["worktree"])?.is_some(),
         };
         let child = self.spawn(order)?;
         Ok(self.await_or_announce(index, id, child))
@@ -210,9 +181,9 @@ impl Supervisor {
         })
     }
 
-    fn send_message(&mut self, index: usize, input: MessageInput) -> Done {
-        let target = self.addressee(&input.to)?;
-        if target == index || input.message.trim().is_empty() {
+    fn send_message(&mut self, index: usize, input: Input) -> Done {
+        let (target, message) = (self.addressee(input.required("to")?)?, input.text("message")?);
+        if target == index || message.trim().is_empty() {
             return Err("A message needs some text, and another agent to go to.".into());
         }
         let agent = &self.session.agents[target];
@@ -225,16 +196,18 @@ impl Supervisor {
         if has_ended {
             self.resume(target, Some(index))?;
         }
-        self.post(target, report::message(&self.session.agents[index], &input.message), true);
+        self.post(target, report::message(&self.session.agents[index], message), true);
         let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
         Ok(Some(done.into()))
     }
 
-    fn stop_task(&mut self, index: usize, input: StopInput) -> Done {
-        if self.workers[index].shells.remove(input.task_id.trim()).is_some() {
+    fn stop_task(&mut self, index: usize, input: Input) -> Done {
+        let address = input.required("task_id").or_else(|lack| input.required("shell_id").or(Err(lack)))?.trim();
+        if self.workers[index].shells.remove(address).is_some() {
             return Ok(Some("The command is stopped.".into()));
         }
-        let target = &self.session.agents[self.addressee(&input.task_id)?];
+        let no_command = |why| format!("{why} If it was a background command of yours, it has already ended.");
+        let target = &self.session.agents[self.addressee(address).map_err(no_command)?];
         if !self.session.lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
             return Err("You may stop only agents that you or your subagents started.".into());
         }
@@ -246,12 +219,13 @@ impl Supervisor {
         Ok(Some("It is being stopped.".into()))
     }
 
-    fn invoke_skill(&mut self, index: usize, id: &str, input: SkillInput) -> Done {
-        let skill = self.setup.config.skill(&input.skill).filter(|skill| skill.model_invocable).cloned();
-        let skill = skill.ok_or_else(|| format!("There is no skill `{}` that you may run.", input.skill))?;
+    fn invoke_skill(&mut self, index: usize, id: &str, input: Input) -> Done {
+        let (name, arguments) = (input.required("skill")?, input.optional("args")?.unwrap_or_default().to_owned());
+        let skill = self.setup.config.skill(name).filter(|skill| skill.model_invocable).cloned();
+        let skill = skill.ok_or_else(|| format!("There is no skill `{name}` that you may run."))?;
         let (expander, id) = (self.expander(index), id.to_owned());
         self.start_job(index, async move {
-            let text = expander.expand(&skill, &input.args.unwrap_or_default()).await;
+            let text = expander.expand(&skill, &arguments).await;
             News::of_call(id, CallNews::Expanded { skill, text })
         });
         Ok(None)

@@ -1,6 +1,9 @@
 //! The one path of a tool call: hook, rules, approval, checkpoint, run, hook.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,11 +24,13 @@ use crate::{
         Answer, Block, Content, Delta, Event, FileTouch, Level, Message, Origin, Outcome, Question, Reason,
         ResultContent, Status, ToolResult, ToolUse,
     },
-    tools::{self, Output},
+    tools::{self, Input, Output},
 };
 
 /// How many of one agent's calls on the world run at once. Agent calls have the concurrency limit instead.
 const PARALLEL_CALLS: usize = 16;
+/// How much of a stopped command's output is kept.
+const PRINTED_BYTES: usize = 4_000;
 
 /// One call of the latest reply, on its way.
 pub struct Step {
@@ -33,6 +38,8 @@ pub struct Step {
     pub state: State,
     /// Whether it may run beside others.
     shared: bool,
+    /// It runs in the folder that it was vetted for, even if a `cd` beside it has moved the agent since.
+    folder: PathBuf,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +60,7 @@ pub enum State {
 }
 
 pub enum CallNews {
-    Vetted { verdict: Verdict, input: Value, hook: HookOutcome },
+    Vetted { verdict: Verdict, input: Value, folder: PathBuf, hook: HookOutcome },
     Output(String),
     Ran { output: Output, hook: HookOutcome, instructions: Vec<MemoryFile> },
     Expanded { skill: Arc<Skill>, text: String },
@@ -66,7 +73,7 @@ impl Step {
             call.name = "Agent".into();
         }
         let shared = agent_tools::is_one(&call.name) || permissions::is_read_only(&call.name, &call.input);
-        Self { call, state: State::Pending, shared }
+        Self { call, state: State::Pending, shared, folder: PathBuf::new() }
     }
 }
 
@@ -106,7 +113,7 @@ impl Supervisor {
             }
             let can_run = state == State::Cleared && !(on_agents && earlier_agent_call);
             if state == State::Pending || can_run {
-                let call = step.call.clone();
+                let (call, folder) = (step.call.clone(), step.folder.clone());
                 if !self.take_slot(index) {
                     return;
                 }
@@ -114,7 +121,7 @@ impl Supervisor {
                 match (can_run, on_agents) {
                     (false, _) => self.vet(index, call),
                     (true, true) => self.run_agent_tool(index, call),
-                    (true, false) => self.run_tool(index, call),
+                    (true, false) => self.run_tool(index, call, folder),
                 }
             }
             let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
@@ -144,10 +151,10 @@ impl Supervisor {
 
     pub fn call_progressed(&mut self, index: usize, id: &str, news: CallNews) {
         match news {
-            CallNews::Vetted { verdict, input, hook } => {
+            CallNews::Vetted { verdict, input, folder, hook } => {
                 self.heed_hook(index, hook);
                 let Some(step) = self.step(index, id) else { return };
-                step.call.input = input;
+                (step.call.input, step.folder) = (input, folder);
                 match verdict {
                     Verdict::Run => step.state = State::Cleared,
                     Verdict::Ask(approval) => self.ask(index, id, State::Asking, Question::Approval(approval)),
@@ -155,7 +162,12 @@ impl Supervisor {
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }
             }
-            CallNews::Output(text) => self.stream(index, Delta::Output { call: id.into(), text }),
+            CallNews::Output(text) => {
+                let printed = self.workers[index].run.printed.entry(id.into()).or_default();
+                printed.push_str(&text);
+                printed.drain(..printed.floor_char_boundary(printed.len().saturating_sub(PRINTED_BYTES)));
+                self.stream(index, Delta::Output { call: id.into(), text });
+            }
             CallNews::Ran { output, hook, instructions } => {
                 self.heed_hook(index, hook);
                 self.add_instructions(index, instructions);
@@ -230,8 +242,9 @@ impl Supervisor {
         }
     }
 
-    fn run_tool(&mut self, index: usize, call: ToolUse) {
-        let mut context = self.tool_context(index, call.input["run_in_background"] == true);
+    fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf) {
+        let in_background = Input(&call.input).flag("run_in_background") == Ok(Some(true));
+        let mut context = tools::Context { cwd: folder, ..self.tool_context(index, in_background) };
         let (line, id) = (self.line(index), call.id.clone());
         context.progress = Arc::new(move |text| line.send(News::of_call(id.clone(), CallNews::Output(text.into()))));
         let (hooks, setup, servers) = (self.hooks(index), self.setup.clone(), self.servers_with(index, &call.name));
@@ -272,6 +285,7 @@ impl Supervisor {
     }
 
     fn tool_ran(&mut self, index: usize, id: &str, mut output: Output) {
+        self.workers[index].run.printed.remove(id);
         if self.step(index, id).is_some_and(|step| !step.shared) {
             self.preambles.forget_surroundings();
         }
@@ -328,7 +342,9 @@ impl Supervisor {
     pub fn close_calls(&mut self, index: usize, why: &str) {
         let open = self.workers[index].conversation.iter().flat_map(|conversation| conversation.open_calls());
         for id in open.map(|call| call.id.clone()).collect::<Vec<_>>() {
-            self.answer(index, &id, Output::error(why));
+            let printed = self.workers[index].run.printed.remove(&id).filter(|text| !text.trim().is_empty());
+            let last_words = printed.map(|text| format!(" Its output ended with:\n{}", text.trim_end()));
+            self.answer(index, &id, Output::error(format!("{why}{}", last_words.unwrap_or_default())));
         }
     }
 }

@@ -30,6 +30,7 @@ mod worker;
 mod worktree;
 
 pub use host::{Host, Launch, Options};
+pub use request::asks_for_a_call_again;
 
 use crate::session::{Millis, millis};
 

@@ -18,12 +18,15 @@ use super::{now, opening::Prepared, profile::WEB_SEARCH, report::notice, setup::
 use crate::{
     config::{self, MemoryFile},
     process::{Scope, Spec},
-    session::{Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
+    session::{
+        Agent, Beginning, Block, Cause, Change, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin,
+    },
 };
 
 /// Agents that start within this time of each other, with no change made between, share one look at the folder.
 const SURVEY_LIFE: Duration = Duration::from_secs(1);
 const GIT_STATUS_LINES: usize = 40;
+const ROSTER_NAMES: usize = 50;
 const PLAN_MODE_ON: &str = include_str!("../../assets/prompts/plan-mode.md");
 const PLAN_MODE_OFF: &str = "Plan mode is off: you may change things.";
 
@@ -108,28 +111,17 @@ impl Supervisor {
     }
 
     pub fn begin_afresh(&mut self, index: usize, prepared: &Prepared) -> Result<(), String> {
-        let tools = self.tools(index);
+        let header = self.header(index);
         let listed = self.workers[index].definition.as_ref().and_then(|agent| agent.tools.as_ref());
-        if let Some(listed) = listed.filter(|listed| !listed.is_empty() && tools.is_empty()) {
+        if let Some(listed) = listed.filter(|listed| !listed.is_empty() && header.tools.is_empty()) {
             return Err(format!("none of its tools is available here: {}", listed.join(", ")));
         }
-        let header = Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name == "Agent")), tools };
+        let blocks = self.opening_blocks(index, &header, prepared);
         let header = self.preambles.header.take().filter(|last| **last == header).unwrap_or_else(|| Arc::new(header));
         self.preambles.header = Some(header.clone());
         let cause = if self.workers[index].conversations == 0 { Cause::Start } else { Cause::Clear };
         self.begin(index, Beginning { cause, header, base: None, inherited: Vec::new() });
 
-        let mut blocks = self.changeable_blocks(index, prepared);
-        blocks.extend(prepared.skills.iter().cloned());
-        blocks.extend(prepared.memory.as_ref().map(|memory| {
-            let (folder, kept) = (memory.folder.display(), memory.text.trim());
-            let is_own = self.workers[index].run.memory_folder.is_some();
-            let upkeep =
-                if is_own { "Keep what will help next time in MEMORY.md there: short and current." } else { "" };
-            let text = format!("Your memory from earlier runs is in {folder}. {upkeep}\n{kept}");
-            Block::text(Origin::Memory { path: format!("{folder}/MEMORY.md") }, text)
-        }));
-        blocks.push(Block::text(Origin::System, self.facts(index, prepared)));
         let shared = self.preambles.message.take().filter(|last| last.blocks == blocks);
         let message = shared.unwrap_or_else(|| Arc::new(Message::user(now(), blocks)));
         self.preambles.message = Some(message.clone());
@@ -140,6 +132,43 @@ impl Supervisor {
             self.workers[index].run.owed = true;
         }
         Ok(())
+    }
+
+    pub fn preview_opening(&self) {
+        if self.workers[0].conversation.is_some() {
+            return;
+        }
+        let (environment, config) = (&self.setup.environment, &self.setup.config);
+        let instructions = config::instructions(environment, config, &environment.cwd);
+        let mut prepared = Prepared::default();
+        prepared.surroundings = Some(Arc::new(Surroundings { instructions, git_status: None }));
+        prepared.memory = match self.workers[0].definition.as_ref().filter(|agent| agent.memory.is_some()) {
+            Some(agent) => config::agent_memory(environment, agent),
+            None => config::auto_memory(environment, config),
+        };
+        let header = Arc::new(self.header(0));
+        let messages = vec![Message::user(now(), self.opening_blocks(0, &header, &prepared)).into()];
+        self.tell(Change::Opening(Conversation { number: self.workers[0].conversations, header, messages }));
+    }
+
+    fn header(&self, index: usize) -> Header {
+        let tools = self.tools(index);
+        Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name == "Agent")), tools }
+    }
+
+    fn opening_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
+        let mut blocks = self.changeable_blocks(index, header, prepared);
+        blocks.extend(prepared.skills.iter().cloned());
+        blocks.extend(prepared.memory.as_ref().map(|memory| {
+            let (folder, kept) = (memory.folder.display(), memory.text.trim());
+            let is_own = self.workers[index].run.memory_folder.is_some();
+            let upkeep =
+                if is_own { "Keep what will help next time in MEMORY.md there: short and current." } else { "" };
+            let text = format!("Your memory from earlier runs is in {folder}. {upkeep}\n{kept}");
+            Block::text(Origin::Memory { path: format!("{folder}/MEMORY.md") }, text)
+        }));
+        blocks.push(Block::text(Origin::System, self.facts(index, prepared)));
+        blocks
     }
 
     fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
@@ -170,15 +199,20 @@ impl Supervisor {
 
     fn named_agents(&self, index: usize) -> Option<Block> {
         self.session.agents[index].equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
-        let others = self.session.at_work().filter(|agent| agent.index != index);
-        let named: Vec<_> =
-            others.filter_map(|agent| Some(format!("{} ({})", agent.spawn.name.as_ref()?, agent.label()))).collect();
+        let can_be_reached = |agent: &&Agent| agent.index != index && (agent.is_at_work() || !agent.spawn.one_shot);
+        let mut names = HashSet::new();
+        // A name that was given again belongs to its latest bearer.
+        let entries = self.session.agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
+            let name = agent.spawn.name.as_ref().filter(|name| names.insert(*name))?;
+            Some(format!("{name} ({}{})", agent.label(), if agent.is_at_work() { "" } else { ", ended" }))
+        });
+        let named: Vec<_> = entries.take(ROSTER_NAMES).collect();
         (!named.is_empty()).then(|| notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
     }
 
     /// The parts of a preamble that files decide.
-    fn changeable_blocks(&self, index: usize, prepared: &Prepared) -> Vec<Block> {
-        let has = |tool: &str| self.session.agents[index].equipment.tools.iter().any(|name| name == tool);
+    fn changeable_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
+        let has = |name: &str| header.tools.iter().any(|tool| tool.name == name);
         let mut blocks = Vec::new();
         if has("Agent") {
             let lines = self.spawnable(index).map(|agent| {
@@ -205,10 +239,8 @@ impl Supervisor {
 
     /// Appends what the files say now and the conversation does not: a changed CLAUDE.md whole, a list's new lines.
     pub fn add_news(&mut self, index: usize, prepared: &Prepared) {
-        if prepared.surroundings.is_none() {
-            return;
-        }
-        for block in self.changeable_blocks(index, prepared) {
+        let (Some(conversation), Some(_)) = (&self.workers[index].conversation, &prepared.surroundings) else { return };
+        for block in self.changeable_blocks(index, &conversation.header, prepared) {
             let mut known = self.known_blocks(index).filter(|known| known.origin == block.origin);
             if matches!(block.origin, Origin::Memory { .. }) {
                 if known.next_back() != Some(&block) {

@@ -5,7 +5,7 @@ use super::{
     now,
     report::notice,
     supervisor::{News, Supervisor},
-    worker::Phase,
+    worker::{Phase, Worker},
 };
 use crate::{
     model::{self, Progress, Reply, Request},
@@ -17,6 +17,14 @@ use crate::{
 
 /// How many replies in a row may be cut short before the agent is given up on.
 const MOST_CUTS: u32 = 5;
+const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
+const CALL_AGAIN: &str =
+    "Your last tool call was cut off or malformed, and did not run. Send it again, in smaller parts.";
+
+/// Whether this message says that what was cut off was a call, so that the next reply starts a text of its own.
+pub fn asks_for_a_call_again(message: &Message) -> bool {
+    message.blocks.contains(&notice(CALL_AGAIN))
+}
 
 impl Supervisor {
     pub fn request(&mut self, index: usize) {
@@ -34,7 +42,10 @@ impl Supervisor {
     ) -> impl Future<Output = Result<Reply, model::Error>> + use<> {
         let equipment = &self.session.agents[index].equipment;
         let (model, effort) = (equipment.model.clone(), equipment.effort.clone());
-        let request = Request { model, effort, conversation, max_tokens: None, attended: self.options.attended };
+        // What did not fit gets all the room that the model has.
+        let ceiling = self.services.models.info(&model).and_then(|info| info.max_output);
+        let max_tokens = ceiling.filter(|_| self.workers[index].run.cuts > 0);
+        let request = Request { model, effort, conversation, max_tokens, attended: self.options.attended };
         let (client, line) = (self.client.clone(), self.line(index));
         self.workers[index].run.phase = Phase::Requesting { request: String::new(), sent: false };
         async move { client.send(request, |progress| line.send(News::Progress(progress))).await }
@@ -104,8 +115,9 @@ impl Supervisor {
         let (text, stop_reason) = (message.text(), stop_reason.as_deref());
         let is_cut = dropped_call || matches!(stop_reason, Some("max_tokens" | "model_context_window_exceeded"));
 
-        let run = &mut self.workers[index].run;
-        if run.cuts > 0 {
+        let Worker { run, conversation, .. } = &mut self.workers[index];
+        let news = conversation.as_ref().map_or(&[][..], Conversation::unanswered);
+        if run.cuts > 0 && !news.iter().any(|message| asks_for_a_call_again(message)) {
             run.said.push_str(&text);
         } else if !text.is_empty() {
             run.said = text;
@@ -128,13 +140,7 @@ impl Supervisor {
             return self.end(index, Status::Partial, Some(reason));
         }
         if is_cut {
-            let advice = match dropped_call {
-                true => {
-                    "Your last tool call was cut off or malformed, and did not run. Send it again, in smaller parts."
-                }
-                false => "Your reply was cut off at the output limit. Go on from exactly where it stopped.",
-            };
-            self.post(index, notice(advice), true);
+            self.post(index, notice(if dropped_call { CALL_AGAIN } else { GO_ON }), true);
         }
         if !steps.is_empty() {
             steps.iter().for_each(|step| self.emit(index, Event::Called(Call::new(request, &step.call))));

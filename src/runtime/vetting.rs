@@ -75,8 +75,9 @@ impl Supervisor {
     }
 
     pub fn vet(&mut self, index: usize, call: ToolUse) {
+        let folder = self.workers[index].cwd.clone();
         if let Err(verdict) = self.check_tool(index, &call.name) {
-            let news = CallNews::Vetted { verdict, input: call.input, hook: HookOutcome::default() };
+            let news = CallNews::Vetted { verdict, input: call.input, folder, hook: HookOutcome::default() };
             return self.call_progressed(index, &call.id, news);
         }
         let vetting = Vetting {
@@ -89,7 +90,7 @@ impl Supervisor {
             let ToolUse { id, name, mut input, .. } = call;
             let mut hook = HookOutcome::default();
             let verdict = vetting.judge(&id, &name, &mut input, &mut hook).await;
-            News::of_call(id, CallNews::Vetted { verdict, input, hook })
+            News::of_call(id, CallNews::Vetted { verdict, input, folder, hook })
         });
     }
 

@@ -64,6 +64,8 @@ pub struct Run {
     pub draft: String,
     /// The last thing it said, which is its report so far.
     pub said: String,
+    /// The end of what each running command has printed, by call, for the result that a stop gives it.
+    pub printed: HashMap<String, String>,
     /// How many replies in a row were cut short.
     pub cuts: u32,
     pub stop_hook: StopHook,

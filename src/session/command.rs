@@ -124,6 +124,8 @@ pub enum Action {
     LoadTranscript(AgentId),
     /// Answered by `Change::Records`.
     LoadRecords,
+    /// Answered by `Change::Opening`, unless the main conversation has begun.
+    PreviewOpening,
     /// Answered by `Change::WorktreeDiff`.
     LoadWorktreeDiff(AgentId),
     /// End a watched Claude Code process by signal.

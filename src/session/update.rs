@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{AgentId, Catalog, Delta, Entry, Level, Record, Session, SessionId, SessionListing};
+use super::{AgentId, Catalog, Conversation, Delta, Entry, Level, Record, Session, SessionId, SessionListing};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Update {
@@ -62,6 +62,8 @@ pub enum Change {
     StatusLine(String),
     /// Every record so far, to fold the tree as it was at some moment.
     Records(Vec<Record>),
+    /// What the main conversation would begin with, but for what takes a command to find out.
+    Opening(Conversation),
     RewindPreview(RewindPreview),
     WorktreeDiff {
         agent: AgentId,

@@ -36,6 +36,12 @@ impl<'a> Input<'a> {
         Ok(self.get(key, "a string", Value::as_str)?.filter(|text| !text.is_empty()))
     }
 
+    pub fn choice(self, key: &str, choices: &[&'static str]) -> Result<Option<&'static str>, String> {
+        let Some(given) = self.optional(key)? else { return Ok(None) };
+        let chosen = choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(given.trim()));
+        chosen.map(Some).ok_or_else(|| format!("`{key}` must be {}, not {}.", choices.join(" or "), excerpt(given, 60)))
+    }
+
     pub fn number(self, key: &str) -> Result<Option<usize>, String> {
         self.get(key, "a whole number, 0 or more", |value| {
             let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;

@@ -22,7 +22,7 @@ use std::{
 use base64::Engine;
 pub use file::Seen;
 use futures::future::BoxFuture;
-use input::Input;
+pub use input::Input;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 

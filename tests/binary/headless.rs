@@ -53,10 +53,25 @@ fn the_stream_tells_of_a_subagent_and_leaves_its_text_out() {
     let done = Home::new(&mock).run(&["-p", "Play [[main]]", "--output-format", "stream-json"]);
     let lines: Vec<Value> = done.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let kinds: Vec<_> = lines.iter().map(|line| line["subtype"].as_str().or(line["type"].as_str()).unwrap()).collect();
-    let expected = "init assistant task_started assistant user task_notification user assistant success";
+    let expected = "init assistant task_started assistant task_progress user task_updated task_notification user \
+        assistant success";
     assert_eq!(kinds.join(" "), expected);
     assert_eq!(lines[3]["parent_tool_use_id"], lines[1]["message"]["content"][0]["id"]);
+    assert_eq!(lines[2]["prompt"], lines[1]["message"]["content"][0]["input"]["prompt"]);
+    assert_eq!((&lines[4]["last_tool_name"], &lines[7]["summary"]), (&json!("Glob"), &json!("Found.")));
     assert!(!done.stdout.contains("Musing."));
+}
+
+#[test]
+fn the_result_joins_a_cut_text_but_not_the_words_before_a_cut_call_or_a_failure() {
+    let mock = Mock::start();
+    let cut_call = say("Writing.").and(call("Write", json!(r#"{"content": "ab"#))).stop_reason("max_tokens");
+    mock.script("cut", [cut_call, say("One, ").stop_reason("max_tokens"), say("two.")]);
+    let look = say("Looking.").and(call("Glob", json!({"pattern": "*"})));
+    mock.script("broken", [look, fail(400, "invalid_request_error", "The cause")]);
+    let home = Home::new(&mock);
+    assert_eq!(home.ask("cut", &[])["result"], "One, two.");
+    assert_eq!(home.ask("broken", &[])["result"], "API error 400: The cause");
 }
 
 #[test]

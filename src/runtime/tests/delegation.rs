@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     mock::{Latch, call, delegate, fail, launch, say},
-    session::Reason,
+    session::{Delta, Event, Reason},
 };
 
 const ANY: &str = "general-purpose";
@@ -81,9 +81,7 @@ async fn wrong_calls_get_errors_that_say_what_would_work() {
     stage.played("main").await;
     let request = stage.last("main");
     assert!(request.results().iter().all(|result| result["is_error"] == true));
-    for expected in
-        ["You have: Read", "missing field `prompt`", "The types are: general-purpose", "Agents at work: none"]
-    {
+    for expected in ["You have: Read", "lacks `prompt`", "The types are: general-purpose", "Agents at work: none"] {
         assert!(request.mentions(expected), "{expected}");
     }
 }
@@ -178,4 +176,90 @@ async fn plan_mode_and_disallowed_tools_bind_descendants() {
     stage.mock.script("a", write("a")).script("b", write("b")).script("c", write("c"));
     stage.played("main").await;
     assert_eq!(["a", "b", "c"].map(|name| stage.read(name).is_some()), [false, false, true]);
+}
+
+#[tokio::test]
+async fn a_cut_call_gets_more_room_and_the_words_before_it_are_no_part_of_the_report() {
+    let stage = Stage::new();
+    let cut_call = say("Writing.").and(call("Write", json!(r#"{"content": "ab"#))).stop_reason("max_tokens");
+    stage.mock.script("main", [delegate("child", ANY)]).script("child", [cut_call, say("REPORT")]);
+    stage.played("main").await;
+    let limits: Vec<_> = stage.mock.of("child").iter().map(|request| request.body["max_tokens"].clone()).collect();
+    assert_eq!(limits, [64_000, 128_000]);
+    assert!(stage.last("main").mentions("]\nREPORT"));
+}
+
+#[tokio::test]
+async fn an_agent_call_forgives_spelling_and_names_a_wrong_field() {
+    let stage = Stage::new();
+    let sloppy = json!({"description": "", "prompt": "[[child]]", "run_in_background": "False", "effort": "High "});
+    let wrong = json!({"description": "x", "prompt": "[[never]]", "effort": "huge"});
+    stage.mock.script("main", [call("Agent", sloppy).and(call("Agent", wrong))]).script("child", [say("REPORT")]);
+    let seat = stage.played("main").await;
+    let told = results(&stage.last("main"));
+    assert!(told.contains("REPORT") && told.contains("`effort` must be low or"), "{told}");
+    assert_eq!((seat.session.agents.len(), seat.agent("child").equipment.effort.as_deref()), (2, Some("high")));
+}
+
+#[tokio::test]
+async fn the_roster_names_an_ended_sibling_that_can_be_resumed() {
+    let stage = Stage::new();
+    let named = |name: &str, kind: &str| {
+        let input = json!({"description": name, "prompt": "Go.", "name": name, "subagent_type": kind, "run_in_background": false});
+        call("Agent", input)
+    };
+    stage.mock.script("main", [named("ann", ANY).and(named("scout", "Explore")), delegate("child", ANY)]);
+    stage.played("main").await;
+    assert!(stage.last("child").mentions("main, and: ann (general-purpose ann, ended)."));
+}
+
+#[tokio::test]
+async fn a_stopped_command_leaves_what_it_had_printed() {
+    let stage = Stage::unrestricted();
+    stage.mock.script("main", [call("Bash", json!({"command": "echo $((6 * 7)) passed; sleep 600"}))]);
+    let mut seat = stage.open();
+    seat.start("main");
+    let is_output = |change: &Change| matches!(change, Change::Delta { delta: Delta::Output { .. }, .. });
+    seat.until("the output", |seat| seat.changes.iter().any(is_output)).await;
+    seat.send(Action::Interrupt);
+    seat.settle().await;
+    seat.play("again").await;
+    assert!(results(&stage.last("again")).contains("42 passed"));
+}
+
+#[tokio::test]
+async fn a_call_runs_in_the_folder_that_it_was_approved_for() {
+    let stage = Stage::new();
+    stage.machine.write("~/.claude/settings.json", r#"{"permissions": {"ask": ["Read(./a.txt)"]}}"#);
+    stage.machine.write("a.txt", "APPROVED");
+    stage.machine.write("sub/a.txt", "OTHER");
+    let calls = call("Bash", json!({"command": "cd sub"})).and(call("Read", json!({"file_path": "a.txt"})));
+    stage.mock.script("main", [calls]);
+    let mut seat = stage.open();
+    seat.start("main");
+    let has_moved = |seat: &Seat| seat.records.iter().any(|record| matches!(record.event, Event::Answered(_)));
+    seat.until("the cd", has_moved).await;
+    let id = seat.question().await.id;
+    seat.send(Action::Answer { id, answer: Answer::Allow });
+    seat.settle().await;
+    assert!(results(&stage.last("main")).contains("APPROVED"));
+}
+
+#[tokio::test]
+async fn the_opening_can_be_previewed_until_the_conversation_begins() {
+    let stage = Stage::new();
+    stage.machine.write("CLAUDE.md", "PROJECT-RULE");
+    let mut seat = stage.open();
+    seat.send(Action::PreviewOpening);
+    seat.play("main").await;
+    seat.send(Action::PreviewOpening);
+    seat.barrier().await;
+    let openings = seat.changes.iter().filter_map(|change| match change {
+        Change::Opening(conversation) => Some(conversation),
+        _ => None,
+    });
+    let [opening] = &openings.collect::<Vec<_>>()[..] else { panic!("not one opening") };
+    assert_eq!(json!(opening.header.tools).as_array().unwrap().len(), stage.last("main").tools().len());
+    let text = opening.messages[0].text();
+    assert!(text.contains("PROJECT-RULE") && text.contains("Agent types:"), "{text}");
 }
