@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, ensure};
 use nucleo_matcher::{
     Config, Matcher,
-    pattern::{CaseMatching, Normalization, Pattern},
+    pattern::{AtomKind, CaseMatching, Normalization, Pattern},
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -95,7 +95,7 @@ impl Errands {
             }
             let fresh = slot.take().filter(|listing| listing.cwd == cwd && listing.made.elapsed() < LISTING_LIFE);
             let listing = slot.insert(fresh.unwrap_or_else(|| Listing::of(cwd)));
-            let pattern = Pattern::parse(&query, CaseMatching::Smart, Normalization::Smart);
+            let pattern = Pattern::new(&query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
             let matches = pattern.match_list(&listing.paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
             let paths = matches.into_iter().take(MOST_MATCHES).map(|(path, _)| path.clone()).collect();
             let _ = updates.send(Update::Files { query, paths });
@@ -136,7 +136,7 @@ async fn edit(environment: &Environment, target: EditTarget) -> anyhow::Result<O
             let file = tempfile::Builder::new().prefix("brood-").suffix(".md").tempfile()?;
             fs::write(&file, text)?;
             run(file.path()).await?;
-            Ok(Some(String::from_utf8_lossy(&fs::read(&file)?).trim_end_matches(['\r', '\n']).into()))
+            Ok(Some(String::from_utf8_lossy(&fs::read(&file)?).trim_start_matches('\u{feff}').into()))
         }
     }
 }

@@ -79,7 +79,7 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 /// Text that a terminal shows and cannot obey: controls other than line feed and tab become visible pictures.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let is_harmful = |character: char| {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         reorders || character.is_control() && !matches!(character, '\n' | '\t')
     };
     if !text.contains(is_harmful) {

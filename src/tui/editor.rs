@@ -11,6 +11,7 @@ use tui_textarea::{CursorMove, TextArea, WrapMode};
 
 /// The longest draft, in bytes. Every keystroke wraps the whole of it.
 pub const LONGEST: usize = 1 << 20;
+pub const TOO_LONG: &str = "A draft holds at most 1 MB; save that text to a file and mention it with @";
 
 pub struct Editor {
     area: TextArea<'static>,

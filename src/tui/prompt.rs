@@ -128,7 +128,10 @@ impl Prompt {
     pub fn learn_files(&mut self, query: &str, paths: Vec<String>, scene: &Scene) {
         if self.file_query.as_deref() == Some(query) {
             self.paths = paths;
-            self.refresh(scene);
+            // The row that the user has moved to must not change under their next key.
+            if self.popup.as_ref().is_none_or(|popup| !popup.picked) {
+                self.refresh(scene);
+            }
         }
     }
 }

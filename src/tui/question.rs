@@ -36,8 +36,9 @@ struct Current {
     /// The user has turned to something else, so it does not take the focus again by itself.
     is_put_off: bool,
     scroll: usize,
-    /// The body as laid out for a width.
-    body: Option<(usize, Vec<Line<'static>>)>,
+    body: Vec<Line<'static>>,
+    /// The width and the theme that `body` was laid out for.
+    laid_out: (usize, String),
     /// For the model's questions: the answers so far, and the state of the one on show.
     answers: Vec<String>,
     cursor: usize,
@@ -163,7 +164,7 @@ impl Questions {
         let width = usize::from(room.width.saturating_sub(4));
         let (head, foot) = (asker(pending, width, scene), current.keys(pending, same, width, scene));
         let cursor_line = current.lay_out(pending, width, scene);
-        let body = current.body.as_ref().map_or(&[][..], |(_, lines)| lines);
+        let body = &current.body;
         let fixed = head.len() + foot.len() + 2;
         let lead = usize::from(!head.is_empty());
         let rows = body.len().min(usize::from(room.height).saturating_sub(fixed).max(1));
@@ -228,11 +229,12 @@ impl Current {
     fn lay_out(&mut self, pending: &Pending, width: usize, scene: &Scene) -> Option<usize> {
         if let Some(choice) = self.choice(pending) {
             let (lines, cursor_line) = self.options(choice, width, scene);
-            self.body = Some((width, lines));
+            self.body = lines;
             return Some(cursor_line);
         }
-        if self.body.as_ref().is_none_or(|(laid_out, _)| *laid_out != width) {
-            self.body = Some((width, body(&pending.question, width, scene)));
+        let wanted = (width, scene.theme.name.clone());
+        if self.laid_out != wanted {
+            (self.body, self.laid_out) = (body(&pending.question, width, scene), wanted);
         }
         None
     }

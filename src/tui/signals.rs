@@ -47,6 +47,12 @@ impl Signals {
         self.asking.contains(&agent.index)
     }
 
+    /// The agent in a subtree that calls for attention: the first that asks, or else the first with an alarm.
+    pub fn within<'a>(&self, session: &'a Session, root: &Agent) -> Option<&'a Agent> {
+        let mut calling = self.asking.iter().chain(self.alarms.keys()).map(|&index| &session.agents[index]);
+        calling.find(|agent| session.lineage(agent).any(|ancestor| ancestor.index == root.index))
+    }
+
     pub fn alarm_count(&self) -> usize {
         self.alarms.values().map(Vec::len).sum()
     }

@@ -15,8 +15,8 @@ use crate::{
 
 /// How long Esc does nothing after closing something.
 const ESCAPE_SPAN: Millis = 500;
-/// How quick a double Esc must be. tmux may hold each Esc back for half a second.
-const DOUBLE_ESCAPE: Millis = 900;
+/// How quick a double Esc must be. Older tmux delivers two quick presses as one, so there is time to read the hint.
+const DOUBLE_ESCAPE: Millis = 2_000;
 /// A request that has just come into sight ignores answers this long, so that a double press does not answer it unread.
 const UNREAD: Millis = 300;
 const QUIT_SPAN: Millis = 2_000;
@@ -144,10 +144,12 @@ impl App {
     fn answer(&mut self, act: Act) {
         let now = self.setting.now;
         let is_too_soon = now <= self.last_grab || self.desk.questions.shown().is_none_or(|shown| now < shown + UNREAD);
-        if !is_too_soon || act.row().context != Context::Question {
-            let outcome = self.desk.questions.act(act, &self.desk.facts.session);
-            self.conclude(outcome);
+        if is_too_soon && act.row().context == Context::Question {
+            // The wait starts again, so that a key that is held down does not work through the queue.
+            return self.desk.questions.hide();
         }
+        let outcome = self.desk.questions.act(act, &self.desk.facts.session);
+        self.conclude(outcome);
     }
 
     fn back(&mut self) {

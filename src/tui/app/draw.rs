@@ -80,6 +80,7 @@ impl App {
         let status: Vec<_> = self.desk.status_line.lines().take((height / 10).min(3)).collect();
         let lines: Vec<_> = status.iter().map(|line| Line::styled(text::one_line(line), theme.dim)).collect();
         text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
+        self.show_asker();
         self.draw_forks(&mut body, buffer);
         let cursor = self.draw_input(&mut body, buffer);
         let (mut left, agents) = self.split(body);
@@ -87,10 +88,6 @@ impl App {
         if scene.capabilities.drive {
             self.areas.question = self.desk.questions.draw(left, buffer, &scene);
             left.height -= self.areas.question.height;
-            let asker = self.desk.questions.pending(scene.session).and_then(|it| scene.session.agent(&it.agent));
-            if let Some(asker) = asker.filter(|_| self.focus != Focus::Agents) {
-                self.desk.tree.show(asker.index);
-            }
         }
         self.draw_conversation(left, buffer);
         self.draw_agents(agents, buffer);
@@ -98,6 +95,15 @@ impl App {
             popup.draw(Rect { width: left.width, ..body }, buffer, &self.setting.theme);
         }
         cursor
+    }
+
+    /// Brings the row that asks into sight, except where the user is moving about.
+    fn show_asker(&mut self) {
+        let (desk, focus) = (&mut self.desk, self.focus);
+        let session = &desk.facts.session;
+        let Some(asker) = desk.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
+        let trees = [(&mut desk.tree, Focus::Agents), (&mut desk.forks, Focus::Forks)];
+        trees.into_iter().filter(|(_, own)| *own != focus).for_each(|(tree, _)| tree.show(session, asker));
     }
 
     /// The areas of the conversation and of the tree.

@@ -1,6 +1,6 @@
 //! Keys, pastes and the mouse, and where each goes.
 
-use crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
 use super::{App, Focus};
@@ -39,9 +39,13 @@ impl App {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        self.last_key = self.setting.now;
+        (self.last_key, self.last_bell) = (self.setting.now, 0);
         self.notice.take_if(|notice| notice.level != Level::Error);
         let (stroke, context) = (Stroke::from(key), self.context());
+        if self.is_escape_and_key(key) {
+            self.key(KeyCode::Esc.into());
+            return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
+        }
         let strokes: Vec<_> = self.prefix.take().into_iter().chain([stroke]).collect();
         if strokes.len() == 1 && !self.setting.keys.after(context, stroke).is_empty() {
             self.prefix = Some(stroke);
@@ -58,10 +62,20 @@ impl App {
         }
     }
 
+    /// A key that closely follows Esc arrives as that key with Alt, and in stock tmux "closely" is half a second.
+    fn is_escape_and_key(&self, key: KeyEvent) -> bool {
+        let (stroke, context, keys) = (Stroke::from(key), self.context(), &self.setting.keys);
+        key.modifiers.contains(KeyModifiers::ALT)
+            && (!context.takes_text() || key.code == KeyCode::Tab)
+            && self.prefix.is_none()
+            && keys.acts(context, &[stroke]).is_empty()
+            && keys.after(context, stroke).is_empty()
+    }
+
     fn paste(&mut self, text: &str) {
         self.last_key = self.setting.now;
         if self.prompt.editor.bytes() + text.len() > editor::LONGEST {
-            self.say(Level::Warning, "A draft holds at most 1 MB; save that text to a file and mention it with @");
+            self.say(Level::Warning, editor::TOO_LONG);
         } else if self.field.is_some() {
             self.edit(|editor| editor.insert(&text.trim().replace(['\r', '\n'], " ")));
         } else if self.views.is_empty() && self.confirmation.is_none() {

@@ -94,6 +94,8 @@ pub struct App {
     /// Where the focus returns when no request is left.
     grabbed_from: Focus,
     last_bell: Millis,
+    /// The latest news that rang no bell, because the user may still have been looking.
+    unheard: Option<String>,
     /// Whether the terminal has the desktop's focus, if it tells.
     is_in_front: Option<bool>,
     has_mouse: bool,
@@ -149,6 +151,7 @@ impl App {
             last_grab: 0,
             grabbed_from: Focus::Prompt,
             last_bell: 0,
+            unheard: None,
             is_in_front: None,
             shows_todos: true,
             areas: draw::Areas::default(),
@@ -190,7 +193,7 @@ impl App {
         self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
         self.setting.now = now;
         self.notice.take_if(|notice| notice.until <= now);
-
+        self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {
             self.set_focus(Focus::Question);
             self.last_grab = now;
@@ -371,9 +374,14 @@ impl App {
         self.send(Command::Session { session: self.desk.id().clone(), action });
     }
 
-    /// Shows a passing notice, for longer the more there is to read.
+    /// Shows a passing notice, for longer the more there is to read. An error joins one that is still on show.
     fn say(&mut self, level: Level, text: impl Into<String>) {
         let text = text.into();
+        let text = match self.notice.take().filter(|shown| level == Level::Error && shown.level == level) {
+            Some(shown) if shown.text.contains(&text) => shown.text,
+            Some(shown) => format!("{text}\n{}", shown.text),
+            None => text,
+        };
         let base = if level == Level::Error { 8_000 } else { 2_500 };
         let until = self.setting.now + base + 40 * text.len().min(300) as Millis;
         (self.notice, self.is_dirty) = (Some(Notice { level, text, until }), true);

@@ -88,6 +88,10 @@ impl App {
                 return Err("Nothing can be said to a session that is only watched; slash commands work".into());
             }
             _ => {
+                // A shell command and its output belong to the main conversation, so that is brought into view.
+                if text.starts_with('!') {
+                    self.open_agent(&AgentId::main());
+                }
                 let agent = self.desk.shown().id.clone();
                 self.desk.reader.transcript(&agent).into_iter().for_each(|transcript| transcript.follow());
                 self.desk.questions.put_off(false);
@@ -167,7 +171,7 @@ impl App {
                 }
                 mode => self.send_action(Action::SetMode(mode)),
             },
-            Does::Model => self.send_action(Action::SetModel(argument.into())),
+            Does::Model => self.set_model(argument)?,
             Does::Mouse => {
                 self.has_mouse = !self.has_mouse;
                 self.requests.push(Request::Mouse(self.has_mouse));
@@ -192,6 +196,21 @@ impl App {
             }
             Does::Theme => {}
         }
+        Ok(())
+    }
+
+    fn set_model(&mut self, name: &str) -> Result<(), String> {
+        if name.contains(char::is_whitespace) {
+            return Err("A model's name is one word, such as sonnet, opus or haiku".into());
+        }
+        let models = &self.setting.options.preferences.models;
+        let id = models.resolve(name);
+        let (level, caveat) = match models.info(&id) {
+            Some(_) => (Level::Info, ""),
+            None => (Level::Warning, ", which is not in the model table: its window is a guess and it has no price"),
+        };
+        self.say(level, format!("The main conversation now uses {id}{caveat}"));
+        self.send_action(Action::SetModel(name.into()));
         Ok(())
     }
 

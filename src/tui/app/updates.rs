@@ -3,7 +3,7 @@
 use super::{App, Focus, Request};
 use crate::{
     session::{Change, Command, Event, Level, Millis, Reason, SessionId, Update, format},
-    tui::{desk::Desk, signals::waits_for_user},
+    tui::{desk::Desk, editor, signals::waits_for_user},
 };
 
 /// Where the terminal never reports its focus, as in stock tmux, this long without a key counts as away.
@@ -25,6 +25,7 @@ impl App {
                 self.prompt.learn_files(query, paths.clone(), &self.setting.scene(&self.desk.facts, true));
             }
             Update::History(prompts) => self.prompt.learn_history(prompts.clone()),
+            Update::Edited(Some(draft)) if draft.len() > editor::LONGEST => self.say(Level::Warning, editor::TOO_LONG),
             Update::Edited(draft) => draft.iter().for_each(|draft| self.prompt.set(draft.trim_end())),
             Update::Notice { level, text } => self.say(*level, text),
             Update::Sessions(_) | Update::Preview(_) => {}
@@ -95,11 +96,26 @@ impl App {
 
     fn ring(&mut self, news: String) {
         let now = self.setting.now;
-        let is_away = self.is_in_front.map_or(now >= self.last_key + AWAY, |is_in_front| !is_in_front);
-        if is_away && self.setting.options.preferences.notifications && now >= self.last_bell + BELL_GAP {
+        if !self.is_away() {
+            self.unheard = self.is_in_front.is_none().then_some(news);
+        } else if self.setting.options.preferences.notifications && now >= self.last_bell + BELL_GAP {
             self.last_bell = now;
             self.requests.push(Request::Notify(news));
         }
+    }
+
+    /// Rings for a request that came before the user's silence was long enough to tell that they had gone.
+    pub(super) fn ring_if_unheard(&mut self) {
+        if self.is_away()
+            && let Some(news) = self.unheard.take()
+            && self.desks().any(|desk| waits_for_user(&desk.facts.session))
+        {
+            self.ring(news);
+        }
+    }
+
+    fn is_away(&self) -> bool {
+        self.is_in_front.map_or(self.setting.now >= self.last_key + AWAY, |is_in_front| !is_in_front)
     }
 }
 

@@ -155,7 +155,17 @@ impl Item {
         self.folded(session) == Folded::Lines(0) && !matches!(self.kind, Kind::Note(..) | Kind::Divider(_))
     }
 
-    /// Its text exactly as it was written: what is copied.
+    /// What is copied: its source, less the line that introduces an agent's words to the model.
+    pub fn copied(&self) -> String {
+        let origin = match &self.kind {
+            Kind::Call(call) => call.answer.as_ref().map(|(message, block)| &message.blocks[*block].origin),
+            _ => self.origin(),
+        };
+        let (source, is_framed) = (self.source(), matches!(origin, Some(Origin::Report { .. } | Origin::Peer { .. })));
+        if is_framed { unframed(&source).into() } else { source.into() }
+    }
+
+    /// Its text exactly as it was written.
     pub fn source(&self) -> Cow<'_, str> {
         match &self.kind {
             Kind::Said { message, blocks } => match &message.blocks[blocks.clone()] {

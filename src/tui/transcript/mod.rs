@@ -237,7 +237,7 @@ impl Transcript {
                 self.feed.unfolded = !self.feed.unfolded;
                 self.feed.items.iter_mut().for_each(|item| item.unfolded = self.feed.unfolded);
             }
-            Act::Copy => return vec![Effect::Copy(self.feed.items[selected].source().into())],
+            Act::Copy => return vec![Effect::Copy(self.feed.items[selected].copied())],
             Act::CopyCode => return self.copy_code(selected),
             Act::Search => return vec![Effect::Ask { label: "search".into(), text: String::new() }],
             Act::NextMatch => return self.find(Direction::Older, scene),

@@ -3,7 +3,7 @@
 mod detail;
 mod row;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 
@@ -59,6 +59,8 @@ pub struct Tree {
     folded: HashSet<usize>,
     /// Kept between frames, so that a frame costs only the rows on show.
     rows: Vec<Row>,
+    /// The row of each agent that has one.
+    places: HashMap<usize, usize>,
     is_fresh: bool,
     /// A row. It follows its agent when the rows change.
     cursor: usize,
@@ -113,14 +115,14 @@ impl Tree {
     /// Selects an agent, undoing whatever hides it, and tells whether it belongs here.
     pub fn reveal(&mut self, session: &Session, signals: &Signals, agent: &Agent) -> bool {
         self.refresh(session, signals);
-        if self.rows.iter().all(|row| row.agent != agent.index) {
+        if !self.places.contains_key(&agent.index) {
             for ancestor in session.lineage(agent) {
                 self.folded.remove(&ancestor.index);
             }
             self.set_filter("");
             self.refresh(session, signals);
         }
-        let place = self.rows.iter().position(|row| row.agent == agent.index);
+        let place = self.places.get(&agent.index).copied();
         (self.cursor, self.is_adrift) = (place.unwrap_or(self.cursor), false);
         place.is_some()
     }
@@ -137,7 +139,7 @@ impl Tree {
             Act::Top => 0,
             Act::Bottom => usize::MAX,
             Act::Left if !agent.children.is_empty() && self.folded.insert(agent.index) => self.cursor,
-            Act::Left => self.rows.iter().position(|row| Some(row.agent) == agent.parent).unwrap_or(self.cursor),
+            Act::Left => agent.parent.and_then(|parent| self.places.get(&parent).copied()).unwrap_or(self.cursor),
             Act::Right if self.folded.remove(&agent.index) || agent.children.is_empty() => self.cursor,
             Act::Right => self.cursor + 1,
             _ => self.cursor,
@@ -146,9 +148,9 @@ impl Tree {
         (self.cursor, self.is_adrift) = (cursor.min(self.rows.len() - 1), false);
     }
 
-    /// Brings an agent's row into sight, if it has one, and leaves the selection alone.
-    pub fn show(&mut self, agent: usize) {
-        self.guest = self.rows.iter().position(|row| row.agent == agent);
+    /// Brings into sight an agent's row, or the one that it is folded into, and leaves the selection alone.
+    pub fn show(&mut self, session: &Session, agent: &Agent) {
+        self.guest = session.lineage(agent).find_map(|agent| self.places.get(&agent.index).copied());
     }
 
     pub fn area(&self) -> Rect {
@@ -207,12 +209,13 @@ impl Tree {
             }
             rows.push(Row { agent: index, guides, hidden });
         }
+        self.places = rows.iter().enumerate().map(|(place, row)| (row.agent, place)).collect();
         self.rows = rows;
-        let followed = self.rows.iter().position(|row| Some(row.agent) == selected);
+        let followed = selected.and_then(|agent| self.places.get(&agent).copied());
         self.cursor = followed.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
     }
 
-    /// With a filter, whether each agent matches it or leads to one that does.
+    /// With a filter, whether each agent matches it or leads to one that does. One that needs the user always does.
     fn matches(&self, session: &Session, signals: &Signals) -> Option<Vec<bool>> {
         if self.filter.is_empty() {
             return None;
@@ -220,11 +223,10 @@ impl Tree {
         let mut shown = vec![false; session.agents.len()];
         for agent in session.agents.iter().rev() {
             let alarms: Vec<_> = signals.alarms_of(agent).iter().map(|alarm| alarm.kind.name()).collect();
-            let needs = if signals.needs_user(agent) { "needs you" } else { "" };
             let name = agent.spawn.name.as_deref().unwrap_or("");
-            let words = [&agent.label(), name, agent.status.name(), agent.model(), &alarms.join(" "), needs];
+            let words = [&agent.label(), name, agent.status.name(), agent.model(), &alarms.join(" ")];
             let words = words.join(" ").to_lowercase();
-            shown[agent.index] |= self.filter.split_whitespace().all(|word| words.contains(word));
+            shown[agent.index] |= signals.needs_user(agent) || self.filter.split_whitespace().all(|word| words.contains(word));
             if let Some(parent) = agent.parent {
                 shown[parent] |= shown[agent.index];
             }

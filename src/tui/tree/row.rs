@@ -68,7 +68,10 @@ pub(super) fn lines(rows: &[Row], kind: Kind, width: usize, scene: &Scene, signa
         let percent = format!("{:.0}%", (share * 100.0).min(999.0));
         column(" ", PERCENT_CELLS, right(&percent, PERCENT_CELLS, if share >= 0.6 { level } else { figures }));
         column(" ", columns.cost, right(&cells.cost.content, columns.cost, figures.patch(cells.cost.style)));
-        column("  ", columns.status, text::fit(status(agent, columns.status, scene, signals), columns.status).spans);
+        // A fold must not hide a request or an alarm.
+        let calling = (cells.row.hidden > 0).then(|| signals.within(scene.session, agent)).flatten();
+        let state = status(calling.unwrap_or(agent), columns.status, scene, signals);
+        column("  ", columns.status, text::fit(state, columns.status).spans);
         Line::from(spans)
     };
     cells.into_iter().map(line).collect()

@@ -6,7 +6,7 @@ mod welcome;
 
 use nucleo_matcher::{
     Config, Matcher, Utf32Str,
-    pattern::{CaseMatching, Normalization, Pattern},
+    pattern::{AtomKind, CaseMatching, Normalization, Pattern},
 };
 use ratatui::{
     buffer::Buffer,
@@ -77,7 +77,7 @@ impl Sessions {
             Reach::All => true,
             Reach::Live => listing.live,
         });
-        let pattern = Pattern::parse(&self.filter, CaseMatching::Ignore, Normalization::Smart);
+        let pattern = Pattern::new(&self.filter, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT), Vec::new());
         let scored = within.filter_map(|(index, listing)| {
             let folder = parts::from_home(&listing.cwd, scene);
