@@ -149,6 +149,7 @@ impl Digester {
                 None => {}
             },
             ("system", _) if &*line.subtype == "turn_duration" => add(Deed::TurnOver),
+            ("system", _) if is_boundary(line) => add(Deed::Compacted),
             ("fork-context-ref", _) => add(Deed::Forked),
             _ => {}
         }

@@ -57,6 +57,13 @@ pub struct Member {
     unsurveyed: usize,
 }
 
+impl Member {
+    /// Some versions compact through an agent of their own.
+    pub fn is_compaction(&self) -> bool {
+        self.id.as_str().starts_with("acompact-")
+    }
+}
+
 /// An Agent call.
 pub struct Summons {
     pub input: Delegation,

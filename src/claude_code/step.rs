@@ -42,6 +42,7 @@ pub enum Deed {
         run: String,
     },
     Forked,
+    Compacted,
     TurnOver,
     Ended(Status, Option<Reason>),
     ModeSet(Mode),

@@ -12,7 +12,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::{Start, agent_runtime, arguments::Task, errands::Errands, exit_by, library::Service, say};
 use crate::{
     runtime::Host,
-    session::{Action, AgentId, Command, Level, Session, Update, format},
+    session::{Action, AgentId, Budget, Command, Level, Session, Update, format},
     tui::{self, Exit},
 };
 
@@ -60,7 +60,10 @@ fn open(start: &Start, host: &mut Host, service: &Service) -> anyhow::Result<tui
     let arguments = &start.arguments;
     let asks_for_one = arguments.continue_latest || arguments.resume.is_some();
     match &arguments.task {
-        Some(Task::Watch { session }) => {
+        Some(Task::Watch { session, max_budget_usd }) => {
+            if let Some(usd) = max_budget_usd.or(arguments.options().max_budget_usd) {
+                service.limit(Budget { usd: Some(usd), tokens: None });
+            }
             match session {
                 Some(part) => service.send(Command::Watch(start.library.resolve(part)?.1)),
                 None => service.watch_latest(),

@@ -106,7 +106,12 @@ pub enum Task {
     /// Tour this folder with a scripted model: no key, no network, no file changed
     Demo,
     /// Follow a session of brood or Claude Code; by default the latest active one
-    Watch { session: Option<String> },
+    Watch {
+        session: Option<String>,
+        /// Once this many dollars are spent, stop Claude Code's subagents, or hold brood's agents
+        #[arg(long, value_name = "USD", value_parser = dollars)]
+        max_budget_usd: Option<f64>,
+    },
     /// List the sessions of brood and Claude Code, newest first
     Sessions {
         #[arg(long)]

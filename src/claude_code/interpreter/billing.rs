@@ -2,7 +2,7 @@
 
 use super::Interpreter;
 use crate::{
-    claude_code::step::Charge,
+    claude_code::{family::Member, step::Charge},
     session::{Bill, Event, Millis, Usage, Window},
 };
 
@@ -53,10 +53,17 @@ impl Interpreter {
         self.emit(place, at, Event::Billed(Bill { aside: true, ..bill }));
     }
 
-    /// A reply that is cut off leaves no usage. An empty, unfinished bill makes the agent's spend a lower bound.
-    pub(super) fn bill_cut_reply(&mut self, place: usize, at: Millis) {
+    /// Many versions record that they compacted, and not what it cost.
+    pub(super) fn bill_compaction(&mut self, place: usize, at: Millis) {
+        if !self.logs_requests && !self.family.members.iter().any(Member::is_compaction) {
+            self.bill_unrecorded(place, at);
+        }
+    }
+
+    /// For a request that left no usage, as one cut off does. An empty, unfinished bill makes the spend a lower bound.
+    pub(super) fn bill_unrecorded(&mut self, place: usize, at: Millis) {
         let model = self.agent(place).model();
-        let bill = self.models.bill(&format!("cut-{at}"), model, Usage::default(), Default::default());
+        let bill = self.models.bill(&format!("unrecorded-{at}"), model, Usage::default(), Default::default());
         self.emit(place, at, Event::Billed(Bill { complete: false, aside: true, ..bill }));
     }
 

@@ -54,7 +54,7 @@ impl Interpreter {
         (life.asking, life.asks_for_another) = (None, false);
         life.files.clear();
         if std::mem::take(&mut life.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {
-            self.bill_cut_reply(place, at);
+            self.bill_unrecorded(place, at);
         }
         self.emit(place, at, Event::status(status, reason));
         if let Some(parent) = self.family.members[place].parent {

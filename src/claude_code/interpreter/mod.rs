@@ -38,6 +38,8 @@ pub struct Interpreter {
     billed: HashMap<String, (u64, bool)>,
     /// The run that each task id of a workflow stands for.
     workflows: HashMap<String, String>,
+    /// The versions that write a line for each request record those beside the conversation too.
+    logs_requests: bool,
 }
 
 /// An agent's transcript, as references to lines.
@@ -98,6 +100,7 @@ impl Interpreter {
             detail,
             billed: HashMap::new(),
             workflows: HashMap::new(),
+            logs_requests: false,
         }
     }
 
@@ -147,6 +150,7 @@ impl Interpreter {
                 self.equip(place, at, |equipment| equipment.tools = tools);
             }
             Deed::Requested { model, effort } => {
+                self.logs_requests = true;
                 self.take_up_command(place, at);
                 if self.wake(place, at) {
                     self.lives[place].awaits_reply = true;
@@ -156,6 +160,7 @@ impl Interpreter {
             }
             Deed::Replied(reply) => self.reply(place, at, *reply),
             Deed::Aside(charge) => self.bill_aside(place, at, &charge),
+            Deed::Compacted => self.bill_compaction(place, at),
             Deed::Answered(answer) => self.answer(place, at, *answer),
             Deed::Prompted { excerpt, .. } => self.prompt(place, at, excerpt),
             Deed::Commanded(command) => self.lives[place].command = Some(command),
@@ -223,7 +228,6 @@ impl Interpreter {
         let (sidecar, parent) = (&member.sidecar, self.agent(member.parent.unwrap_or(MAIN)));
         let known = self.session.agents.get(self.lives[place].index);
         let input = member.call.as_ref().and_then(|call| self.family.calls.get(call)).map(|summons| &summons.input);
-        let is_compaction = member.id.as_str().starts_with("acompact-");
         let agent_type = sidecar.agent_type.clone().or_else(|| input?.agent_type.clone()).unwrap_or_else(|| {
             match input {
                 _ if member.forked => "fork",
@@ -234,7 +238,7 @@ impl Interpreter {
         });
         let description = (sidecar.description.clone())
             .or_else(|| Some(input?.description.clone()).filter(|description| !description.is_empty()))
-            .or_else(|| is_compaction.then(|| "compaction".into()))
+            .or_else(|| member.is_compaction().then(|| "compaction".into()))
             .or_else(|| member.brief.as_ref().map(|(_, brief)| format::excerpt(brief, DESCRIPTION_LENGTH)));
         let is_fork = member.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
         let spawn = Spawn {

@@ -161,6 +161,16 @@ fn a_compaction_begins_a_new_conversation() {
 }
 
 #[test]
+fn a_compaction_whose_request_is_on_no_record_makes_the_spend_a_lower_bound() {
+    let scratch = Scratch::new();
+    let is_lower_bound_once_compacted = |id| {
+        scratch.append(format!("{id}.jsonl"), line(json!({ "type": "system", "subtype": "compact_boundary" })));
+        scratch.read(id).session().main().spend.is_lower_bound()
+    };
+    assert_eq!(["flat", "nested"].map(is_lower_bound_once_compacted), [true, false]);
+}
+
+#[test]
 fn damaged_lines_are_counted_and_shown_and_cost_nothing_else() {
     let scratch = Scratch::new();
     let whole = tree(scratch.read("nested").session());

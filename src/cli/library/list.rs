@@ -67,6 +67,10 @@ impl List {
         self.sketches.get(id).map(|sketch| &sketch.place)
     }
 
+    pub fn followed(&self, id: &SessionId) -> Option<&Followed> {
+        self.live.get(id)
+    }
+
     pub fn live(&mut self) -> impl Iterator<Item = &mut Followed> {
         self.live.values_mut()
     }

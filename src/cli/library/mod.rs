@@ -9,6 +9,7 @@ mod rows;
 mod service;
 #[cfg(test)]
 mod tests;
+mod warden;
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 

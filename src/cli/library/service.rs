@@ -25,12 +25,12 @@ use super::{
     notifier::{self, Notifier},
     now,
     rows::Sketch,
+    warden::Warden,
 };
 use crate::{
-    claude_code::{Detail, Mark, News, hook},
+    claude_code::{Detail, News, hook},
     session::{
-        Action, Capabilities, Change, Command, Level, Millis, Session, SessionId, Source, Status, Update,
-        guard::{self, Intervention},
+        Action, AgentId, Budget, Capabilities, Change, Command, Level, Millis, Session, SessionId, Source, Update,
     },
     store,
 };
@@ -49,6 +49,7 @@ pub struct Service {
 enum Message {
     Command(Command),
     WatchLatest,
+    Budget(Budget),
     Changed(Vec<PathBuf>),
     Totalled(Box<Sketch>),
     Quit,
@@ -68,6 +69,11 @@ impl Service {
     /// Opens the most active session. If none is running, the first to start takes its place.
     pub fn watch_latest(&self) {
         self.post(Message::WatchLatest);
+    }
+
+    /// Sets a budget on the first running session that is watched.
+    pub fn limit(&self, budget: Budget) {
+        self.post(Message::Budget(budget));
     }
 
     fn post(&self, message: Message) {
@@ -104,14 +110,16 @@ struct Server {
     /// There while the list is on screen. Totalling goes on only as long as this lasts.
     viewer: Option<Arc<()>>,
     awaits_latest: bool,
-    /// Only the last one asked for is worth reading.
-    preview: Option<SessionId>,
+    /// For the first running session that is watched.
+    budget: Option<Budget>,
+    previews: Vec<SessionId>,
 }
 
 struct Watched {
     place: Place,
     followed: Followed,
     capabilities: Capabilities,
+    warden: Warden,
 }
 
 impl Server {
@@ -127,7 +135,8 @@ impl Server {
             list: None,
             viewer: None,
             awaits_latest: false,
-            preview: None,
+            budget: None,
+            previews: Vec::new(),
             library,
             updates,
             inbox,
@@ -146,6 +155,7 @@ impl Server {
                     Message::Changed(paths) => self.gather(paths),
                     Message::Totalled(sketch) => _ = self.list.as_mut().map(|list| list.accept(*sketch)),
                     Message::WatchLatest => (self.awaits_latest, is_due) = (true, true),
+                    Message::Budget(budget) => self.budget = Some(budget),
                     Message::Command(command) => {
                         is_due = true;
                         self.obey(command).unwrap_or_else(|error| self.complain(&error));
@@ -181,12 +191,7 @@ impl Server {
             self.catch_up(&id).unwrap_or_else(|error| self.complain(&error));
         }
         self.serve_list();
-        if let Some(id) = self.preview.take() {
-            match self.open(&id) {
-                Ok((_, followed)) => self.tell(Update::Preview(self.state(&followed))),
-                Err(error) => self.complain(&error),
-            }
-        }
+        self.serve_previews().unwrap_or_else(|error| self.complain(&error));
         let mut folders: Vec<_> = self.watched.values().flat_map(|watched| watched.followed.folders()).collect();
         folders.extend(self.list.iter().flat_map(List::folders));
         if !folders.is_empty() {
@@ -248,27 +253,22 @@ impl Server {
             changes.push(Change::Capabilities(capabilities));
         }
         changes.into_iter().for_each(|change| self.change(id, change));
-        let guarded = if capabilities.stop { self.guard(&mut watched.followed) } else { Ok(()) };
+        let guarded = self.guard(&mut watched);
         self.watched.insert(id.clone(), watched);
         guarded
     }
 
-    /// Another brood guards its own session. Claude Code's subagents cannot be paused, so they are stopped.
-    fn guard(&self, followed: &mut Followed) -> anyhow::Result<()> {
-        let session = followed.session();
-        let in_reach = session.at_work().filter(|agent| agent.parent.is_some() && agent.status != Status::Stopping);
-        let mut has_acted = false;
-        for agent in in_reach.filter(|_| session.info.source == Source::ClaudeCode) {
-            let Some(due) = guard::intervention(session, agent, &self.library.guards) else { continue };
-            let (Intervention::Pause(reason) | Intervention::End(reason)) = due;
-            let text = format!("Stopping {} at its next tool call: {reason}.", agent.label());
-            let marked = self.library.claude.mark(&followed.id, std::slice::from_ref(&agent.id), &Mark::Stop(reason));
-            marked.with_context(|| format!("cannot stop {}", agent.label()))?;
-            self.tell(Update::Notice { level: Level::Warning, text });
-            has_acted = true;
-        }
-        if has_acted {
+    fn guard(&mut self, Watched { place, followed, capabilities, warden }: &mut Watched) -> anyhow::Result<()> {
+        if let Some(budget) = self.budget.take_if(|_| followed.is_live()) {
             followed.touch();
+            let told = self.library.act(followed, &Action::SetBudget { agent: AgentId::main(), budget });
+            told.context("the budget is not set")?.into_iter().for_each(|text| self.inform(text));
+        }
+        // Another brood guards its own session.
+        if capabilities.stop && place.source() == Source::ClaudeCode {
+            for text in warden.patrol(&self.library, followed)? {
+                self.tell(Update::Notice { level: Level::Warning, text });
+            }
         }
         Ok(())
     }
@@ -306,6 +306,22 @@ impl Server {
         }
     }
 
+    /// The list has the running sessions at hand. Of the others, only the last one asked for is still selected.
+    fn serve_previews(&mut self) -> anyhow::Result<()> {
+        let mut to_read = None;
+        for id in std::mem::take(&mut self.previews) {
+            match self.list.as_ref().and_then(|list| list.followed(&id)) {
+                Some(followed) => self.tell(Update::Preview(self.state(followed))),
+                None => to_read = Some(id),
+            }
+        }
+        if let Some(id) = to_read {
+            let (_, followed) = self.open(&id, Detail::Totals)?;
+            self.tell(Update::Preview(self.state(&followed)));
+        }
+        Ok(())
+    }
+
     fn obey(&mut self, command: Command) -> anyhow::Result<()> {
         match command {
             Command::Watch(id) => {
@@ -323,7 +339,7 @@ impl Server {
                 self.refresh_list();
             }
             Command::FollowList(false) => (self.viewer, self.list) = (None, None),
-            Command::Preview(id) => self.preview = Some(id),
+            Command::Preview(id) => self.previews.push(id),
             Command::Rename { session, title } => {
                 self.library.store.rename(&session, &title).context("cannot rename the session")?;
                 self.refresh_list();
@@ -385,26 +401,26 @@ impl Server {
         listed.map_or_else(|| self.library.find(id.as_str()), |place| Ok(place.clone()))
     }
 
-    fn open(&mut self, id: &SessionId) -> anyhow::Result<(Place, Followed)> {
+    fn open(&mut self, id: &SessionId, detail: Detail) -> anyhow::Result<(Place, Followed)> {
         self.refresh_processes();
         let place = self.place(id)?;
-        Followed::open(&self.library, &place, Detail::Full, &self.processes).map(|followed| (place, followed))
+        Followed::open(&self.library, &place, detail, &self.processes).map(|followed| (place, followed))
     }
 
     fn watch(&mut self, id: &SessionId) -> anyhow::Result<()> {
-        let (place, mut followed) = self.open(id)?;
+        let (place, mut followed) = self.open(id, Detail::Full)?;
         self.refresh_hook();
         let capabilities = self.library.capabilities(&followed, &self.processes, self.has_hook);
         self.change(id, Change::Opened { state: self.state(&followed), capabilities });
         self.tell(Update::Show(id.clone()));
         followed.touch();
-        self.watched.insert(id.clone(), Watched { place, followed, capabilities });
+        self.watched.insert(id.clone(), Watched { place, followed, capabilities, warden: Warden::default() });
         Ok(())
     }
 
     /// Never overwrites a file.
     fn export(&mut self, id: &SessionId, path: Option<&str>) -> anyhow::Result<PathBuf> {
-        let (_, mut followed) = self.open(id)?;
+        let (_, mut followed) = self.open(id, Detail::Full)?;
         let mut failure = None;
         let text = store::markdown(&self.state(&followed), |agent| {
             followed.transcript(agent).map_err(|error| failure = Some(error)).unwrap_or_default()

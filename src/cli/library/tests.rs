@@ -27,6 +27,7 @@ struct Screen {
     session: Session,
     capabilities: Capabilities,
     rows: Vec<SessionListing>,
+    previewed: Vec<SessionId>,
     notice: String,
     root: TempDir,
 }
@@ -40,8 +41,8 @@ impl Screen {
         let environment = Environment { cwd, home, claude_dir, managed_dir, config_dir, data_dir, vars };
         let library = Library::new(&environment, &Preferences::default());
         let (sender, updates) = unbounded_channel();
-        let (session, capabilities, rows, notice) = Default::default();
-        Self { service: library.serve(sender), library, updates, session, capabilities, rows, notice, root }
+        let (session, capabilities, rows, previewed, notice) = Default::default();
+        Self { service: library.serve(sender), library, updates, session, capabilities, rows, previewed, notice, root }
     }
 
     async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
@@ -54,6 +55,7 @@ impl Screen {
                 Update::Session { change: Change::Record(record), .. } => self.session.apply(&record),
                 Update::Session { change: Change::Capabilities(capabilities), .. } => self.capabilities = capabilities,
                 Update::Sessions(rows) => self.rows = rows,
+                Update::Preview(session) => self.previewed.push(session.info.id),
                 Update::Notice { text, .. } => self.notice = text,
                 _ => {}
             }
@@ -178,6 +180,46 @@ async fn with_the_hook_a_spent_budget_stops_subagents_and_not_main() {
     screen.repeat(0..2);
     screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
     assert_eq!(screen.session.main().status, Status::Running);
+}
+
+#[tokio::test]
+async fn with_the_hook_a_subagent_has_the_budget_of_its_file() {
+    let mut screen = Screen::new();
+    screen.install_hook();
+    let definition = "---\nname: thrifty\ndescription: Spends little.\nmaxBudgetTokens: 150\n---\nWork.";
+    fs::write(screen.claude_path("agents/thrifty.md"), definition).unwrap();
+    screen.start_claude_code();
+    let sidecar = screen.claude_path(&format!("projects/-p/{WORKER}")).with_extension("meta.json");
+    fs::write(sidecar, r#"{"agentType":"thrifty"}"#).unwrap();
+    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.repeat(0..2);
+    screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
+}
+
+#[tokio::test]
+async fn a_budget_given_at_start_waits_for_a_running_session_and_says_if_it_cannot_hold() {
+    let budget = Budget { usd: Some(2.0), tokens: None };
+    let watching = || {
+        let screen = Screen::new();
+        screen.service.limit(budget);
+        screen.service.watch_latest();
+        screen
+    };
+    let (mut hooked, mut bare) = (watching(), watching());
+    hooked.install_hook();
+    [&hooked, &bare].into_iter().for_each(Screen::start_claude_code);
+    hooked.until("the budget", |screen| screen.session.main().budget == budget).await;
+    bare.hear("the budget is not set").await;
+}
+
+#[tokio::test]
+async fn every_running_session_that_is_asked_for_is_previewed() {
+    let mut screen = Screen::new();
+    let ids = ["one", "two", "three"].map(SessionId::new);
+    let _journals = ids.each_ref().map(|id| screen.start_own(id.as_str()));
+    screen.service.send(Command::FollowList(true));
+    ids.iter().for_each(|id| screen.service.send(Command::Preview(id.clone())));
+    screen.until("the previews", |screen| screen.previewed == ids).await;
 }
 
 #[tokio::test]
