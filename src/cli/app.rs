@@ -11,8 +11,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{Start, agent_runtime, arguments::Task, errands::Errands, exit_by, library::Service, say};
 use crate::{
-    runtime::Host,
     session::{Action, AgentId, Budget, Command, Level, Session, Update, format},
+    runtime::{Closed, Host},
     tui::{self, Exit},
 };
 
@@ -46,9 +46,12 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     });
     let exit = tui::run(tui::Handle { commands, updates: update_queue }, options);
     let sessions = agents.join().map_err(|_| anyhow!("the agents' thread failed; `brood doctor` names the log"))?;
-    for session in sessions {
+    for Closed { session, is_whole } in sessions {
         // After a hang-up there is no terminal left to tell.
         let _ = say(&farewell(&session));
+        if !is_whole {
+            let _ = say(Closed::NOT_WHOLE);
+        }
     }
     Ok(match exit? {
         Exit::Quit => ExitCode::SUCCESS,
@@ -100,7 +103,7 @@ struct Switchboard {
 
 impl Switchboard {
     /// Runs until the screen lets go of its handle.
-    async fn run(mut self, mut commands: UnboundedReceiver<Command>) -> Vec<Session> {
+    async fn run(mut self, mut commands: UnboundedReceiver<Command>) -> Vec<Closed> {
         self.errands.send_history();
         while let Some(command) = commands.recv().await {
             if let Err(error) = self.route(command) {

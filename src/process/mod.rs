@@ -26,7 +26,7 @@ pub use reaper::reap;
 pub use rustix::process::Signal;
 use table::{Identity, Row, Table};
 
-const CREDENTIALS: [&str; 4] =
+pub const CREDENTIALS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
 
 /// A stop drops an agent's running calls first. What that ended this recently counts as ended by the stop.
@@ -158,7 +158,8 @@ impl Processes {
             return table.clone();
         }
         let tag = self.0.tag.clone();
-        let scan = tokio::task::spawn_blocking(move || (Instant::now(), Arc::new(table::scan(&tag))));
+        let scan =
+            tokio::task::spawn_blocking(move || (Instant::now(), Arc::new(table::scan(&tag, table::own_start()))));
         latest.insert(scan.await.unwrap_or((asked, Arc::default()))).1.clone()
     }
 

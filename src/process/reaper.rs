@@ -57,7 +57,7 @@ impl Registry {
             self.reaper.running.as_mut().is_some_and(|(process, _)| matches!(process.try_wait(), Ok(None)));
         let Some(program) = self.reaper.program.as_ref().filter(|_| !is_running) else { return Ok(()) };
         let (reader, mut writer) = io::pipe()?;
-        writeln!(writer, "{tag}")?;
+        writeln!(writer, "{tag}\n{}", table::own_start())?;
         let mut command = tokio::process::Command::new(program);
         command.arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
@@ -76,13 +76,15 @@ pub fn reap() -> ExitCode {
     let _ = std::fs::write("/proc/self/comm", "reaper");
     let mut lines = io::stdin().lock().lines().map_while(Result::ok);
     let Some(tag) = lines.next().filter(|tag| tag.starts_with("BROOD_OWNER_")) else { return ExitCode::FAILURE };
+    // Not our own start: a reaper that replaces a dead one is younger than some of the processes.
+    let since = lines.next().and_then(|start| start.parse().ok()).unwrap_or(0);
     let mut target = Target { any_owner: true, ..Target::default() };
     for line in lines {
         note(&line, &mut target);
     }
     let mut ending = Ending::default();
     loop {
-        let table = table::scan(&tag);
+        let table = table::scan(&tag, since);
         // With brood gone, others collect these and their ids can be reused.
         target.leaders.retain(|leader| table.iter().any(|row| row.session == *leader));
         match ending.round(target.clone(), &table, &mut Warned::new()) {

@@ -45,16 +45,20 @@ impl Row {
     }
 }
 
-/// The processes that could be ours, which leaves out our own session.
-pub(super) fn scan(tag: &str) -> Table {
-    let mut table = if cfg!(target_os = "linux") { scan_proc(tag) } else { scan_ps(tag) };
+/// When this process started, where the system gives a figure.
+pub(super) fn own_start() -> u64 {
+    from_proc(std::process::id().cast_signed()).map_or(0, |own| own.id.start)
+}
+
+/// The processes that could be those of a brood that started at `since`, which leaves out our own session.
+pub(super) fn scan(tag: &str, since: u64) -> Table {
+    let mut table = if cfg!(target_os = "linux") { scan_proc(tag, since) } else { scan_ps(tag) };
     let own_session = getsid(None).map_or(0, |session| session.as_raw_pid());
     table.retain(|row| row.session > 1 && row.session != own_session);
     table
 }
 
-fn scan_proc(tag: &str) -> Table {
-    let own_start = from_proc(std::process::id().cast_signed()).map_or(0, |own| own.id.start);
+fn scan_proc(tag: &str, since: u64) -> Table {
     let (mut table, mut listed) = (Table::new(), HashSet::new());
     // A process can fork and end between the listing and the look at it, so list again until nothing is new.
     for _ in 0..RETRIES {
@@ -64,8 +68,8 @@ fn scan_proc(tag: &str) -> Table {
         if new.is_empty() {
             break;
         }
-        // Nothing older than this process was started by it, so most environments need not be read.
-        let rows = new.into_iter().filter_map(from_proc).filter(|row| row.id.start >= own_start && row.session > 1);
+        // Nothing older than brood was started by it, so most environments need not be read.
+        let rows = new.into_iter().filter_map(from_proc).filter(|row| row.id.start >= since && row.session > 1);
         table.extend(rows.map(|row| Row { owner: owner_of(&row, tag), ..row }));
     }
     table

@@ -74,13 +74,7 @@ impl Supervisor {
                 self.refresh_status_line();
             }
             Action::Clear => self.clear()?,
-            Action::Compact { agent, focus } => {
-                let index = self.place(&agent)?;
-                let worker = &mut self.workers[index];
-                worker.conversation.as_ref().ok_or("There is nothing to compact: it has not begun, or has ended.")?;
-                worker.run.compaction.ask(focus);
-                self.due.insert(index);
-            }
+            Action::Compact { agent, focus } => self.ask_to_compact(self.place(&agent)?, focus)?,
             Action::PreviewRewind { prompt } => self.preview_rewind(prompt)?,
             Action::Rewind { prompt, conversation, files, overwrite } => {
                 self.rewind(prompt, conversation, files, overwrite)?
@@ -129,11 +123,15 @@ impl Supervisor {
         // A loop and a spawn storm wait for a word from the user, and this is one.
         let waits_for_user = |agent: &&crate::session::Agent| match agent.held {
             Some(Reason::Loop) => agent.index == index,
-            Some(Reason::SpawnLimit) => agent.index == index || index == 0,
+            Some(Reason::SpawnLimit) => self.session.lineage(agent).any(|above| above.index == index),
             _ => false,
         };
         let held: Vec<_> = self.session.at_work().filter(waits_for_user).map(|agent| agent.index).collect();
-        held.into_iter().for_each(|held| self.lift_hold(held));
+        held.iter().for_each(|&held| self.lift_hold(held));
+        // The count of spawns starts again now, as main may not read these words until the storm is over.
+        if index == 0 && !held.is_empty() && self.session.main().held.is_none() {
+            self.lift_hold(0);
+        }
         if self.session.hold_on(&self.session.agents[index]).is_some() {
             self.tell_queue(index);
             self.notify(Level::Info, "It is paused, and reads this once you release it.");
@@ -209,6 +207,8 @@ impl Supervisor {
 
     fn lift_hold(&mut self, index: usize) {
         self.emit(index, Event::Released);
+        // Its parent may wait for this, at the spawn limit.
+        self.due.extend(self.session.agents[index].parent);
         self.advance_subtree(index);
     }
 

@@ -7,6 +7,7 @@ use super::{
     now,
     report::notice,
     supervisor::{News, Supervisor},
+    worker::Phase,
 };
 use crate::{
     model::{self, Reply},
@@ -21,6 +22,8 @@ const FULL: u64 = 85;
 /// For a prompt that is too long: the share of its results, oldest first, that each further try trims.
 const TRIMS: [f64; 2] = [0.6, 1.0];
 const TRIMMED_LENGTH: usize = 400;
+/// The share of that size, in percent, that skills and unanswered news may take beside a summary.
+const CARRIED: u64 = 25;
 
 #[derive(Default)]
 pub struct Compaction {
@@ -31,13 +34,11 @@ pub struct Compaction {
     under_way: bool,
     /// It has been tried since the model last replied, so trying again would change nothing.
     tried: bool,
+    /// That try got its summary or trimmed all that it could, so a prompt that is still too long stays so.
+    exhausted: bool,
 }
 
 impl Compaction {
-    pub fn ask(&mut self, focus: Option<String>) {
-        self.asked = Some(focus.unwrap_or_default());
-    }
-
     pub fn is_asked_for(&self) -> bool {
         self.asked.is_some()
     }
@@ -47,13 +48,13 @@ impl Compaction {
     }
 
     pub fn note_reply(&mut self) {
-        self.tried = false;
+        (self.tried, self.exhausted) = (false, false);
     }
 
     /// Returns whether there is anything left to try for a prompt that is too long.
     pub fn make_room(&mut self) -> bool {
-        self.trim = (!self.tried).then_some(0);
-        !self.tried
+        self.trim = (!self.exhausted).then_some(0);
+        !self.exhausted
     }
 }
 
@@ -73,18 +74,41 @@ impl Supervisor {
         later + system.chain(header.tools.iter().map(|tool| tool.estimated_tokens())).sum::<u64>()
     }
 
-    pub fn should_compact(&mut self, index: usize) -> bool {
-        let (worker, setup) = (&self.workers[index], &self.setup);
+    /// The fill at which an agent compacts.
+    fn full_window(&self, index: usize) -> u64 {
+        let setup = &self.setup;
         let lowered = setup.number("CLAUDE_CODE_AUTO_COMPACT_WINDOW").map_or(u64::MAX, |tokens| tokens as u64);
         let percent = setup.number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE").map_or(FULL, |percent| FULL.min(percent as u64));
-        let limit = self.session.agents[index].equipment.window.limit.min(lowered) / 100 * percent;
-        let has_spoken =
-            || worker.conversation.iter().flat_map(|now| &now.messages).any(|message| message.role == Role::Assistant);
-        let compaction = &worker.run.compaction;
-        let is_automatic = !compaction.tried && !setup.environment.is_on("DISABLE_AUTO_COMPACT");
+        self.session.agents[index].equipment.window.limit.min(lowered) / 100 * percent
+    }
+
+    fn has_spoken(&self, index: usize) -> bool {
+        let mut messages = self.workers[index].conversation.iter().flat_map(|now| &now.messages);
+        messages.any(|message| message.role == Role::Assistant)
+    }
+
+    pub fn ask_to_compact(&mut self, index: usize, focus: Option<String>) -> Result<(), String> {
+        if index != 0 && !self.session.agents[index].is_at_work() {
+            return Err("It has ended. Resume it first, if it is to go on with less in its window.".into());
+        }
+        if !self.has_spoken(index) {
+            return Err("There is nothing to compact yet.".into());
+        }
+        let run = &mut self.workers[index].run;
+        run.compaction.asked = Some(focus.unwrap_or_default());
+        if matches!(run.phase, Phase::Requesting { .. } | Phase::Calling(_)) {
+            self.notify(Level::Info, "It compacts before its next request.");
+        }
+        self.due.insert(index);
+        Ok(())
+    }
+
+    pub fn should_compact(&mut self, index: usize) -> bool {
+        let compaction = &self.workers[index].run.compaction;
+        let is_automatic = !compaction.tried && !self.setup.environment.is_on("DISABLE_AUTO_COMPACT");
         let is_due = compaction.asked.is_some()
             || compaction.trim.is_some()
-            || is_automatic && self.window_fill(index) >= limit && has_spoken();
+            || is_automatic && self.window_fill(index) >= self.full_window(index) && self.has_spoken(index);
         self.workers[index].run.compaction.under_way = is_due;
         is_due
     }
@@ -118,38 +142,23 @@ impl Supervisor {
             compaction.trim = Some(next_trim);
             return;
         }
-        *compaction = Compaction { tried: true, ..Compaction::default() };
         let summary = reply.map_err(|error| error.to_string()).and_then(|reply| {
             let text: String = reply.content.iter().filter_map(Content::as_text).collect();
             let is_whole =
                 !text.trim().is_empty() && reply.stop_reason.as_deref().is_none_or(|reason| reason == "end_turn");
             if is_whole { Ok(text) } else { Err("the model wrote no whole summary".into()) }
         });
+        let exhausted = summary.is_ok() || compaction.trim.is_some();
+        *compaction = Compaction { tried: true, exhausted, ..Compaction::default() };
         match summary {
             Ok(summary) => self.restart_from(index, &summary),
             Err(error) => self.note(index, Level::Warning, format!("Compaction failed, and nothing was lost: {error}")),
         }
     }
 
-    /// The summary, with what it cannot stand in for: instructions, the brief, and words that have had no answer.
     fn restart_from(&mut self, index: usize, summary: &str) {
         let Some(old) = self.workers[index].conversation.clone() else { return };
-        let texts = |messages: &[Arc<Message>]| -> Vec<Block> {
-            messages
-                .iter()
-                .flat_map(|message| &message.blocks)
-                .filter(|block| block.content.as_text().is_some())
-                .cloned()
-                .collect()
-        };
-        let all = texts(&old.messages);
-        let is_latest = |place: usize| !all[place + 1..].iter().any(|later| later.origin == all[place].origin);
-        let lasting = all.iter().enumerate().filter(|(place, block)| match block.origin {
-            Origin::Roster | Origin::Skill { .. } | Origin::System => true,
-            Origin::Memory { .. } | Origin::Brief => is_latest(*place),
-            _ => false,
-        });
-        let mut blocks: Vec<_> = lasting.map(|(_, block)| block.clone()).collect();
+        let (mut blocks, unanswered) = carried_over(&old, self.full_window(index) / 100 * CARRIED);
         blocks
             .push(Block::text(Origin::Summary, format!("[brood] Your summary of the conversation so far:\n{summary}")));
         let children = self.workers[index].expects.iter().map(|&child| &self.session.agents[child]);
@@ -157,9 +166,7 @@ impl Supervisor {
         if !children.is_empty() {
             blocks.push(notice(&format!("Still at work, and yet to report: {}.", children.join(", "))));
         }
-        let is_addressed = |block: &Block| matches!(block.origin, Origin::User | Origin::Peer { .. });
-        let unanswered = texts(old.unanswered()).into_iter().filter(is_addressed);
-        blocks.extend(unanswered.map(|block| Block { origin: Origin::Summary, ..block }));
+        blocks.extend(unanswered);
 
         let before = self.window_fill(index);
         self.begin(
@@ -168,6 +175,11 @@ impl Supervisor {
         );
         self.append(index, Message::user(now(), blocks));
         self.workers[index].run.told_of_plan_mode = None;
+        if index == 0 {
+            // Preparing again is what waits for the hook and takes in its context.
+            self.workers[0].run.prepared = false;
+            self.greet_for("compact");
+        }
         let tokens = self.window_fill(index);
         self.emit(index, Event::WindowReset { tokens });
         self.note(
@@ -176,6 +188,43 @@ impl Supervisor {
             format!("Compacted from {} to about {} tokens.", format::tokens(before), format::tokens(tokens)),
         );
     }
+}
+
+/// What a summary cannot stand in for: the instructions and the brief, and then what has had no answer. Skills and news
+/// share `room` tokens, newest first.
+fn carried_over(old: &Conversation, mut room: u64) -> (Vec<Block>, Vec<Block>) {
+    let (mut lasting, mut unanswered) = (Vec::<Block>::new(), Vec::new());
+    let first_unanswered = old.messages.len() - old.unanswered().len();
+    for (place, message) in old.messages.iter().enumerate().rev() {
+        for block in message.blocks.iter().rev() {
+            let content = || match &block.content {
+                Content::ToolResult(result) => Content::text(result.content.text()),
+                other => other.clone(),
+            };
+            let mut fits = || room.checked_sub(block.content.estimated_tokens()).map(|left| room = left).is_some();
+            let kept = |origin: &Origin| Block { origin: origin.clone(), content: content() };
+            match &block.origin {
+                Origin::Roster | Origin::System | Origin::Skill { name: None } => lasting.push(kept(&block.origin)),
+                origin @ (Origin::Memory { .. } | Origin::Brief | Origin::Skill { .. }) => {
+                    let is_latest = lasting.iter().all(|later| later.origin != *origin);
+                    if is_latest && (!matches!(origin, Origin::Skill { .. }) || fits()) {
+                        lasting.push(kept(origin));
+                    }
+                }
+                _ if place < first_unanswered => {}
+                Origin::Tool | Origin::Model | Origin::Summary => {}
+                Origin::Notice => unanswered.extend(fits().then(|| kept(&Origin::Notice))),
+                // Under their own origins they would count as a second prompt, or a second delivery.
+                Origin::User => unanswered.push(kept(&Origin::Summary)),
+                Origin::Report { .. } | Origin::Peer { .. } | Origin::Shell | Origin::Attachment { .. } => {
+                    unanswered.extend(fits().then(|| kept(&Origin::Summary)))
+                }
+            }
+        }
+    }
+    lasting.reverse();
+    unanswered.reverse();
+    (lasting, unanswered)
 }
 
 /// Drops thinking, whose signatures a changed prompt would break, and trims this share of the results' bulk.

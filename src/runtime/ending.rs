@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use super::{
     report::{self, Outcome},
     supervisor::{Signal, Supervisor},
-    worker::{Mail, Phase},
+    worker::{Mail, Phase, Run},
     worktree,
 };
 use crate::{
     process::Survivor,
     session::{
-        Block, Change, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree, format,
+        Agent, Block, Change, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree,
+        format,
     },
 };
 
@@ -95,7 +96,9 @@ impl Supervisor {
         owners.push(self.owner(index, false));
         self.halt(&agents, owners, Reason::Agent);
         let reason = Reason::Error(format!("a fault in brood: {message}"));
-        self.workers[index].run.ending = Some((Status::Failed, Some(reason)));
+        if let Some(ending) = &mut self.workers[index].run.ending {
+            *ending = (Status::Failed, Some(reason));
+        }
     }
 
     /// An agent with the descendants that it waits for, and the owners of those descendants' processes.
@@ -111,6 +114,12 @@ impl Supervisor {
     }
 
     fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
+        if reason == Reason::User {
+            agents.iter().for_each(|&index| self.overtake_ending(index));
+        }
+        if agents.contains(&0) {
+            self.deferred.clear();
+        }
         let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase, Phase::Idle | Phase::Ending);
         let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();
         victims.sort_unstable();
@@ -140,19 +149,34 @@ impl Supervisor {
         });
     }
 
+    /// An agent that is already ending keeps its end state, but the user's stop must leave nothing to start after it.
+    fn overtake_ending(&mut self, index: usize) {
+        let worker = &mut self.workers[index];
+        if !matches!(worker.run.phase, Phase::Ending) {
+            return;
+        }
+        worker.run.hushed = true;
+        worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
+        if let Some((Status::Stopped, reason)) = &mut worker.run.ending {
+            *reason = Some(Reason::User);
+        }
+        self.give_back_prompts(index);
+    }
+
     fn withdraw_questions(&mut self, index: usize) {
         let asked: Vec<_> = self.askers.extract_if(|_, (asker, _)| *asker == index).map(|(id, _)| id).collect();
         asked.into_iter().for_each(|id| self.emit(index, Event::Resolved { id }));
     }
 
     /// Closes subagents' own servers, and removes their worktrees if they are unchanged and no child works in them.
+    /// `agents` is sorted.
     fn put_away(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
         let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
         for &index in agents.iter().filter(|index| **index != 0) {
             let worker = &mut self.workers[index];
             worker.shells.clear();
             servers.extend(worker.run.servers.take());
-            let is_deserted = worker.expects.iter().all(|child| agents.contains(child));
+            let is_deserted = worker.expects.iter().all(|child| agents.binary_search(child).is_ok());
             let worktree =
                 self.session.agents[index].worktree.clone().filter(|worktree| is_deserted && !worktree.removed);
             worktrees.extend(worktree.map(|worktree| (index, worktree)));
@@ -162,6 +186,19 @@ impl Supervisor {
             futures::future::join_all(servers.iter().map(|servers| servers.close())).await;
             let finish = async |(index, kept)| (index, worktree::finish(&scope, kept).await);
             futures::future::join_all(worktrees.into_iter().map(finish)).await
+        }
+    }
+
+    /// At shutdown, puts away the worktrees of those still at work, which would otherwise stay locked.
+    pub async fn leave_worktrees(&mut self) {
+        if self.session.at_work().all(|agent| agent.worktree.is_none()) {
+            return;
+        }
+        let agents: Vec<_> = self.session.at_work().map(|agent| agent.index).collect();
+        let owners: Vec<_> = agents.iter().flat_map(|&index| self.owners(index)).collect();
+        self.services.processes.stop(&owners).await;
+        for (index, worktree) in self.put_away(&agents).await {
+            self.emit(index, Event::WorktreeSet(worktree));
         }
     }
 
@@ -196,10 +233,11 @@ impl Supervisor {
         self.give_up_slot(index);
         let worker = &mut self.workers[index];
         worker.drop_jobs();
-        let mut said = std::mem::take(&mut worker.run).said;
+        let Run { mut said, hushed, .. } = std::mem::take(&mut worker.run);
+        let by_user = reason == Some(Reason::User);
         // What was said to it while it was ending still gets its answer.
         let asks = |mail: &Mail| match mail.block.origin {
-            Origin::Peer { .. } => mail.wakes,
+            Origin::Peer { .. } => mail.wakes && !by_user,
             _ => mail.wakes && status == Status::Done,
         };
         let has_more = !worker.prompts.is_empty() || worker.inbox.iter().any(asks);
@@ -213,11 +251,12 @@ impl Supervisor {
         if let Some(text) = report::trouble(status, reason.as_ref()) {
             self.note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
         }
+        let run = self.session.agents[index].runs.len().saturating_sub(1);
         if index != 0 {
-            let run = self.session.agents[index].runs.len().saturating_sub(1);
             self.write(index, Entry::Report { run, text: said.as_str().into() });
         }
         self.send_deltas();
+        self.hand_down_hold(index);
         self.emit(index, Event::status(status, reason));
         if index == 0 {
             self.due.insert(0);
@@ -226,11 +265,22 @@ impl Supervisor {
         if let Some(text) = report::survivors(survivors) {
             self.note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
         }
-        self.deliver(index, &said, survivors);
+        let text = self.report_text(&self.session.agents[index], &said, survivors);
+        self.deliver(index, run, text, hushed || by_user);
         if !has_more || self.resume(index, None).is_err() {
             self.give_back_prompts(index);
             self.read_mail(index);
             self.workers[index].conversation = None;
+        }
+    }
+
+    /// A subagent's hold ends with it, but must not set free the children that outlive it.
+    fn hand_down_hold(&mut self, index: usize) {
+        if index != 0 && self.session.agents[index].held == Some(Reason::User) {
+            let is_own = |child: &&usize| self.session.agents[**child].parent == Some(index);
+            for child in self.workers[index].expects.iter().filter(is_own).copied().collect::<Vec<_>>() {
+                self.emit(child, Event::Held(Reason::User));
+            }
         }
     }
 
@@ -242,14 +292,16 @@ impl Supervisor {
         }
     }
 
+    pub fn report_text(&self, agent: &Agent, said: &str, survivors: &[Survivor]) -> String {
+        Outcome { agent, said, survivors, spill_dir: self.journal.spill_dir() }.for_parent()
+    }
+
     /// Hands an ended agent's report to its parent: as the result of the call that waits for it, or as mail.
-    pub fn deliver(&mut self, index: usize, said: &str, survivors: &[Survivor]) {
+    pub fn deliver(&mut self, index: usize, run: usize, text: String, hushed: bool) {
         let agent = &self.session.agents[index];
         let Some(parent) = agent.parent else { return };
-        let run = agent.runs.len().saturating_sub(1);
-        let text = Outcome { agent, said, survivors, spill_dir: self.journal.spill_dir() }.for_parent();
         let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
-        let wakes = !matches!(agent.status, Status::Stopped | Status::Interrupted);
+        let wakes = !hushed && !matches!(agent.status, Status::Stopped | Status::Interrupted);
         let is_error = !matches!(agent.status, Status::Done | Status::Partial);
         let is_open = |call: &String| {
             let conversation = self.workers[parent].conversation.as_ref();
@@ -260,7 +312,10 @@ impl Supervisor {
             self.workers[resumer].expects.remove(&index);
             self.post(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
         }
-        self.workers[parent].expects.remove(&index);
+        let waiter = &mut self.workers[parent];
+        waiter.expects.remove(&index);
+        // A parent that waited for nothing else ends now, and that is the stop's doing too.
+        waiter.run.hushed |= hushed && waiter.expects.is_empty() && matches!(waiter.run.phase, Phase::Awaiting);
         match waiting_call {
             Some(tool_use_id) => {
                 let result = ToolResult { tool_use_id, content: ResultContent::Text(text), is_error };

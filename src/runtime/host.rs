@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::{Config, Environment, Flags},
     model::{Client, DEMO_PROMPT, Endpoint},
-    process::Processes,
+    process::{CREDENTIALS, Processes},
     session::{
         Action, AgentId, Change, Level, Mode, ModelTable, Preferences, Problem, Session, SessionId, Update,
         guard::Thresholds,
@@ -71,7 +71,18 @@ pub struct Host {
 
 pub(super) struct Running {
     pub mailbox: UnboundedSender<Signal>,
-    task: JoinHandle<Option<Session>>,
+    task: JoinHandle<Option<Closed>>,
+}
+
+/// A session as it was left.
+pub struct Closed {
+    pub session: Session,
+    /// Whether all of it could be saved.
+    pub is_whole: bool,
+}
+
+impl Closed {
+    pub const NOT_WHOLE: &str = "The session's latest part could not be saved; it reopens as it was before that.";
 }
 
 impl Host {
@@ -166,7 +177,7 @@ impl Host {
     }
 
     /// Closes every session and ends every process. Returns the sessions that were saved.
-    pub async fn shutdown(self) -> Vec<Session> {
+    pub async fn shutdown(self) -> Vec<Closed> {
         for running in self.sessions.values() {
             let _ = running.mailbox.send(Signal::Shutdown);
         }
@@ -186,11 +197,12 @@ impl Host {
         &mut self,
         id: &SessionId,
         session: Session,
-        journal: Journal,
+        mut journal: Journal,
         setup: Setup,
         client: Client,
         options: Options,
     ) -> anyhow::Result<()> {
+        journal.conceal(CREDENTIALS.iter().filter_map(|name| setup.environment.var(name)));
         let (mut supervisor, signals) = Supervisor::new(id, session, journal, setup, client, options, &self.services);
         supervisor.open(&std::mem::take(&mut self.problems))?;
         let (mailbox, updates, session) = (supervisor.mailbox.clone(), self.services.updates.clone(), id.clone());

@@ -29,8 +29,8 @@ mod vetting;
 mod worker;
 mod worktree;
 
-pub use host::{Host, Launch, Options};
 pub use request::asks_for_a_call_again;
+pub use host::{Closed, Host, Launch, Options};
 
 use crate::session::{Millis, millis};
 

@@ -1,6 +1,6 @@
 //! Opening a session, and making a saved one whole again however its process ended. Nothing runs until asked.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::{Context, anyhow};
 
@@ -36,6 +36,8 @@ impl Supervisor {
 
         self.tell(Change::Opened { state: Box::new(self.session.clone()), capabilities: Capabilities::OWN });
         self.session.abandonment().into_iter().for_each(|record| self.record(record));
+        let earlier_flag = self.session.info.flag_budget_usd;
+        let spent = self.session.main().subtree.cost_usd().unwrap_or(0.0);
         let info = SessionInfo {
             id: self.id.clone(),
             source: Source::Brood,
@@ -45,6 +47,8 @@ impl Supervisor {
             scripted: self.journal.folder().is_none(),
             agent: definition.as_ref().map(|agent| agent.name.clone()),
             concurrency: Some(self.free_slots),
+            // The flag caps what is spent from now on.
+            flag_budget_usd: self.options.max_budget_usd.map(|cap| cap + spent),
         };
         self.emit(0, Event::Opened(info));
         let _ = self.services.updates.send(Update::Show(self.id.clone()));
@@ -67,7 +71,7 @@ impl Supervisor {
         let still_planning = Some(self.session.mode).filter(|mode| *mode == crate::session::Mode::Plan);
         self.set_mode(self.options.mode.or(still_planning).or(own_mode).or(settings.default_mode).unwrap_or_default());
         self.equip_main();
-        self.set_limits(is_saved);
+        self.set_limits(is_saved, earlier_flag);
         self.take_up_setup(problems);
         if let Some(text) = definition.and_then(|agent| agent.initial_prompt.clone()).filter(|_| !is_saved) {
             self.act(Action::Say { agent: AgentId::main(), text });
@@ -75,15 +79,15 @@ impl Supervisor {
         Ok(())
     }
 
-    fn set_limits(&mut self, is_saved: bool) {
+    fn set_limits(&mut self, is_saved: bool, earlier_flag: Option<f64>) {
         if let Some(definition) = self.workers[0].definition.clone().filter(|_| !is_saved) {
             self.apply_limits(0, &definition);
         }
         let own_turns = self.workers[0].definition.as_ref().and_then(|agent| agent.max_turns).map(u64::from);
         let (main, turns) = (self.session.main(), self.options.max_turns.or(own_turns));
-        // The flag caps what is spent from now on.
-        let usd = self.options.max_budget_usd.map(|cap| cap + main.subtree.cost_usd().unwrap_or(0.0));
-        let budget = Budget { usd: usd.or(main.budget.usd), ..main.budget };
+        let own_usd = self.workers[0].definition.as_ref().and_then(|agent| agent.budget.usd);
+        let kept = if earlier_flag.is_some() && main.budget.usd == earlier_flag { own_usd } else { main.budget.usd };
+        let budget = Budget { usd: self.session.info.flag_budget_usd.or(kept), ..main.budget };
         if turns != main.turn_limit {
             self.emit(0, Event::TurnLimitSet(turns));
         }
@@ -106,50 +110,52 @@ impl Supervisor {
                 || !agent.is_fork() && definition.as_ref().is_some_and(|own| own.isolation_worktree);
             self.workers.push(Worker { isolated, ..Worker::new(definition, cwd) });
         }
-        let is_unreported =
-            |agent: &&crate::session::Agent| agent.runs.last().is_some_and(|run| run.returned_tokens.is_none());
-        let unreported: Vec<_> =
-            self.session.agents[1..].iter().filter(is_unreported).map(|agent| agent.index).collect();
-        let parents = unreported.iter().filter_map(|&index| self.session.agents[index].parent);
-        let touched: std::collections::BTreeSet<_> = parents.chain(unreported.iter().copied()).chain([0]).collect();
+        let unreported = self.session.agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
+        let touched: BTreeSet<_> =
+            unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(0)]).chain([0]).collect();
         for &index in &touched {
             // An unreadable transcript keeps that one agent from resuming, and is reported then.
             let _ = self.load_conversation(index);
+            self.note_arrivals(index);
         }
         for &index in touched.iter().rev() {
             self.close_calls(index, CUT_OFF);
-            self.workers[index].inbox.iter_mut().for_each(|mail| mail.wakes = false);
             self.read_mail(index);
-            if unreported.contains(&index) {
-                self.deliver_late(index);
-            }
             if index != 0 {
+                self.deliver_late(index);
                 self.workers[index].conversation = None;
             }
         }
     }
 
-    /// A message is saved before the event that tells of it, so the parent may have the report after all.
-    fn deliver_late(&mut self, index: usize) {
-        let agent = &self.session.agents[index];
-        let run = agent.runs.len().saturating_sub(1);
-        let origin = Origin::Report { agent: agent.id.clone(), run };
-        let parents = self.workers[agent.parent.unwrap_or(0)].conversation.iter().flat_map(|now| &now.messages);
-        if let Some(block) = parents.flat_map(|message| &message.blocks).find(|block| block.origin == origin) {
-            let event = Event::Delivered { run, tokens: block.content.estimated_tokens() };
-            return self.record(Record { at: super::now(), agent: agent.id.clone(), event });
+    /// A message is saved before the event that tells of it, so a parent may have a report after all.
+    fn note_arrivals(&mut self, index: usize) {
+        let messages = self.workers[index].conversation.clone().unwrap_or_default().messages;
+        for block in messages.iter().flat_map(|message| &message.blocks) {
+            if let Origin::Report { agent, run } = &block.origin
+                && self.session.agent(agent).is_some_and(|child| child.unreported_runs().any(|open| open == *run))
+            {
+                let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
+                self.record(Record { at: super::now(), agent: agent.clone(), event });
+            }
         }
+    }
+
+    /// An agent can have been resumed before its parent read its last report, so there may be several.
+    fn deliver_late(&mut self, index: usize) {
+        let mut agent = self.session.agents[index].clone();
         let entries = self.journal.transcript(&agent.id).unwrap_or_default();
-        let said = entries.iter().rev().find_map(|entry| match entry {
-            Entry::Report { run: of, text } if *of == run || agent.status != Status::Interrupted => {
-                Some(text.to_string())
-            }
-            Entry::Message(message) if message.role == Role::Assistant => {
-                Some(message.text()).filter(|text| !text.is_empty())
-            }
-            _ => None,
-        });
-        self.deliver(index, &said.unwrap_or_default(), &[]);
+        for run in self.session.agents[index].unreported_runs().collect::<Vec<_>>() {
+            (agent.status, agent.reason) = agent.runs[run].ending.clone().unwrap_or((Status::Interrupted, None));
+            let report = entries.iter().rev().find_map(|entry| match entry {
+                Entry::Report { run: of, text } if *of == run => Some(text.to_string()),
+                _ => None,
+            });
+            let replies = entries.iter().filter_map(Entry::message).filter(|message| message.role == Role::Assistant);
+            let said = report.or_else(|| replies.map(|reply| reply.text()).rfind(|text| !text.is_empty()));
+            let text = self.report_text(&agent, &said.unwrap_or_default(), &[]);
+            self.deliver(index, run, text, true);
+        }
     }
 }
 

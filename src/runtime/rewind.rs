@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     permissions,
-    session::{Beginning, Cause, Change, Conversation, Event, Level, Origin, RewindPreview, format},
+    session::{
+        Beginning, Block, Cause, Change, Content, Conversation, Entry, Event, Level, Origin, Record, RewindPreview,
+        Session, format,
+    },
     store,
     tools::Seen,
 };
@@ -40,12 +43,18 @@ impl Supervisor {
         Ok(())
     }
 
+    /// The records before a prompt, and the rest.
+    fn records_around(&self, prompt: usize) -> Result<(Vec<Record>, Vec<Record>), String> {
+        let mut records = self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?;
+        let is_prompt = |record: &Record| record.agent.is_main() && matches!(record.event, Event::Prompted { .. });
+        let place = (0..records.len()).filter(|&place| is_prompt(&records[place])).nth(prompt);
+        let later = records.split_off(place.unwrap_or(records.len()));
+        Ok((records, later))
+    }
+
     pub fn preview_rewind(&mut self, prompt: usize) -> Result<(), String> {
-        let records = self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?;
-        let is_prompt =
-            |record: &&crate::session::Record| record.agent.is_main() && matches!(record.event, Event::Prompted { .. });
-        let since = records.iter().filter(is_prompt).nth(prompt).map_or(u64::MAX, |record| record.at);
-        let calls = records.iter().filter(|record| record.at >= since).filter_map(|record| match &record.event {
+        let (_, later) = self.records_around(prompt)?;
+        let calls = later.iter().filter_map(|record| match &record.event {
             Event::Called(call) if call.tool == "Bash" => Some(call.subject.clone()),
             _ => None,
         });
@@ -66,6 +75,7 @@ impl Supervisor {
         let base = self.session.prompts.get(prompt).and_then(|prompt| prompt.before.clone());
         let base = base.ok_or("There is no checkpoint at that prompt.")?;
         if conversation {
+            let past = Session::fold(&self.records_around(prompt)?.0);
             let entries =
                 self.journal.transcript(&base.agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
             let mut then =
@@ -79,6 +89,8 @@ impl Supervisor {
             self.workers[0].seen = Seen::default();
             self.emit(0, Event::Rewound { prompt });
             self.emit(0, Event::WindowReset { tokens: self.window_fill(0) });
+            self.emit(0, Event::TodosSet(past.main().todos.clone()));
+            awaited_reports(&past, &entries).into_iter().for_each(|report| self.post(0, report, false));
             self.tell(Change::Draft(typed.and_then(|block| block.content.as_text()).unwrap_or_default().into()));
         }
         if files {
@@ -112,4 +124,17 @@ impl Supervisor {
             self.post(0, notice(&format!("The user put these files back as they were earlier: {restored}")), false);
         }
     }
+}
+
+/// The reports that were still to come at that time. The model would otherwise wait for them for ever.
+fn awaited_reports(past: &Session, entries: &[Entry]) -> Vec<Block> {
+    let blocks = entries.iter().filter_map(Entry::message).flat_map(|message| &message.blocks);
+    let again = |block: &Block| {
+        let (Origin::Report { agent, run }, Content::Text { text, .. }) = (&block.origin, &block.content) else {
+            return None;
+        };
+        let was_awaited = past.agent(agent)?.unreported_runs().any(|open| open == *run);
+        was_awaited.then(|| Block::text(Origin::Peer { from: agent.clone() }, text))
+    };
+    blocks.filter_map(again).collect()
 }

@@ -1,7 +1,8 @@
 //! A session's one task: its mailbox, its jobs, and the way out for everything that happens.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    any::Any,
+    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
     panic::AssertUnwindSafe,
     sync::Arc,
     time::Duration,
@@ -9,6 +10,7 @@ use std::{
 
 use futures::{FutureExt, StreamExt};
 use tokio::{
+    signal::unix::{SignalKind, signal},
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
     time::Instant,
 };
@@ -18,13 +20,13 @@ use super::{
     calls::CallNews,
     ending::Cleaned,
     hooks::HookOutcome,
-    host::{Options, Services},
+    host::{Closed, Options, Services},
     now,
     opening::{Greeting, Prepared},
     preamble::Preambles,
     rewind::Restored,
     setup::{Setup, Surround},
-    worker::{Gathering, Phase, Worker},
+    worker::{Delay, Phase, Worker},
 };
 use crate::{
     model::{self, Client, Progress, Reply},
@@ -38,10 +40,12 @@ use crate::{
 
 /// Deltas are merged and sent this often, so that the screen wakes once a frame and not once a word.
 const FRAME: Duration = Duration::from_millis(40);
-/// How often a long stream or command leaves an event, for the stall alarm to see.
+/// How often at least a long stream or command leaves an event, for the stall alarm to see.
 const SIGN_OF_LIFE: Millis = 15_000;
 /// Signals taken before the agents move on and the journal is written.
 const BATCH: usize = 512;
+/// How often an idle session that could not be saved tries again.
+const SAVE_RETRY: Duration = Duration::from_secs(2);
 
 pub struct Supervisor {
     pub id: SessionId,
@@ -74,7 +78,7 @@ pub struct Supervisor {
     pub unsettled: bool,
     saving: Saving,
     control: Option<AbortOnDropHandle<()>>,
-    deltas: Vec<(usize, Delta)>,
+    deltas: BTreeMap<usize, Vec<Delta>>,
     next_frame: Instant,
 }
 
@@ -117,6 +121,7 @@ pub enum News {
     Call { id: String, news: Box<CallNews> },
     StopHookRan(HookOutcome),
     Gathered,
+    Lingered,
     Panicked(String),
 }
 
@@ -176,14 +181,16 @@ impl Supervisor {
             unsettled: false,
             saving: Saving::NotYet,
             control: None,
-            deltas: Vec::new(),
+            deltas: BTreeMap::new(),
             next_frame: Instant::now(),
         };
         (supervisor, signals)
     }
 
-    /// Runs until shutdown, and returns the session if it was saved.
-    pub async fn run(mut self, mut signals: UnboundedReceiver<Signal>) -> Option<Session> {
+    /// Runs until shutdown, and returns the session unless it is one that is never saved.
+    pub async fn run(mut self, mut signals: UnboundedReceiver<Signal>) -> Option<Closed> {
+        // With a handler, a limit on file size fails the write as a full disk does. Without, it ends the process.
+        let _ = signal(SignalKind::from_raw(crate::process::Signal::XFSZ.as_raw()));
         let mut batch = Vec::new();
         let mut frame = std::pin::pin!(tokio::time::sleep_until(self.next_frame));
         loop {
@@ -195,6 +202,7 @@ impl Supervisor {
                 biased;
                 () = &mut frame, if !self.deltas.is_empty() => self.send_deltas(),
                 _ = signals.recv_many(&mut batch, BATCH) => {}
+                () = tokio::time::sleep(SAVE_RETRY), if self.saving == Saving::Failing => {}
             }
             for signal in batch.drain(..) {
                 if matches!(signal, Signal::Shutdown) {
@@ -208,7 +216,9 @@ impl Supervisor {
     fn handle(&mut self, signal: Signal) {
         match signal {
             Signal::Action(action) => self.act(action),
-            Signal::Job { index, epoch, news } if epoch == self.workers[index].epoch => self.hear(index, news),
+            Signal::Job { index, epoch, news } if epoch == self.workers[index].epoch => {
+                self.contain(index, |supervisor| supervisor.hear(index, news))
+            }
             Signal::Job { .. } | Signal::Shutdown => {}
             Signal::Cleaned(cleaned) => self.conclude_all(cleaned),
             Signal::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
@@ -221,6 +231,13 @@ impl Supervisor {
         }
     }
 
+    /// A panic in one agent's step fails that agent, and not the session.
+    fn contain(&mut self, index: usize, step: impl FnOnce(&mut Self)) {
+        if let Err(panic) = std::panic::catch_unwind(AssertUnwindSafe(|| step(self))) {
+            self.crash(index, &panic_message(&*panic));
+        }
+    }
+
     fn hear(&mut self, index: usize, news: News) {
         match news {
             News::Progress(Progress::Delta(delta)) => return self.stream(index, delta),
@@ -229,7 +246,8 @@ impl Supervisor {
             News::Replied(reply) => self.replied(index, reply),
             News::Call { id, news } => self.call_progressed(index, &id, *news),
             News::StopHookRan(outcome) => self.stop_hook_ran(index, outcome),
-            News::Gathered => self.workers[index].run.gathering = Gathering::Over,
+            News::Gathered => self.workers[index].run.gathering = Delay::Over,
+            News::Lingered => self.workers[index].run.lingering = Delay::Over,
             News::Panicked(message) => self.crash(index, &message),
         }
         self.due.insert(index);
@@ -238,7 +256,7 @@ impl Supervisor {
     /// Jobs start only when this task yields, so what is written here is on disk before anything acts on it.
     fn catch_up(&mut self) {
         while let Some(index) = self.due.pop_first() {
-            self.advance(index);
+            self.contain(index, |supervisor| supervisor.advance(index));
         }
         self.save();
         if self.unsettled && self.session.at_work().len() == 0 {
@@ -286,19 +304,24 @@ impl Supervisor {
         }
     }
 
-    async fn close(mut self) -> Option<Session> {
+    async fn close(mut self) -> Option<Closed> {
         for index in 0..self.workers.len() {
             self.workers[index].drop_jobs();
             self.workers[index].shells.clear();
             self.keep_draft(index);
             self.read_mail(index);
         }
+        self.leave_worktrees().await;
         for Record { agent, event, .. } in self.session.abandonment() {
             self.record(Record { at: now(), agent, event });
         }
         self.save();
+        let is_whole = self.saving != Saving::Failing;
+        if !is_whole {
+            self.notify(Level::Error, Closed::NOT_WHOLE);
+        }
         self.say_goodbye().await;
-        (self.used && self.journal.folder().is_some()).then_some(self.session)
+        (self.used && self.journal.folder().is_some()).then_some(Closed { session: self.session, is_whole })
     }
 
     pub fn line(&self, index: usize) -> Line {
@@ -309,13 +332,14 @@ impl Supervisor {
     pub fn start_job(&mut self, index: usize, job: impl Future<Output = News> + Send + 'static) {
         let line = self.line(index);
         let task = tokio::spawn(AssertUnwindSafe(job).catch_unwind().map(move |done| {
-            line.send(done.unwrap_or_else(|panic| {
-                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                News::Panicked(message.unwrap_or("a panic").to_owned())
-            }));
+            line.send(done.unwrap_or_else(|panic| News::Panicked(panic_message(&*panic))));
         }));
         let jobs = &mut self.workers[index].run.jobs;
-        jobs.retain(|job| !job.is_finished());
+        // Only now and then, or a reply of many calls would cost the square of their number.
+        if jobs.len() == jobs.capacity() {
+            jobs.retain(|job| !job.is_finished());
+            jobs.reserve(jobs.len());
+        }
         jobs.push(AbortOnDropHandle::new(task));
     }
 
@@ -331,7 +355,27 @@ impl Supervisor {
     }
 
     pub fn emit(&mut self, index: usize, event: Event) {
+        let is_unpriced = matches!(&event, Event::Billed(bill) if bill.cost_usd.is_none());
         self.record(Record { at: now(), agent: self.session.agents[index].id.clone(), event });
+        if is_unpriced {
+            self.tell_of_no_price(index);
+        }
+    }
+
+    /// The alarm alone would not reach an unattended run.
+    fn tell_of_no_price(&mut self, index: usize) {
+        let agent = &self.session.agents[index];
+        let mut capped = self.session.lineage(agent).filter(|owner| owner.budget.usd.is_some());
+        if let Some(owner) = capped.find(|owner| !self.workers[owner.index].told_of_no_price) {
+            self.workers[owner.index].told_of_no_price = true;
+            let text = format!(
+                "{} has no known price, so the dollar budget of {} cannot count it. Give its price in config.toml, \
+                 or use a token budget.",
+                agent.model(),
+                owner.label()
+            );
+            self.note(0, Level::Warning, text);
+        }
     }
 
     pub fn record(&mut self, record: Record) {
@@ -394,7 +438,8 @@ impl Supervisor {
             Delta::Discard => run.draft.clear(),
             _ => {}
         }
-        if now().saturating_sub(self.session.agents[index].last_event) > SIGN_OF_LIFE {
+        let longest_silence = SIGN_OF_LIFE.min(self.services.guards.stall_seconds.saturating_mul(1_000) / 4);
+        if now().saturating_sub(self.session.agents[index].last_event) > longest_silence {
             self.emit(index, Event::Alive);
         }
         if is_summary || !self.options.attended {
@@ -403,16 +448,24 @@ impl Supervisor {
         if self.deltas.is_empty() {
             self.next_frame = Instant::now() + FRAME;
         }
-        match (self.deltas.iter_mut().rfind(|(owner, _)| *owner == index), delta) {
-            (Some((_, Delta::Text(text))), Delta::Text(more))
-            | (Some((_, Delta::Thinking(text))), Delta::Thinking(more)) => text.push_str(&more),
-            (_, delta) => self.deltas.push((index, delta)),
+        let unsent = self.deltas.entry(index).or_default();
+        match (unsent.last_mut(), delta) {
+            (Some(Delta::Text(text)), Delta::Text(more)) | (Some(Delta::Thinking(text)), Delta::Thinking(more)) => {
+                text.push_str(&more)
+            }
+            (_, delta) => unsent.push(delta),
         }
     }
 
     pub fn send_deltas(&mut self) {
-        for (index, delta) in std::mem::take(&mut self.deltas) {
-            self.tell(Change::Delta { agent: self.session.agents[index].id.clone(), delta });
+        for (index, unsent) in std::mem::take(&mut self.deltas) {
+            let agent = &self.session.agents[index].id;
+            unsent.into_iter().for_each(|delta| self.tell(Change::Delta { agent: agent.clone(), delta }));
         }
     }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+    message.unwrap_or("a panic").to_owned()
 }

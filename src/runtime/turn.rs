@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::{
     hooks::HookOutcome,
     now,
     report::notice,
     supervisor::{News, Supervisor},
-    worker::{Gathering, Mail, Phase, Slot},
+    worker::{Delay, Mail, Phase, Slot},
 };
 use crate::session::{
     Block, Event, Level, Message, Origin, Reason, Status,
@@ -16,6 +18,8 @@ use crate::session::{
 
 /// How long a report waits for others, while more are to come.
 const GATHERING: Duration = Duration::from_millis(300);
+/// How long an unattended run that is otherwise over waits for its commands in the background.
+const LINGERING: Duration = Duration::from_secs(5);
 /// How often in a row a stop hook may send an agent back to work.
 const STOP_HOOK_BLOCKS: u32 = 8;
 
@@ -96,9 +100,15 @@ impl Supervisor {
                 }
                 self.park(index, reason);
             }
+            // In the background a held spawn is answered at once, and the storm would go on growing.
+            None if self.has_held_spawn(index) => self.park(index, Reason::SpawnLimit),
             None if self.should_compact(index) => self.compact(index),
             None => self.request(index),
         }
+    }
+
+    fn has_held_spawn(&self, index: usize) -> bool {
+        self.workers[index].expects.iter().any(|&child| self.session.agents[child].held == Some(Reason::SpawnLimit))
     }
 
     pub fn park(&mut self, index: usize, why: Reason) {
@@ -110,6 +120,7 @@ impl Supervisor {
     fn wait_or_end(&mut self, index: usize) {
         let is_decided = self.workers[index].run.ending.is_some();
         if !is_decided && self.should_wake(index) {
+            self.workers[index].run.hushed = false;
             return self.enter(index, Phase::Ready);
         }
         // A subagent's stays unread, to be passed up with its report.
@@ -120,13 +131,23 @@ impl Supervisor {
         let expects_nobody = worker.expects.is_empty();
         if (index == 0 || expects_nobody) && std::mem::take(&mut worker.run.stop_hook.due) {
             self.run_stop_hook(index);
-        } else if expects_nobody {
-            worker.run.ending.get_or_insert((Status::Done, None));
-            self.clean_up(index);
-        } else {
+        } else if !expects_nobody {
             self.give_up_slot(index);
             self.set_status(index, Status::Waiting, Some(Reason::Children));
+        } else if !self.lingers(index) {
+            self.workers[index].run.ending.get_or_insert((Status::Done, None));
+            self.clean_up(index);
         }
+    }
+
+    fn lingers(&mut self, index: usize) -> bool {
+        let worker = &mut self.workers[index];
+        let lingers =
+            index == 0 && !self.options.attended && !worker.shells.is_empty() && worker.run.lingering != Delay::Over;
+        if lingers && std::mem::replace(&mut worker.run.lingering, Delay::Waiting) == Delay::No {
+            self.start_job(index, tokio::time::sleep(LINGERING).map(|()| News::Lingered));
+        }
+        lingers
     }
 
     fn should_wake(&mut self, index: usize) -> bool {
@@ -134,18 +155,15 @@ impl Supervisor {
         let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
         let is_urgent = wakers().any(|mail| !matches!(mail.block.origin, Origin::Report { .. }));
         let has_reports = wakers().next().is_some();
-        let is_gathered = worker.expects.is_empty() || worker.run.gathering == Gathering::Over;
+        let is_gathered = worker.expects.is_empty() || worker.run.gathering == Delay::Over;
         if is_urgent || !worker.prompts.is_empty() || worker.run.compaction.is_asked_for() || has_reports && is_gathered
         {
-            worker.run.gathering = Gathering::No;
+            worker.run.gathering = Delay::No;
             return true;
         }
-        if has_reports && worker.run.gathering == Gathering::No {
-            worker.run.gathering = Gathering::Waiting;
-            self.start_job(index, async {
-                tokio::time::sleep(GATHERING).await;
-                News::Gathered
-            });
+        if has_reports && worker.run.gathering == Delay::No {
+            worker.run.gathering = Delay::Waiting;
+            self.start_job(index, tokio::time::sleep(GATHERING).map(|()| News::Gathered));
         }
         false
     }

@@ -40,6 +40,8 @@ pub struct Worker {
     pub shells: HashMap<String, AbortOnDropHandle<()>>,
     /// Counts the times its jobs were dropped, so that word from an old job is known as such.
     pub epoch: u64,
+    /// The user has heard that its dollar budget cannot count some model.
+    pub told_of_no_price: bool,
     pub run: Run,
 }
 
@@ -59,7 +61,10 @@ pub struct Run {
     pub prepared: bool,
     /// Whether the conversation holds something that the model has to answer.
     pub owed: bool,
-    pub gathering: Gathering,
+    /// The short wait that lets reports which arrive together share a turn.
+    pub gathering: Delay,
+    /// The short wait of an unattended run for its commands in the background.
+    pub lingering: Delay,
     /// The text of the reply in flight.
     pub draft: String,
     /// The last thing it said, which is its report so far.
@@ -81,6 +86,8 @@ pub struct Run {
     pub halted: Option<String>,
     /// How it will end, once that is decided.
     pub ending: Option<(Status, Option<Reason>)>,
+    /// The user's stop has brought on its end, or overtaken it, so its report wakes nobody.
+    pub hushed: bool,
 }
 
 #[derive(Default)]
@@ -111,9 +118,8 @@ pub enum Slot {
     Held,
 }
 
-/// The short wait that lets reports which arrive together share a turn.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Gathering {
+pub enum Delay {
     #[default]
     No,
     Waiting,

@@ -54,6 +54,8 @@ pub struct Agent {
 pub struct Run {
     pub started: Millis,
     pub ended: Option<Millis>,
+    /// Its end state, and why.
+    pub ending: Option<(Status, Option<Reason>)>,
     pub turns: u64,
     /// The size of its report in the parent's window, once delivered.
     pub returned_tokens: Option<u64>,
@@ -157,13 +159,19 @@ impl Agent {
         self.runs.iter().filter_map(|run| run.returned_tokens).sum()
     }
 
+    /// The runs whose outcome is not in its parent's conversation yet.
+    pub fn unreported_runs(&self) -> impl Iterator<Item = usize> {
+        (0..self.runs.len()).filter(|&run| self.runs[run].returned_tokens.is_none())
+    }
+
     pub(super) fn set_status(&mut self, at: Millis, status: Status, reason: Option<Reason>, until: Option<Millis>) {
         if !status.is_end() && !self.is_at_work() {
-            self.runs.push(Run { started: at, ended: None, turns: 0, returned_tokens: None });
+            self.runs.push(Run { started: at, ended: None, ending: None, turns: 0, returned_tokens: None });
         }
         if status.is_end() {
             if let Some(run) = self.runs.last_mut() {
                 run.ended.get_or_insert(at);
+                run.ending = Some((status, reason.clone()));
             }
             self.open_calls = Vec::new();
             self.rounds = VecDeque::new();
@@ -172,6 +180,11 @@ impl Agent {
             self.held = self.held.take().filter(|held| self.parent.is_none() && *held == Reason::User);
         }
         (self.status, self.reason, self.until) = (status, reason, until);
+    }
+
+    /// Something new has reached it, so what it repeats from now on is counted afresh.
+    pub(super) fn forget_rounds(&mut self) {
+        self.rounds.retain(|round| round.open > 0);
     }
 
     pub(super) fn note_request(&mut self, at: Millis) {

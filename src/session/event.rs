@@ -113,6 +113,9 @@ pub struct SessionInfo {
     pub agent: Option<String>,
     /// How many subagents may work at once, if known.
     pub concurrency: Option<usize>,
+    /// The dollar budget that `--max-budget-usd` gave `main`, which ends with this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flag_budget_usd: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -203,12 +203,15 @@ impl Session {
                 if let Some(run) = agent.runs.get_mut(*run) {
                     run.returned_tokens = Some(*tokens);
                 }
+                if let Some(parent) = agent.parent.filter(|_| agent.spawn.background) {
+                    self.agents[parent].forget_rounds();
+                }
             }
             Event::Backgrounded => agent.spawn.background = true,
             Event::Held(reason) => agent.held = Some(reason.clone()),
             Event::Released => {
                 agent.held = None;
-                agent.rounds.retain(|round| round.open > 0);
+                agent.forget_rounds();
                 if index == 0 {
                     self.agents_at_prompt = self.agents.len();
                 }

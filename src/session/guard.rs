@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{Agent, AgentId, Millis, Reason, Round, Session, Source, Status, format};
+use super::{Agent, AgentId, Call, Millis, Reason, Round, Session, Source, Status, format};
 
 /// The longest cycle of replies that counts as a loop.
 const LONGEST_CYCLE: usize = 6;
 /// A round whose tools take less than this is not waiting for anything.
-const SHORTEST_POLL: Millis = 1_000;
+const SHORTEST_POLL: Millis = 200;
 
 /// The `[guards]` table of `config.toml`.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -128,8 +128,8 @@ pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assess
         }
         let stalls_at = stall_time(session, agent, thresholds);
         if stalls_at.is_some_and(|time| time <= now) {
-            let silent =
-                agent.open_calls.first().map_or("the model".into(), |call| format!("{} {}", call.tool, call.subject));
+            let own_call = agent.open_calls.iter().find(|call| call.tool != "Agent");
+            let silent = own_call.map_or("the model".into(), |call| format!("{} {}", call.tool, call.subject));
             let silence = format::duration(now.saturating_sub(agent.last_event));
             raise(AlarmKind::Stalled, format!("nothing from {silent} for {silence}"));
         }
@@ -200,25 +200,27 @@ fn find_loop(agent: &Agent) -> Option<Loop<'_>> {
     if count < 2 {
         return None;
     }
-    let (waited, thought) = rounds.range(end - length * count..end).fold((0u64, 0u64), |(waited, thought), round| {
-        (
-            waited.saturating_add(round.answered.saturating_sub(round.called)),
-            thought.saturating_add(round.called.saturating_sub(round.requested)),
-        )
-    });
-    let polling = waited > thought && waited >= SHORTEST_POLL * count as u64;
+    let mostly_waits = |back: &usize| {
+        let cycle = || rounds.range(end - length * (back + 1)..end - length * back);
+        let waited = cycle().map(|round| round.answered.saturating_sub(round.called)).fold(0, Millis::saturating_add);
+        let thought = cycle().map(|round| round.called.saturating_sub(round.requested)).fold(0, Millis::saturating_add);
+        waited > thought && waited >= SHORTEST_POLL
+    };
+    // Each round counts alike, so that one slow first build or one long pause does not excuse the rest.
+    let polling = (0..count).filter(mostly_waits).count() * 2 >= count;
     Some(Loop { cycle: rounds.range(end - length..end).collect(), rounds: count, polling })
 }
 
 /// When a running agent's silence becomes a stall. One that waits for a child is only as silent as that child.
 fn stall_time(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Millis> {
-    let delegating = agent.open_calls.iter().any(|call| matches!(call.tool.as_str(), "Agent" | "Task" | "Workflow"));
+    let delegates = |call: &Call| matches!(call.tool.as_str(), "Agent" | "Task" | "Workflow");
     let seconds = match session.info.source {
+        // Ours is `waiting` once nothing of its own runs.
         Source::Brood => thresholds.stall_seconds,
+        Source::ClaudeCode if agent.open_calls.iter().any(delegates) => return None,
         Source::ClaudeCode => thresholds.watched_stall_seconds,
     };
-    (agent.status == Status::Running && !delegating)
-        .then(|| agent.last_event.saturating_add(seconds.saturating_mul(1000)))
+    (agent.status == Status::Running).then(|| agent.last_event.saturating_add(seconds.saturating_mul(1000)))
 }
 
 /// The branch under `main` that holds most of a storm's agents, or `main` when it spawned them itself.

@@ -124,6 +124,31 @@ fn changing_results_are_no_loop_and_polling_is_never_held() {
 }
 
 #[test]
+fn one_long_wait_does_not_make_a_loop_a_poll_and_a_short_sleep_in_each_round_does() {
+    let mut story = Story::new(false);
+    story.spawn("builder", "main");
+    story.spawn("poller", "main");
+    for round in 0..10 {
+        story.round("builder", "make", "error", if round == 0 { 60_000 } else { 5 }, None);
+        story.round("poller", "sleep 0.6; check", "pending", 600, None);
+    }
+    assert_eq!(["builder", "poller"].map(|agent| story.intervention(agent).is_some()), [true, false]);
+}
+
+#[test]
+fn the_same_check_after_each_report_is_no_loop() {
+    let mut story = Story::new(false);
+    for child in (0..12).map(|number| format!("child{number}")) {
+        story.spawn(&child, "main");
+        [Event::Backgrounded, Event::status(Status::Done, None), Event::Delivered { run: 0, tokens: 9 }]
+            .into_iter()
+            .for_each(|event| story.tell(&child, event));
+        story.round("main", "git status", "clean", 5, None);
+    }
+    assert_eq!((story.alarms(), story.intervention("main")), (vec![], None));
+}
+
+#[test]
 fn a_stall_is_silence_and_not_age() {
     let mut story = Story::new(true);
     story.spawn("child", "main");

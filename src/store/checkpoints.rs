@@ -18,6 +18,8 @@ use crate::session::{FileRewind, fingerprint};
 
 /// After this long, a diff is finished coarsely.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(250);
+/// The tools change no larger file.
+const LARGEST_FILE: u64 = 16 << 20;
 
 /// Paths are absolute, and `prompt` indexes `Session::prompts`. Those of a journal in memory keep nothing.
 #[derive(Clone)]
@@ -253,6 +255,7 @@ impl Change {
 fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     match files::if_exists(fs::metadata(path))? {
         Some(metadata) if !metadata.is_file() => Err(io::Error::other("it is not a regular file")),
+        Some(metadata) if metadata.len() > LARGEST_FILE => Err(io::Error::other("it is over 16 MB")),
         _ => files::if_exists(fs::read(path)),
     }
 }

@@ -79,7 +79,8 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn push(&mut self, line: &impl Serialize) {
+    /// Returns the line as it will be written.
+    pub fn push(&mut self, line: &impl Serialize) -> &mut [u8] {
         let length = self.pending.len();
         match serde_json::to_writer(&mut self.pending, line) {
             Ok(()) => self.pending.push(b'\n'),
@@ -88,6 +89,7 @@ impl Tail {
                 tracing::error!("cannot save a line: {error}");
             }
         }
+        &mut self.pending[length..]
     }
 
     pub fn is_empty(&self) -> bool {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
+use memchr::memmem::Finder;
 
 use super::{
     Checkpoints, OpenError, control, events,
@@ -17,6 +18,9 @@ use super::{
 };
 use crate::session::{Action, AgentId, Entry, Record};
 
+/// Local servers take any word for a key, and such a word is no secret.
+const SHORTEST_SECRET: usize = 16;
+
 /// It holds one descriptor however many agents there are, and in memory only what is not yet flushed.
 pub struct Journal {
     folder: Option<PathBuf>,
@@ -25,6 +29,7 @@ pub struct Journal {
     events: Tail,
     transcripts: HashMap<AgentId, Tail>,
     checkpoints: Checkpoints,
+    secrets: Vec<Finder<'static>>,
 }
 
 impl Journal {
@@ -39,7 +44,15 @@ impl Journal {
 
     fn at(folder: Option<PathBuf>) -> Self {
         let checkpoints = Checkpoints::new(folder.as_ref().map(|folder| folder.join("checkpoints")));
-        Self { folder, writer: None, next_seq: 0, events: Tail::default(), transcripts: HashMap::new(), checkpoints }
+        Self {
+            folder,
+            writer: None,
+            next_seq: 0,
+            events: Tail::default(),
+            transcripts: HashMap::new(),
+            checkpoints,
+            secrets: Vec::new(),
+        }
     }
 
     /// Changes nothing on disk: a torn last line is cut off when its file is next written.
@@ -49,13 +62,19 @@ impl Journal {
         Ok((Self { writer: Some(writer), next_seq: saved.next_seq, ..Self::new(folder) }, saved.records))
     }
 
+    /// Keeps these texts out of every later line, such as a key in a file that an agent reads.
+    pub fn conceal<'a>(&mut self, secrets: impl Iterator<Item = &'a str>) {
+        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
+        self.secrets.extend(secrets.map(|secret| Finder::new(secret).into_owned()));
+    }
+
     pub fn record(&mut self, record: &Record) {
-        self.events.push(&events::Line::new(self.next_seq, record));
+        blank_out(self.events.push(&events::Line::new(self.next_seq, record)), &self.secrets);
         self.next_seq = self.next_seq.saturating_add(1);
     }
 
     pub fn entry(&mut self, agent: &AgentId, entry: &Entry) {
-        self.transcripts.entry(agent.clone()).or_default().push(entry);
+        blank_out(self.transcripts.entry(agent.clone()).or_default().push(entry), &self.secrets);
     }
 
     /// Writes the bodies and then the events, so that no saved event tells of a message that is not saved. What
@@ -114,6 +133,14 @@ impl Journal {
         let Some(folder) = &self.folder else { return Ok(futures::stream::pending().boxed()) };
         claim(&mut self.writer, folder)?;
         Ok(control::listen(folder)?.boxed())
+    }
+}
+
+fn blank_out(line: &mut [u8], secrets: &[Finder]) {
+    for secret in secrets {
+        for start in secret.find_iter(line).collect::<Vec<_>>() {
+            line[start..][..secret.needle().len()].fill(b'*');
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::files;
-use crate::session::{AgentId, Conversation, Entry, Level};
+use crate::session::{AgentId, Cause, Conversation, Entry, Level, Origin};
 
 pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
     match agent.is_main() {
@@ -39,7 +39,10 @@ fn load_for<R: Read>(
     let (mut entries, length) = read(open(agent)?)?;
     for index in 0..entries.len() {
         let (earlier, later) = entries.split_at_mut(index);
-        let Entry::Begin(beginning) = &mut later[0] else { continue };
+        let [Entry::Begin(beginning), rest @ ..] = later else { continue };
+        if beginning.cause == Cause::Compaction && !opens_with_summary(rest) {
+            Arc::make_mut(beginning).inherited = Conversation::latest(earlier).unwrap_or_default().messages;
+        }
         let Some(base) = beginning.base.as_ref().filter(|base| !heirs.contains(&&base.agent)) else { continue };
         let source = match base.agent == *agent {
             true => Conversation::nth(earlier, base.conversation),
@@ -50,4 +53,10 @@ fn load_for<R: Read>(
         Arc::make_mut(beginning).inherited = inherited;
     }
     Ok((entries, length))
+}
+
+/// If a compaction's summary was torn off or damaged, the conversation that it stood for goes on.
+fn opens_with_summary(entries: &[Entry]) -> bool {
+    let first = entries.first().and_then(Entry::message);
+    first.is_some_and(|message| message.blocks.iter().any(|block| block.origin == Origin::Summary))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{
     home::Home,
-    mock::{Mock, call, delegate, until},
+    mock::{Answer, Mock, call, delegate, say, until},
 };
 
 fn is_alive(pid: &str) -> bool {
@@ -33,4 +33,70 @@ fn every_kind_of_escapee_ends_with_brood() {
         kill_process(Pid::from_raw(brood.pid().cast_signed()).unwrap(), signal).unwrap();
         until("them to end", || !home.read("pids").lines().any(is_alive));
     }
+}
+
+fn children(pid: u32) -> Vec<String> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let lists = threads.map(|thread| std::fs::read_to_string(thread.path().join("children")).unwrap_or_default());
+    lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_helper_that_replaces_a_dead_one_ends_older_processes_too() {
+    let (mock, stay) = (Mock::start(), "/bin/sh -c 'echo $$ >> pids; exec /bin/sleep 600'");
+    // The pause puts the two starts in different ticks of the system's clock.
+    mock.script("first", [call("Bash", json!({"command": format!("setsid {stay} & sleep 0.05")})), say("STARTED")]);
+    mock.script("second", [call("Bash", json!({"command": stay}))]);
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&["--dangerously-skip-permissions"]);
+    terminal.submit("Play [[first]]");
+    terminal.see("STARTED");
+    let [reaper] = &children(terminal.pid())[..] else { panic!("the helper is the one child") };
+    kill_process(Pid::from_raw(reaper.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    until("the helper to end", || !is_alive(reaper));
+    terminal.submit("Play [[second]]");
+    until("two processes", || home.read("pids").lines().count() == 2);
+    kill_process(Pid::from_raw(terminal.pid().cast_signed()).unwrap(), Signal::KILL).unwrap();
+    until("them to end", || !home.read("pids").lines().any(is_alive));
+}
+
+#[test]
+fn agents_that_have_finished_leave_no_process_and_no_descriptor() {
+    let mock = Mock::start();
+    let wave = (0..30).map(|_| delegate("child", "general-purpose")).reduce(Answer::and).unwrap();
+    mock.script("first", [delegate("child", "general-purpose"), say("FIRST-END")]);
+    mock.script("wave", [wave, say("WAVE-END")]);
+    mock.script("child", [call("Bash", json!({"command": "sleep 600 & echo $! >> pids"}))]);
+    let home = Home::new(&mock).with_var("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", "4");
+    let mut terminal = home.terminal(&["--dangerously-skip-permissions"]);
+    let pid = terminal.pid();
+    let held = || {
+        let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+        let targets = descriptors.filter_map(|entry| std::fs::read_link(entry.path()).ok());
+        // Connections to the model are kept for reuse, as many as were needed at once.
+        let (sockets, others): (Vec<_>, Vec<_>) =
+            targets.partition(|target| target.to_string_lossy().starts_with("socket:"));
+        (children(pid).len(), others.len(), sockets.len())
+    };
+    terminal.submit("Play [[first]]");
+    terminal.see("FIRST-END");
+    let before = held();
+    terminal.submit("Play [[wave]]");
+    terminal.see("WAVE-END");
+    until("all to be let go", || {
+        let now = held();
+        now.0 <= before.0 && now.1 <= before.1 && now.2 <= before.2 + 10
+    });
+    assert_eq!(home.read("pids").lines().map(is_alive).collect::<Vec<_>>(), [false; 31]);
+}
+
+#[test]
+fn a_limit_on_file_size_is_a_full_disk_and_no_crash() {
+    let mock = Mock::start();
+    mock.script("main", [delegate("child", "general-purpose"), say("THE-END")]);
+    let mut home = Home::new(&mock);
+    let brood = std::mem::replace(&mut home.program, "sh".into());
+    let finished = home.run(&["-c", "ulimit -f 4; exec \"$0\" -p '[[main]]'", brood.to_str().unwrap()]);
+    assert_eq!((finished.code, finished.stdout.trim()), (Some(0), "THE-END"));
+    assert!(finished.stderr.contains("Cannot save the session") && finished.stderr.contains("could not be saved"));
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Mutex;
 
+use futures::StreamExt;
 use serde_json::json;
 
 use super::*;
 use crate::{
     mock::{self, call, delegate, fail, launch, say},
-    session::{Budget, Conversation, Event, Origin, Reason},
+    session::{Budget, Conversation, Event, Origin, Reason, guard},
     store::Store,
 };
 
@@ -34,7 +35,7 @@ fn random_answer(random: &mut fastrand::Rng) -> mock::Answer {
 fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
     let agent = session.agents[random.usize(..session.agents.len())].id.clone();
     let question = session.questions.first().map_or(0, |pending| pending.id);
-    match random.u8(..20) {
+    match random.u8(..21) {
         0..3 => Action::Say { agent: AgentId::main(), text: "[[chaos]]".into() },
         3 => Action::Say { agent, text: "[[chaos]]".into() },
         4 => Action::Fork("[[chaos]]".into()),
@@ -49,12 +50,18 @@ fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
         16 => Action::Answer { id: question, answer: Answer::Deny { reason: None } },
         17 => Action::Compact { agent, focus: None },
         18 => Action::Clear,
+        19 => Action::Rewind {
+            prompt: random.usize(..=session.prompts.len()),
+            conversation: true,
+            files: true,
+            overwrite: true,
+        },
         _ => Action::SetBudget { agent, budget: Budget { usd: None, tokens: random.bool().then_some(30_000) } },
     }
 }
 
 /// The mock checks the rest: that every call has exactly one result, in the next message.
-fn check(stage: &Stage, id: &SessionId, seen: &Session) {
+fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
     let mut saved = Store::new(&stage.machine.environment.data_dir).follow(id);
     let records = saved.records().unwrap();
     let mut session = Session::default();
@@ -68,6 +75,14 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) {
                 assert!(!was.is_end() && was != Status::Stopping, "work after the end: {record:?}");
             }
             _ => {}
+        }
+        if let Some(agent) = session.agent(&record.agent) {
+            let is_held = session.hold_on(agent).is_some();
+            match &record.event {
+                Event::Requested { .. } => assert!(!is_held && guard::spent_budget(&session, agent).is_none()),
+                Event::Status { status: Status::Stopped, .. } => assert_eq!(agent.status, Status::Stopping),
+                _ => {}
+            }
         }
         session.apply(record);
         assert!(session.at_work().filter(|agent| agent.index != 0 && agent.status == Status::Running).count() <= SLOTS);
@@ -99,37 +114,54 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) {
             }
         }
     }
+    records
 }
 
-#[tokio::test]
-async fn whatever_happens_every_run_ends_once_and_every_report_arrives_once() {
-    for seed in 0..24 {
-        let mut stage = Stage::new();
-        stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
-        for script in ["chaos", ""] {
-            let random = Mutex::new(fastrand::Rng::with_seed(seed));
-            stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap()));
+async fn play(seed: u64) -> Vec<Record> {
+    let mut stage = Stage::new();
+    stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
+    for script in ["chaos", ""] {
+        let random = Mutex::new(fastrand::Rng::with_seed(seed));
+        stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap()));
+    }
+    let mut random = fastrand::Rng::with_seed(seed + 1_000);
+    let mut seat = stage.open();
+    seat.start("chaos");
+    for _ in 0..60 {
+        if random.u8(..40) == 0 {
+            seat.barrier().await;
+            seat = stage.reopen(&seat.close().await);
         }
-        let mut random = fastrand::Rng::with_seed(seed + 1_000);
-        let mut seat = stage.open();
-        seat.start("chaos");
-        for _ in 0..60 {
-            if random.u8(..40) == 0 {
-                seat.barrier().await;
-                seat = stage.reopen(&seat.close().await);
-            }
-            seat.send(random_action(&mut random, &seat.session));
-            // Some actions come in a burst, and others after the agents have moved on.
-            for _ in 0..random.u8(..3) {
-                seat.barrier().await;
-            }
-        }
-        seat.barrier().await;
-        while seat.session.at_work().len() > 0 {
-            seat.send(Action::Stop(AgentId::main()));
+        seat.send(random_action(&mut random, &seat.session));
+        // Some actions come in a burst, some in the middle of a step, and some once every request has its answer.
+        let patience = random.u8(..3);
+        if patience > 0 {
             seat.barrier().await;
         }
-        let seen = seat.session.clone();
-        check(&stage, &seat.close().await, &seen);
+        if patience > 1 {
+            let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
+            let (count, moves) =
+                (seat.records.len(), |agent: &Agent| agent.status == Status::Running && !is_streaming(agent));
+            seat.until("a lull", |seat| seat.records.len() > count + 30 || !seat.session.at_work().any(moves)).await;
+        }
+    }
+    seat.barrier().await;
+    while seat.session.at_work().len() > 0 {
+        seat.send(Action::Stop(AgentId::main()));
+        seat.barrier().await;
+    }
+    let seen = seat.session.clone();
+    check(&stage, &seat.close().await, &seen)
+}
+
+/// `CHAOS_SEEDS=500` tries more.
+#[tokio::test]
+async fn whatever_happens_every_run_ends_once_and_every_report_arrives_once() {
+    let seeds = std::env::var("CHAOS_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
+    let records = futures::stream::iter(0..seeds).map(play).buffer_unordered(6).concat().await;
+    let seen = serde_json::to_string(&records).unwrap();
+    // Timing decides part of a run, so this makes sure that the runs were eventful.
+    for word in ["done", "failed", "stopped", "interrupted", "paused", "children", "fork", "called", "delivered"] {
+        assert!(seen.contains(&format!("\"{word}\"")), "nothing came to `{word}`");
     }
 }

@@ -3,86 +3,10 @@ use serde_json::json;
 use super::*;
 use crate::{
     mock::{Latch, call, delegate, fail, launch, say},
-    process::is_alive,
     session::{Budget, Reason},
 };
 
 const ANY: &str = "general-purpose";
-
-fn sleeper(file: &str) -> crate::mock::Answer {
-    call("Bash", json!({"command": format!("echo $$ > {file}; exec sleep 300")}))
-}
-
-#[tokio::test]
-async fn a_stop_ends_the_subtree_and_its_processes_wakes_nobody_and_can_be_undone() {
-    let stage = Stage::unrestricted();
-    stage.mock.script("main", [launch("lead", ANY).and(launch("other", ANY))]);
-    stage.mock.script("lead", [say("HALF-DONE").and(delegate("leaf", ANY)), say("FINISHED")]);
-    stage.mock.script("leaf", [sleeper("pid")]).script("other", [say("On.").endless()]);
-    let mut seat = stage.open();
-    seat.start("main");
-    let pid = seat.pid("pid").await;
-    seat.until_is("main", Status::Waiting).await;
-    let lead = seat.agent("lead").id.clone();
-    seat.send(Action::Stop(lead.clone()));
-    seat.until_is("lead", Status::Stopped).await;
-    assert!(!is_alive(pid, None));
-    assert_eq!((seat.agent("leaf").status, seat.agent("other").status), (Status::Stopped, Status::Running));
-    assert!(seat.notes().contains("Stopped 2 agents and 1 process"), "{}", seat.notes());
-
-    stage.mock.script("next", [call("SendMessage", json!({"to": lead, "message": "go on"}))]);
-    seat.start("next");
-    seat.until("the refusal", |seat| seat.stage.mock.of("next").len() == 2).await;
-    let request = stage.last("next");
-    assert!(
-        request.mentions("stopped (by the user)")
-            && request.mentions("HALF-DONE")
-            && request.mentions("only they can resume")
-    );
-    assert_eq!(stage.mock.of("main").len(), 2);
-
-    seat.send(Action::Resume(lead));
-    seat.until("the report", |seat| seat.stage.last("next").mentions("FINISHED")).await;
-}
-
-#[tokio::test]
-async fn an_interrupt_spares_everything_in_the_background_and_keeps_what_was_said() {
-    let stage = Stage::unrestricted();
-    let server = call("Bash", json!({"command": "echo $$ > server; exec sleep 300", "run_in_background": true}));
-    stage.mock.script("main", [server, delegate("front", ANY)]);
-    stage.mock.script("front", [launch("back", ANY), say("SO-FAR").endless()]).script("back", [say("On.").endless()]);
-    let mut seat = stage.open();
-    seat.start("main");
-    let server = seat.pid("server").await;
-    seat.until_streaming("back").await;
-    let streams = |change: &Change| format!("{change:?}").contains("SO-FAR");
-    seat.until("the text", |seat| seat.changes.iter().any(streams)).await;
-    seat.say("queued words");
-    seat.send(Action::Interrupt);
-    seat.until_is("main", Status::Stopped).await;
-    assert_eq!((seat.agent("front").status, seat.agent("back").status), (Status::Stopped, Status::Running));
-    assert!(is_alive(server, None) && seat.changes.contains(&Change::Draft("queued words".into())));
-    seat.start("next");
-    seat.until("the next turn", |seat| !seat.stage.mock.of("next").is_empty()).await;
-    assert!(stage.last("next").mentions("SO-FAR"));
-    seat.close().await;
-    assert!(!is_alive(server, None));
-}
-
-#[tokio::test]
-async fn a_lead_whose_child_was_stopped_says_so() {
-    let stage = Stage::new();
-    stage.mock.script("main", [delegate("lead", ANY)]);
-    stage.mock.script("lead", [launch("leaf", ANY), say("Launched.")]).script("leaf", [say("On.").endless()]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until_streaming("leaf").await;
-    seat.until("the lead to wait", |seat| seat.agent("lead").turns() == 2).await;
-    seat.send(Action::StopBackground);
-    seat.settle().await;
-    assert!(results(&stage.last("main")).contains("stopped (by the user)"));
-    assert_eq!(stage.mock.of("lead").len(), 2);
-}
 
 #[tokio::test]
 async fn a_pause_lets_a_reply_finish_but_starts_none_of_its_calls() {
@@ -216,10 +140,58 @@ async fn a_panic_fails_one_agent_and_spares_its_sibling() {
     seat.start("main");
     seat.until_streaming("doomed").await;
     let news = super::super::supervisor::News::Panicked("index out of bounds".into());
-    let signal = super::super::supervisor::Signal::Job { index: 1, epoch: 0, news };
-    assert!(seat.host.sessions[&seat.id].mailbox.send(signal).is_ok());
+    seat.signal(Signal::Job { index: 1, epoch: 0, news });
     seat.until_is("doomed", Status::Failed).await;
     latch.release();
     seat.settle().await;
     assert!(stage.last("main").mentions("index out of bounds") && stage.last("main").mentions("SIBLING-REPORT"));
+}
+
+#[tokio::test]
+async fn an_agent_whose_spawn_is_held_waits_with_it_until_the_user_speaks() {
+    let stage = Stage::new();
+    let wave = |size| (0..size).map(|_| launch("leaf", "Explore")).reduce(crate::mock::Answer::and).unwrap();
+    stage.mock.script("main", [wave(101), wave(5)]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until("a hundred to end", |seat| seat.session.agents.len() > 101 && seat.session.at_work().len() == 2).await;
+    assert_eq!((stage.mock.of("main").len(), &seat.session.main().reason), (1, &Some(Reason::SpawnLimit)));
+    seat.say("Go on.");
+    seat.settle().await;
+    assert_eq!(stage.mock.of("leaf").len(), 106);
+}
+
+#[tokio::test]
+async fn a_dollar_budget_says_once_that_it_cannot_count_a_model() {
+    let stage = Stage::new();
+    stage.define("local", "model: llama\nmaxBudgetUsd: 1");
+    stage.mock.script("main", [delegate("child", "local")]).script("child", [call("Glob", json!({"pattern": "*"}))]);
+    assert_eq!(stage.played("main").await.notes().matches("llama has no known price").count(), 1);
+}
+
+#[tokio::test]
+async fn the_budget_flag_ends_with_its_process_and_a_budget_set_by_hand_does_not() {
+    let mut stage = Stage::new();
+    stage.options.max_budget_usd = Some(1.0);
+    let id = stage.played("first").await.close().await;
+    stage.options.max_budget_usd = None;
+    let mut seat = stage.reopen(&id);
+    assert_eq!(seat.session.main().budget.usd, None);
+    seat.send(Action::SetBudget { agent: AgentId::main(), budget: Budget { usd: Some(2.0), tokens: None } });
+    seat.barrier().await;
+    assert_eq!(stage.reopen(&seat.close().await).session.main().budget.usd, Some(2.0));
+}
+
+#[tokio::test]
+async fn an_unattended_run_waits_a_little_for_its_command_in_the_background() {
+    let mut stage = Stage::unrestricted();
+    stage.options.attended = false;
+    let command = "until test -e go; do sleep 0.01; done; echo LATE-$((1 + 1))";
+    stage.mock.script("main", [call("Bash", json!({"command": command, "run_in_background": true}))]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until("the turn to end", |seat| seat.session.main().turns() == 2).await;
+    stage.machine.write("go", "");
+    seat.until_is("main", Status::Done).await;
+    assert!(stage.last("main").mentions("LATE-2"));
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::mock::{Latch, call, delegate, fail, launch, say};
+use crate::mock::{Latch, call, delegate, launch, say};
 
 const ANY: &str = "general-purpose";
 
@@ -42,59 +42,6 @@ async fn an_agent_whose_file_is_gone_is_not_resumed_without_its_limits() {
     seat.send(Action::Resume(seat.agent("child").id.clone()));
     seat.barrier().await;
     assert!(seat.notices[0].contains("`careful` is gone"));
-}
-
-#[tokio::test]
-async fn compaction_lowers_the_gauge_is_billed_and_children_still_report() {
-    let stage = Stage::new();
-    let latch = Latch::default();
-    stage.mock.route("main", |request| match request.step {
-        0 => say("OLD-WORDS").and(launch("child", ANY)),
-        _ if request.mentions("Above all, keep: the tests") => say("THE-SUMMARY").input_tokens(50_000),
-        _ => say("Started.").input_tokens(50_000),
-    });
-    stage.mock.script("child", [say("LATE-REPORT").held(&latch)]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until("main to rest", |seat| seat.session.main().turns() == 2).await;
-    seat.send(Action::Compact { agent: AgentId::main(), focus: Some("the tests".into()) });
-    seat.until("the summary", |seat| seat.notes().contains("Compacted")).await;
-    assert!(seat.session.main().window_tokens < 10_000 && seat.session.main().spend.usage.input_tokens == 100_000);
-    latch.release();
-    seat.settle().await;
-    assert_eq!(
-        ["THE-SUMMARY", "LATE-REPORT", "OLD-WORDS"].map(|text| stage.last("").mentions(text)),
-        [true, true, false]
-    );
-}
-
-#[tokio::test]
-async fn a_prompt_that_is_too_long_is_summarised_from_a_trimmed_copy() {
-    let stage = Stage::new();
-    stage.machine.write("big.txt", format!("{}BIG-END", "word\n".repeat(1_000)));
-    stage.mock.route("main", |request| match request.step {
-        0 => call("Read", json!({"file_path": "big.txt"})),
-        _ if request.mentions("BIG-END") => fail(400, "invalid_request_error", "prompt is too long: 1200000 tokens"),
-        _ => say("THE-SUMMARY"),
-    });
-    let seat = stage.played("main").await;
-    assert!(stage.last("").mentions("THE-SUMMARY"));
-    assert_eq!(seat.session.main().status, Status::Done);
-}
-
-#[tokio::test]
-async fn a_failed_compaction_loses_nothing() {
-    let mut stage = Stage::new();
-    stage.set("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "100000");
-    stage.mock.script("first", [say("OLD-WORDS").input_tokens(90_000)]);
-    stage.mock.route("second", |request| match request.mentions("replaced by a summary") {
-        true => fail(400, "invalid_request_error", "NO-SUMMARY"),
-        false => say("Fine."),
-    });
-    let mut seat = stage.played("first").await;
-    seat.play("second").await;
-    assert!(seat.notes().contains("NO-SUMMARY") && stage.last("second").mentions("OLD-WORDS"));
-    assert_eq!(seat.session.main().status, Status::Done);
 }
 
 #[tokio::test]
@@ -148,4 +95,109 @@ async fn an_unused_session_leaves_nothing_on_disk() {
     let stage = Stage::new();
     stage.open().close().await;
     assert!(!stage.machine.environment.data_dir.join("sessions").exists());
+}
+
+#[tokio::test]
+async fn a_session_that_could_not_be_saved_tries_again_by_itself_and_owns_up_at_its_end() {
+    for is_mended in [true, false] {
+        let stage = Stage::new();
+        let blocker = stage.machine.environment.data_dir.join("sessions");
+        stage.machine.write(blocker.to_str().unwrap(), "a file where the folder should be");
+        let mut seat = stage.played("first").await;
+        if is_mended {
+            std::fs::remove_file(blocker).unwrap();
+            seat.until("it to be saved", |seat| seat.notices.iter().any(|text| text.contains("saved again"))).await;
+        }
+        assert_eq!(seat.host.shutdown().await[0].is_whole, is_mended);
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_an_agent_reads_is_not_saved() {
+    let (mut stage, key) = (Stage::new(), "a-key-long-enough-to-be-secret");
+    stage.set("ANTHROPIC_API_KEY", key);
+    stage.machine.write("keys.txt", key);
+    stage.mock.script("main", [call("Read", json!({"file_path": "keys.txt"})), call("Grep", json!({"pattern": key}))]);
+    let id = stage.played("main").await.close().await;
+    for name in ["main.jsonl", "events.jsonl"] {
+        let path = stage.machine.environment.data_dir.join(format!("sessions/{id}/{name}"));
+        let saved = std::fs::read_to_string(path).unwrap();
+        assert!(!saved.contains(key) && saved.contains("*****"));
+    }
+}
+
+#[tokio::test]
+async fn a_rewind_brings_back_the_todo_list_and_keeps_a_report_that_was_then_awaited() {
+    let (stage, latch) = (Stage::new(), Latch::default());
+    let todo = |content: &str| call("TodoWrite", json!({"todos": [{"content": content, "status": "pending"}]}));
+    stage.mock.script("first", [todo("early").and(launch("child", ANY))]);
+    stage.mock.script("second", [todo("late").and(launch("other", ANY))]);
+    stage.mock.script("child", [say("LATE-REPORT").held(&latch)]).script("other", [say("OTHER-REPORT")]);
+    let mut seat = stage.open();
+    seat.start("first");
+    seat.until("main to rest", |seat| seat.session.main().turns() == 2).await;
+    seat.start("second");
+    seat.until_is("other", Status::Done).await;
+    latch.release();
+    seat.settle().await;
+    seat.send(Action::Rewind { prompt: 1, conversation: true, files: false, overwrite: false });
+    seat.play("third").await;
+    assert_eq!(seat.session.main().todos[0].content, "early");
+    assert!(stage.last("third").mentions("LATE-REPORT") && !stage.last("third").mentions("OTHER-REPORT"));
+}
+
+/// Every file of a session, as a crash at this moment would leave it.
+fn snapshot(stage: &Stage) -> Vec<(PathBuf, Vec<u8>)> {
+    let entries = ignore::WalkBuilder::new(stage.machine.environment.data_dir.join("sessions")).build().flatten();
+    let paths = entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file());
+    paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()
+}
+
+#[tokio::test]
+async fn after_a_crash_the_unread_reports_of_every_run_reach_the_parent() {
+    let stage = Stage::new();
+    stage.mock.script("main", [launch("child", ANY), say("Busy.").endless()]);
+    stage.mock.script("child", [say("FIRST-REPORT")]).script("again", [say("SECOND-REPORT")]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until("main to be busy", |seat| seat.session.main().bills.len() == 2).await;
+    seat.until_is("child", Status::Done).await;
+    seat.send(Action::Say { agent: seat.agent("child").id.clone(), text: "[[again]]".into() });
+    seat.until("its second end", |seat| seat.agent("child").runs.get(1).is_some_and(|run| run.ended.is_some())).await;
+    let files = snapshot(&stage);
+    let id = seat.close().await;
+    files.iter().for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
+    stage.reopen(&id).play("later").await;
+    let body = stage.last("later").body.to_string();
+    assert!(["FIRST-REPORT", "SECOND-REPORT"].iter().all(|text| body.matches(text).count() == 1), "{body}");
+}
+
+/// The mock checks that each conversation is one that the API would take.
+#[tokio::test]
+async fn a_real_session_cut_at_any_byte_reopens_and_every_agent_can_go_on() {
+    let stage = Stage::new();
+    let look = || call("Glob", json!({"pattern": "*"}));
+    stage.mock.script("main", [launch("lead", ANY).and(delegate("copy", "fork")).and(look()), look()]);
+    stage.mock.script("lead", [delegate("leaf", ANY).and(look())]).script("leaf", [look()]);
+    let id = stage.played("main").await.close().await;
+    let (files, mut random) = (snapshot(&stage), fastrand::Rng::with_seed(1));
+    for case in 0..30 {
+        // Events are written last, so a crash cuts them alone. A power cut can take the end of any file.
+        for (path, bytes) in &files {
+            let is_cut = path.ends_with("events.jsonl") || case % 2 == 0 && random.bool();
+            std::fs::write(path, &bytes[..if is_cut { random.usize(..=bytes.len()) } else { bytes.len() }]).unwrap();
+        }
+        stage.mock.take_requests();
+        let mut seat = stage.reopen(&id);
+        seat.barrier().await;
+        assert_eq!((seat.session.at_work().len(), stage.mock.requests().len()), (0, 0));
+        assert!(seat.session.agents[1..].iter().all(|agent| agent.unreported_runs().next().is_none()), "case {case}");
+        for agent in &seat.session.agents {
+            seat.send(Action::Say { agent: agent.id.clone(), text: "[[later]]".into() });
+        }
+        seat.settle().await;
+        assert!(seat.session.agents.iter().all(|agent| agent.status != Status::Failed), "case {case}");
+        assert_eq!(seat.session.main().status, Status::Done);
+        seat.close().await;
+    }
 }

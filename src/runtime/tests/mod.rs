@@ -1,17 +1,19 @@
 //! The real host and supervisor, driven by actions, against the strict mock.
 
 mod chaos;
+mod compaction;
 mod control;
 mod conversation;
 mod delegation;
 mod extensions;
 mod history;
+mod stopping;
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::{Host, Launch, Options};
+use super::{Host, Launch, Options, supervisor::Signal};
 use crate::{
     config::testing::Machine,
     mock::{Mock, Request},
@@ -137,11 +139,11 @@ impl Seat<'_> {
         let deadline = tokio::time::Instant::now() + PATIENCE;
         self.catch_up();
         while !holds(self) {
-            let states: Vec<_> =
-                self.session.agents.iter().map(|agent| (agent.label(), agent.status, &agent.reason)).collect();
+            let states = self.session.agents.iter().map(|agent| (agent.label(), agent.status, &agent.reason));
             assert!(
                 tokio::time::Instant::now() < deadline,
-                "gave up waiting for {what}: {states:#?} {:?}",
+                "gave up waiting for {what}: {:#?} {:?}",
+                states.collect::<Vec<_>>(),
                 self.notices
             );
             tokio::time::sleep(Duration::from_millis(2)).await;
@@ -177,10 +179,14 @@ impl Seat<'_> {
 
     /// Returns once everything sent so far has been acted on.
     async fn barrier(&mut self) {
-        let is_reply = |change: &Change| matches!(change, Change::Records(_));
-        self.changes.retain(|change| !is_reply(change));
-        self.send(Action::LoadRecords);
-        self.until("the records", |seat| seat.changes.iter().any(is_reply)).await;
+        let echo = Change::StatusLine("barrier".into());
+        self.signal(Signal::Tell(echo.clone()));
+        self.until("the echo", |seat| seat.changes.contains(&echo)).await;
+        self.changes.retain(|change| *change != echo);
+    }
+
+    fn signal(&self, signal: Signal) {
+        assert!(self.host.sessions[&self.id].mailbox.send(signal).is_ok());
     }
 
     fn catch_up(&mut self) {
