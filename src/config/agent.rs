@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::{
     AgentServer, Hooks, MemoryScope,
-    fields::{self, Fields, Schema},
-    hooks, servers,
+    fields::{Fields, Schema},
+    hooks, intent, servers,
     source::Source,
     tool_list, trust,
 };
-use crate::session::{Budget, Mode, Scope, TOOL_NAMES, format};
+use crate::session::{Budget, Mode, Scope, format};
 
 pub(super) const SCHEMA: Schema = Schema {
     restricting: &[
@@ -22,6 +22,7 @@ pub(super) const SCHEMA: Schema = Schema {
         "hooks",
         "maxBudgetUsd",
         "maxBudgetTokens",
+        "readonly",
     ],
     other: &[
         "name",
@@ -38,14 +39,11 @@ pub(super) const SCHEMA: Schema = Schema {
         "omitClaudeMd",
     ],
     mistaken: &[
-        ("deniedTools", "disallowedTools"),
-        ("denyTools", "disallowedTools"),
-        ("disabledTools", "disallowedTools"),
-        ("blockedTools", "disallowedTools"),
-        ("forbiddenTools", "disallowedTools"),
-        ("excludeTools", "disallowedTools"),
-        ("excludedTools", "disallowedTools"),
-        ("disallowed", "disallowedTools"),
+        ("deny denied denyTools deniedTools toolsDenied disallow disallowed toolsDisallowed", "disallowedTools"),
+        ("disableTools disabledTools blockTools blockedTools bannedTools forbiddenTools", "disallowedTools"),
+        ("excludeTools excludedTools restrictedTools prohibitedTools notAllowedTools", "disallowedTools"),
+        ("toolList toolset toolsAllowed availableTools enabledTools permittedTools", "tools"),
+        ("turnLimit maximumTurns", "maxTurns"),
         ("maxBudget", "maxBudgetUsd"),
     ],
 };
@@ -80,9 +78,9 @@ pub struct AgentDefinition {
     pub initial_prompt: Option<String>,
     pub omit_claude_md: bool,
     pub budget: Budget,
-    /// It can change nothing, through its shell either, whatever the rules allow. Only built-ins have these three.
+    /// It can change nothing, through its shell either, whatever the rules allow.
     pub read_only: bool,
-    /// It cannot be resumed.
+    /// It cannot be resumed. Only built-ins have this and the next.
     pub one_shot: bool,
     pub omit_git_status: bool,
     pub written_model: Option<String>,
@@ -112,8 +110,19 @@ impl AgentDefinition {
         self.narrowed().filter(|(tool, _)| *tool != "Agent").map(|(tool, scope)| format!("{tool}({scope})")).collect()
     }
 
+    /// What it has of this tool: the name, the entries that narrow it, or nothing.
+    pub fn entries_for(&self, tool: &str) -> Vec<String> {
+        let mut entries = self.scoped_rules();
+        entries.retain(|rule| tool_list::names(rule, tool));
+        match self.offers(tool) {
+            false => Vec::new(),
+            true if entries.is_empty() => vec![tool.into()],
+            true => entries,
+        }
+    }
+
     /// The entries with parentheses, but for those whose tool is also listed whole.
-    fn narrowed(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(super) fn narrowed(&self) -> impl Iterator<Item = (&str, &str)> {
         let entries = || self.tools.iter().flatten().map(|entry| tool_list::parts(entry));
         let whole: std::collections::HashSet<_> =
             entries().filter(|(_, scope)| scope.is_none()).map(|(tool, _)| tool).collect();
@@ -144,7 +153,7 @@ pub(super) fn read(name: String, prompt: &str, fields: &Fields, source: &mut Sou
         scope: source.scope,
         path: (!matches!(source.scope, Scope::Flag | Scope::BuiltIn)).then(|| source.path.clone()),
         tools: allow_list(fields, source),
-        disallowed_tools: fields.list("disallowedTools", source).unwrap_or_default(),
+        disallowed_tools: fields.tools("disallowedTools", source).unwrap_or_default(),
         model: model(fields, source),
         effort: effort(fields, "effort", source),
         max_turns: fields.count("maxTurns", source).map(|turns| turns.try_into().unwrap_or(u32::MAX)),
@@ -153,7 +162,7 @@ pub(super) fn read(name: String, prompt: &str, fields: &Fields, source: &mut Sou
         permission_mode: mode(fields, "permissionMode", source),
         isolation_worktree: fields.choice("isolation", &["worktree", "none", "false"], source) == Some("worktree"),
         memory: fields.parse("memory", "user, project or local", source, MemoryScope::named),
-        skills: fields.list("skills", source).unwrap_or_default(),
+        skills: fields.names("skills", source),
         initial_prompt: fields.text("initialPrompt"),
         omit_claude_md: fields.flag("omitClaudeMd", source).unwrap_or(false),
         budget: Budget {
@@ -163,15 +172,21 @@ pub(super) fn read(name: String, prompt: &str, fields: &Fields, source: &mut Sou
             tokens: fields.count("maxBudgetTokens", source),
         },
         written_model,
-        unknown_keys: fields.unknown.clone(),
+        read_only: fields.flag("readonly", source).unwrap_or(false),
+        unknown_keys: fields.unknown.iter().map(|entry| entry.key.clone()).collect(),
         ..AgentDefinition::default()
     };
     let hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default();
-    check_tool_names(&agent, fields, source);
+    intent::check_tool_names(&agent, fields, source);
+    intent::check_foreign_restrictions(fields, source);
     if source.failed {
         return None;
     }
-    check_read_only(&agent, &hooks, fields, source);
+    if agent.read_only {
+        // Without Agent, as a subagent's shell would not be read-only.
+        agent.disallowed_tools.extend(["Write", "Edit", "Agent"].map(String::from));
+    }
+    intent::check_read_only(&agent, &hooks, fields, source);
     if source.scope == Scope::Plugin {
         restrain_plugin_agent(&mut agent, fields, source);
         return Some(agent);
@@ -216,7 +231,7 @@ fn allow_list(fields: &Fields, source: &mut Source) -> Option<Vec<String>> {
     if source.scope == Scope::Flag && fields.value(key).is_none() {
         return None;
     }
-    let tools = fields.list(key, source)?;
+    let tools = fields.tools(key, source)?;
     if fields.text(key).is_none() {
         source.warn(
             fields.line(key),
@@ -252,62 +267,4 @@ pub(super) fn effort(fields: &Fields, key: &str, source: &mut Source) -> Option<
 pub(super) fn mode(fields: &Fields, key: &str, source: &mut Source) -> Option<Mode> {
     let must = "one of default, acceptEdits, plan, dontAsk, auto, bypassPermissions";
     fields.parse(key, must, source, |text| text.replace(' ', "").parse().ok())
-}
-
-fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut Source) {
-    let line = fields.line("tools").or(fields.line("allowedTools"));
-    let unknown: Vec<_> = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry)).collect();
-    if !unknown.is_empty() {
-        let describe = |(name, meant): &(&str, Option<&str>)| match meant {
-            Some(meant) => format!("`{name}` (did you mean `{meant}`?)"),
-            None => format!("`{name}`"),
-        };
-        let names: Vec<_> =
-            unknown.iter().take(12).map(describe).chain((unknown.len() > 12).then(|| "…".into())).collect();
-        source.warn(line, format!("unknown in `tools`, and so left out: {}; remove or correct each", names.join(", ")));
-    }
-    check_denied_names(&agent.disallowed_tools, "disallowedTools", fields, source);
-}
-
-/// A misspelt name in a deny list would leave the agent the very tool that its author meant to take away.
-pub(super) fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source: &mut Source) {
-    for (name, meant) in entries.iter().filter_map(|entry| unknown_tool(entry)) {
-        match meant {
-            Some(meant) => {
-                source.error(fields.line(key), format!("`{name}` in `{key}` is not a tool; did you mean `{meant}`?"))
-            }
-            None if tool_list::is_absent(name) => {}
-            None => source.warn(
-                fields.line(key),
-                format!("`{name}` in `{key}` is unknown, and denies nothing; remove or correct it"),
-            ),
-        }
-    }
-}
-
-/// The name in an entry that matches no tool, and the tool it may be a slip for.
-fn unknown_tool(entry: &str) -> Option<(&str, Option<&'static str>)> {
-    let name = tool_list::parts(entry).0;
-    if name.to_ascii_lowercase().starts_with("mcp__") || TOOL_NAMES.iter().any(|tool| tool_list::names(entry, tool)) {
-        return None;
-    }
-    Some((name, fields::misspelt(name, TOOL_NAMES).filter(|_| !tool_list::is_absent(name))))
-}
-
-fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, source: &mut Source) {
-    let is_guarded =
-        source.scope == Scope::BuiltIn || agent.permission_mode == Some(Mode::Plan) || hooks.guards_tools();
-    if agent.offers("Write") || agent.offers("Edit") || is_guarded {
-        return;
-    }
-    let by_shell = agent.offers("Bash") && !agent.narrowed().any(|(tool, _)| tool == "Bash");
-    let by_child = agent.offers("Agent") && !["Write", "Edit", "Bash"].iter().all(|tool| agent.denies(tool));
-    let (way, fix) = match (by_shell, by_child) {
-        (true, true) => ("Bash and Agent", "remove them"),
-        (true, false) => ("Bash", "remove it, or narrow it as in `Bash(git diff *)`"),
-        (false, true) => ("Agent", "remove it, or add `disallowedTools: Write, Edit, Bash`, which binds its subagents"),
-        (false, false) => return,
-    };
-    let message = format!("this agent looks read-only, but can still write through {way}; if it must not, {fix}");
-    source.warn(fields.line("tools").or(fields.line("disallowedTools")), message);
 }

@@ -8,32 +8,18 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::{Environment, agent, saved};
+use super::{AgentDefinition, Environment, agent, saved};
 
 /// What a new agent file starts from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Seed {
     Blank,
     Reviewer,
     TestRunner,
-    /// An agent that has run. `tools` is `None` for all of them.
-    Run {
-        description: String,
-        prompt: String,
-        model: Option<String>,
-        tools: Option<Vec<String>>,
-    },
-}
-
-#[derive(Serialize)]
-struct Header<'a> {
-    description: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tools: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    model: Option<&'a str>,
+    /// An agent that has run, with the limits that it had.
+    Run(Box<AgentDefinition>),
 }
 
 /// Writes `.claude/agents/NAME.md` in the project, unless it exists, and returns its path.
@@ -48,13 +34,8 @@ pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> 
         Seed::Blank => include_str!("../../assets/templates/blank.md").into(),
         Seed::Reviewer => include_str!("../../assets/templates/reviewer.md").into(),
         Seed::TestRunner => include_str!("../../assets/templates/test-runner.md").into(),
-        Seed::Run { description, prompt, model, tools } => {
-            let header = Header {
-                description: Some(description.trim()).filter(|text| !text.is_empty()).unwrap_or(name),
-                tools: tools.as_ref().map(|tools| tools.join(", ")),
-                model: model.as_deref(),
-            };
-            format!("---\n{}---\n\n{}\n", serde_yaml::to_string(&header)?, prompt.trim())
+        Seed::Run(agent) => {
+            format!("---\n{}---\n\n{}\n", serde_yaml::to_string(&header(name, agent))?, agent.prompt.trim())
         }
     };
     let text = template.replacen("---\n", &format!("---\nname: {}", serde_yaml::to_string(name)?), 1);
@@ -68,4 +49,20 @@ pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> 
         result => result.with_context(|| format!("cannot write {}", path.display()))?,
     }
     Ok(path)
+}
+
+fn header(name: &str, agent: &AgentDefinition) -> Map<String, Value> {
+    let denied = Some(agent.disallowed_tools.join(", ")).filter(|tools| !tools.is_empty());
+    let fields = [
+        ("description", json!(Some(agent.description.trim()).filter(|text| !text.is_empty()).unwrap_or(name))),
+        ("tools", json!(agent.tools.as_ref().map(|tools| tools.join(", ")))),
+        ("disallowedTools", json!(denied)),
+        ("model", json!(agent.model)),
+        ("permissionMode", json!(agent.permission_mode.map(|mode| mode.name()))),
+        ("isolation", json!(agent.isolation_worktree.then_some("worktree"))),
+        ("maxTurns", json!(agent.max_turns)),
+        ("maxBudgetUsd", json!(agent.budget.usd)),
+        ("maxBudgetTokens", json!(agent.budget.tokens)),
+    ];
+    fields.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key.into(), value)).collect()
 }

@@ -10,7 +10,7 @@ pub(super) struct Schema {
     /// Keys that hold something back. A mistake in one is an error, where elsewhere it is a warning.
     pub restricting: &'static [&'static str],
     pub other: &'static [&'static str],
-    /// Wrong names that people give a key, each with the right one.
+    /// Wrong names that people give a key, with spaces between them, and the right one.
     pub mistaken: &'static [(&'static str, &'static str)],
 }
 
@@ -24,9 +24,13 @@ impl Schema {
         self.keys().find(|key| is_same_word(key, written))
     }
 
+    pub fn restricts(&self, written: &str) -> bool {
+        self.restricting.iter().any(|key| is_same_word(key, written))
+    }
+
     /// The key that this unknown one is evidently a slip for.
     pub fn meant(&self, written: &str) -> Option<&'static str> {
-        let mistaken = self.mistaken.iter().find(|(wrong, _)| is_same_word(wrong, written));
+        let mistaken = self.mistaken.iter().find(|(wrong, _)| is_one_of(wrong, written));
         mistaken.map(|(_, key)| *key).or_else(|| misspelt(written, self.keys()))
     }
 }
@@ -40,13 +44,19 @@ pub(super) fn is_same_word(one: &str, other: &str) -> bool {
     letters(one).eq(letters(other))
 }
 
+/// Whether it is one of these words, which have spaces between them, in any case style.
+pub(super) fn is_one_of(words: &str, written: &str) -> bool {
+    words.split_whitespace().any(|word| is_same_word(word, written))
+}
+
 /// The word that `written` is a slip of the fingers away from.
 pub(super) fn misspelt<'a>(written: &str, words: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let written: String = letters(written).take(64).collect();
     let slip = |word: &'a str| {
         let right: String = letters(word).collect();
-        // A short word with another first letter is another word: `books` is no slip for `hooks`.
-        let most = match (right.len(), right.chars().next() == written.chars().next()) {
+        // A short word with another first letter is another word: `books` is no slip for `hooks`, but `ooks` is.
+        let starts_alike = written.chars().next().is_some_and(|first| right.chars().take(2).any(|c| c == first));
+        let most = match (right.len(), starts_alike) {
             (..8, false) => 0,
             (..8, true) | (_, false) => 1,
             (..13, true) => 2,
@@ -75,6 +85,15 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
     }
 }
 
+/// A list, or one item that was not put in a list.
+pub(super) fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        other => std::slice::from_ref(other),
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub key: String,
@@ -87,7 +106,7 @@ pub(super) struct Entry {
 pub(super) struct Fields {
     schema: &'static Schema,
     known: Vec<(&'static str, Entry)>,
-    pub unknown: Vec<String>,
+    pub unknown: Vec<Entry>,
 }
 
 impl Fields {
@@ -117,10 +136,11 @@ impl Fields {
             }
         }
         for entry in unknown {
+            // Other programs' agent files have a `mode`, which is no slip for `model`.
             match schema.meant(&entry.key) {
                 Some(key)
                     if schema.restricting.contains(&key)
-                        || fields.get(key).is_none() && scalar(&entry.value).is_some() =>
+                        || fields.get(key).is_none() && scalar(&entry.value).is_some() && entry.key != "mode" =>
                 {
                     fields.report(
                         key,
@@ -129,7 +149,7 @@ impl Fields {
                         source,
                     );
                 }
-                _ => fields.unknown.push(entry.key),
+                _ => fields.unknown.push(entry),
             }
         }
         fields
@@ -195,8 +215,25 @@ impl Fields {
         })
     }
 
-    /// A list of tools or names in any spelling. `None` only if the key is absent or its value was reported.
-    pub fn list(&self, key: &str, source: &mut Source) -> Option<Vec<String>> {
+    /// A list of names in any spelling.
+    pub fn names(&self, key: &str, source: &mut Source) -> Vec<String> {
+        self.list(key, "a list of names, with commas between them", source, tool_list::split).unwrap_or_default()
+    }
+
+    /// A list of tools in any spelling. `None` only if the key is absent or its value was reported.
+    pub fn tools(&self, key: &str, source: &mut Source) -> Option<Vec<String>> {
+        let must =
+            "a list of names such as `Read, Bash(git *)`, with every parenthesis closed and no remark or exception";
+        self.list(key, must, source, tool_list::split_tools)
+    }
+
+    fn list(
+        &self,
+        key: &str,
+        must: &str,
+        source: &mut Source,
+        split: fn(&str) -> Option<Vec<String>>,
+    ) -> Option<Vec<String>> {
         let entry = self.get(key)?;
         let text = match &entry.value {
             Value::Null => Some(String::new()),
@@ -208,9 +245,9 @@ impl Fields {
             }
             Value::Bool(_) | Value::Number(_) | Value::Object(_) => None,
         };
-        let list = text.and_then(|text| tool_list::split(&text));
+        let list = text.and_then(|text| split(&text));
         if list.is_none() {
-            self.reject(key, "a list of names such as `Read, Grep`, with every parenthesis closed", source);
+            self.reject(key, must, source);
         }
         list
     }
@@ -218,7 +255,7 @@ impl Fields {
     /// A list whose items are taken whole. One string counts as a list of one.
     pub fn strings(&self, key: &str, source: &mut Source) -> Vec<String> {
         let Some(value) = self.value(key) else { return Vec::new() };
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let items = items(value);
         if !items.iter().all(Value::is_string) {
             self.reject(key, "a list of strings", source);
         }

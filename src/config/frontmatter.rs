@@ -84,8 +84,10 @@ fn stranded_restriction(body: &str, entries: &[Entry], schema: &Schema) -> Optio
     let lines: Vec<_> = body.lines().take_while(|line| !line.contains("```") && !line.starts_with("name:")).collect();
     let last_fence = lines.iter().rposition(|line| is_fence(line))?;
     let keys: Vec<_> = unindented_keys(lines[..last_fence].iter().copied()).collect();
+    // With a capital it is a line of the prompt, such as `Tools: use them sparingly`.
+    let is_written = |key| keys.iter().any(|one| one.starts_with(char::is_lowercase) && schema.key(one) == Some(key));
     let is_stranded =
-        |key: &&str| keys.contains(key) && !entries.iter().any(|entry| schema.key(&entry.key) == Some(key));
+        |key: &&'static str| is_written(*key) && !entries.iter().any(|entry| schema.key(&entry.key) == Some(key));
     schema.restricting.iter().copied().find(is_stranded)
 }
 
@@ -181,7 +183,7 @@ fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<Entry> {
     let blocks = blocks(header, first_line, schema);
     // A quote that is closed too late makes valid YAML in which the keys between are text.
     let is_complete = |whole: &Map<_, _>| {
-        unindented_keys(header.lines()).all(|key| whole.contains_key(key) || !schema.restricting.contains(&key))
+        unindented_keys(header.lines()).all(|key| whole.contains_key(key) || !schema.restricts(key))
     };
     let Some(whole) = yaml(header).filter(is_complete) else {
         return blocks.iter().map(|block| block.entry(block.parse_alone())).collect();
@@ -196,11 +198,10 @@ fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<Entry> {
 }
 
 fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<Block<'a>> {
-    let last_example_end = header.lines().enumerate().filter(|(_, line)| line.contains("</example>")).last();
+    let lines: Vec<_> = header.lines().collect();
     let mut blocks: Vec<Block> = Vec::new();
-    let mut in_example = false;
-    for (index, line) in header.lines().enumerate() {
-        let is_quoted = in_example && last_example_end.is_some_and(|(end, _)| index <= end);
+    let mut is_quoted = false;
+    for (index, &line) in lines.iter().enumerate() {
         let found = split_key(line).or_else(|| split_miswritten_key(line, schema));
         match (found.filter(|(key, _)| !is_quoted && starts_block(line, key, blocks.last(), schema)), blocks.last_mut())
         {
@@ -215,10 +216,15 @@ fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<Block<
         }
         let (opens, closes) = (line.rfind("<example>"), line.rfind("</example>"));
         if opens != closes && blocks.last().is_some_and(Block::is_description) {
-            in_example = opens > closes;
+            is_quoted = opens > closes && closes_example(&lines[index + 1..]);
         }
     }
     blocks
+}
+
+/// Whether an open example ends in these lines. One that is left open must not swallow the keys after it.
+fn closes_example(lines: &[&str]) -> bool {
+    lines.iter().find_map(|line| line.split_once("example>")).is_some_and(|(before, _)| before.ends_with("</"))
 }
 
 fn starts_block(line: &str, key: &str, current: Option<&Block>, schema: &Schema) -> bool {
@@ -246,10 +252,10 @@ fn split_key(line: &str) -> Option<(&str, &str)> {
 fn split_miswritten_key<'a>(line: &'a str, schema: &Schema) -> Option<(&'a str, &'a str)> {
     let (key, rest) = line.split_at(line.find(|c| !is_name_character(c))?);
     let rest = rest.trim();
-    let bare =
-        Some(rest).filter(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '['));
+    let is_value = |rest: &&str| rest.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '[');
+    let bare = Some(rest.trim_start_matches("- ")).filter(is_value).filter(|_| key.starts_with(char::is_lowercase));
     let value = rest.strip_prefix(['=', '：', ';']).or(bare)?;
-    schema.restricting.contains(&key).then(|| (key, value.trim()))
+    schema.restricts(key).then(|| (key, value.trim()))
 }
 
 fn indent(line: &str) -> usize {

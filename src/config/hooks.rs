@@ -1,14 +1,14 @@
 //! Hooks as they are configured. The runtime runs them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{
-    fields::{self, Entry},
+    fields::{self, Entry, items},
+    matcher::Matcher,
+    plugins::Plugin,
     source::Source,
-    tool_list,
     trust::quote,
 };
 
@@ -64,6 +64,10 @@ impl HookKind {
         }
     }
 
+    fn is_about_a_tool(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+    }
+
     fn default_timeout(self) -> Duration {
         match self {
             Self::UserPromptSubmit => Duration::from_secs(30),
@@ -89,33 +93,11 @@ pub struct Hook {
     /// Nothing waits for it, and its answer is not read.
     pub detached: bool,
     pub blocks_on_failure: bool,
-    pub plugin_root: Option<PathBuf>,
+    /// The variables that name its own project's or plugin's folders.
+    pub folders: BTreeMap<String, String>,
     matcher: Matcher,
     /// In an agent's own file, `Stop` also means `SubagentStop`.
     of_agent: bool,
-}
-
-#[derive(Clone, Debug)]
-struct Matcher {
-    written: String,
-    /// Unless it is a list of plain names.
-    pattern: Option<Regex>,
-}
-
-impl Matcher {
-    fn new(written: &str) -> Result<Self, regex::Error> {
-        let written = if written.trim() == "*" { "" } else { written.trim() };
-        let is_names = written.chars().all(|c| c.is_ascii_alphanumeric() || "_- ,|".contains(c));
-        Ok(Self { written: written.into(), pattern: if is_names { None } else { Some(Regex::new(written)?) } })
-    }
-
-    fn matches(&self, subject: &str) -> bool {
-        let is_named = |name: &str| name.eq_ignore_ascii_case(subject) || tool_list::own_name(name) == Some(subject);
-        match &self.pattern {
-            Some(pattern) => pattern.is_match(subject),
-            None => self.written.is_empty() || self.written.split(['|', ',']).map(str::trim).any(is_named),
-        }
-    }
 }
 
 impl Hooks {
@@ -127,12 +109,17 @@ impl Hooks {
         })
     }
 
-    pub(super) fn guards_tools(&self) -> bool {
+    pub fn guards_tools(&self) -> bool {
         self.matching(HookKind::PreToolUse, None).next().is_some()
     }
 
     pub(super) fn of_agent(mut self) -> Self {
         self.0.iter_mut().for_each(|hook| hook.of_agent = true);
+        self
+    }
+
+    pub(super) fn of_plugin(mut self, plugin: &Plugin) -> Self {
+        self.0.iter_mut().for_each(|hook| hook.folders.extend(plugin.folders.clone()));
         self
     }
 
@@ -158,7 +145,7 @@ pub(super) fn read(entry: &Entry, source: &mut Source) -> Hooks {
         Value::String(text) if text.trim().is_empty() => {}
         other => {
             let text = other.to_string();
-            let kind = HookKind::ALL.into_iter().find(|kind| text.contains(kind.name()));
+            let kind = HookKind::ALL.into_iter().find(|kind| text.to_lowercase().contains(&kind.name().to_lowercase()));
             reader.fault(
                 kind,
                 "`hooks` cannot be read: it must map each event to a list; check its indentation and quotes",
@@ -193,14 +180,14 @@ impl Reader<'_, '_> {
                 self.line = self.source.line_of(name).or(start);
                 items(groups).iter().for_each(|group| self.group(kind, group));
             } else if OTHER_EVENTS.split_whitespace().any(|event| event == name) {
-                let mut handlers = items(groups).iter().flat_map(|group| items(group.get("hooks").unwrap_or(group)));
-                if handlers.any(|handler| !is_our_own(handler)) {
-                    let line = self.source.line_of(name).or(start);
-                    self.source.notice(line, format!("brood does not run {name} hooks; they work in Claude Code only"));
-                }
+                self.report_unraised(name, groups, start);
             } else if let Some(meant) = fields::misspelt(name, HookKind::ALL.map(HookKind::name)) {
                 self.line = self.source.line_of(name).or(start);
                 self.fault(named(meant), format!("`{name}` is not a hook event; did you mean `{meant}`?"));
+            } else if let Some(kind) = HookKind::ALL.into_iter().find(|kind| groups.get(kind.name()).is_some()) {
+                self.fault(Some(kind), format!("`{}` belongs straight under `hooks`, not in `{name}`", kind.name()));
+            } else if items(groups).iter().any(|group| group.get("hooks").is_some()) {
+                self.report_unraised(name, groups, start);
             } else {
                 foreign.push(format!("`{name}`"));
             }
@@ -212,17 +199,29 @@ impl Reader<'_, '_> {
         }
     }
 
+    fn report_unraised(&mut self, event: &str, groups: &Value, start: Option<usize>) {
+        let mut handlers = items(groups).iter().flat_map(|group| items(group.get("hooks").unwrap_or(group)));
+        if handlers.any(|handler| !is_our_own(handler)) {
+            let message = format!("brood does not run {event} hooks; they work in Claude Code only");
+            self.source.notice(self.source.line_of(event).or(start), message);
+        }
+    }
+
     fn group(&mut self, kind: HookKind, group: &Value) {
         let written = match &group["matcher"] {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
+            // Taken for no matcher, it would have a hook that approves one tool approve all.
+            Value::Object(_) => return self.fault(Some(kind), "a `matcher` must be text, as in `Edit|Write`"),
             other => fields::scalar(other).unwrap_or_default(),
         };
         let Ok(matcher) = Matcher::new(&written) else {
-            let message = format!(
-                "the matcher `{written}` is not a regular expression that brood can use (it has no look-around); list the names, as in `Edit|Write`"
-            );
+            let message =
+                format!("the matcher `{written}` is not a regular expression; list the names, as in `Edit|Write`");
             return self.fault(Some(kind), message);
         };
+        if let Some(why) = matcher.blind_spot().filter(|_| kind.is_about_a_tool()) {
+            self.source.notice(self.line, format!("the {} matcher `{written}` misses calls: {why}", kind.name()));
+        }
         // A handler written straight into the event's list says plainly enough what it wants.
         for handler in items(group.get("hooks").unwrap_or(group)).iter().filter(|handler| !is_our_own(handler)) {
             self.handler(kind, &matcher, handler);
@@ -259,19 +258,15 @@ impl Reader<'_, '_> {
             condition: text("if"),
             detached: is_on("async") || is_on("asyncRewake"),
             blocks_on_failure: text("onFailure").is_some_and(|action| action.eq_ignore_ascii_case("block")),
-            plugin_root: None,
+            folders: self
+                .source
+                .project_dir()
+                .iter()
+                .map(|folder| ("CLAUDE_PROJECT_DIR".into(), folder.display().to_string()))
+                .collect(),
             matcher: matcher.clone(),
             of_agent: false,
         });
-    }
-}
-
-/// A list, or one item that was not put in a list.
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        other => std::slice::from_ref(other),
     }
 }
 

@@ -11,6 +11,8 @@ mod fields;
 mod frontmatter;
 mod hooks;
 mod instructions;
+mod intent;
+mod matcher;
 mod memory;
 mod plugins;
 mod preferences;
@@ -78,7 +80,7 @@ impl Config {
         let plugins = plugins::enabled(&mut loader, &settings);
         plugins::add_hooks(&mut loader, &plugins, &mut settings);
         let servers = servers::load(&mut loader, flags, &settings, &plugins);
-        let skills = skill::load(&mut loader, flags, &plugins);
+        let skills = skill::load(&mut loader, flags, &settings, &plugins);
         let roster = roster::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
         instructions::check(&mut loader, &settings);
         let source::Loader { problems, notices, trust, untrusted, watch_paths, .. } = loader;
@@ -127,7 +129,7 @@ impl Config {
             argument_hint: skill.argument_hint.clone(),
         };
         Catalog {
-            agents: self.roster.listings(environment, &self.servers),
+            agents: self.roster.listings(environment, self),
             commands: self.skills.iter().filter(|skill| skill.user_invocable).map(command).collect(),
             servers: Vec::new(),
             problems: self.problems.clone(),

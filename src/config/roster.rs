@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    AgentDefinition, AgentServer, Environment, Flags, Settings, Skill, agent, built_in,
+    AgentDefinition, AgentServer, Config, Environment, Flags, Settings, Skill, agent, built_in,
     fields::Fields,
     frontmatter,
     plugins::Plugin,
@@ -34,9 +34,9 @@ impl Roster {
         self.definitions.iter().filter(|(_, shadow)| shadow.is_none()).map(|(agent, _)| agent)
     }
 
-    pub fn listings(&self, environment: &Environment, servers: &[ServerConfig]) -> Vec<AgentListing> {
+    pub fn listings(&self, environment: &Environment, config: &Config) -> Vec<AgentListing> {
         let listing = |(agent, shadowed_by): &(Arc<AgentDefinition>, Option<String>)| {
-            let runs = saved::agent_runs(environment, &agent.name).filter(|_| shadowed_by.is_none());
+            let runs = saved::agent_runs(environment, agent);
             AgentListing {
                 name: agent.name.clone(),
                 scope: agent.scope,
@@ -44,7 +44,7 @@ impl Roster {
                 description: agent.description.clone(),
                 tools: agent.tools.clone(),
                 model: agent.written_model.clone(),
-                effective_tools: effective_tools(agent, servers),
+                effective_tools: effective_tools(agent, config),
                 description_tokens: estimate_tokens(&agent.description),
                 shadowed_by: shadowed_by.clone(),
                 unknown_keys: agent.unknown_keys.clone(),
@@ -57,31 +57,31 @@ impl Roster {
 }
 
 /// What it gets as a subagent. A server's tools are known only once it runs, so they appear as patterns.
-fn effective_tools(agent: &AgentDefinition, servers: &[ServerConfig]) -> Vec<String> {
-    let rules = agent.scoped_rules();
-    let mut tools = Vec::new();
-    for tool in TOOL_NAMES.into_iter().filter(|tool| agent.offers(tool) && !MAIN_TOOLS.contains(tool)) {
-        let narrowed: Vec<_> = rules.iter().filter(|rule| tool_list::names(rule, tool)).cloned().collect();
-        tools.extend(if narrowed.is_empty() { vec![tool.into()] } else { narrowed });
-    }
+fn effective_tools(agent: &AgentDefinition, config: &Config) -> Vec<String> {
+    let own = TOOL_NAMES.into_iter().filter(|tool| !MAIN_TOOLS.contains(tool));
+    let mut tools: Vec<_> = own.flat_map(|tool| agent.entries_for(tool)).collect();
     let for_memory = ["Read", "Write", "Edit"].into_iter().filter(|tool| agent.memory.is_some() && !agent.offers(tool));
     tools.extend(for_memory.map(|tool| format!("{tool}(its memory folder)")));
     let own = agent.mcp_servers.iter().filter_map(|server| match server {
         AgentServer::Inline(server) => Some(server),
         AgentServer::Named(_) => None,
     });
-    for server in servers.iter().chain(own) {
+    for server in config.servers.iter().chain(own) {
         let all = format!("mcp__{}__*", server.name);
         let single = agent.tools.iter().flatten().filter(|entry| tool_list::names(&all, entry) && agent.offers(entry));
         tools.extend(if agent.offers(&all) { vec![all.clone()] } else { single.cloned().collect() });
     }
+    let denied = config.settings.rules.deny.iter().map(|rule| rule.text.as_str());
+    let denied_whole: Vec<_> = denied.filter(|rule| tool_list::parts(rule).1.is_none()).collect();
+    tools.retain(|tool| !denied_whole.iter().any(|rule| tool_list::names(rule, tool_list::parts(tool).0)));
     tools
 }
 
 /// What a file turned out to be.
 enum Found {
-    Agent(Box<AgentDefinition>),
-    /// It has this name, and a restriction that cannot be read.
+    /// With the line of its name.
+    Agent(Box<AgentDefinition>, Option<usize>),
+    /// It has this name, and an error.
     Refused(String),
     Nothing,
 }
@@ -147,10 +147,13 @@ impl Builder<'_> {
         let mut in_tree: HashMap<String, PathBuf> = HashMap::new();
         let mut refused = Vec::new();
         for path in loader.markdown_under(folder, scope) {
+            if is_documentation(&path) {
+                continue;
+            }
             let mut source = loader.source(&path, scope);
             let prefix = plugin.map(|plugin| format!("{}:{}", plugin.name, source::namespace(folder, &path)));
             match self.read_file(&mut source, prefix) {
-                Found::Agent(mut agent) => {
+                Found::Agent(mut agent, line) => {
                     if let Some(plugin) = plugin {
                         agent.prompt = plugin.expand(&agent.prompt);
                     }
@@ -161,7 +164,7 @@ impl Builder<'_> {
                             agent.name,
                             first.display()
                         );
-                        source.warn(None, message);
+                        source.warn(line, message);
                     }
                     self.add(*agent, path.display().to_string());
                 }
@@ -188,8 +191,7 @@ impl Builder<'_> {
         };
         let Some(entries) = document.entries else { return Found::Nothing };
         let has = |key| entries.iter().any(|entry| agent::SCHEMA.key(&entry.key) == Some(key));
-        let is_prose = !has("name") && (source::is_readme(&source.path) || !has("description") && !has("tools"));
-        if is_prose {
+        if !has("name") && !has("description") && !has("tools") {
             return Found::Nothing;
         }
         if document.line > 1 {
@@ -222,12 +224,12 @@ impl Builder<'_> {
         if fields.text("description").is_none() && prefix.is_none() {
             source
                 .error(fields.line("name"), format!("`{name}` has no `description`; add one that says when to use it"));
-            return Found::Nothing;
+            return Found::Refused(name);
         }
         let name = prefix.unwrap_or_default() + &name;
         let Some(mut agent) = agent::read(name.clone(), prompt, fields, source) else { return Found::Refused(name) };
         self.resolve_references(&mut agent, fields, source);
-        Found::Agent(Box::new(agent))
+        Found::Agent(Box::new(agent), fields.line("name"))
     }
 
     fn resolve_references(&self, agent: &mut AgentDefinition, fields: &Fields, source: &mut Source) {
@@ -267,12 +269,22 @@ impl Builder<'_> {
             };
             let fields = Fields::from_json(object, &agent::SCHEMA, &mut source);
             match self.define(None, name.trim().into(), "", &fields, &mut source) {
-                Found::Agent(agent) => self.add(*agent, "--agents".into()),
+                Found::Agent(agent, _) => self.add(*agent, "--agents".into()),
                 Found::Refused(name) => self.refuse(name, "--agents"),
                 Found::Nothing => {}
             }
         }
     }
+}
+
+/// A README is an agent only if it plainly is one, so nothing else about it is a problem.
+fn is_documentation(path: &Path) -> bool {
+    let is_agent = || {
+        let text = source::read_text(path, MIB).ok()??;
+        let entries = frontmatter::parse(&text, &agent::SCHEMA).ok()?.entries?;
+        Some(["name", "description"].into_iter().all(|key| entries.iter().any(|entry| entry.key == key)))
+    };
+    source::is_readme(path) && is_agent() != Some(true)
 }
 
 fn check_size(roster: &Roster, loader: &mut Loader) {

@@ -12,10 +12,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Config, Environment,
+    AgentDefinition, Config, Environment,
     source::{self, MIB},
 };
-use crate::session::{Millis, millis};
+use crate::session::{Millis, Scope, millis};
 
 /// What the user has agreed to in one project.
 #[derive(Default, Serialize, Deserialize)]
@@ -68,8 +68,8 @@ pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
 
 /// Appends one byte to the agent's tally, whose length is then its runs and whose time is its last use. That needs no
 /// lock and no reading, however many start at once.
-pub fn note_agent_run(environment: &Environment, name: &str, at: Millis) -> io::Result<()> {
-    let path = tally_path(environment, name);
+pub fn note_agent_run(environment: &Environment, agent: &AgentDefinition, at: Millis) -> io::Result<()> {
+    let path = tally_path(environment, agent);
     make_folder_for(&path)?;
     let mut tally = File::options().append(true).create(true).mode(0o600).open(path)?;
     tally.write_all(b".")?;
@@ -77,13 +77,15 @@ pub fn note_agent_run(environment: &Environment, name: &str, at: Millis) -> io::
 }
 
 /// How many runs, and when the last began.
-pub(super) fn agent_runs(environment: &Environment, name: &str) -> Option<(u64, Millis)> {
-    let tally = fs::metadata(tally_path(environment, name)).ok()?;
+pub(super) fn agent_runs(environment: &Environment, agent: &AgentDefinition) -> Option<(u64, Millis)> {
+    let tally = fs::metadata(tally_path(environment, agent)).ok()?;
     Some((tally.len(), millis(tally.modified().ok()?)))
 }
 
-fn tally_path(environment: &Environment, name: &str) -> PathBuf {
-    environment.data_dir.join("agent-runs").join(file_name(name))
+/// Two projects' agents of one name are counted apart. A plugin's goes by its name, as its path changes with each version.
+fn tally_path(environment: &Environment, agent: &AgentDefinition) -> PathBuf {
+    let path = agent.path.as_ref().filter(|_| agent.scope != Scope::Plugin).map(|path| path.to_string_lossy());
+    environment.data_dir.join("agent-runs").join(file_name(path.as_deref().unwrap_or(&agent.name)))
 }
 
 #[derive(Serialize, Deserialize)]

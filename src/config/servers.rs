@@ -48,19 +48,23 @@ pub(super) fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plug
         switched_off.extend(project.disabled_mcp_servers);
     }
     for folder in folders {
-        let mut source = loader.source(folder.join(".mcp.json"), Scope::Project);
+        let path = folder.join(".mcp.json");
+        loader.watch_paths.push(path.clone());
+        let mut source = loader.source(path, Scope::Project);
         let mut listed = source.read_json(MIB).map(listed).unwrap_or_default();
         listed.retain(|name, _| !disabled.contains(name) && !switched_off.contains(name));
         add(&mut servers, listed, &mut source);
     }
     add(&mut servers, user.mcp_servers, &mut loader.source(&user_path, Scope::User));
     for plugin in plugins {
-        let mut source = loader.source(plugin.root.join(".mcp.json"), Scope::Plugin);
-        let listed = source.read_json(MIB).map(listed).unwrap_or_default();
-        let named = listed.into_iter().map(|(name, entry)| (format!("plugin_{}_{name}", plugin.name), entry)).collect();
-        source.loader.environment.vars.insert("CLAUDE_PLUGIN_ROOT".into(), plugin.root.display().to_string());
-        add(&mut servers, named, &mut source);
-        loader.environment.vars.remove("CLAUDE_PLUGIN_ROOT");
+        let vars = loader.environment.vars.clone();
+        loader.environment.vars.extend(plugin.folders.clone());
+        plugin.read_part(loader, "mcpServers", ".mcp.json", |object, source| {
+            let named =
+                listed(object).into_iter().map(|(name, entry)| (format!("plugin_{}_{name}", plugin.name), entry));
+            add(&mut servers, named.collect(), source);
+        });
+        loader.environment.vars = vars;
     }
     servers.retain(|server| !switched_off.contains(&server.name));
     servers
@@ -111,7 +115,7 @@ pub(super) fn of_agent(fields: &Fields, source: &mut Source) -> Vec<AgentServer>
     let items = match fields.value("mcpServers") {
         Some(Value::Array(items)) => items.clone(),
         Some(object @ Value::Object(_)) => vec![object.clone()],
-        _ => fields.list("mcpServers", source).into_iter().flatten().map(Value::from).collect(),
+        _ => fields.names("mcpServers", source).into_iter().map(Value::from).collect(),
     };
     let line = fields.line("mcpServers");
     let mut servers = Vec::new();

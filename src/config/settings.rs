@@ -36,13 +36,15 @@ const SCHEMA: Schema = Schema {
         "sandbox",
         "apiKeyHelper",
         "availableModels",
+        "allowedMcpServers",
+        "deniedMcpServers",
     ],
-    mistaken: &[("deny", "permissions"), ("ask", "permissions"), ("disallowedTools", "permissions")],
+    mistaken: &[("deny ask disallowedTools deniedTools", "permissions")],
 };
 const PERMISSIONS: Schema = Schema {
     restricting: &["deny", "ask", "defaultMode", "disableBypassPermissionsMode"],
     other: &["allow", "additionalDirectories"],
-    mistaken: &[("denied", "deny"), ("disallow", "deny"), ("disallowed", "deny"), ("block", "deny")],
+    mistaken: &[("denied denyList disallow disallowed disallowedTools deniedTools block blocked forbid", "deny")],
 };
 const TEAMS_VARIABLE: &str = "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS";
 
@@ -181,7 +183,7 @@ impl Layers {
                 self.unreadable = true;
                 continue;
             };
-            let rules = rules.into_iter().map(|text| rule(text, &cwd, &source.path));
+            let rules = rules.into_iter().map(|text| rule(text, &cwd, &source));
             match flag {
                 "--allowedTools" => self.allow.extend(rules.map(|rule| (Scope::Flag, rule))),
                 _ => self.settings.rules.deny.extend(rules),
@@ -195,8 +197,9 @@ impl Layers {
                 loader.source("--add-dir", Scope::Flag).error(None, format!("{} is not a folder", folder.display()));
             }
         }
-        let file = saved::Project::path(&loader.environment);
-        self.allow.extend(loader.grants.iter().map(|text| (Scope::User, rule(text.clone(), &cwd, &file))));
+        let grants = std::mem::take(&mut loader.grants);
+        let saved = loader.source(saved::Project::path(&loader.environment), Scope::User);
+        self.allow.extend(grants.into_iter().map(|text| (Scope::User, rule(text, &cwd, &saved))));
     }
 
     fn add(&mut self, object: Map<String, Value>, root: &Path, source: &mut Source) {
@@ -233,11 +236,11 @@ impl Layers {
     fn add_permissions(&mut self, fields: &Fields, root: &Path, source: &mut Source) {
         let settings = &mut self.settings;
         for (key, rules) in [("deny", &mut settings.rules.deny), ("ask", &mut settings.rules.ask)] {
-            rules.extend(fields.strings(key, source).into_iter().map(|text| rule(text, root, &source.path)));
+            rules.extend(fields.strings(key, source).into_iter().map(|text| rule(text, root, source)));
         }
         for text in fields.strings("allow", source) {
             if source.admits(&format!("allow {}", quote(&text))) {
-                self.allow.push((source.scope, rule(text, root, &source.path)));
+                self.allow.push((source.scope, rule(text, root, source)));
             }
         }
         for folder in fields.strings("additionalDirectories", source) {
@@ -324,9 +327,10 @@ impl Layers {
     }
 }
 
-fn rule(text: String, root: &Path, source: &Path) -> RuleText {
+fn rule(text: String, root: &Path, source: &Source) -> RuleText {
+    let line = source.line_of(&text);
     // A rule pasted from a web page can hold no-break spaces, and would then match nothing.
-    RuleText { text: text.replace('\u{a0}', " "), root: root.into(), source: source.display().to_string() }
+    RuleText { text: text.replace('\u{a0}', " "), root: root.into(), source: source.path.display().to_string(), line }
 }
 
 /// Settings that the user would be wrong to believe in force.
@@ -335,6 +339,8 @@ fn report_unsupported(fields: &Fields, source: &mut Source) {
         ("sandbox", "commands run without one; use deny rules, or run brood in a container"),
         ("apiKeyHelper", "it is not run; set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN"),
         ("availableModels", "any model can be chosen"),
+        ("allowedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),
+        ("deniedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),
     ];
     for (key, effect) in effects {
         if fields.value(key).is_some_and(|value| key != "sandbox" || value["enabled"] == true) {

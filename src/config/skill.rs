@@ -7,9 +7,9 @@ use std::{
 };
 
 use super::{
-    Config, Flags, agent,
+    Config, Flags, Hooks, Settings, agent,
     fields::{Fields, Schema},
-    frontmatter,
+    frontmatter, hooks, intent,
     plugins::Plugin,
     skill_body,
     source::{self, Loader, MIB, Source},
@@ -19,7 +19,7 @@ use super::{
 use crate::session::{Scope, format};
 
 const SCHEMA: Schema = Schema {
-    restricting: &["disallowed-tools", "disable-model-invocation"],
+    restricting: &["disallowed-tools", "disable-model-invocation", "hooks"],
     other: &[
         "name",
         "description",
@@ -33,9 +33,8 @@ const SCHEMA: Schema = Schema {
         "context",
         "agent",
         "background",
-        "hooks",
     ],
-    mistaken: &[],
+    mistaken: &[("deniedTools denyTools blockedTools forbiddenTools", "disallowed-tools")],
 };
 const LONGEST_DESCRIPTION: usize = 1_536;
 /// Characters for all descriptions together: about 1% of a 200k window.
@@ -60,11 +59,15 @@ pub struct Skill {
     /// Rules that are approved while it is in use.
     pub allowed_tools: Vec<String>,
     pub disallowed_tools: Vec<String>,
+    /// In force while it is in use.
+    pub hooks: Arc<Hooks>,
     pub user_invocable: bool,
     pub model_invocable: bool,
     /// The names that `arguments` gives to the positions.
     pub(super) argument_names: Vec<String>,
     pub(super) project: PathBuf,
+    /// Other files lie beside it, which its body may name by relative paths.
+    pub(super) has_files: bool,
     /// Its inline commands wait for trust.
     pub(super) shell_withheld: bool,
 }
@@ -105,12 +108,12 @@ pub(super) fn find<'a>(skills: &'a [Arc<Skill>], name: &str) -> Option<&'a Arc<S
 }
 
 /// The user's skill beats the project's, the reverse of agents, and any skill beats a command.
-pub(super) fn load(loader: &mut Loader, flags: &Flags, plugins: &[Plugin]) -> Vec<Arc<Skill>> {
+pub(super) fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[Plugin]) -> Vec<Arc<Skill>> {
     let environment = &loader.environment;
     let mut homes =
         vec![(environment.managed_dir.join(".claude"), Scope::Managed), (environment.claude_dir.clone(), Scope::User)];
     homes.extend(environment.project_folders(flags).into_iter().map(|folder| (folder, Scope::Project)));
-    let mut found = Found::default();
+    let mut found = Found { settings, skills: Vec::new(), names: HashSet::new() };
     homes.iter().for_each(|(home, scope)| found.add_skills(loader, &home.join("skills"), *scope, None));
     homes.iter().for_each(|(home, scope)| found.add_commands(loader, &home.join("commands"), *scope, None));
     for plugin in plugins {
@@ -120,19 +123,19 @@ pub(super) fn load(loader: &mut Loader, flags: &Flags, plugins: &[Plugin]) -> Ve
     found.skills
 }
 
-#[derive(Default)]
-struct Found {
+struct Found<'a> {
+    settings: &'a Settings,
     skills: Vec<Arc<Skill>>,
     /// With the names of those that failed to load, which no other may then take.
     names: HashSet<String>,
 }
 
-impl Found {
+impl Found<'_> {
     fn add_skills(&mut self, loader: &mut Loader, folder: &Path, scope: Scope, plugin: Option<&Plugin>) {
         loader.watch_paths.push(folder.into());
-        let is_main_file = |path: &PathBuf| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"));
-        for home in source::entries_of(folder) {
-            if let Some(path) = source::entries_of(&home).into_iter().find(is_main_file) {
+        // A plugin's manifest may name one skill's own folder.
+        for home in plugin.map(|_| folder.into()).into_iter().chain(source::entries_of(folder)) {
+            if let Some(path) = source::entries_of(&home).into_iter().find(|path| is_main_file(path)) {
                 let name = home.file_name().unwrap_or_default().to_string_lossy().into();
                 self.add(name, plugin, &mut loader.source(path, scope));
             }
@@ -153,52 +156,71 @@ impl Found {
             && let Some(text) = source.read(MIB)
         {
             let text = plugin.map(|plugin| plugin.expand(&text)).unwrap_or(text);
-            self.skills.extend(read(name, &text, source).map(Arc::new));
+            self.skills.extend(self.read(name, &text, plugin, source).map(Arc::new));
         }
+    }
+
+    fn read(&self, name: String, text: &str, plugin: Option<&Plugin>, source: &mut Source) -> Option<Skill> {
+        let document = frontmatter::parse(text, &SCHEMA)
+            .map_err(|malformed| source.error(Some(malformed.line), malformed.message))
+            .ok()?;
+        let fields = Fields::new(document.entries.unwrap_or_default(), &SCHEMA, source);
+        let opening =
+            || format::excerpt(document.body.split("\n\n").next().unwrap_or_default().trim_start_matches('#'), 250);
+        let description =
+            [fields.text("description").unwrap_or_else(opening)].into_iter().chain(fields.text("when_to_use"));
+        let label =
+            plugin.zip(fields.text("name")).filter(|(_, label)| is_main_file(&source.path) && !label.contains(' '));
+        let mut skill = Skill {
+            name: label.map_or(name, |(plugin, label)| format!("{}:{label}", plugin.name)),
+            description: description.collect::<Vec<_>>().join(" "),
+            argument_hint: fields.text("argument-hint"),
+            body: document.body.into(),
+            folder: source.path.parent()?.into(),
+            fork: fields.choice("context", &["fork", "inline"], source) == Some("fork"),
+            agent: fields.text("agent"),
+            background: fields.flag("background", source).unwrap_or(true),
+            model: agent::model(&fields, source).filter(|model| model != "inherit"),
+            effort: agent::effort(&fields, "effort", source),
+            allowed_tools: fields.tools("allowed-tools", source).unwrap_or_default(),
+            disallowed_tools: fields.tools("disallowed-tools", source).unwrap_or_default(),
+            user_invocable: fields.flag("user-invocable", source).unwrap_or(true),
+            model_invocable: !fields.flag("disable-model-invocation", source).unwrap_or(false),
+            argument_names: fields.names("arguments", source),
+            project: source.project_dir().unwrap_or_else(|| source.loader.environment.cwd.clone()),
+            has_files: is_main_file(&source.path) && source::entries_of(source.path.parent()?).len() > 1,
+            ..Skill::default()
+        };
+        let hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default().of_agent();
+        intent::check_denied_names(&skill.disallowed_tools, "disallowed-tools", &fields, source);
+        if source.failed {
+            return None;
+        }
+        if self.settings.runs_hooks_of(source.scope) {
+            skill.hooks = plugin.into_iter().fold(hooks, Hooks::of_plugin).admitted(source).into();
+        }
+        for key in ["model", "effort"]
+            .into_iter()
+            .filter(|key| !skill.fork && fields.text(key).is_some_and(|text| text != "inherit"))
+        {
+            source.warn(
+                fields.line(key),
+                format!("`{key}` is ignored, as a conversation keeps its own; add `context: fork`"),
+            );
+        }
+        skill.allowed_tools.retain(|rule| source.admits(&format!("allow {} while the skill is in use", quote(rule))));
+        for command in skill_body::commands(document.body) {
+            skill.shell_withheld |= !source.admits(&format!("run {} when the skill is used", quote(command)));
+        }
+        // A project's skills are in the working folder already.
+        if skill.has_files && source.scope != Scope::Project {
+            let folder = skill.folder.canonicalize().unwrap_or_else(|_| skill.folder.clone());
+            skill.allowed_tools.push(format!("Read(/{}/**)", globset::escape(&folder.to_string_lossy())));
+        }
+        Some(skill)
     }
 }
 
-fn read(name: String, text: &str, source: &mut Source) -> Option<Skill> {
-    let document = frontmatter::parse(text, &SCHEMA)
-        .map_err(|malformed| source.error(Some(malformed.line), malformed.message))
-        .ok()?;
-    let fields = Fields::new(document.entries.unwrap_or_default(), &SCHEMA, source);
-    let opening =
-        || format::excerpt(document.body.split("\n\n").next().unwrap_or_default().trim_start_matches('#'), 250);
-    let description =
-        [fields.text("description").unwrap_or_else(opening)].into_iter().chain(fields.text("when_to_use"));
-    let mut skill = Skill {
-        name,
-        description: description.collect::<Vec<_>>().join(" "),
-        argument_hint: fields.text("argument-hint"),
-        body: document.body.into(),
-        folder: source.path.parent()?.into(),
-        fork: fields.choice("context", &["fork", "inline"], source) == Some("fork"),
-        agent: fields.text("agent"),
-        background: fields.flag("background", source).unwrap_or(true),
-        model: agent::model(&fields, source).filter(|model| model != "inherit"),
-        effort: agent::effort(&fields, "effort", source),
-        allowed_tools: fields.list("allowed-tools", source).unwrap_or_default(),
-        disallowed_tools: fields.list("disallowed-tools", source).unwrap_or_default(),
-        user_invocable: fields.flag("user-invocable", source).unwrap_or(true),
-        model_invocable: !fields.flag("disable-model-invocation", source).unwrap_or(false),
-        argument_names: fields.list("arguments", source).unwrap_or_default(),
-        project: source.loader.root.clone(),
-        shell_withheld: false,
-    };
-    agent::check_denied_names(&skill.disallowed_tools, "disallowed-tools", &fields, source);
-    if source.failed {
-        return None;
-    }
-    if fields.value("hooks").is_some_and(|hooks| hooks.as_object().is_none_or(|events| !events.is_empty())) {
-        source.notice(
-            fields.line("hooks"),
-            "brood does not run a skill's hooks; move them to the settings or to an agent",
-        );
-    }
-    skill.allowed_tools.retain(|rule| source.admits(&format!("allow {} while the skill is in use", quote(rule))));
-    for command in skill_body::commands(document.body) {
-        skill.shell_withheld |= !source.admits(&format!("run {} when the skill is used", quote(command)));
-    }
-    Some(skill)
+fn is_main_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("SKILL.md"))
 }

@@ -35,6 +35,9 @@ impl Skill {
         if !values.used_arguments && !arguments.is_empty() {
             pieces.push(Piece::Text(format!("\n\nARGUMENTS: {arguments}")));
         }
+        if self.has_files {
+            pieces.push(Piece::Text(format!("\n\nThis skill's other files are in {}.", self.folder.display())));
+        }
         pieces
     }
 }

@@ -13,6 +13,8 @@ use crate::session::{Problem, Scope, Severity, format};
 
 pub(super) const MIB: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 16;
+/// The byte order mark, and what pasting brings along. Unseen in a key or a rule, one would make it match nothing.
+const INVISIBLE: [char; 5] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'];
 
 /// The state of one [`super::Config::load`].
 pub(super) struct Loader {
@@ -116,10 +118,16 @@ impl Source<'_> {
         is_covered
     }
 
+    /// The folder whose `.claude` holds this file, if it is a project's.
+    pub fn project_dir(&self) -> Option<PathBuf> {
+        let folder = self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?;
+        (self.scope == Scope::Project).then(|| folder.into())
+    }
+
     /// The file's text; `None` if there is no such file, or after an error.
     pub fn read(&mut self, limit: u64) -> Option<String> {
         read_text(&self.path, limit).unwrap_or_else(|error| {
-            self.error(None, error.to_string());
+            self.error(Some(1), error.to_string());
             None
         })
     }
@@ -186,7 +194,7 @@ pub(super) fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
-/// A file's text without a byte order mark or carriage returns; `None` if there is no such file.
+/// A file's text without carriage returns or invisible marks; `None` if there is no such file.
 pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
     let metadata = match fs::metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
@@ -203,7 +211,7 @@ pub(super) fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
         ErrorKind::InvalidData => io::Error::other("the file is not UTF-8 text; save it as UTF-8"),
         _ => error,
     })?;
-    Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")))
+    Ok(Some(text.replace(INVISIBLE, "").replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 pub(super) fn markdown_under(folder: &Path) -> (Vec<PathBuf>, Vec<ignore::Error>) {
@@ -241,7 +249,8 @@ pub(super) fn stem(path: &Path) -> String {
 }
 
 pub(super) fn is_readme(path: &Path) -> bool {
-    stem(path).eq_ignore_ascii_case("readme")
+    // Also a translation, such as `README.zh-CN.md`.
+    stem(path).split(['.', '_']).next().is_some_and(|name| name.eq_ignore_ascii_case("readme"))
 }
 
 /// The folders between `folder` and a file under it, each followed by a colon, as they appear in a name.

@@ -119,7 +119,7 @@ impl Policy {
                     if rule.is_none() && intent == Intent::Restrict { Severity::Error } else { Severity::Warning };
                 problems.extend(mistake.map(|message| Problem {
                     path: text.source.clone(),
-                    line: None,
+                    line: text.line,
                     severity,
                     message,
                 }));

@@ -30,7 +30,9 @@ impl Bench {
         symlink("../other/new.txt", cwd.join("dangling")).unwrap();
         let listed = |list: &str| {
             let texts = rules.iter().filter_map(|rule| rule.strip_prefix(list));
-            texts.map(|text| RuleText { text: text.into(), root: cwd.clone(), source: "settings".into() }).collect()
+            texts
+                .map(|text| RuleText { text: text.into(), root: cwd.clone(), source: "settings".into(), line: None })
+                .collect()
         };
         let texts = RuleTexts { allow: listed("allow "), ask: listed("ask "), deny: listed("deny ") };
         let (policy, problems) = Policy::new(&texts, &home, &cwd, &[]);

@@ -12,8 +12,7 @@ use super::{
     worktree,
 };
 use crate::{
-    config::{self, Seed},
-    session::{Action, AgentId, AgentSeed, Block, Change, Event, Level, Origin, Reason, format, guard},
+    session::{Action, AgentId, Block, Change, Event, Level, Origin, Reason, format, guard},
     tools::{self, Output},
 };
 
@@ -24,7 +23,7 @@ impl Supervisor {
         }
     }
 
-    fn place(&self, id: &AgentId) -> Result<usize, String> {
+    pub fn place(&self, id: &AgentId) -> Result<usize, String> {
         self.session.agent(id).map(|agent| agent.index).ok_or_else(|| format!("There is no agent {id}."))
     }
 
@@ -227,35 +226,6 @@ impl Supervisor {
                 self.answer(0, &call, Output::text(text));
             }
         }
-        Ok(())
-    }
-
-    fn create_agent(&mut self, name: &str, from: AgentSeed) -> Result<(), String> {
-        let seed = match from {
-            AgentSeed::Blank => Seed::Blank,
-            AgentSeed::Reviewer => Seed::Reviewer,
-            AgentSeed::TestRunner => Seed::TestRunner,
-            AgentSeed::Run(id) => {
-                let agent = &self.session.agents[self.place(&id)?];
-                let entries =
-                    self.journal.transcript(&id).map_err(|error| format!("Cannot read the transcript: {error}"))?;
-                let mut blocks = entries.iter().filter_map(|entry| entry.message()).flat_map(|message| &message.blocks);
-                let brief =
-                    blocks.find(|block| block.origin == Origin::Brief).and_then(|block| block.content.as_text());
-                // A file cannot make a shell read-only, so an agent saved from one that had such a shell has none.
-                let is_read_only = self.workers[agent.index].definition.as_ref().is_some_and(|own| own.read_only);
-                let tools = agent.equipment.tools.iter().filter(|tool| !is_read_only || *tool != "Bash");
-                Seed::Run {
-                    description: agent.spawn.description.clone(),
-                    prompt: brief.ok_or("That agent has no brief to save.")?.into(),
-                    model: Some(agent.equipment.model.clone()),
-                    tools: Some(tools.cloned().collect()),
-                }
-            }
-        };
-        let path =
-            config::create_agent_file(&self.setup.environment, name, &seed).map_err(|error| format!("{error:#}"))?;
-        self.tell(Change::AgentFile(path.display().to_string()));
         Ok(())
     }
 }

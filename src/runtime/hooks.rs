@@ -1,6 +1,7 @@
 //! Runs command hooks, with Claude Code's input, exit codes and JSON answers.
 
 use std::{
+    collections::BTreeMap,
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -24,6 +25,7 @@ pub struct HookContext {
     pub session_id: String,
     pub transcript_path: PathBuf,
     pub cwd: PathBuf,
+    /// Where the session started.
     pub project_dir: PathBuf,
     pub mode: Mode,
     /// A subagent's id and type.
@@ -117,8 +119,8 @@ pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_
             event.call().is_some_and(|(tool, input)| rule_matches(rule, tool, input, &context.cwd, home))
         };
         let is_repeat = |other: &&Hook| {
-            (&other.command, &other.args, &other.plugin_root, other.detached)
-                == (&hook.command, &hook.args, &hook.plugin_root, hook.detached)
+            (&other.command, &other.args, folders(other, context), other.detached)
+                == (&hook.command, &hook.args, folders(hook, context), hook.detached)
         };
         if hook.condition.as_ref().is_none_or(is_met) && !hooks.iter().any(is_repeat) {
             hooks.push(hook);
@@ -141,11 +143,14 @@ pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_
     outcome
 }
 
+fn folders(hook: &Hook, context: &HookContext) -> BTreeMap<String, String> {
+    let mut folders = hook.folders.clone();
+    folders.entry("CLAUDE_PROJECT_DIR".into()).or_insert_with(|| context.project_dir.display().to_string());
+    folders
+}
+
 fn spec(hook: &Hook, context: &HookContext, input: &str) -> Spec {
-    let folders =
-        [("CLAUDE_PROJECT_DIR", Some(&context.project_dir)), ("CLAUDE_PLUGIN_ROOT", hook.plugin_root.as_ref())];
-    let env: Vec<(String, String)> =
-        folders.into_iter().filter_map(|(name, folder)| Some((name.into(), folder?.display().to_string()))).collect();
+    let env: Vec<_> = folders(hook, context).into_iter().collect();
     // With no shell to do it, the folders are filled in here.
     let fill = |word: &String| {
         env.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value))

@@ -1,11 +1,12 @@
 //! What the user types, on its way into a conversation: hooks, skills, and `@` mentions of files and agents.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::json;
 
 use super::{
     calls::Step,
+    expander::Expander,
     hooks::{HookEvent, HookOutcome},
     now,
     profile::HookSet,
@@ -15,9 +16,8 @@ use super::{
     supervisor::Supervisor,
 };
 use crate::{
-    config::{Piece, Skill},
+    config::Skill,
     permissions::{Asker, Decision},
-    process::{Scope, Spec},
     session::{Base, Block, Change, Content, Event, Level, Message, Mode, Origin, ResultContent, format},
     tools,
 };
@@ -36,37 +36,6 @@ pub struct Promise {
     agent_type: String,
     prompt: String,
     reminded: bool,
-}
-
-/// Fills in a skill's arguments and runs its inline commands.
-#[derive(Clone)]
-pub struct Expander {
-    scope: Scope,
-    cwd: PathBuf,
-    session: String,
-    effort: Option<String>,
-}
-
-impl Expander {
-    pub async fn expand(&self, skill: &Skill, arguments: &str) -> String {
-        let mut text = String::new();
-        for piece in skill.expand(arguments, &self.session, self.effort.as_deref()) {
-            text += &match piece {
-                Piece::Text(part) => part,
-                Piece::Shell(command) => {
-                    let spec = Spec { output_limit: 30_000, ..Spec::new("bash", ["-c", &command], &self.cwd) };
-                    match self.scope.capture(spec).await {
-                        Ok(captured) if captured.code == Some(0) => captured.stdout.trim_end().into(),
-                        Ok(captured) => {
-                            format!("(the command failed: {}{})", captured.stdout, captured.stderr.trim_end())
-                        }
-                        Err(error) => format!("(the command could not start: {error})"),
-                    }
-                }
-            };
-        }
-        if text.trim().is_empty() { format!("The skill {} is empty.", skill.name) } else { text }
-    }
 }
 
 pub struct Reader {
@@ -141,15 +110,6 @@ fn mentions(text: &str) -> Vec<&str> {
 }
 
 impl Supervisor {
-    pub fn expander(&self, index: usize) -> Expander {
-        Expander {
-            scope: self.scope(&self.owner(index, false)),
-            cwd: self.workers[index].cwd.clone(),
-            session: self.id.to_string(),
-            effort: self.session.agents[index].equipment.effort.clone(),
-        }
-    }
-
     pub fn reader(&self, index: usize) -> Reader {
         Reader {
             setup: self.setup.clone(),

@@ -6,9 +6,11 @@
 
 mod actions;
 mod agent_tools;
+mod authoring;
 mod calls;
 mod compaction;
 mod ending;
+mod expander;
 mod hooks;
 mod host;
 mod intake;

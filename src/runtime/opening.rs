@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{self, Memory},
-    session::{Block, Event, Level, Origin, Reason, Status, Worktree},
+    session::{Block, Event, Level, Origin, Reason, Status},
     tools::mcp::Servers,
 };
 
@@ -31,7 +31,7 @@ pub type Greeting = Shared<BoxFuture<'static, Vec<String>>>;
 
 #[derive(Default)]
 pub struct Prepared {
-    worktree: Option<(Worktree, PathBuf)>,
+    worktree: Option<(worktree::Unclaimed, PathBuf)>,
     pub surroundings: Option<Arc<Surroundings>>,
     pub memory: Option<Memory>,
     /// Preloaded skills.
@@ -106,7 +106,7 @@ impl Supervisor {
                     Ok(created) => created,
                     Err(error) => return News::Prepared(Err(error)),
                 };
-                let folder = worktree::folder(&created, &setup.environment.cwd);
+                let folder = worktree::folder(&created.worktree, &setup.environment.cwd);
                 if wants_surroundings {
                     prepared.surroundings = Some(survey(setup.clone(), scope, folder.clone(), true).await);
                 }
@@ -163,7 +163,7 @@ impl Supervisor {
                 self.post(index, notice(&text), false);
             }
             self.workers[index].cwd = folder;
-            self.emit(index, Event::WorktreeSet(worktree));
+            self.emit(index, Event::WorktreeSet(worktree.claim()));
         }
         if self.workers[index].conversation.is_some() {
             self.add_news(index, &prepared);

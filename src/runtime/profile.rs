@@ -54,7 +54,7 @@ fn overrides_agents(mode: Mode) -> bool {
 }
 
 impl Supervisor {
-    fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
+    pub fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         let lineage = self.session.lineage(&self.session.agents[index]);
         lineage.skip(1).filter_map(|agent| self.workers[agent.index].definition.as_ref())
     }
@@ -85,6 +85,24 @@ impl Supervisor {
         }
         self.emit(0, Event::ModeSet(mode));
         self.equip_main();
+        let subagents: Vec<_> = self.session.at_work().filter(|agent| agent.index != 0 && !agent.is_fork()).collect();
+        let told = subagents.into_iter().filter_map(|agent| {
+            let note = self.override_note(self.workers[agent.index].definition.as_ref()?)?;
+            let mut equipment = Some(agent.equipment.clone()).filter(|equipment| !equipment.notes.contains(&note))?;
+            equipment.notes.push(note);
+            Some((agent.index, equipment))
+        });
+        for (index, equipment) in told.collect::<Vec<_>>() {
+            self.emit(index, Event::Equipped(equipment));
+        }
+    }
+
+    /// For an agent's details, if the session's mode sets aside the one in its file.
+    fn override_note(&self, definition: &AgentDefinition) -> Option<String> {
+        let session = self.session.mode;
+        let own = definition.permission_mode.filter(|own| *own != session)?;
+        (overrides_agents(session) || session == Mode::Plan)
+            .then(|| format!("its permissionMode {} is overridden by the session's {}", own.name(), session.name()))
     }
 
     /// Brings the main conversation's model up to date with the user's choice and the mode.
@@ -120,26 +138,26 @@ impl Supervisor {
             Some(name) if is_inherit(name) || is_mains_family(name) => main.model.clone(),
             chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
         };
-        let session = self.session.mode;
-        let is_overridden = |own: &Mode| *own != session && (overrides_agents(session) || session == Mode::Plan);
-        let note =
-            |own: Mode| format!("its permissionMode {} is overridden by the session's {}", own.name(), session.name());
         Equipment {
             window: models.window(&model),
             model,
             effort: self.effort(order.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
             tools: Vec::new(),
-            notes: definition.permission_mode.filter(is_overridden).map(note).into_iter().collect(),
+            notes: self.override_note(definition).into_iter().collect(),
         }
     }
 
-    /// Whether its file, its ancestors' files and the rules leave an agent this tool.
+    /// Whether its file, and its ancestors' files and skills, leave an agent this tool.
     pub fn may_have(&self, index: usize, tool: &str) -> bool {
         let worker = &self.workers[index];
         let for_memory = worker.run.memory_folder.is_some() && matches!(tool, "Read" | "Write" | "Edit");
         let is_own =
             worker.definition.as_ref().is_none_or(|agent| agent.offers(tool) || for_memory && agent.memory.is_some());
-        is_own && !self.definitions_above(index).any(|agent| agent.denies(tool))
+        let above = self.session.lineage(&self.session.agents[index]).skip(1);
+        let mut skills_above = above.flat_map(|agent| &self.workers[agent.index].run.skills);
+        is_own
+            && !self.definitions_above(index).any(|agent| agent.denies(tool))
+            && !skills_above.any(|skill| skill.denies(tool))
     }
 
     /// The tools of a new conversation.
@@ -174,12 +192,13 @@ impl Supervisor {
 
     pub fn hooks(&self, index: usize) -> HookSet {
         let (agent, worker) = (&self.session.agents[index], &self.workers[index]);
-        let own = worker.definition.iter().map(|definition| definition.hooks.clone());
+        let of_skills = worker.run.skills.iter().map(|skill| skill.hooks.clone());
+        let own = worker.definition.iter().map(|definition| definition.hooks.clone()).chain(of_skills);
         let context = HookContext {
             session_id: self.id.to_string(),
             transcript_path: self.journal.transcript_path(&self.session.main().id).unwrap_or_default(),
             cwd: worker.cwd.clone(),
-            project_dir: self.setup.project_root.clone(),
+            project_dir: self.setup.environment.cwd.clone(),
             mode: self.mode(index),
             agent: (index != 0).then(|| (agent.id.to_string(), agent.spawn.agent_type.clone())),
             scope: self.scope(&self.owner(index, false)),

@@ -11,7 +11,7 @@ use super::{
     supervisor::{Signal, Supervisor},
 };
 use crate::{
-    config::{self, AgentServer, Config, Environment, Flags},
+    config::{self, AgentDefinition, AgentServer, Config, Environment, Flags},
     permissions::Policy,
     process::Spec,
     session::{Change, Event, Level, Mode, Problem, Question, ServerConfig, Severity},
@@ -56,6 +56,11 @@ impl Setup {
     pub fn policy(&self) -> (Policy, Vec<Problem>) {
         let settings = &self.config.settings;
         Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs)
+    }
+
+    /// Those that the model client reads, which it does once.
+    fn model_variables(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.vars.iter().filter(|(name, _)| name.starts_with("ANTHROPIC_"))
     }
 
     pub fn depth(&self) -> usize {
@@ -131,13 +136,28 @@ impl Supervisor {
     pub fn trust_answered(&mut self, trusted: bool) {
         if trusted {
             match config::trust_project(&self.setup.environment, &self.setup.config) {
-                Ok(()) => self.adopt(Setup::load(&self.setup.bare, &self.options.flags)),
+                Ok(()) => self.adopt_trusted(Setup::load(&self.setup.bare, &self.options.flags)),
                 Err(error) => {
                     self.note(0, Level::Error, format!("Cannot save the trust: {error}. Start with --trust."))
                 }
             }
         }
         self.greet();
+    }
+
+    /// The main agent's own hooks and the starting mode were settled before the user could answer, and are so again.
+    fn adopt_trusted(&mut self, setup: Setup) {
+        let starting_mode = |agent: Option<&Arc<AgentDefinition>>, setup: &Setup| {
+            agent.and_then(|agent| agent.permission_mode).or(setup.config.settings.default_mode).unwrap_or_default()
+        };
+        let main = &mut self.workers[0].definition;
+        let before = starting_mode(main.as_ref(), &self.setup);
+        *main = main.take().map(|agent| setup.config.agent(&agent.name).cloned().unwrap_or(agent));
+        let after = starting_mode(main.as_ref(), &setup);
+        self.adopt(setup);
+        if self.options.mode.is_none() && self.session.mode == before && after != before {
+            self.set_mode(after);
+        }
     }
 
     pub fn reload(&self) {
@@ -154,6 +174,13 @@ impl Supervisor {
         // A settings file in mid-edit must not take its deny rules and hooks with it.
         if setup.config.restrictions_unreadable && !self.setup.config.restrictions_unreadable {
             return;
+        }
+        if !setup.model_variables().eq(self.setup.model_variables()) {
+            self.note(0, Level::Warning, "The settings change an ANTHROPIC_ variable. Start brood again to use it.");
+        }
+        let is_new = |server| !self.setup.config.servers.contains(server);
+        if self.workers[0].conversation.is_some() && setup.config.servers.iter().any(is_new) {
+            self.note(0, Level::Info, "New MCP tools reach new subagents, and this conversation after /clear.");
         }
         let asks_anew = setup.config.untrusted != self.setup.config.untrusted;
         let mut policy = setup.policy().0;

@@ -172,7 +172,7 @@ impl Supervisor {
             self.emit(index, Event::TurnLimitSet(Some(limit.into())));
         }
         if !self.session.info.scripted {
-            let _ = config::note_agent_run(&self.setup.environment, &definition.name, now());
+            let _ = config::note_agent_run(&self.setup.environment, definition, now());
         }
     }
 

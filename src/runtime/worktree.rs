@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::Mutex;
+use tokio::{runtime::Handle, sync::Mutex};
 
 use crate::{
     process::{Captured, Scope, Spec},
@@ -47,8 +47,40 @@ impl Git<'_> {
     }
 }
 
+/// A worktree that no agent has yet. If its agent is stopped first, dropping it takes it away again.
+pub struct Unclaimed {
+    pub worktree: Worktree,
+    cleaner: Option<(Handle, Scope)>,
+}
+
+impl Unclaimed {
+    pub fn claim(mut self) -> Worktree {
+        self.cleaner = None;
+        self.worktree.clone()
+    }
+}
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let Some((runtime, scope)) = self.cleaner.take() {
+            let worktree = self.worktree.clone();
+            runtime.spawn(async move { finish(&scope, worktree).await });
+        }
+    }
+}
+
+/// On a task of its own, so that a stop cannot leave it half made.
+pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Unclaimed, String> {
+    let (scope, cwd, name) = (scope.clone(), cwd.to_owned(), name.to_owned());
+    let making = tokio::spawn(async move {
+        let worktree = make(&scope, &cwd, &name, from_head).await?;
+        Ok(Unclaimed { worktree, cleaner: Some((Handle::current(), scope)) })
+    });
+    making.await.map_err(|error| error.to_string())?
+}
+
 /// Starts from the remote's default branch as last fetched, or from HEAD if `from_head` or there is none.
-pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Worktree, String> {
+async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Worktree, String> {
     let git = Git { scope, folder: cwd };
     let found = git.run(&["rev-parse", "--show-toplevel", "HEAD"]).await;
     let found = found.map_err(|error| format!("A worktree needs a git repository with a commit: {error}"))?;
@@ -240,7 +272,7 @@ mod tests {
         }
 
         async fn create(&self, name: &str) -> Worktree {
-            create(&self.scope, &self.top.join("app"), name, false).await.unwrap()
+            create(&self.scope, &self.top.join("app"), name, false).await.unwrap().claim()
         }
     }
 
@@ -255,6 +287,14 @@ mod tests {
         assert_eq!(join_all((0..20).map(come_and_go)).await, [true; 20]);
         let traces = repository.sh(&repository.top, "git status --short; git branch; ls .claude/worktrees").await;
         assert_eq!(traces, "* main\n");
+    }
+
+    #[tokio::test]
+    async fn one_that_no_agent_claims_goes_away() {
+        let repository = Repository::new().await;
+        drop(create(&repository.scope, &repository.top, "a", false).await.unwrap());
+        let gone = async { while repository.sh(&repository.top, "git branch").await != "* main\n" {} };
+        tokio::time::timeout(Duration::from_secs(60), gone).await.unwrap();
     }
 
     #[tokio::test]
@@ -281,9 +321,9 @@ mod tests {
         repository.sh(&repository.top, ahead).await;
         let fresh = repository.create("fresh").await;
         assert!(fresh.warning.unwrap().starts_with("origin/trunk lacks 1 commit"));
-        let head = create(&repository.scope, &repository.top, "head", true).await.unwrap();
+        let head = make(&repository.scope, &repository.top, "head", true).await.unwrap();
         assert!(head.warning.is_none() && head.base_commit != fresh.base_commit);
-        let nested = create(&repository.scope, Path::new(&head.path), "nested", true).await.unwrap();
+        let nested = make(&repository.scope, Path::new(&head.path), "nested", true).await.unwrap();
         assert_eq!(checkout(&nested), repository.top);
     }
 
@@ -310,7 +350,7 @@ mod tests {
     #[tokio::test]
     async fn outside_a_repository_the_error_says_so() {
         let folder = TempDir::new().unwrap();
-        let error = create(&Scope::scratch(folder.path()), folder.path(), "a", false).await.unwrap_err();
+        let error = make(&Scope::scratch(folder.path()), folder.path(), "a", false).await.unwrap_err();
         assert!(error.starts_with("A worktree needs a git repository"), "{error}");
     }
 }

@@ -23,6 +23,7 @@ pub struct RuleText {
     pub root: PathBuf,
     /// The file or flag it came from.
     pub source: String,
+    pub line: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

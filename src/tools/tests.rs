@@ -35,7 +35,7 @@ impl Bench {
         let home = folder.path().canonicalize().unwrap();
         let cwd = home.join("shop");
         fs::create_dir_all(cwd.join(".git")).unwrap();
-        let deny = vec![RuleText { text: "Read(.env)".into(), root: cwd.clone(), source: String::new() }];
+        let deny = vec![RuleText { text: "Read(.env)".into(), root: cwd.clone(), source: String::new(), line: None }];
         let shown = Arc::new(Mutex::new(String::new()));
         let sink = shown.clone();
         let context = Context {

@@ -54,6 +54,9 @@ fn a_tool_list_reads_the_same_in_every_spelling() {
         "\n\t- Read\n\t- Agent(x, y)\n\t- Bash(git log:*)",
         ">\n  Read, Agent(x, y),\n  Bash(git log:*)",
         "“Read, Agent(x, y), Bash(git log:*)”",
+        "\n  * Read\n  * Agent(x, y)\n  * Bash(git log:*)",
+        "\n  1. Read\n  2. Agent(x, y)\n  3. Bash(git log:*)",
+        "Read, Agent(x, y) and Bash（git log:*）",
     ];
     for description in ["Plain.", "Not: YAML"] {
         for tools in spellings {
@@ -73,6 +76,12 @@ fn lists_match_aliases_letter_case_and_mcp_patterns() {
     assert_eq!(tools.map(|tool| agent.offers(tool)), [true, true, false, false, false]);
     let agent = with("tools: *\ndisallowedTools: Bash(git push *), mcp__*").0.unwrap();
     assert_eq!(["Write", "Bash", "mcp__db__query"].map(|tool| agent.offers(tool)), [true, false, false]);
+    let agent = with("disallowedTools: mcp__my.db, mcp__*__drop").0.unwrap();
+    let tools = ["mcp__my_db__query", "mcp__any__drop", "mcp__any__dropped"];
+    assert_eq!(tools.map(|tool| agent.offers(tool)), [false, false, true]);
+    assert_eq!(offered(&with("tools: All tools").0.unwrap()), TOOL_NAMES);
+    let agent = with("readonly: true").0.unwrap();
+    assert!(agent.read_only && agent.offers("Bash") && !agent.offers("Write") && !agent.offers("Agent"));
     assert!(with("tools: Bash, Bash(git *)").0.unwrap().scoped_rules().is_empty());
     assert!(offered(&with("tools: []").0.unwrap()).is_empty());
     assert!(offered(&with("tools:").0.unwrap()).is_empty());
@@ -108,6 +117,8 @@ fn a_file_loads_however_it_was_saved_or_typed() {
         "---\nname: a\ndescription: d\ntools: Read\nhooks:\n\tPreToolUse:\n\t\t- hooks:\n\t\t\t\t- command: x\n---\nP",
         "---\nName: a\nDescription: d\nTools: Read\n---\nP",
         "---\nname: a\ndescription: d\ntools = Read\n---\nP",
+        "---\nname: a\ndescription: d\nTools = Read\n---\nP",
+        "---\nname: a\ndescription: d\n\u{200b}tools: Read\n---\nP",
         "---\nname: a\ndescription: d\nallowed-tools: Read\n---\nP",
         "---\nname: a\ndescription: d\ntitle: \"open\ntools: Read\nsize: 12\"\n---\nP",
         "---\nname: a\nshared: &list [Read]\ndescription: d\ntools: *list\n---\nP",
@@ -132,6 +143,21 @@ fn a_restriction_that_cannot_be_read_refuses_the_agent() {
         ("disallowedTools: Wirte", 4, "did you mean `Write`"),
         ("disallowedTools: Bash(rm, Write", 4, "parenthesis"),
         ("tools:\n  write: false", 4, "a list of names"),
+        ("tools: All tools except Write, Edit", 4, "no remark or exception"),
+        ("tools: Read, Grep // no Write", 4, "no remark or exception"),
+        ("tools: Read, -Write", 4, "no remark or exception"),
+        ("tools: ['*', '!Write']", 4, "no remark or exception"),
+        ("tools: Read, Bash git", 4, "no remark or exception"),
+        ("tools: Bash[git *]", 4, "no remark or exception"),
+        ("tools: Read\nYou review. Use Bash sparingly", 4, "no remark or exception"),
+        ("disallowedTools: Write/Edit", 4, "did you mean `Write`"),
+        ("disallowedTools: mcp_db", 4, "did you mean `mcp__SERVER`"),
+        ("restricted_tools: Write", 4, "did you mean `disallowedTools`"),
+        ("otols: Read", 4, "did you mean `tools`"),
+        ("permission:\n  edit: deny", 4, "would restrict nothing"),
+        ("mode: plan", 4, "`permissionMode: plan`"),
+        ("hooks:\n  hooks:\n    PreToolUse: []", 4, "straight under"),
+        ("hooks: {PreToolUse: [{matcher: {tools: [Read]}, command: x}]}", 4, "must be text"),
         ("tools: Read\ntools: Write", 5, "twice"),
         ("maxTurns: many", 4, "whole number"),
         ("maxBudgetUsd: 1,50", 4, "dollars"),
@@ -160,6 +186,9 @@ fn a_lesser_mistake_is_a_warning() {
         ("disallowedTools: Write, Edit, Bash_Extra, Bash, Agent", "denies nothing"),
         ("tools: Read, Agent", "can still write through Agent"),
         ("permissionMode: bypassPermissions", "cannot grant"),
+        ("hooks: {PreToolUse: [{matcher: Bash(git *), command: x}]}", "in the hook's `if`"),
+        ("hooks: {PreToolUse: [{matcher: Edit|Wirte, command: x}]}", "did you mean `Write`"),
+        ("hooks: {PostToolUse: [{matcher: mcp__db, command: x}]}", "write `mcp__db__.*`"),
         ("skills: [absent]", "no such skill"),
         ("hooks:\n  pre: |\n    echo hi", "no hook events"),
         ("hooks:\n  Stop:\n    - hooks: [{type: prompt, prompt: x}]", "`prompt` is not run"),
@@ -176,9 +205,24 @@ fn prose_and_empty_hooks_are_no_problem() {
     for text in ["# Agents\n\n---\nname: a\n---\n", "---\ntitle: Notes\n---\n", "---\nA rule, then prose.", ""] {
         assert!(matches!(load(text), (None, problems) if problems.is_empty()), "{text}");
     }
-    for extra in ["hooks:", "hooks: {}", "hooks: []", "books: 3"] {
+    for extra in ["hooks:", "hooks: {}", "hooks: []", "books: 3", "mode: subagent"] {
         assert!(matches!(with(extra), (Some(_), problems) if problems.is_empty()), "{extra}");
     }
+}
+
+#[test]
+fn nothing_in_a_readme_is_a_problem() {
+    for text in [&b"---\nname: Our agents\n---\n"[..], b"---\ntools: are listed below", b"caf\xe9"] {
+        let machine = Machine::new();
+        machine.write(".claude/agents/README.fr.md", text);
+        assert_eq!(machine.load().problems, []);
+    }
+}
+
+#[test]
+fn an_example_that_is_left_open_swallows_no_restriction() {
+    let text = "---\nname: a\ndescription: See: <example>\ntools: Read\nnotes: <example>x</example>\n---\n";
+    assert_eq!(offered(&load(text).0.unwrap()), ["Read"]);
 }
 
 #[test]
@@ -189,8 +233,8 @@ fn a_file_past_a_limit_is_refused_with_the_limit() {
     {
         assert_problem(&with(&extra).1, Severity::Error, Some(1), words);
     }
-    assert_problem(&load("x".repeat(2 << 20)).1, Severity::Error, None, "1 MiB");
-    assert_problem(&load(b"\xff\xfe-\0-\0-\0").1, Severity::Error, None, "UTF-8");
+    assert_problem(&load("x".repeat(2 << 20)).1, Severity::Error, Some(1), "1 MiB");
+    assert_problem(&load(b"\xff\xfe-\0-\0-\0").1, Severity::Error, Some(1), "UTF-8");
     assert_problem(&load("---\nname: a\ndescription: d\n").1, Severity::Error, Some(1), "never closed");
 }
 

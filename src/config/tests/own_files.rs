@@ -63,7 +63,7 @@ fn grants_and_runs_come_back_and_are_private() {
     let mut machine = Machine::new();
     for at in [1_000, 2_000] {
         save_grant(&machine.environment, "Bash(make *)").unwrap();
-        note_agent_run(&machine.environment, "Explore", at).unwrap();
+        note_agent_run(&machine.environment, machine.load().agent("Explore").unwrap(), at).unwrap();
     }
     let config = machine.load();
     assert!(matches!(&config.settings.rules.allow[..], [rule] if rule.text == "Bash(make *)"));
@@ -90,12 +90,12 @@ fn our_status_line_beats_the_settings() {
 fn a_created_agent_loads_cleanly_and_overwrites_nothing() {
     let machine = Machine::new();
     let description = "Find: it\n---\ntools: \"*\" #1";
-    let run = Seed::Run {
+    let run = Seed::Run(Box::new(AgentDefinition {
         description: description.into(),
         prompt: "P".into(),
-        model: None,
         tools: Some(vec!["Read".into()]),
-    };
+        ..AgentDefinition::default()
+    }));
     for (name, seed) in
         [("blank", Seed::Blank), ("reviewer", Seed::Reviewer), ("123", Seed::TestRunner), ("saved", run)]
     {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::session::{Scope, estimate_tokens};
+use crate::session::{Scope, Transport, estimate_tokens};
 
 #[test]
 fn each_scope_shadows_those_below_it() {
@@ -39,8 +39,10 @@ fn a_refused_agent_does_not_give_way_to_a_laxer_one() {
     machine.define(".claude/agents", "reviewer", "tols: Read");
     machine.define(".claude/agents", "sound", "");
     machine.define("~/.claude/agents", "reviewer", "");
+    machine.write(".claude/agents/terse.md", "---\nname: terse\ntools: Read\n---\n");
+    machine.define("~/.claude/agents", "terse", "");
     let config = machine.load();
-    assert!(config.agent("reviewer").is_none() && config.agent("sound").is_some());
+    assert!(config.agent("reviewer").is_none() && config.agent("terse").is_none() && config.agent("sound").is_some());
 }
 
 #[test]
@@ -50,7 +52,15 @@ fn a_name_used_twice_in_one_tree_is_reported() {
     machine.define(".claude/agents/two", "twin", "");
     let config = machine.load();
     assert_eq!(config.agent("twin").unwrap().prompt, ".claude/agents/one");
-    assert_problem(&config.problems, Severity::Warning, None, "used twice");
+    assert_problem(&config.problems, Severity::Warning, Some(2), "used twice");
+}
+
+#[test]
+fn effective_tools_leave_out_what_the_settings_deny() {
+    let machine = Machine::new();
+    machine.define(".claude/agents", "a", "tools: Read, Write, Bash(git *)");
+    machine.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash", "Read(.env)"]}}"#);
+    assert_eq!(machine.load().catalog(&machine.environment).agents[0].effective_tools, ["Read", "Write"]);
 }
 
 #[test]
@@ -82,13 +92,24 @@ fn a_plugin_brings_agents_skills_and_hooks_unless_it_is_off() {
     machine.define("~/kit/agents/review", "security", "permissionMode: acceptEdits\nskills: lint");
     machine.write("~/kit/skills/lint/SKILL.md", "Lints.");
     machine.write("~/kit/hooks/hooks.json", r#"{"hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}}"#);
+    let manifest = json!({
+        "hooks": {"PreToolUse": [{"hooks": [{"command": "guard"}]}]},
+        "mcpServers": "./servers.json",
+        "skills": "./extra",
+    });
+    machine.write("~/kit/.claude-plugin/plugin.json", manifest.to_string());
+    machine.write("~/kit/servers.json", r#"{"db": {"url": "${CLAUDE_PLUGIN_ROOT}"}}"#);
+    machine.write("~/kit/extra/SKILL.md", "---\nname: tidy\n---\nTidies.");
     let config = machine.load();
+    assert!(config.settings.hooks.guards_tools() && config.skill("kit:tidy").is_some());
+    assert_eq!(config.servers[0].transport, Transport::Http { url: root.display().to_string(), headers: [].into() });
     let agent = config.agent("kit:review:security").unwrap();
     assert_eq!(
         (agent.scope, agent.permission_mode, &agent.skills[..]),
         (Scope::Plugin, None, &["kit:lint".to_owned()][..])
     );
-    assert_eq!(config.settings.hooks.matching(HookKind::Stop, None).next().unwrap().plugin_root, Some(root));
+    let hook = config.settings.hooks.matching(HookKind::Stop, None).next().unwrap();
+    assert_eq!(hook.folders["CLAUDE_PLUGIN_ROOT"], root.display().to_string());
 
     machine.write("~/.claude/settings.json", r#"{"enabledPlugins": {"kit@market": false}}"#);
     machine.write(".claude/settings.json", r#"{"enabledPlugins": {"kit@market": true}}"#);

@@ -158,6 +158,36 @@ fn hooks_that_we_do_not_run_are_announced_but_our_own_are_not() {
 }
 
 #[test]
+fn an_event_of_a_later_release_is_announced_too() {
+    let machine = Machine::new();
+    machine.write("~/.claude/settings.json", r#"{"hooks": {"Teatime": [{"hooks": [{"command": "beep"}]}]}}"#);
+    assert_problem(&machine.load().notices, Severity::Warning, Some(1), "does not run Teatime hooks");
+}
+
+#[test]
+fn a_matcher_may_look_around_and_call_agent_by_its_old_name() {
+    for (written, expected) in
+        [("^(?!Read).*", [false, true]), ("^(Task|Bash)$", [false, true]), ("R.*", [true, false])]
+    {
+        let matcher = crate::config::matcher::Matcher::new(written).unwrap();
+        assert_eq!(["Read", "Agent"].map(|tool| matcher.matches(tool)), expected, "{written}");
+    }
+}
+
+#[test]
+fn a_hooks_project_is_the_folder_that_it_was_written_for() {
+    let machine = Machine::new();
+    let mut inner = machine.environment.clone();
+    inner.cwd.push("app");
+    for path in [".claude/settings.json", "app/.claude/settings.json"] {
+        machine.write(path, r#"{"hooks": {"Stop": [{"command": "$CLAUDE_PROJECT_DIR/check"}]}}"#);
+    }
+    let hooks = Config::load(&inner, &Flags { trust: true, ..Flags::default() }).settings.hooks;
+    let folders = hooks.matching(HookKind::Stop, None).map(|hook| PathBuf::from(&hook.folders["CLAUDE_PROJECT_DIR"]));
+    assert_eq!(folders.collect::<Vec<_>>(), [machine.environment.cwd, inner.cwd]);
+}
+
+#[test]
 fn an_agents_stop_hook_also_answers_to_subagent_stop() {
     let machine = Machine::new();
     let hooks = json!({"Stop": [{"hooks": [{"command": "check"}]}]});

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    mock::{call, delegate, say},
+    mock::{call, delegate},
     session::{AgentSeed, Question},
 };
 
@@ -103,6 +103,64 @@ async fn a_skill_runs_by_its_slash_name_and_its_grants_end_with_the_next_prompt(
 }
 
 #[tokio::test]
+async fn trust_reaches_the_main_agents_own_guard_and_the_starting_mode() {
+    let mut stage = Stage::new();
+    stage.options.agent = Some("lead".into());
+    let guard = "hooks: {PreToolUse: [{command: 'echo GUARDED >&2; exit 2'}]}";
+    stage.machine.write(".claude/agents/lead.md", format!("---\nname: lead\ndescription: d\n{guard}\n---\n"));
+    let settings = json!({"permissions": {"defaultMode": "acceptEdits"}, "env": {"ANTHROPIC_MODEL": "haiku"}});
+    stage.machine.write(".claude/settings.json", settings.to_string());
+    stage.mock.script("main", [call("Bash", json!({"command": "pwd"}))]);
+    let mut seat = stage.open();
+    seat.answer(Answer::Allow).await;
+    seat.play("main").await;
+    assert!(stage.last("main").mentions("GUARDED") && seat.notes().contains("Start brood again"));
+    assert_eq!(seat.session.mode, Mode::AcceptEdits);
+}
+
+#[tokio::test]
+async fn a_skills_inline_commands_meet_the_deny_rules_and_plan_mode() {
+    for (mode, made) in [(Mode::DontAsk, true), (Mode::Plan, false)] {
+        let mut stage = Stage::new();
+        stage.options.mode = Some(mode);
+        stage.machine.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash(mkdir *)"]}}"#);
+        stage.machine.write("~/.claude/commands/s.md", "!`touch $0` !`mkdir denied` !`echo in''line $0`");
+        stage.mock.script("main", [call("Skill", json!({"skill": "s", "args": "made"}))]);
+        stage.played("main").await;
+        assert_eq!(["made", "denied"].map(|name| stage.path(name).exists()), [made, false]);
+        assert!(stage.last("main").mentions("inline made"), "{}", results(&stage.last("main")));
+    }
+}
+
+#[tokio::test]
+async fn a_skill_in_use_brings_its_guard_its_files_and_limits_that_bind_subagents() {
+    let stage = Stage::new();
+    let header =
+        "allowed-tools: Bash\ndisallowed-tools: Write\nhooks: {PreToolUse: [{matcher: Bash, command: exit 2}]}";
+    stage.machine.write("~/.claude/skills/s/SKILL.md", format!("---\n{header}\n---\nSee notes.md."));
+    let notes = stage.machine.write("~/.claude/skills/s/notes.md", "NOTED");
+    let uses = call("Bash", json!({"command": "touch made"})).and(call("Read", json!({"file_path": notes})));
+    stage.mock.script("main", [call("Skill", json!({"skill": "s"})), uses, delegate("child", "general-purpose")]);
+    let seat = stage.played("main").await;
+    assert!(stage.last("main").mentions("other files are in") && stage.last("main").mentions("NOTED"));
+    assert!(!stage.path("made").exists() && !seat.agent("child").equipment.tools.contains(&"Write".into()));
+}
+
+#[tokio::test]
+async fn an_agents_details_say_when_a_later_mode_overrides_its_own() {
+    let stage = Stage::new();
+    stage.define("careful", "permissionMode: default");
+    stage.mock.script("main", [delegate("child", "careful")]);
+    stage.mock.script("child", [call("Bash", json!({"command": "touch asked"}))]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.question().await;
+    seat.send(Action::SetMode(Mode::AcceptEdits));
+    seat.barrier().await;
+    assert!(seat.agent("child").equipment.notes.concat().contains("overridden by the session's acceptEdits"));
+}
+
+#[tokio::test]
 async fn memory_gives_a_read_only_agent_its_own_folder_and_nothing_else() {
     let stage = Stage::unrestricted();
     stage.define("keeper", "tools: Grep\nmemory: project");
@@ -122,11 +180,16 @@ async fn memory_gives_a_read_only_agent_its_own_folder_and_nothing_else() {
 #[tokio::test]
 async fn a_one_off_is_saved_as_an_agent_no_stronger_than_it_was() {
     let stage = Stage::new();
-    stage.mock.script("main", [delegate("child", "Explore")]).script("child", [say("Found.")]);
+    stage.define("narrow", "tools: Bash(git *), Agent\ndisallowedTools: Edit\nmemory: user\npermissionMode: plan");
+    stage.mock.script("main", [delegate("finder", "Explore"), delegate("keeper", "narrow")]);
     let mut seat = stage.played("main").await;
-    seat.send(Action::CreateAgent { name: "finder".into(), from: AgentSeed::Run(seat.agent("child").id.clone()) });
+    for name in ["finder", "keeper"] {
+        seat.send(Action::CreateAgent { name: name.into(), from: AgentSeed::Run(seat.agent(name).id.clone()) });
+    }
     seat.barrier().await;
     let config = stage.machine.load();
-    let saved = config.agent("finder").unwrap();
-    assert!(saved.prompt.contains("Play [[child]]") && saved.offers("Grep") && !saved.offers("Bash"));
+    let (finder, keeper) = (config.agent("finder").unwrap(), config.agent("keeper").unwrap());
+    assert!(finder.prompt.contains("Play [[finder]]") && finder.offers("Grep") && !finder.offers("Bash"));
+    assert_eq!(keeper.tools.as_deref().unwrap(), ["Bash(git *)", "Agent"]);
+    assert!(keeper.denies("Edit") && keeper.permission_mode == Some(Mode::Plan));
 }
