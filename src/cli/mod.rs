@@ -23,7 +23,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
     config::{self, Environment},
-    process,
+    model, process,
     runtime::{Host, Launch},
     session::{Preferences, Problem, SessionId, Source, Update, format},
 };
@@ -119,7 +119,10 @@ fn allow_many_files() {
 
 /// One thread runs every agent: they wait far more than they compute, and it keeps the process small.
 fn agent_runtime() -> io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build()
+    model::gather_deltas(&mut tokio::runtime::Builder::new_current_thread())
+        .enable_all()
+        .max_blocking_threads(8)
+        .build()
 }
 
 /// Prints a line or more. A reader that has gone away, as `head` does, is no failure.

@@ -19,6 +19,7 @@ use super::{
     body::{self, Body},
     failure::{Failure, Kind, header},
     gate::{CacheGate, Lead, RateGate},
+    pace,
     stream::{Assembly, EVENTS, Step},
 };
 use crate::session::{Delta, Millis, ModelTable, Reason, format, millis};
@@ -162,6 +163,9 @@ impl Api {
             if matches!(progress, Progress::Started { .. }) {
                 has_started = true;
                 lead.take().into_iter().for_each(Lead::cached);
+            }
+            if matches!(progress, Progress::Delta(_)) {
+                pace::note_delta();
             }
             report(progress);
         };

@@ -6,6 +6,7 @@ mod demo;
 mod endpoint;
 mod failure;
 mod gate;
+mod pace;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::{sync::Arc, time::Duration};
 use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, Surcharges, Usage};
 pub use demo::DEMO_PROMPT;
 pub use endpoint::Endpoint;
+pub use pace::gather_deltas;
 
 /// One per process: its clones share the connections and the rate gate.
 #[derive(Clone)]
