@@ -11,8 +11,8 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{Start, agent_runtime, arguments::Task, errands::Errands, exit_by, library::Service, say};
 use crate::{
-    session::{Action, AgentId, Budget, Command, Level, Session, Update, format},
     runtime::{Closed, Host},
+    session::{Action, AgentId, Budget, Command, Level, Session, Update, format},
     tui::{self, Exit},
 };
 

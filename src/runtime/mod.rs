@@ -31,8 +31,8 @@ mod vetting;
 mod worker;
 mod worktree;
 
-pub use request::asks_for_a_call_again;
 pub use host::{Closed, Host, Launch, Options};
+pub use request::asks_for_a_call_again;
 
 use crate::session::{Millis, millis};
 

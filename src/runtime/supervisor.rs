@@ -32,8 +32,8 @@ use crate::{
     model::{self, Client, Progress, Reply},
     permissions::Policy,
     session::{
-        Action, Block, Change, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Session, SessionId,
-        Status, Update,
+        Action, Agent, Block, Change, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Session,
+        SessionId, Status, Update,
     },
     store::Journal,
 };
@@ -365,8 +365,9 @@ impl Supervisor {
     /// The alarm alone would not reach an unattended run.
     fn tell_of_no_price(&mut self, index: usize) {
         let agent = &self.session.agents[index];
-        let mut capped = self.session.lineage(agent).filter(|owner| owner.budget.usd.is_some());
-        if let Some(owner) = capped.find(|owner| !self.workers[owner.index].told_of_no_price) {
+        let is_untold = |owner: &&Agent| owner.budget.usd.is_some() && !self.workers[owner.index].told_of_no_price;
+        let untold = self.session.lineage(agent).find(is_untold);
+        if let Some(owner) = untold {
             self.workers[owner.index].told_of_no_price = true;
             let text = format!(
                 "{} has no known price, so the dollar budget of {} cannot count it. Give its price in config.toml, \

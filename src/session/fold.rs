@@ -99,6 +99,22 @@ impl Session {
         std::iter::successors(Some(agent), |agent| agent.parent.map(|index| &self.agents[index]))
     }
 
+    /// The lines that lead to an agent's row in the whole tree.
+    pub fn branches(&self, agent: &Agent) -> String {
+        let piece = |member: &Agent| {
+            let is_last = self.agents[member.parent?].children.last() == Some(&member.index);
+            Some(match (member.index == agent.index, is_last) {
+                (true, true) => "└ ",
+                (true, false) => "├ ",
+                (false, true) => "  ",
+                (false, false) => "│ ",
+            })
+        };
+        let mut pieces: Vec<_> = self.lineage(agent).filter_map(piece).collect();
+        pieces.reverse();
+        pieces.concat()
+    }
+
     /// The agent and all its descendants, in the order of the tree's rows.
     pub fn subtree<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Agent> {
         let mut stack = vec![agent];

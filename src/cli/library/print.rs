@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{Library, followed::Followed, now, say};
 use crate::{
     claude_code::Detail,
-    session::{Agent, Millis, Session, SessionListing, Source, Spend, Status, format, guard},
+    session::{Agent, Millis, SessionListing, Source, Spend, Status, format, guard},
 };
 
 const ID_LENGTH: usize = 8;
@@ -74,7 +74,7 @@ pub fn show(library: &Library, session: &str, json: bool) -> anyhow::Result<Exit
             agent.reason.as_ref().map(|reason| format!(" ({})", format::excerpt(&reason.to_string(), TEXT_LENGTH)));
         let alarms: String = alarms_of(agent).iter().map(|alarm| format!(", {}", alarm.kind.name())).collect();
         let head = [
-            format!("{}{}", branches(session, agent), format::excerpt(&agent.label(), TEXT_LENGTH)),
+            format!("{}{}", session.branches(agent), format::excerpt(&agent.label(), TEXT_LENGTH)),
             agent.id.to_string(),
             agent.model().trim_start_matches("claude-").into(),
             format!("{} {:>3.0}%", format::window(agent), agent.window_share() * 100.0),
@@ -200,23 +200,6 @@ fn short_id<'a>(id: &'a str, sorted: &[&str]) -> &'a str {
     let alike =
         sorted[sorted.partition_point(|other| *other < start)..].iter().take_while(|other| other.starts_with(start));
     if alike.count() > 1 { id } else { start }
-}
-
-/// The lines that lead to an agent's row in the tree.
-fn branches(session: &Session, agent: &Agent) -> String {
-    let mut pieces: Vec<_> = (session.lineage(agent))
-        .filter_map(|member| {
-            let is_last = session.agents[member.parent?].children.last() == Some(&member.index);
-            Some(match (member.index == agent.index, is_last) {
-                (true, true) => "└ ",
-                (true, false) => "├ ",
-                (false, true) => "  ",
-                (false, false) => "│ ",
-            })
-        })
-        .collect();
-    pieces.reverse();
-    pieces.concat()
 }
 
 fn one_line(text: &str) -> String {

@@ -226,7 +226,8 @@ impl Tree {
             let name = agent.spawn.name.as_deref().unwrap_or("");
             let words = [&agent.label(), name, agent.status.name(), agent.model(), &alarms.join(" ")];
             let words = words.join(" ").to_lowercase();
-            shown[agent.index] |= signals.needs_user(agent) || self.filter.split_whitespace().all(|word| words.contains(word));
+            shown[agent.index] |=
+                signals.needs_user(agent) || self.filter.split_whitespace().all(|word| words.contains(word));
             if let Some(parent) = agent.parent {
                 shown[parent] |= shown[agent.index];
             }

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     session::{
-        Agent, AgentId, Conversation, Spend,
+        Action, Agent, AgentId, Change, Conversation, Spend, Update,
         context::{self, Breakdown, Category},
         format,
     },
@@ -36,18 +36,20 @@ pub struct ContextView {
     breakdown: Breakdown,
     /// The length of the transcript, the window and the spend that the breakdown was made from.
     basis: Option<(usize, u64, Spend)>,
+    /// Stands in for a main conversation that has not begun.
+    opening: Option<Conversation>,
 }
 
 impl ContextView {
     pub fn new(agent: AgentId) -> Self {
-        Self { agent, scroll: Scroll::default(), breakdown: Breakdown::default(), basis: None }
+        Self { agent, scroll: Scroll::default(), breakdown: Breakdown::default(), basis: None, opening: None }
     }
 
     fn refresh(&mut self, agent: &Agent, scene: &Scene) {
         let entries = scene.entries.get(&self.agent).map_or(&[][..], Vec::as_slice);
         let basis = Some((entries.len(), agent.window_tokens, agent.spend));
         if self.basis != basis {
-            let conversation = Conversation::latest(entries).unwrap_or_default();
+            let conversation = Conversation::latest(entries).or_else(|| self.opening.clone()).unwrap_or_default();
             (self.breakdown, self.basis) = (Breakdown::of(scene.session, agent, &conversation), basis);
         }
     }
@@ -276,8 +278,19 @@ impl View for ContextView {
         self.scroll.draw(lines, area, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+        let is_unborn = self.agent.is_main() && scene.capabilities.drive && scene.session.main().runs.is_empty();
+        if is_unborn && matches!(input, Input::Opened) {
+            return vec![scene.act(Action::PreviewOpening)];
+        }
         self.scroll.handle(input);
+        Vec::new()
+    }
+
+    fn update(&mut self, update: &Update, _: &Scene) -> Vec<Effect> {
+        if let Update::Session { change: Change::Opening(opening), .. } = update {
+            (self.opening, self.basis) = (Some(opening.clone()), None);
+        }
         Vec::new()
     }
 

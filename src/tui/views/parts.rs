@@ -80,18 +80,7 @@ pub fn agent_name(agent: &Agent, theme: &Theme) -> Vec<Span<'static>> {
 
 /// An agent's name after the guides that place it in the tree.
 pub fn tree_name(session: &Session, agent: &Agent, theme: &Theme) -> Line<'static> {
-    let guide = |member: &Agent| {
-        let is_last = session.agents[member.parent?].children.last() == Some(&member.index);
-        Some(match (member.index == agent.index, is_last) {
-            (true, true) => "└ ",
-            (true, false) => "├ ",
-            (false, true) => "  ",
-            (false, false) => "│ ",
-        })
-    };
-    let mut guides: Vec<_> = session.lineage(agent).filter_map(guide).collect();
-    guides.reverse();
-    std::iter::once(Span::styled(guides.concat(), theme.faint)).chain(agent_name(agent, theme)).collect()
+    std::iter::once(Span::styled(session.branches(agent), theme.faint)).chain(agent_name(agent, theme)).collect()
 }
 
 pub fn status(agent: &Agent, theme: &Theme) -> Span<'static> {

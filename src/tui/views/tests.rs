@@ -40,6 +40,17 @@ fn context_lists_every_row_on_a_small_screen_and_owns_up_to_what_it_cannot_see()
 }
 
 #[test]
+fn context_before_the_first_prompt_estimates_the_opening() {
+    let (mut stage, mut view) = (Stage::new(), context(AgentId::main()));
+    let opening = crate::session::Conversation::latest(&stage.entries[&find()]).unwrap();
+    (stage.session, stage.entries) = Default::default();
+    assert_eq!(stage.input(&mut *view, Input::Opened), [stage.scene().act(Action::PreviewOpening)]);
+    assert!(stage.screen(&mut *view, 78, 18).contains("Nothing has been sent"));
+    stage.change(&mut *view, Change::Opening(opening));
+    assert!(stage.screen(&mut *view, 78, 30).contains("Tool definitions"));
+}
+
+#[test]
 fn cost_by_model_agent_and_subtree() {
     let (stage, mut view) = (Stage::new(), cost());
     assert_snapshot!(stage.sizes(&mut *view, 14));
