@@ -38,17 +38,13 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
                 (_, which, _) = &mut signalled => break Some(kinds[which].as_raw_value()),
                 update = queue.recv() => match update {
                     Some(Update::Session { change: Change::Settled, .. }) | None => break None,
-                    Some(Update::Session { change, .. }) => output.follow(change),
-                    Some(Update::Notice { text, .. }) => warn(&text),
-                    Some(_) => {}
+                    Some(update) => output.hear(update),
                 },
             }
         };
         host.shutdown().await;
         while let Ok(update) = queue.try_recv() {
-            if let Update::Session { change, .. } = update {
-                output.follow(change);
-            }
+            output.hear(update);
         }
         let code = output.finish()?;
         Ok(ending.map_or(code, exit_by))

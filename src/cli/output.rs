@@ -15,7 +15,7 @@ use crate::{
     runtime::asks_for_a_call_again,
     session::{
         Agent, AgentId, Bill, Catalog, Cause, Change, Content, Entry, Event, Level, Message, Millis, Reason, Record,
-        Role, ServerState, Session, Spend, Status, format,
+        Role, ServerState, Session, Spend, Status, Update, format,
     },
 };
 
@@ -67,7 +67,15 @@ impl Output {
         }
     }
 
-    pub fn follow(&mut self, change: Change) {
+    pub fn hear(&mut self, update: Update) {
+        match update {
+            Update::Session { change, .. } => self.follow(change),
+            Update::Notice { text, .. } => warn(&text),
+            _ => {}
+        }
+    }
+
+    fn follow(&mut self, change: Change) {
         match change {
             Change::Opened { state, .. } => {
                 self.earlier_bills = state.agents.iter().map(|agent| agent.bills.len()).collect();

@@ -58,10 +58,11 @@ fn items(text: &str) -> Option<Vec<Vec<String>>> {
             ')' => depth = depth.checked_sub(1)?,
             _ if depth == 0 && (ends_item || character.is_whitespace()) => {
                 let ended = std::mem::take(&mut word);
-                words.extend((!ended.is_empty() && !is_among("and &", &ended)).then_some(ended));
+                // YAML folds a numbered list into one line, so its numbers can stand anywhere.
+                let is_number = ended.strip_suffix('.').is_some_and(|number| number.parse::<u8>().is_ok());
+                words.extend((!ended.is_empty() && !is_number && !is_among("and &", &ended)).then_some(ended));
                 if ends_item && !words.is_empty() {
-                    let is_mark = |word: &str| word.chars().all(|c| c.is_ascii_digit() || "*+•.".contains(c));
-                    let marks = usize::from(words.len() > 1 && is_mark(&words[0]));
+                    let marks = usize::from(words.len() > 1 && is_among("* + •", &words[0]));
                     items.push(words.drain(..).skip(marks).collect());
                 }
                 continue;

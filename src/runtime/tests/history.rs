@@ -191,11 +191,11 @@ async fn a_real_session_cut_at_any_byte_reopens_and_every_agent_can_go_on() {
         let mut seat = stage.reopen(&id);
         seat.barrier().await;
         assert_eq!((seat.session.at_work().len(), stage.mock.requests().len()), (0, 0));
-        assert!(seat.session.agents[1..].iter().all(|agent| agent.unreported_runs().next().is_none()), "case {case}");
         for agent in &seat.session.agents {
             seat.send(Action::Say { agent: agent.id.clone(), text: "[[later]]".into() });
         }
         seat.settle().await;
+        assert!(seat.session.agents[1..].iter().all(|agent| agent.unreported_runs().next().is_none()), "case {case}");
         assert!(seat.session.agents.iter().all(|agent| agent.status != Status::Failed), "case {case}");
         assert_eq!(seat.session.main().status, Status::Done);
         seat.close().await;
