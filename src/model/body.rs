@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Request;
 use crate::session::{
-    Content, Conversation, ModelInfo, Origin, ResultContent, Role, ToolResult, ToolSpec, fingerprint,
+    Block, Content, Conversation, ModelInfo, Origin, ResultContent, Role, ToolResult, ToolSpec, fingerprint,
 };
 
 /// Room for long thinking and a large file, yet a bound on what one runaway reply can cost.
@@ -149,7 +149,7 @@ fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn
         let blocks = message.blocks.iter().filter(|block| !is_blank(&block.content) && !is_refused(&block.content));
         let parts = blocks.map(|block| Part {
             is_task: matches!(block.origin, Origin::Brief | Origin::User),
-            ..Part::new(sendable(&block.content))
+            ..Part::new(sendable(block))
         });
         match turns.last_mut().filter(|turn| turn.role == message.role) {
             Some(turn) => turn.content.extend(parts),
@@ -187,7 +187,11 @@ fn answer_in_order<'a>(reply: &[Part<'a>], parts: &mut Vec<Part<'a>>) {
 }
 
 /// The API refuses an error without content, and blank text inside a result.
-fn sendable(content: &Content) -> Cow<'_, Content> {
+fn sendable(Block { origin, content }: &Block) -> Cow<'_, Content> {
+    // Local servers join blocks with nothing between, which would run ours into the user's words.
+    if let Some(text) = content.as_text().filter(|_| !matches!(origin, Origin::User | Origin::Brief | Origin::Model)) {
+        return Cow::Owned(Content::text(format!("{text}\n\n")));
+    }
     let Content::ToolResult(result) = content else { return Cow::Borrowed(content) };
     let is_silent = match &result.content {
         ResultContent::Text(text) => text.trim().is_empty(),

@@ -31,6 +31,8 @@ struct Cells<'a> {
 /// A width of 0 drops the column.
 struct Columns {
     name: usize,
+    /// Some name does not fit, so every row shortens the commonest type alike.
+    is_tight: bool,
     origin: usize,
     window: usize,
     gauge: usize,
@@ -53,7 +55,7 @@ pub(super) fn lines(rows: &[Row], kind: Kind, width: usize, scene: &Scene, signa
         let (agent, share) = (cells.agent, cells.agent.window_share());
         let is_over = !agent.is_at_work() && agent.parent.is_some();
         let figures = if is_over { theme.dim } else { theme.text };
-        let mut spans = name(&cells, kind, columns.name, figures, scene).spans;
+        let mut spans = name(&cells, kind, &columns, figures, scene).spans;
         let mut column = |gap: &'static str, width, content: Vec<Span<'static>>| {
             if width > 0 {
                 spans.push(gap.into());
@@ -95,19 +97,20 @@ impl Columns {
         let gauge = gauge.unwrap_or(0);
         // Spare room goes to the current tool, in steps, so that the columns seldom move.
         let spare = (room.saturating_sub(names.max(GAUGES[0].1)) / 6 * 6).min(36);
-        Self { name: room - spare, origin, window, gauge, cost, status: status + spare }
+        Self { name: room - spare, is_tight: room + 2 < names, origin, window, gauge, cost, status: status + spare }
     }
 }
 
 /// The task matters more than the type, and both more than the guides of a deep row.
-fn name(cells: &Cells, kind: Kind, width: usize, task_style: Style, scene: &Scene) -> Line<'static> {
-    let (agent, theme) = (cells.agent, scene.theme);
+fn name(cells: &Cells, kind: Kind, columns: &Columns, task_style: Style, scene: &Scene) -> Line<'static> {
+    let (agent, theme, width) = (cells.agent, scene.theme, columns.name);
     let guides = text::truncate_start(&cells.row.guides, width / 3);
     let fold = if cells.row.hidden > 0 { format!(" ▸ +{}", cells.row.hidden) } else { String::new() };
     let room = width.saturating_sub(text::width(&guides) + text::width(&fold));
     let kind = match agent.is_fork() {
         true if kind == Kind::Forks => "↳",
         true => "↳ fork",
+        false if columns.is_tight && agent.spawn.agent_type == "general-purpose" => "general",
         false => &agent.spawn.agent_type,
     };
     let task = &agent.spawn.description;
