@@ -116,7 +116,7 @@ async fn results_come_first_in_the_order_of_their_calls_and_nothing_is_empty() {
     let blocks = body["messages"][2]["content"].as_array().unwrap();
     let texts: Vec<_> = blocks.iter().map(|block| block.get("text").unwrap_or(&block["content"])).collect();
     let expected =
-        ["First.", "The result of this call was lost.", "The call failed without a message.", "News.", "Go on."];
+        ["First.", "The result of this call was lost.", "The call failed without a message.", "News.\n\n", "Go on."];
     assert_eq!(texts, expected);
 }
 

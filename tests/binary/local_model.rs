@@ -9,7 +9,8 @@ use crate::support::home::Home;
 fn a_local_model_calls_a_tool_and_uses_its_result() {
     let url = std::env::var("BROOD_TEST_MODEL_URL").expect("BROOD_TEST_MODEL_URL is the server's URL");
     let home = Home::offline().with_var("ANTHROPIC_BASE_URL", &url);
-    home.write("fruit.txt", "pineapple\n");
+    // Given one word, a tiny model may repeat its line number instead.
+    home.write("fruit.txt", "The word is pineapple.\n");
     let definition = "---\nname: reader\ndescription: Reads files.\ntools: Read\n---\nYou read files.\n";
     home.write(".claude/agents/reader.md", definition);
     let flags = ["--agent", "reader", "--model", "local", "--max-turns", "3", "--output-format", "json"];
