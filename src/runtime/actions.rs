@@ -84,6 +84,7 @@ impl Supervisor {
                     self.journal.transcript(&agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
                 self.tell(Change::Transcript { agent, entries });
             }
+            Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => {
                 self.tell(Change::Records(

@@ -124,6 +124,8 @@ pub enum Action {
     LoadTranscript(AgentId),
     /// Answered by `Change::Records`.
     LoadRecords,
+    /// Answered by `Change::Catalog`, with the runs counted afresh.
+    LoadCatalog,
     /// Answered by `Change::Opening`, unless the main conversation has begun.
     PreviewOpening,
     /// Answered by `Change::WorktreeDiff`.

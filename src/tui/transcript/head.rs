@@ -179,10 +179,9 @@ fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
 
 fn report(agent: &Agent, run: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◇ " }, scene.theme.agent(agent));
-    let fell_short = run + 1 == agent.runs.len() && !agent.is_at_work() && agent.status != Status::Done;
-    let state = match fell_short {
-        true => Span::styled(agent.status.name(), scene.theme.status(agent.status)),
-        false => Span::styled("report", scene.theme.dim),
+    let state = match agent.runs.get(run).and_then(|run| run.ending.as_ref()) {
+        None | Some((Status::Done, _)) => Span::styled("report", scene.theme.dim),
+        Some((status, _)) => Span::styled(status.name(), scene.theme.status(*status)),
     };
     vec![text::spread(name(agent, mark, scene), vec![state], width)]
 }

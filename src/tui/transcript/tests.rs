@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    session::Cause,
+    session::{Cause, Event, Status},
     tui::views::stage::{Stage, begin, call, result, said},
 };
 
@@ -39,6 +39,14 @@ fn a_subagent_with_its_brief_a_compaction_and_a_reply_in_flight() {
     transcript.delta(&Delta::Text("unds** now.".into()));
     transcript.delta(&Delta::Calling("Grep".into()));
     insta::assert_snapshot!(stage.sizes(&mut transcript, 50));
+}
+
+#[test]
+fn a_report_keeps_its_own_end_state_when_its_agent_is_resumed() {
+    let mut stage = Stage::new();
+    stage.record(115, "tests", Event::status(Status::Running, None));
+    let mut transcript = loaded(&[said(Origin::Report { agent: AgentId::new("tests"), run: 0 }, "So far.")]);
+    assert!(stage.screen(&mut transcript, 78, 5).contains("partial"));
 }
 
 #[test]

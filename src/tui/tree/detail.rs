@@ -12,11 +12,13 @@ const SPARKLINE_CELLS: usize = 20;
 /// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name gives way first.
 pub fn detail_title(agent: &Agent, width: usize, scene: &Scene) -> String {
     let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
+    // A limit counts the latest run alone.
+    let turns = if limit.is_empty() { agent.runs.iter().map(|run| run.turns).sum() } else { agent.turns() };
     let parts = [
         Some(model_name(agent.model()).to_owned()).filter(|model| !model.is_empty()),
         agent.equipment.effort.clone(),
         (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(scene.now))),
-        (!agent.runs.is_empty()).then(|| format!("turn {}{limit}", agent.turns())),
+        (turns > 0).then(|| format!("turn {turns}{limit}")),
     ];
     let facts: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
     let name = format!("{}  {}", agent.spawn.agent_type, agent.spawn.description);

@@ -226,6 +226,7 @@ impl View for Definitions {
     fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
         let rows = rows(scene.catalog);
         match (input, &mut self.seeds, rows.get(self.cursor.selected)) {
+            (Input::Opened, ..) if scene.capabilities.drive => return vec![scene.act(Action::LoadCatalog)],
             (Input::Typed(typed), ..) => return self.answer(typed.trim(), scene),
             (Input::Act(Act::Back), ..) => self.seeds = None,
             (Input::Act(Act::Choose), Some((seeds, cursor)), _) => {

@@ -125,6 +125,7 @@ fn a_definition_is_run_and_edited_and_a_finished_agent_saved() {
     let (stage, mut view) = (stage_with_definitions(), definitions());
     let edit = |path: &str| send(Command::Edit(EditTarget::File(path.into())));
     assert_eq!(stage.press(&mut *view, &[Act::EditAgent]), edit("/home/u/shop/.claude/agents/broken.md"));
+    assert_eq!(stage.input(&mut *view, Input::Opened), [stage.scene().act(Action::LoadCatalog)]);
     stage.press(&mut *view, &[Act::Down, Act::RunAgent]);
     let run = stage.scene().act(Action::RunAgent { agent_type: "reviewer".into(), task: "read it".into() });
     assert_eq!(stage.input(&mut *view, Input::Typed(" read it ")), [run, Effect::Close]);
