@@ -68,6 +68,8 @@ impl Member {
 pub struct Summons {
     pub input: Delegation,
     pub holder: usize,
+    /// How many calls were found before it.
+    pub rank: usize,
     pub member: Option<usize>,
     named: Option<AgentId>,
     /// When it got an error or a report: no agent that started later is its own.
@@ -168,7 +170,9 @@ impl Family {
                     for (id, input) in reply.uses.iter().filter_map(|call| Some((&call.id, call.delegation.clone()?))) {
                         if !self.calls.contains_key(id) {
                             self.calls_by_prompt.entry(input.prompt).or_default().push(id.clone());
-                            let summons = Summons { input, holder: place, member: None, named: None, closed: None };
+                            let rank = self.calls.len();
+                            let summons =
+                                Summons { input, holder: place, rank, member: None, named: None, closed: None };
                             self.calls.insert(id.clone(), summons);
                         }
                     }

@@ -117,6 +117,7 @@ impl Supervisor {
             one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
             inherited_tokens: is_fork.then(|| self.window_fill(order.parent)),
             color: own.as_ref().and_then(|agent| agent.color.clone()),
+            rank: None,
         };
         let (index, id) = (self.workers.len(), self.unused_id());
         let definition = if is_fork { self.workers[order.parent].definition.clone() } else { own.clone() };

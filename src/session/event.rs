@@ -142,6 +142,9 @@ pub struct Spawn {
     /// For a fork, the tokens it inherited.
     pub inherited_tokens: Option<u64>,
     pub color: Option<String>,
+    /// Orders siblings whose spawns may be told out of order, as Claude Code's are.
+    #[serde(skip)]
+    pub rank: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

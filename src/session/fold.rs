@@ -258,7 +258,7 @@ impl Session {
         if let Some(&known) = self.places.get(id) {
             let agent = &mut self.agents[known];
             agent.spawn = Spawn { parent: agent.spawn.parent.clone(), ..spawn.clone() };
-            return;
+            return self.put_in_rank(known);
         }
         let (index, parent) = (self.agents.len(), self.places.get(&spawn.parent).copied().unwrap_or(0));
         let spawn = Spawn { parent: self.agents[parent].id.clone(), ..spawn.clone() };
@@ -269,6 +269,21 @@ impl Session {
         self.agents.push(agent);
         self.places.insert(id.clone(), index);
         self.at_work.insert(index);
+        self.put_in_rank(index);
+    }
+
+    fn put_in_rank(&mut self, index: usize) {
+        let Some((parent, rank)) = self.agents[index].parent.zip(self.agents[index].spawn.rank) else { return };
+        let mut siblings = std::mem::take(&mut self.agents[parent].children);
+        if let Some(place) = siblings.iter().rposition(|&sibling| sibling == index) {
+            siblings.remove(place);
+        }
+        let is_earlier = |sibling: &usize| match self.agents[*sibling].spawn.rank {
+            Some(other) => other < rank,
+            None => *sibling < index,
+        };
+        siblings.insert(siblings.iter().rposition(is_earlier).map_or(0, |before| before + 1), index);
+        self.agents[parent].children = siblings;
     }
 
     fn bill(&mut self, at: Millis, index: usize, bill: &Bill) {

@@ -227,7 +227,8 @@ impl Interpreter {
         let member = &self.family.members[place];
         let (sidecar, parent) = (&member.sidecar, self.agent(member.parent.unwrap_or(MAIN)));
         let known = self.session.agents.get(self.lives[place].index);
-        let input = member.call.as_ref().and_then(|call| self.family.calls.get(call)).map(|summons| &summons.input);
+        let summons = member.call.as_ref().and_then(|call| self.family.calls.get(call));
+        let input = summons.map(|summons| &summons.input);
         let agent_type = sidecar.agent_type.clone().or_else(|| input?.agent_type.clone()).unwrap_or_else(|| {
             match input {
                 _ if member.forked => "fork",
@@ -255,6 +256,7 @@ impl Interpreter {
                 .and_then(|known| known.spawn.inherited_tokens)
                 .or(is_fork.then_some(parent.window_tokens)),
             color: None,
+            rank: summons.map(|summons| summons.rank),
         };
         let path = sidecar.worktree_path.clone().filter(|_| known.is_none_or(|known| known.worktree.is_none()));
         let branch = sidecar.worktree_branch.clone().unwrap_or_default();

@@ -45,6 +45,27 @@ fn a_half_written_line_waits_and_then_reaches_an_open_transcript() {
 }
 
 #[test]
+fn siblings_stand_in_the_order_of_their_calls_whichever_writes_first() {
+    let (scratch, busy) = (Scratch::new(), process("busy", 0));
+    let mut reader = follow(&scratch);
+    let names = ["aone", "atwo", "athree"];
+    for name in ["athree", "aone", "atwo"] {
+        let path = format!("unfinished/subagents/agent-{name}");
+        scratch.append(format!("{path}.meta.json"), json!({ "toolUseId": name }).to_string());
+        scratch.append(format!("{path}.jsonl"), line(json!({ "type": "user", "message": { "content": name } })));
+        reader.poll(Some(&busy), 0);
+        if name == "aone" {
+            let calls = names.map(|id| json!({ "type": "tool_use", "id": id, "name": "Agent", "input": {} }));
+            let message = json!({ "id": "m10", "content": calls });
+            scratch.append("unfinished.jsonl", line(json!({ "type": "assistant", "message": message })));
+        }
+    }
+    let session = reader.session();
+    let rows: Vec<_> = session.subtree(session.main()).map(|agent| agent.id.as_str()).collect();
+    assert!(rows.ends_with(&names), "{rows:?}");
+}
+
+#[test]
 fn a_truncated_rewritten_or_deleted_file_has_the_session_read_anew() {
     let (scratch, busy) = (Scratch::new(), process("busy", 0));
     let mut reader = follow(&scratch);

@@ -167,7 +167,8 @@ impl App {
     }
 
     fn draw_agents(&mut self, area: Rect, buffer: &mut Buffer) {
-        let detail = self.detail(area.width);
+        let has_session = self.has_session();
+        let detail = self.detail(area.width).filter(|_| has_session);
         let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Agents);
         let (theme, open) = (scene.theme, self.desk.reader.opened.as_ref().map(|_| self.desk.shown().index));
         let mut inner = area.inner(Margin::new(1, 1));
@@ -177,7 +178,9 @@ impl App {
             &mut inner,
             detail.as_ref().filter(|_| room > 1).map_or(0, |(_, lines)| room.min(lines.len() + 1)),
         );
-        self.desk.tree.draw(inner, buffer, &scene, &self.desk.signals, open);
+        if has_session {
+            self.desk.tree.draw(inner, buffer, &scene, &self.desk.signals, open);
+        }
         tree_frame("agents", &self.desk.tree, scene.focused, theme).render(area, buffer);
         if scene.session.agents.len() == 1 && inner.height > 6 {
             let lines = ["Each subagent gets a row here,", "with its own window and its cost."];
