@@ -92,6 +92,16 @@ impl Digester {
         }
     }
 
+    /// A result's line ends in a second copy of it, a third of a history's bytes, which totals seldom need.
+    pub fn digest_bytes(&mut self, bytes: &[u8], span: Span, steps: &mut Vec<(AgentId, Step)>) {
+        let needs_no_copy = self.detail == Detail::Totals && self.purposes.is_empty() && !self.setting.cwd.is_empty();
+        let copy = needs_no_copy.then(|| memchr::memmem::find(bytes, br#","toolUseResult":"#)).flatten();
+        let start = copy.map(|copy| [&bytes[..copy], b"}"].concat());
+        let suffices = |line: &Line| line.is_sidechain.is_some() && !line.uuid.is_empty() && !line.timestamp.is_empty();
+        let line = start.as_deref().and_then(Line::parse).filter(suffices).or_else(|| Line::parse(bytes));
+        self.digest(line.as_ref(), span, steps);
+    }
+
     /// A step's time is 0 until the file has had a timestamp.
     pub fn digest(&mut self, line: Option<&Line>, span: Span, steps: &mut Vec<(AgentId, Step)>) {
         let Some(line) = line else {

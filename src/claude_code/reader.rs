@@ -170,11 +170,9 @@ impl Reader {
         let mut beside: Vec<(AgentId, Step)> = Vec::new();
         for (file, Feed { tail, digester, agent }) in self.feeds.iter_mut().enumerate() {
             let mut steps = Vec::new();
-            tail.read(|bytes, offset| match (Line::parse(bytes), &agent) {
-                (line, Some(_)) => {
-                    digester.digest(line.as_ref(), Span { file, offset, length: bytes.len() }, &mut steps)
-                }
-                (line, None) => beside.extend(line.and_then(|line| digester.digest_aside(&line))),
+            tail.read(|bytes, offset| match agent {
+                Some(_) => digester.digest_bytes(bytes, Span { file, offset, length: bytes.len() }, &mut steps),
+                None => beside.extend(Line::parse(bytes).and_then(|line| digester.digest_aside(&line))),
             })?;
             let first_time = steps.iter().map(|(_, step)| step.at).find(|at| *at > 0).unwrap_or(tail.modified());
             let has_grown = !steps.is_empty();

@@ -36,7 +36,7 @@ fn every_kind_of_escapee_ends_with_brood() {
 }
 
 fn children(pid: u32) -> Vec<String> {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).expect("a live process").flatten();
     let lists = threads.map(|thread| std::fs::read_to_string(thread.path().join("children")).unwrap_or_default());
     lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
 }

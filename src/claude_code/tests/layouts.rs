@@ -154,6 +154,25 @@ fn blocks_know_their_origin_and_runs_end_in_reports() {
 }
 
 #[test]
+fn totals_pass_over_a_results_copy_only_where_it_tells_nothing() {
+    let scratch = Scratch::new();
+    for (tool, copy) in [("Read", json!({})), ("Agent", json!({ "agentId": "alate", "turnLimit": 3 }))] {
+        let call = json!([{ "type": "tool_use", "id": tool, "name": tool, "input": {} }]);
+        scratch.append("flat.jsonl", line(json!({ "type": "assistant", "message": { "id": tool, "content": call } })));
+        let result = json!({ "content": [{ "type": "tool_result", "tool_use_id": tool, "content": "So." }] });
+        let fields = json!({ "type": "user", "isSidechain": false, "uuid": tool, "timestamp": "", "message": result,
+            "toolUseResult": copy });
+        scratch.append("flat.jsonl", line(fields));
+    }
+    let brief = json!({ "type": "user", "sessionId": "flat", "message": { "content": "Go." } });
+    scratch.append("agent-alate.jsonl", line(brief));
+    let mut totals = scratch.reader("flat", Detail::Totals);
+    totals.poll(None, LATER);
+    assert_eq!(tree(totals.session()), tree(scratch.read("flat").session()));
+    assert_eq!(state(agent(&totals, "alate")), "partial (turn limit)");
+}
+
+#[test]
 fn a_compaction_begins_a_new_conversation() {
     let scratch = Scratch::new();
     let conversation = Conversation::latest(&scratch.read("folder").transcript(&AgentId::main())).unwrap();
