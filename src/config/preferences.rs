@@ -62,7 +62,8 @@ impl Reader {
 
     /// Blanks each line that is not TOML until the rest is.
     fn read(&mut self, text: String) {
-        self.text = text;
+        // Text copied from a web page can hold no-break spaces, which TOML takes for letters.
+        self.text = text.replace('\u{a0}', " ");
         for _ in 0..MOST_BROKEN_LINES {
             let text = self.text.clone();
             let error = match DeTable::parse(&text) {
@@ -133,7 +134,7 @@ impl Reader {
     fn typed<T: DeserializeOwned>(&mut self, key: &str, item: Item) -> Option<T> {
         let span = item.span();
         T::deserialize(ValueDeserializer::from(item))
-            .map_err(|error| self.report(Some(span), format!("`{key}`: {}", error.message().trim())))
+            .map_err(|error| self.report(Some(span), format!("`{key}`: {}", in_plain_words(&error))))
             .ok()
     }
 
@@ -172,11 +173,21 @@ impl Reader {
                     } else {
                         String::new()
                     };
-                    self.report(Some(span), format!("`{name}.{key}`: {}{hint}", error.message().trim()));
+                    self.report(Some(span), format!("`{name}.{key}`: {}{hint}", in_plain_words(&error)));
                 }
             }
         }
         good.try_into().unwrap_or_default()
+    }
+}
+
+/// The parser names Rust's types.
+fn in_plain_words(error: &toml::de::Error) -> String {
+    match error.message().trim().rsplit_once("expected ") {
+        Some((found, "usize" | "u64" | "u32" | "u8")) => format!("{found}expected a whole number without quotes"),
+        Some((found, "f64")) => format!("{found}expected a number without quotes"),
+        Some((found, "a boolean")) => format!("{found}expected true or false without quotes"),
+        _ => error.message().trim().into(),
     }
 }
 

@@ -10,7 +10,7 @@ fn one_mistake_in_config_toml_costs_one_setting() {
         "\u{feff}theme = \"light\"",
         "mouse = nope",
         "notifcations = false",
-        "ascii = true",
+        "ascii =\u{a0}true",
         "[keys]",
         "stop = \"z\"",
         "pause = 3",
@@ -38,6 +38,7 @@ fn one_mistake_in_config_toml_costs_one_setting() {
     );
     assert!(
         problems[1].message.contains("did you mean `notifications`")
+            && problems[4].message.contains("a whole number")
             && problems[7].message.contains(r#"[models."llama3.1"]"#)
     );
     assert_eq!((found.theme.as_deref(), found.ascii, found.mouse), (Some("light"), Some(true), true));
