@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
+    abridgement::abridge,
     hook,
     line::{Block, Blocks, Counts, Line, Text, part},
     markup::{self, Said},
@@ -92,13 +93,12 @@ impl Digester {
         }
     }
 
-    /// A result's line ends in a second copy of it, a third of a history's bytes, which totals seldom need.
+    /// For totals, a result's text counts only where it tells of an agent.
     pub fn digest_bytes(&mut self, bytes: &[u8], span: Span, steps: &mut Vec<(AgentId, Step)>) {
-        let needs_no_copy = self.detail == Detail::Totals && self.purposes.is_empty() && !self.setting.cwd.is_empty();
-        let copy = needs_no_copy.then(|| memchr::memmem::find(bytes, br#","toolUseResult":"#)).flatten();
-        let start = copy.map(|copy| [&bytes[..copy], b"}"].concat());
+        let may_abridge = self.detail == Detail::Totals && self.purposes.is_empty() && !self.setting.cwd.is_empty();
+        let short = may_abridge.then(|| abridge(bytes)).flatten();
         let suffices = |line: &Line| line.is_sidechain.is_some() && !line.uuid.is_empty() && !line.timestamp.is_empty();
-        let line = start.as_deref().and_then(Line::parse).filter(suffices).or_else(|| Line::parse(bytes));
+        let line = short.as_deref().and_then(Line::parse).filter(suffices).or_else(|| Line::parse(bytes));
         self.digest(line.as_ref(), span, steps);
     }
 

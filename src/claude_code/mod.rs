@@ -4,6 +4,7 @@
 //! out who spawned whom, and `interpreter` plays the steps in order of time. Message bodies stay on disk until
 //! `entries` is asked for them.
 
+mod abridgement;
 mod digest;
 mod entries;
 mod family;

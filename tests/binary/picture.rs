@@ -42,13 +42,13 @@ fn svg(screen: &Screen) -> String {
         let (mut x, y) = (MARGIN, MARGIN + f32::from(row) * HEIGHT);
         for run in cells.chunk_by(|one, next| is_one_run(one, next)) {
             let (cell, length) = (run[0], run.len() as f32 * WIDTH);
-            let (words, ink): (String, _) = (run.iter().map(|cell| cell.contents()).collect(), hex(cell.fgcolor()));
+            let (words, ink): (String, _) = (run.iter().map(|cell| cell.contents()).collect(), hex(colors(cell).0));
             let mut fill = |layer: u8, color: String, [left, top, wide, high]: [f32; 4]| {
                 let path: &mut String = fills.entry((layer, color)).or_default();
                 *path += &format!("M{} {}h{wide}v{high}h-{wide}z", x + left, y + top);
             };
-            if cell.bgcolor() != ground {
-                fill(0, hex(cell.bgcolor()), [0.0, 0.0, length, HEIGHT]);
+            if colors(cell).1 != ground {
+                fill(0, hex(colors(cell).1), [0.0, 0.0, length, HEIGHT]);
             }
             let glyph = words.chars().next().unwrap_or(' ');
             if let Some(block) = block(glyph, length) {
@@ -68,7 +68,7 @@ fn svg(screen: &Screen) -> String {
         strokes.iter().map(|(color, path)| format!("<path fill=\"none\" stroke=\"{color}\" d=\"{path}\"/>\n"));
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {height}\" font-size=\"15\" \
-         font-family=\"'JetBrains Mono', Menlo, 'DejaVu Sans Mono', Consolas, monospace\">\n\
+         font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\">\n\
          <rect width=\"{width}\" height=\"{height}\" rx=\"10\" fill=\"{}\"/>\n{}{texts}</svg>\n",
         hex(ground),
         fills.chain(strokes).collect::<String>(),
@@ -77,7 +77,7 @@ fn svg(screen: &Screen) -> String {
 
 /// Each word is placed by itself, so that columns line up whichever font the reader has.
 fn is_one_run(one: &Cell, next: &Cell) -> bool {
-    let look = |cell: &Cell| (cell.fgcolor(), cell.bgcolor(), cell.bold(), cell.italic());
+    let look = |cell: &Cell| (colors(cell), cell.bold(), cell.italic());
     let is_letter = |cell: &Cell| cell.contents().starts_with(|letter: char| letter.is_ascii_graphic());
     let repeats = one.contents() == next.contents() && ["─", "━", " ", ""].contains(&one.contents());
     look(one) == look(next) && (repeats || is_letter(one) && is_letter(next))
@@ -94,7 +94,7 @@ fn text(words: &str, cell: &Cell, x: f32, y: f32, length: f32) -> String {
     format!(
         "<text x=\"{x}\" y=\"{}\" {fit} fill=\"{}\"{weight}{slant}>{escaped}</text>\n",
         y + 15.0,
-        hex(cell.fgcolor())
+        hex(colors(cell).0)
     )
 }
 
@@ -129,6 +129,11 @@ fn line(glyph: char, x: f32, y: f32, length: f32) -> Option<String> {
         '╯' => corner(y, -4.5, x),
         _ => return None,
     })
+}
+
+/// Of the text and of its ground.
+fn colors(cell: &Cell) -> (Color, Color) {
+    if cell.inverse() { (cell.bgcolor(), cell.fgcolor()) } else { (cell.fgcolor(), cell.bgcolor()) }
 }
 
 fn hex(color: Color) -> String {
