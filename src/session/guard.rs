@@ -121,7 +121,7 @@ pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assess
             raise(AlarmKind::Looping, found.evidence());
         }
         if agent.budget.is_spent(&agent.subtree) {
-            raise(AlarmKind::Budget, format!("spent {}", format::budget(&agent.budget, &agent.subtree)));
+            raise(AlarmKind::Budget, format::budget(&agent.budget, &agent.subtree));
         }
         if let Some((_, evidence)) = storm.as_ref().filter(|(culprit, _)| *culprit == agent.index) {
             raise(AlarmKind::SpawnStorm, evidence.clone());

@@ -89,7 +89,10 @@ impl Completer {
             };
             (path.clone(), Candidate { text, label: format!("  {path}"), detail: String::new() })
         });
-        Popup::new(Subject::Mention, typed, self.rank(query, agents.chain(files)))
+        let (mut ranked, start) = (self.rank(query, agents.chain(files)), format!("◆ {query}"));
+        // An agent comes before the file that defines it.
+        ranked.sort_by_key(|candidate| !candidate.label.starts_with(&start));
+        Popup::new(Subject::Mention, typed, ranked)
     }
 
     pub fn history(&mut self, query: &str, prompts: &[String]) -> Option<Popup> {

@@ -72,10 +72,13 @@ impl Signals {
     }
 }
 
-/// Whether a session stands still until the user acts: it asks something, or a guard holds an agent.
+/// Whether a session stands still until the user acts: it asks something, or a guard or a limit holds an agent.
 pub fn waits_for_user(session: &Session) -> bool {
-    askers(session).next().is_some()
-        || session.at_work().any(|agent| agent.held.as_ref().is_some_and(|reason| *reason != Reason::User))
+    let is_held = |agent: &Agent| {
+        let pause = agent.reason.as_ref().filter(|_| agent.status == Status::Paused);
+        agent.held.as_ref().or(pause).is_some_and(|reason| *reason != Reason::User)
+    };
+    askers(session).next().is_some() || session.at_work().any(is_held)
 }
 
 /// A watched session tells only that an agent waits for approval, and not for what.

@@ -2,7 +2,7 @@
 
 use super::{App, Focus, Request};
 use crate::{
-    session::{Change, Command, Event, Level, Millis, Reason, SessionId, Update, format},
+    session::{Change, Command, Event, Level, Millis, Reason, SessionId, Status, Update, format},
     tui::{desk::Desk, editor, signals::waits_for_user},
 };
 
@@ -138,7 +138,11 @@ fn news(desk: &Desk, change: &Change) -> Option<String> {
         Change::Record(record) => {
             let what = match &record.event {
                 Event::Asked { .. } | Event::Status { reason: Some(Reason::Approval), .. } => "needs you".into(),
-                Event::Held(reason) if *reason != Reason::User => format!("is held ({reason})"),
+                Event::Held(reason) | Event::Status { status: Status::Paused, reason: Some(reason), .. }
+                    if *reason != Reason::User =>
+                {
+                    format!("is held ({reason})")
+                }
                 _ => return None,
             };
             Some(format!("{} {what}", session.agent(&record.agent)?.label()))

@@ -19,6 +19,8 @@ pub struct Feed {
     /// How many items at the end belong to the reply in flight.
     streaming: usize,
     open_calls: HashMap<String, usize>,
+    /// The user's shell commands that a note has shown, and that the conversation has yet to take in.
+    shown_early: Vec<Block>,
 }
 
 impl Feed {
@@ -35,6 +37,11 @@ impl Feed {
                 self.add(Kind::Divider(words));
             }
             Entry::Message(message) => self.message(message),
+            Entry::Note { text, .. } if text.starts_with("! ") => {
+                let block = Block::text(Origin::Shell, text);
+                self.add(Kind::Said { message: Message::user(0, vec![block.clone()]).into(), blocks: 0..1 });
+                self.shown_early.push(block);
+            }
             Entry::Note { level, text } => self.add(Kind::Note(*level, text.clone())),
             Entry::Report { .. } => self.add(Kind::Divider("reported back")),
         }
@@ -85,6 +92,9 @@ impl Feed {
                         (call.answer, call.output) = (Some((message.clone(), blocks.start)), String::new());
                     }
                     item.document = None;
+                }
+                _ if let Some(place) = self.shown_early.iter().position(|early| *early == run[0]) => {
+                    self.shown_early.remove(place);
                 }
                 content if run.iter().any(is_shown) => {
                     let index = self.settled();

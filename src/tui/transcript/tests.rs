@@ -50,6 +50,14 @@ fn a_report_keeps_its_own_end_state_when_its_agent_is_resumed() {
 }
 
 #[test]
+fn a_shell_command_that_was_shown_early_is_not_shown_again() {
+    let (text, level) = ("! ls\nREADME.md", crate::session::Level::Info);
+    let entries = [Entry::Note { level, text: text.into() }, said(Origin::Shell, text), said(Origin::Shell, text)];
+    let count = |entries| Stage::new().screen(&mut loaded(entries), 78, 9).matches("README.md").count();
+    assert_eq!([&entries[..1], &entries[..2], &entries[..]].map(count), [1, 1, 2]);
+}
+
+#[test]
 fn an_empty_transcript_says_why() {
     let stage = Stage::new();
     assert_eq!(stage.screen(&mut Transcript::new(AgentId::new("audit")), 40, 3), " Loading the transcript…");

@@ -63,6 +63,7 @@ fn history_is_recalled_and_searched_without_losing_the_draft() {
 fn mentions_complete_with_tab_and_enter_sends_what_was_typed() {
     let mut rig = Rig::new();
     rig.type_in("ask @rev");
+    rig.app.update(Update::Files { query: "rev".into(), paths: vec![".claude/agents/reviewer.md".into()] });
     rig.press("tab");
     rig.type_in("about @my");
     assert!(

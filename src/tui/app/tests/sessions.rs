@@ -21,6 +21,10 @@ fn the_header_tells_when_another_session_needs_the_user() {
     rig.open("two", Source::Brood, Capabilities::OWN);
     assert!(!rig.shows(&["audit gifts"]));
     rig.session = SessionId::new("one");
+    for (reason, needs_user) in [(Reason::Budget, true), (Reason::User, false)] {
+        rig.status("gifts", Status::Paused, Some(reason));
+        assert_eq!(rig.shows(&["1 other session needs you"]), needs_user);
+    }
     rig.ask("gifts", 1, approval("make"));
     rig.see(&["1 other session needs you"]);
     rig.press("ctrl+x n");
