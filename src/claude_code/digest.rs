@@ -10,7 +10,6 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    abridgement::abridge,
     hook,
     line::{Block, Blocks, Counts, Line, Text, part},
     markup::{self, Said},
@@ -93,13 +92,9 @@ impl Digester {
         }
     }
 
-    /// For totals, a result's text counts only where it tells of an agent.
-    pub fn digest_bytes(&mut self, bytes: &[u8], span: Span, steps: &mut Vec<(AgentId, Step)>) {
-        let may_abridge = self.detail == Detail::Totals && self.purposes.is_empty() && !self.setting.cwd.is_empty();
-        let short = may_abridge.then(|| abridge(bytes)).flatten();
-        let suffices = |line: &Line| line.is_sidechain.is_some() && !line.uuid.is_empty() && !line.timestamp.is_empty();
-        let line = short.as_deref().and_then(Line::parse).filter(suffices).or_else(|| Line::parse(bytes));
-        self.digest(line.as_ref(), span, steps);
+    /// Whether only totals are wanted, and no result now can tell of an agent or link the lines of a sidechain.
+    pub fn needs_no_result(&self) -> bool {
+        self.detail == Detail::Totals && self.purposes.is_empty() && self.sidechains.is_empty()
     }
 
     /// A step's time is 0 until the file has had a timestamp.

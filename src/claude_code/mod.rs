@@ -4,7 +4,6 @@
 //! out who spawned whom, and `interpreter` plays the steps in order of time. Message bodies stay on disk until
 //! `entries` is asked for them.
 
-mod abridgement;
 mod digest;
 mod entries;
 mod family;
@@ -16,6 +15,7 @@ mod marks;
 mod markup;
 mod presence;
 mod reader;
+mod skimmer;
 mod splice;
 mod step;
 mod tail;

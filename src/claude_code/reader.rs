@@ -16,6 +16,7 @@ use super::{
     layout,
     line::Line,
     marks::Marked,
+    skimmer::Skimmer,
     step::{Deed, Span, Step},
     tail::{Tail, Void},
 };
@@ -169,11 +170,12 @@ impl Reader {
         let family = &mut self.story.family;
         let mut beside: Vec<(AgentId, Step)> = Vec::new();
         for (file, Feed { tail, digester, agent }) in self.feeds.iter_mut().enumerate() {
-            let mut steps = Vec::new();
+            let mut skimmer = Skimmer::new(digester);
             tail.read(|bytes, offset| match agent {
-                Some(_) => digester.digest_bytes(bytes, Span { file, offset, length: bytes.len() }, &mut steps),
-                None => beside.extend(Line::parse(bytes).and_then(|line| digester.digest_aside(&line))),
+                Some(_) => skimmer.take(bytes, Span { file, offset, length: bytes.len() }),
+                None => beside.extend(Line::parse(bytes).and_then(|line| skimmer.digester.digest_aside(&line))),
             })?;
+            let steps = skimmer.finish();
             let first_time = steps.iter().map(|(_, step)| step.at).find(|at| *at > 0).unwrap_or(tail.modified());
             let has_grown = !steps.is_empty();
             for (agent, step) in steps {

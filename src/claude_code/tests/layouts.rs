@@ -154,14 +154,13 @@ fn blocks_know_their_origin_and_runs_end_in_reports() {
 }
 
 #[test]
-fn totals_pass_over_a_results_copy_only_where_it_tells_nothing() {
+fn totals_pass_over_a_result_only_where_it_tells_nothing() {
     let scratch = Scratch::new();
     for (tool, copy) in [("Read", json!({})), ("Agent", json!({ "agentId": "alate", "turnLimit": 3 }))] {
         let call = json!([{ "type": "tool_use", "id": tool, "name": tool, "input": {} }]);
         scratch.append("flat.jsonl", line(json!({ "type": "assistant", "message": { "id": tool, "content": call } })));
         let result = json!({ "content": [{ "type": "tool_result", "tool_use_id": tool, "content": "So." }] });
-        let fields = json!({ "type": "user", "isSidechain": false, "uuid": tool, "timestamp": "", "message": result,
-            "toolUseResult": copy });
+        let fields = json!({ "type": "user", "message": result, "toolUseResult": copy });
         scratch.append("flat.jsonl", line(fields));
     }
     let brief = json!({ "type": "user", "sessionId": "flat", "message": { "content": "Go." } });
@@ -170,6 +169,13 @@ fn totals_pass_over_a_results_copy_only_where_it_tells_nothing() {
     totals.poll(None, LATER);
     assert_eq!(tree(totals.session()), tree(scratch.read("flat").session()));
     assert_eq!(state(agent(&totals, "alate")), "partial (turn limit)");
+
+    let result = json!({ "content": [{ "type": "tool_result", "tool_use_id": "last" }] });
+    let last = json!({ "type": "user", "timestamp": "2026-04-01T00:00:00Z", "message": result });
+    scratch.append("nested.jsonl", format!("{last}\n"));
+    let mut totals = scratch.reader("nested", Detail::Totals);
+    totals.poll(None, LATER);
+    assert_eq!(totals.session().updated, 1_775_001_600_000);
 }
 
 #[test]
