@@ -59,6 +59,11 @@ impl Tail {
         }
     }
 
+    pub fn reread(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut line = vec![0; length];
+        File::open(&self.path)?.read_exact_at(&mut line, offset).map(|()| line)
+    }
+
     fn read_new(&mut self, mut each: impl FnMut(&[u8], u64)) -> io::Result<bool> {
         let metadata = fs::metadata(&self.path)?;
         let now = Seen { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
@@ -78,26 +83,38 @@ impl Tail {
         let mut reader = BufReader::with_capacity(unread.min(BUFFER) as usize, file.take(unread));
         let mut line = Vec::new();
         loop {
+            // Most lines lie whole in the buffer, and need no copy.
+            let buffered = reader.fill_buf()?;
+            if let Some(end) = memchr::memchr(b'\n', buffered) {
+                self.pass_on(&buffered[..=end], &mut each);
+                reader.consume(end + 1);
+                continue;
+            }
             line.clear();
-            let mut length = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)?;
+            let is_cut = reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 == LONGEST_LINE;
             if line.ends_with(b"\n") {
-                self.overlap.clear();
-                self.overlap.extend(&line[length.saturating_sub(OVERLAP)..]);
-            } else if length as u64 == LONGEST_LINE {
-                length += reader.skip_until(b'\n')?;
+                self.pass_on(&line, &mut each);
+            } else if is_cut {
+                self.pass_on(&line, &mut each);
+                self.offset += reader.skip_until(b'\n')? as u64;
                 self.overlap.clear();
             } else if line.trim_ascii().ends_with(b"}") && Line::parse(&line).is_some() {
                 // A whole object needs no line end.
-                self.overlap = line[length.saturating_sub(OVERLAP)..].to_vec();
+                self.pass_on(&line, &mut each);
             } else {
                 break;
             }
-            if !line.trim_ascii().is_empty() {
-                each(&line, self.offset);
-            }
-            self.offset += length as u64;
         }
         self.seen = Some(now);
         Ok(true)
+    }
+
+    fn pass_on(&mut self, line: &[u8], each: &mut impl FnMut(&[u8], u64)) {
+        if !line.trim_ascii().is_empty() {
+            each(line, self.offset);
+        }
+        self.offset += line.len() as u64;
+        self.overlap.clear();
+        self.overlap.extend(&line[line.len().saturating_sub(OVERLAP)..]);
     }
 }

@@ -179,6 +179,21 @@ fn totals_pass_over_a_result_only_where_it_tells_nothing() {
 }
 
 #[test]
+fn totals_notice_a_request_that_was_cut_off_long_ago() {
+    let request = || line(json!({ "type": "api-request" }));
+    let reply = |id| line(json!({ "type": "assistant", "message": { "id": id, "stop_reason": "tool_use" } }));
+    let typed = |text| line(json!({ "type": "user", "message": { "content": text } }));
+    for (middle, is_lower_bound) in [(reply("m2"), false), (typed("[Request interrupted by user]"), true)] {
+        let scratch = Scratch::new();
+        let lines = [typed("Go."), request(), reply("m1"), request(), middle, typed("On."), request(), reply("m3")];
+        scratch.append("cut.jsonl", lines.concat());
+        let mut totals = scratch.reader("cut", Detail::Totals);
+        totals.poll(None, LATER);
+        assert_eq!(totals.session().main().spend.is_lower_bound(), is_lower_bound);
+    }
+}
+
+#[test]
 fn a_compaction_begins_a_new_conversation() {
     let scratch = Scratch::new();
     let conversation = Conversation::latest(&scratch.read("folder").transcript(&AgentId::main())).unwrap();
