@@ -1,6 +1,6 @@
 //! Random spawns, forks, stops, pauses, failures, resumes and restarts, and what must hold whatever they were.
 
-use std::sync::Mutex;
+use std::{collections::HashSet, sync::Mutex};
 
 use futures::StreamExt;
 use serde_json::json;
@@ -65,6 +65,11 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
     let mut saved = Store::new(&stage.machine.environment.data_dir).follow(id);
     let records = saved.records().unwrap();
     let mut session = Session::default();
+    let is_free = |session: &Session, agent: &Agent| {
+        session.hold_on(agent).is_none() && guard::spent_budget(session, agent).is_none()
+    };
+    // Word that a request has left can queue behind a pause, so one that was due before it may be recorded after.
+    let mut was_due = HashSet::new();
     for record in &records {
         let before = session.agent(&record.agent).map(|agent| (agent.status, agent.reason.clone()));
         match (&record.event, before) {
@@ -77,14 +82,19 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
             _ => {}
         }
         if let Some(agent) = session.agent(&record.agent) {
-            let is_held = session.hold_on(agent).is_some();
             match &record.event {
-                Event::Requested { .. } => assert!(!is_held && guard::spent_budget(&session, agent).is_none()),
-                Event::Status { status: Status::Stopped, .. } => assert_eq!(agent.status, Status::Stopping),
+                Event::Requested { .. } => assert!(was_due.remove(&agent.index) || is_free(&session, agent)),
+                Event::Status { status, .. } if *status == Status::Paused || status.is_end() => {
+                    assert!(*status != Status::Stopped || agent.status == Status::Stopping);
+                    was_due.remove(&agent.index);
+                }
+                Event::Billed(_) | Event::Called(_) => _ = was_due.remove(&agent.index),
                 _ => {}
             }
         }
         session.apply(record);
+        let is_due = |agent: &&Agent| agent.open_calls.is_empty() && is_free(&session, agent);
+        was_due.extend(session.at_work().filter(is_due).map(|agent| agent.index));
         assert!(session.at_work().filter(|agent| agent.index != 0 && agent.status == Status::Running).count() <= SLOTS);
     }
     let tree = |session: &Session| -> Vec<_> {
