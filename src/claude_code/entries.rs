@@ -42,7 +42,7 @@ impl<'a> Shelf<'a> {
         Self { paths, open: HashMap::new() }
     }
 
-    fn bytes(&mut self, span: Span) -> Option<Vec<u8>> {
+    pub fn bytes(&mut self, span: Span) -> Option<Vec<u8>> {
         if !self.open.contains_key(&span.file) {
             self.open.insert(span.file, File::open(self.paths.get(span.file)?).ok()?);
         }

@@ -175,7 +175,7 @@ impl Reader {
                 Some(_) => skimmer.take(bytes, Span { file, offset, length: bytes.len() }),
                 None => beside.extend(Line::parse(bytes).and_then(|line| skimmer.digester.digest_aside(&line))),
             })?;
-            let steps = skimmer.finish(tail);
+            let steps = skimmer.finish(&tail.path);
             let first_time = steps.iter().map(|(_, step)| step.at).find(|at| *at > 0).unwrap_or(tail.modified());
             let has_grown = !steps.is_empty();
             for (agent, step) in steps {

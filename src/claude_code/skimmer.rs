@@ -1,15 +1,15 @@
 //! Spares totals most of a history's parsing. A request that got its reply adds nothing to them, and neither does a
 //! tool's result that a reply follows, unless it tells of an agent.
 
-use std::sync::LazyLock;
+use std::{path::Path, sync::LazyLock};
 
 use memchr::memmem::Finder;
 
 use super::{
     digest::Digester,
+    entries::Shelf,
     line::Line,
     step::{Deed, Span, Step},
-    tail::Tail,
 };
 use crate::session::AgentId;
 
@@ -51,12 +51,13 @@ impl<'a> Skimmer<'a> {
         }
     }
 
-    pub fn finish(mut self, tail: &Tail) -> Vec<(AgentId, Step)> {
+    pub fn finish(mut self, path: &Path) -> Vec<(AgentId, Step)> {
+        let mut shelf = Shelf::new(vec![path]);
         let mut skimmed = std::mem::take(&mut self.steps).into_iter();
         let mut passed = 0;
         for (place, span) in self.put_off {
             self.steps.extend(skimmed.by_ref().take(place - std::mem::replace(&mut passed, place)));
-            let bytes = tail.reread(span.offset, span.length).unwrap_or_default();
+            let bytes = shelf.bytes(Span { file: 0, ..span }).unwrap_or_default();
             self.digester.digest(Line::parse(&bytes).as_ref(), span, &mut self.steps);
         }
         self.steps.extend(skimmed);

@@ -59,11 +59,6 @@ impl Tail {
         }
     }
 
-    pub fn reread(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let mut line = vec![0; length];
-        File::open(&self.path)?.read_exact_at(&mut line, offset).map(|()| line)
-    }
-
     fn read_new(&mut self, mut each: impl FnMut(&[u8], u64)) -> io::Result<bool> {
         let metadata = fs::metadata(&self.path)?;
         let now = Seen { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
