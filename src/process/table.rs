@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, getsid};
+use nix::unistd::{Pid, getsid};
 
 const RETRIES: usize = 4;
 
@@ -53,7 +53,7 @@ pub(super) fn own_start() -> u64 {
 /// The processes that could be those of a brood that started at `since`, which leaves out our own session.
 pub(super) fn scan(tag: &str, since: u64) -> Table {
     let mut table = if cfg!(target_os = "linux") { scan_proc(tag, since) } else { scan_ps(tag) };
-    let own_session = getsid(None).map_or(0, |session| session.as_raw_pid());
+    let own_session = getsid(None).map_or(0, Pid::as_raw);
     table.retain(|row| row.session > 1 && row.session != own_session);
     table
 }
@@ -114,12 +114,12 @@ fn scan_ps(tag: &str) -> Table {
 pub(super) fn from_ps(line: &str, tag: &str) -> Option<Row> {
     let mut words = line.split_ascii_whitespace();
     let mut number = || words.next()?.parse::<i32>().ok().filter(|number| *number >= 0);
-    let (pid, parent, group) = (number()?, number()?, number()?);
+    let (pid, parent, group) = (number().filter(|pid| *pid > 0)?, number()?, number()?);
     let is_live = !words.next()?.starts_with('Z');
     let mut start = DefaultHasher::new();
     words.by_ref().take(5).for_each(|part_of_date| part_of_date.hash(&mut start));
     // macOS lists no sessions, and has none for a zombie.
-    let session = getsid(Some(Pid::from_raw(pid)?)).map_or(group, |session| session.as_raw_pid());
+    let session = getsid(Some(Pid::from_raw(pid))).map_or(group, Pid::as_raw);
     let id = Identity { pid, start: start.finish() };
     Some(Row { id, parent, group, session, is_live, owner: owner_in(words, tag) })
 }

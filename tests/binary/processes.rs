@@ -100,3 +100,23 @@ fn a_limit_on_file_size_is_a_full_disk_and_no_crash() {
     assert_eq!((finished.code, finished.stdout.trim()), (Some(0), "THE-END"));
     assert!(finished.stderr.contains("Cannot save the session") && finished.stderr.contains("could not be saved"));
 }
+
+/// As under `docker exec` or a CI runner, where the system gives the session's id as 0.
+#[test]
+fn processes_end_where_the_session_began_outside_the_container() {
+    let container = ["--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"];
+    if !std::process::Command::new("unshare").args(container).arg("true").output().is_ok_and(|ran| ran.status.success())
+    {
+        return eprintln!("skipped: this system allows no process namespace");
+    }
+    let mock = Mock::start();
+    let command = "setsid sh -c 'echo $$ > pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done";
+    mock.script("main", [call("Bash", json!({"command": command})), say("THE-END")]);
+    let mut home = Home::new(&mock);
+    let brood = std::mem::replace(&mut home.program, "unshare".into());
+    // The shell keeps the namespace open, so that only brood can have ended the process.
+    let script =
+        "\"$0\" -p '[[main]]' --dangerously-skip-permissions; grep -qs ') [RS] ' /proc/$(cat pid)/stat || echo GONE";
+    let finished = home.run(&[&container[..], &["sh", "-c", script, brood.to_str().unwrap()]].concat());
+    assert_eq!((finished.stdout.as_str(), finished.stderr.contains("panic")), ("THE-END\nGONE\n", false));
+}
