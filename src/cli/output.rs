@@ -14,7 +14,7 @@ use super::{arguments::OutputFormat, say, warn};
 use crate::{
     runtime::asks_for_a_call_again,
     session::{
-        Agent, AgentId, Bill, Catalog, Cause, Change, Content, Entry, Event, Level, Message, Millis, Reason, Record,
+        Agent, AgentId, Catalog, Cause, Change, Charge, Content, Entry, Event, Level, Message, Millis, Reason, Record,
         Role, ServerState, Session, Spend, Status, Update, format,
     },
 };
@@ -239,7 +239,7 @@ impl Output {
             "agents": agents, "skills": commands, "slash_commands": commands})
     }
 
-    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [Bill] {
+    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [Charge] {
         &agent.bills[self.earlier_bills.get(agent.index).copied().unwrap_or(0)..]
     }
 
@@ -281,7 +281,7 @@ impl Output {
         let (mut total, mut own, mut by_model) = (Spend::default(), Spend::default(), BTreeMap::new());
         for bill in self.session.agents.iter().flat_map(|agent| self.new_bills(agent)) {
             total.add(&bill.spend());
-            by_model.entry(&bill.model).or_insert((Spend::default(), bill.window)).0.add(&bill.spend());
+            by_model.entry(&bill.model.name).or_insert((Spend::default(), bill.model.window)).0.add(&bill.spend());
         }
         let main_bills = self.new_bills(self.session.main());
         main_bills.iter().for_each(|bill| own.add(&bill.spend()));

@@ -105,8 +105,8 @@ impl Supervisor {
         worker.conversations += 1;
         self.write(index, Entry::Begin(Arc::new(beginning)));
         let equipment = &self.session.agents[index].equipment;
-        if equipment.tools != tools {
-            self.emit(index, Event::Equipped(Equipment { tools, ..equipment.clone() }));
+        if *equipment.tools != tools {
+            self.emit(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
         }
     }
 

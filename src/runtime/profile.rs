@@ -142,7 +142,7 @@ impl Supervisor {
             window: models.window(&model),
             model,
             effort: self.effort(order.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
-            tools: Vec::new(),
+            tools: Default::default(),
             notes: self.override_note(definition).into_iter().collect(),
         }
     }

@@ -1,9 +1,10 @@
 //! One agent, as its events describe it.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use super::{
-    AgentId, Bill, Budget, Call, Equipment, Millis, Outcome, Reason, Spawn, Spend, Status, Todo, Worktree, fingerprint,
+    AgentId, Bill, Bills, Budget, Call, Charge, Equipment, Millis, Outcome, Reason, Spawn, Spend, Status, Todo,
+    Worktree, fingerprint,
 };
 
 /// Enough rounds to count any cycle that the loop guard looks for.
@@ -26,7 +27,7 @@ pub struct Agent {
     /// Empty for a main conversation that has had no prompt.
     pub runs: Vec<Run>,
     pub last_event: Millis,
-    pub bills: Vec<Bill>,
+    pub bills: Bills,
     pub spend: Spend,
     /// Its own spend and that of all its descendants.
     pub subtree: Spend,
@@ -45,7 +46,6 @@ pub struct Agent {
     pub conflict: Option<Conflict>,
     pub todos: Vec<Todo>,
     pub worktree: Option<Worktree>,
-    bill_places: HashMap<String, usize>,
     last_request: Option<Millis>,
 }
 
@@ -99,7 +99,7 @@ impl Agent {
             held: None,
             runs: Vec::new(),
             last_event: 0,
-            bills: Vec::new(),
+            bills: Bills::default(),
             spend: Spend::default(),
             subtree: Spend::default(),
             budget: Budget::default(),
@@ -111,7 +111,6 @@ impl Agent {
             conflict: None,
             todos: Vec::new(),
             worktree: None,
-            bill_places: HashMap::new(),
             last_request: None,
         }
     }
@@ -131,11 +130,11 @@ impl Agent {
 
     /// The model that last answered, or else the one it will ask.
     pub fn model(&self) -> &str {
-        self.turn_bills().next_back().map_or(&self.equipment.model, |bill| &bill.model)
+        self.turn_bills().next_back().map_or(&self.equipment.model, |bill| &bill.model.name)
     }
 
     /// The requests of its conversation, oldest first: how its window grew.
-    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &Bill> {
+    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &Charge> {
         self.bills.iter().filter(|bill| !bill.aside)
     }
 
@@ -176,6 +175,10 @@ impl Agent {
             self.open_calls = Vec::new();
             self.rounds = VecDeque::new();
             self.conflict = None;
+            if self.parent.is_some() {
+                self.bills.shrink_to_fit();
+                self.runs.shrink_to_fit();
+            }
             // A pause of everything outlasts the main conversation's turn.
             self.held = self.held.take().filter(|held| self.parent.is_none() && *held == Reason::User);
         }
@@ -191,16 +194,9 @@ impl Agent {
         self.last_request = Some(at);
     }
 
-    /// Records a bill, and returns the spend of the one it overwrote.
-    pub(super) fn bill(&mut self, bill: &Bill) -> Spend {
-        let place = *self.bill_places.entry(bill.request.clone()).or_insert(self.bills.len());
-        let earlier = match self.bills.get_mut(place) {
-            Some(earlier) => Some(std::mem::replace(earlier, bill.clone())),
-            None => {
-                self.bills.push(bill.clone());
-                None
-            }
-        };
+    /// Records a bill, and returns the spend of the one it overwrote and its own.
+    pub(super) fn bill(&mut self, bill: &Bill) -> (Spend, Spend) {
+        let (place, earlier) = self.bills.enter(bill);
         if !bill.aside {
             if self.bills[place + 1..].iter().all(|later| later.aside) {
                 self.window_tokens = bill.usage.prompt();
@@ -211,10 +207,10 @@ impl Agent {
                 run.turns += u64::from(bill.complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete));
             }
         }
-        let replaced = earlier.as_ref().map(Bill::spend).unwrap_or_default();
+        let (replaced, spend) = (earlier.as_ref().map(Charge::spend).unwrap_or_default(), self.bills[place].spend());
         self.spend.subtract(&replaced);
-        self.spend.add(&bill.spend());
-        replaced
+        self.spend.add(&spend);
+        (replaced, spend)
     }
 
     pub(super) fn call(&mut self, at: Millis, call: &Call) {
@@ -253,11 +249,5 @@ impl Agent {
             round.open = round.open.saturating_sub(1);
             round.answered = at;
         }
-    }
-}
-
-impl Bill {
-    pub fn spend(&self) -> Spend {
-        Spend::of(self.usage, self.cost_usd, self.complete && !self.understated)
     }
 }

@@ -1,6 +1,6 @@
 //! Everything that happens in a session. These types are the journal's format: add to them, never rename.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -154,7 +154,7 @@ pub struct Equipment {
     pub window: Window,
     pub effort: Option<String>,
     /// Empty when unknown.
-    pub tools: Vec<String>,
+    pub tools: Arc<[String]>,
     /// Where the agent differs from its file, such as an overridden permission mode.
     pub notes: Vec<String>,
 }

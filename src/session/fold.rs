@@ -1,10 +1,13 @@
 //! The fold from events to a session. It accepts any sequence of records, and each costs only its agent's depth.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    sync::Arc,
+};
 
 use super::{
-    Agent, AgentId, Base, Bill, Conflict, Event, Millis, Mode, Question, Reason, Record, SessionInfo, Spawn, Spend,
-    Status,
+    Agent, AgentId, Base, Bill, Conflict, Equipment, Event, Millis, Mode, Question, Reason, Record, SessionInfo, Spawn,
+    Spend, Status,
 };
 
 /// How far back the spend rate looks.
@@ -31,6 +34,8 @@ pub struct Session {
     places: HashMap<AgentId, usize>,
     at_work: BTreeSet<usize>,
     last_edits: HashMap<String, (usize, Millis)>,
+    /// Shared between agents, since MCP servers can make a list hundreds of names long.
+    tool_lists: HashSet<Arc<[String]>>,
     recent: VecDeque<(Millis, f64, u64)>,
 }
 
@@ -69,6 +74,7 @@ impl Default for Session {
             places: HashMap::from([(AgentId::main(), 0)]),
             at_work: BTreeSet::new(),
             last_edits: HashMap::new(),
+            tool_lists: HashSet::new(),
             recent: VecDeque::new(),
         }
     }
@@ -204,7 +210,11 @@ impl Session {
             Event::Rewound { prompt } => self.prompts.iter_mut().skip(*prompt).for_each(|later| later.rewound = true),
             Event::ModeSet(mode) => self.mode = *mode,
             Event::Spawned(_) | Event::Alive | Event::Denied { .. } => {}
-            Event::Equipped(equipment) => agent.equipment = equipment.clone(),
+            Event::Equipped(equipment) => {
+                let tools = self.tool_lists.get(&equipment.tools).unwrap_or(&equipment.tools).clone();
+                self.tool_lists.insert(tools.clone());
+                agent.equipment = Equipment { tools, ..equipment.clone() };
+            }
             Event::Status { status, reason, until } => {
                 agent.set_status(at, *status, reason.clone(), *until);
                 if status.is_end() {
@@ -287,7 +297,7 @@ impl Session {
     }
 
     fn bill(&mut self, at: Millis, index: usize, bill: &Bill) {
-        let (replaced, spend) = (self.agents[index].bill(bill), bill.spend());
+        let (replaced, spend) = self.agents[index].bill(bill);
         let mut next = Some(index);
         while let Some(agent) = next.map(|index| &mut self.agents[index]) {
             agent.subtree.subtract(&replaced);

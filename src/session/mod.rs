@@ -1,6 +1,7 @@
 //! Pure data and functions: events, commands, messages, and the fold that every view reads.
 
 mod agent;
+mod bills;
 mod catalog;
 mod command;
 pub mod context;
@@ -21,6 +22,7 @@ mod update;
 mod usage;
 
 pub use agent::*;
+pub use bills::*;
 pub use catalog::*;
 pub use command::*;
 pub use event::*;

@@ -69,6 +69,18 @@ impl Story {
 }
 
 #[test]
+fn any_of_many_requests_can_be_corrected_after_the_agent_has_ended() {
+    let mut story = Story::new(true);
+    story.spawn("long", "main");
+    (0..300).for_each(|request| story.bill("long", &request.to_string(), 1, None));
+    story.tell("long", Event::status(Status::Done, None));
+    (0..300).rev().for_each(|request| story.bill("long", &request.to_string(), request, None));
+    let agent = story.agent("long");
+    assert!(agent.turn_bills().map(|bill| bill.usage.prompt()).eq(0..300));
+    assert_eq!((agent.spend.requests, agent.spend.usage.input_tokens, agent.window_tokens), (300, 44_850, 299));
+}
+
+#[test]
 fn a_request_counts_once_at_its_last_value_for_the_agent_and_its_ancestors() {
     let mut story = Story::new(true);
     story.spawn("lead", "main");
@@ -267,7 +279,7 @@ proptest! {
         prop_assert_eq!(session.at_work().len(), session.agents.iter().filter(|agent| agent.is_at_work()).count());
         for agent in &session.agents {
             let mut sum = Spend::default();
-            session.subtree(agent).flat_map(|member| &member.bills).for_each(|bill| sum.add(&bill.spend()));
+            session.subtree(agent).flat_map(|member| member.bills.iter()).for_each(|bill| sum.add(&bill.spend()));
             prop_assert_eq!(sum, agent.subtree);
             prop_assert_eq!(agent.runs.iter().filter(|run| run.ended.is_none()).count(), usize::from(agent.is_at_work()));
         }

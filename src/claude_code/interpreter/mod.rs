@@ -147,7 +147,7 @@ impl Interpreter {
             Deed::Shown(span) => self.outlines[place].items.push(Item::Line(span)),
             Deed::Shaped(span, tools) => {
                 self.outlines[place].shape = Some(span);
-                self.equip(place, at, |equipment| equipment.tools = tools);
+                self.equip(place, at, |equipment| equipment.tools = tools.into());
             }
             Deed::Requested { model, effort } => {
                 self.logs_requests = true;
