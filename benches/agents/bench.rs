@@ -16,6 +16,10 @@ use crate::support::{
     terminal::Terminal,
 };
 
+pub const PAGE_UP: &str = "\x1b[5~";
+pub const PAGE_DOWN: &str = "\x1b[6~";
+const FRAMES: usize = 1_000;
+
 /// Labels, each ending in its unit, and their values.
 pub type Figures = Vec<(String, f64)>;
 
@@ -110,4 +114,17 @@ pub fn memory_mb(pid: u32, field: &str) -> f64 {
 pub fn allow_many_files() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).expect("a higher limit");
+}
+
+/// The CPU time of a frame, drawn for each of `keys` in turn once the program has settled.
+pub fn frame_cpu_ms(terminal: &mut Terminal, keys: &[&str]) -> f64 {
+    thread::sleep(Duration::from_secs(1));
+    let before = cpu_ms(terminal.pid());
+    for key in keys.iter().cycle().take(FRAMES) {
+        let written = terminal.written();
+        terminal.send(key);
+        spin("a frame", || terminal.written() > written);
+        thread::sleep(Duration::from_millis(2));
+    }
+    (cpu_ms(terminal.pid()) - before) / FRAMES as f64
 }

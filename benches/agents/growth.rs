@@ -7,7 +7,9 @@ use std::{
 };
 
 use crate::{
-    bench::{Bench, Figures, cpu_ms, memory_mb, millis, percentile, read, spin, together},
+    bench::{
+        Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, percentile, read, spin, together,
+    },
     support::{
         mock::{delegate, launch, say},
         terminal::{DOWN, TAB, UP},
@@ -15,9 +17,6 @@ use crate::{
 };
 
 const SIZES: [usize; 3] = [20, 200, 2_000];
-const PAGE_UP: &str = "\x1b[5~";
-const PAGE_DOWN: &str = "\x1b[6~";
-const FRAMES: usize = 1_000;
 const SOAK_MINUTES: u32 = 20;
 
 /// A home with one ended session, in which each agent has read twice and reported; and that session's id.
@@ -52,15 +51,7 @@ pub fn frame() -> Figures {
     let per_frame = |bench: &Bench, first: &str, keys: [&str; 2]| {
         let (mut terminal, _) = bench.launch(&["--continue"]);
         terminal.send(first);
-        sleep(Duration::from_secs(1));
-        let before = cpu_ms(terminal.pid());
-        for key in keys.iter().cycle().take(FRAMES) {
-            let written = terminal.written();
-            terminal.send(key);
-            spin("a frame", || terminal.written() > written);
-            sleep(Duration::from_millis(2));
-        }
-        (cpu_ms(terminal.pid()) - before) / FRAMES as f64
+        frame_cpu_ms(&mut terminal, &keys)
     };
     let tree = SIZES
         .map(|agents| (format!("a tree of {agents} agents, ms"), per_frame(&with_agents(agents).0, TAB, [DOWN, UP])));

@@ -1,23 +1,16 @@
 //! Opening and scrolling one session whose main conversation is the whole of it, which is the worst case.
 
-use std::{
-    fs,
-    thread::sleep,
-    time::{Duration, Instant},
-};
+use std::{fs, time::Instant};
 
 use crate::{
-    bench::{Bench, Figures, cpu_ms, memory_mb, millis, read, spin},
+    bench::{Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, read, spin},
     generator::{Generator, LAST_WORDS},
     support::{home::Home, mock::say},
 };
 
 pub const SIZES: [(&str, usize); 2] = [("100 MB", 100_000_000), ("1 MB", 1_000_000)];
-const PAGE_UP: &str = "\x1b[5~";
-const PAGE_DOWN: &str = "\x1b[6~";
 /// The pages scrolled up and then down again. The short session has more than these.
 const PAGES: usize = 5;
-const FRAMES: usize = 400;
 
 /// Returns its id.
 pub fn of_claude_code(bench: &Bench, bytes: usize) -> String {
@@ -50,18 +43,11 @@ pub fn open_and_scroll(home: &Home, command: &str, ids: &[String]) -> Figures {
         let (began, mut terminal) = (Instant::now(), home.terminal(&[command, id]));
         spin("the last words", || terminal.text().contains(LAST_WORDS));
         let (opened, opening_cpu) = (millis(began), cpu_ms(terminal.pid()));
-        sleep(Duration::from_secs(1));
-        let before = cpu_ms(terminal.pid());
-        for key in [[PAGE_UP; PAGES], [PAGE_DOWN; PAGES]].concat().iter().cycle().take(FRAMES) {
-            let written = terminal.written();
-            terminal.send(key);
-            spin("a frame", || terminal.written() > written);
-            sleep(Duration::from_millis(2));
-        }
+        let page = frame_cpu_ms(&mut terminal, &[[PAGE_UP; PAGES], [PAGE_DOWN; PAGES]].concat());
         [
             (format!("{size}, open, ms"), opened),
             (format!("{size}, open, CPU, ms"), opening_cpu),
-            (format!("{size}, a page scrolled, CPU, ms"), (cpu_ms(terminal.pid()) - before) / FRAMES as f64),
+            (format!("{size}, a page scrolled, CPU, ms"), page),
             (format!("{size}, peak memory, MB"), memory_mb(terminal.pid(), "VmHWM")),
         ]
     };
