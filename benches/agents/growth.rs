@@ -1,4 +1,4 @@
-//! How brood's costs grow with agents, turns and time.
+//! How brood's costs grow with agents and turns.
 
 use std::{
     fs,
@@ -11,13 +11,12 @@ use crate::{
         Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, percentile, read, spin, together,
     },
     support::{
-        mock::{delegate, launch, say},
+        mock::{delegate, say},
         terminal::{DOWN, TAB, UP},
     },
 };
 
 const SIZES: [usize; 3] = [20, 200, 2_000];
-const SOAK_MINUTES: u32 = 20;
 
 /// A home with one ended session, in which each agent has read twice and reported; and that session's id.
 fn with_agents(agents: usize) -> (Bench, String) {
@@ -102,25 +101,4 @@ pub fn forks() -> Figures {
     }
     sleep(Duration::from_secs(1));
     vec![("memory for each fork of 1 MB, MB".into(), (memory_mb(terminal.pid(), "VmRSS") - before) / 20.0)]
-}
-
-/// Each minute a prompt starts twenty agents, which stream and read for most of that minute.
-pub fn soak() -> Figures {
-    let bench = Bench::new(None);
-    bench.mock.script("wave", [together((0..20).map(|_| launch("child", "general-purpose")))]);
-    let turn =
-        |turn: usize| say(&"Sixteen letters ".repeat(32)).and(read(turn * 33, 33)).paced(Duration::from_millis(50));
-    bench.mock.script("child", (0..22).map(turn).chain([say("A report.")]));
-    let ((mut terminal, _), began) = (bench.launch(&[]), Instant::now());
-    let mut figures = Figures::new();
-    for minute in 1..=SOAK_MINUTES {
-        terminal.send("Play [[wave]]\r");
-        sleep((Duration::from_secs(60) * minute).saturating_sub(began.elapsed()));
-        let reports = bench.mock.take_requests().iter().filter(|request| request.step == 22).count();
-        assert_eq!(reports, 20, "every agent of a wave reports within its minute");
-        if minute == 1 || minute % 5 == 0 {
-            figures.push((format!("memory after minute {minute}, MB"), memory_mb(terminal.pid(), "VmRSS")));
-        }
-    }
-    figures
 }

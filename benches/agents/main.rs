@@ -2,6 +2,7 @@
 
 mod bench;
 mod growth;
+mod soak;
 mod workloads;
 
 #[allow(dead_code, reason = "the tests use other parts of it")]
@@ -15,7 +16,7 @@ use clap::{Parser, ValueEnum};
 
 #[derive(Parser)]
 struct Arguments {
-    /// By default all but the soak
+    /// By default all but soak and waves, which take 20 minutes each
     workloads: Vec<Workload>,
     /// Also run the workloads that it can on this Claude Code binary
     #[arg(long, value_name = "PATH")]
@@ -41,6 +42,7 @@ enum Workload {
     Turns,
     Forks,
     Soak,
+    Waves,
 }
 
 impl Workload {
@@ -57,8 +59,13 @@ impl Workload {
             Self::Frame => growth::frame(),
             Self::Turns => growth::turns(),
             Self::Forks => growth::forks(),
-            Self::Soak => growth::soak(),
+            Self::Soak => soak::same_agents(),
+            Self::Waves => soak::new_agents(),
         }
+    }
+
+    fn is_long(self) -> bool {
+        matches!(self, Self::Soak | Self::Waves)
     }
 
     fn suits_the_peer(self) -> bool {
@@ -73,13 +80,13 @@ fn main() {
     }
     bench::allow_many_files();
     if workloads.is_empty() {
-        workloads.extend(Workload::value_variants().iter().filter(|workload| **workload != Workload::Soak));
+        workloads.extend(Workload::value_variants().iter().filter(|workload| !workload.is_long()));
     }
     println!("{:<52}{:>10}{}", "", "brood", if peer.is_some() { "      peer     ratio" } else { "" });
     for workload in workloads {
         let peer = peer.as_ref().filter(|_| workload.suits_the_peer());
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
-        for _ in 0..if workload == Workload::Soak { 1 } else { runs.get() } {
+        for _ in 0..if workload.is_long() { 1 } else { runs.get() } {
             ours.push(workload.run(None));
             theirs.extend(peer.map(|peer| workload.run(Some(peer))));
         }
