@@ -15,7 +15,7 @@ use super::{
     report::notice,
     supervisor::{News, Signal, Supervisor},
     vetting::Verdict,
-    worker::Phase,
+    worker::{Phase, Slot},
 };
 use crate::{
     config::{self, MemoryFile, Skill},
@@ -85,11 +85,13 @@ impl Supervisor {
         }
         let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
         let any = |states: &[State]| steps.iter().any(|step| states.contains(&step.state));
+        // A child's report is reviewed also while its parent has no slot, and that is not yet work.
+        let has_slot = index == 0 || self.workers[index].run.slot == Slot::Held;
         if steps.iter().all(|step| step.state == State::Done) {
             self.enter(index, Phase::Ready);
         } else if any(&[State::Asking, State::Questioning]) {
             self.set_status(index, Status::Waiting, Some(Reason::Approval));
-        } else if any(&[State::Vetting, State::Running, State::Reviewing]) {
+        } else if has_slot && any(&[State::Vetting, State::Running, State::Reviewing]) {
             self.set_status(index, Status::Running, None);
         } else if let Some(hold) = hold {
             self.park(index, hold);

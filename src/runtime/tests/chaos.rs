@@ -160,6 +160,13 @@ async fn play(seed: u64) -> Vec<Record> {
         seat.send(Action::Stop(AgentId::main()));
         seat.barrier().await;
     }
+    // A /clear that was stopped at once leaves no conversation, so reports wait for a prompt or a restart.
+    let mut own = seat.records.iter().filter(|record| record.agent.is_main()).map(|record| &record.event);
+    let last = own.rfind(|event| matches!(event, Event::WindowReset { .. } | Event::Requested { .. }));
+    if last == Some(&Event::WindowReset { tokens: 0 }) {
+        seat = stage.reopen(&seat.close().await);
+        seat.barrier().await;
+    }
     let seen = seat.session.clone();
     check(&stage, &seat.close().await, &seen)
 }

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    mock::{call, delegate},
+    mock::{call, delegate, say},
     session::{AgentSeed, Question},
 };
 
@@ -192,4 +192,23 @@ async fn a_one_off_is_saved_as_an_agent_no_stronger_than_it_was() {
     assert!(finder.prompt.contains("Play [[finder]]") && finder.offers("Grep") && !finder.offers("Bash"));
     assert_eq!(keeper.tools.as_deref().unwrap(), ["Bash(git *)", "Agent"]);
     assert!(keeper.denies("Edit") && keeper.permission_mode == Some(Mode::Plan));
+}
+
+#[tokio::test]
+async fn a_parent_without_a_slot_does_not_show_as_running_while_a_hook_reviews_a_report() {
+    let mut stage = Stage::new();
+    stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", "1");
+    hooks(&stage, &[("PostToolUse", "echo $$ > pid; exec sleep 300")]);
+    stage.mock.script("main", [delegate("parent", "general-purpose")]);
+    stage.mock.script("parent", [delegate("quick", "Explore").and(delegate("slow", "Explore"))]);
+    stage.mock.script("slow", [say("Never ending.").endless()]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.pid("pid").await;
+    seat.until_streaming("slow").await;
+    seat.send(Action::Pause(seat.agent("parent").id.clone()));
+    seat.until_is("parent", Status::Paused).await;
+    seat.send(Action::Release(seat.agent("parent").id.clone()));
+    seat.until_is("parent", Status::Waiting).await;
+    seat.close().await;
 }
