@@ -41,6 +41,10 @@ impl Process {
         process::signal(self.pid, start_time.as_deref(), Signal::TERM)
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.status.as_deref() == Some("busy")
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.status.as_deref() == Some("idle")
     }

@@ -47,7 +47,18 @@ impl Library {
                 Place::Own(saved) => (hash((saved.modified, saved.length)), self.store.is_live(&saved.id)),
                 Place::ClaudeCode(location) => (location.stamp().0 ^ prices, processes.contains_key(&location.id)),
             };
-            let row = known.get(place.id(), stamp).filter(|_| !live).cloned().or_else(|| self.glance(&place))?;
+            // Claude Code is at work a moment before it writes its first prompt.
+            let unwritten = || {
+                let (id, source) = (place.id().clone(), place.source());
+                processes.get(&id)?.is_busy().then(|| SessionListing {
+                    id,
+                    source,
+                    updated: now(),
+                    ..Default::default()
+                })
+            };
+            let row = known.get(place.id(), stamp).filter(|_| !live).cloned();
+            let row = row.or_else(|| self.glance(&place)).or_else(unwritten)?;
             Some(Sketch { place, row: SessionListing { live, ..row }, stamp })
         };
         let mut sketches = Vec::new();
@@ -93,7 +104,10 @@ impl Library {
             alarms: guard::assess(session, &self.guards, now()).alarms.len(),
             spend: session.main().subtree,
         });
-        (row.live, row.updated) = (followed.is_live(), session.updated);
+        row.live = followed.is_live();
+        if session.updated > 0 {
+            row.updated = session.updated;
+        }
         (row.cwd, row.branch) = (session.info.cwd.clone(), session.info.branch.clone());
         if !session.title.is_empty() {
             row.title = session.title.clone();

@@ -142,6 +142,17 @@ async fn a_bare_watch_waits_for_a_config_folder_and_follows_its_first_session_to
 }
 
 #[tokio::test]
+async fn a_busy_session_is_listed_before_its_first_prompt_is_written() {
+    let screen = Screen::new();
+    fs::write(screen.claude_path("projects/-p/live.jsonl"), "").unwrap();
+    for (status, count) in [("idle", 0), ("busy", 1)] {
+        let process = json!({ "pid": std::process::id(), "sessionId": "live", "status": status });
+        fs::write(screen.claude_path("sessions/1.json"), process.to_string()).unwrap();
+        assert_eq!(screen.library.rows().iter().filter(|row| row.live && row.updated > 0).count(), count);
+    }
+}
+
+#[tokio::test]
 async fn a_stop_explains_the_hook_until_it_is_installed() {
     let mut screen = Screen::new();
     screen.start_claude_code();
