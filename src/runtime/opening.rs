@@ -166,6 +166,8 @@ impl Supervisor {
             self.emit(index, Event::WorktreeSet(worktree.claim()));
         }
         if self.workers[index].conversation.is_some() {
+            // A crash can have cut that record off.
+            self.record_tools(index);
             self.add_news(index, &prepared);
         } else if let Err(error) = self.begin_afresh(index, &prepared) {
             return self.end(index, Status::Failed, Some(Reason::Error(error)));

@@ -97,13 +97,18 @@ impl Supervisor {
 
     /// Starts a new conversation in an agent's transcript.
     pub fn begin(&mut self, index: usize, beginning: Beginning) {
-        let names =
-            beginning.header.tools.iter().map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
-        let tools: Vec<_> = names.map(str::to_owned).collect();
         let worker = &mut self.workers[index];
         worker.conversation = Some(Conversation::begin(worker.conversations, &beginning));
         worker.conversations += 1;
         self.write(index, Entry::Begin(Arc::new(beginning)));
+        self.record_tools(index);
+    }
+
+    /// An agent's tools are those that its conversation offers.
+    pub fn record_tools(&mut self, index: usize) {
+        let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
+        let names = offered.map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
+        let tools: Vec<_> = names.map(str::to_owned).collect();
         let equipment = &self.session.agents[index].equipment;
         if *equipment.tools != tools {
             self.emit(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));

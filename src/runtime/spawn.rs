@@ -100,10 +100,6 @@ impl Supervisor {
             ));
         }
 
-        let equipment = match &own {
-            Some(definition) => self.equipment_for(definition, &order),
-            None => Equipment { notes: Vec::new(), ..parent.equipment.clone() },
-        };
         let wants_background = order.background || own.as_ref().is_some_and(|agent| agent.background);
         let may_background =
             order.call.is_none() || !self.setup.environment.is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
@@ -111,8 +107,8 @@ impl Supervisor {
             parent: parent.id.clone(),
             agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
             description: format::excerpt(&order.description, 120),
-            name: order.name,
-            call: order.call,
+            name: order.name.clone(),
+            call: order.call.clone(),
             background: wants_background && may_background,
             one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
             inherited_tokens: is_fork.then(|| self.window_fill(order.parent)),
@@ -126,12 +122,9 @@ impl Supervisor {
             ..Worker::new(definition, self.home_folder(order.parent))
         });
         self.record(Record { at: now(), agent: id, event: Event::Spawned(spawn) });
-        self.emit(index, Event::Equipped(equipment));
+        self.equip(index, &order);
         match own {
-            Some(definition) => {
-                self.apply_limits(index, &definition);
-                self.workers[index].brief = Some(order.brief);
-            }
+            Some(_) => self.workers[index].brief = Some(order.brief),
             None => self.inherit(index, order.parent, &order.brief),
         }
         if is_storm {
@@ -140,6 +133,19 @@ impl Supervisor {
         self.expect(order.parent, index);
         self.start_run(index);
         Ok(index)
+    }
+
+    /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
+    fn equip(&mut self, index: usize, order: &Order) {
+        let own = self.workers[index].definition.clone().filter(|_| !self.session.agents[index].is_fork());
+        let equipment = match own {
+            Some(definition) => {
+                self.apply_limits(index, &definition);
+                self.equipment_for(&definition, order)
+            }
+            None => Equipment { notes: Vec::new(), ..self.session.agents[order.parent].equipment.clone() },
+        };
+        self.emit(index, Event::Equipped(equipment));
     }
 
     /// Runs a skill with `context: fork` in a subagent of its own.
@@ -229,6 +235,9 @@ impl Supervisor {
         self.load_conversation(index)?;
         if self.workers[index].conversation.is_none() && self.workers[index].brief.is_none() {
             self.recover_brief(index, parent)?;
+        }
+        if self.session.agents[index].equipment.model.is_empty() {
+            self.equip(index, &Order { parent, ..Order::default() });
         }
         self.emit(index, Event::Backgrounded);
         // It waits for its descendants, so one of them cannot also wait for it.

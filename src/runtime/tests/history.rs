@@ -172,6 +172,30 @@ async fn after_a_crash_the_unread_reports_of_every_run_reach_the_parent() {
     assert!(["FIRST-REPORT", "SECOND-REPORT"].iter().all(|text| body.matches(text).count() == 1), "{body}");
 }
 
+#[tokio::test]
+async fn an_agent_resumes_with_its_model_tools_and_limits_wherever_its_first_records_were_cut() {
+    let stage = Stage::new();
+    stage.define("brief", "maxTurns: 7");
+    stage.mock.script("main", [delegate("child", "brief")]);
+    let seat = stage.played("main").await;
+    let whole = seat.agent("child").clone();
+    let id = seat.close().await;
+    let files = snapshot(&stage);
+    let (path, bytes) = files.iter().find(|(path, _)| path.ends_with("events.jsonl")).unwrap();
+    let lines: Vec<_> = str::from_utf8(bytes).unwrap().split_inclusive('\n').collect();
+    let spawned = lines.iter().position(|line| line.contains("\"spawned\"")).unwrap();
+    for last in spawned..spawned + 6 {
+        files.iter().for_each(|(path, bytes)| std::fs::write(path, bytes).unwrap());
+        std::fs::write(path, lines[..=last].concat()).unwrap();
+        let mut seat = stage.reopen(&id);
+        seat.send(Action::Say { agent: whole.id.clone(), text: "[[later]]".into() });
+        seat.settle().await;
+        let child = seat.agent("child");
+        assert_eq!((child.status, child.turn_limit, &child.equipment), (Status::Done, Some(7), &whole.equipment));
+        seat.close().await;
+    }
+}
+
 /// The mock checks that each conversation is one that the API would take.
 #[tokio::test]
 async fn a_real_session_cut_at_any_byte_reopens_and_every_agent_can_go_on() {

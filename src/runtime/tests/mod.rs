@@ -9,7 +9,7 @@ mod extensions;
 mod history;
 mod stopping;
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
@@ -44,6 +44,8 @@ struct Seat<'a> {
     entries: HashMap<AgentId, Vec<Entry>>,
     /// Every change but records and entries, and every notice.
     changes: Vec<Change>,
+    /// Since the last action or `settle`. It can happen while a test waits for something else.
+    has_settled: Cell<bool>,
     notices: Vec<String>,
 }
 
@@ -98,8 +100,9 @@ impl Stage {
             Launch { environment, options, preferences: Preferences::default(), problems: Vec::new(), reaper: None };
         let mut host = Host::new(launch, sender).unwrap();
         let id = open(&mut host);
-        let (session, records, entries, changes, notices) = Default::default();
-        let mut seat = Seat { stage: self, host, id, updates, session, records, entries, changes, notices };
+        let (session, records, entries, changes, has_settled, notices) = Default::default();
+        let mut seat =
+            Seat { stage: self, host, id, updates, session, records, entries, changes, has_settled, notices };
         seat.catch_up();
         seat
     }
@@ -114,6 +117,7 @@ impl Stage {
 
 impl Seat<'_> {
     fn send(&self, action: Action) {
+        self.has_settled.set(false);
         self.host.send(&self.id, action);
     }
 
@@ -131,8 +135,8 @@ impl Seat<'_> {
     }
 
     async fn settle(&mut self) {
-        self.changes.retain(|change| *change != Change::Settled);
-        self.until("it to settle", |seat| seat.changes.contains(&Change::Settled)).await;
+        self.until("it to settle", |seat| seat.has_settled.get() && seat.session.at_work().len() == 0).await;
+        self.has_settled.set(false);
     }
 
     async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
@@ -200,6 +204,7 @@ impl Seat<'_> {
                 Update::Session { change: Change::Entry { agent, entry }, .. } => {
                     self.entries.entry(agent).or_default().push(entry)
                 }
+                Update::Session { change: Change::Settled, .. } => self.has_settled.set(true),
                 Update::Session { change, .. } => self.changes.push(change),
                 Update::Notice { text, .. } => self.notices.push(text),
                 _ => {}
