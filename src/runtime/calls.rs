@@ -15,7 +15,7 @@ use super::{
     report::notice,
     supervisor::{News, Signal, Supervisor},
     vetting::Verdict,
-    worker::{Phase, Slot},
+    worker::Phase,
 };
 use crate::{
     config::{self, MemoryFile, Skill},
@@ -86,7 +86,7 @@ impl Supervisor {
         let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
         let any = |states: &[State]| steps.iter().any(|step| states.contains(&step.state));
         // A child's report is reviewed also while its parent has no slot, and that is not yet work.
-        let has_slot = index == 0 || self.workers[index].run.slot == Slot::Held;
+        let has_slot = self.has_slot(index);
         if steps.iter().all(|step| step.state == State::Done) {
             self.enter(index, Phase::Ready);
         } else if any(&[State::Asking, State::Questioning]) {

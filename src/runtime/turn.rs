@@ -225,7 +225,7 @@ impl Supervisor {
     pub fn take_slot(&mut self, index: usize) -> bool {
         let slot = &mut self.workers[index].run.slot;
         match *slot {
-            _ if index == 0 => return true,
+            _ if index == 0 => {}
             Slot::Unneeded if self.free_slots > 0 => {
                 self.free_slots -= 1;
                 *slot = Slot::Held;
@@ -241,7 +241,12 @@ impl Supervisor {
             }
             Slot::Wanted | Slot::Held => {}
         }
-        self.workers[index].run.slot == Slot::Held
+        self.has_slot(index)
+    }
+
+    /// The main conversation needs none.
+    pub fn has_slot(&self, index: usize) -> bool {
+        index == 0 || self.workers[index].run.slot == Slot::Held
     }
 
     pub fn give_up_slot(&mut self, index: usize) {

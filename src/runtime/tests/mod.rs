@@ -42,11 +42,11 @@ struct Seat<'a> {
     session: Session,
     records: Vec<Record>,
     entries: HashMap<AgentId, Vec<Entry>>,
-    /// Every change but records and entries, and every notice.
+    /// Every other change, and every notice.
     changes: Vec<Change>,
+    notices: Vec<String>,
     /// Since the last action or `settle`. It can happen while a test waits for something else.
     has_settled: Cell<bool>,
-    notices: Vec<String>,
 }
 
 impl Stage {
