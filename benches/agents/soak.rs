@@ -1,6 +1,7 @@
 //! How brood's memory moves over twenty minutes, with twenty agents at work.
 
 use std::{
+    ops::RangeBounds,
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -25,14 +26,14 @@ pub fn same_agents() -> Figures {
     let (filling, summary) = (turn(TURNS - 1).input_tokens(90_000), say("Go on with [[child]]."));
     let mut terminal = launch_with(&bench, (0..TURNS - 1).map(turn).chain([filling, summary]));
     terminal.send("Play [[wave]]\r");
-    each_minute(&bench, &mut terminal, |_| {})
+    each_minute(&bench, &mut terminal, AGENTS.., |_| {})
 }
 
 /// Each minute a prompt starts new agents, which end within it.
 pub fn new_agents() -> Figures {
     let bench = Bench::new(None);
     let mut terminal = launch_with(&bench, (0..TURNS).map(turn).chain([say("A report.")]));
-    each_minute(&bench, &mut terminal, |terminal| terminal.send("Play [[wave]]\r"))
+    each_minute(&bench, &mut terminal, AGENTS..=AGENTS, |terminal| terminal.send("Play [[wave]]\r"))
 }
 
 fn turn(turn: usize) -> Answer {
@@ -45,13 +46,18 @@ fn launch_with(bench: &Bench, child: impl Iterator<Item = Answer>) -> Terminal {
     bench.launch(&[]).0
 }
 
-fn each_minute(bench: &Bench, terminal: &mut Terminal, begin: impl Fn(&mut Terminal)) -> Figures {
+fn each_minute(
+    bench: &Bench,
+    terminal: &mut Terminal,
+    expected: impl RangeBounds<usize>,
+    begin: impl Fn(&mut Terminal),
+) -> Figures {
     let (began, mut figures) = (Instant::now(), Figures::new());
     for minute in 1..=MINUTES {
         begin(terminal);
         sleep((Duration::from_secs(60) * minute).saturating_sub(began.elapsed()));
         let last_steps = bench.mock.take_requests().iter().filter(|request| request.step == TURNS).count();
-        assert!(last_steps >= AGENTS, "every agent gets through its turns each minute");
+        assert!(expected.contains(&last_steps), "agents got through their turns {last_steps} times in a minute");
         if minute == 1 || minute % 5 == 0 {
             figures.push((format!("memory after minute {minute}, MB"), memory_mb(terminal.pid(), "VmRSS")));
         }
