@@ -5,9 +5,12 @@
 mod claude_code;
 mod cli;
 mod config;
+mod hub;
 mod model;
+mod monitor;
 mod permissions;
 mod process;
+mod protocol;
 mod runtime;
 mod session;
 mod store;

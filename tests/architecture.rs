@@ -3,21 +3,20 @@
 use std::{fs, path::Path};
 
 /// Each module and the modules it may import. `runtime` and `cli` may import more, but never upwards.
-const IMPORTS: [(&str, &[&str]); 11] = [
+const IMPORTS: [(&str, &[&str]); 13] = [
     ("session", &[]),
     ("process", &[]),
-    ("config", &["session"]),
+    ("protocol", &["session"]),
+    ("config", &["session", "protocol"]),
     ("model", &["session"]),
-    ("permissions", &["session"]),
-    ("store", &["session"]),
-    ("tools", &["session", "permissions", "process"]),
-    ("runtime", &["session", "process", "config", "model", "permissions", "store", "tools"]),
-    ("claude_code", &["session", "process"]),
-    ("tui", &["session"]),
-    (
-        "cli",
-        &["session", "process", "config", "model", "permissions", "store", "tools", "runtime", "claude_code", "tui"],
-    ),
+    ("permissions", &["session", "protocol", "config"]),
+    ("store", &["session", "protocol"]),
+    ("tools", &["session", "protocol", "config", "permissions", "process"]),
+    ("runtime", &["session", "protocol", "process", "config", "model", "permissions", "store", "tools"]),
+    ("claude_code", &["session", "protocol", "process"]),
+    ("monitor", &["session", "protocol", "config", "store", "claude_code"]),
+    ("hub", &["session", "protocol", "runtime", "monitor"]),
+    ("tui", &["session", "protocol"]),
 ];
 
 /// The path and the text, without tests, of every source file of a module.

@@ -13,7 +13,10 @@ use super::{
     line::Line,
     step::{Deed, Span},
 };
-use crate::session::{AgentId, Millis, SessionId, SessionListing, Source, millis};
+use crate::{
+    protocol::SessionListing,
+    session::{AgentId, Millis, SessionId, Source, millis},
+};
 
 /// How far into a file its first prompt or its session's id is looked for.
 const HEAD: u64 = 4 << 20;

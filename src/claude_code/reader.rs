@@ -20,7 +20,10 @@ use super::{
     step::{Deed, Span, Step},
     tail::{Tail, Void},
 };
-use crate::session::{AgentId, Change, Entry, Event, Millis, ModelTable, Session, SessionInfo, Source};
+use crate::{
+    protocol::Change,
+    session::{AgentId, Entry, Event, Millis, ModelTable, Session, SessionInfo, Source},
+};
 
 /// Versions before this may keep no file about their process.
 const FIRST_WITH_PROCESS_FILE: [u32; 3] = [2, 1, 100];

@@ -1,14 +1,11 @@
 //! Arguments, subcommands and headless output; wires the rest together.
 
-mod agents;
-mod app;
 mod arguments;
-mod doctor;
-mod errands;
+mod commands;
 mod headless;
-mod library;
+mod interactive;
 mod log;
-mod output;
+mod terminal_services;
 
 use std::{
     io::{self, Write},
@@ -18,14 +15,17 @@ use std::{
 use anyhow::{Context, bail};
 use arguments::{Arguments, HookTask, Task};
 use clap::{CommandFactory, Parser};
-use library::Library;
+use commands::{agents, doctor, hook, sessions, stop};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
     config::{self, Environment},
-    model, process,
+    model,
+    monitor::SessionDirectory,
+    process,
+    protocol::{Preferences, Problem, Update},
     runtime::{Host, Launch},
-    session::{Preferences, Problem, SessionId, Source, Update, format},
+    session::{SessionId, Source, format},
 };
 
 /// Runs the `brood` command line.
@@ -43,24 +43,24 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let environment = Environment::capture()?;
     // Claude Code runs this before every tool call, so nothing else is loaded first.
     if matches!(arguments.task, Some(Task::Hook(HookTask::Answer))) {
-        return library::hook_answer(&environment);
+        return hook::answer(&environment);
     }
     log::start(&environment, arguments.verbose);
     allow_many_files();
     let (preferences, problems) = config::preferences(&environment);
-    let library = Library::new(&environment, &preferences);
-    let start = Start { arguments, environment, preferences, problems, library };
-    let Start { arguments, environment, library, .. } = &start;
+    let directory = SessionDirectory::new(&environment, &preferences);
+    let start = Start { arguments, environment, preferences, problems, directory };
+    let Start { arguments, environment, directory, .. } = &start;
     match &arguments.task {
         None if arguments.print => headless::run(&start),
-        None | Some(Task::Demo | Task::Watch { .. }) => app::run(start),
-        Some(Task::Sessions { json }) => library::sessions(library, *json),
-        Some(Task::Show { session, json }) => library::show(library, session, *json),
-        Some(Task::Stop { session, agent }) => library::stop(library, session, agent.as_deref()),
+        None | Some(Task::Demo | Task::Watch { .. }) => interactive::run(start),
+        Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
+        Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
+        Some(Task::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
         Some(Task::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
-        Some(Task::Hook(HookTask::Install)) => library::hook_install(environment),
-        Some(Task::Hook(HookTask::Uninstall)) => library::hook_uninstall(environment),
-        Some(Task::Hook(HookTask::Answer)) => library::hook_answer(environment),
+        Some(Task::Hook(HookTask::Install)) => hook::install(environment),
+        Some(Task::Hook(HookTask::Uninstall)) => hook::uninstall(environment),
+        Some(Task::Hook(HookTask::Answer)) => hook::answer(environment),
         Some(Task::Doctor) => doctor::run(&start),
         Some(Task::Completions { shell }) => {
             let mut script = Vec::new();
@@ -77,7 +77,7 @@ struct Start {
     environment: Environment,
     preferences: Preferences,
     problems: Vec<Problem>,
-    library: Library,
+    directory: SessionDirectory,
 }
 
 impl Start {
@@ -95,7 +95,7 @@ impl Start {
     /// Opens the session that the flags name, or a new one.
     fn open(&self, host: &mut Host) -> anyhow::Result<SessionId> {
         let id = match &self.arguments.resume {
-            Some(Some(part)) => match self.library.resolve(part)? {
+            Some(Some(part)) => match self.directory.resolve(part)? {
                 (Source::Brood, id) => id,
                 (Source::ClaudeCode, id) => bail!("{id} is Claude Code's: resume it there, or use `brood watch {id}`"),
             },

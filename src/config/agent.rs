@@ -9,7 +9,10 @@ use super::{
     source::Source,
     tool_list, trust,
 };
-use crate::session::{Budget, Mode, Scope, format};
+use crate::{
+    protocol::Scope,
+    session::{Budget, Mode, format},
+};
 
 pub(super) const SCHEMA: Schema = Schema {
     restricting: &[

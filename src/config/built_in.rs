@@ -1,7 +1,7 @@
 //! The built-in agents: ordinary agent files, plus the guarantees that no file can ask for.
 
 use super::{AgentDefinition, agent, fields::Fields, frontmatter, source::Loader, status_line_path};
-use crate::session::Scope;
+use crate::protocol::Scope;
 
 const FILES: [&str; 6] = [
     include_str!("../../assets/agents/general-purpose.md"),

@@ -17,7 +17,7 @@ use super::{
     source::{self, Loader, MIB},
     trust::{Trust, quote},
 };
-use crate::session::Scope;
+use crate::protocol::Scope;
 
 const LARGEST_FILE: u64 = 4 * MIB;
 const MOST_HOPS: usize = 4;

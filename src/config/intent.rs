@@ -6,7 +6,10 @@ use super::{
     source::Source,
     tool_list,
 };
-use crate::session::{Mode, Scope, TOOL_NAMES};
+use crate::{
+    protocol::Scope,
+    session::{Mode, TOOL_NAMES},
+};
 
 /// Restrictions as other programs' agent files write them: the keys, a word in the value, and what to write here.
 const FOREIGN_RESTRICTIONS: [(&str, &str, &str); 3] = [

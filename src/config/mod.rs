@@ -17,6 +17,7 @@ mod memory;
 mod plugins;
 mod preferences;
 mod roster;
+mod rules;
 mod saved;
 mod servers;
 mod settings;
@@ -28,6 +29,7 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tool_list;
+mod transport;
 mod trust;
 mod watch;
 
@@ -40,14 +42,16 @@ pub use hooks::{Hook, HookKind, Hooks};
 pub use instructions::{MemoryFile, instructions, instructions_for_file};
 pub use memory::{Memory, MemoryScope, agent_memory, auto_memory};
 pub use preferences::preferences;
+pub use rules::{RuleText, RuleTexts};
 pub use saved::{note_agent_run, save_grant, save_theme, trust_project};
 pub use servers::AgentServer;
 pub use settings::{Settings, status_line_path};
 pub use skill::{Skill, skill_listing};
 pub use skill_body::Piece;
+pub use transport::{ServerConfig, Transport};
 pub use watch::{Watch, watch};
 
-use crate::session::{Catalog, CommandListing, Problem, ServerConfig};
+use crate::protocol::{Catalog, CommandListing, Problem};
 
 /// Everything that the files and flags say about a session in one folder.
 #[derive(Clone, Debug, Default)]

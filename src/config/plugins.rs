@@ -14,7 +14,7 @@ use super::{
     hooks,
     source::{Loader, MIB, Source},
 };
-use crate::session::Scope;
+use crate::protocol::Scope;
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 

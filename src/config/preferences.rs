@@ -12,7 +12,10 @@ use super::{
     Environment, fields, saved,
     source::{self, MIB},
 };
-use crate::session::{Binding, ModelInfo, ModelTable, Preferences, Problem, Severity, ThemeFile, guard::Thresholds};
+use crate::{
+    protocol::{Binding, Preferences, Problem, Severity, ThemeFile},
+    session::{ModelInfo, ModelTable, guard::Thresholds},
+};
 
 const KEYS: [&str; 8] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "aliases", "models"];
 /// A file with more broken lines than this is not TOML at all.

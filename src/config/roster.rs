@@ -17,7 +17,11 @@ use super::{
     source::{self, Loader, MIB, Source},
     tool_list,
 };
-use crate::session::{AgentListing, Scope, ServerConfig, TOOL_NAMES, estimate_tokens, format};
+use crate::{
+    config::ServerConfig,
+    protocol::{AgentListing, Scope},
+    session::{TOOL_NAMES, estimate_tokens, format},
+};
 
 const MOST_DESCRIPTION_TOKENS: u64 = 15_000;
 /// Tools that only the main conversation has.

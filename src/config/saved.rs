@@ -15,7 +15,10 @@ use super::{
     AgentDefinition, Config, Environment,
     source::{self, MIB},
 };
-use crate::session::{Millis, Scope, millis};
+use crate::{
+    protocol::Scope,
+    session::{Millis, millis},
+};
 
 /// What the user has agreed to in one project.
 #[derive(Default, Serialize, Deserialize)]

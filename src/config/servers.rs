@@ -11,7 +11,10 @@ use super::{
     source::{Loader, MIB, Source},
     trust::quote,
 };
-use crate::session::{Scope, ServerConfig, Transport};
+use crate::{
+    config::{ServerConfig, Transport},
+    protocol::Scope,
+};
 
 /// Claude Code keeps its own state in the user's file, which grows large.
 const LARGEST_USER_FILE: u64 = 64 * MIB;

@@ -16,7 +16,11 @@ use super::{
     tool_list,
     trust::{self, quote},
 };
-use crate::session::{Mode, RuleText, RuleTexts, Scope};
+use crate::{
+    config::{RuleText, RuleTexts},
+    protocol::Scope,
+    session::Mode,
+};
 
 const SCHEMA: Schema = Schema {
     restricting: &["permissions", "hooks", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly"],

@@ -16,7 +16,7 @@ use super::{
     tool_list,
     trust::quote,
 };
-use crate::session::{Scope, format};
+use crate::{protocol::Scope, session::format};
 
 const SCHEMA: Schema = Schema {
     restricting: &["disallowed-tools", "disable-model-invocation", "hooks"],

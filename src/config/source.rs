@@ -9,7 +9,10 @@ use std::{
 use serde_json::{Map, Value};
 
 use super::{Environment, saved, trust::Trust};
-use crate::session::{Problem, Scope, Severity, format};
+use crate::{
+    protocol::{Problem, Scope, Severity},
+    session::format,
+};
 
 pub(super) const MIB: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 16;

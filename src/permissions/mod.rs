@@ -19,7 +19,11 @@ pub use place::{Place, split_glob};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};
 
-use crate::session::{Mode, Problem, RuleText, RuleTexts, Severity};
+use crate::{
+    config::{RuleText, RuleTexts},
+    protocol::{Problem, Severity},
+    session::Mode,
+};
 
 /// A session's rules and working folders.
 #[derive(Clone)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::place::PathPattern;
-use crate::session::{RuleText, TOOL_NAMES};
+use crate::{config::RuleText, session::TOOL_NAMES};
 
 /// In doubt, a rule that grants matches less and one that restricts matches more.
 #[derive(Clone, Copy, Debug, PartialEq)]

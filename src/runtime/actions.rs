@@ -12,7 +12,8 @@ use super::{
     worktree,
 };
 use crate::{
-    session::{Action, AgentId, Block, Change, Event, Level, Origin, Reason, format, guard},
+    protocol::{Action, Change},
+    session::{AgentId, Block, Event, Level, Origin, Reason, format, guard},
     tools::{self, Output},
 };
 
@@ -100,7 +101,7 @@ impl Supervisor {
                     Signal::Tell(Change::WorktreeDiff { agent, diff, merge_command })
                 });
             }
-            Action::Terminate => return Err("This session runs here: stop main, or quit.".into()),
+            Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())
     }

@@ -3,7 +3,8 @@
 use super::supervisor::Supervisor;
 use crate::{
     config::{self, AgentDefinition, Seed},
-    session::{AgentSeed, Change, Mode, Origin, Scope},
+    protocol::{AgentSeed, Change, Scope},
+    session::{Mode, Origin},
 };
 
 impl Supervisor {

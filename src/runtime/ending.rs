@@ -10,9 +10,9 @@ use super::{
 };
 use crate::{
     process::Survivor,
+    protocol::Change,
     session::{
-        Agent, Block, Change, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree,
-        format,
+        Agent, Block, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree, format,
     },
 };
 

@@ -14,10 +14,8 @@ use crate::{
     config::{Config, Environment, Flags},
     model::{Client, DEMO_PROMPT, Endpoint},
     process::{CREDENTIALS, Processes},
-    session::{
-        Action, AgentId, Change, Level, Mode, ModelTable, Preferences, Problem, Session, SessionId, Update,
-        guard::Thresholds,
-    },
+    protocol::{Action, Change, Preferences, Problem, Update},
+    session::{AgentId, Level, Mode, ModelTable, Session, SessionId, guard::Thresholds},
     store::{Journal, Store},
     tools,
 };

@@ -18,7 +18,8 @@ use super::{
 use crate::{
     config::Skill,
     permissions::{Asker, Decision},
-    session::{Base, Block, Change, Content, Event, Level, Message, Mode, Origin, ResultContent, format},
+    protocol::Change,
+    session::{Base, Block, Content, Event, Level, Message, Mode, Origin, ResultContent, format},
     tools,
 };
 

@@ -18,9 +18,8 @@ use super::{now, opening::Prepared, profile::WEB_SEARCH, report::notice, setup::
 use crate::{
     config::{self, MemoryFile},
     process::{Scope, Spec},
-    session::{
-        Agent, Beginning, Block, Cause, Change, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin,
-    },
+    protocol::Change,
+    session::{Agent, Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
 };
 
 /// Agents that start within this time of each other, with no change made between, share one look at the folder.

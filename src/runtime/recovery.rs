@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, fs, path::Path};
 use anyhow::{Context, anyhow};
 
 use super::{supervisor::Supervisor, worker::Worker, worktree};
-use crate::session::{
-    Action, AgentId, Budget, Capabilities, Change, Entry, Event, Origin, Problem, Record, Role, SessionInfo, Source,
-    Status, Update,
+use crate::{
+    protocol::{Action, Capabilities, Change, Problem, Update},
+    session::{AgentId, Budget, Entry, Event, Origin, Record, Role, SessionInfo, Source, Status},
 };
 
 const CUT_OFF: &str = "brood ended before this call finished, so its outcome is unknown. Check before you repeat it.";
@@ -34,7 +34,7 @@ impl Supervisor {
         self.workers.push(Worker::new(definition.clone(), setup.environment.cwd.clone()));
         self.load_conversation(0).map_err(|error| anyhow!(error))?;
 
-        self.tell(Change::Opened { state: Box::new(self.session.clone()), capabilities: Capabilities::OWN });
+        self.tell(Change::Opened { state: Box::new(self.session.clone()), capabilities: Capabilities::own() });
         self.session.abandonment().into_iter().for_each(|record| self.record(record));
         let earlier_flag = self.session.info.flag_budget_usd;
         let spent = self.session.main().subtree.cost_usd().unwrap_or(0.0);

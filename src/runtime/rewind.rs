@@ -10,10 +10,8 @@ use super::{
 };
 use crate::{
     permissions,
-    session::{
-        Beginning, Block, Cause, Change, Content, Conversation, Entry, Event, Level, Origin, Record, RewindPreview,
-        Session, format,
-    },
+    protocol::{Change, RewindPreview},
+    session::{Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, format},
     store,
     tools::Seen,
 };

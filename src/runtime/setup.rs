@@ -11,10 +11,11 @@ use super::{
     supervisor::{Signal, Supervisor},
 };
 use crate::{
-    config::{self, AgentDefinition, AgentServer, Config, Environment, Flags},
+    config::{self, AgentDefinition, AgentServer, Config, Environment, Flags, ServerConfig},
     permissions::Policy,
     process::Spec,
-    session::{Change, Event, Level, Mode, Problem, Question, ServerConfig, Severity},
+    protocol::{Change, Problem, Severity},
+    session::{Event, Level, Mode, Question},
     tools::mcp::Servers,
 };
 

@@ -31,9 +31,9 @@ use super::{
 use crate::{
     model::{self, Client, Progress, Reply},
     permissions::Policy,
+    protocol::{Action, Change, Update},
     session::{
-        Action, Agent, Block, Change, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Session,
-        SessionId, Status, Update,
+        Agent, Block, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Session, SessionId, Status,
     },
     store::Journal,
 };

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     AgentId, Bill, Bills, Budget, Call, Charge, Equipment, Millis, Outcome, Reason, Spawn, Spend, Status, Todo,
     Worktree, fingerprint,
@@ -10,7 +12,7 @@ use super::{
 /// Enough rounds to count any cycle that the loop guard looks for.
 const ROUNDS_KEPT: usize = 256;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub id: AgentId,
     /// Places in `Session::agents`, which is in spawn order with `main` first.
@@ -50,7 +52,7 @@ pub struct Agent {
 }
 
 /// From a spawn, a resume or a prompt to an end state.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub started: Millis,
     pub ended: Option<Millis>,
@@ -62,7 +64,7 @@ pub struct Run {
 }
 
 /// The calls of one reply with their results.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     request: String,
     /// Its first call, as `Tool subject`.
@@ -75,7 +77,7 @@ pub struct Round {
 }
 
 /// Another agent changed a file that this one changed, while both were at work.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conflict {
     pub path: String,
     pub other: usize,

@@ -2,20 +2,22 @@
 
 use std::{collections::HashMap, ops::Deref, sync::Arc};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Bill, Spend, Usage, Window, fingerprint};
 
 /// Most agents make fewer requests than this, and then need no index.
 const UNINDEXED: usize = 128;
 
 /// Oldest first.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bills {
     charges: Vec<Charge>,
     later_places: HashMap<u64, usize>,
 }
 
 /// What is kept of a [`Bill`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Charge {
     request: u64,
     pub model: Arc<Answerer>,
@@ -26,7 +28,7 @@ pub struct Charge {
     understated: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answerer {
     pub name: String,
     pub window: Window,

@@ -142,8 +142,8 @@ pub struct Spawn {
     /// For a fork, the tokens it inherited.
     pub inherited_tokens: Option<u64>,
     pub color: Option<String>,
-    /// Orders siblings whose spawns may be told out of order, as Claude Code's are.
-    #[serde(skip)]
+    /// Orders siblings whose spawns may be told out of order, as Claude Code's are. No journal holds it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
 }
 

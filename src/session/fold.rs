@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Agent, AgentId, Base, Bill, Conflict, Equipment, Event, Millis, Mode, Question, Reason, Record, SessionInfo, Spawn,
     Spend, Status,
@@ -13,7 +15,7 @@ use super::{
 /// How far back the spend rate looks.
 pub const RATE_SPAN: Millis = 60_000;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub info: SessionInfo,
     /// Whether a process has it open, as far as the events tell.
@@ -39,7 +41,7 @@ pub struct Session {
     recent: VecDeque<(Millis, f64, u64)>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Prompt {
     pub at: Millis,
     pub excerpt: String,
@@ -48,7 +50,7 @@ pub struct Prompt {
     pub rewound: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
     pub id: u64,
     pub agent: AgentId,

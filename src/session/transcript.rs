@@ -78,7 +78,7 @@ pub struct Base {
 }
 
 /// What a request sends. It only ever grows at its end.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     pub number: usize,
     pub header: Arc<Header>,
@@ -123,7 +123,7 @@ impl Conversation {
 }
 
 /// Text on its way. Deltas are never saved, and never change a total or a status.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delta {
     Text(String),
     Thinking(String),

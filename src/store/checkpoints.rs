@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
 use super::files::{self, Tail};
-use crate::session::{FileRewind, fingerprint};
+use crate::{protocol::FileRewind, session::fingerprint};
 
 /// After this long, a diff is finished coarsely.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(250);

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{Store, files};
-use crate::session::{Action, SessionId};
+use crate::{protocol::Action, session::SessionId};
 
 const PIPE: &str = "control";
 /// POSIX keeps writes up to this size in one piece, so two terminals cannot garble each other's.

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fs, io, path::PathBuf};
 
 use super::{Store, files};
-use crate::session::{SessionId, SessionListing};
+use crate::{protocol::SessionListing, session::SessionId};
 
 /// Another release may count differently, so it starts afresh.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");

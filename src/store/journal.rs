@@ -16,7 +16,10 @@ use super::{
     lock::Writer,
     transcripts,
 };
-use crate::session::{Action, AgentId, Entry, Record};
+use crate::{
+    protocol::Action,
+    session::{AgentId, Entry, Record},
+};
 
 /// Local servers take any word for a key, and such a word is no secret.
 const SHORTEST_SECRET: usize = 16;

@@ -22,7 +22,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::session::{Millis, Record, SessionId, SessionListing, millis};
+use crate::{
+    protocol::SessionListing,
+    session::{Millis, Record, SessionId, millis},
+};
 pub use checkpoints::{Checkpoints, Restored};
 pub use export::markdown;
 pub use follower::Follower;

@@ -8,9 +8,12 @@ use pulldown_cmark::{Event as Markup, Parser, Tag};
 use tempfile::TempDir;
 
 use super::*;
-use crate::session::{
-    Action, AgentId, Base, Beginning, Bill, Block, Cause, Conversation, Entry, Event, Message, Origin, Session,
-    SessionInfo, Spawn, Spend, Status, Usage,
+use crate::{
+    protocol::Action,
+    session::{
+        AgentId, Base, Beginning, Bill, Block, Cause, Conversation, Entry, Event, Message, Origin, Session,
+        SessionInfo, Spawn, Spend, Status, Usage,
+    },
 };
 
 fn scratch() -> (TempDir, Store, SessionId) {

@@ -20,9 +20,11 @@ use tokio_util::{
 
 use super::{Output, image, spool::keep_end, web};
 use crate::{
+    config::{ServerConfig, Transport},
     permissions::mcp_name,
     process::{Progress, Scope, Spec},
-    session::{Content, ResultContent, ServerConfig, ServerListing, ServerState, ToolSpec, Transport, format::excerpt},
+    protocol::{ServerListing, ServerState},
+    session::{Content, ResultContent, ToolSpec, format::excerpt},
 };
 
 const START_TIMEOUT_MS: u64 = 30_000;

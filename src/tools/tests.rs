@@ -14,9 +14,10 @@ use tempfile::TempDir;
 
 use super::{mcp::Servers, *};
 use crate::{
+    config::{RuleText, RuleTexts, ServerConfig, Transport},
     mock::eventually,
     process::is_alive,
-    session::{RuleText, RuleTexts, ServerConfig, ServerState, Transport},
+    protocol::ServerState,
 };
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01";

@@ -1,13 +1,13 @@
 //! Which keys and commands a session's capabilities allow. Only those are offered.
 
 use super::{keys::Act, slash::Does};
-use crate::session::Capabilities;
+use crate::protocol::{Capabilities, Capability};
 
-pub fn allow_key(act: Act, capabilities: Capabilities) -> bool {
+pub fn allow_key(act: Act, capabilities: &Capabilities) -> bool {
     match act {
-        Act::Stop | Act::StopAll => capabilities.stop,
-        Act::Pause | Act::PauseAll => capabilities.pause,
-        Act::Budget => capabilities.budget,
+        Act::Stop | Act::StopAll => capabilities.has(Capability::Stop),
+        Act::Pause | Act::PauseAll => capabilities.has(Capability::Pause),
+        Act::Budget => capabilities.has(Capability::Budget),
         Act::Background
         | Act::Answer
         | Act::CycleMode
@@ -27,17 +27,17 @@ pub fn allow_key(act: Act, capabilities: Capabilities) -> bool {
         | Act::RewindBoth
         | Act::RewindConversation
         | Act::RewindSparing
-        | Act::RewindFiles => capabilities.drive,
+        | Act::RewindFiles => capabilities.has(Capability::Drive),
         _ => true,
     }
 }
 
-pub fn allow_command(does: Does, capabilities: Capabilities) -> bool {
+pub fn allow_command(does: Does, capabilities: &Capabilities) -> bool {
     match does {
         Does::Key(act) => allow_key(act, capabilities),
-        Does::Budget => capabilities.budget,
-        Does::Pause | Does::Unpause => capabilities.pause,
-        Does::Terminate => capabilities.terminate,
+        Does::Budget => capabilities.has(Capability::Budget),
+        Does::Pause | Does::Unpause => capabilities.has(Capability::Pause),
+        Does::Terminate => capabilities.has(Capability::Terminate),
         Does::Exit | Does::Export | Does::Filter | Does::Mouse | Does::Pin | Does::Rename | Does::Theme => true,
         Does::Clear
         | Does::Compact
@@ -49,6 +49,6 @@ pub fn allow_command(does: Does, capabilities: Capabilities) -> bool {
         | Does::Servers
         | Does::StatusLine
         | Does::Subtask
-        | Does::TurnLimit => capabilities.drive,
+        | Does::TurnLimit => capabilities.has(Capability::Drive),
     }
 }

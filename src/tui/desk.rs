@@ -13,9 +13,9 @@ use super::{
     tree::{Kind, Tree},
     views,
 };
-use crate::session::{
-    Action, Agent, AgentId, Capabilities, Catalog, Change, Delta, Entry, Event, Millis, Mode, Record, Role, Session,
-    SessionId, guard::Thresholds,
+use crate::{
+    protocol::{Action, Capabilities, Catalog, Change},
+    session::{Agent, AgentId, Delta, Entry, Event, Millis, Mode, Record, Role, Session, SessionId, guard::Thresholds},
 };
 
 /// How much of a running command's output is kept for an agent that is not open.
@@ -105,11 +105,11 @@ impl Desk {
                 let (catalog, opened) = (self.facts.catalog.clone(), self.reader.opened.take());
                 let session = (**state).clone();
                 let has_bypassed = session.mode == Mode::BypassPermissions;
-                let facts = Facts { session, capabilities: *capabilities, catalog, entries: HashMap::new() };
+                let facts = Facts { session, capabilities: capabilities.clone(), catalog, entries: HashMap::new() };
                 *self = Self { facts, has_bypassed, ..Self::default() };
                 opened.iter().for_each(|opened| self.open(&opened.agent));
             }
-            Change::Capabilities(capabilities) => self.facts.capabilities = *capabilities,
+            Change::Capabilities(capabilities) => self.facts.capabilities = capabilities.clone(),
             Change::Record(record) => self.record(record),
             Change::Transcript { agent, entries } if self.requested.contains(agent) => {
                 self.is_blank &= !(agent.is_main() && entries.iter().any(is_visible));

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::mpsc::{UnboundedSender, unbounded_channel},
+    sync::mpsc::unbounded_channel,
     time::{Instant, sleep_until},
 };
 
@@ -16,7 +16,10 @@ use super::{
     app::{App, Request},
     terminal::Terminal,
 };
-use crate::session::{Command, Millis, Update, millis};
+use crate::{
+    protocol::{TerminalRequest, Update},
+    session::{Millis, millis},
+};
 
 /// The rest after a batch of updates. Not listening meanwhile also saves a wake-up for each delta.
 const REST: Duration = Duration::from_millis(66);
@@ -26,7 +29,7 @@ const EAGER_SPAN: Duration = Duration::from_millis(120);
 /// The most updates, and the most input events, that are taken before looking up.
 const BATCH: usize = 512;
 
-pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> io::Result<Exit> {
+pub async fn run(mut handle: Handle, options: Options) -> io::Result<Exit> {
     let [terminate, hangup, interrupt] = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()];
     let (mut terminated, mut hung_up, mut interrupted) = (signal(terminate)?, signal(hangup)?, signal(interrupt)?);
     let (sender, mut events) = unbounded_channel();
@@ -39,10 +42,12 @@ pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> 
         for request in app.take_requests() {
             match request {
                 Request::Quit => return Ok(Exit::Quit),
-                Request::Send(_) => (rest_until, last_command) = (Instant::now(), Instant::now()),
+                Request::Send(_) | Request::Terminal(_) => {
+                    (rest_until, last_command) = (Instant::now(), Instant::now())
+                }
                 _ => {}
             }
-            serve(request, &mut terminal, &commands)?;
+            serve(request, &mut terminal, &handle)?;
         }
         let may_draw = !std::mem::take(&mut has_backlog) || last_frame.elapsed() >= REST;
         if may_draw && app.is_dirty() && terminal.is_taken() {
@@ -59,7 +64,7 @@ pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> 
             if rest_until > Instant::now() {
                 sleep_until(rest_until).await;
             }
-            updates.recv_many(&mut batch, BATCH).await
+            handle.updates.recv_many(&mut batch, BATCH).await
         };
         tokio::select! {
             biased;
@@ -89,7 +94,7 @@ pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> 
                 }
                 if count == BATCH {
                     // A backlog is worked off without rest, but drawn no more often.
-                    has_backlog = !updates.is_empty();
+                    has_backlog = !handle.updates.is_empty();
                     tokio::task::yield_now().await;
                 } else {
                     rest_until = Instant::now() + if last_command.elapsed() < EAGER_SPAN { EAGER_REST } else { REST };
@@ -99,14 +104,18 @@ pub async fn run(Handle { commands, mut updates }: Handle, options: Options) -> 
     }
 }
 
-fn serve(request: Request, terminal: &mut Terminal, commands: &UnboundedSender<Command>) -> io::Result<()> {
+fn serve(request: Request, terminal: &mut Terminal, handle: &Handle) -> io::Result<()> {
     match request {
         Request::Send(command) => {
-            if matches!(command, Command::Edit(_)) {
+            // A hub that has gone is noticed where its updates end.
+            handle.commands.send(command).ok();
+            Ok(())
+        }
+        Request::Terminal(request) => {
+            if matches!(request, TerminalRequest::Edit(_)) {
                 terminal.give_back();
             }
-            // A host that has gone is noticed where its updates end.
-            commands.send(command).ok();
+            handle.terminal.send(request).ok();
             Ok(())
         }
         Request::Copy(text) => terminal.copy(&text),

@@ -6,6 +6,7 @@ use ratatui::{
 };
 
 use super::{keys::Act, pane::Scene, signals::Signals, text, views::from_home};
+use crate::protocol::Capability;
 use crate::session::{Mode, Reason, Source, format};
 
 const GAP: &str = "  ";
@@ -60,7 +61,11 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
         return;
     }
     // Ours shows the model that will be asked next, so that `/model` shows at once.
-    let model = if scene.capabilities.drive { &session.main().equipment.model } else { session.main().model() };
+    let model = if scene.capabilities.has(Capability::Drive) {
+        &session.main().equipment.model
+    } else {
+        session.main().model()
+    };
     if !model.is_empty() {
         add(3, text::truncate(model_name(model), 28), theme.text);
     }
@@ -76,7 +81,7 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
     if session.info.scripted {
         add(10, " scripted ".into(), badge(theme.warning));
     }
-    if !scene.capabilities.drive {
+    if !scene.capabilities.has(Capability::Drive) {
         let source = if session.info.source == Source::ClaudeCode && width >= 120 { " Claude Code" } else { "" };
         match session.open {
             true => add(7, format!(" watching{source} "), badge(theme.accent)),

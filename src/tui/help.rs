@@ -13,7 +13,7 @@ use super::{
     slash::SLASHES,
     text,
 };
-use crate::session::Problem;
+use crate::protocol::Problem;
 
 const NAME_CELLS: usize = 22;
 /// The narrowest that one of two columns may be.

@@ -26,11 +26,12 @@ use std::{collections::BTreeMap, io};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
-use crate::session::{Command, Preferences, Update};
+use crate::protocol::{Command, Preferences, TerminalRequest, Update};
 
-/// The screen's end of its connection to the host.
+/// The screen's end of its connection to the hub.
 pub struct Handle {
     pub commands: UnboundedSender<Command>,
+    pub terminal: UnboundedSender<TerminalRequest>,
     pub updates: UnboundedReceiver<Update>,
 }
 

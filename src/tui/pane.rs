@@ -10,8 +10,9 @@ use super::{
     keys::{Act, Context, Keymap},
     theme::Theme,
 };
-use crate::session::{
-    Action, AgentId, Capabilities, Catalog, Command, Entry, Level, Millis, Session, SessionId, Update,
+use crate::{
+    protocol::{Action, Capabilities, Catalog, Command, TerminalRequest, Update},
+    session::{AgentId, Entry, Level, Millis, Session, SessionId},
 };
 
 /// Everything a pane may read.
@@ -19,7 +20,7 @@ use crate::session::{
 pub struct Scene<'a> {
     /// The session in front; an empty one, with no capabilities, before any is open.
     pub session: &'a Session,
-    pub capabilities: Capabilities,
+    pub capabilities: &'a Capabilities,
     pub catalog: &'a Catalog,
     /// The transcripts that are loaded, kept up to date: `main`'s and those that panes ask for.
     pub entries: &'a HashMap<AgentId, Vec<Entry>>,
@@ -61,8 +62,10 @@ pub enum Input<'a> {
 /// What a pane wants done.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
-    /// `Command::Edit` hands the terminal over; `Resume` and `Watch` of a session open here bring it to the front.
+    /// `Resume` and `Watch` of a session open here bring it to the front.
     Send(Command),
+    /// `TerminalRequest::Edit` hands the terminal over.
+    Terminal(TerminalRequest),
     /// Close the top view.
     Close,
     /// Close every view and open this agent's transcript.
@@ -79,7 +82,7 @@ pub enum Effect {
         question: String,
         then: Vec<Effect>,
     },
-    /// Draw in this theme from now on. `Command::RememberTheme` makes it last.
+    /// Draw in this theme from now on. `TerminalRequest::RememberTheme` makes it last.
     Theme(String),
 }
 

@@ -7,7 +7,7 @@ use super::{
     editor::Editor,
     pane::Scene,
 };
-use crate::session::Command;
+use crate::protocol::{Capability, TerminalRequest};
 
 #[derive(Default)]
 pub struct Prompt {
@@ -107,10 +107,10 @@ impl Prompt {
     }
 
     /// Finds the completions for what is now at the cursor. It may ask the host for matching files.
-    pub fn refresh(&mut self, scene: &Scene) -> Option<Command> {
+    pub fn refresh(&mut self, scene: &Scene) -> Option<TerminalRequest> {
         let before = self.editor.before_cursor();
         let word = before.rsplit(char::is_whitespace).next().unwrap_or("");
-        let is_mention = self.search.is_none() && word.starts_with('@') && scene.capabilities.drive;
+        let is_mention = self.search.is_none() && word.starts_with('@') && scene.capabilities.has(Capability::Drive);
         self.popup = if self.search.is_some() {
             self.completer.history(self.editor.first_line(), &self.history)
         } else if is_mention {
@@ -122,7 +122,9 @@ impl Prompt {
         };
         let query = is_mention.then(|| mention_query(word).to_owned());
         let is_new = std::mem::replace(&mut self.file_query, query.clone()) != query;
-        query.filter(|_| is_new).map(|query| Command::CompleteFiles { cwd: scene.session.info.cwd.clone(), query })
+        query
+            .filter(|_| is_new)
+            .map(|query| TerminalRequest::CompleteFiles { cwd: scene.session.info.cwd.clone(), query })
     }
 
     pub fn learn_files(&mut self, query: &str, paths: Vec<String>, scene: &Scene) {

@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Detail, Home, News, Process, Reader};
-use crate::session::{Agent, AgentId, Change, Millis, ModelTable, Session};
+use crate::{
+    protocol::Change,
+    session::{Agent, AgentId, Millis, ModelTable, Session},
+};
 
 const LAYOUTS: [&str; 8] = ["inline", "flat", "folder", "nested", "ends", "forked", "workflow", "unfinished"];
 /// Long after every line of the fixtures.

@@ -8,7 +8,7 @@ mod settings;
 mod skills;
 
 use super::{testing::Machine, *};
-use crate::session::Severity;
+use crate::protocol::Severity;
 
 impl Machine {
     fn define(&self, folder: &str, name: &str, extra: &str) -> PathBuf {

@@ -1,7 +1,7 @@
 use std::{fs, os::unix::fs::PermissionsExt, sync::mpsc, time::Duration};
 
 use super::*;
-use crate::session::Binding;
+use crate::protocol::Binding;
 
 #[test]
 fn one_mistake_in_config_toml_costs_one_setting() {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::session::{Scope, Transport, estimate_tokens};
+use crate::{config::Transport, protocol::Scope, session::estimate_tokens};
 
 #[test]
 fn each_scope_shadows_those_below_it() {

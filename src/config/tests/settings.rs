@@ -1,7 +1,10 @@
 use serde_json::json;
 
 use super::*;
-use crate::session::{Mode, RuleText, Transport};
+use crate::{
+    config::{RuleText, Transport},
+    session::Mode,
+};
 
 fn texts(rules: &[RuleText]) -> Vec<&str> {
     rules.iter().map(|rule| rule.text.as_str()).collect()

@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     mock::{call, delegate, say},
-    session::{AgentSeed, Question},
+    protocol::AgentSeed,
+    session::Question,
 };
 
 fn hooks(stage: &Stage, hooks: &[(&str, &str)]) {

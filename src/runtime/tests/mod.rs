@@ -17,10 +17,8 @@ use super::{Host, Launch, Options, supervisor::Signal};
 use crate::{
     config::testing::Machine,
     mock::{Mock, Request},
-    session::{
-        Action, Agent, AgentId, Answer, Change, Entry, Mode, Pending, Preferences, Record, Session, SessionId, Status,
-        Update,
-    },
+    protocol::{Action, Change, Preferences, Update},
+    session::{Agent, AgentId, Answer, Entry, Mode, Pending, Record, Session, SessionId, Status},
 };
 
 /// Only a failing test waits this long.

@@ -2,7 +2,8 @@
 
 use super::{App, Focus, Request, dialogs::Confirmation};
 use crate::{
-    session::{Action, AgentId, Command, EditTarget, Level, Millis, Mode, Reason, TodoStatus, format},
+    protocol::{Action, Capability, EditTarget, TerminalRequest},
+    session::{AgentId, Level, Millis, Mode, Reason, TodoStatus, format},
     tui::{
         abilities,
         desk::Opened,
@@ -25,7 +26,7 @@ impl App {
     /// Whether an act would do something now. Only these are hinted and dispatched.
     pub(super) fn offers(&self, act: Act) -> bool {
         let (context, home) = (self.context(), act.row().context);
-        if !abilities::allow_key(act, self.desk.facts.capabilities) {
+        if !abilities::allow_key(act, &self.desk.facts.capabilities) {
             return false;
         }
         match act {
@@ -72,7 +73,7 @@ impl App {
 
     /// Says why a key that is bound did nothing.
     pub(super) fn explain(&mut self, act: Act) {
-        if !abilities::allow_key(act, self.desk.facts.capabilities) {
+        if !abilities::allow_key(act, &self.desk.facts.capabilities) {
             self.explain_watching(matches!(act, Act::Stop | Act::StopAll | Act::Budget));
         } else if let Some(why) = self.obstacle(act) {
             self.say(Level::Info, why);
@@ -127,7 +128,7 @@ impl App {
             Act::Earlier => self.prompt.earlier(),
             Act::Later => self.prompt.later(),
             Act::SearchHistory => self.prompt.search(),
-            Act::Editor => self.send(Command::Edit(EditTarget::Draft(self.prompt.editor.text()))),
+            Act::Editor => self.request(TerminalRequest::Edit(EditTarget::Draft(self.prompt.editor.text()))),
             Act::Stash => self.prompt.swap_stash(),
             Act::Complete => {
                 self.prompt.complete();
@@ -177,9 +178,10 @@ impl App {
 
     fn escape_at_prompt(&mut self) {
         let (facts, is_empty) = (&self.desk.facts, self.prompt.editor.is_empty());
-        let can_rewind = facts.capabilities.drive && facts.session.prompts.iter().any(|prompt| !prompt.rewound);
+        let can_rewind =
+            facts.capabilities.has(Capability::Drive) && facts.session.prompts.iter().any(|prompt| !prompt.rewound);
         // Also outside a turn, as a `!` command may be running. With nothing in the foreground it does nothing.
-        if facts.capabilities.drive {
+        if facts.capabilities.has(Capability::Drive) {
             self.send_action(Action::Interrupt);
         }
         if !self.is_in_turn() && (!is_empty || can_rewind) {
@@ -199,7 +201,7 @@ impl App {
     pub(super) fn is_in_turn(&self) -> bool {
         let main = self.desk.facts.session.main();
         let only_waits = main.reason == Some(Reason::Children) && main.open_calls.is_empty();
-        self.desk.facts.capabilities.drive && main.is_at_work() && !only_waits
+        self.desk.facts.capabilities.has(Capability::Drive) && main.is_at_work() && !only_waits
     }
 
     /// Whether the same act came just before; if not, the next one within `span` will be a repeat.
@@ -270,7 +272,10 @@ impl App {
 
     /// Asks first if that would cut work short. The demo's work is worth nothing.
     pub(super) fn quit(&mut self) {
-        let own = self.desks().map(|desk| &desk.facts).filter(|it| it.capabilities.drive && !it.session.info.scripted);
+        let own = self
+            .desks()
+            .map(|desk| &desk.facts)
+            .filter(|it| it.capabilities.has(Capability::Drive) && !it.session.info.scripted);
         match own.map(|facts| facts.session.at_work().len()).sum() {
             0 => self.requests.push(Request::Quit),
             working => {

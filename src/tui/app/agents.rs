@@ -2,7 +2,8 @@
 
 use super::{App, Focus, dialogs::Purpose};
 use crate::{
-    session::{Action, Agent, AgentId, Entry, Level, Millis, Role, Source, Status, format},
+    protocol::{Action, Capability},
+    session::{Agent, AgentId, Entry, Level, Millis, Role, Source, Status, format},
     tui::{
         keys::{Act, Context},
         tree::Tree,
@@ -170,13 +171,13 @@ impl App {
 
     /// Says why the session in front cannot do something, and what can be done instead.
     pub(super) fn explain_watching(&mut self, hook_would_help: bool) {
-        let (session, capabilities) = (&self.desk.facts.session, self.desk.facts.capabilities);
+        let (session, capabilities) = (&self.desk.facts.session, &self.desk.facts.capabilities);
         let sessions = self.setting.keys.label(Act::Sessions);
         let why = match session.info.source {
             _ if !self.has_session() => format!("No session is open yet; {sessions} lists them"),
             Source::Brood if !session.open => format!("This session has ended; resume it from the list ({sessions})"),
             _ if !session.open => "This session has ended".into(),
-            Source::ClaudeCode if hook_would_help && capabilities.terminate => {
+            Source::ClaudeCode if hook_would_help && capabilities.has(Capability::Terminate) => {
                 return self.confirm_termination(&format!("{HOOK_ADVICE}\n\n"));
             }
             Source::ClaudeCode if hook_would_help => HOOK_ADVICE.into(),

@@ -3,6 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use super::{App, Focus};
+use crate::protocol::Capability;
 use crate::{
     session::{Agent, Level, Millis, Surcharges, TodoStatus, Usage, format},
     tui::{
@@ -147,7 +148,8 @@ impl App {
     /// While `/subtask` is being typed: what the fork would inherit, and what its first request would cost.
     pub(super) fn fork_estimate(&self) -> Option<String> {
         let (name, _) = slash::split(self.prompt.editor.first_line())?;
-        slash::find(name).filter(|command| command.does == Does::Subtask && self.desk.facts.capabilities.drive)?;
+        slash::find(name)
+            .filter(|command| command.does == Does::Subtask && self.desk.facts.capabilities.has(Capability::Drive))?;
         let main = self.desk.facts.session.main();
         let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };
         let reply = if main.window_estimated { 0 } else { last.usage.output_tokens };
@@ -170,7 +172,7 @@ impl App {
         let agent = self.desk.shown();
         match agent.parent {
             _ if self.prompt.is_searching() => "part of an earlier prompt",
-            _ if !self.desk.facts.capabilities.drive
+            _ if !self.desk.facts.capabilities.has(Capability::Drive)
                 && (self.has_session() || self.setting.options.start != Start::Session) =>
             {
                 "/ for commands"
@@ -185,7 +187,7 @@ impl App {
     /// What stands in for a conversation that has not begun.
     pub(super) fn welcome(&self, width: usize) -> Vec<Line<'static>> {
         let (theme, keys) = (&self.setting.theme, &self.setting.keys);
-        let (title, tips) = match (self.setting.options.start, self.desk.facts.capabilities.drive) {
+        let (title, tips) = match (self.setting.options.start, self.desk.facts.capabilities.has(Capability::Drive)) {
             (_, false) if self.has_session() => return Vec::new(),
             (Start::Watching, false) => (
                 "Waiting for a session to watch",

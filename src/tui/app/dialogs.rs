@@ -9,7 +9,8 @@ use ratatui::{
 
 use super::{App, Request};
 use crate::{
-    session::{Action, AgentId, AgentSeed, Answer, Level, format},
+    protocol::{Action, AgentSeed},
+    session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,
         keys::Act,

@@ -9,6 +9,7 @@ use ratatui::{
 };
 
 use super::{App, Focus};
+use crate::protocol::Capability;
 use crate::{
     session::format,
     tui::{
@@ -85,7 +86,7 @@ impl App {
         let cursor = self.draw_input(&mut body, buffer);
         let (mut left, agents) = self.split(body);
         let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Question);
-        if scene.capabilities.drive {
+        if scene.capabilities.has(Capability::Drive) {
             self.areas.question = self.desk.questions.draw(left, buffer, &scene);
             left.height -= self.areas.question.height;
         }
@@ -132,7 +133,7 @@ impl App {
         let tabs: Vec<_> = self.desk.reader.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
         let tab_cells = text::spans_width(&tabs);
         let title = match agent.parent {
-            None if self.setting.open.len() > 1 || !scene.capabilities.drive => {
+            None if self.setting.open.len() > 1 || !scene.capabilities.has(Capability::Drive) => {
                 format!("main  {}", scene.session.title).trim_end().to_owned()
             }
             _ => agent.label(),
@@ -235,7 +236,7 @@ impl App {
             Some(field) => (field.label.clone(), field.placeholder()),
             None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
             None if self.prompt.editor.first_line().starts_with('!') => ("shell".into(), ""),
-            None if agent.parent.is_some() && self.desk.facts.capabilities.drive => {
+            None if agent.parent.is_some() && self.desk.facts.capabilities.has(Capability::Drive) => {
                 (format!("to {}", agent.label()), self.placeholder())
             }
             None => (String::new(), self.placeholder()),

@@ -99,8 +99,8 @@ impl App {
     }
 
     pub(super) fn complete_afresh(&mut self) {
-        if let Some(command) = self.prompt.refresh(&self.setting.scene(&self.desk.facts, true)) {
-            self.send(command);
+        if let Some(request) = self.prompt.refresh(&self.setting.scene(&self.desk.facts, true)) {
+            self.request(request);
         }
     }
 

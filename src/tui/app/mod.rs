@@ -22,7 +22,10 @@ use super::{
     theme::{Abilities, Theme},
     views,
 };
-use crate::session::{Action, AgentId, Command, Level, Millis, Problem, SessionId, format};
+use crate::{
+    protocol::{Action, Capability, Command, Problem, TerminalRequest},
+    session::{AgentId, Level, Millis, SessionId, format},
+};
 use dialogs::{Confirmation, Field, Purpose};
 
 /// A request takes the focus only after this long without a key, and only once it has been in sight for a moment.
@@ -34,6 +37,7 @@ const SETTLING: Millis = 40;
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Send(Command),
+    Terminal(TerminalRequest),
     Copy(String),
     Notify(String),
     Mouse(bool),
@@ -109,7 +113,7 @@ impl Setting {
     fn scene<'a>(&'a self, facts: &'a Facts, focused: bool) -> Scene<'a> {
         Scene {
             session: &facts.session,
-            capabilities: facts.capabilities,
+            capabilities: &facts.capabilities,
             catalog: &facts.catalog,
             entries: &facts.entries,
             open: &self.open,
@@ -215,7 +219,8 @@ impl App {
     }
 
     fn has_question(&self) -> bool {
-        self.desk.facts.capabilities.drive && self.desk.questions.pending(&self.desk.facts.session).is_some()
+        self.desk.facts.capabilities.has(Capability::Drive)
+            && self.desk.questions.pending(&self.desk.facts.session).is_some()
     }
 
     fn scene(&self) -> Scene<'_> {
@@ -263,12 +268,13 @@ impl App {
         for effect in effects {
             match effect {
                 Effect::Send(Command::Resume(id))
-                    if self.desks().any(|it| *it.id() == id && it.facts.capabilities.drive) =>
+                    if self.desks().any(|it| *it.id() == id && it.facts.capabilities.has(Capability::Drive)) =>
                 {
                     self.show_session(&id);
                 }
                 Effect::Send(Command::Watch(id)) if self.setting.open.contains(&id) => self.show_session(&id),
                 Effect::Send(command) => self.send(command),
+                Effect::Terminal(request) => self.request(request),
                 Effect::Close => self.close_view(),
                 Effect::OpenAgent(agent) => self.open_agent(&agent),
                 Effect::Copy(text) => self.copy(text),
@@ -278,6 +284,10 @@ impl App {
                 Effect::Theme(name) => drop(self.use_theme(&name)),
             }
         }
+    }
+
+    fn request(&mut self, request: TerminalRequest) {
+        self.requests.push(Request::Terminal(request));
     }
 
     fn desks(&self) -> impl Iterator<Item = &Desk> {
@@ -363,7 +373,7 @@ impl App {
 
     fn copy(&mut self, text: String) {
         self.say(Level::Info, format!("Copied {}", format::count(text.chars().count(), "character")));
-        self.requests.extend([Request::Copy(text.clone()), Request::Send(Command::Copy(text))]);
+        self.requests.extend([Request::Copy(text.clone()), Request::Terminal(TerminalRequest::Copy(text))]);
     }
 
     fn send(&mut self, command: Command) {

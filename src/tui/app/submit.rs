@@ -5,7 +5,8 @@ use super::{
     dialogs::{Confirmation, Purpose},
 };
 use crate::{
-    session::{Action, AgentId, Command, Level, Mode},
+    protocol::{Action, Capability, Command, TerminalRequest},
+    session::{AgentId, Level, Mode},
     tui::{
         Start, abilities,
         completion::Subject,
@@ -27,7 +28,7 @@ impl App {
         let text = self.prompt.editor.text();
         let command = slash::split(&text).and_then(|(name, argument)| Some((slash::find(name)?, argument)));
         if let Some((command, "")) = command.filter(|(command, _)| command.argument.starts_with('<'))
-            && abilities::allow_command(command.does, self.desk.facts.capabilities)
+            && abilities::allow_command(command.does, &self.desk.facts.capabilities)
         {
             self.prompt.set(&format!("/{} ", command.name));
             return self.complete_afresh();
@@ -37,7 +38,7 @@ impl App {
         }
         let is_new = self.prompt.retire();
         match self.run(text.trim_end()) {
-            Ok(()) if is_new => self.send(Command::RememberPrompt(text)),
+            Ok(()) if is_new => self.request(TerminalRequest::RememberPrompt(text)),
             Ok(()) => {}
             Err(why) => {
                 self.prompt.set(&text);
@@ -84,7 +85,7 @@ impl App {
                     nearest.map_or("help", |it| it.name)
                 ));
             }
-            _ if !self.desk.facts.capabilities.drive => {
+            _ if !self.desk.facts.capabilities.has(Capability::Drive) => {
                 return Err("Nothing can be said to a session that is only watched; slash commands work".into());
             }
             _ => {
@@ -107,7 +108,7 @@ impl App {
 
     /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
     fn may_be_custom(&self, name: &str) -> bool {
-        let (catalog, drives) = (&self.desk.facts.catalog, self.desk.facts.capabilities.drive);
+        let (catalog, drives) = (&self.desk.facts.catalog, self.desk.facts.capabilities.has(Capability::Drive));
         drives && catalog.agents.is_empty() || catalog.commands.iter().any(|command| command.name == name)
     }
 
@@ -122,7 +123,8 @@ impl App {
             return Ok(());
         }
         let needs_session = matches!(command.does, Does::Export | Does::Pin | Does::Rename);
-        if !abilities::allow_command(command.does, self.desk.facts.capabilities) || needs_session && !self.has_session()
+        if !abilities::allow_command(command.does, &self.desk.facts.capabilities)
+            || needs_session && !self.has_session()
         {
             if command.does == Does::Terminate {
                 return Err("/terminate ends a live Claude Code session that is being watched".into());
@@ -192,7 +194,7 @@ impl App {
             Does::Terminate => self.confirm_termination(""),
             Does::Theme if given.is_none() => self.show_view(views::themes()),
             Does::Theme if self.use_theme(argument) => {
-                self.send(Command::RememberTheme(self.setting.theme.name.clone()))
+                self.request(TerminalRequest::RememberTheme(self.setting.theme.name.clone()))
             }
             Does::Theme => {}
         }

@@ -2,7 +2,8 @@
 
 use super::{App, Focus, Request};
 use crate::{
-    session::{Change, Command, Event, Level, Millis, Reason, SessionId, Status, Update, format},
+    protocol::{Capability, Change, Command, Update},
+    session::{Event, Level, Millis, Reason, SessionId, Status, format},
     tui::{desk::Desk, editor, signals::waits_for_user},
 };
 
@@ -43,7 +44,7 @@ impl App {
         (self.field, self.confirmation, self.armed, self.copying) = (None, None, None, None);
         let had_session = self.has_session();
         let mut left = std::mem::replace(&mut self.desk, self.others.remove(place));
-        if had_session && (left.facts.capabilities.drive || left.facts.session.open) {
+        if had_session && (left.facts.capabilities.has(Capability::Drive) || left.facts.session.open) {
             left.questions.hide();
             self.others.push(left);
         } else if had_session {

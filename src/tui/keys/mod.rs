@@ -6,7 +6,7 @@ mod table;
 pub use stroke::Stroke;
 pub use table::{Act, Context, ROWS};
 
-use crate::session::{Binding, Problem, Severity};
+use crate::protocol::{Binding, Problem, Severity};
 
 /// One stroke, or a prefix such as Ctrl+X and the stroke after it.
 type Chord = Vec<Stroke>;

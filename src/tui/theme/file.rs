@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{BUILT_IN, Theme, built_in};
-use crate::session::{Problem, Severity, ThemeFile};
+use crate::protocol::{Problem, Severity, ThemeFile};
 
 type Table = BTreeMap<String, Spanned<String>>;
 

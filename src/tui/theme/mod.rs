@@ -13,7 +13,10 @@ use ratatui::{
 
 pub use terminal::{Abilities, Colors};
 
-use crate::session::{Agent, Level, Problem, Severity, Status, ThemeFile, fingerprint};
+use crate::{
+    protocol::{Problem, Severity, ThemeFile},
+    session::{Agent, Level, Status, fingerprint},
+};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../../themes/dark.toml")),

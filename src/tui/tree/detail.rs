@@ -2,6 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
+use crate::protocol::Capability;
 use crate::{
     session::{Agent, Reason, Status, format},
     tui::{header::model_name, keys::Act, pane::Scene, signals::Signals, text},
@@ -60,7 +61,7 @@ pub fn detail_lines(agent: &Agent, width: usize, scene: &Scene, signals: &Signal
 fn state(agent: &Agent, scene: &Scene) -> Option<String> {
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     let remedy = match (agent.status, reason) {
-        _ if !scene.capabilities.drive => None,
+        _ if !scene.capabilities.has(Capability::Drive) => None,
         (Status::Paused, Reason::Budget) => Some((Act::Budget, "raises it")),
         (Status::Paused, _) => Some((Act::Pause, "releases it")),
         (_, Reason::SpawnLimit) => Some((Act::PauseAll, "lets more start")),

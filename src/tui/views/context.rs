@@ -12,8 +12,9 @@ use super::{
     table::{Column, Table},
 };
 use crate::{
+    protocol::{Action, Capability, Change, Update},
     session::{
-        Action, Agent, AgentId, Change, Conversation, Spend, Update,
+        Agent, AgentId, Conversation, Spend,
         context::{self, Breakdown, Category},
         format,
     },
@@ -279,7 +280,8 @@ impl View for ContextView {
     }
 
     fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let is_unborn = self.agent.is_main() && scene.capabilities.drive && scene.session.main().runs.is_empty();
+        let is_unborn =
+            self.agent.is_main() && scene.capabilities.has(Capability::Drive) && scene.session.main().runs.is_empty();
         if is_unborn && matches!(input, Input::Opened) {
             return vec![scene.act(Action::PreviewOpening)];
         }

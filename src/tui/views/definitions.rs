@@ -12,9 +12,11 @@ use super::{
     table::{Column, Table},
 };
 use crate::{
-    session::{
-        Action, AgentListing, AgentSeed, Catalog, Change, Command, EditTarget, Problem, Scope, Severity, Update, format,
+    protocol::{
+        Action, AgentListing, AgentSeed, Capability, Catalog, Change, Command, EditTarget, Problem, Scope, Severity,
+        TerminalRequest, Update,
     },
+    session::format,
     tui::{
         keys::{Act, Context},
         pane::{Effect, Input, Scene, View},
@@ -226,7 +228,9 @@ impl View for Definitions {
     fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
         let rows = rows(scene.catalog);
         match (input, &mut self.seeds, rows.get(self.cursor.selected)) {
-            (Input::Opened, ..) if scene.capabilities.drive => return vec![scene.act(Action::LoadCatalog)],
+            (Input::Opened, ..) if scene.capabilities.has(Capability::Drive) => {
+                return vec![scene.act(Action::LoadCatalog)];
+            }
             (Input::Typed(typed), ..) => return self.answer(typed.trim(), scene),
             (Input::Act(Act::Back), ..) => self.seeds = None,
             (Input::Act(Act::Choose), Some((seeds, cursor)), _) => {
@@ -256,9 +260,10 @@ impl View for Definitions {
         let selected = || rows(scene.catalog).into_iter().nth(self.cursor.selected);
         match act {
             Act::Back | Act::Choose => self.seeds.is_some(),
-            Act::NewAgent => scene.capabilities.drive,
+            Act::NewAgent => scene.capabilities.has(Capability::Drive),
             Act::RunAgent => {
-                scene.capabilities.drive && matches!(selected(), Some(Row::Agent(agent)) if agent.shadowed_by.is_none())
+                scene.capabilities.has(Capability::Drive)
+                    && matches!(selected(), Some(Row::Agent(agent)) if agent.shadowed_by.is_none())
             }
             Act::EditAgent => selected().is_some_and(|row| row.editable_path().is_some()),
             _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown),
@@ -274,5 +279,5 @@ impl View for Definitions {
 }
 
 fn edit(path: &str) -> Effect {
-    Effect::Send(Command::Edit(EditTarget::File(path.into())))
+    Effect::Terminal(TerminalRequest::Edit(EditTarget::File(path.into())))
 }

@@ -13,7 +13,8 @@ use super::{
     scroll::{Cursor, Scroll},
 };
 use crate::{
-    session::{Action, Change, FileRewind, RewindPreview, Session, Update, format},
+    protocol::{Action, Change, FileRewind, RewindPreview, Update},
+    session::{Session, format},
     tui::{
         keys::{Act, Context},
         markdown::{Document, Format},

@@ -8,7 +8,8 @@ use ratatui::{
 
 use super::{parts, scroll::Scroll};
 use crate::{
-    session::{ServerListing, ServerState, format},
+    protocol::{ServerListing, ServerState},
+    session::format,
     tui::{
         pane::{Effect, Input, Scene, View},
         text,

@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use ratatui::{buffer::Buffer, layout::Rect};
 use serde_json::{Value, json};
 
+use crate::protocol::{Capabilities, Catalog, Change, Update};
 use crate::{
     session::*,
     tui::{
@@ -183,7 +184,7 @@ impl Stage {
     pub fn scene(&self) -> Scene<'_> {
         Scene {
             session: &self.session,
-            capabilities: Capabilities::OWN,
+            capabilities: &OWN,
             catalog: &self.catalog,
             entries: &self.entries,
             open: std::slice::from_ref(&self.session.info.id),
@@ -247,3 +248,5 @@ impl Stage {
         shown.join("\n")
     }
 }
+
+static OWN: std::sync::LazyLock<Capabilities> = std::sync::LazyLock::new(Capabilities::own);

@@ -5,11 +5,11 @@ use super::{
     *,
 };
 use crate::{
-    session::{
-        Action, AgentListing, AgentSeed, Change, Command, EditTarget, Equipment, Event, FileRewind, Header, Problem,
-        RewindPreview, Scope, ServerListing, ServerState, SessionId, SessionListing, Severity, Source, Status, Totals,
-        Update, Worktree,
+    protocol::{
+        Action, AgentListing, AgentSeed, Change, Command, EditTarget, FileRewind, Problem, RewindPreview, Scope,
+        ServerListing, ServerState, SessionListing, Severity, TerminalRequest, Totals, Update,
     },
+    session::{Equipment, Event, Header, SessionId, Source, Status, Worktree},
     tui::{
         keys::Act,
         pane::{Effect, Input},
@@ -123,7 +123,7 @@ fn definitions_with_shadowing_and_problems() {
 #[test]
 fn a_definition_is_run_and_edited_and_a_finished_agent_saved() {
     let (stage, mut view) = (stage_with_definitions(), definitions());
-    let edit = |path: &str| send(Command::Edit(EditTarget::File(path.into())));
+    let edit = |path: &str| vec![Effect::Terminal(TerminalRequest::Edit(EditTarget::File(path.into())))];
     assert_eq!(stage.press(&mut *view, &[Act::EditAgent]), edit("/home/u/shop/.claude/agents/broken.md"));
     assert_eq!(stage.input(&mut *view, Input::Opened), [stage.scene().act(Action::LoadCatalog)]);
     stage.press(&mut *view, &[Act::Down, Act::RunAgent]);
@@ -261,7 +261,7 @@ fn a_theme_is_previewed_and_then_kept_or_undone() {
     assert_eq!(stage.input(&mut *view, Input::Closed), [Effect::Theme("dark".into())]);
     stage.input(&mut *view, Input::Opened);
     let kept = stage.press(&mut *view, &[Act::Down, Act::Choose]);
-    assert_eq!(kept, [Effect::Send(Command::RememberTheme("light".into())), Effect::Close]);
+    assert_eq!(kept, [Effect::Terminal(TerminalRequest::RememberTheme("light".into())), Effect::Close]);
     assert_eq!(stage.input(&mut *view, Input::Closed), []);
 }
 

@@ -8,7 +8,8 @@ use ratatui::{
 
 use super::{parts, scroll::Cursor};
 use crate::{
-    session::{Command, Problem, Status},
+    protocol::{Problem, TerminalRequest},
+    session::Status,
     tui::{
         keys::{Act, Context},
         markdown::{Document, Format},
@@ -90,7 +91,10 @@ impl View for Themes {
             Input::Closed => self.original.take().map(Effect::Theme).into_iter().collect(),
             Input::Act(Act::Choose) => {
                 self.original = None;
-                vec![Effect::Send(Command::RememberTheme(names.swap_remove(self.cursor.selected))), Effect::Close]
+                vec![
+                    Effect::Terminal(TerminalRequest::RememberTheme(names.swap_remove(self.cursor.selected))),
+                    Effect::Close,
+                ]
             }
             _ if self.cursor.handle(input, names.len()) => {
                 let name = names.swap_remove(self.cursor.selected);

@@ -13,7 +13,8 @@ use super::{
     table::{Column, Table},
 };
 use crate::{
-    session::{Action, Agent, Change, Millis, Record, Run, Session, Update, format},
+    protocol::{Action, Change, Update},
+    session::{Agent, Millis, Record, Run, Session, format},
     tui::{
         keys::{Act, Context},
         pane::{Effect, Input, Scene, View},

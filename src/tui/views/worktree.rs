@@ -7,7 +7,8 @@ use super::{
     scroll::Scroll,
 };
 use crate::{
-    session::{Action, Agent, AgentId, Change, Update, Worktree},
+    protocol::{Action, Change, Update},
+    session::{Agent, AgentId, Worktree},
     tui::{
         keys::{Act, Context},
         markdown::{Document, Format},

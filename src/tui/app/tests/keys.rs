@@ -3,6 +3,7 @@
 use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 
 use super::*;
+use crate::protocol::TerminalRequest;
 
 #[test]
 fn x_stops_the_selected_subtree_at_once_but_asks_on_main() {
@@ -119,7 +120,7 @@ fn y_copies_the_report_once_its_transcript_has_loaded() {
     });
     assert_eq!(
         rig.requests(),
-        [Request::Copy("All **green**".into()), Request::Send(Command::Copy("All **green**".into()))]
+        [Request::Copy("All **green**".into()), Request::Terminal(TerminalRequest::Copy("All **green**".into()))]
     );
 }
 
@@ -186,7 +187,7 @@ fn a_rebound_key_works_and_is_hinted_and_a_mistake_is_reported() {
     options.preferences.bindings = vec![binding("stop", "Delete", 2), binding("puase", "z", 3)];
     let mut rig = Rig::before_a_session(options);
     rig.see(&["config.toml:3", "did you mean `pause`"]);
-    rig.open("one", Source::Brood, Capabilities::OWN);
+    rig.open("one", Source::Brood, Capabilities::own());
     rig.fan_out();
     rig.wait(60_000);
     rig.press("tab down");

@@ -12,6 +12,7 @@ use crossterm::event::Event as Input;
 use ratatui::{Terminal, backend::TestBackend};
 
 use super::{App, Request};
+use crate::protocol::*;
 use crate::{
     session::*,
     tui::{Options, keys::Stroke},
@@ -43,7 +44,7 @@ impl Rig {
 
     fn new() -> Self {
         let mut rig = Self::before_a_session(options());
-        rig.open("one", Source::Brood, Capabilities::OWN);
+        rig.open("one", Source::Brood, Capabilities::own());
         rig.requests();
         rig
     }

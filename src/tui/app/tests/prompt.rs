@@ -1,6 +1,7 @@
 //! The draft, completion and slash commands.
 
 use super::*;
+use crate::protocol::TerminalRequest;
 
 fn said(text: &str) -> Action {
     Action::Say { agent: id("main"), text: text.into() }
@@ -11,7 +12,7 @@ fn a_prompt_sent_before_the_session_opens_is_kept() {
     let mut rig = Rig::before_a_session(options());
     rig.submit("early");
     rig.see(&["queued", "early"]);
-    rig.open("one", Source::Brood, Capabilities::OWN);
+    rig.open("one", Source::Brood, Capabilities::own());
     assert_eq!(rig.actions(), [said("early")]);
 }
 
@@ -66,10 +67,10 @@ fn mentions_complete_with_tab_and_enter_sends_what_was_typed() {
     rig.app.update(Update::Files { query: "rev".into(), paths: vec![".claude/agents/reviewer.md".into()] });
     rig.press("tab");
     rig.type_in("about @my");
-    assert!(
-        rig.requests()
-            .contains(&Request::Send(Command::CompleteFiles { cwd: "/home/ada/shop".into(), query: "my".into() }))
-    );
+    assert!(rig.requests().contains(&Request::Terminal(TerminalRequest::CompleteFiles {
+        cwd: "/home/ada/shop".into(),
+        query: "my".into()
+    })));
     rig.app.update(Update::Files { query: "my".into(), paths: vec!["my notes.md".into()] });
     rig.press("tab");
     rig.submit("and @Exp");
@@ -124,7 +125,7 @@ fn the_editor_takes_the_draft_and_a_failed_one_leaves_it() {
     let mut rig = Rig::new();
     rig.type_in("rough");
     rig.press("ctrl+g");
-    assert_eq!(rig.requests(), [Request::Send(Command::Edit(EditTarget::Draft("rough".into())))]);
+    assert_eq!(rig.requests(), [Request::Terminal(TerminalRequest::Edit(EditTarget::Draft("rough".into())))]);
     rig.app.update(Update::Edited(None));
     assert_eq!(rig.draft(), "rough");
     rig.app.update(Update::Edited(Some("polished\r\n".into())));

@@ -3,6 +3,7 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
+use crate::protocol::Capability;
 use crate::tui::{Start, keys::ROWS};
 
 #[track_caller]
@@ -82,7 +83,7 @@ fn an_open_agent() {
 #[test]
 fn a_watched_session() {
     let mut rig = Rig::before_a_session(options());
-    rig.open("theirs", Source::ClaudeCode, Capabilities { terminate: true, ..Capabilities::default() });
+    rig.open("theirs", Source::ClaudeCode, Capabilities::default().with([Capability::Terminate]));
     rig.fan_out();
     rig.record("main", Event::Damaged { lines: 2 });
     rig.status("refunds", Status::Waiting, Some(Reason::Approval));
@@ -125,7 +126,7 @@ fn without_unicode_every_cell_is_ascii() {
     let mut options = options();
     options.preferences.ascii = Some(true);
     let mut rig = Rig::before_a_session(options);
-    rig.open("one", Source::Brood, Capabilities::OWN);
+    rig.open("one", Source::Brood, Capabilities::own());
     rig.fan_out();
     rig.go_round("gifts", 3);
     rig.ask("refunds", 1, approval("make"));

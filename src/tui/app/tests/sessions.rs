@@ -1,8 +1,11 @@
 //! Several sessions, watched ones, idling and quitting.
 
 use super::*;
+use crate::protocol::Capability;
 
-const WATCHED: Capabilities = Capabilities { drive: false, stop: false, pause: false, budget: false, terminate: true };
+fn watched() -> Capabilities {
+    Capabilities::default().with([Capability::Terminate])
+}
 
 #[test]
 fn an_idle_app_has_no_deadline_and_a_working_one_ticks_each_second() {
@@ -18,7 +21,7 @@ fn an_idle_app_has_no_deadline_and_a_working_one_ticks_each_second() {
 #[test]
 fn the_header_tells_when_another_session_needs_the_user() {
     let mut rig = Rig::busy();
-    rig.open("two", Source::Brood, Capabilities::OWN);
+    rig.open("two", Source::Brood, Capabilities::own());
     assert!(!rig.shows(&["audit gifts"]));
     rig.session = SessionId::new("one");
     for (reason, needs_user) in [(Reason::Budget, true), (Reason::User, false)] {
@@ -34,7 +37,7 @@ fn the_header_tells_when_another_session_needs_the_user() {
 #[test]
 fn a_watched_session_offers_only_what_works_and_explains_the_hook() {
     let mut rig = Rig::before_a_session(options());
-    rig.open("theirs", Source::ClaudeCode, WATCHED);
+    rig.open("theirs", Source::ClaudeCode, watched());
     rig.fan_out();
     rig.press("tab down");
     assert!(!rig.shows(&["x stop"]) && !rig.shows(&["p pause"]));
@@ -42,7 +45,7 @@ fn a_watched_session_offers_only_what_works_and_explains_the_hook() {
     rig.see(&["brood hook install"]);
     assert_eq!(rig.actions(), []);
     rig.press("y");
-    rig.change(Change::Capabilities(Capabilities { stop: true, ..WATCHED }));
+    rig.change(Change::Capabilities(watched().with([Capability::Stop])));
     rig.see(&["x stop"]);
     rig.press("x esc");
     rig.submit("hello");
@@ -57,7 +60,7 @@ fn quitting_takes_two_presses_and_asks_while_any_session_works() {
     rig.press("ctrl+c");
     assert_eq!(rig.requests(), [Request::Quit]);
     rig.fan_out();
-    rig.open("two", Source::Brood, Capabilities::OWN);
+    rig.open("two", Source::Brood, Capabilities::own());
     rig.submit("/exit");
     rig.see(&["3 agents at work"]);
     assert!(!rig.requests().contains(&Request::Quit));

@@ -20,7 +20,8 @@ use super::{
     scroll::{Cursor, Scroll},
 };
 use crate::{
-    session::{Agent, Command, SessionId, SessionListing, Source, Totals, Update, format},
+    protocol::{Command, SessionListing, Totals, Update},
+    session::{Agent, SessionId, Source, format},
     tui::{
         keys::{Act, Context},
         pane::{Effect, Input, Scene, View},

@@ -6,7 +6,8 @@ use ratatui::text::{Line, Span};
 
 use super::rows::{source_name, title};
 use crate::{
-    session::{Agent, Command, Millis, Session, SessionId, SessionListing, Totals, format, guard},
+    protocol::{Command, SessionListing, Totals},
+    session::{Agent, Millis, Session, SessionId, format, guard},
     tui::{
         pane::{Effect, Scene},
         text,

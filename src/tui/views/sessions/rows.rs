@@ -3,7 +3,8 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    session::{SessionListing, Source, Status, format},
+    protocol::SessionListing,
+    session::{Source, Status, format},
     tui::{
         pane::Scene,
         text,

@@ -9,10 +9,11 @@ use std::{
     thread,
 };
 
-use super::{Library, Place, Processes, followed::Followed, now};
+use super::{ClaudeProcesses, SessionDirectory, SessionLocation, followed::SessionFollower, now};
 use crate::{
     claude_code::Detail,
-    session::{Agent, Reason, SessionId, SessionListing, Totals, guard},
+    protocol::{SessionListing, Totals},
+    session::{Agent, Reason, SessionId, guard},
     store::{Index, Label},
 };
 
@@ -21,31 +22,33 @@ const MOST_THREADS: usize = 4;
 
 /// A session as far as it is known without reading it through.
 #[derive(Clone)]
-pub struct Sketch {
-    pub place: Place,
+pub struct ListRow {
+    pub place: SessionLocation,
     /// It has totals if the index is current.
     pub row: SessionListing,
     /// Taken before the session is read, so that a change during the reading is not missed.
     pub stamp: u64,
 }
 
-impl Library {
-    pub(super) fn glance(&self, place: &Place) -> Option<SessionListing> {
+impl SessionDirectory {
+    pub fn glance(&self, place: &SessionLocation) -> Option<SessionListing> {
         match place {
-            Place::Own(saved) => self.store.head(saved),
-            Place::ClaudeCode(location) => location.glance(),
+            SessionLocation::Own(saved) => self.store.head(saved),
+            SessionLocation::ClaudeCode(location) => location.glance(),
         }
     }
 
     /// Every session in which anything was said, newest first. The index forgets the others.
-    pub(super) fn sketches(&self, index: &mut Index, processes: &Processes) -> Vec<Sketch> {
+    pub fn sketches(&self, index: &mut Index, processes: &ClaudeProcesses) -> Vec<ListRow> {
         // Claude Code's requests are priced as they are read, so a new price list voids their totals.
         let prices = hash(format!("{:?}", self.models));
         let known = &*index;
-        let sketch = |place: Place| {
+        let sketch = |place: SessionLocation| {
             let (stamp, live) = match &place {
-                Place::Own(saved) => (hash((saved.modified, saved.length)), self.store.is_live(&saved.id)),
-                Place::ClaudeCode(location) => (location.stamp().0 ^ prices, processes.contains_key(&location.id)),
+                SessionLocation::Own(saved) => (hash((saved.modified, saved.length)), self.store.is_live(&saved.id)),
+                SessionLocation::ClaudeCode(location) => {
+                    (location.stamp().0 ^ prices, processes.contains_key(&location.id))
+                }
             };
             // Claude Code is at work a moment before it writes its first prompt.
             let unwritten = || {
@@ -59,7 +62,7 @@ impl Library {
             };
             let row = known.get(place.id(), stamp).filter(|_| !live).cloned();
             let row = row.or_else(|| self.glance(&place)).or_else(unwritten)?;
-            Some(Sketch { place, row: SessionListing { live, ..row }, stamp })
+            Some(ListRow { place, row: SessionListing { live, ..row }, stamp })
         };
         let mut sketches = Vec::new();
         spread(self.places(), sketch, |sketch| {
@@ -73,16 +76,16 @@ impl Library {
     }
 
     /// Reads sessions through, and passes each on with its totals. One that cannot be read is passed on without.
-    pub(super) fn total(
+    pub fn total(
         &self,
-        sketches: Vec<Sketch>,
-        processes: &Processes,
-        each: impl FnMut(Sketch) -> ControlFlow<()>,
+        sketches: Vec<ListRow>,
+        processes: &ClaudeProcesses,
+        each: impl FnMut(ListRow) -> ControlFlow<()>,
     ) {
-        let total = |mut sketch: Sketch| {
+        let total = |mut sketch: ListRow| {
             // Only a running session has alarms, and only they need its tool calls.
             let detail = if sketch.row.live { Detail::Full } else { Detail::Totals };
-            match Followed::open(self, &sketch.place, detail, processes) {
+            match SessionFollower::open(self, &sketch.place, detail, processes) {
                 Ok(followed) => self.fill(&mut sketch.row, &followed),
                 Err(error) => tracing::warn!("cannot read session {}: {error:#}", sketch.row.id),
             }
@@ -91,7 +94,7 @@ impl Library {
         spread(sketches, total, each);
     }
 
-    pub(super) fn fill(&self, row: &mut SessionListing, followed: &Followed) {
+    pub fn fill(&self, row: &mut SessionListing, followed: &SessionFollower) {
         let session = followed.session();
         let asked = |agent: &&Agent| {
             agent.reason == Some(Reason::Approval) && !session.questions.iter().any(|pending| pending.agent == agent.id)
@@ -115,7 +118,7 @@ impl Library {
     }
 
     /// Every row with its totals, newest first.
-    pub(super) fn rows(&self) -> Vec<SessionListing> {
+    pub fn rows(&self) -> Vec<SessionListing> {
         let (mut index, processes) = (self.store.index(), self.processes());
         let (known, unread): (Vec<_>, Vec<_>) =
             self.sketches(&mut index, &processes).into_iter().partition(|sketch| sketch.row.totals.is_some());
@@ -130,7 +133,7 @@ impl Library {
     }
 }
 
-impl Sketch {
+impl ListRow {
     /// What a running session's row says can change with no file changing, so only ended ones are kept.
     pub fn remember(&self, index: &mut Index) {
         if self.row.totals.is_some() && !self.row.live {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Library, Place, Processes};
+use super::{ClaudeProcesses, SessionDirectory, SessionLocation};
 use crate::{
     claude_code::{Detail, News, Reader},
-    session::{AgentId, Change, Entry, Millis, Record, Session, SessionId},
+    protocol::Change,
+    session::{AgentId, Entry, Millis, Record, Session, SessionId},
     store::{Follower, Store},
 };
 
@@ -15,7 +16,7 @@ const PROBE_IDLE: Millis = 30_000;
 /// A brood that dies closes its journal a moment before its lock lifts.
 const PROBE_AFTER_CHANGE: Millis = 150;
 
-pub struct Followed {
+pub struct SessionFollower {
     pub id: SessionId,
     feed: Feed,
     has_changed: bool,
@@ -62,26 +63,35 @@ impl Journal {
     }
 }
 
-impl Followed {
-    fn new(library: &Library, place: &Place, detail: Detail) -> Self {
+impl SessionFollower {
+    fn new(directory: &SessionDirectory, place: &SessionLocation, detail: Detail) -> Self {
         let feed = match place {
-            Place::Own(saved) => Feed::Own(Journal::new(&library.store, &saved.id).into()),
-            Place::ClaudeCode(location) => {
-                Feed::ClaudeCode(Reader::new(&library.claude, location.clone(), library.models.clone(), detail).into())
-            }
+            SessionLocation::Own(saved) => Feed::Own(Journal::new(&directory.store, &saved.id).into()),
+            SessionLocation::ClaudeCode(location) => Feed::ClaudeCode(
+                Reader::new(&directory.claude, location.clone(), directory.models.clone(), detail).into(),
+            ),
         };
         Self { id: place.id().clone(), feed, has_changed: false, deadline: None }
     }
 
-    pub fn open(library: &Library, place: &Place, detail: Detail, processes: &Processes) -> anyhow::Result<Self> {
-        let mut followed = Self::new(library, place, detail);
+    pub fn open(
+        directory: &SessionDirectory,
+        place: &SessionLocation,
+        detail: Detail,
+        processes: &ClaudeProcesses,
+    ) -> anyhow::Result<Self> {
+        let mut followed = Self::new(directory, place, detail);
         followed.poll(processes, super::now())?;
         Ok(followed)
     }
 
     /// Every record so far. They are read again, since keeping them would double a session's size in memory.
-    pub fn records(library: &Library, place: &Place, processes: &Processes) -> anyhow::Result<Vec<Record>> {
-        let News::Changes(changes) = Self::new(library, place, Detail::Full).poll(processes, super::now())? else {
+    pub fn records(
+        directory: &SessionDirectory,
+        place: &SessionLocation,
+        processes: &ClaudeProcesses,
+    ) -> anyhow::Result<Vec<Record>> {
+        let News::Changes(changes) = Self::new(directory, place, Detail::Full).poll(processes, super::now())? else {
             return Ok(Vec::new());
         };
         let record = |change| if let Change::Record(record) = change { Some(record) } else { None };
@@ -136,7 +146,7 @@ impl Followed {
         if self.has_changed { Some(0) } else { self.deadline }
     }
 
-    pub fn poll(&mut self, processes: &Processes, now: Millis) -> anyhow::Result<News> {
+    pub fn poll(&mut self, processes: &ClaudeProcesses, now: Millis) -> anyhow::Result<News> {
         let has_changed = std::mem::take(&mut self.has_changed);
         self.deadline = None;
         let (news, soon) = match &mut self.feed {

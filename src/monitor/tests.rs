@@ -1,4 +1,4 @@
-//! The service, as the screen sees it.
+//! The monitor, as the screen sees it.
 
 use std::{collections::BTreeMap, fs, io::Write, path::PathBuf, time::Duration};
 
@@ -9,20 +9,18 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::*;
 use crate::{
     claude_code::hook,
-    session::{
-        Action, AgentId, Budget, Capabilities, Change, Command, Event, Reason, Record, Session, SessionInfo, Status,
-        Update,
-    },
+    protocol::{Action, Capabilities, Capability, Change, Command, Update, through_json},
+    session::{AgentId, Budget, Event, Reason, Record, Session, SessionInfo, Status},
     store::Journal,
 };
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const WORKER: &str = "live/subagents/agent-aworker.jsonl";
 
-/// A service in a scratch home, and what a screen would hold from its updates.
+/// A monitor in a scratch home, and what a screen would hold from its updates.
 struct Screen {
-    service: Service,
-    library: Library,
+    monitor: Monitor,
+    directory: SessionDirectory,
     updates: UnboundedReceiver<Update>,
     session: Session,
     capabilities: Capabilities,
@@ -39,16 +37,28 @@ impl Screen {
             ["", "claude", "managed", "config", "data"].map(|name| root.path().canonicalize().unwrap().join(name));
         let (cwd, vars) = (home.clone(), BTreeMap::new());
         let environment = Environment { cwd, home, claude_dir, managed_dir, config_dir, data_dir, vars };
-        let library = Library::new(&environment, &Preferences::default());
+        let directory = SessionDirectory::new(&environment, &Preferences::default());
         let (sender, updates) = unbounded_channel();
         let (session, capabilities, rows, previewed, notice) = Default::default();
-        Self { service: library.serve(sender), library, updates, session, capabilities, rows, previewed, notice, root }
+        Self {
+            monitor: directory.serve(sender),
+            directory,
+            updates,
+            session,
+            capabilities,
+            rows,
+            previewed,
+            notice,
+            root,
+        }
     }
 
     async fn until(&mut self, what: &str, holds: impl Fn(&Self) -> bool) {
         while !holds(self) {
             let update = tokio::time::timeout(PATIENCE, self.updates.recv()).await;
-            match update.unwrap_or_else(|_| panic!("waited for {what}; last notice: {}", self.notice)).unwrap() {
+            match through_json(
+                &update.unwrap_or_else(|_| panic!("waited for {what}; last notice: {}", self.notice)).unwrap(),
+            ) {
                 Update::Session { change: Change::Opened { state, capabilities }, .. } => {
                     (self.session, self.capabilities) = (*state, capabilities);
                 }
@@ -73,11 +83,11 @@ impl Screen {
     }
 
     fn act(&self, session: &str, action: Action) {
-        self.service.send(Command::Session { session: SessionId::new(session), action });
+        self.monitor.send(Command::Session { session: SessionId::new(session), action });
     }
 
     fn claude_path(&self, path: &str) -> PathBuf {
-        let path = self.library.environment.claude_dir.join(path);
+        let path = self.directory.environment.claude_dir.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
@@ -106,13 +116,13 @@ impl Screen {
     }
 
     fn install_hook(&self) {
-        hook::install(&self.library.claude, &hook::entry("/bin/brood".as_ref()).unwrap()).unwrap();
+        hook::install(&self.directory.claude, &hook::entry("/bin/brood".as_ref()).unwrap()).unwrap();
     }
 
     /// A session of ours with one subagent at work. It runs for as long as the journal is kept.
     fn start_own(&self, id: &str) -> Journal {
         let id = SessionId::new(id);
-        let mut journal = self.library.store.create(&id);
+        let mut journal = self.directory.store.create(&id);
         for (agent, event) in [
             ("main", Event::Opened(SessionInfo { id, ..SessionInfo::default() })),
             ("main", Event::Prompted { excerpt: "Tidy up".into(), before: None }),
@@ -129,7 +139,7 @@ impl Screen {
 #[tokio::test]
 async fn a_bare_watch_waits_for_a_config_folder_and_follows_its_first_session_to_the_end() {
     let mut screen = Screen::new();
-    screen.service.watch_latest();
+    screen.monitor.watch_latest();
     screen.act("none", Action::LoadRecords);
     screen.hear("not open").await;
     screen.start_claude_code();
@@ -138,7 +148,7 @@ async fn a_bare_watch_waits_for_a_config_folder_and_follows_its_first_session_to
     screen.until("the bill", |screen| screen.session.main().subtree.usage.input_tokens == 200).await;
     fs::remove_file(screen.claude_path("sessions/1.json")).unwrap();
     screen.see_worker(Status::Interrupted, Some(Reason::ProcessEnded)).await;
-    screen.until("no capability", |screen| screen.capabilities == Capabilities::default()).await;
+    screen.until("no capability", |screen| !screen.capabilities.has(Capability::Terminate)).await;
 }
 
 #[tokio::test]
@@ -148,7 +158,7 @@ async fn a_busy_session_is_listed_before_its_first_prompt_is_written() {
     for (status, count) in [("idle", 0), ("busy", 1)] {
         let process = json!({ "pid": std::process::id(), "sessionId": "live", "status": status });
         fs::write(screen.claude_path("sessions/1.json"), process.to_string()).unwrap();
-        assert_eq!(screen.library.rows().iter().filter(|row| row.live && row.updated > 0).count(), count);
+        assert_eq!(screen.directory.rows().iter().filter(|row| row.live && row.updated > 0).count(), count);
     }
 }
 
@@ -156,12 +166,12 @@ async fn a_busy_session_is_listed_before_its_first_prompt_is_written() {
 async fn a_stop_explains_the_hook_until_it_is_installed() {
     let mut screen = Screen::new();
     screen.start_claude_code();
-    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.act("live", Action::Stop(AgentId::new("aworker")));
     screen.hear("brood hook install").await;
-    assert!(screen.capabilities.terminate && !screen.capabilities.stop);
+    assert!(screen.capabilities.has(Capability::Terminate) && !screen.capabilities.has(Capability::Stop));
     screen.install_hook();
-    screen.until("the capability", |screen| screen.capabilities.stop).await;
+    screen.until("the capability", |screen| screen.capabilities.has(Capability::Stop)).await;
     screen.act("live", Action::Stop(AgentId::new("aworker")));
     screen.see_worker(Status::Stopping, Some(Reason::User)).await;
     screen.act("live", Action::Pause(AgentId::main()));
@@ -174,7 +184,7 @@ async fn with_the_hook_a_loop_is_stopped_at_its_tenth_round() {
     screen.install_hook();
     screen.start_claude_code();
     screen.repeat(0..9);
-    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.see_worker(Status::Running, None).await;
     screen.repeat(9..10);
     screen.see_worker(Status::Stopping, Some(Reason::Loop)).await;
@@ -186,7 +196,7 @@ async fn with_the_hook_a_spent_budget_stops_subagents_and_not_main() {
     let mut screen = Screen::new();
     screen.install_hook();
     screen.start_claude_code();
-    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget { usd: None, tokens: Some(150) } });
     screen.repeat(0..2);
     screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
@@ -202,7 +212,7 @@ async fn with_the_hook_a_subagent_has_the_budget_of_its_file() {
     screen.start_claude_code();
     let sidecar = screen.claude_path(&format!("projects/-p/{WORKER}")).with_extension("meta.json");
     fs::write(sidecar, r#"{"agentType":"thrifty"}"#).unwrap();
-    screen.service.send(Command::Watch(SessionId::new("live")));
+    screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.repeat(0..2);
     screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
 }
@@ -212,8 +222,8 @@ async fn a_budget_given_at_start_waits_for_a_running_session_and_says_if_it_cann
     let budget = Budget { usd: Some(2.0), tokens: None };
     let watching = || {
         let screen = Screen::new();
-        screen.service.limit(budget);
-        screen.service.watch_latest();
+        screen.monitor.limit(budget);
+        screen.monitor.watch_latest();
         screen
     };
     let (mut hooked, mut bare) = (watching(), watching());
@@ -228,8 +238,8 @@ async fn every_running_session_that_is_asked_for_is_previewed() {
     let mut screen = Screen::new();
     let ids = ["one", "two", "three"].map(SessionId::new);
     let _journals = ids.each_ref().map(|id| screen.start_own(id.as_str()));
-    screen.service.send(Command::FollowList(true));
-    ids.iter().for_each(|id| screen.service.send(Command::Preview(id.clone())));
+    screen.monitor.send(Command::FollowList(true));
+    ids.iter().for_each(|id| screen.monitor.send(Command::Preview(id.clone())));
     screen.until("the previews", |screen| screen.previewed == ids).await;
 }
 
@@ -237,12 +247,12 @@ async fn every_running_session_that_is_asked_for_is_previewed() {
 async fn a_session_of_ours_is_interrupted_when_its_writer_goes_and_runs_again_when_one_returns() {
     let mut screen = Screen::new();
     let (id, journal) = (SessionId::new("own"), screen.start_own("own"));
-    screen.service.send(Command::Watch(id.clone()));
+    screen.monitor.send(Command::Watch(id.clone()));
     screen.see_worker(Status::Running, None).await;
-    assert!(screen.capabilities.pause && !screen.capabilities.drive);
+    assert!(screen.capabilities.has(Capability::Pause) && !screen.capabilities.has(Capability::Drive));
     drop(journal);
     screen.see_worker(Status::Interrupted, Some(Reason::ProcessEnded)).await;
-    let (mut journal, _) = screen.library.store.reopen(&id).unwrap();
+    let (mut journal, _) = screen.directory.store.reopen(&id).unwrap();
     journal.record(&Record { at: now(), agent: AgentId::new("worker"), event: Event::status(Status::Paused, None) });
     journal.flush().unwrap();
     screen.see_worker(Status::Paused, None).await;
@@ -252,7 +262,7 @@ async fn a_session_of_ours_is_interrupted_when_its_writer_goes_and_runs_again_wh
 async fn the_list_paints_first_then_fills_in_and_follows_running_sessions() {
     let mut screen = Screen::new();
     drop(screen.start_own("own"));
-    screen.service.send(Command::FollowList(true));
+    screen.monitor.send(Command::FollowList(true));
     screen.until("the first paint", |screen| screen.rows.len() == 1).await;
     assert_eq!((screen.rows[0].title.as_str(), &screen.rows[0].totals), ("Tidy up", &None));
     screen
@@ -262,12 +272,12 @@ async fn the_list_paints_first_then_fills_in_and_follows_running_sessions() {
     screen.repeat(0..3);
     let is_alarmed = |row: &SessionListing| row.totals.as_ref().is_some_and(|it| (it.running, it.alarms) == (1, 1));
     screen.until("the alarm", |screen| screen.rows.iter().any(|row| row.live && is_alarmed(row))).await;
-    screen.service.send(Command::Rename { session: SessionId::new("own"), title: "Keep".into() });
-    screen.service.send(Command::Pin { session: SessionId::new("own"), pinned: true });
+    screen.monitor.send(Command::Rename { session: SessionId::new("own"), title: "Keep".into() });
+    screen.monitor.send(Command::Pin { session: SessionId::new("own"), pinned: true });
     screen.until("the label", |screen| screen.rows[0].pinned && screen.rows[0].title == "Keep").await;
-    screen.service.send(Command::Delete(SessionId::new("live")));
+    screen.monitor.send(Command::Delete(SessionId::new("live")));
     screen.hear("only its own").await;
-    screen.service.send(Command::Delete(SessionId::new("own")));
+    screen.monitor.send(Command::Delete(SessionId::new("own")));
     screen.until("the deletion", |screen| screen.rows.len() == 1 && screen.rows[0].live).await;
 }
 
@@ -276,13 +286,14 @@ fn the_index_serves_a_session_until_one_of_its_files_or_a_price_changes() {
     let screen = Screen::new();
     screen.append("live.jsonl", "user", json!({ "content": "Delegate" }));
     screen.repeat(0..1);
-    let is_indexed =
-        |library: &Library| library.sketches(&mut library.store.index(), &Processes::new())[0].row.totals.is_some();
-    let input = || screen.library.rows()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
-    assert_eq!((is_indexed(&screen.library), input(), is_indexed(&screen.library)), (false, 100, true));
-    assert!(!is_indexed(&Library { models: Arc::default(), ..screen.library.clone() }));
+    let is_indexed = |directory: &SessionDirectory| {
+        directory.sketches(&mut directory.store.index(), &ClaudeProcesses::new())[0].row.totals.is_some()
+    };
+    let input = || screen.directory.rows()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
+    assert_eq!((is_indexed(&screen.directory), input(), is_indexed(&screen.directory)), (false, 100, true));
+    assert!(!is_indexed(&SessionDirectory { models: Arc::default(), ..screen.directory.clone() }));
     screen.repeat(1..2);
-    assert_eq!((is_indexed(&screen.library), input()), (false, 200));
+    assert_eq!((is_indexed(&screen.directory), input()), (false, 200));
 }
 
 #[tokio::test]
@@ -290,7 +301,7 @@ async fn an_export_holds_the_subagents_and_overwrites_nothing() {
     let mut screen = Screen::new();
     screen.start_claude_code();
     for (path, told) in [(None, "live.md"), (None, "live-2.md"), (Some("live.md".into()), "exists")] {
-        screen.service.send(Command::Export { session: SessionId::new("live"), path });
+        screen.monitor.send(Command::Export { session: SessionId::new("live"), path });
         screen.hear(told).await;
     }
     let text = fs::read_to_string(screen.root.path().join("live.md")).unwrap();
@@ -302,7 +313,7 @@ fn any_unique_part_of_an_id_names_a_session() {
     let screen = Screen::new();
     let _journals = ["abc", "abc-2", "xyz-2"].map(|id| screen.start_own(id));
     let resolve =
-        |part| screen.library.resolve(part).map(|(_, id)| id.to_string()).unwrap_or_else(|error| error.to_string());
+        |part| screen.directory.resolve(part).map(|(_, id)| id.to_string()).unwrap_or_else(|error| error.to_string());
     assert_eq!([resolve("abc"), resolve(" C-2 ")], ["abc", "abc-2"]);
     assert!(resolve("-2").ends_with("abc-2  Tidy up\n  xyz-2  Tidy up") && resolve("q").starts_with("no session"));
 }

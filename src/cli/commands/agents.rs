@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::{
     config::{self, Config, Environment, Flags, Settings},
     permissions::Policy,
-    session::{AgentListing, Millis, Problem, Severity, format, millis},
+    protocol::{AgentListing, Problem, Severity},
+    session::{Millis, format, millis},
 };
 
 /// With `check`, prints the problems alone and fails if one is an error.
@@ -31,7 +32,7 @@ pub fn run(environment: &Environment, flags: &Flags, json: bool, check: bool) ->
             agents.chain(untrusted).chain(problems).chain([summary(&catalog.agents, &catalog.problems)]).collect();
         format::printable(&sections.join("\n\n")).into_owned()
     };
-    super::say(&text)?;
+    crate::cli::say(&text)?;
     Ok(if check && errors(&catalog.problems) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 

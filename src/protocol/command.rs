@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Answer, Budget, Mode, SessionId};
+use crate::session::{AgentId, Answer, Budget, Mode, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,24 +35,6 @@ pub enum Command {
         path: Option<String>,
     },
     Delete(SessionId),
-    /// Fuzzy-match paths under `cwd`; answered by `Update::Files`.
-    CompleteFiles {
-        cwd: String,
-        query: String,
-    },
-    RememberPrompt(String),
-    RememberTheme(String),
-    /// Under tmux, which by default ignores OSC 52 from programs, put this in its buffer and the clipboard.
-    Copy(String),
-    /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
-    Edit(EditTarget),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EditTarget {
-    Draft(String),
-    File(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,6 +114,8 @@ pub enum Action {
     LoadWorktreeDiff(AgentId),
     /// End a watched Claude Code process by signal.
     Terminate,
+    /// Add the hook to Claude Code's settings, as `brood hook install` does.
+    InstallHook,
 }
 
 /// What a new agent file starts from.

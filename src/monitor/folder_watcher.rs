@@ -8,7 +8,7 @@ use std::{
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
 /// No folder is watched recursively: a long history has thousands, and only a few of them can change.
-pub struct Notifier {
+pub struct FolderWatcher {
     watcher: Option<RecommendedWatcher>,
     watched: HashSet<PathBuf>,
     /// Some folder could not be watched, as happens at the system's limit, so changes must be looked for.
@@ -20,7 +20,7 @@ pub fn everything() -> PathBuf {
     "/".into()
 }
 
-impl Notifier {
+impl FolderWatcher {
     pub fn new(changed: impl Fn(Vec<PathBuf>) + Send + 'static) -> Self {
         let handler = move |event: notify::Result<Event>| match event {
             Ok(event) if !event.need_rescan() => changed(event.paths),

@@ -19,19 +19,18 @@ use anyhow::{Context, bail};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
-    Library, Place, Processes,
-    followed::Followed,
+    ClaudeProcesses, SessionDirectory, SessionLocation,
+    folder_watcher::{self, FolderWatcher},
+    followed::SessionFollower,
+    guards::GuardEnforcer,
     list::List,
-    notifier::{self, Notifier},
     now,
-    rows::Sketch,
-    warden::Warden,
+    rows::ListRow,
 };
 use crate::{
     claude_code::{Detail, News, hook},
-    session::{
-        Action, AgentId, Budget, Capabilities, Change, Command, Level, Millis, Session, SessionId, Source, Update,
-    },
+    protocol::{Action, Capabilities, Capability, Change, Command, Update},
+    session::{AgentId, Budget, Level, Millis, Session, SessionId, Source},
     store,
 };
 
@@ -40,8 +39,8 @@ const GATHER: Millis = 25;
 /// How often to look for changes when the system will not report them.
 const DEAF_PAUSE: Millis = 1_000;
 
-pub struct Service {
-    library: Library,
+pub struct Monitor {
+    directory: SessionDirectory,
     updates: UnboundedSender<Update>,
     inbox: OnceLock<Sender<Message>>,
 }
@@ -51,17 +50,17 @@ enum Message {
     WatchLatest,
     Budget(Budget),
     Changed(Vec<PathBuf>),
-    Totalled(Box<Sketch>),
+    Totalled(Box<ListRow>),
     Quit,
 }
 
-impl Library {
-    pub fn serve(&self, updates: UnboundedSender<Update>) -> Service {
-        Service { library: self.clone(), updates, inbox: OnceLock::new() }
+impl SessionDirectory {
+    pub fn serve(&self, updates: UnboundedSender<Update>) -> Monitor {
+        Monitor { directory: self.clone(), updates, inbox: OnceLock::new() }
     }
 }
 
-impl Service {
+impl Monitor {
     pub fn send(&self, command: Command) {
         self.post(Message::Command(command));
     }
@@ -79,15 +78,15 @@ impl Service {
     fn post(&self, message: Message) {
         let inbox = self.inbox.get_or_init(|| {
             let (inbox, messages) = mpsc::channel();
-            let (library, updates, own) = (self.library.clone(), self.updates.clone(), inbox.clone());
-            thread::spawn(move || Server::new(library, updates, own).run(&messages));
+            let (directory, updates, own) = (self.directory.clone(), self.updates.clone(), inbox.clone());
+            thread::spawn(move || Server::new(directory, updates, own).run(&messages));
             inbox
         });
         let _ = inbox.send(message);
     }
 }
 
-impl Drop for Service {
+impl Drop for Monitor {
     fn drop(&mut self) {
         if let Some(inbox) = self.inbox.get() {
             let _ = inbox.send(Message::Quit);
@@ -96,13 +95,13 @@ impl Drop for Service {
 }
 
 struct Server {
-    library: Library,
+    directory: SessionDirectory,
     updates: UnboundedSender<Update>,
     inbox: Sender<Message>,
-    notifier: Notifier,
+    notifier: FolderWatcher,
     changed: HashSet<PathBuf>,
     gather_until: Option<Millis>,
-    processes: Processes,
+    processes: ClaudeProcesses,
     has_hook: bool,
     watched: HashMap<SessionId, Watched>,
     /// There while it is on screen or a running session is awaited.
@@ -116,28 +115,28 @@ struct Server {
 }
 
 struct Watched {
-    place: Place,
-    followed: Followed,
+    place: SessionLocation,
+    followed: SessionFollower,
     capabilities: Capabilities,
-    warden: Warden,
+    warden: GuardEnforcer,
 }
 
 impl Server {
-    fn new(library: Library, updates: UnboundedSender<Update>, inbox: Sender<Message>) -> Self {
+    fn new(directory: SessionDirectory, updates: UnboundedSender<Update>, inbox: Sender<Message>) -> Self {
         let changes = inbox.clone();
         Self {
-            notifier: Notifier::new(move |paths| _ = changes.send(Message::Changed(paths))),
+            notifier: FolderWatcher::new(move |paths| _ = changes.send(Message::Changed(paths))),
             changed: HashSet::new(),
             gather_until: None,
-            processes: library.processes(),
-            has_hook: hook::is_installed(&library.claude),
+            processes: directory.processes(),
+            has_hook: hook::is_installed(&directory.claude),
             watched: HashMap::new(),
             list: None,
             viewer: None,
             awaits_latest: false,
             budget: None,
             previews: Vec::new(),
-            library,
+            directory,
             updates,
             inbox,
         }
@@ -195,14 +194,14 @@ impl Server {
         let mut folders: Vec<_> = self.watched.values().flat_map(|watched| watched.followed.folders()).collect();
         folders.extend(self.list.iter().flat_map(List::folders));
         if !folders.is_empty() {
-            folders.extend([self.library.claude.processes_folder(), self.library.environment.claude_dir.clone()]);
+            folders.extend([self.directory.claude.processes_folder(), self.directory.environment.claude_dir.clone()]);
         }
         let added = self.notifier.watch(folders);
         if !added.is_empty() {
             self.changed.extend(added);
             self.gather_until = Some(now() + GATHER);
         } else if self.notifier.is_deaf && self.gather_until.is_none() {
-            self.changed.insert(notifier::everything());
+            self.changed.insert(folder_watcher::everything());
             self.gather_until = Some(now() + DEAF_PAUSE);
         }
     }
@@ -214,20 +213,20 @@ impl Server {
         let changed = std::mem::take(&mut self.changed);
         for path in &changed {
             self.watched.values_mut().for_each(|watched| _ = watched.followed.notice(path));
-            self.list.iter_mut().for_each(|list| list.notice(&self.library, path));
+            self.list.iter_mut().for_each(|list| list.notice(&self.directory, path));
         }
-        if changed.iter().any(|path| self.library.claude.settings_file().starts_with(path)) {
+        if changed.iter().any(|path| self.directory.claude.settings_file().starts_with(path)) {
             self.refresh_hook();
         }
     }
 
     fn refresh_hook(&mut self) {
-        self.has_hook = hook::is_installed(&self.library.claude);
+        self.has_hook = hook::is_installed(&self.directory.claude);
         self.watched.values_mut().for_each(|watched| watched.followed.touch());
     }
 
     fn refresh_processes(&mut self) {
-        let processes = self.library.claude.processes(&self.processes);
+        let processes = self.directory.claude.processes(&self.processes);
         let earlier = std::mem::replace(&mut self.processes, processes);
         let watched = self.watched.values_mut().map(|watched| &mut watched.followed);
         for followed in watched.chain(self.list.iter_mut().flat_map(List::live)) {
@@ -244,12 +243,14 @@ impl Server {
     fn catch_up(&mut self, id: &SessionId) -> anyhow::Result<()> {
         let Some(mut watched) = self.watched.remove(id) else { return Ok(()) };
         let news = watched.followed.poll(&self.processes, now()).context("no longer watching this session")?;
-        let capabilities = self.library.capabilities(&watched.followed, &self.processes, self.has_hook);
+        let capabilities = self.directory.capabilities(&watched.followed, &self.processes, self.has_hook);
         let mut changes = match news {
             News::Changes(changes) => changes,
-            News::Reset => vec![Change::Opened { state: self.state(&watched.followed), capabilities }],
+            News::Reset => {
+                vec![Change::Opened { state: self.state(&watched.followed), capabilities: capabilities.clone() }]
+            }
         };
-        if std::mem::replace(&mut watched.capabilities, capabilities) != capabilities {
+        if std::mem::replace(&mut watched.capabilities, capabilities.clone()) != capabilities {
             changes.push(Change::Capabilities(capabilities));
         }
         changes.into_iter().for_each(|change| self.change(id, change));
@@ -261,12 +262,12 @@ impl Server {
     fn guard(&mut self, Watched { place, followed, capabilities, warden }: &mut Watched) -> anyhow::Result<()> {
         if let Some(budget) = self.budget.take_if(|_| followed.is_live()) {
             followed.touch();
-            let told = self.library.act(followed, &Action::SetBudget { agent: AgentId::main(), budget });
+            let told = self.directory.act(followed, &Action::SetBudget { agent: AgentId::main(), budget });
             told.context("the budget is not set")?.into_iter().for_each(|text| self.inform(text));
         }
         // Another brood guards its own session.
-        if capabilities.stop && place.source() == Source::ClaudeCode {
-            for text in warden.patrol(&self.library, followed)? {
+        if capabilities.has(Capability::Stop) && place.source() == Source::ClaudeCode {
+            for text in warden.patrol(&self.directory, followed)? {
                 self.tell(Update::Notice { level: Level::Warning, text });
             }
         }
@@ -278,26 +279,27 @@ impl Server {
             self.list = None;
             return;
         }
-        let list = self.list.get_or_insert_with(|| List::new(&self.library));
-        list.scan(&self.library, &self.processes);
+        let list = self.list.get_or_insert_with(|| List::new(&self.directory));
+        list.scan(&self.directory, &self.processes);
         // Sent before any session is read, so that the first paint waits for none.
         if let Some(rows) = list.frame().filter(|_| self.viewer.is_some()) {
             let _ = self.updates.send(Update::Sessions(rows));
         }
         if let Some(viewer) = self.viewer.as_ref().map(Arc::downgrade) {
-            list.follow(&self.library, &self.processes);
+            list.follow(&self.directory, &self.processes);
             let unread = list.unread();
             if !unread.is_empty() {
-                let (library, processes, inbox) = (self.library.clone(), self.processes.clone(), self.inbox.clone());
+                let (directory, processes, inbox) =
+                    (self.directory.clone(), self.processes.clone(), self.inbox.clone());
                 thread::spawn(move || {
-                    library.total(unread, &processes, |sketch| match inbox.send(Message::Totalled(sketch.into())) {
+                    directory.total(unread, &processes, |sketch| match inbox.send(Message::Totalled(sketch.into())) {
                         Ok(()) if viewer.strong_count() > 0 => ControlFlow::Continue(()),
                         _ => ControlFlow::Break(()),
                     });
                 });
             }
         }
-        let latest = self.library.most_active(list.rows()).map(|row| (row.id.clone(), row.live));
+        let latest = self.directory.most_active(list.rows()).map(|row| (row.id.clone(), row.live));
         if let Some((id, live)) = latest.filter(|(_, live)| self.awaits_latest && (*live || self.watched.is_empty())) {
             let outcome = self.watch(&id);
             self.awaits_latest = !live && outcome.is_ok();
@@ -341,11 +343,11 @@ impl Server {
             Command::FollowList(false) => (self.viewer, self.list) = (None, None),
             Command::Preview(id) => self.previews.push(id),
             Command::Rename { session, title } => {
-                self.library.store.rename(&session, &title).context("cannot rename the session")?;
+                self.directory.store.rename(&session, &title).context("cannot rename the session")?;
                 self.refresh_list();
             }
             Command::Pin { session, pinned } => {
-                self.library.store.pin(&session, pinned).context("cannot pin the session")?;
+                self.directory.store.pin(&session, pinned).context("cannot pin the session")?;
                 self.refresh_list();
             }
             Command::Export { session, path } => {
@@ -354,9 +356,13 @@ impl Server {
             }
             Command::Delete(id) => {
                 match self.place(&id)? {
-                    Place::Own(_) if self.library.store.is_live(&id) => bail!("this session is open; end it first"),
-                    Place::Own(_) => self.library.store.delete(&id).context("cannot delete the session")?,
-                    Place::ClaudeCode(_) => bail!("this session is Claude Code's, and brood deletes only its own"),
+                    SessionLocation::Own(_) if self.directory.store.is_live(&id) => {
+                        bail!("this session is open; end it first")
+                    }
+                    SessionLocation::Own(_) => self.directory.store.delete(&id).context("cannot delete the session")?,
+                    SessionLocation::ClaudeCode(_) => {
+                        bail!("this session is Claude Code's, and brood deletes only its own")
+                    }
                 }
                 self.watched.remove(&id);
                 self.list.iter_mut().for_each(List::rescan);
@@ -369,7 +375,7 @@ impl Server {
     }
 
     fn refresh_list(&mut self) {
-        self.list.iter_mut().for_each(|list| list.resend(&self.library));
+        self.list.iter_mut().for_each(|list| list.resend(&self.directory));
     }
 
     fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
@@ -385,10 +391,10 @@ impl Server {
                 let entries = followed.transcript(agent).context("cannot read the transcript")?;
                 Change::Transcript { agent: agent.clone(), entries }
             }
-            Action::LoadRecords => Change::Records(Followed::records(&self.library, place, &self.processes)?),
+            Action::LoadRecords => Change::Records(SessionFollower::records(&self.directory, place, &self.processes)?),
             action => {
                 followed.touch();
-                self.library.act(followed, action)?.into_iter().for_each(|text| self.inform(text));
+                self.directory.act(followed, action)?.into_iter().for_each(|text| self.inform(text));
                 return Ok(());
             }
         };
@@ -396,25 +402,25 @@ impl Server {
         Ok(())
     }
 
-    fn place(&self, id: &SessionId) -> anyhow::Result<Place> {
+    fn place(&self, id: &SessionId) -> anyhow::Result<SessionLocation> {
         let listed = self.list.as_ref().and_then(|list| list.place(id));
-        listed.map_or_else(|| self.library.find(id.as_str()), |place| Ok(place.clone()))
+        listed.map_or_else(|| self.directory.find(id.as_str()), |place| Ok(place.clone()))
     }
 
-    fn open(&mut self, id: &SessionId, detail: Detail) -> anyhow::Result<(Place, Followed)> {
+    fn open(&mut self, id: &SessionId, detail: Detail) -> anyhow::Result<(SessionLocation, SessionFollower)> {
         self.refresh_processes();
         let place = self.place(id)?;
-        Followed::open(&self.library, &place, detail, &self.processes).map(|followed| (place, followed))
+        SessionFollower::open(&self.directory, &place, detail, &self.processes).map(|followed| (place, followed))
     }
 
     fn watch(&mut self, id: &SessionId) -> anyhow::Result<()> {
         let (place, mut followed) = self.open(id, Detail::Full)?;
         self.refresh_hook();
-        let capabilities = self.library.capabilities(&followed, &self.processes, self.has_hook);
-        self.change(id, Change::Opened { state: self.state(&followed), capabilities });
+        let capabilities = self.directory.capabilities(&followed, &self.processes, self.has_hook);
+        self.change(id, Change::Opened { state: self.state(&followed), capabilities: capabilities.clone() });
         self.tell(Update::Show(id.clone()));
         followed.touch();
-        self.watched.insert(id.clone(), Watched { place, followed, capabilities, warden: Warden::default() });
+        self.watched.insert(id.clone(), Watched { place, followed, capabilities, warden: GuardEnforcer::default() });
         Ok(())
     }
 
@@ -428,7 +434,8 @@ impl Server {
         if let Some(error) = failure {
             return Err(error.context("cannot read a transcript of the session"));
         }
-        let wanted = self.library.environment.path(path.map(str::trim).filter(|path| !path.is_empty()).unwrap_or("."));
+        let wanted =
+            self.directory.environment.path(path.map(str::trim).filter(|path| !path.is_empty()).unwrap_or("."));
         let names = (1..).map(|number| if number == 1 { format!("{id}.md") } else { format!("{id}-{number}.md") });
         let free = || names.map(|name| wanted.join(name)).find(|path| !path.exists());
         let path = wanted.is_dir().then(free).flatten().unwrap_or(wanted);
@@ -441,9 +448,9 @@ impl Server {
         }
     }
 
-    fn state(&self, followed: &Followed) -> Box<Session> {
+    fn state(&self, followed: &SessionFollower) -> Box<Session> {
         let mut state = Box::new(followed.session().clone());
-        state.title = self.library.title(followed);
+        state.title = self.directory.title(followed);
         state
     }
 

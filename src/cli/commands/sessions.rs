@@ -5,17 +5,19 @@ use std::{path::Path, process::ExitCode};
 use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Library, followed::Followed, now, say};
 use crate::{
     claude_code::Detail,
-    session::{Agent, Millis, SessionListing, Source, Spend, Status, format, guard},
+    cli::say,
+    monitor::{SessionDirectory, SessionFollower, now},
+    protocol::SessionListing,
+    session::{Agent, Millis, Source, Spend, Status, format, guard},
 };
 
 const ID_LENGTH: usize = 8;
 const TEXT_LENGTH: usize = 60;
 
-pub fn sessions(library: &Library, json: bool) -> anyhow::Result<ExitCode> {
-    let rows = library.rows();
+pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<ExitCode> {
+    let rows = directory.rows();
     if json {
         return say(&format!("{:#}", rows.iter().map(row_json).collect::<Value>()));
     }
@@ -34,7 +36,7 @@ pub fn sessions(library: &Library, json: bool) -> anyhow::Result<ExitCode> {
             format::duration(now().saturating_sub(row.updated)),
             totals.map(|totals| totals.subagents.to_string()).unwrap_or_default(),
             totals.map(|totals| format::spend(&totals.spend)).unwrap_or_default(),
-            folder(library, &row.cwd),
+            folder(directory, &row.cwd),
             format!("{pin}{}", format::excerpt(&row.title, TEXT_LENGTH)),
         ]
     };
@@ -44,11 +46,11 @@ pub fn sessions(library: &Library, json: bool) -> anyhow::Result<ExitCode> {
     say(&format!("{}{note}", table(&columns, rows.iter().map(cells))))
 }
 
-pub fn show(library: &Library, session: &str, json: bool) -> anyhow::Result<ExitCode> {
-    let followed = Followed::open(library, &library.find(session)?, Detail::Full, &library.processes())?;
+pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::Result<ExitCode> {
+    let followed = SessionFollower::open(directory, &directory.find(session)?, Detail::Full, &directory.processes())?;
     let session = followed.session();
-    let title = library.title(&followed);
-    let alarms = guard::assess(session, &library.guards, now()).alarms;
+    let title = directory.title(&followed);
+    let alarms = guard::assess(session, &directory.guards, now()).alarms;
     let alarms_of = |agent: &Agent| alarms.iter().filter(|alarm| alarm.agent == agent.id).collect::<Vec<_>>();
     let (total, tree) = (&session.main().subtree, session.subtree(session.main()));
     if json {
@@ -84,7 +86,7 @@ pub fn show(library: &Library, session: &str, json: bool) -> anyhow::Result<Exit
     };
     let columns = ["AGENT", "ID", "MODEL", ">WINDOW", ">INPUT", ">CACHE+", ">CACHED", ">OUTPUT", ">COST", "STATUS"];
     let state = if followed.is_live() { "running" } else { "ended" };
-    let facts = [followed.id.as_str(), source_name(session.info.source), &folder(library, &session.info.cwd), state];
+    let facts = [followed.id.as_str(), source_name(session.info.source), &folder(directory, &session.info.cwd), state];
     let prices = if session.info.source == Source::ClaudeCode { " at API prices" } else { "" };
     let mut text = format!(
         "{}\n{}\n\n{}\n\nTotal: {}{prices}, {} tokens in {}.",
@@ -102,14 +104,6 @@ pub fn show(library: &Library, session: &str, json: bool) -> anyhow::Result<Exit
         text += &format!("\nSkipped {}.", format::count(session.damaged_lines as usize, "damaged line"));
     }
     say(text.trim_start())
-}
-
-impl Library {
-    /// The user's own title for a session, or else its first prompt.
-    pub(super) fn title(&self, followed: &Followed) -> String {
-        let label = self.store.labels().remove(&followed.id).and_then(|label| label.title);
-        label.unwrap_or_else(|| followed.session().title.clone())
-    }
 }
 
 fn row_json(row: &SessionListing) -> Value {
@@ -187,8 +181,8 @@ fn state(row: &SessionListing) -> String {
     format!("{}{doing}{alarms}", if row.live { "live: " } else { "" })
 }
 
-fn folder(library: &Library, cwd: &str) -> String {
-    match Path::new(cwd).strip_prefix(&library.environment.home) {
+fn folder(directory: &SessionDirectory, cwd: &str) -> String {
+    match Path::new(cwd).strip_prefix(&directory.environment.home) {
         Ok(inside) => Path::new("~").join(inside).display().to_string(),
         Err(_) => format::excerpt(cwd, TEXT_LENGTH),
     }

@@ -1,5 +1,7 @@
 //! `brood -p`: one prompt, run until nothing is at work.
 
+mod output;
+
 use std::{
     io::{self, IsTerminal, Read},
     process::ExitCode,
@@ -11,8 +13,12 @@ use tokio::{
     sync::mpsc::unbounded_channel,
 };
 
-use super::{Start, agent_runtime, exit_by, output::Output, warn};
-use crate::session::{Action, AgentId, Change, Update};
+use super::{Start, agent_runtime, exit_by, warn};
+use crate::{
+    protocol::{Action, Change, Update},
+    session::AgentId,
+};
+use output::Output;
 
 const LARGEST_INPUT: u64 = 10 << 20;
 /// Beside a prompt, how long an open pipe may stay silent before it is taken for one that nobody writes to.

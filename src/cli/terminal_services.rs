@@ -15,12 +15,13 @@ use nucleo_matcher::{
     Config, Matcher,
     pattern::{AtomKind, CaseMatching, Normalization, Pattern},
 };
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use crate::{
     config::{self, Environment},
     process::{self, Processes, Spec},
-    session::{EditTarget, Level, Update},
+    protocol::{EditTarget, TerminalRequest, Update},
+    session::Level,
     store::Store,
 };
 
@@ -30,7 +31,7 @@ const MOST_MATCHES: usize = 50;
 /// One walk serves the keys of one mention.
 const LISTING_LIFE: Duration = Duration::from_secs(10);
 
-pub struct Errands {
+pub struct TerminalServices {
     environment: Arc<Environment>,
     store: Store,
     updates: UnboundedSender<Update>,
@@ -61,7 +62,7 @@ impl Listing {
     }
 }
 
-impl Errands {
+impl TerminalServices {
     pub fn new(environment: Environment, updates: UnboundedSender<Update>) -> Self {
         let store = Store::new(&environment.data_dir);
         Self {
@@ -73,19 +74,32 @@ impl Errands {
         }
     }
 
-    pub fn send_history(&self) {
+    /// Serves the screen's requests until it lets go of its handle.
+    pub async fn serve(self, mut requests: UnboundedReceiver<TerminalRequest>) {
         let _ = self.updates.send(Update::History(self.store.history()));
+        while let Some(request) = requests.recv().await {
+            if let Err(error) = self.carry_out(request) {
+                let _ = self.updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+            }
+        }
     }
 
-    pub fn remember_prompt(&self, text: &str) -> anyhow::Result<()> {
-        self.store.remember(text).context("cannot save the prompt history")
+    fn carry_out(&self, request: TerminalRequest) -> anyhow::Result<()> {
+        match request {
+            TerminalRequest::CompleteFiles { cwd, query } => self.complete_files(cwd, query),
+            TerminalRequest::RememberPrompt(text) => {
+                self.store.remember(&text).context("cannot save the prompt history")?
+            }
+            TerminalRequest::RememberTheme(name) => {
+                config::save_theme(&self.environment, &name).context("cannot save the theme")?
+            }
+            TerminalRequest::Copy(text) => self.copy(text),
+            TerminalRequest::Edit(target) => self.edit(target),
+        }
+        Ok(())
     }
 
-    pub fn remember_theme(&self, name: &str) -> anyhow::Result<()> {
-        config::save_theme(&self.environment, name).context("cannot save the theme")
-    }
-
-    pub fn complete_files(&self, cwd: String, query: String) {
+    fn complete_files(&self, cwd: String, query: String) {
         let (listing, latest, updates) = (self.listing.clone(), self.latest_query.clone(), self.updates.clone());
         let number = latest.fetch_add(1, Ordering::Relaxed) + 1;
         std::thread::spawn(move || {
@@ -102,7 +116,7 @@ impl Errands {
         });
     }
 
-    pub fn copy(&self, text: String) {
+    fn copy(&self, text: String) {
         if self.environment.var("TMUX").is_some() {
             let scope = Processes::new(None).scope("clipboard", Arc::new(self.environment.vars.clone()));
             let spec =
@@ -111,7 +125,7 @@ impl Errands {
         }
     }
 
-    pub fn edit(&self, target: EditTarget) {
+    fn edit(&self, target: EditTarget) {
         let (environment, updates) = (self.environment.clone(), self.updates.clone());
         tokio::spawn(async move {
             let edited = edit(&environment, target).await;

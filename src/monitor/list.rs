@@ -6,14 +6,15 @@ use std::{
 };
 
 use super::{
-    Library, Place, Processes,
-    followed::Followed,
+    ClaudeProcesses, SessionDirectory, SessionLocation,
+    followed::SessionFollower,
     now,
-    rows::{self, Sketch},
+    rows::{self, ListRow},
 };
 use crate::{
     claude_code::Detail,
-    session::{Millis, SessionId, SessionListing},
+    protocol::SessionListing,
+    session::{Millis, SessionId},
     store::{Index, Label},
 };
 
@@ -27,11 +28,11 @@ const SECOND_LOOK: Millis = 300;
 const RESUMABLE: usize = 32;
 
 pub struct List {
-    sketches: HashMap<SessionId, Sketch>,
+    sketches: HashMap<SessionId, ListRow>,
     index: Index,
     labels: BTreeMap<SessionId, Label>,
     /// The running sessions, whose rows follow their files.
-    live: HashMap<SessionId, Followed>,
+    live: HashMap<SessionId, SessionFollower>,
     /// Those that are being totalled in the background.
     reading: HashSet<SessionId>,
     folders: Vec<PathBuf>,
@@ -43,10 +44,10 @@ pub struct List {
 }
 
 impl List {
-    pub fn new(library: &Library) -> Self {
+    pub fn new(directory: &SessionDirectory) -> Self {
         Self {
             sketches: HashMap::new(),
-            index: library.store.index(),
+            index: directory.store.index(),
             labels: BTreeMap::new(),
             live: HashMap::new(),
             reading: HashSet::new(),
@@ -63,25 +64,25 @@ impl List {
         self.sketches.values().map(|sketch| &sketch.row)
     }
 
-    pub fn place(&self, id: &SessionId) -> Option<&Place> {
+    pub fn place(&self, id: &SessionId) -> Option<&SessionLocation> {
         self.sketches.get(id).map(|sketch| &sketch.place)
     }
 
-    pub fn followed(&self, id: &SessionId) -> Option<&Followed> {
+    pub fn followed(&self, id: &SessionId) -> Option<&SessionFollower> {
         self.live.get(id)
     }
 
-    pub fn live(&mut self) -> impl Iterator<Item = &mut Followed> {
+    pub fn live(&mut self) -> impl Iterator<Item = &mut SessionFollower> {
         self.live.values_mut()
     }
 
     pub fn folders(&self) -> impl Iterator<Item = PathBuf> {
-        self.folders.iter().cloned().chain(self.live.values().flat_map(Followed::folders))
+        self.folders.iter().cloned().chain(self.live.values().flat_map(SessionFollower::folders))
     }
 
-    pub fn notice(&mut self, library: &Library, path: &Path) {
+    pub fn notice(&mut self, directory: &SessionDirectory, path: &Path) {
         let is_followed = self.live.values_mut().fold(false, |claimed, followed| followed.notice(path) | claimed);
-        let roots = [library.claude.projects_folder(), library.store.sessions_dir()];
+        let roots = [directory.claude.projects_folder(), directory.store.sessions_dir()];
         if roots.iter().any(|root| root.starts_with(path) || path.starts_with(root) && !is_followed) {
             self.rescan();
             self.wants_second_look = true;
@@ -93,34 +94,34 @@ impl List {
     }
 
     /// Has the list sent again, with the titles and pins as they are now.
-    pub fn resend(&mut self, library: &Library) {
-        (self.labels, self.sent, self.has_changed) = (library.store.labels(), None, true);
+    pub fn resend(&mut self, directory: &SessionDirectory) {
+        (self.labels, self.sent, self.has_changed) = (directory.store.labels(), None, true);
     }
 
     pub fn deadline(&self) -> Option<Millis> {
         let frame = self.has_changed.then(|| self.sent.as_ref().map_or(0, |(at, _)| at + FRAME));
-        self.live.values().filter_map(Followed::deadline).chain(self.scan_due).chain(frame).min()
+        self.live.values().filter_map(SessionFollower::deadline).chain(self.scan_due).chain(frame).min()
     }
 
     /// Looks over all sessions, if that is due. Totals are left to [`Self::follow`] and [`Self::unread`].
-    pub fn scan(&mut self, library: &Library, processes: &Processes) {
+    pub fn scan(&mut self, directory: &SessionDirectory, processes: &ClaudeProcesses) {
         let began = now();
         if self.scan_due.is_none_or(|due| due > began) {
             return;
         }
-        let mut sketches = library.sketches(&mut self.index, processes);
-        let own = sketches.iter().filter(|sketch| matches!(sketch.place, Place::Own(_))).take(RESUMABLE);
-        self.folders = own.map(|sketch| library.store.folder(sketch.place.id())).collect();
-        self.folders.extend(library.claude.project_folders());
-        self.folders.extend([library.claude.projects_folder(), library.store.sessions_dir()]);
+        let mut sketches = directory.sketches(&mut self.index, processes);
+        let own = sketches.iter().filter(|sketch| matches!(sketch.place, SessionLocation::Own(_))).take(RESUMABLE);
+        self.folders = own.map(|sketch| directory.store.folder(sketch.place.id())).collect();
+        self.folders.extend(directory.claude.project_folders());
+        self.folders.extend([directory.claude.projects_folder(), directory.store.sessions_dir()]);
         for sketch in &mut sketches {
             if let Some(followed) = self.live.get(&sketch.row.id) {
-                library.fill(&mut sketch.row, followed);
+                directory.fill(&mut sketch.row, followed);
             }
         }
         self.sketches = sketches.into_iter().map(|sketch| (sketch.row.id.clone(), sketch)).collect();
         self.live.retain(|id, _| self.sketches.contains_key(id));
-        (self.labels, self.has_changed) = (library.store.labels(), true);
+        (self.labels, self.has_changed) = (directory.store.labels(), true);
         let ended = now();
         self.earliest_scan = ended + ended.saturating_sub(began) * SCAN_SHARE;
         self.scan_due =
@@ -128,7 +129,7 @@ impl List {
     }
 
     /// Keeps the rows of running sessions current.
-    pub fn follow(&mut self, library: &Library, processes: &Processes) {
+    pub fn follow(&mut self, directory: &SessionDirectory, processes: &ClaudeProcesses) {
         for sketch in self.sketches.values_mut().filter(|sketch| sketch.row.live) {
             let id = sketch.row.id.clone();
             let followed = match self.live.remove(&id) {
@@ -137,20 +138,20 @@ impl List {
                     continue;
                 }
                 Some(mut followed) => followed.poll(processes, now()).map(|_| followed),
-                None => Followed::open(library, &sketch.place, Detail::Full, processes),
+                None => SessionFollower::open(directory, &sketch.place, Detail::Full, processes),
             };
             sketch.row.live = false;
             self.has_changed = true;
             if let Ok(followed) = followed {
-                library.fill(&mut sketch.row, &followed);
+                directory.fill(&mut sketch.row, &followed);
                 self.live.extend(followed.is_live().then_some((id, followed)));
             }
         }
     }
 
     /// The ended sessions that have no totals and are not being read, newest first. They now count as being read.
-    pub fn unread(&mut self) -> Vec<Sketch> {
-        let lacks_totals = |sketch: &&Sketch| sketch.row.totals.is_none() && !sketch.row.live;
+    pub fn unread(&mut self) -> Vec<ListRow> {
+        let lacks_totals = |sketch: &&ListRow| sketch.row.totals.is_none() && !sketch.row.live;
         let lacking = self.sketches.values().filter(lacks_totals);
         let mut unread: Vec<_> = lacking.filter(|sketch| self.reading.insert(sketch.row.id.clone())).cloned().collect();
         unread.sort_by_key(|sketch| std::cmp::Reverse(sketch.row.updated));
@@ -159,7 +160,7 @@ impl List {
 
     /// Takes a session that was read in the background. One that could not be read leaves the list, which would
     /// otherwise wait for its totals for ever.
-    pub fn accept(&mut self, read: Sketch) {
+    pub fn accept(&mut self, read: ListRow) {
         let id = read.row.id.clone();
         self.reading.remove(&id);
         read.remember(&mut self.index);

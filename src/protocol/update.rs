@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{AgentId, Catalog, Conversation, Delta, Entry, Level, Record, Session, SessionId, SessionListing};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq)]
+use super::{Capabilities, Catalog, SessionListing, wire};
+use crate::session::{AgentId, Conversation, Delta, Entry, Level, Record, Session, SessionId};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Update {
     Session {
         session: SessionId,
@@ -30,7 +34,8 @@ pub enum Update {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Change {
     /// The session so far. It comes first, and again whenever what was sent is void; transcripts are then reloaded.
     Opened {
@@ -42,10 +47,12 @@ pub enum Change {
     /// A whole transcript. Every later `Entry` for the agent comes after it, so earlier ones can be dropped.
     Transcript {
         agent: AgentId,
+        #[serde(with = "wire::entries")]
         entries: Vec<Entry>,
     },
     Entry {
         agent: AgentId,
+        #[serde(with = "wire::entry")]
         entry: Entry,
     },
     Delta {
@@ -78,23 +85,7 @@ pub enum Change {
     Settled,
 }
 
-/// What can be done to a session from here.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Capabilities {
-    /// It runs in this process, so every action but `Terminate` works.
-    pub drive: bool,
-    pub stop: bool,
-    pub pause: bool,
-    pub budget: bool,
-    /// A live Claude Code process that can be ended by signal.
-    pub terminate: bool,
-}
-
-impl Capabilities {
-    pub const OWN: Self = Self { drive: true, stop: true, pause: true, budget: true, terminate: false };
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RewindPreview {
     pub prompt: usize,
     pub files: Vec<FileRewind>,
@@ -102,7 +93,7 @@ pub struct RewindPreview {
     pub commands: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FileRewind {
     pub path: String,
     /// From the file as it is to the file as it would be: a unified diff without file headers.

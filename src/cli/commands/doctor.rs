@@ -8,11 +8,12 @@ use std::{
     time::Duration,
 };
 
-use super::{Start, log, say};
 use crate::{
+    cli::{Start, log, say},
     config::{Config, Environment},
     model::Endpoint,
-    session::{ModelTable, Severity, format},
+    protocol::Severity,
+    session::{ModelTable, format},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);

@@ -1,28 +1,27 @@
 //! The sessions that this process does not run: saved ones and those of other processes, ours and Claude Code's.
 
 mod control;
+mod folder_watcher;
 mod followed;
+mod guards;
 mod list;
-mod notifier;
-mod print;
 mod rows;
 mod service;
 #[cfg(test)]
 mod tests;
-mod warden;
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use anyhow::bail;
-pub use control::{hook_answer, hook_install, hook_uninstall, stop};
-pub use print::{sessions, show};
-pub use service::Service;
+pub use control::stop_targets;
+pub use followed::SessionFollower;
+pub use service::Monitor;
 
-use super::say;
 use crate::{
     claude_code::{self, Location, Process},
     config::Environment,
-    session::{Millis, ModelTable, Preferences, SessionId, SessionListing, Source, format, guard::Thresholds, millis},
+    protocol::{Preferences, SessionListing},
+    session::{Millis, ModelTable, SessionId, Source, format, guard::Thresholds, millis},
     store::{Saved, Store},
 };
 
@@ -30,25 +29,25 @@ use crate::{
 const CANDIDATES: usize = 8;
 
 #[derive(Clone)]
-pub struct Library {
-    environment: Arc<Environment>,
+pub struct SessionDirectory {
+    pub environment: Arc<Environment>,
     store: Store,
     claude: claude_code::Home,
     models: Arc<ModelTable>,
-    guards: Thresholds,
+    pub guards: Thresholds,
 }
 
 /// Where a session is kept.
 #[derive(Clone, Debug)]
-enum Place {
+pub enum SessionLocation {
     Own(Saved),
     ClaudeCode(Location),
 }
 
 /// Claude Code's running processes.
-type Processes = HashMap<SessionId, Process>;
+type ClaudeProcesses = HashMap<SessionId, Process>;
 
-impl Place {
+impl SessionLocation {
     fn id(&self) -> &SessionId {
         match self {
             Self::Own(saved) => &saved.id,
@@ -64,7 +63,7 @@ impl Place {
     }
 }
 
-impl Library {
+impl SessionDirectory {
     pub fn new(environment: &Environment, preferences: &Preferences) -> Self {
         Self {
             environment: Arc::new(environment.clone()),
@@ -80,16 +79,16 @@ impl Library {
         self.find(part).map(|place| (place.source(), place.id().clone()))
     }
 
-    fn places(&self) -> Vec<Place> {
-        let own = self.store.ids().into_iter().map(Place::Own);
-        own.chain(self.claude.sessions().into_iter().map(Place::ClaudeCode)).collect()
+    fn places(&self) -> Vec<SessionLocation> {
+        let own = self.store.ids().into_iter().map(SessionLocation::Own);
+        own.chain(self.claude.sessions().into_iter().map(SessionLocation::ClaudeCode)).collect()
     }
 
-    fn processes(&self) -> Processes {
-        self.claude.processes(&Processes::new())
+    pub fn processes(&self) -> ClaudeProcesses {
+        self.claude.processes(&ClaudeProcesses::new())
     }
 
-    fn find(&self, part: &str) -> anyhow::Result<Place> {
+    pub fn find(&self, part: &str) -> anyhow::Result<SessionLocation> {
         let wanted = part.trim().to_lowercase();
         anyhow::ensure!(!wanted.is_empty(), "the session's id is empty; `brood sessions` lists them");
         let mut found = self.places();
@@ -103,7 +102,7 @@ impl Library {
             bail!("no session has `{part}` in its id; `brood sessions` lists them");
         }
         found.sort_by(|one, other| one.id().cmp(other.id()));
-        let candidate = |place: &Place| {
+        let candidate = |place: &SessionLocation| {
             let title = self.glance(place).map(|row| format::excerpt(&row.title, 60)).unwrap_or_default();
             format::printable(&format!("\n  {}  {title}", place.id())).into_owned()
         };
@@ -117,10 +116,18 @@ impl Library {
     }
 }
 
-fn claude_home(environment: &Environment) -> claude_code::Home {
+pub fn claude_home(environment: &Environment) -> claude_code::Home {
     claude_code::Home::new(&environment.claude_dir, &environment.data_dir)
 }
 
-fn now() -> Millis {
+pub fn now() -> Millis {
     millis(SystemTime::now())
+}
+
+impl SessionDirectory {
+    /// The user's own title for a session, or else its first prompt.
+    pub fn title(&self, followed: &SessionFollower) -> String {
+        let label = self.store.labels().remove(&followed.id).and_then(|label| label.title);
+        label.unwrap_or_else(|| followed.session().title.clone())
+    }
 }

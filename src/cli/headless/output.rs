@@ -10,12 +10,13 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{arguments::OutputFormat, say, warn};
 use crate::{
+    cli::{arguments::OutputFormat, say, warn},
+    protocol::{Catalog, Change, ServerState, Update},
     runtime::asks_for_a_call_again,
     session::{
-        Agent, AgentId, Catalog, Cause, Change, Charge, Content, Entry, Event, Level, Message, Millis, Reason, Record,
-        Role, ServerState, Session, Spend, Status, Update, format,
+        Agent, AgentId, Cause, Charge, Content, Entry, Event, Level, Message, Millis, Reason, Record, Role, Session,
+        Spend, Status, format,
     },
 };
 

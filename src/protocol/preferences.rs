@@ -1,6 +1,6 @@
-//! The user's `config.toml`, as values.
+//! The user's `config.toml`, as the values that a screen and a session start with.
 
-use super::{ModelTable, guard::Thresholds};
+use crate::session::{ModelTable, guard::Thresholds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preferences {

@@ -1,11 +1,11 @@
-//! Lists that the screen shows but does not own: definitions, commands, servers and saved sessions.
+//! Lists that the screen shows but does not own: definitions, commands and servers.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Millis, SessionId, Source, Spend, Status};
+use crate::session::Millis;
 
 /// What a session can use right now.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Catalog {
     /// Shadowed definitions too.
     pub agents: Vec<AgentListing>,
@@ -41,7 +41,7 @@ impl Scope {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AgentListing {
     pub name: String,
     pub scope: Scope,
@@ -59,7 +59,7 @@ pub struct AgentListing {
     pub last_used: Option<Millis>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CommandListing {
     /// Without the slash.
     pub name: String,
@@ -67,13 +67,13 @@ pub struct CommandListing {
     pub argument_hint: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServerListing {
     pub name: String,
     pub state: ServerState,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ServerState {
     Starting,
     Ready { tools: Vec<String> },
@@ -81,7 +81,7 @@ pub enum ServerState {
 }
 
 /// A mistake in a file. The message names the cause and the fix.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
     pub path: String,
     /// From the file's first line, which is 1.
@@ -90,7 +90,7 @@ pub struct Problem {
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -102,30 +102,4 @@ impl std::fmt::Display for Problem {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         write!(formatter, "{}{line}: {}", self.path, self.message)
     }
-}
-
-/// One row of the session list.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SessionListing {
-    pub id: SessionId,
-    pub source: Source,
-    pub title: String,
-    pub cwd: String,
-    pub branch: Option<String>,
-    pub updated: Millis,
-    pub live: bool,
-    pub pinned: bool,
-    /// `None` until the session has been read through.
-    pub totals: Option<Totals>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Totals {
-    /// The status of `main`.
-    pub status: Status,
-    pub subagents: usize,
-    pub running: usize,
-    pub needs_you: usize,
-    pub alarms: usize,
-    pub spend: Spend,
 }

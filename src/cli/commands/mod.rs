@@ -1,0 +1,7 @@
+//! One file for each subcommand that runs without the screen.
+
+pub mod agents;
+pub mod doctor;
+pub mod hook;
+pub mod sessions;
+pub mod stop;

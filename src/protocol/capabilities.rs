@@ -1,0 +1,86 @@
+//! What can be done to a session from a screen, and why the rest cannot.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// One thing that a screen may be able to do to a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Capability {
+    /// Give prompts, and change the conversation and its settings.
+    Drive,
+    /// Answer approvals, questions and plans.
+    Answer,
+    /// Stop subagents.
+    Stop,
+    /// Stop the main conversation too.
+    StopMain,
+    Pause,
+    Budget,
+    /// End a watched Claude Code process by signal.
+    Terminate,
+    /// Install the hook that would add capabilities to a watched Claude Code session.
+    InstallHook,
+}
+
+impl Capability {
+    const ALL: [Self; 8] = [
+        Self::Drive,
+        Self::Answer,
+        Self::Stop,
+        Self::StopMain,
+        Self::Pause,
+        Self::Budget,
+        Self::Terminate,
+        Self::InstallHook,
+    ];
+}
+
+/// A set of capabilities. Each missing one carries the sentence that tells the user why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capabilities {
+    missing: Arc<BTreeMap<Capability, String>>,
+}
+
+impl Capabilities {
+    /// The empty set, with one reason for everything.
+    pub fn none(reason: &str) -> Self {
+        Self { missing: Arc::new(Capability::ALL.into_iter().map(|capability| (capability, reason.into())).collect()) }
+    }
+
+    /// The capabilities of a session that brood runs itself.
+    pub fn own() -> Self {
+        let only_for_watched = [Capability::Terminate, Capability::InstallHook];
+        Self { missing: Arc::default() }.without(only_for_watched, "That is only for a watched Claude Code session")
+    }
+
+    pub fn with(mut self, capabilities: impl IntoIterator<Item = Capability>) -> Self {
+        for capability in capabilities {
+            Arc::make_mut(&mut self.missing).remove(&capability);
+        }
+        self
+    }
+
+    pub fn without(mut self, capabilities: impl IntoIterator<Item = Capability>, reason: &str) -> Self {
+        for capability in capabilities {
+            Arc::make_mut(&mut self.missing).insert(capability, reason.into());
+        }
+        self
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        self.why_not(capability).is_none()
+    }
+
+    /// The reason that a capability is missing, or `None` if the set has it.
+    pub fn why_not(&self, capability: Capability) -> Option<&str> {
+        self.missing.get(&capability).map(String::as_str)
+    }
+}
+
+impl Default for Capabilities {
+    fn default() -> Self {
+        Self::none("No session is open")
+    }
+}

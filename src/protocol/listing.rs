@@ -1,0 +1,31 @@
+//! The rows of the session list.
+
+use serde::{Deserialize, Serialize};
+
+use crate::session::{Millis, SessionId, Source, Spend, Status};
+
+/// One row of the session list.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionListing {
+    pub id: SessionId,
+    pub source: Source,
+    pub title: String,
+    pub cwd: String,
+    pub branch: Option<String>,
+    pub updated: Millis,
+    pub live: bool,
+    pub pinned: bool,
+    /// `None` until the session has been read through.
+    pub totals: Option<Totals>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    /// The status of `main`.
+    pub status: Status,
+    pub subagents: usize,
+    pub running: usize,
+    pub needs_you: usize,
+    pub alarms: usize,
+    pub spend: Spend,
+}

@@ -1,0 +1,21 @@
+//! What a screen and the rest of brood say to each other: commands one way, updates the other. All of it can be
+//! serialised, since a screen and its session may be different processes.
+
+mod capabilities;
+mod catalog;
+mod command;
+mod listing;
+mod preferences;
+mod terminal;
+mod update;
+mod wire;
+
+pub use capabilities::{Capabilities, Capability};
+pub use catalog::{AgentListing, Catalog, CommandListing, Problem, Scope, ServerListing, ServerState, Severity};
+pub use command::{Action, AgentSeed, Command};
+pub use listing::{SessionListing, Totals};
+pub use preferences::{Binding, Preferences, ThemeFile};
+pub use terminal::{EditTarget, TerminalRequest};
+pub use update::{Change, FileRewind, RewindPreview, Update};
+#[cfg(test)]
+pub use wire::through_json;

@@ -1,0 +1,26 @@
+//! Requests that need the user's own terminal or machine. They are served beside the screen, never by a session.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TerminalRequest {
+    /// Fuzzy-match paths under `cwd`; answered by `Update::Files`.
+    CompleteFiles {
+        cwd: String,
+        query: String,
+    },
+    RememberPrompt(String),
+    RememberTheme(String),
+    /// Under tmux, which by default ignores OSC 52 from programs, put this in its buffer and the clipboard.
+    Copy(String),
+    /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
+    Edit(EditTarget),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EditTarget {
+    Draft(String),
+    File(String),
+}
