@@ -1,56 +1,25 @@
 //! Claude Code from outside: its transcripts as our events, whether it runs, and the hook that stops its subagents.
 //!
-//! A [`Reader`] follows one session. `tail` reads new bytes, `digest` boils each line down to steps, `family` works
-//! out who spawned whom, and `interpreter` plays the steps in order of time. Message bodies stay on disk until
-//! `entries` is asked for them.
+//! Each part imports only those that are listed before it:
+//!
+//! 1. `home` knows the folders.
+//! 2. `sidecar` reads the small file beside a subagent's transcript, and `liveness` tells which sessions are running.
+//! 3. `hook/` installs the hook and answers it.
+//! 4. `transcript/` follows one session's files, and turns them into events.
 
-mod digest;
-mod entries;
-mod family;
+mod home;
 pub mod hook;
-mod interpreter;
-mod layout;
-mod line;
-mod marks;
-mod markup;
-mod presence;
-mod reader;
-mod skimmer;
-mod splice;
-mod step;
-mod tail;
+mod liveness;
+mod sidecar;
 #[cfg(test)]
 mod tests;
+mod transcript;
 
-use std::path::{Path, PathBuf};
-
-pub use digest::Detail;
-pub use layout::Location;
-pub use marks::Mark;
-pub use presence::Process;
-pub use reader::{News, Reader};
-
-/// Claude Code's config folder, and the folder of ours that holds what we have to say about its sessions.
-#[derive(Clone, Debug)]
-pub struct Home {
-    config: PathBuf,
-    marks: PathBuf,
-}
-
-impl Home {
-    pub fn new(config: &Path, our_data: &Path) -> Self {
-        Self { config: config.into(), marks: our_data.join("claude-code") }
-    }
-
-    pub fn projects_folder(&self) -> PathBuf {
-        self.config.join("projects")
-    }
-
-    pub fn processes_folder(&self) -> PathBuf {
-        self.config.join("sessions")
-    }
-
-    pub fn settings_file(&self) -> PathBuf {
-        self.config.join("settings.json")
-    }
-}
+pub use home::Home;
+pub use hook::notes::Mark;
+pub use liveness::Process;
+pub use transcript::{
+    classify::Detail,
+    layout::Location,
+    reader::{News, Reader},
+};

@@ -11,10 +11,15 @@ use pulldown_cmark::{Event, Parser, Tag};
 use serde_json::Value;
 
 use super::{
-    Config, Environment, Settings,
-    fields::Schema,
-    frontmatter,
-    source::{self, Loader, MIB},
+    environment::Environment,
+    parse::{
+        disk::{self, MIB},
+        frontmatter,
+        loader::Loader,
+        schema::Schema,
+    },
+    settings::layers::Settings,
+    spelling::unquoted,
     trust::{Trust, quote},
 };
 use crate::protocol::Scope;
@@ -34,8 +39,8 @@ pub struct MemoryFile {
 }
 
 /// What an agent working in `cwd` starts with, the most general first.
-pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> Vec<MemoryFile> {
-    let mut gatherer = Gatherer::new(environment, &config.settings, &config.trust);
+pub(super) fn at_start(environment: &Environment, settings: &Settings, trust: &Trust, cwd: &Path) -> Vec<MemoryFile> {
+    let mut gatherer = Gatherer::new(environment, settings, trust);
     gatherer.at_start(cwd);
     gatherer.files
 }
@@ -43,8 +48,14 @@ pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> V
 /// What applies to a file beyond that: CLAUDE.md in the folders down to it, and the rules whose `paths` match it.
 ///
 /// Every call gives all of them. The caller remembers which it has shown.
-pub fn instructions_for_file(environment: &Environment, config: &Config, cwd: &Path, path: &Path) -> Vec<MemoryFile> {
-    let mut gatherer = Gatherer::new(environment, &config.settings, &config.trust);
+pub(super) fn for_file(
+    environment: &Environment,
+    settings: &Settings,
+    trust: &Trust,
+    cwd: &Path,
+    path: &Path,
+) -> Vec<MemoryFile> {
+    let mut gatherer = Gatherer::new(environment, settings, trust);
     let path = environment.path_from(cwd, path);
     if path.iter().any(|part| part == "..") {
         return Vec::new();
@@ -138,7 +149,7 @@ impl<'a> Gatherer<'a> {
 
     /// The rules without `paths` or, given a folder and a file under it, those whose `paths` match the file.
     fn rules(&mut self, home: &Path, scope: Scope, target: Option<(&Path, &Path)>) {
-        for path in source::markdown_under(&home.join("rules")).0 {
+        for path in disk::markdown_under(&home.join("rules")).0 {
             let Some(text) = self.read(&path, scope) else { continue };
             let document = frontmatter::parse(&text, &RULE_SCHEMA).ok();
             let entries = document.iter().flat_map(|document| document.entries.iter().flatten());
@@ -177,9 +188,7 @@ impl<'a> Gatherer<'a> {
                 return None;
             }
         }
-        source::read_text(&real, LARGEST_FILE)
-            .map_err(|error| self.faults.push((path.into(), error.to_string())))
-            .ok()?
+        disk::read_text(&real, LARGEST_FILE).map_err(|error| self.faults.push((path.into(), error.to_string()))).ok()?
     }
 
     fn add(&mut self, path: &Path, text: &str, scope: Scope, hops: usize) {
@@ -241,7 +250,7 @@ fn globs(value: &Value) -> Vec<String> {
         depth = (depth + usize::from(character == '{')).saturating_sub(usize::from(character == '}'));
         depth == 0 && matches!(character, ',' | '\n')
     });
-    let bare = parts.map(|part| frontmatter::unquoted(part.trim().trim_start_matches("- ").trim()));
+    let bare = parts.map(|part| unquoted(part.trim().trim_start_matches("- ").trim()));
     bare.filter(|glob| !glob.is_empty()).map(String::from).collect()
 }
 

@@ -1,57 +1,70 @@
 //! Finds and parses agent files, skills, settings and CLAUDE.md, and returns values with their problems.
 //!
 //! Two rules hold throughout. A restriction that cannot be read never turns into permission. And whatever a project
-//! would run or allow passes [`source::Source::admits`], so nothing untrusted is in the values returned.
+//! would run or allow passes [`parse::loader::Source::admits`], so nothing untrusted is in the values returned.
+//!
+//! [`Config::load`] is the way in. Below it, each part imports only those that are listed before it:
+//!
+//! 1. `spelling` compares words as people write them, `environment` holds the folders, variables and flags, and
+//!    `trust` holds what the user has agreed that a project may do.
+//! 2. `parse/` turns files and flags into typed values and problems.
+//! 3. `state` saves trust and grants in brood's data folder, and `preferences` reads brood's own `config.toml`.
+//! 4. `settings/` merges the settings files, and reads hooks, plugins and MCP servers.
+//! 5. `skills/` reads skills and commands.
+//! 6. `agents/` reads agent definitions, which may name skills and servers.
+//! 7. `instructions` gathers CLAUDE.md and the files that go with it.
+//!
+//! `watch` stands apart: it tells when a file that was loaded has changed.
 
-mod agent;
-mod built_in;
-mod create;
+mod agents;
 mod environment;
-mod fields;
-mod frontmatter;
-mod hooks;
 mod instructions;
-mod intent;
-mod matcher;
-mod memory;
-mod plugins;
+mod parse;
 mod preferences;
-mod roster;
-mod rules;
-mod saved;
-mod servers;
 mod settings;
-mod skill;
-mod skill_body;
-mod source;
+mod skills;
+mod spelling;
+mod state;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
-mod tool_list;
-mod transport;
 mod trust;
 mod watch;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-pub use agent::AgentDefinition;
-pub use create::{Seed, create_agent_file};
+pub use agents::{
+    create::{Seed, create_agent_file},
+    definition::AgentDefinition,
+    memory::{Memory, agent_memory},
+    runs::note_agent_run,
+};
 pub use environment::{Environment, Flags};
-pub use hooks::{Hook, HookKind, Hooks};
-pub use instructions::{MemoryFile, instructions, instructions_for_file};
-pub use memory::{Memory, MemoryScope, agent_memory, auto_memory};
-pub use preferences::preferences;
-pub use rules::{RuleText, RuleTexts};
-pub use saved::{note_agent_run, save_grant, save_theme, trust_project};
-pub use servers::AgentServer;
-pub use settings::{Settings, status_line_path};
-pub use skill::{Skill, skill_listing};
-pub use skill_body::Piece;
-pub use transport::{ServerConfig, Transport};
+pub use instructions::MemoryFile;
+pub use preferences::{preferences, save_theme};
+pub use settings::{
+    hooks::{Hook, HookKind, Hooks},
+    layers::Settings,
+    rules::{RuleText, RuleTexts},
+    servers::AgentServer,
+    transport::{ServerConfig, Transport},
+};
+pub use skills::{body::Piece, skill::Skill};
+pub use state::save_grant;
 pub use watch::{Watch, watch};
 
-use crate::protocol::{Catalog, CommandListing, Problem};
+use self::{
+    agents::registry,
+    parse::loader::Loader,
+    settings::{layers, plugins, servers},
+    skills::skill,
+};
+use crate::protocol::{Catalog, CommandListing, Problem, Scope};
 
 /// Everything that the files and flags say about a session in one folder.
 #[derive(Clone, Debug, Default)]
@@ -67,7 +80,7 @@ pub struct Config {
     pub untrusted: Vec<String>,
     /// Settings that may hold restrictions could not be read, so it is not safe to run unattended.
     pub restrictions_unreadable: bool,
-    roster: roster::Roster,
+    roster: registry::Roster,
     trust: trust::Trust,
     watch_paths: Vec<PathBuf>,
 }
@@ -75,19 +88,19 @@ pub struct Config {
 impl Config {
     /// Never fails: a bad file or flag is a problem, and the rest still loads.
     pub fn load(environment: &Environment, flags: &Flags) -> Self {
-        let mut loader = source::Loader::new(environment);
-        loader.recall_trust(flags.trust);
-        let (mut settings, restrictions_unreadable) = settings::load(&mut loader, flags);
+        let mut loader = Loader::new(environment);
+        let grants = load_saved_trust(&mut loader, flags);
+        let (mut settings, restrictions_unreadable) = layers::load(&mut loader, flags, grants);
         // From here on, the settings' variables count as the environment's.
         loader.environment.vars.extend(settings.env.clone());
         settings.heed_variables(&mut loader);
         let plugins = plugins::enabled(&mut loader, &settings);
         plugins::add_hooks(&mut loader, &plugins, &mut settings);
         let servers = servers::load(&mut loader, flags, &settings, &plugins);
-        let skills = skill::load(&mut loader, flags, &settings, &plugins);
-        let roster = roster::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
+        let skills = skills::load::load(&mut loader, flags, &settings, &plugins);
+        let roster = registry::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
         instructions::check(&mut loader, &settings);
-        let source::Loader { problems, notices, trust, untrusted, watch_paths, .. } = loader;
+        let Loader { problems, notices, trust, untrusted, watch_paths, .. } = loader;
         Self {
             settings,
             skills,
@@ -104,8 +117,10 @@ impl Config {
 
     /// The built-in agents and nothing else. No file is read.
     pub fn built_in(environment: &Environment) -> Self {
-        let roster = roster::built_in(&mut source::Loader::new(environment));
-        Self { roster, settings: Settings { auto_memory: false, ..Settings::default() }, ..Self::default() }
+        let roster = registry::built_in(&mut Loader::new(environment));
+        let mut config = Self { roster, ..Self::default() };
+        config.settings.auto_memory = false;
+        config
     }
 
     /// By its exact name or else, as people type it, in any letter case.
@@ -133,7 +148,7 @@ impl Config {
             argument_hint: skill.argument_hint.clone(),
         };
         Catalog {
-            agents: self.roster.listings(environment, self),
+            agents: self.roster.listings(environment, &self.settings, &self.servers),
             commands: self.skills.iter().filter(|skill| skill.user_invocable).map(command).collect(),
             servers: Vec::new(),
             problems: self.problems.clone(),
@@ -144,4 +159,43 @@ impl Config {
     pub fn watch_paths(&self) -> Vec<PathBuf> {
         self.watch_paths.clone()
     }
+}
+
+/// Gives the loader what the user has agreed to for this project, earlier or by `--trust`. Returns the allow rules that
+/// were saved by answering "always".
+fn load_saved_trust(loader: &mut Loader, flags: &Flags) -> Vec<String> {
+    let saved = state::Project::read(&loader.environment).unwrap_or_else(|error| {
+        loader.source(state::Project::path(&loader.environment), Scope::User).warn(None, error.to_string());
+        state::Project::default()
+    });
+    loader.trust = trust::Trust::new(flags.trust, saved.trusted);
+    saved.allow
+}
+
+/// Saves the user's agreement to everything in `config.untrusted`. The agreement takes effect at the next load.
+pub fn trust_project(environment: &Environment, config: &Config) -> io::Result<()> {
+    state::save_trust(environment, &config.untrusted)
+}
+
+/// The instruction files that an agent working in `cwd` starts with, the most general first.
+pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> Vec<MemoryFile> {
+    instructions::at_start(environment, &config.settings, &config.trust, cwd)
+}
+
+/// The further instructions that apply to one file: CLAUDE.md in the folders from `cwd` down to the file, and the rules
+/// whose `paths` match it.
+///
+/// Every call returns all of them, so the caller must remember which it has shown.
+pub fn instructions_for_file(environment: &Environment, config: &Config, cwd: &Path, path: &Path) -> Vec<MemoryFile> {
+    instructions::for_file(environment, &config.settings, &config.trust, cwd, path)
+}
+
+/// The notes that Claude Code has kept about this project, if there are any and the settings allow them.
+pub fn auto_memory(environment: &Environment, config: &Config) -> Option<Memory> {
+    agents::memory::auto_memory(environment, &config.settings)
+}
+
+/// The list of skills that the model is shown, with one line for each that it may use.
+pub fn skill_listing(config: &Config) -> String {
+    skill::listing(&config.skills)
 }

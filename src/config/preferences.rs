@@ -1,16 +1,17 @@
 //! Our own `config.toml`, read key by key so that one mistake costs one setting.
 
-use std::ops::Range;
+use std::{io, ops::Range};
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{
     Spanned, Table, Value,
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
 use super::{
-    Environment, fields, saved,
-    source::{self, MIB},
+    environment::Environment,
+    parse::disk::{self, MIB},
+    spelling, state,
 };
 use crate::{
     protocol::{Binding, Preferences, Problem, Severity, ThemeFile},
@@ -23,12 +24,12 @@ const MOST_BROKEN_LINES: usize = 20;
 
 pub fn preferences(environment: &Environment) -> (Preferences, Vec<Problem>) {
     let (mut preferences, mut problems) = read_file(environment);
-    preferences.theme = saved::chosen_theme(environment, preferences.theme.as_deref()).or(preferences.theme);
-    let files = source::entries_of(&environment.config_dir.join("themes"));
-    for file in files.iter().filter(|file| source::has_extension(file, "toml")) {
+    preferences.theme = chosen_theme(environment, preferences.theme.as_deref()).or(preferences.theme);
+    let files = disk::entries_of(&environment.config_dir.join("themes"));
+    for file in files.iter().filter(|file| disk::has_extension(file, "toml")) {
         let path = file.display().to_string();
-        match source::read_text(file, MIB) {
-            Ok(text) => preferences.themes.extend(text.map(|text| ThemeFile { name: source::stem(file), path, text })),
+        match disk::read_text(file, MIB) {
+            Ok(text) => preferences.themes.extend(text.map(|text| ThemeFile { name: disk::stem(file), path, text })),
             Err(error) => {
                 problems.push(Problem { path, line: None, severity: Severity::Error, message: error.to_string() })
             }
@@ -37,11 +38,11 @@ pub fn preferences(environment: &Environment) -> (Preferences, Vec<Problem>) {
     (preferences, problems)
 }
 
-pub(super) fn read_file(environment: &Environment) -> (Preferences, Vec<Problem>) {
+fn read_file(environment: &Environment) -> (Preferences, Vec<Problem>) {
     let file = environment.config_dir.join("config.toml");
     let preferences = Preferences { path: file.display().to_string(), ..Preferences::default() };
     let mut reader = Reader { text: String::new(), preferences, problems: Vec::new() };
-    match source::read_text(&file, MIB) {
+    match disk::read_text(&file, MIB) {
         Ok(text) => reader.read(text.unwrap_or_default()),
         Err(error) => reader.report(None, error.to_string()),
     }
@@ -59,7 +60,7 @@ struct Reader {
 
 impl Reader {
     fn report(&mut self, at: Option<Range<usize>>, message: String) {
-        let line = at.map(|span| source::line_at(&self.text, span.start));
+        let line = at.map(|span| disk::line_at(&self.text, span.start));
         self.problems.push(Problem { path: self.preferences.path.clone(), line, severity: Severity::Error, message });
     }
 
@@ -90,7 +91,7 @@ impl Reader {
     }
 
     fn setting(&mut self, key: &str, item: Item) {
-        match KEYS.into_iter().find(|known| fields::is_same_word(known, key)) {
+        match KEYS.into_iter().find(|known| spelling::is_same_word(known, key)) {
             Some("theme") => {
                 self.preferences.theme =
                     self.typed::<String>(key, item).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
@@ -114,7 +115,7 @@ impl Reader {
                 }
             }
             _ => {
-                let fix = fields::misspelt(key, KEYS)
+                let fix = spelling::misspelt(key, KEYS)
                     .map_or(format!("use one of {}", KEYS.join(", ")), |meant| format!("did you mean `{meant}`?"));
                 self.report(Some(item.span()), format!("`{key}` is not a setting; {fix}"));
             }
@@ -123,7 +124,7 @@ impl Reader {
 
     fn keys(&mut self, item: Item) {
         for (action, keys) in self.table("keys", item) {
-            let line = source::line_at(&self.text, keys.span().start);
+            let line = disk::line_at(&self.text, keys.span().start);
             let keys = if keys.get_ref().is_str() {
                 self.typed(&action, keys).map(|key| vec![key])
             } else {
@@ -203,4 +204,22 @@ fn is_sensible(value: &Value) -> bool {
             .is_some_and(|usd| usd.is_finite() && usd >= 0.0)
     };
     value.as_table().map_or(value.as_integer() != Some(0), |price| price.values().all(is_price))
+}
+
+#[derive(Serialize, Deserialize)]
+struct ThemeChoice {
+    chosen: String,
+    /// What `config.toml` said at the time. Once it says something else, that is the later word.
+    instead_of: Option<String>,
+}
+
+pub fn save_theme(environment: &Environment, name: &str) -> io::Result<()> {
+    let instead_of = read_file(environment).0.theme;
+    state::write_json(&environment.data_dir.join("theme.json"), &ThemeChoice { chosen: name.into(), instead_of })
+}
+
+fn chosen_theme(environment: &Environment, configured: Option<&str>) -> Option<String> {
+    let text = disk::read_text(&environment.data_dir.join("theme.json"), MIB).ok()??;
+    let choice: ThemeChoice = serde_json::from_str(&text).ok()?;
+    (choice.instead_of.as_deref() == configured).then_some(choice.chosen)
 }

@@ -7,13 +7,17 @@ use std::collections::BTreeSet;
 use crate::session::{Mode, format};
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Trust {
+pub struct Trust {
     /// `--trust`.
-    pub everything: bool,
-    pub items: BTreeSet<String>,
+    everything: bool,
+    items: BTreeSet<String>,
 }
 
 impl Trust {
+    pub fn new(everything: bool, items: BTreeSet<String>) -> Self {
+        Self { everything, items }
+    }
+
     pub fn covers(&self, item: &str) -> bool {
         self.everything || self.items.contains(item)
     }

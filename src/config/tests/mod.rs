@@ -7,7 +7,7 @@ mod scopes;
 mod settings;
 mod skills;
 
-use super::{testing::Machine, *};
+use super::{agents::definition::MemoryScope, settings::layers::status_line_path, testing::Machine, *};
 use crate::protocol::Severity;
 
 impl Machine {

@@ -172,7 +172,7 @@ fn a_matcher_may_look_around_and_call_agent_by_its_old_name() {
     for (written, expected) in
         [("^(?!Read).*", [false, true]), ("^(Task|Bash)$", [false, true]), ("R.*", [true, false])]
     {
-        let matcher = crate::config::matcher::Matcher::new(written).unwrap();
+        let matcher = crate::config::settings::matcher::Matcher::new(written).unwrap();
         assert_eq!(["Read", "Agent"].map(|tool| matcher.matches(tool)), expected, "{written}");
     }
 }

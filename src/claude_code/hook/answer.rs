@@ -1,0 +1,70 @@
+//! What the hook answers when Claude Code runs it.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::PathBuf,
+};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::notes::{Mark, Marked};
+use crate::{
+    claude_code::{
+        home::{self, Home},
+        sidecar::Sidecar,
+    },
+    session::{AgentId, Reason, SessionId},
+};
+
+/// The parents of an agent are followed this far, which is beyond any depth that Claude Code allows.
+const ANCESTORS: usize = 64;
+
+#[derive(Deserialize)]
+struct Input {
+    session_id: SessionId,
+    hook_event_name: String,
+    agent_id: Option<AgentId>,
+    #[serde(default)]
+    transcript_path: PathBuf,
+    #[serde(default)]
+    tool_name: String,
+}
+
+/// Handles one event, and returns what to print, if anything. No failure is worth disturbing Claude Code for.
+pub fn answer(home: &Home, input: impl Read) -> Option<Value> {
+    let input: Input = serde_json::from_reader(io::BufReader::new(input)).ok()?;
+    if !home::is_name(input.session_id.as_str()) {
+        return None;
+    }
+    if input.hook_event_name == "PermissionRequest" {
+        let asker = input.agent_id.unwrap_or_else(AgentId::main);
+        let _ = home.mark(&input.session_id, &[asker], &Mark::Asking(input.tool_name));
+        return None;
+    }
+    let agent = input.agent_id.filter(|_| input.hook_event_name == "PreToolUse")?;
+    let lines = fs::read(home.marks_file(&input.session_id)).ok()?;
+    let marks = lines.split(|byte| *byte == b'\n').filter_map(Marked::parse);
+    let stops: Vec<_> = marks.filter(|marked| matches!(marked.mark, Mark::Stop(_))).collect();
+    let folder = input.transcript_path.with_extension("").join("subagents");
+    let parent = |agent: &AgentId| Sidecar::read(&folder.join(format!("agent-{agent}.jsonl")))?.parent_agent_id;
+    let mut lineage = std::iter::successors(Some(agent), parent).take(ANCESTORS);
+    let Mark::Stop(reason) = &lineage.find_map(|agent| stops.iter().find(|stop| stop.agent == agent))?.mark else {
+        return None;
+    };
+    let why = stop_message(reason);
+    // A refusal alone lets the agent go on, and `continue: false` alone lets the tool run.
+    let refusal =
+        json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why });
+    Some(json!({ "continue": false, "stopReason": why, "hookSpecificOutput": refusal }))
+}
+
+fn stop_message(reason: &Reason) -> String {
+    format!("Stopped from brood ({reason}). Do not resume this agent.")
+}
+
+/// The reason behind a message that the hook gave, as the agent's transcript repeats it.
+pub fn stop_reason(message: &str) -> Option<Reason> {
+    [Reason::User, Reason::Loop, Reason::Budget].into_iter().find(|reason| message == stop_message(reason))
+}

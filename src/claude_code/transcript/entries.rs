@@ -1,0 +1,246 @@
+//! An agent's transcript, read from its lines when someone asks for it.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{
+    classify::{is_boundary, tool_use},
+    fetch::Shelf,
+    interpreter::{Interpreter, Item, Outline},
+    line::{self, Blocks, Line, Text, part},
+    markup::{self, Said},
+    parentage::MAIN,
+    step::Span,
+};
+use crate::session::{
+    AgentId, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin, ReplyInfo,
+    ResultContent, Role, ToolResult, ToolSpec,
+};
+
+/// How far an agent's outline has been turned into entries.
+pub struct Cursor {
+    place: usize,
+    next: usize,
+    shape: Option<Span>,
+    header: Arc<Header>,
+    /// Who the first words are from, if not the user.
+    briefer: Option<AgentId>,
+    has_brief: bool,
+    /// The id and the text of the latest reply that had any.
+    last_words: (String, String),
+}
+
+impl Cursor {
+    /// The whole transcript so far, and a cursor for what follows.
+    pub fn open(story: &Interpreter, place: usize, shelf: &mut Shelf) -> (Self, Vec<Entry>) {
+        Self::open_until(story, place, story.outlines[place].items.len(), shelf)
+    }
+
+    fn open_until(story: &Interpreter, place: usize, end: usize, shelf: &mut Shelf) -> (Self, Vec<Entry>) {
+        let outline = &story.outlines[place];
+        let parent = story.family.members[place].parent;
+        let briefer = parent.map(|parent| story.family.members[parent].id.clone());
+        let own_header = outline.shape.and_then(|span| header(&shelf.bytes(span)?));
+        let mut beginning =
+            Beginning { cause: Cause::Start, header: Arc::default(), base: None, inherited: Vec::new() };
+        if let Some(point) = outline.fork_point {
+            let (_, before) = Self::open_until(story, parent.unwrap_or(MAIN), point, shelf);
+            let Conversation { number, header, messages } = Conversation::latest(&before).unwrap_or_default();
+            let base = briefer.clone().map(|agent| Base { agent, conversation: number, length: messages.len() });
+            beginning = Beginning { cause: Cause::Fork, header, base, inherited: messages };
+        }
+        beginning.header = own_header.map_or(beginning.header, Arc::new);
+        let header = beginning.header.clone();
+        let last_words = Default::default();
+        let mut cursor = Self { place, next: 0, shape: outline.shape, header, briefer, has_brief: false, last_words };
+        let mut entries = vec![Entry::Begin(beginning.into())];
+        cursor.read(outline, end, shelf, &mut entries);
+        (cursor, entries)
+    }
+
+    /// The entries since the last call, or `None` if the transcript's beginning has changed and it must be reopened.
+    pub fn advance(&mut self, story: &Interpreter, shelf: &mut Shelf) -> Option<Vec<Entry>> {
+        let (outline, mut entries) = (&story.outlines[self.place], Vec::new());
+        (outline.shape == self.shape).then(|| {
+            self.read(outline, outline.items.len(), shelf, &mut entries);
+            entries
+        })
+    }
+
+    fn read(&mut self, outline: &Outline, end: usize, shelf: &mut Shelf, entries: &mut Vec<Entry>) {
+        for item in &outline.items[self.next..end] {
+            match item {
+                Item::Line(span) => {
+                    let bytes = shelf.bytes(*span).unwrap_or_default();
+                    Line::parse(&bytes).iter().for_each(|line| self.line(line, outline, entries));
+                }
+                Item::Report { run, text } => {
+                    let (_, words) = std::mem::take(&mut self.last_words);
+                    entries.push(Entry::Report { run: *run, text: text.clone().unwrap_or_else(|| words.into()) });
+                }
+                Item::Damaged => {
+                    entries
+                        .push(Entry::Note { level: Level::Warning, text: "A damaged line was skipped here.".into() });
+                }
+            }
+        }
+        self.next = end;
+    }
+
+    fn line(&mut self, line: &Line, outline: &Outline, entries: &mut Vec<Entry>) {
+        if is_boundary(line) {
+            let header = self.header.clone();
+            let beginning = Beginning { cause: Cause::Compaction, header, base: None, inherited: Vec::new() };
+            return entries.push(Entry::Begin(beginning.into()));
+        }
+        if line.is_api_error_message == Some(true) {
+            return entries.push(Entry::Note { level: Level::Error, text: line.message.content.text() });
+        }
+        let blocks = match (&*line.kind, &*line.attachment.kind) {
+            ("assistant", _) => return self.reply(line, entries),
+            ("user", _) => self.input(line, &line.message.content, outline),
+            (_, "queued_command") => self.input(line, &line.attachment.prompt, outline),
+            _ => attachment(line),
+        };
+        if !blocks.is_empty() {
+            entries.push(Entry::Message(Message::user(line.at().unwrap_or(0), blocks).into()));
+        }
+    }
+
+    /// Neighbouring lines of one reply make one message.
+    fn reply(&mut self, line: &Line, entries: &mut Vec<Entry>) {
+        let message = &line.message;
+        let mut blocks: Vec<_> =
+            message.content.0.iter().map(|block| Block { origin: Origin::Model, content: content(block) }).collect();
+        let words = message.content.text();
+        if self.last_words.0 == *message.id && !message.id.is_empty() {
+            self.last_words.1.push_str(&words);
+        } else if !words.is_empty() {
+            self.last_words = (message.id.to_string(), words);
+        }
+        let reply = Some(ReplyInfo {
+            id: message.id.to_string(),
+            model: message.model.to_string(),
+            stop_reason: message.stop_reason.owned(),
+            usage: message.usage.unwrap_or_default().usage(),
+        });
+        if let Some(Entry::Message(earlier)) = entries.last_mut()
+            && earlier.reply.as_ref().is_some_and(|earlier| Some(earlier.id.as_str()) == message.id.some())
+        {
+            let earlier = Arc::make_mut(earlier);
+            earlier.blocks.append(&mut blocks);
+            earlier.reply = reply;
+            return;
+        }
+        let at = line.at().unwrap_or(0);
+        entries.push(Entry::Message(Message { role: Role::Assistant, at, blocks, reply }.into()));
+    }
+
+    fn input(&mut self, line: &Line, blocks: &Blocks, outline: &Outline) -> Vec<Block> {
+        let report = |key: &str| outline.reports.get(key).cloned().map(|(agent, run)| Origin::Report { agent, run });
+        let peer = self.briefer.clone().map(|from| Origin::Peer { from });
+        let speaker = match &peer {
+            Some(peer) if self.has_brief => peer.clone(),
+            Some(_) => Origin::Brief,
+            None => Origin::User,
+        };
+        let mut found = Vec::new();
+        for block in &blocks.0 {
+            let origin = match &*block.kind {
+                "tool_result" => report(&block.tool_use_id).unwrap_or(Origin::Tool),
+                "text" => match markup::classify(&block.text, line) {
+                    Said::Words(words) => {
+                        self.has_brief = true;
+                        let preamble = block.text.trim().strip_suffix(words).filter(|preamble| !preamble.is_empty());
+                        found.extend(preamble.map(|preamble| Block::text(Origin::System, preamble)));
+                        found.push(Block::text(speaker.clone(), words));
+                        continue;
+                    }
+                    Said::Command(command) => {
+                        found.push(Block::text(Origin::User, command));
+                        continue;
+                    }
+                    Said::Notices(notices) => {
+                        // The tags around the news take up room in the window, but are not for reading.
+                        let mut envelope = block.text.to_string();
+                        for notice in notices {
+                            let news = notice.verdict.report.as_deref().unwrap_or(&notice.summary);
+                            envelope = envelope.replacen(news, "", 1);
+                            let origin = report(&notice.fingerprint.to_string()).unwrap_or(Origin::Notice);
+                            found.push(Block::text(origin, news));
+                        }
+                        found.push(Block::text(Origin::System, envelope));
+                        continue;
+                    }
+                    Said::Shell => Origin::Shell,
+                    Said::Summary => Origin::Summary,
+                    Said::Message => peer.clone().unwrap_or(Origin::Notice),
+                    Said::Interruption => Origin::Notice,
+                    Said::Context => Origin::System,
+                },
+                _ => speaker.clone(),
+            };
+            found.push(Block { origin, content: content(block) });
+        }
+        found
+    }
+}
+
+/// Pictures and signatures are left on disk: nothing shows them, and these messages are never sent.
+fn content(block: &line::Block) -> Content {
+    match &*block.kind {
+        "text" => Content::text(&*block.text),
+        "thinking" => Content::Thinking { thinking: part::<Text>(block.thinking).to_string(), extra: Map::new() },
+        "tool_use" => Content::ToolUse(tool_use(block)),
+        "tool_result" => {
+            let parts: Blocks = part(block.content);
+            let content = match parts.0.iter().all(|part| &*part.kind == "text") {
+                true => ResultContent::Text(parts.text()),
+                false => ResultContent::Blocks(parts.0.iter().map(content).collect()),
+            };
+            let (tool_use_id, is_error) = (block.tool_use_id.to_string(), block.is_error == Some(true));
+            Content::ToolResult(ToolResult { tool_use_id, content, is_error })
+        }
+        kind => Content::Other(json!({ "type": kind })),
+    }
+}
+
+/// What Claude Code put in the window by itself. Older versions do not record all of it.
+fn attachment(line: &Line) -> Vec<Block> {
+    let attachment = &line.attachment;
+    let text = |value: &Value| value["content"].as_str().unwrap_or_default().to_owned();
+    let origin = match &*attachment.kind {
+        "instructions" => {
+            let memory = |file: &Value| Origin::Memory { path: file["path"].as_str().unwrap_or_default().into() };
+            let files: Vec<Value> = part(attachment.files);
+            return files.iter().map(|file| Block::text(memory(file), text(file))).collect();
+        }
+        "nested_memory" => Origin::Memory { path: attachment.path.to_string() },
+        "skill_listing" => Origin::Skill { name: None },
+        "agent_listing_delta" => Origin::Roster,
+        "file" => Origin::Attachment { path: attachment.filename.to_string() },
+        "hook_stopped_continuation" => return vec![Block::text(Origin::Notice, &*attachment.message)],
+        _ => Origin::System,
+    };
+    let rendered: String = part::<Vec<Value>>(line.rendered).iter().map(text).collect();
+    let recorded =
+        || if origin == Origin::System { String::new() } else { part::<Text>(attachment.content).to_string() };
+    let text = if rendered.is_empty() { recorded() } else { rendered };
+    if text.is_empty() { Vec::new() } else { vec![Block::text(origin, text)] }
+}
+
+fn header(bytes: &[u8]) -> Option<Header> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Shape<'a> {
+        #[serde(borrow)]
+        system: Blocks<'a>,
+        tools: Vec<ToolSpec>,
+    }
+    let Shape { system, mut tools } = part(Line::parse(bytes)?.shape);
+    // A deferred tool is declared, but takes up no room until it is searched for.
+    tools.retain(|tool| tool.definition.get("defer_loading") != Some(&Value::Bool(true)));
+    Some(Header { system: system.texts().map(|text| Block::text(Origin::System, text)).collect(), tools })
+}

@@ -1,0 +1,26 @@
+//! Fetches single lines of the transcripts by their position.
+
+use std::{collections::HashMap, fs::File, os::unix::fs::FileExt, path::Path};
+
+use super::step::Span;
+
+/// Fetches lines by their place.
+pub struct Shelf<'a> {
+    paths: Vec<&'a Path>,
+    open: HashMap<usize, File>,
+}
+
+impl<'a> Shelf<'a> {
+    pub fn new(paths: Vec<&'a Path>) -> Self {
+        Self { paths, open: HashMap::new() }
+    }
+
+    pub fn bytes(&mut self, span: Span) -> Option<Vec<u8>> {
+        if !self.open.contains_key(&span.file) {
+            self.open.insert(span.file, File::open(self.paths.get(span.file)?).ok()?);
+        }
+        let mut bytes = vec![0; span.length];
+        self.open.get(&span.file)?.read_exact_at(&mut bytes, span.offset).ok()?;
+        Some(bytes)
+    }
+}

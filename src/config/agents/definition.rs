@@ -1,0 +1,109 @@
+//! One agent definition, from a file's header or from `--agents`.
+
+use std::path::PathBuf;
+
+use crate::{
+    config::{
+        parse::tool_list,
+        settings::{hooks::Hooks, servers::AgentServer},
+    },
+    protocol::Scope,
+    session::{Budget, Mode},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct AgentDefinition {
+    pub name: String,
+    pub description: String,
+    pub prompt: String,
+    pub scope: Scope,
+    pub path: Option<PathBuf>,
+    /// As written; `None` for all tools. Ask [`Self::offers`] what it means.
+    pub tools: Option<Vec<String>>,
+    pub disallowed_tools: Vec<String>,
+    /// An alias, an id or `inherit`.
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub max_turns: Option<u32>,
+    pub background: bool,
+    pub color: Option<String>,
+    /// Never `BypassPermissions`, which a file cannot grant.
+    pub permission_mode: Option<Mode>,
+    pub isolation_worktree: bool,
+    pub memory: Option<MemoryScope>,
+    pub hooks: std::sync::Arc<Hooks>,
+    /// The names of the skills to preload.
+    pub skills: Vec<String>,
+    pub mcp_servers: Vec<AgentServer>,
+    pub initial_prompt: Option<String>,
+    pub omit_claude_md: bool,
+    pub budget: Budget,
+    /// It can change nothing, through its shell either, whatever the rules allow.
+    pub read_only: bool,
+    /// It cannot be resumed. Only built-ins have this and the next.
+    pub one_shot: bool,
+    pub omit_git_status: bool,
+    pub written_model: Option<String>,
+    pub unknown_keys: Vec<String>,
+}
+
+impl AgentDefinition {
+    /// Whether its own two lists leave it this tool, in whole or in part.
+    pub fn offers(&self, tool: &str) -> bool {
+        let is_listed = |tools: &Vec<String>| tools.iter().any(|entry| tool_list::names(entry, tool));
+        self.tools.as_ref().is_none_or(is_listed) && !self.denies(tool)
+    }
+
+    /// Whether `disallowedTools` names this tool. As in Claude Code, `Bash(git push *)` there removes all of Bash.
+    pub fn denies(&self, tool: &str) -> bool {
+        self.disallowed_tools.iter().any(|entry| tool_list::names(entry, tool))
+    }
+
+    /// The types in `Agent(a, b)`; `None` if it is not limited to any.
+    pub fn spawnable(&self) -> Option<Vec<String>> {
+        let lists: Vec<_> = self.narrowed().filter(|(tool, _)| *tool == "Agent").map(|(_, types)| types).collect();
+        (!lists.is_empty()).then(|| tool_list::split(&lists.join(",")).unwrap_or_default())
+    }
+
+    /// Entries of `tools` such as `Bash(git *)`. A tool named here may be used only for calls that one of them matches.
+    pub fn scoped_rules(&self) -> Vec<String> {
+        self.narrowed().filter(|(tool, _)| *tool != "Agent").map(|(tool, scope)| format!("{tool}({scope})")).collect()
+    }
+
+    /// What it has of this tool: the name, the entries that narrow it, or nothing.
+    pub fn entries_for(&self, tool: &str) -> Vec<String> {
+        let mut entries = self.scoped_rules();
+        entries.retain(|rule| tool_list::names(rule, tool));
+        match self.offers(tool) {
+            false => Vec::new(),
+            true if entries.is_empty() => vec![tool.into()],
+            true => entries,
+        }
+    }
+
+    /// The entries with parentheses, but for those whose tool is also listed whole.
+    pub(super) fn narrowed(&self) -> impl Iterator<Item = (&str, &str)> {
+        let entries = || self.tools.iter().flatten().map(|entry| tool_list::parts(entry));
+        let whole: std::collections::HashSet<_> =
+            entries().filter(|(_, scope)| scope.is_none()).map(|(tool, _)| tool).collect();
+        entries().filter(move |(tool, _)| !whole.contains(tool)).filter_map(|(tool, scope)| Some((tool, scope?)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryScope {
+    User,
+    Project,
+    Local,
+}
+
+impl MemoryScope {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "user" => Some(Self::User),
+            "project" => Some(Self::Project),
+            "local" => Some(Self::Local),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Finds where a file that can be read would still give an agent other powers than its author meant.
+
+use super::definition::AgentDefinition;
+use crate::{
+    config::{
+        parse::{
+            fields::Fields,
+            loader::Source,
+            tool_list,
+            tool_names::{check_denied_names, unknown_tool},
+        },
+        settings::hooks::Hooks,
+        spelling,
+    },
+    protocol::Scope,
+    session::Mode,
+};
+
+/// Restrictions as other programs' agent files write them: the keys, a word in the value, and what to write here.
+const FOREIGN_RESTRICTIONS: [(&str, &str, &str); 3] = [
+    ("permission permissions", "deny", "name the tools in `disallowedTools`, or put deny rules in the settings"),
+    ("permission permissions mode", "plan", "write `permissionMode: plan`"),
+    ("worktree useWorktree isolate isolated", "true worktree", "write `isolation: worktree`"),
+];
+
+pub fn check_foreign_restrictions(fields: &Fields, source: &mut Source) {
+    for entry in &fields.unknown {
+        let value = entry.value.to_string();
+        let says = |words| value.split(['"', ' ']).any(|word| spelling::is_among(words, word));
+        let is_meant =
+            |(keys, words, _): &(&str, &'static str, &str)| spelling::is_one_of(keys, &entry.key) && says(words);
+        if let Some((.., fix)) = FOREIGN_RESTRICTIONS.into_iter().find(is_meant) {
+            source.error(entry.line, format!("`{}` is not a key, and would restrict nothing; {fix}", entry.key));
+        }
+    }
+}
+
+pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut Source) {
+    let line = fields.line("tools").or(fields.line("allowedTools"));
+    let unknown: Vec<_> = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry)).collect();
+    if let Some(word) = agent.tools.iter().flatten().find(|entry| tool_list::means_all(entry)) {
+        source.warn(line, format!("`{word}` gives every tool here, but none in Claude Code; remove the line"));
+    } else if !unknown.is_empty() {
+        let describe = |(name, meant): &(&str, Option<&str>)| match meant {
+            Some(meant) => format!("`{name}` (did you mean `{meant}`?)"),
+            None => format!("`{name}`"),
+        };
+        let names: Vec<_> =
+            unknown.iter().take(12).map(describe).chain((unknown.len() > 12).then(|| "…".into())).collect();
+        source.warn(line, format!("unknown in `tools`, and so left out: {}; remove or correct each", names.join(", ")));
+    }
+    check_denied_names(&agent.disallowed_tools, "disallowedTools", fields, source);
+}
+
+pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, source: &mut Source) {
+    let is_guarded = source.scope == Scope::BuiltIn
+        || agent.read_only
+        || agent.permission_mode == Some(Mode::Plan)
+        || hooks.guards_tools();
+    if agent.offers("Write") || agent.offers("Edit") || is_guarded {
+        return;
+    }
+    let by_shell = agent.offers("Bash") && !agent.narrowed().any(|(tool, _)| tool == "Bash");
+    let by_child = agent.offers("Agent") && !["Write", "Edit", "Bash"].iter().all(|tool| agent.denies(tool));
+    let (way, fix) = match (by_shell, by_child) {
+        (true, true) => ("Bash and Agent", "remove them"),
+        (true, false) => ("Bash", "remove it, or narrow it as in `Bash(git diff *)`"),
+        (false, true) => ("Agent", "remove it, or add `disallowedTools: Write, Edit, Bash`, which binds its subagents"),
+        (false, false) => return,
+    };
+    let message = format!("this agent looks read-only, but can still write through {way}; if it must not, {fix}");
+    source.warn(fields.line("tools").or(fields.line("disallowedTools")), message);
+}

@@ -1,0 +1,315 @@
+//! Every agent definition from every scope, and which one each name stands for.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde_json::Value;
+
+use super::{built_in, definition::AgentDefinition, header, runs};
+use crate::{
+    config::{
+        environment::{Environment, Flags},
+        parse::{
+            disk::{self, MIB},
+            fields::Fields,
+            frontmatter,
+            loader::{Loader, Source},
+            tool_list,
+        },
+        settings::{layers::Settings, plugins::Plugin, servers::AgentServer, transport::ServerConfig},
+        skills::skill::{self, Skill},
+    },
+    protocol::{AgentListing, Scope},
+    session::{TOOL_NAMES, estimate_tokens, format},
+};
+
+const MOST_DESCRIPTION_TOKENS: u64 = 15_000;
+/// Tools that only the main conversation has.
+const MAIN_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
+
+#[derive(Clone, Debug, Default)]
+pub struct Roster {
+    /// By scope, each with the path or flag of the definition that shadows it.
+    definitions: Vec<(Arc<AgentDefinition>, Option<String>)>,
+}
+
+impl Roster {
+    pub fn winners(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
+        self.definitions.iter().filter(|(_, shadow)| shadow.is_none()).map(|(agent, _)| agent)
+    }
+
+    pub fn listings(
+        &self,
+        environment: &Environment,
+        settings: &Settings,
+        servers: &[ServerConfig],
+    ) -> Vec<AgentListing> {
+        let listing = |(agent, shadowed_by): &(Arc<AgentDefinition>, Option<String>)| {
+            let runs = runs::agent_runs(environment, agent);
+            AgentListing {
+                name: agent.name.clone(),
+                scope: agent.scope,
+                path: agent.path.as_ref().map(|path| path.display().to_string()),
+                description: agent.description.clone(),
+                tools: agent.tools.clone(),
+                model: agent.written_model.clone(),
+                effective_tools: effective_tools(agent, settings, servers),
+                description_tokens: estimate_tokens(&agent.description),
+                shadowed_by: shadowed_by.clone(),
+                unknown_keys: agent.unknown_keys.clone(),
+                runs: runs.map_or(0, |(count, _)| count),
+                last_used: runs.map(|(_, last)| last),
+            }
+        };
+        self.definitions.iter().map(listing).collect()
+    }
+}
+
+/// What it gets as a subagent. A server's tools are known only once it runs, so they appear as patterns.
+fn effective_tools(agent: &AgentDefinition, settings: &Settings, servers: &[ServerConfig]) -> Vec<String> {
+    let own = TOOL_NAMES.into_iter().filter(|tool| !MAIN_TOOLS.contains(tool));
+    let mut tools: Vec<_> = own.flat_map(|tool| agent.entries_for(tool)).collect();
+    let for_memory = ["Read", "Write", "Edit"].into_iter().filter(|tool| agent.memory.is_some() && !agent.offers(tool));
+    tools.extend(for_memory.map(|tool| format!("{tool}(its memory folder)")));
+    let own = agent.mcp_servers.iter().filter_map(|server| match server {
+        AgentServer::Inline(server) => Some(server),
+        AgentServer::Named(_) => None,
+    });
+    for server in servers.iter().chain(own) {
+        let all = format!("mcp__{}__*", server.name);
+        let single = agent.tools.iter().flatten().filter(|entry| tool_list::names(&all, entry) && agent.offers(entry));
+        tools.extend(if agent.offers(&all) { vec![all.clone()] } else { single.cloned().collect() });
+    }
+    let denied = settings.rules.deny.iter().map(|rule| rule.text.as_str());
+    let denied_whole: Vec<_> = denied.filter(|rule| tool_list::parts(rule).1.is_none()).collect();
+    tools.retain(|tool| !denied_whole.iter().any(|rule| tool_list::names(rule, tool_list::parts(tool).0)));
+    tools
+}
+
+/// What a file turned out to be.
+enum Found {
+    /// With the line of its name.
+    Agent(Box<AgentDefinition>, Option<usize>),
+    /// It has this name, and an error.
+    Refused(String),
+    Nothing,
+}
+
+struct Builder<'a> {
+    roster: Roster,
+    /// Each name in use, with the path or flag that has it.
+    taken: HashMap<String, String>,
+    settings: &'a Settings,
+    skills: &'a [Arc<Skill>],
+    servers: &'a [ServerConfig],
+}
+
+pub fn built_in(loader: &mut Loader) -> Roster {
+    Roster { definitions: built_in::agents(loader).into_iter().map(|agent| (Arc::new(agent), None)).collect() }
+}
+
+pub fn load(
+    loader: &mut Loader,
+    flags: &Flags,
+    settings: &Settings,
+    plugins: &[Plugin],
+    skills: &[Arc<Skill>],
+    servers: &[ServerConfig],
+) -> Roster {
+    let mut builder = Builder { roster: Roster::default(), taken: HashMap::new(), settings, skills, servers };
+    let environment = loader.environment.clone();
+    builder.add_tree(loader, &environment.managed_dir.join(".claude/agents"), Scope::Managed, None);
+    if let Some(json) = &flags.agents {
+        builder.add_flag(loader, json);
+    }
+    for folder in environment.project_folders(flags) {
+        builder.add_tree(loader, &folder.join("agents"), Scope::Project, None);
+    }
+    builder.add_tree(loader, &environment.claude_dir.join("agents"), Scope::User, None);
+    for plugin in plugins {
+        plugin.agents.iter().for_each(|path| builder.add_tree(loader, path, Scope::Plugin, Some(plugin)));
+    }
+    for agent in built_in::agents(loader) {
+        builder.add(agent, "built-in".into());
+    }
+    check_size(&builder.roster, loader);
+    builder.roster
+}
+
+impl Builder<'_> {
+    fn add(&mut self, mut agent: AgentDefinition, origin: String) {
+        agent.memory = agent.memory.filter(|_| self.settings.auto_memory);
+        if !self.settings.runs_hooks_of(agent.scope) {
+            agent.hooks = Arc::default();
+        }
+        let shadow = self.taken.get(&agent.name).cloned();
+        self.taken.entry(agent.name.clone()).or_insert(origin);
+        self.roster.definitions.push((Arc::new(agent), shadow));
+    }
+
+    /// A refused definition keeps its name, or a laxer one from a lower scope would run in its place.
+    fn refuse(&mut self, name: String, origin: &str) {
+        self.taken.entry(name).or_insert_with(|| format!("{origin}, which has an error"));
+    }
+
+    fn add_tree(&mut self, loader: &mut Loader, folder: &Path, scope: Scope, plugin: Option<&Plugin>) {
+        let mut in_tree: HashMap<String, PathBuf> = HashMap::new();
+        let mut refused = Vec::new();
+        for path in loader.markdown_under(folder, scope) {
+            if is_documentation(&path) {
+                continue;
+            }
+            let mut source = loader.source(&path, scope);
+            let prefix = plugin.map(|plugin| format!("{}:{}", plugin.name, disk::namespace(folder, &path)));
+            match self.read_file(&mut source, prefix) {
+                Found::Agent(mut agent, line) => {
+                    if let Some(plugin) = plugin {
+                        agent.prompt = plugin.expand(&agent.prompt);
+                    }
+                    let first = in_tree.entry(agent.name.clone()).or_insert_with(|| path.clone());
+                    if *first != path {
+                        let message = format!(
+                            "the name `{}` is used twice, and {} wins; rename one",
+                            agent.name,
+                            first.display()
+                        );
+                        source.warn(line, message);
+                    }
+                    self.add(*agent, path.display().to_string());
+                }
+                Found::Refused(name) => refused.push((name, path)),
+                Found::Nothing => {}
+            }
+        }
+        refused.into_iter().for_each(|(name, path)| self.refuse(name, &path.display().to_string()));
+    }
+
+    /// `prefix` is what a plugin puts before the name.
+    fn read_file(&self, source: &mut Source, prefix: Option<String>) -> Found {
+        source.consequence = "the agent is not loaded: ";
+        let stem = disk::stem(&source.path);
+        // Where the header cannot be read, the file's name is the best guess at the agent's.
+        let unreadable = Found::Refused(format!("{}{stem}", prefix.as_deref().unwrap_or_default()));
+        let Some(text) = source.read(MIB) else { return if source.failed { unreadable } else { Found::Nothing } };
+        let document = match frontmatter::parse(&text, &header::SCHEMA) {
+            Ok(document) => document,
+            Err(malformed) => {
+                source.error(Some(malformed.line), malformed.message);
+                return unreadable;
+            }
+        };
+        let Some(entries) = document.entries else { return Found::Nothing };
+        let has = |key| entries.iter().any(|entry| header::SCHEMA.key(&entry.key) == Some(key));
+        if !has("name") && !has("description") && !has("tools") {
+            return Found::Nothing;
+        }
+        if document.line > 1 {
+            let message = "Claude Code would ignore this file, as `---` is not its first line; remove what is above it";
+            source.warn(Some(document.line), message);
+        }
+        let fields = Fields::new(entries, &header::SCHEMA, source);
+        let Some(name) = fields.text("name").or(prefix.is_some().then(|| stem.clone())) else {
+            source.warn(
+                Some(document.line),
+                format!("without a `name` this is not loaded as an agent; add `name: {stem}`"),
+            );
+            return Found::Nothing;
+        };
+        self.define(prefix, name, document.body, &fields, source)
+    }
+
+    fn define(
+        &self,
+        prefix: Option<String>,
+        name: String,
+        prompt: &str,
+        fields: &Fields,
+        source: &mut Source,
+    ) -> Found {
+        if let Err(message) = header::check_name(&name) {
+            source.error(fields.line("name"), message);
+            return Found::Nothing;
+        }
+        if fields.text("description").is_none() && prefix.is_none() {
+            source
+                .error(fields.line("name"), format!("`{name}` has no `description`; add one that says when to use it"));
+            return Found::Refused(name);
+        }
+        let name = prefix.unwrap_or_default() + &name;
+        let Some(mut agent) = header::read(name.clone(), prompt, fields, source) else { return Found::Refused(name) };
+        self.resolve_references(&mut agent, fields, source);
+        Found::Agent(Box::new(agent), fields.line("name"))
+    }
+
+    fn resolve_references(&self, agent: &mut AgentDefinition, fields: &Fields, source: &mut Source) {
+        let plugin = agent.name.split_once(':').map(|(plugin, _)| plugin);
+        let mut resolve = |name: &String| {
+            let own = plugin.and_then(|plugin| skill::find(self.skills, &format!("{plugin}:{name}")));
+            let fault = match own.or_else(|| skill::find(self.skills, name)) {
+                Some(skill) if skill.model_invocable => return Some(skill.name.clone()),
+                Some(_) => "it has `disable-model-invocation`; remove that, or the name here",
+                None => "there is no such skill; add it under .claude/skills, or correct the name",
+            };
+            source.warn(fields.line("skills"), format!("`{name}` is not preloaded, as {fault}"));
+            None
+        };
+        agent.skills = agent.skills.iter().filter_map(&mut resolve).collect();
+        for server in &agent.mcp_servers {
+            // While something waits for trust, the server may be part of it.
+            if let AgentServer::Named(name) = server
+                && source.loader.untrusted.is_empty()
+                && !self.servers.iter().any(|server| server.name == *name)
+            {
+                source.warn(fields.line("mcpServers"), format!("no MCP server is named `{name}`; add it to .mcp.json"));
+            }
+        }
+    }
+
+    fn add_flag(&mut self, loader: &mut Loader, json: &str) {
+        let mut source = loader.source("--agents", Scope::Flag);
+        for (name, definition) in source.flag_json(json).unwrap_or_default() {
+            source.failed = false;
+            let Value::Object(object) = definition else {
+                source.error(
+                    None,
+                    format!(r#"`{name}` must be an object such as {{"description": "…", "prompt": "…"}}"#),
+                );
+                continue;
+            };
+            let fields = Fields::from_json(object, &header::SCHEMA, &mut source);
+            match self.define(None, name.trim().into(), "", &fields, &mut source) {
+                Found::Agent(agent, _) => self.add(*agent, "--agents".into()),
+                Found::Refused(name) => self.refuse(name, "--agents"),
+                Found::Nothing => {}
+            }
+        }
+    }
+}
+
+/// A README is an agent only if it plainly is one, so nothing else about it is a problem.
+fn is_documentation(path: &Path) -> bool {
+    let is_agent = || {
+        let text = disk::read_text(path, MIB).ok()??;
+        let entries = frontmatter::parse(&text, &header::SCHEMA).ok()?.entries?;
+        Some(["name", "description"].into_iter().all(|key| entries.iter().any(|entry| entry.key == key)))
+    };
+    disk::is_readme(path) && is_agent() != Some(true)
+}
+
+fn check_size(roster: &Roster, loader: &mut Loader) {
+    let custom = || roster.winners().filter(|agent| agent.scope != Scope::BuiltIn);
+    let total: u64 = custom().map(|agent| estimate_tokens(&agent.description)).sum();
+    if let Some(longest) =
+        custom().max_by_key(|agent| agent.description.len()).filter(|_| total > MOST_DESCRIPTION_TOKENS)
+    {
+        let message = format!(
+            "agent descriptions total about {} tokens, over 15,000, and every request that can delegate pays for them; \
+             remove agents or shorten descriptions, of which this is the longest",
+            format::tokens(total)
+        );
+        loader.source(longest.path.clone().unwrap_or("--agents".into()), longest.scope).notice(None, message);
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads text files and lists folders.
+
+use std::{
+    fs,
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+};
+
+pub const MIB: u64 = 1 << 20;
+const DEEPEST_FOLDER: usize = 16;
+/// The byte order mark, and what pasting brings along. Unseen in a key or a rule, one would make it match nothing.
+const INVISIBLE: [char; 5] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'];
+
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
+}
+
+/// A file's text without carriage returns or invisible marks; `None` if there is no such file.
+pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
+    let metadata = match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        other => other?,
+    };
+    // Opening a pipe would wait for ever.
+    if !metadata.is_file() {
+        return Err(io::Error::other("this is not a regular file; replace it with one"));
+    }
+    if metadata.len() > limit {
+        return Err(io::Error::other(format!("the file is larger than the limit of {} MiB; shorten it", limit / MIB)));
+    }
+    let text = fs::read_to_string(path).map_err(|error| match error.kind() {
+        ErrorKind::InvalidData => io::Error::other("the file is not UTF-8 text; save it as UTF-8"),
+        _ => error,
+    })?;
+    Ok(Some(text.replace(INVISIBLE, "").replace("\r\n", "\n").replace('\r', "\n")))
+}
+
+pub fn markdown_under(folder: &Path) -> (Vec<PathBuf>, Vec<ignore::Error>) {
+    let (mut files, mut errors) = (Vec::new(), Vec::new());
+    if !folder.exists() {
+        return (files, errors);
+    }
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(DEEPEST_FOLDER));
+    for entry in walk.sort_by_file_name(Ord::cmp).build() {
+        match entry {
+            Ok(entry) if has_extension(entry.path(), "md") && !entry.path().is_dir() => files.push(entry.into_path()),
+            Ok(_) => {}
+            Err(error) => errors.push(error),
+        }
+    }
+    (files, errors)
+}
+
+/// What a folder holds directly, in the order of the names, without hidden entries.
+pub fn entries_of(folder: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = shown.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+pub fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into()
+}
+
+pub fn is_readme(path: &Path) -> bool {
+    // Also a translation, such as `README.zh-CN.md`.
+    stem(path).split(['.', '_']).next().is_some_and(|name| name.eq_ignore_ascii_case("readme"))
+}
+
+/// The folders between `folder` and a file under it, each followed by a colon, as they appear in a name.
+pub fn namespace(folder: &Path, file: &Path) -> String {
+    let between = file.strip_prefix(folder).ok().and_then(Path::parent).unwrap_or(Path::new(""));
+    between.iter().map(|part| format!("{}:", part.to_string_lossy())).collect()
+}

@@ -1,0 +1,207 @@
+//! Typed values from a header or a JSON object, however their keys are spelt.
+
+use serde_json::{Map, Value};
+
+use super::{
+    loader::Source,
+    schema::{Entry, Schema},
+    tool_list,
+};
+use crate::{
+    config::spelling::{is_same_word, truth, unquoted},
+    session::format,
+};
+
+/// A string, number or boolean as text.
+pub fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+/// A list, or one item that was not put in a list.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        other => std::slice::from_ref(other),
+    }
+}
+
+pub struct Fields {
+    schema: &'static Schema,
+    known: Vec<(&'static str, Entry)>,
+    pub unknown: Vec<Entry>,
+}
+
+impl Fields {
+    pub fn from_json(object: Map<String, Value>, schema: &'static Schema, source: &mut Source) -> Self {
+        let entry = |(key, value): (String, Value)| {
+            let line = schema.key(&key).or_else(|| schema.meant(&key)).and_then(|_| source.line_of(&key));
+            Entry { key, value, written: None, line }
+        };
+        let entries = object.into_iter().map(entry).collect();
+        Self::new(entries, schema, source)
+    }
+
+    pub fn new(entries: Vec<Entry>, schema: &'static Schema, source: &mut Source) -> Self {
+        let mut fields = Self { schema, known: Vec::new(), unknown: Vec::new() };
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            entries.into_iter().partition(|entry| schema.key(&entry.key).is_some());
+        for entry in known {
+            let Some(key) = schema.key(&entry.key) else { continue };
+            if entry.key != key {
+                let message = format!("`{}` works here, but Claude Code would ignore it; write `{key}`", entry.key);
+                source.warn(entry.line, message);
+            }
+            match fields.get(key) {
+                None => fields.known.push((key, entry)),
+                Some(first) if first.value == entry.value => {}
+                Some(_) => fields.report(key, entry.line, format!("`{key}` is given twice; keep one"), source),
+            }
+        }
+        for entry in unknown {
+            // Other programs' agent files have a `mode`, which is no slip for `model`.
+            match schema.meant(&entry.key) {
+                Some(key)
+                    if schema.restricting.contains(&key)
+                        || fields.get(key).is_none() && scalar(&entry.value).is_some() && entry.key != "mode" =>
+                {
+                    fields.report(
+                        key,
+                        entry.line,
+                        format!("`{}` is not a key; did you mean `{key}`?", entry.key),
+                        source,
+                    );
+                }
+                _ => fields.unknown.push(entry),
+            }
+        }
+        fields
+    }
+
+    fn report(&self, key: &str, line: Option<usize>, message: String, source: &mut Source) {
+        if self.schema.restricting.contains(&key) { source.error(line, message) } else { source.warn(line, message) }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Entry> {
+        self.known.iter().find(|(known, _)| *known == key).map(|(_, entry)| entry)
+    }
+
+    /// A value that is not null.
+    pub fn value(&self, key: &str) -> Option<&Value> {
+        self.get(key).map(|entry| &entry.value).filter(|value| !value.is_null())
+    }
+
+    pub fn line(&self, key: &str) -> Option<usize> {
+        self.get(key)?.line
+    }
+
+    /// Reports that a key's value is not what it `must` be.
+    pub fn reject(&self, key: &str, must: &str, source: &mut Source) {
+        let found = format::excerpt(&self.text(key).unwrap_or_default(), 60);
+        self.report(key, self.line(key), format!("`{key}` must be {must}, not `{found}`"), source);
+    }
+
+    /// Any value as text that is not blank.
+    pub fn text(&self, key: &str) -> Option<String> {
+        let value = self.value(key)?;
+        let text = scalar(value).or_else(|| self.get(key)?.written.clone()).unwrap_or_else(|| value.to_string());
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub fn parse<T>(
+        &self,
+        key: &str,
+        must: &str,
+        source: &mut Source,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Option<T> {
+        let parsed = parse(unquoted(&self.text(key)?).trim());
+        if parsed.is_none() {
+            self.reject(key, must, source);
+        }
+        parsed
+    }
+
+    pub fn flag(&self, key: &str, source: &mut Source) -> Option<bool> {
+        self.parse(key, "true or false", source, truth)
+    }
+
+    /// One of a few words, in any case style.
+    pub fn choice(&self, key: &str, words: &[&'static str], source: &mut Source) -> Option<&'static str> {
+        let must = format!("one of {}", words.join(", "));
+        self.parse(key, &must, source, |text| words.iter().copied().find(|word| is_same_word(word, text)))
+    }
+
+    pub fn count(&self, key: &str, source: &mut Source) -> Option<u64> {
+        self.parse(key, "a whole number above 0, in plain digits", source, |text| {
+            text.strip_suffix(".0").unwrap_or(text).replace('_', "").parse().ok().filter(|count| *count > 0)
+        })
+    }
+
+    /// A list of names in any spelling.
+    pub fn names(&self, key: &str, source: &mut Source) -> Vec<String> {
+        self.list(key, "a list of names, with commas between them", source, tool_list::split).unwrap_or_default()
+    }
+
+    /// A list of tools in any spelling. `None` only if the key is absent or its value was reported.
+    pub fn tools(&self, key: &str, source: &mut Source) -> Option<Vec<String>> {
+        let must =
+            "a list of names such as `Read, Bash(git *)`, with every parenthesis closed and no remark or exception";
+        self.list(key, must, source, tool_list::split_tools)
+    }
+
+    fn list(
+        &self,
+        key: &str,
+        must: &str,
+        source: &mut Source,
+        split: fn(&str) -> Option<Vec<String>>,
+    ) -> Option<Vec<String>> {
+        let entry = self.get(key)?;
+        let text = match &entry.value {
+            Value::Null => Some(String::new()),
+            Value::String(text) => Some(text.clone()),
+            // Joined again, as YAML cuts `[Agent(a, b)]` at the comma and takes `- Bash(echo a: b)` for a map.
+            Value::Array(items) => {
+                let items: Option<Vec<_>> = items.iter().filter(|item| !item.is_null()).map(scalar).collect();
+                items.map(|items| items.join(", ")).or_else(|| entry.written.clone())
+            }
+            Value::Bool(_) | Value::Number(_) | Value::Object(_) => None,
+        };
+        let list = text.and_then(|text| split(&text));
+        if list.is_none() {
+            self.reject(key, must, source);
+        }
+        list
+    }
+
+    /// A list whose items are taken whole. One string counts as a list of one.
+    pub fn strings(&self, key: &str, source: &mut Source) -> Vec<String> {
+        let Some(value) = self.value(key) else { return Vec::new() };
+        let items = items(value);
+        if !items.iter().all(Value::is_string) {
+            self.reject(key, "a list of strings", source);
+        }
+        items
+            .iter()
+            .filter_map(Value::as_str)
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(String::from)
+            .collect()
+    }
+
+    pub fn object(&self, key: &str, source: &mut Source) -> Map<String, Value> {
+        match self.value(key) {
+            Some(Value::Object(object)) => return object.clone(),
+            Some(Value::Array(items)) if items.is_empty() => {}
+            Some(_) => self.reject(key, "an object, in `{` and `}`", source),
+            None => {}
+        }
+        Map::new()
+    }
+}

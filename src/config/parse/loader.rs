@@ -1,0 +1,172 @@
+//! Reading files, and keeping account of their problems and of what they need trust for.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::{Map, Value};
+
+use super::disk::{MIB, line_at, markdown_under, read_text};
+use crate::{
+    config::{environment::Environment, trust::Trust},
+    protocol::{Problem, Scope, Severity},
+    session::format,
+};
+
+/// The state of one [`crate::config::Config::load`].
+pub struct Loader {
+    pub environment: Environment,
+    pub root: PathBuf,
+    pub trust: Trust,
+    pub untrusted: Vec<String>,
+    pub problems: Vec<Problem>,
+    pub notices: Vec<Problem>,
+    pub watch_paths: Vec<PathBuf>,
+}
+
+impl Loader {
+    pub fn new(environment: &Environment) -> Self {
+        Self {
+            environment: environment.clone(),
+            root: environment.project_root(),
+            trust: Trust::default(),
+            untrusted: Vec::new(),
+            problems: Vec::new(),
+            notices: Vec::new(),
+            watch_paths: Vec::new(),
+        }
+    }
+
+    /// Starts on a file, or on a flag or variable given by its name.
+    pub fn source(&mut self, path: impl Into<PathBuf>, scope: Scope) -> Source<'_> {
+        Source { loader: self, path: path.into(), scope, text: String::new(), consequence: "", failed: false }
+    }
+
+    /// The Markdown files under a folder, in the order of their paths. The folder is watched from now on.
+    pub fn markdown_under(&mut self, folder: &Path, scope: Scope) -> Vec<PathBuf> {
+        self.watch_paths.push(folder.into());
+        let (files, errors) = markdown_under(folder);
+        for error in errors {
+            self.source(folder, scope).warn(None, format!("part of this folder cannot be read: {error}"));
+        }
+        files
+    }
+}
+
+/// One file or flag, while it is being read.
+pub struct Source<'a> {
+    pub loader: &'a mut Loader,
+    pub path: PathBuf,
+    pub scope: Scope,
+    /// The JSON that was read, in which to look for a key's line.
+    text: String,
+    /// What an error here leads to, as the opening of its message.
+    pub consequence: &'static str,
+    /// Whether it has had an error.
+    pub failed: bool,
+}
+
+impl Source<'_> {
+    pub fn warn(&mut self, line: Option<usize>, message: impl Into<String>) {
+        let path = self.path.display().to_string();
+        self.loader.problems.push(Problem { path, line, severity: Severity::Warning, message: message.into() });
+    }
+
+    /// A warning that is also shown at start, because something that was asked for will not happen.
+    pub fn notice(&mut self, line: Option<usize>, message: impl Into<String>) {
+        self.warn(line, message);
+        self.loader.notices.extend(self.loader.problems.last().cloned());
+    }
+
+    pub fn error(&mut self, line: Option<usize>, message: impl Into<String>) {
+        let path = self.path.display().to_string();
+        let message = self.consequence.to_owned() + &message.into();
+        let problem = Problem { path, line, severity: Severity::Error, message };
+        self.loader.notices.push(problem.clone());
+        self.loader.problems.push(problem);
+        self.failed = true;
+    }
+
+    /// Whether this file may do what `action` describes. A project's may only if the user has agreed to just that.
+    pub fn admits(&mut self, action: &str) -> bool {
+        if self.scope != Scope::Project {
+            return true;
+        }
+        let path = self.path.strip_prefix(&self.loader.root).unwrap_or(&self.path).to_string_lossy();
+        let item = format!("{}: {action}", format::printable(&path).replace('\n', "\\n"));
+        let is_covered = self.loader.trust.covers(&item);
+        if !is_covered && self.loader.untrusted.last() != Some(&item) {
+            self.loader.untrusted.push(item);
+        }
+        is_covered
+    }
+
+    /// The folder whose `.claude` holds this file, if it is a project's.
+    pub fn project_dir(&self) -> Option<PathBuf> {
+        let folder = self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?;
+        (self.scope == Scope::Project).then(|| folder.into())
+    }
+
+    /// The file's text; `None` if there is no such file, or after an error.
+    pub fn read(&mut self, limit: u64) -> Option<String> {
+        read_text(&self.path, limit).unwrap_or_else(|error| {
+            self.error(Some(1), error.to_string());
+            None
+        })
+    }
+
+    pub fn read_json(&mut self, limit: u64) -> Option<Map<String, Value>> {
+        let text = self.read(limit)?;
+        self.parse_json(text)
+    }
+
+    /// The value of a flag that takes JSON or the path of a file of it.
+    pub fn flag_json(&mut self, value: &str) -> Option<Map<String, Value>> {
+        let value = value.trim();
+        if value.starts_with(['{', '[']) {
+            return self.parse_json(value.into());
+        }
+        let shown = format::excerpt(value, 200);
+        match read_text(&self.loader.environment.path(value), MIB) {
+            Ok(Some(text)) => return self.parse_json(text),
+            Ok(None) => self.error(None, format!("`{shown}` is neither a JSON object nor a file that exists")),
+            Err(error) => self.error(None, format!("{shown}: {error}")),
+        }
+        None
+    }
+
+    fn parse_json(&mut self, text: String) -> Option<Map<String, Value>> {
+        self.text = text;
+        if self.text.trim().is_empty() {
+            return Some(Map::new());
+        }
+        match serde_json::from_str(&self.text) {
+            Ok(Value::Object(object)) => return Some(object),
+            Ok(_) => self.error(Some(1), "this must be one JSON object, in `{` and `}`"),
+            Err(error) => self.error(
+                Some(error.line()),
+                format!(
+                    "not valid JSON: {error}. JSON needs straight double quotes, and takes no comment or trailing comma"
+                ),
+            ),
+        }
+        None
+    }
+
+    /// JSON keeps only the last of two equal keys, which can drop a list of restrictions unseen.
+    pub fn check_repeated_keys(&mut self, restricting: &[&str]) {
+        // Unlike JSON's own value type, YAML's refuses a repeated key.
+        let Err(error) = serde_json::from_str::<serde_yaml::Value>(&self.text) else { return };
+        let cause = error.to_string();
+        let message = format!("{cause}; only the last counts, so merge them");
+        if restricting.iter().any(|key| cause.contains(&format!("\"{key}\""))) {
+            self.error(Some(error.line()), message);
+        } else if error.is_data() {
+            self.warn(Some(error.line()), message);
+        }
+    }
+
+    /// The first line of the JSON that holds this key or string.
+    pub fn line_of(&self, string: &str) -> Option<usize> {
+        let at = self.text.find(&Value::from(string).to_string())?;
+        Some(line_at(&self.text, at))
+    }
+}

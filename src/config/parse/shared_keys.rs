@@ -1,0 +1,35 @@
+//! The keys that agent files, skills and settings all write in the same way: a model, an effort and a mode.
+
+use super::{fields::Fields, loader::Source};
+use crate::session::{Mode, format};
+
+const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
+const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
+
+pub fn model(fields: &Fields, source: &mut Source) -> Option<String> {
+    let written = fields.text("model")?;
+    let lower = written.to_lowercase();
+    if lower == "inherit" || FAMILIES.contains(&lower.as_str()) {
+        return Some(lower);
+    }
+    if !written.contains(char::is_whitespace) {
+        return Some(written);
+    }
+    // A display name such as `Claude Sonnet 4.5`, which the API would refuse.
+    let used = FAMILIES.into_iter().find(|family| lower.contains(family)).unwrap_or("inherit");
+    let shown = format::excerpt(&written, 60);
+    source.warn(
+        fields.line("model"),
+        format!("`{shown}` is not a model's id, so `{used}` is used; write an alias or an id"),
+    );
+    Some(used.into())
+}
+
+pub fn effort(fields: &Fields, key: &str, source: &mut Source) -> Option<String> {
+    fields.choice(key, &EFFORTS, source).map(String::from)
+}
+
+pub fn mode(fields: &Fields, key: &str, source: &mut Source) -> Option<Mode> {
+    let must = "one of default, acceptEdits, plan, dontAsk, auto, bypassPermissions";
+    fields.parse(key, must, source, |text| text.replace(' ', "").parse().ok())
+}

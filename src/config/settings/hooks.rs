@@ -1,0 +1,280 @@
+//! Hooks as they are configured. The runtime runs them.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::{Map, Value};
+
+use super::matcher::Matcher;
+use crate::config::{
+    parse::{
+        fields::{self, items},
+        loader::Source,
+        schema::Entry,
+    },
+    spelling,
+    trust::quote,
+};
+
+/// Claude Code's events that brood does not raise.
+const OTHER_EVENTS: &str = "Notification PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
+    PreModelSwitch PostModelSwitch PermissionDenied Setup TeammateIdle TaskCreated TaskCompleted Elicitation \
+    ElicitationResult ConfigChange WorktreeCreate WorktreeRemove InstructionsLoaded CwdChanged FileChanged \
+    DirectoryAdded MessageDisplay PreSkillShellCommand";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookKind {
+    PreToolUse,
+    PostToolUse,
+    PostToolUseFailure,
+    PermissionRequest,
+    UserPromptSubmit,
+    Stop,
+    SubagentStart,
+    SubagentStop,
+    SessionStart,
+    SessionEnd,
+    PreCompact,
+}
+
+impl HookKind {
+    const ALL: [Self; 11] = [
+        Self::PreToolUse,
+        Self::PostToolUse,
+        Self::PostToolUseFailure,
+        Self::PermissionRequest,
+        Self::UserPromptSubmit,
+        Self::Stop,
+        Self::SubagentStart,
+        Self::SubagentStop,
+        Self::SessionStart,
+        Self::SessionEnd,
+        Self::PreCompact,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::PreToolUse => "PreToolUse",
+            Self::PostToolUse => "PostToolUse",
+            Self::PostToolUseFailure => "PostToolUseFailure",
+            Self::PermissionRequest => "PermissionRequest",
+            Self::UserPromptSubmit => "UserPromptSubmit",
+            Self::Stop => "Stop",
+            Self::SubagentStart => "SubagentStart",
+            Self::SubagentStop => "SubagentStop",
+            Self::SessionStart => "SessionStart",
+            Self::SessionEnd => "SessionEnd",
+            Self::PreCompact => "PreCompact",
+        }
+    }
+
+    fn is_about_a_tool(self) -> bool {
+        matches!(self, Self::PreToolUse | Self::PostToolUse | Self::PostToolUseFailure | Self::PermissionRequest)
+    }
+
+    fn default_timeout(self) -> Duration {
+        match self {
+            Self::UserPromptSubmit => Duration::from_secs(30),
+            Self::SessionEnd => Duration::from_millis(1_500),
+            _ => Duration::from_secs(600),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Hooks(pub(super) Vec<Hook>);
+
+/// One command hook.
+#[derive(Clone, Debug)]
+pub struct Hook {
+    pub kind: HookKind,
+    pub command: String,
+    /// With these, `command` is a program and no shell is involved.
+    pub args: Option<Vec<String>>,
+    pub timeout: Duration,
+    /// A permission rule that the tool call must match.
+    pub condition: Option<String>,
+    /// Nothing waits for it, and its answer is not read.
+    pub detached: bool,
+    pub blocks_on_failure: bool,
+    /// The variables that name its own project's or plugin's folders.
+    pub folders: BTreeMap<String, String>,
+    matcher: Matcher,
+    /// In an agent's own file, `Stop` also means `SubagentStop`.
+    of_agent: bool,
+}
+
+impl Hooks {
+    /// `subject` is what a matcher sees, for the events that have one: a tool, an agent type or a cause.
+    pub fn matching<'a>(&'a self, kind: HookKind, subject: Option<&'a str>) -> impl Iterator<Item = &'a Hook> {
+        self.0.iter().filter(move |hook| match (hook.kind, kind) {
+            (HookKind::Stop, HookKind::SubagentStop) => hook.of_agent,
+            (own, kind) => own == kind && subject.is_none_or(|subject| hook.matcher.matches(subject)),
+        })
+    }
+
+    pub fn guards_tools(&self) -> bool {
+        self.matching(HookKind::PreToolUse, None).next().is_some()
+    }
+
+    pub fn of_agent(mut self) -> Self {
+        self.0.iter_mut().for_each(|hook| hook.of_agent = true);
+        self
+    }
+
+    pub fn of_plugin(mut self, folders: &BTreeMap<String, String>) -> Self {
+        self.0.iter_mut().for_each(|hook| hook.folders.extend(folders.clone()));
+        self
+    }
+
+    pub fn admitted(mut self, source: &mut Source) -> Self {
+        self.0.retain(|hook| {
+            let words: Vec<_> =
+                [&hook.command].into_iter().chain(hook.args.iter().flatten()).map(|word| quote(word)).collect();
+            let limits = [Some(&hook.matcher.written).filter(|matcher| !matcher.is_empty()), hook.condition.as_ref()];
+            let limits: String = limits.into_iter().flatten().map(|limit| format!(" for {}", quote(limit))).collect();
+            source.admits(&format!("run {} at {}{limits}", words.join(" "), hook.kind.name()))
+        });
+        self
+    }
+}
+
+/// Reads the value of a `hooks` key. Other tools' shapes, such as `pre:` and `post:` scripts, draw only a warning.
+pub fn read(entry: &Entry, source: &mut Source) -> Hooks {
+    let mut reader = Reader { source, line: entry.line, hooks: Vec::new() };
+    match &entry.value {
+        Value::Object(events) => reader.events(events),
+        Value::Null | Value::Bool(false) => {}
+        Value::Array(items) if items.is_empty() => {}
+        Value::String(text) if text.trim().is_empty() => {}
+        other => {
+            let text = other.to_string();
+            let kind = HookKind::ALL.into_iter().find(|kind| text.to_lowercase().contains(&kind.name().to_lowercase()));
+            reader.fault(
+                kind,
+                "`hooks` cannot be read: it must map each event to a list; check its indentation and quotes",
+            );
+        }
+    }
+    Hooks(reader.hooks)
+}
+
+struct Reader<'a, 'b> {
+    source: &'a mut Source<'b>,
+    line: Option<usize>,
+    hooks: Vec<Hook>,
+}
+
+impl Reader<'_, '_> {
+    /// A hook before a tool call is a restriction, so one that cannot be read is an error.
+    fn fault(&mut self, kind: Option<HookKind>, message: impl Into<String>) {
+        match kind {
+            Some(HookKind::PreToolUse) => self.source.error(self.line, message),
+            Some(_) => self.source.notice(self.line, message),
+            None => self.source.warn(self.line, message),
+        }
+    }
+
+    fn events(&mut self, events: &Map<String, Value>) {
+        let start = self.line;
+        let mut foreign = Vec::new();
+        for (name, groups) in events {
+            let named = |name: &str| HookKind::ALL.into_iter().find(|kind| spelling::is_same_word(kind.name(), name));
+            if let Some(kind) = named(name) {
+                self.line = self.source.line_of(name).or(start);
+                items(groups).iter().for_each(|group| self.group(kind, group));
+            } else if OTHER_EVENTS.split_whitespace().any(|event| event == name) {
+                self.report_unraised(name, groups, start);
+            } else if let Some(meant) = spelling::misspelt(name, HookKind::ALL.map(HookKind::name)) {
+                self.line = self.source.line_of(name).or(start);
+                self.fault(named(meant), format!("`{name}` is not a hook event; did you mean `{meant}`?"));
+            } else if let Some(kind) = HookKind::ALL.into_iter().find(|kind| groups.get(kind.name()).is_some()) {
+                self.fault(Some(kind), format!("`{}` belongs straight under `hooks`, not in `{name}`", kind.name()));
+            } else if items(groups).iter().any(|group| group.get("hooks").is_some()) {
+                self.report_unraised(name, groups, start);
+            } else {
+                foreign.push(format!("`{name}`"));
+            }
+        }
+        if !foreign.is_empty() {
+            let names = foreign.join(", ");
+            self.source
+                .warn(start, format!("not run, as these are no hook events: {names}; use one such as PreToolUse"));
+        }
+    }
+
+    fn report_unraised(&mut self, event: &str, groups: &Value, start: Option<usize>) {
+        let mut handlers = items(groups).iter().flat_map(|group| items(group.get("hooks").unwrap_or(group)));
+        if handlers.any(|handler| !is_our_own(handler)) {
+            let message = format!("brood does not run {event} hooks; they work in Claude Code only");
+            self.source.notice(self.source.line_of(event).or(start), message);
+        }
+    }
+
+    fn group(&mut self, kind: HookKind, group: &Value) {
+        let written = match &group["matcher"] {
+            Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
+            // Taken for no matcher, it would have a hook that approves one tool approve all.
+            Value::Object(_) => return self.fault(Some(kind), "a `matcher` must be text, as in `Edit|Write`"),
+            other => fields::scalar(other).unwrap_or_default(),
+        };
+        let Ok(matcher) = Matcher::new(&written) else {
+            let message =
+                format!("the matcher `{written}` is not a regular expression; list the names, as in `Edit|Write`");
+            return self.fault(Some(kind), message);
+        };
+        if let Some(why) = matcher.blind_spot().filter(|_| kind.is_about_a_tool()) {
+            self.source.notice(self.line, format!("the {} matcher `{written}` misses calls: {why}", kind.name()));
+        }
+        // A handler written straight into the event's list says plainly enough what it wants.
+        for handler in items(group.get("hooks").unwrap_or(group)).iter().filter(|handler| !is_our_own(handler)) {
+            self.handler(kind, &matcher, handler);
+        }
+    }
+
+    fn handler(&mut self, kind: HookKind, matcher: &Matcher, handler: &Value) {
+        let text =
+            |key| fields::scalar(&handler[key]).map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+        let event = kind.name();
+        let other_type = text("type").filter(|name| !name.eq_ignore_ascii_case("command"));
+        if let Some(other) = other_type.or(text("shell").filter(|shell| shell.eq_ignore_ascii_case("powershell"))) {
+            let message =
+                format!("a {event} hook of the kind `{other}` is not run; brood runs only `command` hooks, in bash");
+            return self.source.notice(self.line, message);
+        }
+        let Some(command) = text("command") else {
+            let message =
+                format!(r#"a {event} hook has no command; write {{"hooks": [{{"type": "command", "command": "…"}}]}}"#);
+            return self.fault(Some(kind), message);
+        };
+        let seconds =
+            text("timeout").map(|text| text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
+        let timeout = seconds.flatten().filter(|timeout| !timeout.is_zero());
+        if seconds.is_some() && timeout.is_none() {
+            self.source.warn(self.line, format!("a {event} hook's `timeout` must be a number of seconds above 0"));
+        }
+        let is_on = |key| text(key).and_then(|text| spelling::truth(&text)) == Some(true);
+        self.hooks.push(Hook {
+            kind,
+            command,
+            args: handler["args"].as_array().map(|args| args.iter().filter_map(fields::scalar).collect()),
+            timeout: timeout.unwrap_or(kind.default_timeout()),
+            condition: text("if"),
+            detached: is_on("async") || is_on("asyncRewake"),
+            blocks_on_failure: text("onFailure").is_some_and(|action| action.eq_ignore_ascii_case("block")),
+            folders: self
+                .source
+                .project_dir()
+                .iter()
+                .map(|folder| ("CLAUDE_PROJECT_DIR".into(), folder.display().to_string()))
+                .collect(),
+            matcher: matcher.clone(),
+            of_agent: false,
+        });
+    }
+}
+
+/// `brood hook install` adds these for Claude Code's sessions. Our own need no hook to be stopped.
+fn is_our_own(handler: &Value) -> bool {
+    let command = handler["command"].as_str().unwrap_or_default().trim_end();
+    command.trim_end_matches(" 2>/dev/null || true").ends_with(" hook answer")
+}

@@ -1,0 +1,154 @@
+//! A skill's body with its arguments filled in.
+
+use std::collections::BTreeMap;
+
+use super::skill::Skill;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    Text(String),
+    /// A command whose output takes this place.
+    Shell(String),
+}
+
+impl Skill {
+    /// The body is cut into pieces before anything is filled in, so an argument cannot add a command. Inside one it
+    /// is the value of a shell variable, so it cannot add to the command either.
+    pub fn expand(&self, arguments: &str, session_id: &str, effort: Option<&str>) -> Vec<Piece> {
+        let arguments = arguments.trim();
+        let mut values = Values {
+            skill: self,
+            arguments,
+            words: shlex::split(arguments).unwrap_or_else(|| arguments.split_whitespace().map(String::from).collect()),
+            session_id,
+            effort: effort.unwrap_or_default(),
+            used_arguments: false,
+        };
+        let mut pieces = Vec::new();
+        for (text, command) in split(&self.body) {
+            pieces.push(Piece::Text(values.fill_text(text)));
+            pieces.extend(command.map(|command| match self.shell_withheld {
+                true => Piece::Text(format!("(`{command}` was not run: the project is not trusted)")),
+                false => Piece::Shell(values.fill_command(command)),
+            }));
+        }
+        if !values.used_arguments && !arguments.is_empty() {
+            pieces.push(Piece::Text(format!("\n\nARGUMENTS: {arguments}")));
+        }
+        if self.has_files {
+            pieces.push(Piece::Text(format!("\n\nThis skill's other files are in {}.", self.folder.display())));
+        }
+        pieces
+    }
+}
+
+pub fn commands(body: &str) -> impl Iterator<Item = &str> {
+    split(body).into_iter().filter_map(|(_, command)| command)
+}
+
+/// Each stretch of text, with the `` !`command` `` that ends it.
+fn split(body: &str) -> Vec<(&str, Option<&str>)> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (at, _) in body.match_indices("!`") {
+        let stands_alone = body[..at].chars().next_back().is_none_or(char::is_whitespace);
+        if let Some((command, _)) = body[at + 2..].split_once('`')
+            && at >= start
+            && stands_alone
+            && !command.trim().is_empty()
+        {
+            parts.push((&body[start..at], Some(command)));
+            start = at + command.len() + 3;
+        }
+    }
+    parts.push((&body[start..], None));
+    parts
+}
+
+struct Values<'a> {
+    skill: &'a Skill,
+    arguments: &'a str,
+    words: Vec<String>,
+    session_id: &'a str,
+    effort: &'a str,
+    used_arguments: bool,
+}
+
+impl Values<'_> {
+    /// The length and value of the placeholder that `text` starts with, if it does.
+    fn placeholder(&mut self, text: &str) -> Option<(usize, String)> {
+        let rest = text.strip_prefix('$')?;
+        let word = |text: &str| text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+        let (name, mut length) = match rest.strip_prefix('{') {
+            Some(inner) => inner[word(inner)..].starts_with('}').then(|| (&inner[..word(inner)], word(inner) + 3))?,
+            None => (&rest[..word(rest)], word(rest) + 1),
+        };
+        let position = match name {
+            "CLAUDE_SKILL_DIR" => return Some((length, self.skill.folder.display().to_string())),
+            "CLAUDE_PROJECT_DIR" => return Some((length, self.skill.project.display().to_string())),
+            "CLAUDE_SESSION_ID" => return Some((length, self.session_id.into())),
+            "CLAUDE_EFFORT" => return Some((length, self.effort.into())),
+            "ARGUMENTS" => text[length..].strip_prefix('[').and_then(|inner| {
+                let digits = Some(&inner[..word(inner)]).filter(|digits| inner[digits.len()..].starts_with(']'))?;
+                digits.parse().ok().inspect(|_| length += digits.len() + 2)
+            }),
+            // A number with no argument behind it is more likely a price, and stays.
+            _ => Some(match name.parse::<usize>() {
+                Ok(position) => Some(position).filter(|position| *position < self.words.len())?,
+                Err(_) => self.skill.argument_names.iter().position(|known| known == name)?,
+            }),
+        };
+        self.used_arguments = true;
+        let value = position.map_or(Some(self.arguments), |position| self.words.get(position).map(String::as_str));
+        Some((length, value.unwrap_or_default().into()))
+    }
+
+    fn fill_text(&mut self, text: &str) -> String {
+        let mut filled = String::new();
+        let mut rest = text;
+        while let Some(at) = rest.find('$') {
+            let (length, value) = self.placeholder(&rest[at..]).unwrap_or((1, "$".into()));
+            filled.extend([&rest[..at], &value]);
+            rest = &rest[at + length..];
+        }
+        filled + rest
+    }
+
+    fn fill_command(&mut self, command: &str) -> String {
+        let mut variables = BTreeMap::new();
+        let mut filled = String::new();
+        let mut quote = None;
+        let mut is_script = false;
+        let mut rest = command;
+        while let Some(character) = rest.chars().next() {
+            let in_single = quote == Some('\'');
+            // Between single quotes, `$1` is awk's.
+            let is_foreign = in_single && rest[character.len_utf8()..].starts_with(|c: char| c.is_ascii_digit());
+            if let Some((length, value)) = (!is_foreign).then(|| self.placeholder(rest)).flatten() {
+                let next = variables.len();
+                let name = format!("SKILL_VALUE_{}", variables.entry(value).or_insert(next));
+                filled += &match quote {
+                    // The script of `sh -c '…'` expands the variable itself; spliced in, the value would be code.
+                    Some('\'') if !is_script => format!("'\"${{{name}}}\"'"),
+                    None if rest.starts_with("${CLAUDE_") => format!("\"${{{name}}}\""),
+                    _ => format!("${{{name}}}"),
+                };
+                rest = &rest[length..];
+                continue;
+            }
+            match (character, quote) {
+                ('\'' | '"', None) => (quote, is_script) = (Some(character), filled.trim_end().ends_with("-c")),
+                (_, Some(open)) if open == character => quote = None,
+                _ => {}
+            }
+            let escaped = rest[character.len_utf8()..].chars().next().filter(|_| character == '\\' && !in_single);
+            let (taken, after) = rest.split_at(character.len_utf8() + escaped.map_or(0, char::len_utf8));
+            filled += taken;
+            rest = after;
+        }
+        let assign = |(value, index): (&String, &usize)| {
+            format!("export SKILL_VALUE_{index}={}\n", shlex::try_quote(value).unwrap_or_default())
+        };
+        variables.iter().map(assign).collect::<String>() + &filled
+    }
+}
