@@ -32,7 +32,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         open(&start, &mut host, &monitor)?
     };
     let Start { arguments, environment, preferences, .. } = start;
-    let options = tui::Options {
+    let options = tui::ScreenOptions {
         preferences,
         theme: arguments.theme,
         vars: environment.vars.clone(),
@@ -64,7 +64,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui::Start> {
+fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui::FirstScreen> {
     let arguments = &start.arguments;
     let asks_for_one = arguments.continue_latest || arguments.resume.is_some();
     match &arguments.task {
@@ -76,10 +76,12 @@ fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui
                 Some(part) => monitor.send(Command::Watch(start.directory.resolve(part)?.1)),
                 None => monitor.watch_latest(),
             }
-            return Ok(tui::Start::Watching);
+            return Ok(tui::FirstScreen::Watching);
         }
         Some(_) => drop(host.open_demo()?),
-        None if arguments.resume == Some(None) || !host.can_run() && !asks_for_one => return Ok(tui::Start::List),
+        None if arguments.resume == Some(None) || !host.can_run() && !asks_for_one => {
+            return Ok(tui::FirstScreen::List);
+        }
         None => {
             let id = start.open(host)?;
             if let Some(text) = arguments.prompt.clone() {
@@ -88,7 +90,7 @@ fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui
             host.sweep();
         }
     }
-    Ok(tui::Start::Session)
+    Ok(tui::FirstScreen::Session)
 }
 
 fn farewell(session: &Session) -> String {

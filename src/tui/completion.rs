@@ -12,9 +12,9 @@ use ratatui::{
 };
 
 use super::{
-    abilities,
-    pane::Scene,
-    slash::{self, Does, SLASHES},
+    available,
+    pane::ViewContext,
+    slash::{self, SLASHES, SlashAction},
     text,
     theme::Theme,
 };
@@ -54,15 +54,15 @@ pub struct Completer(Option<Matcher>);
 
 impl Completer {
     /// For a draft that begins with a slash and has this before the cursor.
-    pub fn command(&mut self, typed: &str, scene: &Scene) -> Option<Popup> {
+    pub fn command(&mut self, typed: &str, ctx: &ViewContext) -> Option<Popup> {
         let (name, argument) = slash::split(typed)?;
         if typed.contains(char::is_whitespace) {
-            let candidates = self.rank(argument, arguments(slash::find(name)?, scene));
+            let candidates = self.rank(argument, arguments(slash::find(name)?, ctx));
             return Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates);
         }
-        let own = SLASHES.iter().filter(|slash| abilities::allow_command(slash.does, scene.capabilities));
+        let own = SLASHES.iter().filter(|slash| available::allow_command(slash.action, ctx.capabilities));
         let own = own.map(|slash| (slash.name, slash.argument, slash.help));
-        let custom = scene.catalog.commands.iter().filter(|custom| slash::find(&custom.name).is_none());
+        let custom = ctx.catalog.commands.iter().filter(|custom| slash::find(&custom.name).is_none());
         let custom = custom
             .map(|custom| (&*custom.name, custom.argument_hint.as_deref().unwrap_or(""), custom.description.as_str()));
         let candidates = own.chain(custom).map(|(name, argument, help)| {
@@ -73,9 +73,9 @@ impl Completer {
     }
 
     /// For a word that begins with `@`. The paths may be the answer to an earlier query, so they are matched again.
-    pub fn mention(&mut self, typed: &str, paths: &[String], scene: &Scene) -> Option<Popup> {
+    pub fn mention(&mut self, typed: &str, paths: &[String], ctx: &ViewContext) -> Option<Popup> {
         let query = mention_query(typed);
-        let agents = scene.catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| {
+        let agents = ctx.catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| {
             let spaced = agent.name.contains(' ');
             let text = if spaced { format!("@\"{} (agent)\" ", agent.name) } else { format!("@agent-{} ", agent.name) };
             let detail = format::excerpt(&agent.description, 100);
@@ -125,18 +125,18 @@ pub fn mention_query(typed: &str) -> &str {
     typed.strip_prefix('@').unwrap_or(typed).trim_start_matches('"')
 }
 
-fn arguments(command: &slash::Slash, scene: &Scene) -> Vec<(String, Candidate)> {
+fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidate)> {
     let word = |name: &str, detail: &str| {
         (name.to_owned(), Candidate { text: name.into(), label: name.into(), detail: detail.into() })
     };
-    let preferences = &scene.options.preferences;
-    match command.does {
-        Does::Model => {
+    let preferences = &ctx.options.preferences;
+    match command.action {
+        SlashAction::Model => {
             let aliases =
                 preferences.models.aliases.keys().map(|alias| word(alias, &preferences.models.resolve(alias)));
             aliases.chain(preferences.models.models.keys().map(|id| word(id, ""))).collect()
         }
-        Does::Mode => [
+        SlashAction::Mode => [
             (Mode::Default, "Ask before edits and commands"),
             (Mode::AcceptEdits, "Edit files without asking"),
             (Mode::Plan, "Only read, and propose a plan"),
@@ -144,9 +144,9 @@ fn arguments(command: &slash::Slash, scene: &Scene) -> Vec<(String, Candidate)> 
         ]
         .map(|(mode, detail)| word(mode.name(), detail))
         .into(),
-        Does::Theme => Theme::names(&preferences.themes).iter().map(|name| word(name, "")).collect(),
+        SlashAction::Theme => Theme::names(&preferences.themes).iter().map(|name| word(name, "")).collect(),
         _ if command.argument == slash::AGENT => {
-            let agents = scene.session.agents.iter().map(|agent| {
+            let agents = ctx.session.agents.iter().map(|agent| {
                 let (text, detail) = (agent.id.to_string(), agent.status.name().to_owned());
                 (agent.label(), Candidate { text, label: agent.label(), detail })
             });

@@ -12,8 +12,8 @@ use tokio::{
 };
 
 use super::{
-    Exit, Handle, Options,
-    app::{App, Request},
+    Exit, Handle, ScreenOptions,
+    app::{App, AppRequest},
     terminal::Terminal,
 };
 use crate::{
@@ -29,7 +29,7 @@ const EAGER_SPAN: Duration = Duration::from_millis(120);
 /// The most updates, and the most input events, that are taken before looking up.
 const BATCH: usize = 512;
 
-pub async fn run(mut handle: Handle, options: Options) -> io::Result<Exit> {
+pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit> {
     let [terminate, hangup, interrupt] = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()];
     let (mut terminated, mut hung_up, mut interrupted) = (signal(terminate)?, signal(hangup)?, signal(interrupt)?);
     let (sender, mut events) = unbounded_channel();
@@ -41,8 +41,8 @@ pub async fn run(mut handle: Handle, options: Options) -> io::Result<Exit> {
     loop {
         for request in app.take_requests() {
             match request {
-                Request::Quit => return Ok(Exit::Quit),
-                Request::Send(_) | Request::Terminal(_) => {
+                AppRequest::Quit => return Ok(Exit::Quit),
+                AppRequest::Send(_) | AppRequest::Terminal(_) => {
                     (rest_until, last_command) = (Instant::now(), Instant::now())
                 }
                 _ => {}
@@ -104,26 +104,26 @@ pub async fn run(mut handle: Handle, options: Options) -> io::Result<Exit> {
     }
 }
 
-fn serve(request: Request, terminal: &mut Terminal, handle: &Handle) -> io::Result<()> {
+fn serve(request: AppRequest, terminal: &mut Terminal, handle: &Handle) -> io::Result<()> {
     match request {
-        Request::Send(command) => {
+        AppRequest::Send(command) => {
             // A hub that has gone is noticed where its updates end.
             handle.commands.send(command).ok();
             Ok(())
         }
-        Request::Terminal(request) => {
+        AppRequest::Terminal(request) => {
             if matches!(request, TerminalRequest::Edit(_)) {
                 terminal.give_back();
             }
             handle.terminal.send(request).ok();
             Ok(())
         }
-        Request::Copy(text) => terminal.copy(&text),
-        Request::Notify(message) => terminal.notify(&message),
-        Request::Mouse(on) => terminal.set_mouse(on),
-        Request::Redraw => terminal.wipe(),
-        Request::Suspend => terminal.suspend(),
-        Request::Quit => Ok(()),
+        AppRequest::Copy(text) => terminal.copy(&text),
+        AppRequest::Notify(message) => terminal.notify(&message),
+        AppRequest::Mouse(on) => terminal.set_mouse(on),
+        AppRequest::Redraw => terminal.wipe(),
+        AppRequest::Suspend => terminal.suspend(),
+        AppRequest::Quit => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{keys::Act, pane::Scene, signals::Signals, text, views::from_home};
+use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text, views::from_home};
 use crate::protocol::Capability;
 use crate::session::{Mode, Reason, Source, format};
 
@@ -19,10 +19,10 @@ struct Segment {
 }
 
 /// `elsewhere` counts the other open sessions that wait for the user.
-pub fn line(width: usize, scene: &Scene, signals: &Signals, elsewhere: usize) -> Line<'static> {
+pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: usize) -> Line<'static> {
     let mut segments = Vec::new();
-    place(scene, width, &mut |rank, words, style| segments.push(Segment::new(rank, true, &words, style)));
-    progress(scene, signals, elsewhere, &mut |rank, words, style| {
+    place(ctx, width, &mut |rank, words, style| segments.push(Segment::new(rank, true, &words, style)));
+    progress(ctx, attention, elsewhere, &mut |rank, words, style| {
         segments.push(Segment::new(rank, false, &words, style))
     });
     let needed =
@@ -46,26 +46,23 @@ impl Segment {
     }
 }
 
-fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
-    let (session, theme) = (scene.session, scene.theme);
+fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
+    let (session, theme) = (ctx.session, ctx.theme);
     let badge = |style: Style| style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
     add(6, " brood ".into(), theme.badge);
-    let cwd = if session.info.cwd.is_empty() { &scene.options.cwd } else { &session.info.cwd };
-    let (path, room) = (from_home(cwd, scene), width / 4);
+    let cwd = if session.info.cwd.is_empty() { &ctx.options.cwd } else { &session.info.cwd };
+    let (path, room) = (from_home(cwd, ctx), width / 4);
     let folder = if text::width(&path) > room { path.rsplit('/').next().unwrap_or(&path) } else { &path };
     add(4, text::truncate(folder, room.max(12)), theme.strong);
     if let Some(branch) = &session.info.branch {
         add(0, text::truncate(branch, 24), theme.dim);
     }
-    if scene.open.is_empty() {
+    if ctx.open.is_empty() {
         return;
     }
     // Ours shows the model that will be asked next, so that `/model` shows at once.
-    let model = if scene.capabilities.has(Capability::Drive) {
-        &session.main().equipment.model
-    } else {
-        session.main().model()
-    };
+    let model =
+        if ctx.capabilities.has(Capability::Drive) { &session.main().equipment.model } else { session.main().model() };
     if !model.is_empty() {
         add(3, text::truncate(model_name(model), 28), theme.text);
     }
@@ -81,7 +78,7 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
     if session.info.scripted {
         add(10, " scripted ".into(), badge(theme.warning));
     }
-    if !scene.capabilities.has(Capability::Drive) {
+    if !ctx.capabilities.has(Capability::Drive) {
         let source = if session.info.source == Source::ClaudeCode && width >= 120 { " Claude Code" } else { "" };
         match session.open {
             true => add(7, format!(" watching{source} "), badge(theme.accent)),
@@ -97,29 +94,29 @@ fn place(scene: &Scene, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
     }
 }
 
-fn progress(scene: &Scene, signals: &Signals, elsewhere: usize, add: &mut dyn FnMut(u8, String, Style)) {
-    let (session, theme) = (scene.session, scene.theme);
+fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mut dyn FnMut(u8, String, Style)) {
+    let (session, theme) = (ctx.session, ctx.theme);
     let needs = |count| if count == 1 { "needs" } else { "need" };
     if elsewhere > 0 {
-        let (sessions, key) = (format::count(elsewhere, "other session"), scene.keys.label(Act::NextSession));
+        let (sessions, key) = (format::count(elsewhere, "other session"), ctx.keys.label(KeyAction::NextSession));
         add(9, format!("◆ {sessions} {} you ({key})", needs(elsewhere)), theme.attention);
-    } else if scene.open.len() > 1 {
-        add(1, format::count(scene.open.len(), "session"), theme.dim);
+    } else if ctx.open.len() > 1 {
+        add(1, format::count(ctx.open.len(), "session"), theme.dim);
     }
     if session.damaged_lines > 0 {
         add(6, format::count(session.damaged_lines as usize, "damaged line"), theme.warning);
     }
     for (rank, count, state) in
-        [(7, signals.running, "running"), (3, signals.queued, "queued"), (5, signals.paused, "paused")]
+        [(7, attention.running, "running"), (3, attention.queued, "queued"), (5, attention.paused, "paused")]
     {
         if count > 0 {
             add(rank, format!("{count} {state}"), theme.text);
         }
     }
-    if let count @ 1.. = signals.asking_count() {
+    if let count @ 1.. = attention.asking_count() {
         add(10, format!("◆ {count} {} you", needs(count)), theme.attention);
     }
-    if let count @ 1.. = signals.alarm_count() {
+    if let count @ 1.. = attention.alarm_count() {
         add(9, format!("▲ {}", format::count(count, "alarm")), theme.alarm);
     }
     let (main, total) = (session.main(), &session.main().subtree);
@@ -137,7 +134,7 @@ fn progress(scene: &Scene, signals: &Signals, elsewhere: usize, add: &mut dyn Fn
     }
     // Only while something works: a rate that decays would need an idle app to wake.
     if session.at_work().len() > 0 {
-        let (usd, tokens) = session.rate(scene.now);
+        let (usd, tokens) = session.rate(ctx.now);
         let rate = total
             .cost_usd()
             .map_or_else(|| format!("{} tok", format::tokens(tokens)), |_| format::dollars(usd.max(0.0)));

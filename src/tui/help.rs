@@ -7,9 +7,9 @@ use ratatui::{
 };
 
 use super::{
-    abilities,
-    keys::{Act, Context, ROWS},
-    pane::{Effect, Input, Scene, View},
+    available,
+    keys::{KeyAction, KeyContext, ROWS},
+    pane::{View, ViewContext, ViewEffect, ViewInput},
     slash::SLASHES,
     text,
 };
@@ -32,30 +32,30 @@ pub struct Help {
     /// Mistakes in the user's keys and theme, which a passing notice shows only once.
     problems: Vec<Problem>,
     /// Where the user was, whose keys come first.
-    context: Context,
+    context: KeyContext,
     top: usize,
     page: usize,
 }
 
 impl Help {
-    pub fn new(context: Context, problems: Vec<Problem>) -> Self {
+    pub fn new(context: KeyContext, problems: Vec<Problem>) -> Self {
         Self { problems, context, top: 0, page: 1 }
     }
 }
 
 impl View for Help {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "help".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
         let area = area.inner(Margin::new(1, 0));
         let is_wide = area.width >= 2 * COLUMN_CELLS;
         let width = if is_wide { area.width / 2 - 1 } else { area.width };
         let cells = usize::from(width);
-        let problems = self.problems.iter().flat_map(|it| text::wrap_text(&it.to_string(), scene.theme.error, cells));
-        let mut first: Vec<_> = problems.chain(keys(self.context, cells, scene)).collect();
-        let mut second = commands(cells, scene);
+        let problems = self.problems.iter().flat_map(|it| text::wrap_text(&it.to_string(), ctx.theme.error, cells));
+        let mut first: Vec<_> = problems.chain(keys(self.context, cells, ctx)).collect();
+        let mut second = commands(cells, ctx);
         if !is_wide {
             first.append(&mut second);
         }
@@ -65,7 +65,7 @@ impl View for Help {
         self.top = self.top.min(total.saturating_sub(self.page));
         let extent = format!("↑↓ {}-{} of {total}", self.top + 1, total.min(self.top + self.page));
         text::draw(
-            [&text::spread(Vec::new(), vec![Span::styled(extent, scene.theme.dim)], foot.width.into())],
+            [&text::spread(Vec::new(), vec![Span::styled(extent, ctx.theme.dim)], foot.width.into())],
             foot,
             buffer,
         );
@@ -73,49 +73,49 @@ impl View for Help {
         text::draw(second.iter().skip(self.top), Rect { x: area.right() - width, width, ..area }, buffer);
     }
 
-    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, _: &ViewContext) -> Vec<ViewEffect> {
         self.top = match input {
-            Input::Act(Act::Up) => self.top.saturating_sub(1),
-            Input::Act(Act::Down) => self.top.saturating_add(1),
-            Input::Act(Act::PageUp) => self.top.saturating_sub(self.page),
-            Input::Act(Act::PageDown) => self.top.saturating_add(self.page),
-            Input::Act(Act::Top) => 0,
-            Input::Act(Act::Bottom) => usize::MAX,
-            Input::Mouse(mouse) => self.top.saturating_add_signed(super::app::wheel(mouse)),
+            ViewInput::Key(KeyAction::Up) => self.top.saturating_sub(1),
+            ViewInput::Key(KeyAction::Down) => self.top.saturating_add(1),
+            ViewInput::Key(KeyAction::PageUp) => self.top.saturating_sub(self.page),
+            ViewInput::Key(KeyAction::PageDown) => self.top.saturating_add(self.page),
+            ViewInput::Key(KeyAction::Top) => 0,
+            ViewInput::Key(KeyAction::Bottom) => usize::MAX,
+            ViewInput::Mouse(mouse) => self.top.saturating_add_signed(super::app::wheel(mouse)),
             _ => self.top,
         };
         Vec::new()
     }
 }
 
-fn keys(first: Context, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+fn keys(first: KeyContext, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     let mut groups: Vec<_> = ROWS.chunk_by(|one, other| one.context == other.context).collect();
     groups.sort_by_key(|rows| rows[0].context != first);
     for rows in groups {
-        let usable = rows.iter().filter(|row| abilities::allow_key(row.act, scene.capabilities));
+        let usable = rows.iter().filter(|row| available::allow_key(row.action, ctx.capabilities));
         let entries =
-            usable.map(|row| (scene.keys.names(row.act).join(", "), row.help)).filter(|(keys, _)| !keys.is_empty());
-        lines.extend(section(rows[0].context.title(), entries, width, scene));
+            usable.map(|row| (ctx.keys.names(row.action).join(", "), row.help)).filter(|(keys, _)| !keys.is_empty());
+        lines.extend(section(rows[0].context.title(), entries, width, ctx));
     }
-    lines.extend(section("Editing", EDITING.into_iter().map(|(keys, help)| (keys.into(), help)), width, scene));
+    lines.extend(section("Editing", EDITING.into_iter().map(|(keys, help)| (keys.into(), help)), width, ctx));
     lines
 }
 
-fn commands(width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let usable = SLASHES.iter().filter(|slash| abilities::allow_command(slash.does, scene.capabilities));
+fn commands(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let usable = SLASHES.iter().filter(|slash| available::allow_command(slash.action, ctx.capabilities));
     let own = usable.map(|slash| (format!("/{} {}", slash.name, slash.argument), slash.help));
-    let custom = scene.catalog.commands.iter().map(|custom| (format!("/{}", custom.name), custom.description.as_str()));
-    [section("Commands", own, width, scene), section("Your skills and commands", custom, width, scene)].concat()
+    let custom = ctx.catalog.commands.iter().map(|custom| (format!("/{}", custom.name), custom.description.as_str()));
+    [section("Commands", own, width, ctx), section("Your skills and commands", custom, width, ctx)].concat()
 }
 
 fn section<'a>(
     title: &str,
     entries: impl Iterator<Item = (String, &'a str)>,
     width: usize,
-    scene: &Scene,
+    ctx: &ViewContext,
 ) -> Vec<Line<'static>> {
-    let (theme, name_cells) = (scene.theme, NAME_CELLS.min(width / 2));
+    let (theme, name_cells) = (ctx.theme, NAME_CELLS.min(width / 2));
     let mut lines = Vec::new();
     for (name, help) in entries {
         let names = text::wrap_text(&name, theme.key, name_cells.saturating_sub(1));

@@ -1,9 +1,9 @@
 //! The full-screen app: updates in, commands out.
 
-mod abilities;
 mod app;
+mod attention;
+mod available;
 mod completion;
-mod desk;
 mod editor;
 mod event_loop;
 mod header;
@@ -13,7 +13,7 @@ mod markdown;
 mod pane;
 mod prompt;
 mod question;
-mod signals;
+mod session_view;
 mod slash;
 mod terminal;
 mod text;
@@ -36,7 +36,7 @@ pub struct Handle {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct ScreenOptions {
     pub preferences: Preferences,
     /// `--theme`, which wins over the preference.
     pub theme: Option<String>,
@@ -44,14 +44,14 @@ pub struct Options {
     pub vars: BTreeMap<String, String>,
     pub cwd: String,
     pub home: String,
-    pub start: Start,
+    pub start: FirstScreen,
     /// Whether a key or an endpoint is set.
     pub can_run: bool,
 }
 
 /// What the first frame shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Start {
+pub enum FirstScreen {
     /// A session is about to open. Typing does not wait for it.
     #[default]
     Session,
@@ -67,7 +67,7 @@ pub enum Exit {
 }
 
 /// Takes the terminal, and gives it back when the user quits or SIGTERM, SIGHUP or SIGINT arrives.
-pub fn run(handle: Handle, options: Options) -> io::Result<Exit> {
+pub fn run(handle: Handle, options: ScreenOptions) -> io::Result<Exit> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(event_loop::run(handle, options))
 }

@@ -1,4 +1,4 @@
-//! How the app and its panes talk: a pane reads a [`Scene`], takes an [`Input`] and answers with [`Effect`]s.
+//! How the app and its panes talk: a pane reads a [`ViewContext`], takes an [`ViewInput`] and answers with [`ViewEffect`]s.
 
 use std::collections::HashMap;
 
@@ -6,8 +6,8 @@ use crossterm::event::MouseEvent;
 use ratatui::{buffer::Buffer, layout::Rect};
 
 use super::{
-    Options,
-    keys::{Act, Context, Keymap},
+    ScreenOptions,
+    keys::{KeyAction, KeyContext, Keymap},
     theme::Theme,
 };
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 
 /// Everything a pane may read.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct ViewContext<'a> {
     /// The session in front; an empty one, with no capabilities, before any is open.
     pub session: &'a Session,
     pub capabilities: &'a Capabilities,
@@ -28,25 +28,25 @@ pub struct Scene<'a> {
     pub open: &'a [SessionId],
     pub theme: &'a Theme,
     pub keys: &'a Keymap,
-    pub options: &'a Options,
+    pub options: &'a ScreenOptions,
     pub now: Millis,
     /// Whether keys go to this pane.
     pub focused: bool,
 }
 
-impl Scene<'_> {
+impl ViewContext<'_> {
     /// Asks for an action on the session in front.
-    pub fn act(&self, action: Action) -> Effect {
-        Effect::Send(Command::Session { session: self.session.info.id.clone(), action })
+    pub fn send(&self, action: Action) -> ViewEffect {
+        ViewEffect::Send(Command::Session { session: self.session.info.id.clone(), action })
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Input<'a> {
+pub enum ViewInput<'a> {
     /// The view has just been put on the screen.
     Opened,
-    /// A key of its context or of `Context::List`, or `PageUp`, `PageDown` or `Back`, if it offers that act.
-    Act(Act),
+    /// A key of its context or of `KeyContext::List`, or `PageUp`, `PageDown` or `Back`, if it offers that act.
+    Key(KeyAction),
     /// The one-line input that it asked for now holds this. `Up` and `Down` still arrive meanwhile.
     Typing(&'a str),
     /// That input was accepted.
@@ -61,7 +61,7 @@ pub enum Input<'a> {
 
 /// What a pane wants done.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
+pub enum ViewEffect {
     /// `Resume` and `Watch` of a session open here bring it to the front.
     Send(Command),
     /// `TerminalRequest::Edit` hands the terminal over.
@@ -80,7 +80,7 @@ pub enum Effect {
     /// Ask for a yes before going on.
     Confirm {
         question: String,
-        then: Vec<Effect>,
+        then: Vec<ViewEffect>,
     },
     /// Draw in this theme from now on. `TerminalRequest::RememberTheme` makes it last.
     Theme(String),
@@ -89,28 +89,28 @@ pub enum Effect {
 /// The transcript, a tab of an open agent, or an overlay. Each draws its own inside; the app draws the frame.
 pub trait View {
     /// For its frame or tab.
-    fn title(&self, scene: &Scene) -> String;
+    fn title(&self, ctx: &ViewContext) -> String;
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext);
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect>;
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect>;
 
-    fn context(&self) -> Context {
-        Context::View
+    fn context(&self) -> KeyContext {
+        KeyContext::View
     }
 
     /// Whether an act would do anything now; only those are hinted and delivered. A view that offers `Back` gets Esc
     /// instead of being closed by it.
-    fn offers(&self, act: Act, _scene: &Scene) -> bool {
-        act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown)
+    fn offers(&self, action: KeyAction, _scene: &ViewContext) -> bool {
+        action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown)
     }
 
     /// Sees every update but deltas and other sessions' changes, after the scene has taken it in.
-    fn update(&mut self, _update: &Update, _scene: &Scene) -> Vec<Effect> {
+    fn update(&mut self, _update: &Update, _scene: &ViewContext) -> Vec<ViewEffect> {
         Vec::new()
     }
 
-    /// The agent whose transcript it needs in `Scene::entries`.
+    /// The agent whose transcript it needs in `ViewContext::entries`.
     fn agent(&self) -> Option<&AgentId> {
         None
     }

@@ -5,12 +5,12 @@ use tui_textarea::CursorMove;
 use super::{
     completion::{Completer, Popup, Subject, mention_query},
     editor::Editor,
-    pane::Scene,
+    pane::ViewContext,
 };
 use crate::protocol::{Capability, TerminalRequest};
 
 #[derive(Default)]
-pub struct Prompt {
+pub struct PromptBox {
     pub editor: Editor,
     pub popup: Option<Popup>,
     /// Oldest first.
@@ -25,7 +25,7 @@ pub struct Prompt {
     paths: Vec<String>,
 }
 
-impl Prompt {
+impl PromptBox {
     pub fn is_searching(&self) -> bool {
         self.search.is_some()
     }
@@ -107,16 +107,16 @@ impl Prompt {
     }
 
     /// Finds the completions for what is now at the cursor. It may ask the host for matching files.
-    pub fn refresh(&mut self, scene: &Scene) -> Option<TerminalRequest> {
+    pub fn refresh(&mut self, ctx: &ViewContext) -> Option<TerminalRequest> {
         let before = self.editor.before_cursor();
         let word = before.rsplit(char::is_whitespace).next().unwrap_or("");
-        let is_mention = self.search.is_none() && word.starts_with('@') && scene.capabilities.has(Capability::Drive);
+        let is_mention = self.search.is_none() && word.starts_with('@') && ctx.capabilities.has(Capability::Drive);
         self.popup = if self.search.is_some() {
             self.completer.history(self.editor.first_line(), &self.history)
         } else if is_mention {
-            self.completer.mention(word, &self.paths, scene)
+            self.completer.mention(word, &self.paths, ctx)
         } else if before.starts_with('/') && before.len() + 1 == self.editor.bytes() {
-            self.completer.command(before, scene)
+            self.completer.command(before, ctx)
         } else {
             None
         };
@@ -124,15 +124,15 @@ impl Prompt {
         let is_new = std::mem::replace(&mut self.file_query, query.clone()) != query;
         query
             .filter(|_| is_new)
-            .map(|query| TerminalRequest::CompleteFiles { cwd: scene.session.info.cwd.clone(), query })
+            .map(|query| TerminalRequest::CompleteFiles { cwd: ctx.session.info.cwd.clone(), query })
     }
 
-    pub fn learn_files(&mut self, query: &str, paths: Vec<String>, scene: &Scene) {
+    pub fn learn_files(&mut self, query: &str, paths: Vec<String>, ctx: &ViewContext) {
         if self.file_query.as_deref() == Some(query) {
             self.paths = paths;
             // The row that the user has moved to must not change under their next key.
             if self.popup.as_ref().is_none_or(|popup| !popup.picked) {
-                self.refresh(scene);
+                self.refresh(ctx);
             }
         }
     }

@@ -9,7 +9,7 @@ use ratatui::{
     widgets::{Padding, Widget},
 };
 
-use super::{keys::Act, markdown, pane::Scene, text};
+use super::{keys::KeyAction, markdown, pane::ViewContext, text};
 use crate::session::{Answer, Choice, Millis, Pending, Preview, Question, Session, format};
 
 /// What an act on the request comes to.
@@ -88,47 +88,57 @@ impl Questions {
         self.answered.insert(id);
     }
 
-    pub fn offers(&self, act: Act, session: &Session) -> bool {
+    pub fn offers(&self, action: KeyAction, session: &Session) -> bool {
         let (Some(pending), Some(current)) = (self.pending(session), &self.current) else { return false };
-        match (act, &pending.question) {
-            (Act::Allow | Act::Deny | Act::Up | Act::Down | Act::PageUp | Act::PageDown, _) => true,
-            (Act::AllowAlways, Question::Approval(approval)) => !approval.always.is_empty(),
-            (Act::AllowAlways, Question::Plan { .. }) => true,
-            (Act::AllowSame | Act::DenySame, Question::Approval(_)) => self.same(pending, session).len() > 1,
-            (Act::Tick, _) => current.choice(pending).is_some_and(|choice| choice.multi_select),
+        match (action, &pending.question) {
+            (
+                KeyAction::Allow
+                | KeyAction::Deny
+                | KeyAction::Up
+                | KeyAction::Down
+                | KeyAction::PageUp
+                | KeyAction::PageDown,
+                _,
+            ) => true,
+            (KeyAction::AllowAlways, Question::Approval(approval)) => !approval.always.is_empty(),
+            (KeyAction::AllowAlways, Question::Plan { .. }) => true,
+            (KeyAction::AllowSame | KeyAction::DenySame, Question::Approval(_)) => {
+                self.same(pending, session).len() > 1
+            }
+            (KeyAction::Tick, _) => current.choice(pending).is_some_and(|choice| choice.multi_select),
             _ => false,
         }
     }
 
-    pub fn act(&mut self, act: Act, session: &Session) -> Outcome {
+    pub fn action(&mut self, action: KeyAction, session: &Session) -> Outcome {
         let Some(pending) = self.pending(session) else { return Outcome::Nothing };
         let (one, same) = (vec![pending.id], self.same(pending, session));
         let Some(current) = &mut self.current else { return Outcome::Nothing };
-        match (act, current.choice(pending)) {
-            (Act::Up, Some(_)) => current.cursor = current.cursor.saturating_sub(1),
-            (Act::Down, Some(choice)) => current.cursor = (current.cursor + 1).min(choice.options.len()),
-            (Act::Tick, Some(choice)) if current.cursor < choice.options.len() => {
+        match (action, current.choice(pending)) {
+            (KeyAction::Up, Some(_)) => current.cursor = current.cursor.saturating_sub(1),
+            (KeyAction::Down, Some(choice)) => current.cursor = (current.cursor + 1).min(choice.options.len()),
+            (KeyAction::Tick, Some(choice)) if current.cursor < choice.options.len() => {
                 current.ticked = &current.ticked ^ &BTreeSet::from([current.cursor]);
             }
-            (Act::Allow, Some(choice)) if current.cursor == choice.options.len() => return Outcome::AskOwnWords,
-            (Act::Allow, Some(_)) => {
+            (KeyAction::Allow, Some(choice)) if current.cursor == choice.options.len() => return Outcome::AskOwnWords,
+            (KeyAction::Allow, Some(_)) => {
                 if current.ticked.is_empty() {
                     current.ticked.insert(current.cursor);
                 }
                 return self.choose(None, session);
             }
-            (Act::Up, None) => self.scroll(-1),
-            (Act::Down, None) => self.scroll(1),
-            (Act::PageUp, _) => self.scroll(-10),
-            (Act::PageDown, _) => self.scroll(10),
-            (Act::Allow, None) => return Outcome::Answer(one, Answer::Allow),
-            (Act::AllowAlways, _) => return Outcome::Answer(one, Answer::Always),
-            (Act::AllowSame, _) => return Outcome::Answer(same, Answer::Allow),
-            (Act::Deny, _) if matches!(pending.question, Question::Trust { .. }) => {
+            (KeyAction::Up, None) => self.scroll(-1),
+            (KeyAction::Down, None) => self.scroll(1),
+            (KeyAction::PageUp, _) => self.scroll(-10),
+            (KeyAction::PageDown, _) => self.scroll(10),
+            (KeyAction::Allow, None) => return Outcome::Answer(one, Answer::Allow),
+            (KeyAction::AllowAlways, _) => return Outcome::Answer(one, Answer::Always),
+            (KeyAction::AllowSame, _) => return Outcome::Answer(same, Answer::Allow),
+            (KeyAction::Deny, _) if matches!(pending.question, Question::Trust { .. }) => {
                 return Outcome::Answer(one, Answer::Deny { reason: None });
             }
-            (Act::Deny, _) => return Outcome::AskReason(one),
-            (Act::DenySame, _) => return Outcome::AskReason(same),
+            (KeyAction::Deny, _) => return Outcome::AskReason(one),
+            (KeyAction::DenySame, _) => return Outcome::AskReason(same),
             _ => {}
         }
         Outcome::Nothing
@@ -155,15 +165,15 @@ impl Questions {
     }
 
     /// Draws at the foot of `room`, as tall as it needs, and returns the area taken.
-    pub fn draw(&mut self, room: Rect, buffer: &mut Buffer, scene: &Scene) -> Rect {
-        let (session, theme) = (scene.session, scene.theme);
+    pub fn draw(&mut self, room: Rect, buffer: &mut Buffer, ctx: &ViewContext) -> Rect {
+        let (session, theme) = (ctx.session, ctx.theme);
         let Some(pending) = self.pending(session) else { return Rect::default() };
         let (same, waiting) = (self.same(pending, session).len(), self.waiting(session).count());
         let Some(current) = &mut self.current else { return Rect::default() };
-        current.shown.get_or_insert(scene.now);
+        current.shown.get_or_insert(ctx.now);
         let width = usize::from(room.width.saturating_sub(4));
-        let (head, foot) = (asker(pending, width, scene), current.keys(pending, same, width, scene));
-        let cursor_line = current.lay_out(pending, width, scene);
+        let (head, foot) = (asker(pending, width, ctx), current.keys(pending, same, width, ctx));
+        let cursor_line = current.lay_out(pending, width, ctx);
         let body = &current.body;
         let fixed = head.len() + foot.len() + 2;
         let lead = usize::from(!head.is_empty());
@@ -176,8 +186,8 @@ impl Questions {
         let height = (fixed + rows + (lead + 1) * gap.len()).min(room.height.into()) as u16;
         let area = Rect { y: room.bottom() - height, height, ..room };
         let title = Line::styled(format!(" ◆ {} ", current.title(pending)), theme.attention);
-        let mut block = theme.pane("", scene.focused).title(title).padding(Padding::horizontal(1));
-        if scene.focused {
+        let mut block = theme.pane("", ctx.focused).title(title).padding(Padding::horizontal(1));
+        if ctx.focused {
             block = block.border_style(theme.attention);
         }
         if waiting > 1 {
@@ -226,21 +236,21 @@ impl Current {
     }
 
     /// Makes `body` fit the width. For a question, returns the line of the selected answer.
-    fn lay_out(&mut self, pending: &Pending, width: usize, scene: &Scene) -> Option<usize> {
+    fn lay_out(&mut self, pending: &Pending, width: usize, ctx: &ViewContext) -> Option<usize> {
         if let Some(choice) = self.choice(pending) {
-            let (lines, cursor_line) = self.options(choice, width, scene);
+            let (lines, cursor_line) = self.options(choice, width, ctx);
             self.body = lines;
             return Some(cursor_line);
         }
-        let wanted = (width, scene.theme.name.clone());
+        let wanted = (width, ctx.theme.name.clone());
         if self.laid_out != wanted {
-            (self.body, self.laid_out) = (body(&pending.question, width, scene), wanted);
+            (self.body, self.laid_out) = (body(&pending.question, width, ctx), wanted);
         }
         None
     }
 
-    fn options(&self, choice: &Choice, width: usize, scene: &Scene) -> (Vec<Line<'static>>, usize) {
-        let theme = scene.theme;
+    fn options(&self, choice: &Choice, width: usize, ctx: &ViewContext) -> (Vec<Line<'static>>, usize) {
+        let theme = ctx.theme;
         let (mut lines, mut cursor_line) = (text::wrap_text(&choice.question, theme.strong, width), 0);
         let options = choice.options.iter().map(|option| (&*option.label, &*option.description));
         for (index, (label, description)) in options.chain([("Something else…", "")]).enumerate() {
@@ -261,35 +271,43 @@ impl Current {
         (lines, cursor_line)
     }
 
-    fn keys(&self, pending: &Pending, same: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-        let mut keys: Vec<(Act, String)> = match &pending.question {
+    fn keys(&self, pending: &Pending, same: usize, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+        let mut keys: Vec<(KeyAction, String)> = match &pending.question {
             Question::Approval(approval) => {
-                let always = (!approval.always.is_empty()).then(|| (Act::AllowAlways, "always".into()));
-                [Some((Act::Allow, "allow once".into())), always, Some((Act::Deny, "deny".into()))]
+                let always = (!approval.always.is_empty()).then(|| (KeyAction::AllowAlways, "always".into()));
+                [Some((KeyAction::Allow, "allow once".into())), always, Some((KeyAction::Deny, "deny".into()))]
                     .into_iter()
                     .flatten()
                     .collect()
             }
             Question::Plan { .. } => {
-                let keys =
-                    [(Act::Allow, "go ahead"), (Act::AllowAlways, "and accept edits"), (Act::Deny, "keep planning")];
-                keys.map(|(act, words)| (act, words.into())).into()
+                let keys = [
+                    (KeyAction::Allow, "go ahead"),
+                    (KeyAction::AllowAlways, "and accept edits"),
+                    (KeyAction::Deny, "keep planning"),
+                ];
+                keys.map(|(action, words)| (action, words.into())).into()
             }
-            Question::Trust { .. } => vec![(Act::Allow, "trust it".into()), (Act::Deny, "go on without these".into())],
-            Question::Choices { .. } => vec![(Act::Allow, "choose".into()), (Act::Deny, "decline".into())],
+            Question::Trust { .. } => {
+                vec![(KeyAction::Allow, "trust it".into()), (KeyAction::Deny, "go on without these".into())]
+            }
+            Question::Choices { .. } => vec![(KeyAction::Allow, "choose".into()), (KeyAction::Deny, "decline".into())],
         };
         if self.choice(pending).is_some_and(|choice| choice.multi_select) {
-            keys.insert(0, (Act::Tick, "tick".into()));
+            keys.insert(0, (KeyAction::Tick, "tick".into()));
         }
         if same > 1 && matches!(pending.question, Question::Approval(_)) {
-            keys.extend([(Act::AllowSame, format!("allow all {same}")), (Act::DenySame, "deny all".into())]);
+            keys.extend([
+                (KeyAction::AllowSame, format!("allow all {same}")),
+                (KeyAction::DenySame, "deny all".into()),
+            ]);
         }
-        if !scene.focused {
-            keys = vec![(Act::Answer, "to answer".into())];
+        if !ctx.focused {
+            keys = vec![(KeyAction::Answer, "to answer".into())];
         }
         let mut lines = vec![Line::default()];
-        for (act, words) in keys {
-            let hint = [Span::styled(scene.keys.label(act), scene.theme.key), Span::raw(format!(" {words}   "))];
+        for (action, words) in keys {
+            let hint = [Span::styled(ctx.keys.label(action), ctx.theme.key), Span::raw(format!(" {words}   "))];
             match lines.last_mut() {
                 Some(line) if line.width() + text::spans_width(&hint) <= width + 3 => line.spans.extend(hint),
                 _ => lines.push(Line::from(hint.to_vec())),
@@ -300,12 +318,11 @@ impl Current {
 }
 
 /// Who asks, by type and task, and its path in the tree.
-fn asker(pending: &Pending, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
-    let agent = scene.session.agent(&pending.agent);
+fn asker(pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
+    let agent = ctx.session.agent(&pending.agent);
     let Some(agent) = agent.filter(|_| matches!(pending.question, Question::Approval(_))) else { return Vec::new() };
-    let mut path: Vec<_> =
-        scene.session.lineage(agent).skip(1).map(|it| format!("{} › ", it.spawn.agent_type)).collect();
+    let mut path: Vec<_> = ctx.session.lineage(agent).skip(1).map(|it| format!("{} › ", it.spawn.agent_type)).collect();
     path.reverse();
     let spans = [
         Span::styled(text::truncate_start(&path.concat(), width / 2), theme.dim),
@@ -316,8 +333,8 @@ fn asker(pending: &Pending, width: usize, scene: &Scene) -> Vec<Line<'static>> {
 }
 
 /// Everything that is being agreed to, wrapped and never cut.
-fn body(question: &Question, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn body(question: &Question, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let marked = |mark: &'static str, words: &str, style| {
         text::hang(
             Span::styled(mark, theme.dim),
@@ -330,7 +347,7 @@ fn body(question: &Question, width: usize, scene: &Scene) -> Vec<Line<'static>> 
                 Preview::Command(command) => marked("$ ", command, theme.strong),
                 Preview::Text(words) => text::wrap_text(words, theme.text, width),
                 Preview::Diff { path, diff } => {
-                    let path = text::wrap_text(format::path(path, &scene.session.info.cwd), theme.strong, width);
+                    let path = text::wrap_text(format::path(path, &ctx.session.info.cwd), theme.strong, width);
                     [path, text::diff_lines(diff, width, theme)].concat()
                 }
             };

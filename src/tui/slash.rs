@@ -1,12 +1,12 @@
 //! The table of slash commands, and the arguments that they take.
 
-use super::keys::Act;
+use super::keys::KeyAction;
 use crate::session::Budget;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Does {
+pub enum SlashAction {
     /// What a key does. One of the tree's keys applies to the agent named, or else to the one that is open.
-    Key(Act),
+    Key(KeyAction),
     Budget,
     Clear,
     Compact,
@@ -35,66 +35,71 @@ pub struct Slash {
     pub name: &'static str,
     /// `<required>` or `[optional]`.
     pub argument: &'static str,
-    pub does: Does,
+    pub action: SlashAction,
     pub help: &'static str,
 }
 
-const fn slash(name: &'static str, argument: &'static str, does: Does, help: &'static str) -> Slash {
-    Slash { name, argument, does, help }
+const fn slash(name: &'static str, argument: &'static str, action: SlashAction, help: &'static str) -> Slash {
+    Slash { name, argument, action, help }
 }
 
 pub const AGENT: &str = "[agent]";
 
 /// The most wanted first, which is the order of the popup before anything is typed.
 pub const SLASHES: &[Slash] = &[
-    slash("help", "", Does::Key(Act::Help), "Keys and commands"),
-    slash("context", AGENT, Does::Key(Act::Context), "What fills a window"),
-    slash("cost", "", Does::Key(Act::Cost), "The bill by agent, subtree and model"),
-    slash("subtask", "<task>", Does::Subtask, "Fork the conversation to do a task in the background"),
-    slash("agents", "", Does::Definitions, "Agent definitions: run, edit, create"),
-    slash("sessions", "", Does::Key(Act::Sessions), "The session list"),
-    slash("timeline", "", Does::Key(Act::Timeline), "Every agent as a bar in time"),
-    slash("model", "<name>", Does::Model, "Change the model"),
-    slash("mode", "<mode>", Does::Mode, "Change the permission mode"),
-    slash("theme", "[name]", Does::Theme, "Preview and choose a theme"),
-    slash("open", AGENT, Does::Key(Act::Open), "Open an agent's transcript"),
-    slash("stop", AGENT, Does::Key(Act::Stop), "Stop a subtree"),
-    slash("stop-all", "", Does::Key(Act::StopAll), "Stop every background agent"),
-    slash("pause", AGENT, Does::Pause, "Hold a subtree, or everything"),
-    slash("unpause", AGENT, Does::Unpause, "Release a subtree, or everything"),
-    slash("resume", AGENT, Does::Key(Act::Resume), "Resume an agent; with none, list the sessions"),
-    slash("interrupt", "", Does::Interrupt, "Interrupt the foreground turn"),
-    slash("background", "", Does::Key(Act::Background), "Send the foreground agents to the background"),
-    slash("budget", "[amount]", Does::Budget, "Cap the session, or the open agent: $5, 500k tokens, none"),
-    slash("turns", "[limit]", Does::TurnLimit, "Set the open agent's turn limit: a number, or none"),
-    slash("answer", "", Does::Key(Act::Answer), "Go to the request that waits"),
-    slash("alarm", "", Does::Key(Act::NextAlarm), "Select the next alarm or request"),
-    slash("sort", "", Does::Key(Act::Sort), "Sort the tree by spend, window or age"),
-    slash("filter", "[text]", Does::Filter, "Filter the tree"),
-    slash("copy", AGENT, Does::Key(Act::CopyReport), "Copy a report, or the last reply"),
-    slash("diff", AGENT, Does::Key(Act::Diff), "A worktree's diff, and the command that merges it"),
-    slash("save", AGENT, Does::Key(Act::SaveAgent), "Save an agent that has run as an agent file"),
-    slash("tab", "", Does::Key(Act::NextTab), "The open agent's next tab"),
-    slash("transcript", "", Does::Key(Act::Browse), "Move into the transcript, to unfold, search and copy"),
-    slash("todos", "", Does::Key(Act::Todos), "Show or hide the todo list"),
-    slash("compact", "[focus]", Does::Compact, "Summarise the conversation to free its window"),
-    slash("clear", "", Does::Clear, "Start the conversation afresh"),
-    slash("rewind", "", Does::Rewind, "Go back to an earlier prompt"),
-    slash("new", "", Does::Key(Act::NewSession), "Start another session; this one goes on working"),
-    slash("next", "", Does::Key(Act::NextSession), "Switch to the next open session"),
-    slash("rename", "<title>", Does::Rename, "Rename this session"),
-    slash("pin", "[off]", Does::Pin, "Keep this session at the top of the list, and from the sweep"),
-    slash("export", "[path]", Does::Export, "Write this session as Markdown"),
-    slash("demo", "", Does::Key(Act::Demo), "Run the scripted demo"),
-    slash("mcp", "", Does::Servers, "MCP servers and their tools"),
-    slash("statusline", "[wish]", Does::StatusLine, "Have an agent set up a status line"),
-    slash("editor", "", Does::Key(Act::Editor), "Write a prompt in `$EDITOR`"),
-    slash("history", "", Does::Key(Act::SearchHistory), "Search earlier prompts"),
-    slash("mouse", "", Does::Mouse, "Release the mouse for the terminal's own selection, or take it back"),
-    slash("redraw", "", Does::Key(Act::Redraw), "Draw the screen afresh"),
-    slash("suspend", "", Does::Key(Act::Suspend), "Suspend; `fg` comes back"),
-    slash("terminate", "", Does::Terminate, "End a watched Claude Code process"),
-    slash("exit", "", Does::Exit, "Quit"),
+    slash("help", "", SlashAction::Key(KeyAction::Help), "Keys and commands"),
+    slash("context", AGENT, SlashAction::Key(KeyAction::Context), "What fills a window"),
+    slash("cost", "", SlashAction::Key(KeyAction::Cost), "The bill by agent, subtree and model"),
+    slash("subtask", "<task>", SlashAction::Subtask, "Fork the conversation to do a task in the background"),
+    slash("agents", "", SlashAction::Definitions, "Agent definitions: run, edit, create"),
+    slash("sessions", "", SlashAction::Key(KeyAction::Sessions), "The session list"),
+    slash("timeline", "", SlashAction::Key(KeyAction::Timeline), "Every agent as a bar in time"),
+    slash("model", "<name>", SlashAction::Model, "Change the model"),
+    slash("mode", "<mode>", SlashAction::Mode, "Change the permission mode"),
+    slash("theme", "[name]", SlashAction::Theme, "Preview and choose a theme"),
+    slash("open", AGENT, SlashAction::Key(KeyAction::Open), "Open an agent's transcript"),
+    slash("stop", AGENT, SlashAction::Key(KeyAction::Stop), "Stop a subtree"),
+    slash("stop-all", "", SlashAction::Key(KeyAction::StopAll), "Stop every background agent"),
+    slash("pause", AGENT, SlashAction::Pause, "Hold a subtree, or everything"),
+    slash("unpause", AGENT, SlashAction::Unpause, "Release a subtree, or everything"),
+    slash("resume", AGENT, SlashAction::Key(KeyAction::Resume), "Resume an agent; with none, list the sessions"),
+    slash("interrupt", "", SlashAction::Interrupt, "Interrupt the foreground turn"),
+    slash("background", "", SlashAction::Key(KeyAction::Background), "Send the foreground agents to the background"),
+    slash("budget", "[amount]", SlashAction::Budget, "Cap the session, or the open agent: $5, 500k tokens, none"),
+    slash("turns", "[limit]", SlashAction::TurnLimit, "Set the open agent's turn limit: a number, or none"),
+    slash("answer", "", SlashAction::Key(KeyAction::Answer), "Go to the request that waits"),
+    slash("alarm", "", SlashAction::Key(KeyAction::NextAlarm), "Select the next alarm or request"),
+    slash("sort", "", SlashAction::Key(KeyAction::Sort), "Sort the tree by spend, window or age"),
+    slash("filter", "[text]", SlashAction::Filter, "Filter the tree"),
+    slash("copy", AGENT, SlashAction::Key(KeyAction::CopyReport), "Copy a report, or the last reply"),
+    slash("diff", AGENT, SlashAction::Key(KeyAction::Diff), "A worktree's diff, and the command that merges it"),
+    slash("save", AGENT, SlashAction::Key(KeyAction::SaveAgent), "Save an agent that has run as an agent file"),
+    slash("tab", "", SlashAction::Key(KeyAction::NextTab), "The open agent's next tab"),
+    slash(
+        "transcript",
+        "",
+        SlashAction::Key(KeyAction::Browse),
+        "Move into the transcript, to unfold, search and copy",
+    ),
+    slash("todos", "", SlashAction::Key(KeyAction::Todos), "Show or hide the todo list"),
+    slash("compact", "[focus]", SlashAction::Compact, "Summarise the conversation to free its window"),
+    slash("clear", "", SlashAction::Clear, "Start the conversation afresh"),
+    slash("rewind", "", SlashAction::Rewind, "Go back to an earlier prompt"),
+    slash("new", "", SlashAction::Key(KeyAction::NewSession), "Start another session; this one goes on working"),
+    slash("next", "", SlashAction::Key(KeyAction::NextSession), "Switch to the next open session"),
+    slash("rename", "<title>", SlashAction::Rename, "Rename this session"),
+    slash("pin", "[off]", SlashAction::Pin, "Keep this session at the top of the list, and from the sweep"),
+    slash("export", "[path]", SlashAction::Export, "Write this session as Markdown"),
+    slash("demo", "", SlashAction::Key(KeyAction::Demo), "Run the scripted demo"),
+    slash("mcp", "", SlashAction::Servers, "MCP servers and their tools"),
+    slash("statusline", "[wish]", SlashAction::StatusLine, "Have an agent set up a status line"),
+    slash("editor", "", SlashAction::Key(KeyAction::Editor), "Write a prompt in `$EDITOR`"),
+    slash("history", "", SlashAction::Key(KeyAction::SearchHistory), "Search earlier prompts"),
+    slash("mouse", "", SlashAction::Mouse, "Release the mouse for the terminal's own selection, or take it back"),
+    slash("redraw", "", SlashAction::Key(KeyAction::Redraw), "Draw the screen afresh"),
+    slash("suspend", "", SlashAction::Key(KeyAction::Suspend), "Suspend; `fg` comes back"),
+    slash("terminate", "", SlashAction::Terminate, "End a watched Claude Code process"),
+    slash("exit", "", SlashAction::Exit, "Quit"),
 ];
 
 pub fn find(name: &str) -> Option<&'static Slash> {

@@ -7,10 +7,10 @@ use crate::protocol::Capability;
 use crate::{
     session::{Agent, Level, Millis, Surcharges, TodoStatus, Usage, format},
     tui::{
-        Start,
-        keys::{Act, Context, ROWS},
-        pane::Scene,
-        slash::{self, Does},
+        FirstScreen,
+        keys::{KeyAction, KeyContext, ROWS},
+        pane::ViewContext,
+        slash::{self, SlashAction},
         text,
     },
 };
@@ -24,7 +24,7 @@ const CACHE_LIFE: Millis = 5 * 60_000;
 impl App {
     /// The foot of the screen: a notice if there is one, or else the keys on offer.
     pub(super) fn foot(&self, width: usize) -> Vec<Line<'static>> {
-        let theme = &self.setting.theme;
+        let theme = &self.shared.theme;
         let Some(notice) = self.notice.as_ref().filter(|_| self.prefix.is_none()) else {
             return vec![self.hints(width)];
         };
@@ -43,31 +43,35 @@ impl App {
 
     /// As many as fit, in the table's order, with the help always at the end.
     fn hints(&self, width: usize) -> Line<'static> {
-        let (context, keys, theme) = (self.context(), &self.setting.keys, &self.setting.theme);
+        let (context, keys, theme) = (self.context(), &self.shared.keys, &self.shared.theme);
         let hint =
             |key: String, word: &str| [Span::styled(key, theme.key), Span::styled(format!(" {word}"), theme.dim)];
         let mut spans = Vec::new();
         let offered: Vec<_> = match self.prefix {
             Some(prefix) => {
                 spans.push(Span::styled(format!("{prefix:#} …"), theme.strong));
-                let rest = keys.after(context, prefix).into_iter().filter(|(act, _)| self.offers(*act));
-                rest.map(|(act, stroke)| (format!("{stroke:#}"), self.word(act).unwrap_or(act.row().name))).collect()
+                let rest = keys.after(context, prefix).into_iter().filter(|(action, _)| self.offers(*action));
+                rest.map(|(action, stroke)| (format!("{stroke:#}"), self.word(action).unwrap_or(action.row().name)))
+                    .collect()
             }
             None => {
                 let rows =
                     context.chain().into_iter().flat_map(|context| ROWS.iter().filter(move |it| it.context == context));
-                let mut acts: Vec<_> =
-                    rows.map(|row| row.act).filter(|act| *act != Act::Help && self.is_hinted(*act)).collect();
+                let mut actions: Vec<_> = rows
+                    .map(|row| row.action)
+                    .filter(|action| *action != KeyAction::Help && self.is_hinted(*action))
+                    .collect();
                 // The way out, and at the prompt the way to the agents, matter most.
-                acts.sort_by_key(|act| match act {
-                    Act::Back if context != Context::Agents => 0,
-                    Act::CycleMode | Act::Sessions => 2,
+                actions.sort_by_key(|action| match action {
+                    KeyAction::Back if context != KeyContext::Agents => 0,
+                    KeyAction::CycleMode | KeyAction::Sessions => 2,
                     _ => 1,
                 });
-                acts.into_iter().filter_map(|act| Some((keys.label(act), self.word(act)?))).collect()
+                actions.into_iter().filter_map(|action| Some((keys.label(action), self.word(action)?))).collect()
             }
         };
-        let help = (self.prefix.is_none() && self.offers(Act::Help)).then(|| hint(keys.label(Act::Help), "help"));
+        let help =
+            (self.prefix.is_none() && self.offers(KeyAction::Help)).then(|| hint(keys.label(KeyAction::Help), "help"));
         let help = help.map(Vec::from).unwrap_or_default();
         let room = width.saturating_sub(text::spans_width(&help) + 2);
         for (key, word) in offered.into_iter().filter(|(key, _)| !key.is_empty()) {
@@ -90,52 +94,61 @@ impl App {
         text::spread(spans, help, width)
     }
 
-    fn is_hinted(&self, act: Act) -> bool {
-        let (context, row) = (self.context(), act.row());
+    fn is_hinted(&self, action: KeyAction) -> bool {
+        let (context, row) = (self.context(), action.row());
         let is_beside_the_point = match context {
-            Context::Prompt => false,
-            Context::Agents | Context::Question => matches!(act, Act::Browse | Act::Sessions),
-            Context::Completion => row.context != context && act != Act::Back,
-            _ => row.context == Context::Anywhere && !matches!(act, Act::Back | Act::NextTab | Act::Answer),
+            KeyContext::Prompt => false,
+            KeyContext::Agents | KeyContext::Question => matches!(action, KeyAction::Browse | KeyAction::Sessions),
+            KeyContext::Completion => row.context != context && action != KeyAction::Back,
+            _ => {
+                row.context == KeyContext::Anywhere
+                    && !matches!(action, KeyAction::Back | KeyAction::NextTab | KeyAction::Answer)
+            }
         };
-        !row.hint.is_empty() && !is_beside_the_point && self.offers(act)
+        !row.hint.is_empty() && !is_beside_the_point && self.offers(action)
     }
 
     /// The table's word for an act, or a more exact one for what it would do now.
-    fn word(&self, act: Act) -> Option<&'static str> {
-        let (desk, context) = (&self.desk, self.context());
-        let main = desk.facts.session.main();
-        Some(match act {
-            Act::Back if context == Context::Prompt && desk.reader.opened.is_none() && !self.prompt.is_searching() => {
+    fn word(&self, action: KeyAction) -> Option<&'static str> {
+        let (tab, context) = (&self.front, self.context());
+        let main = tab.replica.session.main();
+        Some(match action {
+            KeyAction::Back
+                if context == KeyContext::Prompt
+                    && tab.conversation.opened.is_none()
+                    && !self.prompt.is_searching() =>
+            {
                 return self.is_in_turn().then_some("interrupt");
             }
-            Act::Back if matches!(context, Context::Field | Context::Confirm) => "cancel",
-            Act::Back if context == Context::Question => "later",
-            Act::Back if self.views.len() == 1 && !self.has_session() && !self.setting.options.can_run => return None,
-            Act::Answer if self.focus == Focus::Question => return None,
-            Act::FocusNext => match self.focus {
-                Focus::Agents if desk.forks.len() > 0 => "forks",
+            KeyAction::Back if matches!(context, KeyContext::Field | KeyContext::Confirm) => "cancel",
+            KeyAction::Back if context == KeyContext::Question => "later",
+            KeyAction::Back if self.views.len() == 1 && !self.has_session() && !self.shared.options.can_run => {
+                return None;
+            }
+            KeyAction::Answer if self.focus == Focus::Question => return None,
+            KeyAction::FocusNext => match self.focus {
+                Focus::Agents if tab.forks.len() > 0 => "forks",
                 Focus::Agents | Focus::Forks => "prompt",
                 _ => "agents",
             },
-            Act::Pause if self.selected().is_some_and(|agent| self.is_held(agent)) => "release",
-            Act::PauseAll if self.is_held(main) => "release all",
-            _ => return Some(act.row().hint).filter(|hint| !hint.is_empty()),
+            KeyAction::Pause if self.selected().is_some_and(|agent| self.is_held(agent)) => "release",
+            KeyAction::PauseAll if self.is_held(main) => "release all",
+            _ => return Some(action.row().hint).filter(|hint| !hint.is_empty()),
         })
     }
 
     /// What sits under the conversation: its todo list, and what was typed but is not read yet.
     pub(super) fn undertext(&self, width: usize, room: usize) -> Vec<Line<'static>> {
-        let (scene, agent) = (self.scene(), self.desk.shown());
+        let (ctx, agent) = (self.view_context(), self.front.shown());
 
-        let queued: Vec<_> = self.desk.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
+        let queued: Vec<_> = self.front.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
         let shown = queued.len().min(QUEUE_LINES).min(room);
         let skipped = queued.len() - shown;
-        let mut lines = if self.shows_todos { todos(agent, width, room - shown, &scene) } else { Vec::new() };
+        let mut lines = if self.shows_todos { todos(agent, width, room - shown, &ctx) } else { Vec::new() };
         lines.extend(queued.iter().enumerate().skip(skipped).map(|(place, words)| {
             let label = if queued.len() > 1 { format!("queued {} › ", place + 1) } else { "queued › ".into() };
             text::fit(
-                [Span::styled(label, scene.theme.accent), Span::styled(format::excerpt(words, width), scene.theme.dim)],
+                [Span::styled(label, ctx.theme.accent), Span::styled(format::excerpt(words, width), ctx.theme.dim)],
                 width,
             )
         }));
@@ -148,18 +161,19 @@ impl App {
     /// While `/subtask` is being typed: what the fork would inherit, and what its first request would cost.
     pub(super) fn fork_estimate(&self) -> Option<String> {
         let (name, _) = slash::split(self.prompt.editor.first_line())?;
-        slash::find(name)
-            .filter(|command| command.does == Does::Subtask && self.desk.facts.capabilities.has(Capability::Drive))?;
-        let main = self.desk.facts.session.main();
+        slash::find(name).filter(|command| {
+            command.action == SlashAction::Subtask && self.front.replica.capabilities.has(Capability::Drive)
+        })?;
+        let main = self.front.replica.session.main();
         let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };
         let reply = if main.window_estimated { 0 } else { last.usage.output_tokens };
         let is_warm = !main.window_estimated
             && last.usage.prompt() > last.usage.input_tokens
-            && self.setting.now < main.last_event + CACHE_LIFE;
+            && self.shared.now < main.last_event + CACHE_LIFE;
         let (tokens, cached) = (main.window_tokens + reply, if is_warm { main.window_tokens } else { 0 });
         let usage =
             Usage { cache_read_input_tokens: cached, cache_creation_input_tokens: tokens - cached, ..Usage::default() };
-        let price = self.setting.options.preferences.models.cost(&main.equipment.model, &usage, Surcharges::default());
+        let price = self.shared.options.preferences.models.cost(&main.equipment.model, &usage, Surcharges::default());
         let price = price.map_or("no known price".into(), |usd| format!("about {} to start", format::dollars(usd)));
         Some(format!(
             "↳ inherits ~{} tokens, {} · {price}",
@@ -169,11 +183,11 @@ impl App {
     }
 
     pub(super) fn placeholder(&self) -> &'static str {
-        let agent = self.desk.shown();
+        let agent = self.front.shown();
         match agent.parent {
             _ if self.prompt.is_searching() => "part of an earlier prompt",
-            _ if !self.desk.facts.capabilities.has(Capability::Drive)
-                && (self.has_session() || self.setting.options.start != Start::Session) =>
+            _ if !self.front.replica.capabilities.has(Capability::Drive)
+                && (self.has_session() || self.shared.options.start != FirstScreen::Session) =>
             {
                 "/ for commands"
             }
@@ -186,14 +200,14 @@ impl App {
 
     /// What stands in for a conversation that has not begun.
     pub(super) fn welcome(&self, width: usize) -> Vec<Line<'static>> {
-        let (theme, keys) = (&self.setting.theme, &self.setting.keys);
-        let (title, tips) = match (self.setting.options.start, self.desk.facts.capabilities.has(Capability::Drive)) {
+        let (theme, keys) = (&self.shared.theme, &self.shared.keys);
+        let (title, tips) = match (self.shared.options.start, self.front.replica.capabilities.has(Capability::Drive)) {
             (_, false) if self.has_session() => return Vec::new(),
-            (Start::Watching, false) => (
+            (FirstScreen::Watching, false) => (
                 "Waiting for a session to watch",
                 vec![
                     ("claude".into(), "or brood, in another terminal"),
-                    (keys.label(Act::Sessions), "lists earlier sessions"),
+                    (keys.label(KeyAction::Sessions), "lists earlier sessions"),
                 ],
             ),
             _ => (
@@ -201,9 +215,9 @@ impl App {
                 vec![
                     ("@".into(), "mentions a file, or an agent to run"),
                     ("/subtask".into(), "forks the conversation"),
-                    (keys.label(Act::FocusNext), "goes to the agents, to open or stop one"),
-                    (keys.label(Act::Sessions), "lists your sessions, Claude Code's too"),
-                    (keys.label(Act::Help), "shows every key and command"),
+                    (keys.label(KeyAction::FocusNext), "goes to the agents, to open or stop one"),
+                    (keys.label(KeyAction::Sessions), "lists your sessions, Claude Code's too"),
+                    (keys.label(KeyAction::Help), "shows every key and command"),
                 ],
             ),
         };
@@ -215,8 +229,8 @@ impl App {
 }
 
 /// The part of the list around the item in hand, until all are done.
-fn todos(agent: &Agent, width: usize, room: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let (theme, todos) = (scene.theme, &agent.todos);
+fn todos(agent: &Agent, width: usize, room: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let (theme, todos) = (ctx.theme, &agent.todos);
     let Some(next) = todos.iter().position(|todo| todo.status != TodoStatus::Completed) else { return Vec::new() };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
     let heading = [

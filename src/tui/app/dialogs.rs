@@ -7,14 +7,14 @@ use ratatui::{
     widgets::{Padding, Widget},
 };
 
-use super::{App, Request};
+use super::{App, AppRequest};
 use crate::{
     protocol::{Action, AgentSeed},
     session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,
-        keys::Act,
-        pane::{Effect, Input, Scene},
+        keys::KeyAction,
+        pane::{ViewContext, ViewEffect, ViewInput},
         question::Outcome,
         slash, text,
     },
@@ -23,11 +23,11 @@ use crate::{
 pub(super) struct Field {
     pub label: String,
     pub editor: Editor,
-    purpose: Purpose,
+    purpose: FieldPurpose,
 }
 
 #[derive(Clone)]
-pub(super) enum Purpose {
+pub(super) enum FieldPurpose {
     /// The top pane asked for it.
     Pane,
     Filter,
@@ -41,33 +41,36 @@ pub(super) enum Purpose {
 
 pub(super) struct Confirmation {
     pub question: String,
-    pub then: Vec<Effect>,
+    pub then: Vec<ViewEffect>,
     pub quits: bool,
 }
 
 impl Field {
     pub fn placeholder(&self) -> &'static str {
         match self.purpose {
-            Purpose::Pane | Purpose::OwnWords => "",
-            Purpose::Filter => "type, task, status, model or alarm",
-            Purpose::Budget(_) => "$2.50, 500k tokens, or none",
-            Purpose::TurnLimit(_) => "a number, or none",
-            Purpose::AgentName(_) => "a name such as test-writer",
-            Purpose::Reason(_) => "optional: what to do instead",
+            FieldPurpose::Pane | FieldPurpose::OwnWords => "",
+            FieldPurpose::Filter => "type, task, status, model or alarm",
+            FieldPurpose::Budget(_) => "$2.50, 500k tokens, or none",
+            FieldPurpose::TurnLimit(_) => "a number, or none",
+            FieldPurpose::AgentName(_) => "a name such as test-writer",
+            FieldPurpose::Reason(_) => "optional: what to do instead",
         }
     }
 }
 
 impl Confirmation {
-    pub fn of(question: String, then: Vec<Effect>) -> Self {
+    pub fn of(question: String, then: Vec<ViewEffect>) -> Self {
         Self { question, then, quits: false }
     }
 
-    pub fn draw(&self, screen: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (theme, width) = (scene.theme, screen.width.min(68));
+    pub fn draw(&self, screen: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (theme, width) = (ctx.theme, screen.width.min(68));
         let mut lines = text::wrap_text(&self.question, theme.text, usize::from(width.saturating_sub(6)));
-        let key = |act| Span::styled(scene.keys.label(act), theme.key);
-        lines.extend([Line::default(), Line::from(vec![key(Act::Yes), " yes   ".into(), key(Act::No), " no".into()])]);
+        let key = |action| Span::styled(ctx.keys.label(action), theme.key);
+        lines.extend([
+            Line::default(),
+            Line::from(vec![key(KeyAction::Yes), " yes   ".into(), key(KeyAction::No), " no".into()]),
+        ]);
         let area = screen.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16 + 4));
         let block = theme.pane("confirm", true).padding(Padding::symmetric(2, u16::from(area.height > 6)));
         let inner = block.inner(area);
@@ -80,42 +83,42 @@ impl Confirmation {
 impl App {
     pub(super) fn settle_confirmation(&mut self, is_yes: bool) {
         if let Some(confirmation) = self.confirmation.take().filter(|_| is_yes) {
-            self.requests.extend(confirmation.quits.then_some(Request::Quit));
+            self.requests.extend(confirmation.quits.then_some(AppRequest::Quit));
             self.carry_out(confirmation.then);
         }
     }
 
-    pub(super) fn ask(&mut self, label: String, text: &str, purpose: Purpose) {
+    pub(super) fn ask(&mut self, label: String, text: &str, purpose: FieldPurpose) {
         self.field = Some(Field { label, editor: Editor::new(text), purpose });
     }
 
     pub(super) fn ask_filter(&mut self) {
         let filter = self.tree_mut().filter().to_owned();
-        self.ask("Filter".into(), &filter, Purpose::Filter);
+        self.ask("Filter".into(), &filter, FieldPurpose::Filter);
     }
 
     pub(super) fn field_changed(&mut self) {
         let Some(field) = &self.field else { return };
         let text = field.editor.text();
         match field.purpose {
-            Purpose::Pane => self.tell_pane(Input::Typing(&text)),
-            Purpose::Filter => self.tree_mut().set_filter(&text),
+            FieldPurpose::Pane => self.tell_pane(ViewInput::Typing(&text)),
+            FieldPurpose::Filter => self.tree_mut().set_filter(&text),
             _ => {}
         }
     }
 
-    pub(super) fn move_under_field(&mut self, act: Act) {
+    pub(super) fn move_under_field(&mut self, action: KeyAction) {
         match self.field.as_ref().map(|field| &field.purpose) {
-            Some(Purpose::Pane) => self.tell_pane(Input::Act(act)),
-            Some(Purpose::Filter) => self.act_in_tree(act),
+            Some(FieldPurpose::Pane) => self.tell_pane(ViewInput::Key(action)),
+            Some(FieldPurpose::Filter) => self.act_in_tree(action),
             _ => {}
         }
     }
 
     pub(super) fn cancel_field(&mut self) {
         match self.field.take().map(|field| field.purpose) {
-            Some(Purpose::Pane) => self.tell_pane(Input::Cancelled),
-            Some(Purpose::Filter) => self.tree_mut().set_filter(""),
+            Some(FieldPurpose::Pane) => self.tell_pane(ViewInput::Cancelled),
+            Some(FieldPurpose::Filter) => self.tree_mut().set_filter(""),
             _ => {}
         }
     }
@@ -129,17 +132,17 @@ impl App {
         }
     }
 
-    pub(super) fn accept(&mut self, purpose: Purpose, text: &str) -> Result<(), String> {
-        let session = &self.desk.facts.session;
+    pub(super) fn accept(&mut self, purpose: FieldPurpose, text: &str) -> Result<(), String> {
+        let session = &self.front.replica.session;
         let label = |agent: &AgentId| session.agent(agent).map(|agent| agent.label()).unwrap_or_default();
         match purpose {
-            Purpose::Pane => self.tell_pane(Input::Typed(text)),
-            Purpose::Filter => self.tree_mut().set_filter(text),
-            Purpose::Reason(ids) => {
+            FieldPurpose::Pane => self.tell_pane(ViewInput::Typed(text)),
+            FieldPurpose::Filter => self.tree_mut().set_filter(text),
+            FieldPurpose::Reason(ids) => {
                 self.conclude(Outcome::Answer(ids, Answer::Deny { reason: (!text.is_empty()).then(|| text.into()) }));
             }
             _ if text.is_empty() => {}
-            Purpose::Budget(agent) => {
+            FieldPurpose::Budget(agent) => {
                 let budget = slash::budget(text)?;
                 let tokens = budget.tokens.map(|count| format!("{} tokens", format::tokens(count)));
                 let caps: Vec<_> = budget.usd.map(format::dollars).into_iter().chain(tokens).collect();
@@ -150,7 +153,7 @@ impl App {
                 );
                 self.send_action(Action::SetBudget { agent, budget });
             }
-            Purpose::TurnLimit(agent) => {
+            FieldPurpose::TurnLimit(agent) => {
                 let limit = slash::turn_limit(text)?;
                 self.say(
                     Level::Info,
@@ -158,11 +161,11 @@ impl App {
                 );
                 self.send_action(Action::SetTurnLimit { agent, limit });
             }
-            Purpose::AgentName(agent) => {
+            FieldPurpose::AgentName(agent) => {
                 self.send_action(Action::CreateAgent { name: text.into(), from: AgentSeed::Run(agent) })
             }
-            Purpose::OwnWords => {
-                let outcome = self.desk.questions.choose(Some(text), &self.desk.facts.session);
+            FieldPurpose::OwnWords => {
+                let outcome = self.front.questions.choose(Some(text), &self.front.replica.session);
                 self.conclude(outcome);
             }
         }
@@ -172,11 +175,11 @@ impl App {
     pub(super) fn conclude(&mut self, outcome: Outcome) {
         match outcome {
             Outcome::Nothing => {}
-            Outcome::AskReason(ids) => self.ask("Deny".into(), "", Purpose::Reason(ids)),
-            Outcome::AskOwnWords => self.ask("Your answer".into(), "", Purpose::OwnWords),
+            Outcome::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
+            Outcome::AskOwnWords => self.ask("Your answer".into(), "", FieldPurpose::OwnWords),
             Outcome::Answer(ids, answer) => {
                 for id in ids {
-                    self.desk.questions.mark_answered(id);
+                    self.front.questions.mark_answered(id);
                     self.send_action(Action::Answer { id, answer: answer.clone() });
                 }
             }

@@ -13,10 +13,10 @@ use crate::protocol::Capability;
 use crate::{
     session::format,
     tui::{
-        desk::Opened,
+        attention::waits_for_user,
         header,
-        keys::{Act, Context},
-        signals::waits_for_user,
+        keys::{KeyAction, KeyContext},
+        session_view::Opened,
         text,
         theme::Theme,
         tree::{self, Tree},
@@ -46,72 +46,72 @@ impl App {
         self.refresh();
         (self.is_dirty, self.areas) = (false, Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() });
         let (screen, buffer) = (frame.area(), frame.buffer_mut());
-        buffer.set_style(screen, self.setting.theme.base);
+        buffer.set_style(screen, self.shared.theme.base);
         let mut rest = screen;
         let cells = usize::from(screen.width.saturating_sub(2));
         if screen.height >= 4 {
-            let elsewhere = self.others.iter().filter(|desk| waits_for_user(&desk.facts.session)).count();
-            let header = header::line(cells, &self.scene(), &self.desk.signals, elsewhere);
+            let elsewhere = self.others.iter().filter(|tab| waits_for_user(&tab.replica.session)).count();
+            let header = header::line(cells, &self.view_context(), &self.front.attention, elsewhere);
             text::draw([&header], indented(cut_top(&mut rest, 1)), buffer);
             let foot = self.foot(cells);
             text::draw(&foot, indented(cut_bottom(&mut rest, foot.len().min(usize::from(screen.height / 4)))), buffer);
         }
         let cursor = if self.views.is_empty() { self.draw_session(rest, buffer) } else { self.draw_view(rest, buffer) };
         if let Some(confirmation) = &self.confirmation {
-            confirmation.draw(screen, buffer, &self.scene());
+            confirmation.draw(screen, buffer, &self.view_context());
         }
-        self.setting.theme.finish(buffer);
+        self.shared.theme.finish(buffer);
         if let Some(cursor) = cursor.filter(|_| self.context().takes_text()) {
             frame.set_cursor_position(cursor);
         }
     }
 
     fn draw_view(&mut self, mut area: Rect, buffer: &mut Buffer) -> Option<Position> {
-        self.desk.questions.hide();
+        self.front.questions.hide();
         let cursor = if self.field.is_some() { self.draw_input(&mut area, buffer) } else { None };
-        let scene = self.setting.scene(&self.desk.facts, true);
+        let ctx = self.shared.view_context(&self.front.replica, true);
         let view = self.views.last_mut()?;
-        self.areas.pane = framed(scene.theme.pane(&view.title(&scene), true), area, buffer);
-        view.draw(self.areas.pane, buffer, &scene);
+        self.areas.pane = framed(ctx.theme.pane(&view.title(&ctx), true), area, buffer);
+        view.draw(self.areas.pane, buffer, &ctx);
         cursor
     }
 
     fn draw_session(&mut self, mut body: Rect, buffer: &mut Buffer) -> Option<Position> {
-        let (theme, height) = (&self.setting.theme, usize::from(body.height));
-        let status: Vec<_> = self.desk.status_line.lines().take((height / 10).min(3)).collect();
+        let (theme, height) = (&self.shared.theme, usize::from(body.height));
+        let status: Vec<_> = self.front.status_line.lines().take((height / 10).min(3)).collect();
         let lines: Vec<_> = status.iter().map(|line| Line::styled(text::one_line(line), theme.dim)).collect();
         text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
         self.show_asker();
         self.draw_forks(&mut body, buffer);
         let cursor = self.draw_input(&mut body, buffer);
         let (mut left, agents) = self.split(body);
-        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Question);
-        if scene.capabilities.has(Capability::Drive) {
-            self.areas.question = self.desk.questions.draw(left, buffer, &scene);
+        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Question);
+        if ctx.capabilities.has(Capability::Drive) {
+            self.areas.question = self.front.questions.draw(left, buffer, &ctx);
             left.height -= self.areas.question.height;
         }
         self.draw_conversation(left, buffer);
         self.draw_agents(agents, buffer);
-        if let Some(popup) = self.prompt.popup.as_ref().filter(|_| self.context() == Context::Completion) {
-            popup.draw(Rect { width: left.width, ..body }, buffer, &self.setting.theme);
+        if let Some(popup) = self.prompt.popup.as_ref().filter(|_| self.context() == KeyContext::Completion) {
+            popup.draw(Rect { width: left.width, ..body }, buffer, &self.shared.theme);
         }
         cursor
     }
 
     /// Brings the row that asks into sight, except where the user is moving about.
     fn show_asker(&mut self) {
-        let (desk, focus) = (&mut self.desk, self.focus);
-        let session = &desk.facts.session;
-        let Some(asker) = desk.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
-        let trees = [(&mut desk.tree, Focus::Agents), (&mut desk.forks, Focus::Forks)];
+        let (tab, focus) = (&mut self.front, self.focus);
+        let session = &tab.replica.session;
+        let Some(asker) = tab.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
+        let trees = [(&mut tab.tree, Focus::Agents), (&mut tab.forks, Focus::Forks)];
         trees.into_iter().filter(|(_, own)| *own != focus).for_each(|(tree, _)| tree.show(session, asker));
     }
 
     /// The areas of the conversation and of the tree.
     fn split(&self, mut body: Rect) -> (Rect, Rect) {
-        let rows = self.desk.tree.len();
+        let rows = self.front.tree.len();
         if !self.areas.is_narrow {
-            let is_lone = self.desk.facts.session.agents.len() == 1;
+            let is_lone = self.front.replica.session.agents.len() == 1;
             let width = if is_lone { LONE_TREE } else { body.width.min(208) * 14 / 25 };
             return (Rect { width: body.width - width, ..body }, Rect { x: body.right() - width, width, ..body });
         }
@@ -128,17 +128,18 @@ impl App {
     }
 
     fn draw_conversation(&mut self, area: Rect, buffer: &mut Buffer) {
-        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Transcript);
-        let (theme, agent, width) = (scene.theme, self.desk.shown(), usize::from(area.width));
-        let tabs: Vec<_> = self.desk.reader.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
+        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Transcript);
+        let (theme, agent, width) = (ctx.theme, self.front.shown(), usize::from(area.width));
+        let tabs: Vec<_> =
+            self.front.conversation.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
         let tab_cells = text::spans_width(&tabs);
         let title = match agent.parent {
-            None if self.setting.open.len() > 1 || !scene.capabilities.has(Capability::Drive) => {
-                format!("main  {}", scene.session.title).trim_end().to_owned()
+            None if self.shared.open.len() > 1 || !ctx.capabilities.has(Capability::Drive) => {
+                format!("main  {}", ctx.session.title).trim_end().to_owned()
             }
             _ => agent.label(),
         };
-        let mut block = theme.pane(&text::truncate(&title, width.saturating_sub(tab_cells + 5)), scene.focused);
+        let mut block = theme.pane(&text::truncate(&title, width.saturating_sub(tab_cells + 5)), ctx.focused);
         let mut x = area.right().saturating_sub(tab_cells as u16 + 1);
         for tab in &tabs {
             self.areas.tabs.push(Rect::new(x, area.y, tab.width() as u16, 1));
@@ -148,47 +149,45 @@ impl App {
         if let Some(run) = agent.runs.last().filter(|_| agent.is_at_work()) {
             let mut spans = vec![" ".into()];
             spans.extend(
-                text::fit(tree::status(agent, 40, &scene, &self.desk.signals), width.saturating_sub(16).min(48)).spans,
+                text::fit(tree::status(agent, 40, &ctx, &self.front.attention), width.saturating_sub(16).min(48)).spans,
             );
-            spans.push(Span::styled(
-                format!("  {} ", format::duration(scene.now.saturating_sub(run.started))),
-                theme.dim,
-            ));
+            spans
+                .push(Span::styled(format!("  {} ", format::duration(ctx.now.saturating_sub(run.started))), theme.dim));
             block = block.title_bottom(Line::from(spans).right_aligned());
         }
         let mut inner = if area.height < 3 { Rect::default() } else { framed(block, area, buffer) };
         let under = self.undertext(indented(inner).width.into(), usize::from(inner.height / 2));
         text::draw(&under, indented(cut_bottom(&mut inner, under.len())), buffer);
         self.areas.pane = inner;
-        if self.desk.is_blank && agent.parent.is_none() {
+        if self.front.is_blank && agent.parent.is_none() {
             draw_centred(&self.welcome(inner.width.into()), inner, buffer);
         } else {
-            self.desk.reader.pane_mut().draw(inner, buffer, &scene);
+            self.front.conversation.pane_mut().draw(inner, buffer, &ctx);
         }
     }
 
     fn draw_agents(&mut self, area: Rect, buffer: &mut Buffer) {
         let has_session = self.has_session();
         let detail = self.detail(area.width).filter(|_| has_session);
-        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Agents);
-        let (theme, open) = (scene.theme, self.desk.reader.opened.as_ref().map(|_| self.desk.shown().index));
+        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Agents);
+        let (theme, open) = (ctx.theme, self.front.conversation.opened.as_ref().map(|_| self.front.shown().index));
         let mut inner = area.inner(Margin::new(1, 1));
-        let spare = usize::from(inner.height).saturating_sub(self.desk.tree.len());
+        let spare = usize::from(inner.height).saturating_sub(self.front.tree.len());
         let room = spare.max(usize::from(inner.height / 3));
         let strip = cut_bottom(
             &mut inner,
             detail.as_ref().filter(|_| room > 1).map_or(0, |(_, lines)| room.min(lines.len() + 1)),
         );
         if has_session {
-            self.desk.tree.draw(inner, buffer, &scene, &self.desk.signals, open);
+            self.front.tree.draw(inner, buffer, &ctx, &self.front.attention, open);
         }
-        tree_frame("agents", &self.desk.tree, scene.focused, theme).render(area, buffer);
-        if scene.session.agents.len() == 1 && inner.height > 6 {
+        tree_frame("agents", &self.front.tree, ctx.focused, theme).render(area, buffer);
+        if ctx.session.agents.len() == 1 && inner.height > 6 {
             let lines = ["Each subagent gets a row here,", "with its own window and its cost."];
             draw_centred(&lines.map(|line| Line::styled(line, theme.dim)), inner, buffer);
         }
         if let Some((title, lines)) = detail.filter(|_| !strip.is_empty()) {
-            let (border, cells) = (if scene.focused { theme.focus } else { theme.border }, usize::from(strip.width));
+            let (border, cells) = (if ctx.focused { theme.focus } else { theme.border }, usize::from(strip.width));
             let title = text::truncate(&format!(" {title} "), cells);
             let rule = format!("{}┤", "─".repeat(cells.saturating_sub(text::width(&title))));
             let divider = Line::from(vec![
@@ -203,40 +202,41 @@ impl App {
 
     /// The selected agent's details; while the keys are elsewhere, those of the worst alarm or the agent on show.
     fn detail(&self, width: u16) -> Option<(String, Vec<Line<'static>>)> {
-        let (scene, signals) = (self.scene(), &self.desk.signals);
+        let (ctx, attention) = (self.view_context(), &self.front.attention);
         let has_keys = matches!(self.focus, Focus::Agents | Focus::Forks);
-        let alarmed = signals.worst().filter(|_| self.desk.reader.opened.is_none()).map(|it| &scene.session.agents[it]);
-        let agent = if has_keys { self.selected()? } else { alarmed.unwrap_or(self.desk.shown()) };
-        let mut lines = tree::detail_lines(agent, usize::from(width.saturating_sub(4)), &scene, signals);
+        let alarmed =
+            attention.worst().filter(|_| self.front.conversation.opened.is_none()).map(|it| &ctx.session.agents[it]);
+        let agent = if has_keys { self.selected()? } else { alarmed.unwrap_or(self.front.shown()) };
+        let mut lines = tree::detail_lines(agent, usize::from(width.saturating_sub(4)), &ctx, attention);
         if !has_keys && self.areas.is_narrow {
-            lines.truncate(signals.alarms_of(agent).len());
+            lines.truncate(attention.alarms_of(agent).len());
         }
-        (!lines.is_empty()).then(|| (tree::detail_title(agent, usize::from(width.saturating_sub(6)), &scene), lines))
+        (!lines.is_empty()).then(|| (tree::detail_title(agent, usize::from(width.saturating_sub(6)), &ctx), lines))
     }
 
     fn draw_forks(&mut self, body: &mut Rect, buffer: &mut Buffer) {
-        let scene = self.setting.scene(&self.desk.facts, self.focus == Focus::Forks);
-        let most = usize::from(body.height) / if scene.focused { 3 } else { 5 };
+        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Forks);
+        let most = usize::from(body.height) / if ctx.focused { 3 } else { 5 };
         let rows = self
-            .desk
+            .front
             .forks
             .len()
-            .max(usize::from(!self.desk.forks.filter().is_empty()))
+            .max(usize::from(!self.front.forks.filter().is_empty()))
             .min(most.saturating_sub(2).max(1));
         let area = cut_bottom(body, if rows == 0 || body.height < SHORT - 4 { 0 } else { rows + 2 });
-        let open = self.desk.reader.opened.as_ref().map(|_| self.desk.shown().index);
-        self.desk.forks.draw(area.inner(Margin::new(1, 1)), buffer, &scene, &self.desk.signals, open);
-        tree_frame("forks", &self.desk.forks, scene.focused, scene.theme).render(area, buffer);
+        let open = self.front.conversation.opened.as_ref().map(|_| self.front.shown().index);
+        self.front.forks.draw(area.inner(Margin::new(1, 1)), buffer, &ctx, &self.front.attention, open);
+        tree_frame("forks", &self.front.forks, ctx.focused, ctx.theme).render(area, buffer);
     }
 
     /// Draws the field if there is one, or else the prompt, at the foot of `body`.
     fn draw_input(&mut self, body: &mut Rect, buffer: &mut Buffer) -> Option<Position> {
-        let (theme, agent) = (&self.setting.theme, self.desk.shown());
+        let (theme, agent) = (&self.shared.theme, self.front.shown());
         let (title, placeholder) = match &self.field {
             Some(field) => (field.label.clone(), field.placeholder()),
             None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
             None if self.prompt.editor.first_line().starts_with('!') => ("shell".into(), ""),
-            None if agent.parent.is_some() && self.desk.facts.capabilities.has(Capability::Drive) => {
+            None if agent.parent.is_some() && self.front.replica.capabilities.has(Capability::Drive) => {
                 (format!("to {}", agent.label()), self.placeholder())
             }
             None => (String::new(), self.placeholder()),
@@ -248,7 +248,7 @@ impl App {
             block = block.title_bottom(Line::styled(format!(" {} ", text::truncate(&estimate, cells)), theme.accent));
         }
         if self.prompt.has_stash() {
-            let back = format!(" draft put aside: {} ", self.setting.keys.label(Act::Stash));
+            let back = format!(" draft put aside: {} ", self.shared.keys.label(KeyAction::Stash));
             block = block.title(Line::styled(back, theme.dim).right_aligned());
         }
         let is_framed = buffer.area.height >= SHORT && body.width >= 20;

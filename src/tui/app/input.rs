@@ -8,8 +8,8 @@ use crate::{
     session::Level,
     tui::{
         editor::{self, Editor},
-        keys::{Act, Context, Stroke},
-        pane::Input,
+        keys::{KeyAction, KeyContext, Stroke},
+        pane::ViewInput,
     },
 };
 
@@ -39,7 +39,7 @@ impl App {
     }
 
     fn key(&mut self, key: KeyEvent) {
-        (self.last_key, self.last_bell) = (self.setting.now, 0);
+        (self.last_key, self.last_bell) = (self.shared.now, 0);
         self.notice.take_if(|notice| notice.level != Level::Error);
         let (stroke, context) = (Stroke::from(key), self.context());
         if self.is_escape_and_key(key) {
@@ -47,33 +47,33 @@ impl App {
             return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
         let strokes: Vec<_> = self.prefix.take().into_iter().chain([stroke]).collect();
-        if strokes.len() == 1 && !self.setting.keys.after(context, stroke).is_empty() {
+        if strokes.len() == 1 && !self.shared.keys.after(context, stroke).is_empty() {
             self.prefix = Some(stroke);
             return;
         }
-        let acts = self.setting.keys.acts(context, &strokes);
-        self.armed.take_if(|(armed, _)| !acts.contains(armed));
-        let types = context.takes_text() || context == Context::Question && stroke.is_text();
-        match (acts.iter().find(|act| self.offers(**act)), acts.first()) {
-            (Some(&act), _) => self.perform(act),
+        let actions = self.shared.keys.actions(context, &strokes);
+        self.armed.take_if(|(armed, _)| !actions.contains(armed));
+        let types = context.takes_text() || context == KeyContext::Question && stroke.is_text();
+        match (actions.iter().find(|action| self.offers(**action)), actions.first()) {
+            (Some(&action), _) => self.perform(action),
             (None, _) if strokes.len() == 1 && types => self.edit(|editor| editor.key(stroke.event())),
-            (None, Some(&act)) => self.explain(act),
+            (None, Some(&action)) => self.explain(action),
             (None, None) => {}
         }
     }
 
     /// A key that closely follows Esc arrives as that key with Alt, and in stock tmux "closely" is half a second.
     fn is_escape_and_key(&self, key: KeyEvent) -> bool {
-        let (stroke, context, keys) = (Stroke::from(key), self.context(), &self.setting.keys);
+        let (stroke, context, keys) = (Stroke::from(key), self.context(), &self.shared.keys);
         key.modifiers.contains(KeyModifiers::ALT)
             && (!context.takes_text() || key.code == KeyCode::Tab)
             && self.prefix.is_none()
-            && keys.acts(context, &[stroke]).is_empty()
+            && keys.actions(context, &[stroke]).is_empty()
             && keys.after(context, stroke).is_empty()
     }
 
     fn paste(&mut self, text: &str) {
-        self.last_key = self.setting.now;
+        self.last_key = self.shared.now;
         if self.prompt.editor.bytes() + text.len() > editor::LONGEST {
             self.say(Level::Warning, editor::TOO_LONG);
         } else if self.field.is_some() {
@@ -99,7 +99,7 @@ impl App {
     }
 
     pub(super) fn complete_afresh(&mut self) {
-        if let Some(request) = self.prompt.refresh(&self.setting.scene(&self.desk.facts, true)) {
+        if let Some(request) = self.prompt.refresh(&self.shared.view_context(&self.front.replica, true)) {
             self.request(request);
         }
     }
@@ -111,25 +111,25 @@ impl App {
         }
         if !self.views.is_empty() {
             return if areas.pane.contains(at) {
-                self.tell_pane(Input::Mouse(mouse))
+                self.tell_pane(ViewInput::Mouse(mouse))
             };
         }
-        let trees = [(Focus::Agents, self.desk.tree.area()), (Focus::Forks, self.desk.forks.area())];
+        let trees = [(Focus::Agents, self.front.tree.area()), (Focus::Forks, self.front.forks.area())];
         if areas.question.contains(at) {
-            if by == 0 { self.set_focus(Focus::Question) } else { self.desk.questions.scroll(by) }
+            if by == 0 { self.set_focus(Focus::Question) } else { self.front.questions.scroll(by) }
         } else if let Some((focus, _)) = trees.into_iter().find(|(_, area)| area.contains(at)) {
             let had_focus = self.focus == focus;
-            let tree = if focus == Focus::Agents { &mut self.desk.tree } else { &mut self.desk.forks };
+            let tree = if focus == Focus::Agents { &mut self.front.tree } else { &mut self.front.forks };
             match by {
-                0 if tree.click(at.y) && had_focus => self.perform(Act::Open),
+                0 if tree.click(at.y) && had_focus => self.perform(KeyAction::Open),
                 0 => self.set_focus(focus),
                 _ => tree.scroll(by),
             }
         } else if areas.pane.contains(at) {
-            if by == 0 && !self.desk.is_blank {
+            if by == 0 && !self.front.is_blank {
                 self.set_focus(Focus::Transcript);
             }
-            self.tell_pane(Input::Mouse(mouse));
+            self.tell_pane(ViewInput::Mouse(mouse));
         } else if let Some(tab) = areas.tabs.iter().position(|tab| by == 0 && tab.contains(at)) {
             self.show_tab(tab);
         } else if by == 0 && areas.prompt.contains(at) {

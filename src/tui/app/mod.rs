@@ -1,6 +1,6 @@
-//! The app's state. Taking in an update or a key does no I/O: what must be done outside is left as a [`Request`].
+//! The app's state. Taking in an update or a key does no I/O: what must be done outside is left as a [`AppRequest`].
 
-mod acts;
+mod actions;
 mod agents;
 mod bars;
 mod dialogs;
@@ -14,19 +14,19 @@ mod updates;
 pub use input::wheel;
 
 use super::{
-    Options, Start,
-    desk::{Desk, Facts},
-    keys::{Act, Context, Keymap, Stroke},
-    pane::{Effect, Input, Scene, View},
-    prompt::Prompt,
-    theme::{Abilities, Theme},
+    FirstScreen, ScreenOptions,
+    keys::{KeyAction, KeyContext, Keymap, Stroke},
+    pane::{View, ViewContext, ViewEffect, ViewInput},
+    prompt::PromptBox,
+    session_view::{SessionReplica, SessionView},
+    theme::{TerminalSupport, Theme},
     views,
 };
 use crate::{
     protocol::{Action, Capability, Command, Problem, TerminalRequest},
     session::{AgentId, Level, Millis, SessionId, format},
 };
-use dialogs::{Confirmation, Field, Purpose};
+use dialogs::{Confirmation, Field, FieldPurpose};
 
 /// A request takes the focus only after this long without a key, and only once it has been in sight for a moment.
 const QUIET_KEYS: Millis = 1_000;
@@ -35,7 +35,7 @@ const IN_SIGHT: Millis = 500;
 const SETTLING: Millis = 40;
 
 #[derive(Debug, PartialEq)]
-pub enum Request {
+pub enum AppRequest {
     Send(Command),
     Terminal(TerminalRequest),
     Copy(String),
@@ -56,26 +56,26 @@ enum Focus {
 }
 
 /// What every scene shares, whichever session is in front.
-struct Setting {
-    options: Options,
+struct SharedUi {
+    options: ScreenOptions,
     theme: Theme,
     keys: Keymap,
     open: Vec<SessionId>,
     now: Millis,
 }
 
-struct Notice {
+struct Toast {
     level: Level,
     text: String,
     until: Millis,
 }
 
 pub struct App {
-    setting: Setting,
+    shared: SharedUi,
     /// The session in front; an empty one until the first is shown.
-    desk: Desk,
-    others: Vec<Desk>,
-    prompt: Prompt,
+    front: SessionView,
+    others: Vec<SessionView>,
+    prompt: PromptBox,
     /// What was submitted before there was a session to take it.
     kept: Vec<String>,
     /// Keys go to the confirmation, else the field, else the top view, else the focus.
@@ -86,8 +86,8 @@ pub struct App {
     /// The first key of a chord.
     prefix: Option<Stroke>,
     /// An act that takes effect if it is repeated before this time.
-    armed: Option<(Act, Millis)>,
-    notice: Option<Notice>,
+    armed: Option<(KeyAction, Millis)>,
+    notice: Option<Toast>,
     problems: Vec<Problem>,
     /// The agent whose report is copied once its transcript has loaded.
     copying: Option<AgentId>,
@@ -106,16 +106,16 @@ pub struct App {
     shows_todos: bool,
     areas: draw::Areas,
     is_dirty: bool,
-    requests: Vec<Request>,
+    requests: Vec<AppRequest>,
 }
 
-impl Setting {
-    fn scene<'a>(&'a self, facts: &'a Facts, focused: bool) -> Scene<'a> {
-        Scene {
-            session: &facts.session,
-            capabilities: &facts.capabilities,
-            catalog: &facts.catalog,
-            entries: &facts.entries,
+impl SharedUi {
+    fn view_context<'a>(&'a self, replica: &'a SessionReplica, focused: bool) -> ViewContext<'a> {
+        ViewContext {
+            session: &replica.session,
+            capabilities: &replica.capabilities,
+            catalog: &replica.catalog,
+            entries: &replica.entries,
             open: &self.open,
             theme: &self.theme,
             keys: &self.keys,
@@ -127,19 +127,19 @@ impl Setting {
 }
 
 impl App {
-    pub fn new(options: Options, now: Millis) -> Self {
+    pub fn new(options: ScreenOptions, now: Millis) -> Self {
         let preferences = &options.preferences;
-        let abilities = Abilities::detect(|name| options.vars.get(name).cloned(), preferences.ascii);
+        let support = TerminalSupport::detect(|name| options.vars.get(name).cloned(), preferences.ascii);
         let theme = options.theme.as_deref().or(preferences.theme.as_deref());
-        let (theme, mut problems) = Theme::load(theme, &preferences.themes, abilities);
+        let (theme, mut problems) = Theme::load(theme, &preferences.themes, support);
         let (keys, mistakes) = Keymap::new(&preferences.bindings, &preferences.path);
         problems.extend(mistakes);
         let mut app = Self {
             has_mouse: preferences.mouse,
-            setting: Setting { options, theme, keys, open: Vec::new(), now },
-            desk: Desk::default(),
+            shared: SharedUi { options, theme, keys, open: Vec::new(), now },
+            front: SessionView::default(),
             others: Vec::new(),
-            prompt: Prompt::default(),
+            prompt: PromptBox::default(),
             kept: Vec::new(),
             confirmation: None,
             field: None,
@@ -163,7 +163,7 @@ impl App {
             requests: Vec::new(),
         };
         app.report(&problems);
-        if app.setting.options.start == Start::List {
+        if app.shared.options.start == FirstScreen::List {
             app.show_view(views::sessions());
         }
         app
@@ -174,10 +174,10 @@ impl App {
     }
 
     /// What must be done outside, in order. It includes loading the transcripts that have come to be wanted.
-    pub fn take_requests(&mut self) -> Vec<Request> {
+    pub fn take_requests(&mut self) -> Vec<AppRequest> {
         if self.has_session() {
             let wanted = self.views.iter().filter_map(|view| view.agent()).chain(&self.copying).cloned().collect();
-            for action in self.desk.keep_transcripts(wanted) {
+            for action in self.front.keep_transcripts(wanted) {
                 self.send_action(action);
             }
         }
@@ -186,8 +186,8 @@ impl App {
 
     /// When the passing of time alone would next change the screen. An idle app has no such time.
     pub fn deadline(&self) -> Option<Millis> {
-        let now = self.setting.now;
-        let tick = (self.desk.facts.session.at_work().len() > 0).then_some((now / 1000 + 1) * 1000);
+        let now = self.shared.now;
+        let tick = (self.front.replica.session.at_work().len() > 0).then_some((now / 1000 + 1) * 1000);
         let settled = self.top_pane().is_settling().then_some(now + SETTLING);
         let expiry = self.notice.as_ref().map(|notice| notice.until);
         [tick, settled, expiry, self.question_due()].into_iter().flatten().min()
@@ -195,7 +195,7 @@ impl App {
 
     pub fn advance(&mut self, now: Millis) {
         self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
-        self.setting.now = now;
+        self.shared.now = now;
         self.notice.take_if(|notice| notice.until <= now);
         self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {
@@ -206,92 +206,93 @@ impl App {
 
     /// When the request on show takes the focus, if nothing else happens.
     fn question_due(&self) -> Option<Millis> {
-        let is_free = matches!(self.context(), Context::Prompt | Context::Agents)
+        let is_free = matches!(self.context(), KeyContext::Prompt | KeyContext::Agents)
             && self.prompt.editor.is_empty()
             && self.prefix.is_none()
-            && !self.desk.questions.is_put_off();
-        let shown = self.desk.questions.shown().filter(|_| is_free && self.has_question())?;
+            && !self.front.questions.is_put_off();
+        let shown = self.front.questions.shown().filter(|_| is_free && self.has_question())?;
         Some((shown + IN_SIGHT).max(self.last_key + QUIET_KEYS))
     }
 
     fn has_session(&self) -> bool {
-        self.setting.open.contains(self.desk.id())
+        self.shared.open.contains(self.front.id())
     }
 
     fn has_question(&self) -> bool {
-        self.desk.facts.capabilities.has(Capability::Drive)
-            && self.desk.questions.pending(&self.desk.facts.session).is_some()
+        self.front.replica.capabilities.has(Capability::Drive)
+            && self.front.questions.pending(&self.front.replica.session).is_some()
     }
 
-    fn scene(&self) -> Scene<'_> {
-        self.setting.scene(&self.desk.facts, true)
+    fn view_context(&self) -> ViewContext<'_> {
+        self.shared.view_context(&self.front.replica, true)
     }
 
     /// Brings what is derived up to date, and moves the focus off anything that has gone.
     fn refresh(&mut self) {
-        self.desk.refresh(&self.setting.options.preferences.guards, self.setting.now);
+        self.front.refresh(&self.shared.options.preferences.guards, self.shared.now);
         self.focus = match self.focus {
             Focus::Question if !self.has_question() => self.grabbed_from,
-            Focus::Forks if self.desk.forks.len() == 0 && self.desk.forks.filter().is_empty() => Focus::Prompt,
+            Focus::Forks if self.front.forks.len() == 0 && self.front.forks.filter().is_empty() => Focus::Prompt,
             focus => focus,
         };
     }
 
-    fn context(&self) -> Context {
+    fn context(&self) -> KeyContext {
         match self.focus {
-            _ if self.confirmation.is_some() => Context::Confirm,
-            _ if self.field.is_some() => Context::Field,
+            _ if self.confirmation.is_some() => KeyContext::Confirm,
+            _ if self.field.is_some() => KeyContext::Field,
             _ if !self.views.is_empty() => self.top_pane().context(),
             Focus::Transcript => self.top_pane().context(),
-            Focus::Prompt if self.prompt.popup.is_some() => Context::Completion,
-            Focus::Prompt => Context::Prompt,
-            Focus::Agents | Focus::Forks => Context::Agents,
-            Focus::Question => Context::Question,
+            Focus::Prompt if self.prompt.popup.is_some() => KeyContext::Completion,
+            Focus::Prompt => KeyContext::Prompt,
+            Focus::Agents | Focus::Forks => KeyContext::Agents,
+            Focus::Question => KeyContext::Question,
         }
     }
 
     /// The top view, or else the conversation pane.
     fn top_pane(&self) -> &dyn View {
-        self.views.last().map_or_else(|| self.desk.reader.pane(), |view| view.as_ref())
+        self.views.last().map_or_else(|| self.front.conversation.pane(), |view| view.as_ref())
     }
 
-    fn tell_pane(&mut self, input: Input) {
-        let scene = self.setting.scene(&self.desk.facts, !self.views.is_empty() || self.focus == Focus::Transcript);
+    fn tell_pane(&mut self, input: ViewInput) {
+        let ctx =
+            self.shared.view_context(&self.front.replica, !self.views.is_empty() || self.focus == Focus::Transcript);
         let effects = match self.views.last_mut() {
-            Some(view) => view.handle(input, &scene),
-            None => self.desk.reader.pane_mut().handle(input, &scene),
+            Some(view) => view.handle(input, &ctx),
+            None => self.front.conversation.pane_mut().handle(input, &ctx),
         };
         self.carry_out(effects);
     }
 
-    fn carry_out(&mut self, effects: Vec<Effect>) {
+    fn carry_out(&mut self, effects: Vec<ViewEffect>) {
         for effect in effects {
             match effect {
-                Effect::Send(Command::Resume(id))
-                    if self.desks().any(|it| *it.id() == id && it.facts.capabilities.has(Capability::Drive)) =>
+                ViewEffect::Send(Command::Resume(id))
+                    if self.desks().any(|it| *it.id() == id && it.replica.capabilities.has(Capability::Drive)) =>
                 {
                     self.show_session(&id);
                 }
-                Effect::Send(Command::Watch(id)) if self.setting.open.contains(&id) => self.show_session(&id),
-                Effect::Send(command) => self.send(command),
-                Effect::Terminal(request) => self.request(request),
-                Effect::Close => self.close_view(),
-                Effect::OpenAgent(agent) => self.open_agent(&agent),
-                Effect::Copy(text) => self.copy(text),
-                Effect::Notice(level, text) => self.say(level, text),
-                Effect::Ask { label, text } => self.ask(label, &text, Purpose::Pane),
-                Effect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
-                Effect::Theme(name) => drop(self.use_theme(&name)),
+                ViewEffect::Send(Command::Watch(id)) if self.shared.open.contains(&id) => self.show_session(&id),
+                ViewEffect::Send(command) => self.send(command),
+                ViewEffect::Terminal(request) => self.request(request),
+                ViewEffect::Close => self.close_view(),
+                ViewEffect::OpenAgent(agent) => self.open_agent(&agent),
+                ViewEffect::Copy(text) => self.copy(text),
+                ViewEffect::Notice(level, text) => self.say(level, text),
+                ViewEffect::Ask { label, text } => self.ask(label, &text, FieldPurpose::Pane),
+                ViewEffect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
+                ViewEffect::Theme(name) => drop(self.use_theme(&name)),
             }
         }
     }
 
     fn request(&mut self, request: TerminalRequest) {
-        self.requests.push(Request::Terminal(request));
+        self.requests.push(AppRequest::Terminal(request));
     }
 
-    fn desks(&self) -> impl Iterator<Item = &Desk> {
-        std::iter::once(&self.desk).chain(&self.others)
+    fn desks(&self) -> impl Iterator<Item = &SessionView> {
+        std::iter::once(&self.front).chain(&self.others)
     }
 
     fn set_focus(&mut self, focus: Focus) {
@@ -301,39 +302,43 @@ impl App {
         }
         self.prompt.dismiss();
         if before == Focus::Question {
-            self.desk.questions.put_off(true);
+            self.front.questions.put_off(true);
         } else if focus == Focus::Question {
             self.grabbed_from = before;
         }
         if before == Focus::Transcript || focus == Focus::Transcript {
-            let scene = self.setting.scene(&self.desk.facts, focus == Focus::Transcript);
-            let effects =
-                self.desk.reader.pane_mut().handle(if scene.focused { Input::Opened } else { Input::Closed }, &scene);
+            let ctx = self.shared.view_context(&self.front.replica, focus == Focus::Transcript);
+            let effects = self
+                .front
+                .conversation
+                .pane_mut()
+                .handle(if ctx.focused { ViewInput::Opened } else { ViewInput::Closed }, &ctx);
             self.carry_out(effects);
         }
     }
 
     /// Puts a view on top. If its like is on top already that closes, and if it is lower down it is uncovered.
     fn show_view(&mut self, view: Box<dyn View>) {
-        let title = view.title(&self.scene());
-        match self.views.iter().rev().position(|open| open.title(&self.scene()) == title) {
+        let title = view.title(&self.view_context());
+        match self.views.iter().rev().position(|open| open.title(&self.view_context()) == title) {
             Some(0) => self.leave_view(),
             Some(above) => (0..above).for_each(|_| self.close_view()),
             None => {
                 self.views.push(view);
-                self.tell_pane(Input::Opened);
+                self.tell_pane(ViewInput::Opened);
             }
         }
     }
 
     /// Closes the top view at the user's wish. Behind the first screen's list there may be nothing to go back to.
     fn leave_view(&mut self) {
-        let options = &self.setting.options;
-        if self.views.len() == 1 && !self.has_session() && options.start == Start::List {
+        let options = &self.shared.options;
+        if self.views.len() == 1 && !self.has_session() && options.start == FirstScreen::List {
             if !options.can_run {
-                return self.say(Level::Info, format!("Press {} twice to quit", self.setting.keys.label(Act::Quit)));
+                return self
+                    .say(Level::Info, format!("Press {} twice to quit", self.shared.keys.label(KeyAction::Quit)));
             }
-            self.setting.options.start = Start::Session;
+            self.shared.options.start = FirstScreen::Session;
             self.send(Command::New);
         }
         self.close_view();
@@ -341,8 +346,8 @@ impl App {
 
     fn close_view(&mut self) {
         if let Some(mut view) = self.views.pop() {
-            (self.field, self.confirmation, self.last_close) = (None, None, self.setting.now);
-            let effects = view.handle(Input::Closed, &self.scene());
+            (self.field, self.confirmation, self.last_close) = (None, None, self.shared.now);
+            let effects = view.handle(ViewInput::Closed, &self.view_context());
             self.carry_out(effects);
         }
     }
@@ -356,16 +361,16 @@ impl App {
     fn open_agent(&mut self, agent: &AgentId) {
         self.close_views();
         self.set_focus(Focus::Prompt);
-        self.desk.open(agent);
+        self.front.open(agent);
     }
 
     /// Tells whether there is such a theme.
     fn use_theme(&mut self, name: &str) -> bool {
-        let themes = &self.setting.options.preferences.themes;
-        let (theme, problems) = Theme::load(Some(name), themes, self.setting.theme.abilities);
+        let themes = &self.shared.options.preferences.themes;
+        let (theme, problems) = Theme::load(Some(name), themes, self.shared.theme.support);
         let exists = theme.name.eq_ignore_ascii_case(name);
         if exists {
-            self.setting.theme = theme;
+            self.shared.theme = theme;
         }
         self.report(&problems);
         exists
@@ -373,15 +378,15 @@ impl App {
 
     fn copy(&mut self, text: String) {
         self.say(Level::Info, format!("Copied {}", format::count(text.chars().count(), "character")));
-        self.requests.extend([Request::Copy(text.clone()), Request::Terminal(TerminalRequest::Copy(text))]);
+        self.requests.extend([AppRequest::Copy(text.clone()), AppRequest::Terminal(TerminalRequest::Copy(text))]);
     }
 
     fn send(&mut self, command: Command) {
-        self.requests.push(Request::Send(command));
+        self.requests.push(AppRequest::Send(command));
     }
 
     fn send_action(&mut self, action: Action) {
-        self.send(Command::Session { session: self.desk.id().clone(), action });
+        self.send(Command::Session { session: self.front.id().clone(), action });
     }
 
     /// Shows a passing notice, for longer the more there is to read. An error joins one that is still on show.
@@ -393,8 +398,8 @@ impl App {
             None => text,
         };
         let base = if level == Level::Error { 8_000 } else { 2_500 };
-        let until = self.setting.now + base + 40 * text.len().min(300) as Millis;
-        (self.notice, self.is_dirty) = (Some(Notice { level, text, until }), true);
+        let until = self.shared.now + base + 40 * text.len().min(300) as Millis;
+        (self.notice, self.is_dirty) = (Some(Toast { level, text, until }), true);
     }
 
     fn report(&mut self, problems: &[Problem]) {

@@ -1,17 +1,17 @@
 //! What Enter does with the draft: a prompt, a shell command or a slash command.
 
 use super::{
-    App, Request,
-    dialogs::{Confirmation, Purpose},
+    App, AppRequest,
+    dialogs::{Confirmation, FieldPurpose},
 };
 use crate::{
     protocol::{Action, Capability, Command, TerminalRequest},
     session::{AgentId, Level, Mode},
     tui::{
-        Start, abilities,
+        FirstScreen, available,
         completion::Subject,
-        keys::Act,
-        slash::{self, Does, SLASHES, Slash},
+        keys::KeyAction,
+        slash::{self, SLASHES, Slash, SlashAction},
         views,
     },
 };
@@ -28,7 +28,7 @@ impl App {
         let text = self.prompt.editor.text();
         let command = slash::split(&text).and_then(|(name, argument)| Some((slash::find(name)?, argument)));
         if let Some((command, "")) = command.filter(|(command, _)| command.argument.starts_with('<'))
-            && abilities::allow_command(command.does, &self.desk.facts.capabilities)
+            && available::allow_command(command.action, &self.front.replica.capabilities)
         {
             self.prompt.set(&format!("/{} ", command.name));
             return self.complete_afresh();
@@ -72,9 +72,9 @@ impl App {
     pub(super) fn run(&mut self, text: &str) -> Result<(), String> {
         let parts = slash::split(text);
         let command = parts.and_then(|(name, argument)| Some((slash::find(name)?, argument)));
-        let is_starting = !self.has_session() && self.setting.options.start == Start::Session;
+        let is_starting = !self.has_session() && self.shared.options.start == FirstScreen::Session;
         match (command, parts) {
-            _ if is_starting && command.is_none_or(|(command, _)| command.does != Does::Exit) => {
+            _ if is_starting && command.is_none_or(|(command, _)| command.action != SlashAction::Exit) => {
                 self.kept.push(text.into())
             }
             (Some((command, argument)), _) => self.run_command(command, argument)?,
@@ -85,7 +85,7 @@ impl App {
                     nearest.map_or("help", |it| it.name)
                 ));
             }
-            _ if !self.desk.facts.capabilities.has(Capability::Drive) => {
+            _ if !self.front.replica.capabilities.has(Capability::Drive) => {
                 return Err("Nothing can be said to a session that is only watched; slash commands work".into());
             }
             _ => {
@@ -93,9 +93,9 @@ impl App {
                 if text.starts_with('!') {
                     self.open_agent(&AgentId::main());
                 }
-                let agent = self.desk.shown().id.clone();
-                self.desk.reader.transcript(&agent).into_iter().for_each(|transcript| transcript.follow());
-                self.desk.questions.put_off(false);
+                let agent = self.front.shown().id.clone();
+                self.front.conversation.transcript(&agent).into_iter().for_each(|transcript| transcript.follow());
+                self.front.questions.put_off(false);
                 match text.strip_prefix('!').map(str::trim) {
                     Some("") => return Err("Write a shell command after the !".into()),
                     Some(command) => self.send_action(Action::Shell(command.into())),
@@ -108,63 +108,67 @@ impl App {
 
     /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
     fn may_be_custom(&self, name: &str) -> bool {
-        let (catalog, drives) = (&self.desk.facts.catalog, self.desk.facts.capabilities.has(Capability::Drive));
+        let (catalog, drives) = (&self.front.replica.catalog, self.front.replica.capabilities.has(Capability::Drive));
         drives && catalog.agents.is_empty() || catalog.commands.iter().any(|command| command.name == name)
     }
 
     fn run_command(&mut self, command: &Slash, argument: &str) -> Result<(), String> {
-        let (session, shown) = (self.desk.id().clone(), self.desk.shown().id.clone());
+        let (session, shown) = (self.front.id().clone(), self.front.shown().id.clone());
         let given = (!argument.is_empty()).then(|| argument.to_owned());
         if command.argument.is_empty() && given.is_some() {
             return Err(format!("/{} takes nothing after it", command.name));
         }
-        if command.does == Does::Key(Act::Resume) && given.is_none() && shown.is_main() {
+        if command.action == SlashAction::Key(KeyAction::Resume) && given.is_none() && shown.is_main() {
             self.show_view(views::sessions());
             return Ok(());
         }
-        let needs_session = matches!(command.does, Does::Export | Does::Pin | Does::Rename);
-        if !abilities::allow_command(command.does, &self.desk.facts.capabilities)
+        let needs_session = matches!(command.action, SlashAction::Export | SlashAction::Pin | SlashAction::Rename);
+        if !available::allow_command(command.action, &self.front.replica.capabilities)
             || needs_session && !self.has_session()
         {
-            if command.does == Does::Terminate {
+            if command.action == SlashAction::Terminate {
                 return Err("/terminate ends a live Claude Code session that is being watched".into());
             }
-            self.explain_watching(matches!(command.does, Does::Key(Act::Stop | Act::StopAll) | Does::Budget));
+            self.explain_watching(matches!(
+                command.action,
+                SlashAction::Key(KeyAction::Stop | KeyAction::StopAll) | SlashAction::Budget
+            ));
             return Ok(());
         }
-        match command.does {
-            Does::Key(act) if command.argument == slash::AGENT => {
+        match command.action {
+            SlashAction::Key(action) if command.argument == slash::AGENT => {
                 let agent = self.named(argument, shown)?;
-                let obstacle = self.desk.facts.session.agent(&agent).and_then(|agent| self.obstacle_for(act, agent));
+                let obstacle =
+                    self.front.replica.session.agent(&agent).and_then(|agent| self.obstacle_for(action, agent));
                 obstacle.map_or(Ok(()), Err)?;
-                self.act_on(act, &agent);
+                self.act_on(action, &agent);
             }
-            Does::Key(act) => {
-                self.obstacle(act).map_or(Ok(()), Err)?;
-                match act {
-                    Act::StopAll => self.stop_all(),
-                    Act::NewSession => self.send(Command::New),
-                    Act::Demo => self.send(Command::Demo),
-                    _ => self.perform(act),
+            SlashAction::Key(action) => {
+                self.obstacle(action).map_or(Ok(()), Err)?;
+                match action {
+                    KeyAction::StopAll => self.stop_all(),
+                    KeyAction::NewSession => self.send(Command::New),
+                    KeyAction::Demo => self.send(Command::Demo),
+                    _ => self.perform(action),
                 }
             }
-            Does::Budget if given.is_none() => self.act_on(Act::Budget, &shown),
-            Does::Budget => self.accept(Purpose::Budget(shown), argument)?,
-            Does::TurnLimit if given.is_none() => self.act_on(Act::TurnLimit, &shown),
-            Does::TurnLimit => self.accept(Purpose::TurnLimit(shown), argument)?,
-            Does::Pause => self.send_action(Action::Pause(self.named(argument, AgentId::main())?)),
-            Does::Unpause => self.send_action(Action::Release(self.named(argument, AgentId::main())?)),
-            Does::Clear if shown.is_main() => self.send_action(Action::Clear),
-            Does::Clear => {
+            SlashAction::Budget if given.is_none() => self.act_on(KeyAction::Budget, &shown),
+            SlashAction::Budget => self.accept(FieldPurpose::Budget(shown), argument)?,
+            SlashAction::TurnLimit if given.is_none() => self.act_on(KeyAction::TurnLimit, &shown),
+            SlashAction::TurnLimit => self.accept(FieldPurpose::TurnLimit(shown), argument)?,
+            SlashAction::Pause => self.send_action(Action::Pause(self.named(argument, AgentId::main())?)),
+            SlashAction::Unpause => self.send_action(Action::Release(self.named(argument, AgentId::main())?)),
+            SlashAction::Clear if shown.is_main() => self.send_action(Action::Clear),
+            SlashAction::Clear => {
                 self.confirm_action("Clear the main conversation? This agent's stays as it is.", Action::Clear)
             }
-            Does::Compact => self.send_action(Action::Compact { agent: shown, focus: given }),
-            Does::Definitions => self.show_view(views::definitions()),
-            Does::Exit => self.quit(),
-            Does::Export => self.send(Command::Export { session, path: given }),
-            Does::Filter => self.accept(Purpose::Filter, argument)?,
-            Does::Interrupt => self.send_action(Action::Interrupt),
-            Does::Mode => match argument.parse()? {
+            SlashAction::Compact => self.send_action(Action::Compact { agent: shown, focus: given }),
+            SlashAction::Definitions => self.show_view(views::definitions()),
+            SlashAction::Exit => self.quit(),
+            SlashAction::Export => self.send(Command::Export { session, path: given }),
+            SlashAction::Filter => self.accept(FieldPurpose::Filter, argument)?,
+            SlashAction::Interrupt => self.send_action(Action::Interrupt),
+            SlashAction::Mode => match argument.parse()? {
                 mode @ Mode::BypassPermissions => {
                     self.confirm_action(
                         "Let every agent edit files and run commands without asking?",
@@ -173,30 +177,30 @@ impl App {
                 }
                 mode => self.send_action(Action::SetMode(mode)),
             },
-            Does::Model => self.set_model(argument)?,
-            Does::Mouse => {
+            SlashAction::Model => self.set_model(argument)?,
+            SlashAction::Mouse => {
                 self.has_mouse = !self.has_mouse;
-                self.requests.push(Request::Mouse(self.has_mouse));
+                self.requests.push(AppRequest::Mouse(self.has_mouse));
                 let does =
                     if self.has_mouse { "selects and scrolls here" } else { "is the terminal's; /mouse takes it back" };
                 self.say(Level::Info, format!("The mouse {does}"));
             }
-            Does::Pin => self.send(Command::Pin { session, pinned: !argument.eq_ignore_ascii_case("off") }),
-            Does::Rename => self.send(Command::Rename { session, title: argument.into() }),
-            Does::Rewind => self.show_view(views::rewind()),
-            Does::Servers => self.show_view(views::servers()),
-            Does::StatusLine => {
+            SlashAction::Pin => self.send(Command::Pin { session, pinned: !argument.eq_ignore_ascii_case("off") }),
+            SlashAction::Rename => self.send(Command::Rename { session, title: argument.into() }),
+            SlashAction::Rewind => self.show_view(views::rewind()),
+            SlashAction::Servers => self.show_view(views::servers()),
+            SlashAction::StatusLine => {
                 let task =
                     given.unwrap_or_else(|| "Set up a status line that shows what my shell prompt shows.".into());
                 self.send_action(Action::RunAgent { agent_type: "statusline-setup".into(), task });
             }
-            Does::Subtask => self.send_action(Action::Fork(argument.into())),
-            Does::Terminate => self.confirm_termination(""),
-            Does::Theme if given.is_none() => self.show_view(views::themes()),
-            Does::Theme if self.use_theme(argument) => {
-                self.request(TerminalRequest::RememberTheme(self.setting.theme.name.clone()))
+            SlashAction::Subtask => self.send_action(Action::Fork(argument.into())),
+            SlashAction::Terminate => self.confirm_termination(""),
+            SlashAction::Theme if given.is_none() => self.show_view(views::themes()),
+            SlashAction::Theme if self.use_theme(argument) => {
+                self.request(TerminalRequest::RememberTheme(self.shared.theme.name.clone()))
             }
-            Does::Theme => {}
+            SlashAction::Theme => {}
         }
         Ok(())
     }
@@ -205,7 +209,7 @@ impl App {
         if name.contains(char::is_whitespace) {
             return Err("A model's name is one word, such as sonnet, opus or haiku".into());
         }
-        let models = &self.setting.options.preferences.models;
+        let models = &self.shared.options.preferences.models;
         let id = models.resolve(name);
         let (level, caveat) = match models.info(&id) {
             Some(_) => (Level::Info, ""),
@@ -217,10 +221,14 @@ impl App {
     }
 
     fn named(&self, query: &str, otherwise: AgentId) -> Result<AgentId, String> {
-        if query.is_empty() { Ok(otherwise) } else { self.desk.facts.session.find(query).map(|agent| agent.id.clone()) }
+        if query.is_empty() {
+            Ok(otherwise)
+        } else {
+            self.front.replica.session.find(query).map(|agent| agent.id.clone())
+        }
     }
 
     pub(super) fn confirm_action(&mut self, question: &str, action: Action) {
-        self.confirmation = Some(Confirmation::of(question.into(), vec![self.scene().act(action)]));
+        self.confirmation = Some(Confirmation::of(question.into(), vec![self.view_context().send(action)]));
     }
 }

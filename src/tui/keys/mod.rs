@@ -4,7 +4,7 @@ mod stroke;
 mod table;
 
 pub use stroke::Stroke;
-pub use table::{Act, Context, ROWS};
+pub use table::{KeyAction, KeyContext, ROWS};
 
 use crate::protocol::{Binding, Problem, Severity};
 
@@ -53,38 +53,39 @@ impl Keymap {
     }
 
     /// The acts bound to these strokes, the nearest context's first.
-    pub fn acts(&self, context: Context, strokes: &[Stroke]) -> Vec<Act> {
+    pub fn actions(&self, context: KeyContext, strokes: &[Stroke]) -> Vec<KeyAction> {
         let bound = self.reachable(context).filter(|(_, chord)| *chord == strokes);
-        bound.map(|(act, _)| act).collect()
+        bound.map(|(action, _)| action).collect()
     }
 
     /// The acts whose chords begin with this stroke, each with the stroke that completes it.
-    pub fn after(&self, context: Context, prefix: Stroke) -> Vec<(Act, Stroke)> {
+    pub fn after(&self, context: KeyContext, prefix: Stroke) -> Vec<(KeyAction, Stroke)> {
         let longer = self.reachable(context).filter(|(_, chord)| chord.len() == 2 && chord[0] == prefix);
-        longer.map(|(act, chord)| (act, chord[1])).collect()
+        longer.map(|(action, chord)| (action, chord[1])).collect()
     }
 
     /// An act's first key in short form, such as `^X^K`; empty if the user unbound it.
-    pub fn label(&self, act: Act) -> String {
-        let strokes = self.chords[act as usize].first().into_iter().flatten();
+    pub fn label(&self, action: KeyAction) -> String {
+        let strokes = self.chords[action as usize].first().into_iter().flatten();
         strokes.map(|stroke| format!("{stroke:#}")).collect::<Vec<_>>().join(" ").replace(" ^", "^")
     }
 
     /// All its keys in full, such as `Ctrl+X Ctrl+K`.
-    pub fn names(&self, act: Act) -> Vec<String> {
-        self.chords[act as usize].iter().map(|chord| spell(chord)).collect()
+    pub fn names(&self, action: KeyAction) -> Vec<String> {
+        self.chords[action as usize].iter().map(|chord| spell(chord)).collect()
     }
 
-    fn reachable(&self, context: Context) -> impl Iterator<Item = (Act, &[Stroke])> {
+    fn reachable(&self, context: KeyContext) -> impl Iterator<Item = (KeyAction, &[Stroke])> {
         let rows =
             context.chain().into_iter().flat_map(|context| ROWS.iter().filter(move |row| row.context == context));
-        rows.flat_map(|row| self.chords[row.act as usize].iter().map(|chord| (row.act, chord.as_slice())))
+        rows.flat_map(|row| self.chords[row.action as usize].iter().map(|chord| (row.action, chord.as_slice())))
     }
 
     /// What is wrong if a key that the user gave this row hides another action's, or is hidden by it.
     fn clash(&self, index: usize) -> Option<String> {
         let (row, defaults) = (&ROWS[index], default_chords(index));
-        let meets = |context: Context| context.chain().contains(&row.context) || row.context.chain().contains(&context);
+        let meets =
+            |context: KeyContext| context.chain().contains(&row.context) || row.context.chain().contains(&context);
         self.chords[index].iter().find_map(|chord| {
             let overlaps = |other: usize| {
                 let as_designed = defaults.contains(chord) && default_chords(other).contains(chord);
@@ -92,7 +93,7 @@ impl Keymap {
             };
             let other = ROWS
                 .iter()
-                .find(|other| other.act != row.act && meets(other.context) && overlaps(other.act as usize))?;
+                .find(|other| other.action != row.action && meets(other.context) && overlaps(other.action as usize))?;
             Some(format!(
                 "`{}` is taken by `{}`; rebind that too, or give `{}` another key",
                 spell(chord),
@@ -132,7 +133,7 @@ fn parse_binding(binding: &Binding) -> Result<(usize, Vec<Chord>), String> {
     let chords: Vec<Chord> = binding.keys.iter().map(|text| parse_chord(text)).collect::<Result<_, _>>()?;
     match chords.iter().find(|chord| row.context.takes_text() && chord[0].is_text()) {
         Some(chord) => Err(format!("`{}` could no longer be typed; give `{name}` a key with ctrl or alt", chord[0])),
-        None => Ok((row.act as usize, chords)),
+        None => Ok((row.action as usize, chords)),
     }
 }
 

@@ -2,7 +2,7 @@
 
 /// Where a key applies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Context {
+pub enum KeyContext {
     Anywhere,
     Prompt,
     Completion,
@@ -22,7 +22,7 @@ pub enum Context {
     Confirm,
 }
 
-impl Context {
+impl KeyContext {
     pub fn title(self) -> &'static str {
         match self {
             Self::Anywhere => "Anywhere",
@@ -58,9 +58,9 @@ impl Context {
     }
 }
 
-pub struct Row {
-    pub act: Act,
-    pub context: Context,
+pub struct KeyRow {
+    pub action: KeyAction,
+    pub context: KeyContext,
     /// Its name in the `[keys]` table of `config.toml`.
     pub name: &'static str,
     pub keys: &'static [&'static str],
@@ -70,14 +70,14 @@ pub struct Row {
 }
 
 macro_rules! table {
-    ($($context:ident { $($act:ident $name:literal [$($key:literal),*] $hint:literal $help:literal;)* })*) => {
+    ($($context:ident { $($action:ident $name:literal [$($key:literal),*] $hint:literal $help:literal;)* })*) => {
         /// What a key asks for.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Act { $($($act,)*)* }
+        pub enum KeyAction { $($($action,)*)* }
 
-        /// In the order of [`Act`], so that an act indexes its row.
-        pub const ROWS: &[Row] = &[$($(Row {
-            act: Act::$act, context: Context::$context, name: $name, keys: &[$($key),*], hint: $hint, help: $help
+        /// In the order of [`KeyAction`], so that an act indexes its row.
+        pub const ROWS: &[KeyRow] = &[$($(KeyRow {
+            action: KeyAction::$action, context: KeyContext::$context, name: $name, keys: &[$($key),*], hint: $hint, help: $help
         },)*)*];
     };
 }
@@ -207,8 +207,8 @@ table! {
     }
 }
 
-impl Act {
-    pub fn row(self) -> &'static Row {
+impl KeyAction {
+    pub fn row(self) -> &'static KeyRow {
         &ROWS[self as usize]
     }
 }

@@ -15,11 +15,14 @@ fn rebind(bindings: &[(&str, &str)]) -> (Keymap, Vec<String>) {
 fn every_default_key_parses_and_none_is_used_twice_in_a_context() {
     let keymap = Keymap::default();
     for row in ROWS {
-        assert_eq!(keymap.chords[row.act as usize].len(), row.keys.len(), "{}", row.name);
+        assert_eq!(keymap.chords[row.action as usize].len(), row.keys.len(), "{}", row.name);
         assert_eq!(ROWS.iter().filter(|other| other.name == row.name).count(), 1);
-        for chord in &keymap.chords[row.act as usize] {
-            let acts = keymap.acts(row.context, chord);
-            assert_eq!(acts.into_iter().filter(|act| act.row().context == row.context).collect::<Vec<_>>(), [row.act]);
+        for chord in &keymap.chords[row.action as usize] {
+            let actions = keymap.actions(row.context, chord);
+            assert_eq!(
+                actions.into_iter().filter(|action| action.row().context == row.context).collect::<Vec<_>>(),
+                [row.action]
+            );
         }
     }
 }
@@ -28,7 +31,10 @@ fn every_default_key_parses_and_none_is_used_twice_in_a_context() {
 fn keys_are_read_in_any_case_and_two_actions_can_swap() {
     let (keymap, problems) = rebind(&[("Stop", " p "), ("pause", "x"), ("stop-all", "CTRL-X  Shift+k"), ("sort", "+")]);
     assert_eq!(problems, [""; 0]);
-    assert_eq!([Act::Stop, Act::Pause, Act::StopAll, Act::Sort].map(|act| keymap.label(act)), ["p", "x", "^X K", "+"]);
+    assert_eq!(
+        [KeyAction::Stop, KeyAction::Pause, KeyAction::StopAll, KeyAction::Sort].map(|action| keymap.label(action)),
+        ["p", "x", "^X K", "+"]
+    );
 }
 
 #[test]
@@ -46,7 +52,10 @@ fn a_mistake_names_its_line_and_leaves_the_usual_key() {
             matches!(&problems[..], [only] if only.starts_with("config.toml:2: ") && only.contains(cause)),
             "{problems:?}"
         );
-        assert_eq!([Act::Stop, Act::Help, Act::Sort].map(|act| keymap.label(act)), ["x", "F1", "S"]);
+        assert_eq!(
+            [KeyAction::Stop, KeyAction::Help, KeyAction::Sort].map(|action| keymap.label(action)),
+            ["x", "F1", "S"]
+        );
     }
 }
 
@@ -58,7 +67,7 @@ fn the_docs_page_matches_the_tables() {
     for rows in ROWS.chunk_by(|one, other| one.context == other.context) {
         tables += &format!("\n## {}\n\n| Key | Does | Action |\n|---|---|---|\n", rows[0].context.title());
         for row in rows {
-            tables += &format!("| `{}` | {} | `{}` |\n", keymap.names(row.act).join("`, `"), row.help, row.name);
+            tables += &format!("| `{}` | {} | `{}` |\n", keymap.names(row.action).join("`, `"), row.help, row.name);
         }
     }
     tables += "\n## Editing\n\n| Key | Does |\n|---|---|\n";

@@ -24,33 +24,33 @@ pub enum Format {
     Diff,
 }
 
-pub struct Document {
+pub struct LongText {
     text: String,
     format: Format,
-    pieces: Vec<Piece>,
+    pieces: Vec<TextPiece>,
     settling: bool,
 }
 
 #[derive(Default)]
-struct Piece {
+struct TextPiece {
     start: usize,
     /// The opening line of the code block that it starts inside.
     fence: Option<Range<usize>>,
     /// Whether a blank line parts it from the piece before.
     gap: bool,
-    layout: Option<Layout>,
+    layout: Option<PieceLayout>,
 }
 
-struct Layout {
+struct PieceLayout {
     width: usize,
     theme: String,
     lines: Rc<[Line<'static>]>,
     highlighted: bool,
 }
 
-impl Document {
+impl LongText {
     pub fn new(text: impl Into<String>, format: Format) -> Self {
-        let mut document = Self { text: text.into(), format, pieces: vec![Piece::default()], settling: false };
+        let mut document = Self { text: text.into(), format, pieces: vec![TextPiece::default()], settling: false };
         document.cut_tail();
         document
     }
@@ -75,10 +75,10 @@ impl Document {
 
     /// A piece's lines, and whether they are final; highlighting arrives a few frames late.
     pub fn lines(&mut self, piece: usize, width: usize, theme: &Theme) -> (Rc<[Line<'static>]>, bool) {
-        let fits = |layout: &Layout| layout.width == width && layout.theme == theme.name && layout.highlighted;
+        let fits = |layout: &PieceLayout| layout.width == width && layout.theme == theme.name && layout.highlighted;
         let layout = self.pieces[piece].layout.take().filter(fits).unwrap_or_else(|| {
             let (lines, highlighted) = self.lay_out(piece, width, theme);
-            Layout { width, theme: theme.name.clone(), lines: lines.into(), highlighted }
+            PieceLayout { width, theme: theme.name.clone(), lines: lines.into(), highlighted }
         });
         let layout = self.pieces[piece].layout.insert(layout);
         (layout.lines.clone(), layout.highlighted)
@@ -125,7 +125,7 @@ impl Document {
     }
 
     fn cut_tail(&mut self) {
-        let mut piece = Piece { layout: None, ..self.pieces.pop().unwrap_or_default() };
+        let mut piece = TextPiece { layout: None, ..self.pieces.pop().unwrap_or_default() };
         let (mut offset, mut fence) = (piece.start, piece.fence.clone());
         let (mut lines, mut after_blank, mut has_words) = (0, false, false);
         for line in self.text[offset..].split_inclusive('\n') {
@@ -136,8 +136,12 @@ impl Document {
                 Format::Plain | Format::Aside | Format::Output => lines >= LONG_PIECE,
             };
             if is_good_place || offset - piece.start >= LARGEST_PIECE {
-                let next =
-                    Piece { start: offset, fence: fence.clone(), gap: after_blank && fence.is_none(), layout: None };
+                let next = TextPiece {
+                    start: offset,
+                    fence: fence.clone(),
+                    gap: after_blank && fence.is_none(),
+                    layout: None,
+                };
                 self.pieces.push(std::mem::replace(&mut piece, next));
                 lines = 0;
             }
@@ -145,7 +149,7 @@ impl Document {
             while end - start > LARGEST_PIECE {
                 let edge = self.text.floor_char_boundary(start + LARGEST_PIECE);
                 start = self.text[start..edge].rfind(' ').map_or(edge, |space| start + space + 1);
-                let next = Piece { start, fence: fence.clone(), gap: false, layout: None };
+                let next = TextPiece { start, fence: fence.clone(), gap: false, layout: None };
                 self.pieces.push(std::mem::replace(&mut piece, next));
             }
             if self.format == Format::Markdown && start == offset {
@@ -183,7 +187,7 @@ mod tests {
 
     use super::*;
 
-    fn shown(document: &mut Document, width: usize) -> Vec<String> {
+    fn shown(document: &mut LongText, width: usize) -> Vec<String> {
         let theme = Theme::dark();
         let pieces = (0..document.piece_count()).flat_map(|piece| document.lines(piece, width, &theme).0.to_vec());
         pieces.map(|line| line.to_string()).collect()
@@ -192,7 +196,7 @@ mod tests {
     #[test]
     fn a_long_code_block_is_cut_and_still_reads_as_one() {
         let source = format!("Intro\n\n````\n{}````\n\nAfter", "# not a heading\n```\n\n".repeat(60));
-        let mut document = Document::new(&source, Format::Markdown);
+        let mut document = LongText::new(&source, Format::Markdown);
         let whole: Vec<_> = render(&source, 30, &Theme::dark()).0.iter().map(Line::to_string).collect();
         assert!(document.piece_count() > 5);
         assert_eq!(shown(&mut document, 30), whole);
@@ -201,7 +205,7 @@ mod tests {
     #[test]
     fn a_delta_lays_out_only_the_last_piece() {
         let theme = Theme::dark();
-        let mut document = Document::new("One.\n\nTwo", Format::Markdown);
+        let mut document = LongText::new("One.\n\nTwo", Format::Markdown);
         let first = document.lines(0, 20, &theme).0;
         document.append(&" more".repeat(20_000));
         assert!(Rc::ptr_eq(&first, &document.lines(0, 20, &theme).0));
@@ -216,12 +220,12 @@ mod tests {
             deltas in prop::collection::vec("(\n|\n\n|```|~~~|- |1\\. |> |# |\\||-|\\*|  |\r|word|你|\x1b){0,5}", 0..16),
             width in 0usize..24,
         ) {
-            let mut streamed = Document::new("", Format::Markdown);
+            let mut streamed = LongText::new("", Format::Markdown);
             for delta in &deltas {
                 streamed.append(delta);
                 prop_assert!(!shown(&mut streamed, width).concat().contains(char::is_control));
             }
-            prop_assert_eq!(shown(&mut streamed, width), shown(&mut Document::new(deltas.concat(), Format::Markdown), width));
+            prop_assert_eq!(shown(&mut streamed, width), shown(&mut LongText::new(deltas.concat(), Format::Markdown), width));
         }
     }
 }

@@ -8,11 +8,11 @@ mod table;
 use pulldown_cmark::{Event, Tag, TagEnd};
 use ratatui::text::Line;
 
-pub use document::{Document, Format};
+pub use document::{Format, LongText};
 
 use super::theme::Theme;
 
-/// Lays a short text out whole. A long or growing one belongs in a [`Document`].
+/// Lays a short text out whole. A long or growing one belongs in a [`LongText`].
 pub fn lines(source: &str, width: usize, theme: &Theme) -> Vec<Line<'static>> {
     render::render(source, width, theme).0
 }

@@ -6,7 +6,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{highlight, table::Table};
+use super::{highlight, table::MarkdownTable};
 use crate::tui::{text, theme::Theme};
 
 /// Deeper lists and quotes are indented no further.
@@ -57,7 +57,7 @@ struct Page<'a> {
     links: Vec<String>,
     /// The open code block's language and text.
     code: Option<(String, String)>,
-    table: Option<Table>,
+    table: Option<MarkdownTable>,
     gap_due: bool,
 }
 
@@ -120,7 +120,7 @@ impl Page<'_> {
             }
             Tag::Table(alignments) => {
                 self.separate();
-                self.table = Some(Table { alignments, rows: Vec::new() });
+                self.table = Some(MarkdownTable { alignments, rows: Vec::new() });
             }
             Tag::TableHead | Tag::TableRow => {
                 self.restyle(if tag == Tag::TableHead { theme.strong } else { Style::new() });

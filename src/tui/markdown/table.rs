@@ -9,15 +9,15 @@ const GAP: usize = 3;
 /// Columns squeezed below this cannot be read.
 const NARROWEST: usize = 8;
 
-type Cell = Vec<Span<'static>>;
+type TableCell = Vec<Span<'static>>;
 
-pub struct Table {
+pub struct MarkdownTable {
     pub alignments: Vec<Alignment>,
     /// The header first.
-    pub rows: Vec<Vec<Cell>>,
+    pub rows: Vec<Vec<TableCell>>,
 }
 
-impl Table {
+impl MarkdownTable {
     /// Columns that wrap their cells, or, where even those do not fit, each row as a list of fields.
     pub fn lines(&self, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         let Some(widths) = self.widths(width) else { return self.records(width, theme) };
@@ -46,7 +46,7 @@ impl Table {
         Some(natural.into_iter().map(|width| width.min(cap)).collect())
     }
 
-    fn row(&self, row: &[Cell], widths: &[usize], theme: &Theme) -> Vec<Line<'static>> {
+    fn row(&self, row: &[TableCell], widths: &[usize], theme: &Theme) -> Vec<Line<'static>> {
         let cells: Vec<_> = row.iter().zip(widths).map(|(cell, width)| text::wrap(cell, *width)).collect();
         let mut lines = vec![Line::default(); cells.iter().map(Vec::len).max().unwrap_or(0)];
         for (column, cell) in cells.into_iter().enumerate() {
@@ -71,8 +71,9 @@ impl Table {
         if rows.is_empty() {
             return header.iter().flat_map(|name| text::wrap(name, width)).collect();
         }
-        let record = |row: &Vec<Cell>| -> Vec<Line<'static>> {
-            let field = |(name, value): (&Cell, &Cell)| [&name[..], &[Span::styled(": ", theme.dim)], value].concat();
+        let record = |row: &Vec<TableCell>| -> Vec<Line<'static>> {
+            let field =
+                |(name, value): (&TableCell, &TableCell)| [&name[..], &[Span::styled(": ", theme.dim)], value].concat();
             header.iter().zip(row).flat_map(|pair| text::wrap(&field(pair), width)).collect()
         };
         rows.iter().map(record).collect::<Vec<_>>().join(&Line::default())

@@ -9,19 +9,19 @@ use toml::Spanned;
 use super::{BUILT_IN, Theme, built_in};
 use crate::protocol::{Problem, Severity, ThemeFile};
 
-type Table = BTreeMap<String, Spanned<String>>;
+type StyleTable = BTreeMap<String, Spanned<String>>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Source {
+struct ThemeSource {
     extends: Option<Spanned<String>>,
-    palette: Table,
-    styles: Table,
-    status: Table,
-    gauge: Table,
-    diff: Table,
-    agents: Table,
-    code: Table,
+    palette: StyleTable,
+    styles: StyleTable,
+    status: StyleTable,
+    gauge: StyleTable,
+    diff: StyleTable,
+    agents: StyleTable,
+    code: StyleTable,
 }
 
 const TOP_KEYS: [&str; 8] = ["extends", "palette", "styles", "status", "gauge", "diff", "agents", "code"];
@@ -30,15 +30,15 @@ const TOP_KEYS: [&str; 8] = ["extends", "palette", "styles", "status", "gauge", 
 type Mistake = (usize, String);
 
 pub(super) fn built_in_theme(name: &str) -> Theme {
-    build(name, &built_in_source(name), &Source::default()).0
+    build(name, &built_in_source(name), &ThemeSource::default()).0
 }
 
 /// The user's file, laid over the built-in theme that it extends.
 pub(super) fn read(file: &ThemeFile) -> (Theme, Vec<Problem>) {
     let mut mistakes = Vec::new();
-    let source: Source = toml::from_str(&file.text).unwrap_or_else(|error| {
+    let source: ThemeSource = toml::from_str(&file.text).unwrap_or_else(|error| {
         mistakes.push((error.span().map_or(0, |span| span.start), error.message().trim().to_owned()));
-        Source::default()
+        ThemeSource::default()
     });
     let top: BTreeMap<Spanned<String>, toml::Value> = toml::from_str(&file.text).unwrap_or_default();
     for key in top.keys().filter(|key| !TOP_KEYS.contains(&key.get_ref().as_str())) {
@@ -63,12 +63,12 @@ pub(super) fn read(file: &ThemeFile) -> (Theme, Vec<Problem>) {
     (theme, mistakes.into_iter().map(problem).collect())
 }
 
-fn built_in_source(name: &str) -> Source {
+fn built_in_source(name: &str) -> ThemeSource {
     built_in(name).and_then(|text| toml::from_str(text).ok()).unwrap_or_default()
 }
 
 /// The palettes are merged first, so that changing one colour changes every style that uses it.
-fn build(name: &str, base: &Source, own: &Source) -> (Theme, Vec<Mistake>) {
+fn build(name: &str, base: &ThemeSource, own: &ThemeSource) -> (Theme, Vec<Mistake>) {
     let mut theme = Theme { name: name.to_lowercase(), ..Theme::default() };
     let (mut palette, mut mistakes) = (HashMap::new(), Vec::new());
     for (name, value) in base.palette.iter().chain(&own.palette) {
@@ -78,7 +78,7 @@ fn build(name: &str, base: &Source, own: &Source) -> (Theme, Vec<Mistake>) {
         }
     }
     let mut slots: Vec<_> = theme.slots().collect();
-    for (table, entries) in [base, own].into_iter().flat_map(Source::style_tables) {
+    for (table, entries) in [base, own].into_iter().flat_map(ThemeSource::style_tables) {
         for (key, value) in entries {
             let place = slots.iter().position(|slot| slot.0 == table && slot.1.eq_ignore_ascii_case(key));
             let place = place.ok_or_else(|| {
@@ -94,8 +94,8 @@ fn build(name: &str, base: &Source, own: &Source) -> (Theme, Vec<Mistake>) {
     (theme, mistakes)
 }
 
-impl Source {
-    fn style_tables(&self) -> [(&'static str, &Table); 6] {
+impl ThemeSource {
+    fn style_tables(&self) -> [(&'static str, &StyleTable); 6] {
         let Self { styles, status, gauge, diff, agents, code, .. } = self;
         [("styles", styles), ("status", status), ("gauge", gauge), ("diff", diff), ("agents", agents), ("code", code)]
     }

@@ -11,7 +11,7 @@ use ratatui::{
     widgets::{Block, BorderType, Clear, Widget},
 };
 
-pub use terminal::{Abilities, Colors};
+pub use terminal::{Colors, TerminalSupport};
 
 use crate::{
     protocol::{Problem, Severity, ThemeFile},
@@ -31,7 +31,7 @@ const AGENT_COLORS: [&str; 8] = ["blue", "purple", "cyan", "pink", "orange", "gr
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Theme {
     pub name: String,
-    pub abilities: Abilities,
+    pub support: TerminalSupport,
     /// The screen's own text and background colours.
     pub base: Style,
     pub text: Style,
@@ -90,7 +90,7 @@ impl Theme {
     }
 
     /// The theme with this name, or `dark`. It is always usable: a mistake costs only the style that it is in.
-    pub fn load(name: Option<&str>, own: &[ThemeFile], abilities: Abilities) -> (Self, Vec<Problem>) {
+    pub fn load(name: Option<&str>, own: &[ThemeFile], support: TerminalSupport) -> (Self, Vec<Problem>) {
         let name = name.map_or("dark", str::trim);
         let (mut theme, problems) = match own.iter().find(|file| file.name.eq_ignore_ascii_case(name)) {
             Some(own) => file::read(own),
@@ -101,11 +101,11 @@ impl Theme {
                 (file::built_in_theme("dark"), vec![problem])
             }
         };
-        if abilities.colors == Colors::None {
+        if support.colors == Colors::None {
             theme = Self { name: theme.name, ..file::built_in_theme("terminal") };
         }
-        theme.slots().for_each(|(_, _, style)| *style = abilities.colors.adapt(*style));
-        (Self { abilities, ..theme }, problems)
+        theme.slots().for_each(|(_, _, style)| *style = support.colors.adapt(*style));
+        (Self { support, ..theme }, problems)
     }
 
     pub fn status(&self, status: Status) -> Style {
@@ -152,7 +152,7 @@ impl Theme {
     /// A pane's frame. Focus shows in the weight of the line as well as in its colour.
     pub fn pane(&self, title: &str, focused: bool) -> Block<'static> {
         let (border, heading) = if focused { (self.focus, self.key) } else { (self.border, self.dim) };
-        let is_heavy = focused && self.abilities.colors == Colors::None;
+        let is_heavy = focused && self.support.colors == Colors::None;
         let block = Block::bordered().border_type(if is_heavy { BorderType::Thick } else { BorderType::Rounded });
         let title = (!title.is_empty()).then(|| Line::styled(format!(" {} ", super::text::one_line(title)), heading));
         title.into_iter().fold(block.border_style(border), Block::title)
@@ -167,7 +167,7 @@ impl Theme {
 
     /// The last step of a frame: where the terminal lacks Unicode, lines and symbols become ASCII.
     pub fn finish(&self, buffer: &mut Buffer) {
-        if self.abilities.ascii {
+        if self.support.ascii {
             for cell in &mut buffer.content {
                 if let Some(plain) = cell.symbol().chars().next().and_then(terminal::ascii) {
                     cell.set_char(plain);
@@ -252,7 +252,7 @@ fn built_in(name: &str) -> Option<&'static str> {
 impl Theme {
     /// The dark theme on a terminal that can do everything.
     pub fn dark() -> Self {
-        Self::load(None, &[], Abilities::default()).0
+        Self::load(None, &[], TerminalSupport::default()).0
     }
 }
 
@@ -264,7 +264,7 @@ mod tests {
 
     fn own(text: &str) -> (Theme, Vec<String>) {
         let file = ThemeFile { name: "mine".into(), path: "mine.toml".into(), text: text.into() };
-        let (theme, problems) = Theme::load(Some("Mine"), &[file], Abilities::default());
+        let (theme, problems) = Theme::load(Some("Mine"), &[file], TerminalSupport::default());
         (theme, problems.iter().map(Problem::to_string).collect())
     }
 
@@ -287,7 +287,7 @@ mod tests {
         assert_eq!(problems, Vec::<String>::new());
         assert_eq!(theme.accent.fg, Some(Color::Rgb(1, 2, 3)));
         assert_eq!(theme.status(Status::Done), Style::new().fg(Color::Rgb(1, 2, 3)).bold());
-        assert_eq!(theme.base, Theme::load(Some("light"), &[], Abilities::default()).0.base);
+        assert_eq!(theme.base, Theme::load(Some("light"), &[], TerminalSupport::default()).0.base);
     }
 
     #[test]
@@ -301,12 +301,12 @@ mod tests {
         }
         assert_eq!((theme.dim, theme.key.fg), (Theme::dark().dim, Some(Color::Indexed(1))));
         assert!(own("[styles]\n\ndim = ").1[0].starts_with("mine.toml:3: "));
-        assert!(Theme::load(Some("drak"), &[], Abilities::default()).1[0].message.contains("dark, light"));
+        assert!(Theme::load(Some("drak"), &[], TerminalSupport::default()).1[0].message.contains("dark, light"));
     }
 
     #[test]
     fn colours_fall_back_with_the_terminal() {
-        let load = |colors| Theme::load(None, &[], Abilities { colors, ascii: false }).0;
+        let load = |colors| Theme::load(None, &[], TerminalSupport { colors, ascii: false }).0;
         let mut plain = load(Colors::None);
         assert!(plain.slots().all(|(_, _, style)| style.fg.is_none() && style.bg.is_none()));
         assert!(plain.selection.add_modifier.contains(Modifier::REVERSED));
@@ -316,7 +316,7 @@ mod tests {
 
     #[test]
     fn an_ascii_terminal_gets_ascii_lines_and_symbols() {
-        let theme = Theme::load(None, &[], Abilities { ascii: true, ..Abilities::default() }).0;
+        let theme = Theme::load(None, &[], TerminalSupport { ascii: true, ..TerminalSupport::default() }).0;
         let mut buffer = Buffer::with_lines(["╭─ ✓ █░ é… ╮"]);
         theme.finish(&mut buffer);
         assert_eq!(buffer, Buffer::with_lines(["+- + #. é~ +"]));

@@ -3,7 +3,7 @@
 use ratatui::style::{Color, Style};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Abilities {
+pub struct TerminalSupport {
     pub colors: Colors,
     pub ascii: bool,
 }
@@ -17,7 +17,7 @@ pub enum Colors {
     True,
 }
 
-impl Abilities {
+impl TerminalSupport {
     /// From the environment as it was at start, and the `ascii` setting.
     pub fn detect(variable: impl Fn(&str) -> Option<String>, ascii: Option<bool>) -> Self {
         let set = |name: &str| variable(name).filter(|value| !value.is_empty()).map(|value| value.to_lowercase());
@@ -92,8 +92,10 @@ mod tests {
     #[test]
     fn abilities_follow_the_environment() {
         let detect = |pairs: &[(&str, &str)], ascii| {
-            let found =
-                Abilities::detect(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()), ascii);
+            let found = TerminalSupport::detect(
+                |name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()),
+                ascii,
+            );
             (found.colors, found.ascii)
         };
         assert_eq!(detect(&[], None), (Colors::Indexed, false));

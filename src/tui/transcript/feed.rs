@@ -2,18 +2,18 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::item::{Call, Item, Kind};
+use super::item::{CallItem, ItemKind, TranscriptItem};
 use crate::{
     session::{Block, Cause, Content, Delta, Entry, Message, Origin, Role},
-    tui::markdown::{Document, Format},
+    tui::markdown::{Format, LongText},
 };
 
 /// How much of a running command's output is kept.
 const OUTPUT_KEPT: usize = 8 * 1024;
 
 #[derive(Default)]
-pub struct Feed {
-    pub items: Vec<Item>,
+pub struct ItemFeed {
+    pub items: Vec<TranscriptItem>,
     /// Whether new items start unfolded.
     pub unfolded: bool,
     /// How many items at the end belong to the reply in flight.
@@ -23,7 +23,7 @@ pub struct Feed {
     shown_early: Vec<Block>,
 }
 
-impl Feed {
+impl ItemFeed {
     pub fn push(&mut self, entry: &Entry) {
         match entry {
             Entry::Begin(beginning) => {
@@ -34,27 +34,28 @@ impl Feed {
                     Cause::Compaction => "compacted: the model now has a summary of the above",
                     Cause::Clear => "cleared: the model no longer sees the above",
                 };
-                self.add(Kind::Divider(words));
+                self.add(ItemKind::Divider(words));
             }
             Entry::Message(message) => self.message(message),
             Entry::Note { text, .. } if text.starts_with("! ") => {
                 let block = Block::text(Origin::Shell, text);
-                self.add(Kind::Said { message: Message::user(0, vec![block.clone()]).into(), blocks: 0..1 });
+                self.add(ItemKind::Said { message: Message::user(0, vec![block.clone()]).into(), blocks: 0..1 });
                 self.shown_early.push(block);
             }
-            Entry::Note { level, text } => self.add(Kind::Note(*level, text.clone())),
-            Entry::Report { .. } => self.add(Kind::Divider("reported back")),
+            Entry::Note { level, text } => self.add(ItemKind::Note(*level, text.clone())),
+            Entry::Report { .. } => self.add(ItemKind::Divider("reported back")),
         }
     }
 
     pub fn delta(&mut self, delta: &Delta) {
         match delta {
-            Delta::Text(text) => self.stream(Kind::StreamingText, Format::Markdown, text),
-            Delta::Thinking(text) => self.stream(Kind::StreamingThought, Format::Aside, text),
-            Delta::Calling(tool) => self.add_streaming(Kind::Calling(tool.clone()), None),
+            Delta::Text(text) => self.stream(ItemKind::StreamingText, Format::Markdown, text),
+            Delta::Thinking(text) => self.stream(ItemKind::StreamingThought, Format::Aside, text),
+            Delta::Calling(tool) => self.add_streaming(ItemKind::Calling(tool.clone()), None),
             Delta::Discard => self.discard(),
             Delta::Output { call, text } => {
-                if let Some(Kind::Call(call)) = self.open_calls.get(call).map(|&index| &mut self.items[index].kind) {
+                if let Some(ItemKind::Call(call)) = self.open_calls.get(call).map(|&index| &mut self.items[index].kind)
+                {
                     call.output.push_str(text);
                     call.output.drain(..call.output.ceil_char_boundary(call.output.len().saturating_sub(OUTPUT_KEPT)));
                 }
@@ -64,7 +65,7 @@ impl Feed {
 
     fn message(&mut self, message: &Arc<Message>) {
         // What the user unfolded while it streamed stays so.
-        let is_open_thought = |item: &Item| matches!(item.kind, Kind::StreamingThought) && item.unfolded;
+        let is_open_thought = |item: &TranscriptItem| matches!(item.kind, ItemKind::StreamingThought) && item.unfolded;
         let thought_is_open = self.items[self.settled()..].iter().any(is_open_thought);
         if message.role == Role::Assistant {
             self.discard();
@@ -78,7 +79,7 @@ impl Feed {
                 Content::ToolUse(request) => {
                     self.open_calls.insert(request.id.clone(), self.settled());
                     let request = (message.clone(), blocks.start);
-                    self.add(Kind::Call(Call {
+                    self.add(ItemKind::Call(CallItem {
                         request,
                         answer: None,
                         output: String::new(),
@@ -88,7 +89,7 @@ impl Feed {
                 }
                 Content::ToolResult(result) if let Some(index) = self.open_calls.remove(&result.tool_use_id) => {
                     let item = &mut self.items[index];
-                    if let Kind::Call(call) = &mut item.kind {
+                    if let ItemKind::Call(call) = &mut item.kind {
                         (call.answer, call.output) = (Some((message.clone(), blocks.start)), String::new());
                     }
                     item.document = None;
@@ -98,7 +99,7 @@ impl Feed {
                 }
                 content if run.iter().any(is_shown) => {
                     let index = self.settled();
-                    self.add(Kind::Said { message: message.clone(), blocks });
+                    self.add(ItemKind::Said { message: message.clone(), blocks });
                     self.items[index].unfolded |= thought_is_open && matches!(content, Content::Thinking { .. });
                 }
                 _ => {}
@@ -111,21 +112,22 @@ impl Feed {
     }
 
     /// The reply in flight stays last, where its message will go.
-    fn add(&mut self, kind: Kind) {
-        self.items.insert(self.settled(), Item { kind, unfolded: self.unfolded, document: None });
+    fn add(&mut self, kind: ItemKind) {
+        self.items.insert(self.settled(), TranscriptItem { kind, unfolded: self.unfolded, document: None });
     }
 
-    fn add_streaming(&mut self, kind: Kind, document: Option<Document>) {
-        self.items.push(Item { kind, unfolded: self.unfolded, document: document.map(Box::new) });
+    fn add_streaming(&mut self, kind: ItemKind, document: Option<LongText>) {
+        self.items.push(TranscriptItem { kind, unfolded: self.unfolded, document: document.map(Box::new) });
         self.streaming += 1;
     }
 
-    fn stream(&mut self, kind: Kind, format: Format, text: &str) {
-        let continues = |last: &&mut Item| std::mem::discriminant(&last.kind) == std::mem::discriminant(&kind);
+    fn stream(&mut self, kind: ItemKind, format: Format, text: &str) {
+        let continues =
+            |last: &&mut TranscriptItem| std::mem::discriminant(&last.kind) == std::mem::discriminant(&kind);
         match self.items.last_mut().filter(continues) {
             Some(last) => last.document().append(text),
             None if text.trim().is_empty() => {}
-            None => self.add_streaming(kind, Some(Document::new(text, format))),
+            None => self.add_streaming(kind, Some(LongText::new(text, format))),
         }
     }
 

@@ -2,41 +2,41 @@
 
 use ratatui::text::{Line, Span};
 
-use super::item::{Call, Item, Kind};
+use super::item::{CallItem, ItemKind, TranscriptItem};
 use crate::{
     session::{Agent, AgentId, Content, Level, Origin, Reason, Status, context, estimate_tokens, format},
-    tui::{pane::Scene, text, theme::status_glyph},
+    tui::{pane::ViewContext, text, theme::status_glyph},
 };
 
 /// How many lines of a running command show, folded and unfolded.
 const OUTPUT_LINES: [usize; 2] = [5, 30];
 const LONGEST_NOTE: usize = 8 * 1024;
 
-pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+pub fn head(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let fold_mark = if item.unfolded { "▾ " } else { "▸ " };
     let quiet =
         |words: String| vec![text::fit([Span::styled(fold_mark, theme.dim), Span::styled(words, theme.dim)], width)];
-    if let Kind::Call(call) = &mut item.kind {
-        return match call.child(scene.session, owner) {
-            Some(child) => card(child, width, scene),
-            None => tool_call(item, owner, width, scene),
+    if let ItemKind::Call(call) = &mut item.kind {
+        return match call.child(ctx.session, owner) {
+            Some(child) => card(child, width, ctx),
+            None => tool_call(item, owner, width, ctx),
         };
     }
     let source = item.source();
     let gist =
         || if item.unfolded { String::new() } else { format::excerpt(source.trim_start_matches("[brood]"), width) };
-    let short = |path| format::path(path, &scene.session.info.cwd);
+    let short = |path| format::path(path, &ctx.session.info.cwd);
     let labelled = |mark: &'static str, words: String| {
         vec![text::fit([Span::styled(mark, theme.accent), Span::styled(words, theme.strong)], width)]
     };
     match (&item.kind, item.content(), item.origin()) {
-        (Kind::Divider(words), ..) => {
+        (ItemKind::Divider(words), ..) => {
             let rule = "─".repeat(width.saturating_sub(text::width(words) + 4));
             let spans = [("── ", theme.faint), (words, theme.dim), (" ", theme.faint), (&rule, theme.faint)];
             vec![text::fit(spans.map(|(part, style)| Span::styled(part, style)), width)]
         }
-        (Kind::Note(level, note), ..) => {
+        (ItemKind::Note(level, note), ..) => {
             let mark = match level {
                 Level::Info => "· ",
                 Level::Warning => "▲ ",
@@ -45,8 +45,8 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
             let (note, style) = (note[..note.floor_char_boundary(LONGEST_NOTE)].trim_end(), theme.level(*level));
             text::hang(Span::styled(mark, style), text::wrap_text(note, style, width.saturating_sub(2)))
         }
-        (Kind::Calling(tool), ..) => vec![Line::styled(text::truncate(&format!("◌ {tool} …"), width), theme.dim)],
-        (Kind::StreamingThought, ..) => {
+        (ItemKind::Calling(tool), ..) => vec![Line::styled(text::truncate(&format!("◌ {tool} …"), width), theme.dim)],
+        (ItemKind::StreamingThought, ..) => {
             let latest = if item.unfolded {
                 ""
             } else {
@@ -62,12 +62,12 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
         }
         (_, _, None | Some(Origin::User | Origin::Model | Origin::System | Origin::Roster)) => Vec::new(),
         (_, _, Some(Origin::Brief)) => labelled("❯ ", "Brief".into()),
-        (_, _, Some(Origin::Report { agent, run })) => match scene.session.agent(agent) {
-            Some(agent) => report(agent, *run, width, scene),
+        (_, _, Some(Origin::Report { agent, run })) => match ctx.session.agent(agent) {
+            Some(agent) => report(agent, *run, width, ctx),
             None => labelled("◇ ", format!("Report of {agent}")),
         },
         (_, _, Some(Origin::Peer { from })) => {
-            labelled("❯ ", format!("Message from {}", scene.session.agent(from).map_or(from.to_string(), Agent::label)))
+            labelled("❯ ", format!("Message from {}", ctx.session.agent(from).map_or(from.to_string(), Agent::label)))
         }
         (_, _, Some(Origin::Shell)) => {
             labelled("! ", source.lines().next().unwrap_or("").trim_start_matches(['!', '$', ' ']).into())
@@ -83,15 +83,15 @@ pub fn head(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Ve
     }
 }
 
-fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let changes = item.changes();
-    let Kind::Call(call) = &item.kind else { return Vec::new() };
+    let ItemKind::Call(call) = &item.kind else { return Vec::new() };
     let (request, result) = (call.request(), call.result().map(|result| result.content.text()));
     let status = match &result {
         Some(_) if call.failed() => Status::Failed,
         Some(_) => Status::Done,
-        None if scene.session.agent(owner).is_some_and(Agent::is_at_work) => Status::Running,
+        None if ctx.session.agent(owner).is_some_and(Agent::is_at_work) => Status::Running,
         None => Status::Interrupted,
     };
     let outcome = match (changes, &result) {
@@ -110,7 +110,7 @@ fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> V
         }
         None => request.subject(),
     };
-    let mut subject = format::path(&subject, &scene.session.info.cwd).to_owned();
+    let mut subject = format::path(&subject, &ctx.session.info.cwd).to_owned();
     if request.input["file_path"].is_string() {
         subject =
             text::truncate_start(&subject, width.saturating_sub(request.name.len() + text::spans_width(&outcome) + 4));
@@ -125,32 +125,32 @@ fn tool_call(item: &mut Item, owner: &AgentId, width: usize, scene: &Scene) -> V
     if let Some(error) = result.filter(|_| status == Status::Failed && !item.unfolded) {
         lines.push(text::fit(["  ".into(), Span::styled(format::excerpt(&error, width), theme.error)], width));
     }
-    lines.extend(live_output(call, OUTPUT_LINES[usize::from(item.unfolded)], width, scene));
+    lines.extend(live_output(call, OUTPUT_LINES[usize::from(item.unfolded)], width, ctx));
     lines
 }
 
-fn live_output(call: &Call, count: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
+fn live_output(call: &CallItem, count: usize, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let line = |line: &str| {
         // A progress bar redraws itself after each carriage return.
         let latest = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or("");
-        text::fit([Span::styled("│ ", scene.theme.faint), Span::styled(latest, scene.theme.dim)], width)
+        text::fit([Span::styled("│ ", ctx.theme.faint), Span::styled(latest, ctx.theme.dim)], width)
     };
     let mut lines: Vec<_> = call.output.lines().rev().take(count).map(line).collect();
     lines.reverse();
     lines
 }
 
-fn name(agent: &Agent, mark: Span<'static>, scene: &Scene) -> Vec<Span<'static>> {
+fn name(agent: &Agent, mark: Span<'static>, ctx: &ViewContext) -> Vec<Span<'static>> {
     vec![
         mark,
-        Span::styled(agent.spawn.agent_type.clone(), scene.theme.agent(agent).bold()),
-        Span::styled(format!("  {}", agent.spawn.description), scene.theme.text),
+        Span::styled(agent.spawn.agent_type.clone(), ctx.theme.agent(agent).bold()),
+        Span::styled(format!("  {}", agent.spawn.description), ctx.theme.text),
     ]
 }
 
 /// A delegation: who, on what, how it is going, and what it saved.
-fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let style = theme.status(child.status);
     let asks = child.reason == Some(Reason::Approval);
     let state =
@@ -160,7 +160,7 @@ fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
         (true, _, Some(Reason::Children)) => format!("read {read} · waits for its own agents"),
         (true, Some(call), _) => {
-            format!("read {read} · {} {}", call.tool, format::path(&call.subject, &scene.session.info.cwd))
+            format!("read {read} · {} {}", call.tool, format::path(&call.subject, &ctx.session.info.cwd))
         }
         (true, None, _) if child.bills.is_empty() => "starting".into(),
         (true, None, _) => format!("read {read}"),
@@ -169,19 +169,19 @@ fn card(child: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
                 0 => format!("read {read} tokens"),
                 tokens => format!("read {read}, returned {} tokens", format::tokens(tokens)),
             };
-            let facts = [returned, format::duration(child.elapsed(scene.now)), format::spend(&child.subtree)];
+            let facts = [returned, format::duration(child.elapsed(ctx.now)), format::spend(&child.subtree)];
             reason.iter().map(ToString::to_string).chain(facts).collect::<Vec<_>>().join(" · ")
         }
     };
     let detail = text::fit(["  ".into(), Span::styled(detail, theme.dim)], width);
-    vec![text::spread(name(child, mark, scene), vec![state], width), detail]
+    vec![text::spread(name(child, mark, ctx), vec![state], width), detail]
 }
 
-fn report(agent: &Agent, run: usize, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◇ " }, scene.theme.agent(agent));
+fn report(agent: &Agent, run: usize, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let mark = Span::styled(if agent.is_fork() { "↳ " } else { "◇ " }, ctx.theme.agent(agent));
     let state = match agent.runs.get(run).and_then(|run| run.ending.as_ref()) {
-        None | Some((Status::Done, _)) => Span::styled("report", scene.theme.dim),
-        Some((status, _)) => Span::styled(status.name(), scene.theme.status(*status)),
+        None | Some((Status::Done, _)) => Span::styled("report", ctx.theme.dim),
+        Some((status, _)) => Span::styled(status.name(), ctx.theme.status(*status)),
     };
-    vec![text::spread(name(agent, mark, scene), vec![state], width)]
+    vec![text::spread(name(agent, mark, ctx), vec![state], width)]
 }

@@ -7,26 +7,26 @@ use similar::TextDiff;
 
 use crate::{
     session::{Agent, AgentId, Content, Level, Message, Origin, Session, ToolResult, ToolUse},
-    tui::markdown::{self, Document, Format},
+    tui::markdown::{self, Format, LongText},
 };
 
 /// Past this a diff is coarser but still right.
 const DIFF_TIME: Duration = Duration::from_millis(10);
 
-pub struct Item {
-    pub kind: Kind,
+pub struct TranscriptItem {
+    pub kind: ItemKind,
     pub unfolded: bool,
     /// Made when it first comes into view. While text streams, this is where it is kept.
-    pub document: Option<Box<Document>>,
+    pub document: Option<Box<LongText>>,
 }
 
-pub enum Kind {
+pub enum ItemKind {
     /// A run of text blocks, or one block of another type.
     Said {
         message: Arc<Message>,
         blocks: Range<usize>,
     },
-    Call(Call),
+    Call(CallItem),
     StreamingText,
     StreamingThought,
     /// The model is still writing a call of this tool.
@@ -35,7 +35,7 @@ pub enum Kind {
     Divider(&'static str),
 }
 
-pub struct Call {
+pub struct CallItem {
     /// The message that holds it, and its place there. So too for its result.
     pub request: (Arc<Message>, usize),
     pub answer: Option<(Arc<Message>, usize)>,
@@ -54,7 +54,7 @@ pub enum Folded {
     Whole,
 }
 
-impl Call {
+impl CallItem {
     pub fn request(&self) -> &ToolUse {
         match &self.request.0.blocks[self.request.1].content {
             Content::ToolUse(request) => request,
@@ -115,23 +115,23 @@ impl Call {
     }
 }
 
-impl Item {
+impl TranscriptItem {
     pub fn origin(&self) -> Option<&Origin> {
         match &self.kind {
-            Kind::Said { message, blocks } => Some(&message.blocks[blocks.start].origin),
+            ItemKind::Said { message, blocks } => Some(&message.blocks[blocks.start].origin),
             _ => None,
         }
     }
 
     pub fn content(&self) -> Option<&Content> {
         match &self.kind {
-            Kind::Said { message, blocks } => Some(&message.blocks[blocks.start].content),
+            ItemKind::Said { message, blocks } => Some(&message.blocks[blocks.start].content),
             _ => None,
         }
     }
 
     pub fn is_streaming(&self) -> bool {
-        matches!(self.kind, Kind::StreamingText | Kind::StreamingThought)
+        matches!(self.kind, ItemKind::StreamingText | ItemKind::StreamingThought)
     }
 
     pub fn folded(&self, session: &Session) -> Folded {
@@ -140,8 +140,8 @@ impl Item {
             (_, _, Some(Origin::Report { agent, .. })) if session.agent(agent).is_some_and(Agent::is_fork) => {
                 Folded::Whole
             }
-            (Kind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Folded::Whole,
-            (Kind::Call(call), ..) if call.is_edit() => Folded::Lines(12),
+            (ItemKind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Folded::Whole,
+            (ItemKind::Call(call), ..) if call.is_edit() => Folded::Lines(12),
             (_, Some(Content::Text { .. }), Some(Origin::User | Origin::Shell)) => Folded::Lines(20),
             (_, Some(Content::Text { .. }), Some(Origin::Brief | Origin::Report { .. } | Origin::Peer { .. })) => {
                 Folded::Lines(10)
@@ -152,13 +152,13 @@ impl Item {
 
     /// Whether it is a single line as a rule, so that a run of such items needs no blank lines.
     pub fn is_slight(&self, session: &Session) -> bool {
-        self.folded(session) == Folded::Lines(0) && !matches!(self.kind, Kind::Note(..) | Kind::Divider(_))
+        self.folded(session) == Folded::Lines(0) && !matches!(self.kind, ItemKind::Note(..) | ItemKind::Divider(_))
     }
 
     /// What is copied: its source, less the line that introduces an agent's words to the model.
     pub fn copied(&self) -> String {
         let origin = match &self.kind {
-            Kind::Call(call) => call.answer.as_ref().map(|(message, block)| &message.blocks[*block].origin),
+            ItemKind::Call(call) => call.answer.as_ref().map(|(message, block)| &message.blocks[*block].origin),
             _ => self.origin(),
         };
         let (source, is_framed) = (self.source(), matches!(origin, Some(Origin::Report { .. } | Origin::Peer { .. })));
@@ -168,7 +168,7 @@ impl Item {
     /// Its text exactly as it was written.
     pub fn source(&self) -> Cow<'_, str> {
         match &self.kind {
-            Kind::Said { message, blocks } => match &message.blocks[blocks.clone()] {
+            ItemKind::Said { message, blocks } => match &message.blocks[blocks.clone()] {
                 [block] => match &block.content {
                     Content::Text { text, .. } | Content::Thinking { thinking: text, .. } => text.into(),
                     Content::ToolResult(result) => result.content.text(),
@@ -176,22 +176,22 @@ impl Item {
                 },
                 run => run.iter().filter_map(|block| block.content.as_text()).collect(),
             },
-            Kind::Call(call) => match call.result().filter(|_| !call.is_edit()) {
+            ItemKind::Call(call) => match call.result().filter(|_| !call.is_edit()) {
                 Some(result) => result.content.text(),
                 None => call.body().0.into(),
             },
-            Kind::StreamingText | Kind::StreamingThought => {
+            ItemKind::StreamingText | ItemKind::StreamingThought => {
                 self.document.as_ref().map_or("", |text| text.text()).into()
             }
-            Kind::Note(_, text) => text.into(),
-            Kind::Calling(_) | Kind::Divider(_) => "".into(),
+            ItemKind::Note(_, text) => text.into(),
+            ItemKind::Calling(_) | ItemKind::Divider(_) => "".into(),
         }
     }
 
     /// A reply's code blocks, or the command or new text of a call.
     pub fn code_blocks(&self) -> Vec<String> {
         match &self.kind {
-            Kind::Call(call) if !call.is_delegation() => {
+            ItemKind::Call(call) if !call.is_delegation() => {
                 ["command", "content", "new_string"].iter().filter_map(|key| call.input(key).map(Into::into)).collect()
             }
             _ => markdown::code_blocks(&self.source()),
@@ -200,7 +200,7 @@ impl Item {
 
     /// The lines added and removed, if it is an edit.
     pub fn changes(&mut self) -> Option<(usize, usize)> {
-        let Kind::Call(call) = &mut self.kind else { return None };
+        let ItemKind::Call(call) = &mut self.kind else { return None };
         if call.is_edit() && call.changes.is_none() {
             let diff = call.body().0;
             let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
@@ -209,16 +209,16 @@ impl Item {
         call.changes.filter(|_| call.is_edit())
     }
 
-    pub fn document(&mut self) -> &mut Document {
+    pub fn document(&mut self) -> &mut LongText {
         let document = self.document.take().unwrap_or_else(|| {
             let (text, format) = self.body();
-            Box::new(Document::new(text, format))
+            Box::new(LongText::new(text, format))
         });
         self.document.insert(document)
     }
 
     fn body(&self) -> (String, Format) {
-        if let Kind::Call(call) = &self.kind {
+        if let ItemKind::Call(call) = &self.kind {
             return call.body();
         }
         let source = self.source();

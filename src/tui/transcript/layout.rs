@@ -5,13 +5,13 @@ use std::{collections::VecDeque, rc::Rc};
 use ratatui::text::{Line, Span};
 
 use super::{
-    feed::Feed,
+    feed::ItemFeed,
     head::head,
-    item::{Folded, Item, Kind},
+    item::{Folded, ItemKind, TranscriptItem},
 };
 use crate::{
     session::{AgentId, Content, Origin, format},
-    tui::{keys::Act, pane::Scene, text},
+    tui::{keys::KeyAction, pane::ViewContext, text},
 };
 
 /// An item's parts are the blank line above it, its head, and then its preview or the pieces of its text.
@@ -21,20 +21,20 @@ pub const BODY: usize = 2;
 const LAYOUTS_KEPT: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct RowAddress {
     pub item: usize,
     pub part: usize,
     pub line: usize,
 }
 
-impl Place {
+impl RowAddress {
     pub fn start_of(item: usize) -> Self {
         Self { item, part: 0, line: 0 }
     }
 }
 
-pub struct Row {
-    pub place: Place,
+pub struct TranscriptRow {
+    pub place: RowAddress,
     lines: Rc<[Line<'static>]>,
 }
 
@@ -46,26 +46,26 @@ enum Margin {
     Rail,
 }
 
-pub struct Layout<'a> {
-    pub feed: &'a mut Feed,
+pub struct TranscriptLayout<'a> {
+    pub feed: &'a mut ItemFeed,
     /// The items that hold a layout, oldest first.
     pub laid_out: &'a mut VecDeque<usize>,
     pub owner: &'a AgentId,
     pub width: usize,
-    pub scene: &'a Scene<'a>,
+    pub ctx: &'a ViewContext<'a>,
     /// Whether any row so far still waits for its highlighting.
     pub settling: bool,
 }
 
-impl Layout<'_> {
+impl TranscriptLayout<'_> {
     /// Up to `count` rows, from this place on.
-    pub fn rows_from(&mut self, from: Place, count: usize) -> Vec<Row> {
+    pub fn rows_from(&mut self, from: RowAddress, count: usize) -> Vec<TranscriptRow> {
         let mut rows = Vec::new();
         for item in from.item..self.feed.items.len() {
             for part in if item == from.item { from.part } else { 0 }..self.part_count(item) {
                 let lines = self.part(item, part);
                 let first = if (item, part) == (from.item, from.part) { from.line } else { 0 };
-                let row = |line| Row { place: Place { item, part, line }, lines: lines.clone() };
+                let row = |line| TranscriptRow { place: RowAddress { item, part, line }, lines: lines.clone() };
                 rows.extend((first..lines.len()).take(count - rows.len()).map(row));
                 if rows.len() == count {
                     return rows;
@@ -76,13 +76,14 @@ impl Layout<'_> {
     }
 
     /// Up to `count` rows that end just above this place.
-    pub fn rows_before(&mut self, end: Place, count: usize) -> Vec<Row> {
+    pub fn rows_before(&mut self, end: RowAddress, count: usize) -> Vec<TranscriptRow> {
         let mut rows = Vec::new();
         'items: for item in (0..self.feed.items.len().min(end.item + 1)).rev() {
             for part in (0..self.part_count(item)).rev().filter(|part| (item, *part) <= (end.item, end.part)) {
                 let lines = self.part(item, part);
-                let places = (0..lines.len()).rev().map(|line| Place { item, part, line }).filter(|place| *place < end);
-                rows.extend(places.take(count - rows.len()).map(|place| Row { place, lines: lines.clone() }));
+                let places =
+                    (0..lines.len()).rev().map(|line| RowAddress { item, part, line }).filter(|place| *place < end);
+                rows.extend(places.take(count - rows.len()).map(|place| TranscriptRow { place, lines: lines.clone() }));
                 if rows.len() == count {
                     break 'items;
                 }
@@ -93,8 +94,8 @@ impl Layout<'_> {
     }
 
     /// A row as it is drawn.
-    pub fn line(&self, row: &Row) -> Line<'static> {
-        let (theme, mut line) = (self.scene.theme, row.lines[row.place.line].clone());
+    pub fn line(&self, row: &TranscriptRow) -> Line<'static> {
+        let (theme, mut line) = (self.ctx.theme, row.lines[row.place.line].clone());
         match margin(&self.feed.items[row.place.item]) {
             _ if row.place.part < BODY => {}
             Margin::None => {}
@@ -111,7 +112,7 @@ impl Layout<'_> {
     pub fn part_count(&mut self, index: usize) -> usize {
         self.remember(index);
         let item = &mut self.feed.items[index];
-        match item.folded(self.scene.session) {
+        match item.folded(self.ctx.session) {
             Folded::Lines(0) if !item.unfolded => BODY,
             Folded::Lines(_) if !item.unfolded => BODY + 1,
             _ => BODY + item.document().piece_count(),
@@ -120,13 +121,13 @@ impl Layout<'_> {
 
     pub fn part(&mut self, index: usize, part: usize) -> Rc<[Line<'static>]> {
         let items = &mut self.feed.items;
-        let is_tight = |item: &Item| item.is_slight(self.scene.session) && !item.unfolded;
-        match (part, items[index].folded(self.scene.session)) {
-            (0, _) if index == 0 || is_tight(&items[index - 1]) && items[index].is_slight(self.scene.session) => {
+        let is_tight = |item: &TranscriptItem| item.is_slight(self.ctx.session) && !item.unfolded;
+        match (part, items[index].folded(self.ctx.session)) {
+            (0, _) if index == 0 || is_tight(&items[index - 1]) && items[index].is_slight(self.ctx.session) => {
                 Rc::default()
             }
             (0, _) => Rc::new([Line::default()]),
-            (HEAD, _) => head(&mut items[index], self.owner, self.width, self.scene).into(),
+            (HEAD, _) => head(&mut items[index], self.owner, self.width, self.ctx).into(),
             (_, Folded::Lines(count)) if !items[index].unfolded => self.preview(index, count).into(),
             _ => self.piece(index, part - BODY),
         }
@@ -135,7 +136,7 @@ impl Layout<'_> {
     fn piece(&mut self, index: usize, piece: usize) -> Rc<[Line<'static>]> {
         let item = &mut self.feed.items[index];
         let width = self.width.saturating_sub(if margin(item) == Margin::None { 0 } else { 2 });
-        let (lines, is_final) = item.document().lines(piece, width, self.scene.theme);
+        let (lines, is_final) = item.document().lines(piece, width, self.ctx.theme);
         self.settling |= !is_final;
         lines
     }
@@ -153,8 +154,8 @@ impl Layout<'_> {
                 let total = memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1;
                 let size =
                     if total > most { format!("{} in all", format::count(total, "line")) } else { "more".into() };
-                let key = self.scene.keys.label(if self.scene.focused { Act::Right } else { Act::Browse });
-                lines.push(Span::styled(format!("… {size} ({key})"), self.scene.theme.dim).into());
+                let key = self.ctx.keys.label(if self.ctx.focused { KeyAction::Right } else { KeyAction::Browse });
+                lines.push(Span::styled(format!("… {size} ({key})"), self.ctx.theme.dim).into());
                 break;
             }
         }
@@ -164,7 +165,7 @@ impl Layout<'_> {
     /// Lets go of the layouts of items that left the screen long ago.
     fn remember(&mut self, index: usize) {
         let item = &self.feed.items[index];
-        let is_shown = item.unfolded || item.folded(self.scene.session) != Folded::Lines(0);
+        let is_shown = item.unfolded || item.folded(self.ctx.session) != Folded::Lines(0);
         if item.document.is_none() && is_shown {
             self.laid_out.push_back(index);
         }
@@ -175,9 +176,9 @@ impl Layout<'_> {
     }
 }
 
-fn margin(item: &Item) -> Margin {
+fn margin(item: &TranscriptItem) -> Margin {
     match (&item.kind, item.content(), item.origin()) {
-        (Kind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Margin::None,
+        (ItemKind::StreamingText, ..) | (_, Some(Content::Text { .. }), Some(Origin::Model)) => Margin::None,
         (_, Some(Content::Text { .. }), Some(Origin::User)) => Margin::Prompt,
         _ => Margin::Rail,
     }

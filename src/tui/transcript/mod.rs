@@ -18,14 +18,14 @@ use ratatui::{
 };
 
 use self::{
-    feed::Feed,
-    item::{Folded, Kind},
-    layout::{HEAD, Layout, Place, Row},
+    feed::ItemFeed,
+    item::{Folded, ItemKind},
+    layout::{HEAD, RowAddress, TranscriptLayout, TranscriptRow},
     search::{Direction, Search},
 };
 use super::{
-    keys::{Act, Context},
-    pane::{Effect, Input, Scene, View},
+    keys::{KeyAction, KeyContext},
+    pane::{View, ViewContext, ViewEffect, ViewInput},
     text,
 };
 use crate::session::{AgentId, Delta, Entry, Level, Origin, Status, format};
@@ -35,12 +35,12 @@ const STEP: usize = 3;
 
 pub struct Transcript {
     agent: AgentId,
-    feed: Feed,
+    feed: ItemFeed,
     laid_out: VecDeque<usize>,
     /// Where its rows were last drawn.
     area: Rect,
     /// The first row on the screen, or `None` while it follows the end.
-    top: Option<Place>,
+    top: Option<RowAddress>,
     selected: Option<usize>,
     search: Option<Search>,
     /// How many code blocks have been copied from the selected item.
@@ -52,7 +52,7 @@ impl Transcript {
     pub fn new(agent: AgentId) -> Self {
         Self {
             agent,
-            feed: Feed::default(),
+            feed: ItemFeed::default(),
             laid_out: VecDeque::new(),
             area: Rect::ZERO,
             top: None,
@@ -82,9 +82,9 @@ impl Transcript {
         (self.top, self.selected, self.search) = (None, None, None);
     }
 
-    fn layout<'a>(&'a mut self, scene: &'a Scene) -> Layout<'a> {
+    fn layout<'a>(&'a mut self, ctx: &'a ViewContext) -> TranscriptLayout<'a> {
         let (width, owner) = (usize::from(self.area.width), &self.agent);
-        Layout { feed: &mut self.feed, laid_out: &mut self.laid_out, owner, width, scene, settling: false }
+        TranscriptLayout { feed: &mut self.feed, laid_out: &mut self.laid_out, owner, width, ctx, settling: false }
     }
 
     fn height(&self) -> usize {
@@ -92,9 +92,9 @@ impl Transcript {
     }
 
     /// The rows on the screen. A view that reaches the end follows it from then on.
-    fn rows(&mut self, scene: &Scene) -> Vec<Row> {
-        let (top, height, end) = (self.top, self.height(), Place::start_of(self.feed.items.len()));
-        let mut layout = self.layout(scene);
+    fn rows(&mut self, ctx: &ViewContext) -> Vec<TranscriptRow> {
+        let (top, height, end) = (self.top, self.height(), RowAddress::start_of(self.feed.items.len()));
+        let mut layout = self.layout(ctx);
         let mut rows = top.map(|top| layout.rows_from(top, height + 1)).unwrap_or_default();
         let reaches_end = rows.len() <= height;
         if reaches_end {
@@ -106,17 +106,17 @@ impl Transcript {
         rows
     }
 
-    fn scroll_up(&mut self, count: usize, scene: &Scene) {
-        let Some(top) = self.rows(scene).first().map(|row| row.place) else { return };
-        self.top = Some(self.layout(scene).rows_before(top, count).first().map_or(top, |row| row.place));
+    fn scroll_up(&mut self, count: usize, ctx: &ViewContext) {
+        let Some(top) = self.rows(ctx).first().map(|row| row.place) else { return };
+        self.top = Some(self.layout(ctx).rows_before(top, count).first().map_or(top, |row| row.place));
     }
 
-    fn scroll_down(&mut self, count: usize, scene: &Scene) {
-        self.top = self.top.and_then(|top| self.layout(scene).rows_from(top, count + 1).last().map(|row| row.place));
+    fn scroll_down(&mut self, count: usize, ctx: &ViewContext) {
+        self.top = self.top.and_then(|top| self.layout(ctx).rows_from(top, count + 1).last().map(|row| row.place));
     }
 
     /// The selected item, which is moved onto the screen if scrolling left it behind.
-    fn selection(&mut self, rows: &[Row]) -> Option<usize> {
+    fn selection(&mut self, rows: &[TranscriptRow]) -> Option<usize> {
         let mut items = rows.iter().filter(|row| row.place.part >= HEAD).map(|row| row.place.item);
         let first = items.next()?;
         let last = items.next_back().unwrap_or(first);
@@ -124,95 +124,95 @@ impl Transcript {
     }
 
     /// Selects the item above, once the selected one has been scrolled through.
-    fn step_up(&mut self, scene: &Scene) {
-        let rows = self.rows(scene);
+    fn step_up(&mut self, ctx: &ViewContext) {
+        let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return };
         let (top, height) = (rows[0].place, self.height());
-        let above = self.layout(scene).rows_before(top, height + 1);
-        let hidden = |item| above.iter().filter(|row| row.place >= Place { item, part: HEAD, line: 0 }).count();
+        let above = self.layout(ctx).rows_before(top, height + 1);
+        let hidden = |item| above.iter().filter(|row| row.place >= RowAddress { item, part: HEAD, line: 0 }).count();
         if hidden(selected) > 0 {
-            return self.scroll_up(hidden(selected).min(STEP), scene);
+            return self.scroll_up(hidden(selected).min(STEP), ctx);
         }
         let previous = selected.saturating_sub(1);
         (self.selected, self.copied) = (Some(previous), 0);
-        self.scroll_up(hidden(previous).min(height.div_ceil(2).max(2)), scene);
+        self.scroll_up(hidden(previous).min(height.div_ceil(2).max(2)), ctx);
     }
 
-    fn step_down(&mut self, scene: &Scene) {
-        let rows = self.rows(scene);
+    fn step_down(&mut self, ctx: &ViewContext) {
+        let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return };
         let (bottom, height) = (rows[rows.len() - 1].place, self.height());
-        let below = self.layout(scene).rows_from(bottom, height + 1);
+        let below = self.layout(ctx).rows_from(bottom, height + 1);
         let hidden = |item| below.iter().skip(1).filter(|row| row.place.item <= item).count();
         if hidden(selected) > 0 {
-            return self.scroll_down(hidden(selected).min(STEP), scene);
+            return self.scroll_down(hidden(selected).min(STEP), ctx);
         }
         let next = (selected + 1).min(self.feed.items.len() - 1);
         (self.selected, self.copied) = (Some(next), 0);
-        self.scroll_down(hidden(next).min(height.div_ceil(2).max(2)), scene);
+        self.scroll_down(hidden(next).min(height.div_ceil(2).max(2)), ctx);
     }
 
     /// The item's head stays where it is, or comes into view if it was above.
-    fn set_unfolded(&mut self, index: usize, unfolded: bool, scene: &Scene) {
-        if self.feed.items[index].folded(scene.session) != Folded::Whole {
-            let head = Place { item: index, part: HEAD, line: 0 };
-            self.top = self.rows(scene).first().map(|row| row.place.min(head));
+    fn set_unfolded(&mut self, index: usize, unfolded: bool, ctx: &ViewContext) {
+        if self.feed.items[index].folded(ctx.session) != Folded::Whole {
+            let head = RowAddress { item: index, part: HEAD, line: 0 };
+            self.top = self.rows(ctx).first().map(|row| row.place.min(head));
             self.feed.items[index].unfolded = unfolded;
         }
     }
 
     /// Leads to the agent that an item is about, or else folds or unfolds it.
-    fn enter(&mut self, index: usize, scene: &Scene) -> Vec<Effect> {
+    fn enter(&mut self, index: usize, ctx: &ViewContext) -> Vec<ViewEffect> {
         let item = &mut self.feed.items[index];
         let agent = match &mut item.kind {
-            Kind::Call(call) => call.child(scene.session, &self.agent),
+            ItemKind::Call(call) => call.child(ctx.session, &self.agent),
             _ => match item.origin() {
-                Some(Origin::Report { agent, .. }) => scene.session.agent(agent),
+                Some(Origin::Report { agent, .. }) => ctx.session.agent(agent),
                 _ => None,
             },
         };
         let unfolded = !item.unfolded;
         if agent.is_none() {
-            self.set_unfolded(index, unfolded, scene);
+            self.set_unfolded(index, unfolded, ctx);
         }
-        agent.map(|agent| Effect::OpenAgent(agent.id.clone())).into_iter().collect()
+        agent.map(|agent| ViewEffect::OpenAgent(agent.id.clone())).into_iter().collect()
     }
 
-    fn copy_code(&mut self, index: usize) -> Vec<Effect> {
+    fn copy_code(&mut self, index: usize) -> Vec<ViewEffect> {
         let mut blocks = self.feed.items[index].code_blocks();
         let count = blocks.len();
         if count == 0 {
-            return vec![Effect::Notice(Level::Info, "The selected item has no code block".into())];
+            return vec![ViewEffect::Notice(Level::Info, "The selected item has no code block".into())];
         }
         let place = self.copied % count;
         self.copied += 1;
-        let notice = Effect::Notice(Level::Info, format!("Copied code block {} of {count}", place + 1));
-        vec![Effect::Copy(blocks.swap_remove(place)), notice]
+        let notice = ViewEffect::Notice(Level::Info, format!("Copied code block {} of {count}", place + 1));
+        vec![ViewEffect::Copy(blocks.swap_remove(place)), notice]
     }
 
-    fn find(&mut self, direction: Direction, scene: &Scene) -> Vec<Effect> {
+    fn find(&mut self, direction: Direction, ctx: &ViewContext) -> Vec<ViewEffect> {
         let Some(mut search) = self.search.take() else { return Vec::new() };
-        let Some(place) = search.advance(&mut self.layout(scene), direction) else {
-            return vec![Effect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
+        let Some(place) = search.advance(&mut self.layout(ctx), direction) else {
+            return vec![ViewEffect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
         };
-        if !self.rows(scene).iter().any(|row| row.place == place) {
+        if !self.rows(ctx).iter().any(|row| row.place == place) {
             let lead = self.height() / 3;
-            self.top = Some(self.layout(scene).rows_before(place, lead).first().map_or(place, |row| row.place));
+            self.top = Some(self.layout(ctx).rows_before(place, lead).first().map_or(place, |row| row.place));
         }
         (self.selected, self.copied, self.search) = (Some(place.item), 0, Some(search));
         Vec::new()
     }
 
-    fn mouse(&mut self, event: MouseEvent, scene: &Scene) -> Vec<Effect> {
+    fn mouse(&mut self, event: MouseEvent, ctx: &ViewContext) -> Vec<ViewEffect> {
         match event.kind {
-            MouseEventKind::ScrollUp => self.scroll_up(STEP, scene),
-            MouseEventKind::ScrollDown => self.scroll_down(STEP, scene),
+            MouseEventKind::ScrollUp => self.scroll_up(STEP, ctx),
+            MouseEventKind::ScrollDown => self.scroll_down(STEP, ctx),
             _ => {
                 let row = usize::from(event.row.saturating_sub(self.area.y));
-                if let Some(place) = self.rows(scene).get(row).map(|row| row.place) {
+                if let Some(place) = self.rows(ctx).get(row).map(|row| row.place) {
                     (self.selected, self.copied) = (Some(place.item), 0);
                     if place.part == HEAD {
-                        return self.enter(place.item, scene);
+                        return self.enter(place.item, ctx);
                     }
                 }
             }
@@ -220,68 +220,68 @@ impl Transcript {
         Vec::new()
     }
 
-    fn act(&mut self, act: Act, scene: &Scene) -> Vec<Effect> {
+    fn action(&mut self, action: KeyAction, ctx: &ViewContext) -> Vec<ViewEffect> {
         let page = self.height().saturating_sub(2).max(1);
-        let rows = self.rows(scene);
+        let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return Vec::new() };
-        match act {
-            Act::PageUp => self.scroll_up(page, scene),
-            Act::PageDown => self.scroll_down(page, scene),
-            Act::Up => self.step_up(scene),
-            Act::Down => self.step_down(scene),
-            Act::Top => (self.top, self.selected) = (Some(Place::default()), Some(0)),
-            Act::Bottom => (self.top, self.selected) = (None, None),
-            Act::Left | Act::Right => self.set_unfolded(selected, act == Act::Right, scene),
-            Act::Unfold => return self.enter(selected, scene),
-            Act::UnfoldAll => {
+        match action {
+            KeyAction::PageUp => self.scroll_up(page, ctx),
+            KeyAction::PageDown => self.scroll_down(page, ctx),
+            KeyAction::Up => self.step_up(ctx),
+            KeyAction::Down => self.step_down(ctx),
+            KeyAction::Top => (self.top, self.selected) = (Some(RowAddress::default()), Some(0)),
+            KeyAction::Bottom => (self.top, self.selected) = (None, None),
+            KeyAction::Left | KeyAction::Right => self.set_unfolded(selected, action == KeyAction::Right, ctx),
+            KeyAction::Unfold => return self.enter(selected, ctx),
+            KeyAction::UnfoldAll => {
                 self.feed.unfolded = !self.feed.unfolded;
                 self.feed.items.iter_mut().for_each(|item| item.unfolded = self.feed.unfolded);
             }
-            Act::Copy => return vec![Effect::Copy(self.feed.items[selected].copied())],
-            Act::CopyCode => return self.copy_code(selected),
-            Act::Search => return vec![Effect::Ask { label: "search".into(), text: String::new() }],
-            Act::NextMatch => return self.find(Direction::Older, scene),
-            Act::PreviousMatch => return self.find(Direction::Newer, scene),
+            KeyAction::Copy => return vec![ViewEffect::Copy(self.feed.items[selected].copied())],
+            KeyAction::CopyCode => return self.copy_code(selected),
+            KeyAction::Search => return vec![ViewEffect::Ask { label: "search".into(), text: String::new() }],
+            KeyAction::NextMatch => return self.find(Direction::Older, ctx),
+            KeyAction::PreviousMatch => return self.find(Direction::Newer, ctx),
             _ => {}
         }
         Vec::new()
     }
 
-    fn draw_empty(&self, buffer: &mut Buffer, scene: &Scene) {
-        let words = match scene.session.agent(&self.agent).map(|agent| agent.status) {
-            _ if !scene.entries.contains_key(&self.agent) => "Loading the transcript…",
+    fn draw_empty(&self, buffer: &mut Buffer, ctx: &ViewContext) {
+        let words = match ctx.session.agent(&self.agent).map(|agent| agent.status) {
+            _ if !ctx.entries.contains_key(&self.agent) => "Loading the transcript…",
             Some(Status::Queued) => "This agent waits for a free slot. Its transcript starts when it does.",
             Some(status) if !status.is_end() => "Nothing has been said yet. It will appear here as it happens.",
             _ => "There is nothing in this transcript.",
         };
-        text::draw(&text::wrap_text(words, scene.theme.dim, self.area.width.into()), self.area, buffer);
+        text::draw(&text::wrap_text(words, ctx.theme.dim, self.area.width.into()), self.area, buffer);
     }
 
     /// Says that the view has left the end.
-    fn draw_more(&self, last_shown: usize, buffer: &mut Buffer, scene: &Scene) {
+    fn draw_more(&self, last_shown: usize, buffer: &mut Buffer, ctx: &ViewContext) {
         let words = match self.feed.items.len() - last_shown - 1 {
             0 => " ↓ more ".into(),
             count => format!(" ↓ {} below ", format::count(count, "item")),
         };
         let width = (text::width(&words) as u16).min(self.area.width);
         let corner = Rect::new(self.area.right() - width, self.area.bottom().saturating_sub(1), width, 1);
-        scene.theme.clear(corner.intersection(self.area), buffer);
-        text::draw(&[Line::from(Span::styled(words, scene.theme.badge))], corner.intersection(self.area), buffer);
+        ctx.theme.clear(corner.intersection(self.area), buffer);
+        text::draw(&[Line::from(Span::styled(words, ctx.theme.badge))], corner.intersection(self.area), buffer);
     }
 }
 
 impl View for Transcript {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "transcript".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let theme = scene.theme;
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let theme = ctx.theme;
         self.area = if area.width > 8 { area.inner(Margin::new(1, 0)) } else { area };
-        let rows = self.rows(scene);
-        let Some(last) = rows.last() else { return self.draw_empty(buffer, scene) };
-        let selected = if scene.focused { self.selection(&rows) } else { None }.filter(|_| self.area != area);
-        let layout = self.layout(scene);
+        let rows = self.rows(ctx);
+        let Some(last) = rows.last() else { return self.draw_empty(buffer, ctx) };
+        let selected = if ctx.focused { self.selection(&rows) } else { None }.filter(|_| self.area != area);
+        let layout = self.layout(ctx);
         let lines: Vec<_> = rows.iter().map(|row| layout.line(row)).collect();
         for ((row, line), cells) in rows.iter().zip(&lines).zip(self.area.rows()) {
             if selected == Some(row.place.item) && row.place.part >= HEAD {
@@ -294,35 +294,35 @@ impl View for Transcript {
             }
         }
         if self.top.is_some() {
-            self.draw_more(last.place.item, buffer, scene);
+            self.draw_more(last.place.item, buffer, ctx);
         }
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
         match input {
-            Input::Act(act) => return self.act(act, scene),
-            Input::Mouse(event) => return self.mouse(event, scene),
-            Input::Typing(query) => self.search = Search::new(query),
-            Input::Typed(query) => {
+            ViewInput::Key(action) => return self.action(action, ctx),
+            ViewInput::Mouse(event) => return self.mouse(event, ctx),
+            ViewInput::Typing(query) => self.search = Search::new(query),
+            ViewInput::Typed(query) => {
                 self.search = Search::new(query);
-                return self.find(Direction::Older, scene);
+                return self.find(Direction::Older, ctx);
             }
-            Input::Cancelled => self.search = None,
-            Input::Opened => {}
-            Input::Closed => (self.selected, self.search) = (None, None),
+            ViewInput::Cancelled => self.search = None,
+            ViewInput::Opened => {}
+            ViewInput::Closed => (self.selected, self.search) = (None, None),
         }
         Vec::new()
     }
 
-    fn context(&self) -> Context {
-        Context::Transcript
+    fn context(&self) -> KeyContext {
+        KeyContext::Transcript
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        match act {
-            Act::NextMatch | Act::PreviousMatch => self.search.is_some(),
-            Act::PageUp | Act::PageDown => true,
-            _ => matches!(act.row().context, Context::List | Context::Transcript),
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        match action {
+            KeyAction::NextMatch | KeyAction::PreviousMatch => self.search.is_some(),
+            KeyAction::PageUp | KeyAction::PageDown => true,
+            _ => matches!(action.row().context, KeyContext::List | KeyContext::Transcript),
         }
     }
 

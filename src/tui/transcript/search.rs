@@ -5,8 +5,8 @@ use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
 use super::{
-    item::{Item, Kind},
-    layout::{BODY, HEAD, Layout, Place},
+    item::{ItemKind, TranscriptItem},
+    layout::{BODY, HEAD, RowAddress, TranscriptLayout},
 };
 use crate::tui::text;
 
@@ -14,7 +14,7 @@ pub struct Search {
     pub query: String,
     pattern: Regex,
     /// The row of the current match.
-    pub place: Option<Place>,
+    pub place: Option<RowAddress>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,15 +38,15 @@ impl Search {
     }
 
     /// Moves to the next row with a match, round the end if need be, and unfolds its item.
-    pub fn advance(&mut self, layout: &mut Layout, direction: Direction) -> Option<Place> {
+    pub fn advance(&mut self, layout: &mut TranscriptLayout, direction: Direction) -> Option<RowAddress> {
         let count = layout.feed.items.len();
         let from = self.place;
-        let mut first_beyond = |from: Option<Place>| {
-            let is_beyond = |place: &Place| {
+        let mut first_beyond = |from: Option<RowAddress>| {
+            let is_beyond = |place: &RowAddress| {
                 from.is_none_or(|from| (*place > from) == (direction == Direction::Newer) && *place != from)
             };
             let reaches =
-                |item: &usize| from.is_some_and(|from| from.item == *item) || is_beyond(&Place::start_of(*item));
+                |item: &usize| from.is_some_and(|from| from.item == *item) || is_beyond(&RowAddress::start_of(*item));
             direction.order(count).filter(reaches).find_map(|item| self.find_in(layout, item, direction, is_beyond))
         };
         self.place = first_beyond(from).or_else(|| from.and_then(|_| first_beyond(None)));
@@ -55,11 +55,11 @@ impl Search {
 
     fn find_in(
         &self,
-        layout: &mut Layout,
+        layout: &mut TranscriptLayout,
         index: usize,
         direction: Direction,
-        is_beyond: impl Fn(&Place) -> bool,
-    ) -> Option<Place> {
+        is_beyond: impl Fn(&RowAddress) -> bool,
+    ) -> Option<RowAddress> {
         let item = &mut layout.feed.items[index];
         if !self.occurs_in(item) {
             return None;
@@ -81,16 +81,16 @@ impl Search {
             if found.is_empty() && in_source {
                 found.push(0);
             }
-            if let Some(place) = found.into_iter().map(|line| Place { item: index, part, line }).find(&is_beyond) {
+            if let Some(place) = found.into_iter().map(|line| RowAddress { item: index, part, line }).find(&is_beyond) {
                 return Some(place);
             }
         }
         None
     }
 
-    fn occurs_in(&self, item: &Item) -> bool {
+    fn occurs_in(&self, item: &TranscriptItem) -> bool {
         match &item.kind {
-            Kind::Call(call) => {
+            ItemKind::Call(call) => {
                 self.occurs_in_value(&call.request().input)
                     || self.pattern.is_match(&call.request().name)
                     || call.result().is_some_and(|result| self.pattern.is_match(&result.content.text()))

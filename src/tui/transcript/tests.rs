@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     session::{Cause, Event, Status},
-    tui::views::stage::{Stage, begin, call, result, said},
+    tui::views::test_support::{ViewFixture, begin, call, result, said},
 };
 
 fn loaded(entries: &[Entry]) -> Transcript {
@@ -19,17 +19,17 @@ fn numbered(count: usize) -> Transcript {
 
 #[test]
 fn a_conversation_with_every_kind_of_item() {
-    let stage = Stage::new();
-    let mut transcript = loaded(&stage.entries[&AgentId::main()]);
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&fixture.entries[&AgentId::main()]);
     let output = "Compiling\n\x1b[32mok\x1b[0m\n10%\r90%".into();
     transcript.delta(&Delta::Output { call: "bash".into(), text: output });
-    insta::assert_snapshot!(stage.sizes(&mut transcript, 40));
+    insta::assert_snapshot!(fixture.sizes(&mut transcript, 40));
 }
 
 #[test]
 fn a_subagent_with_its_brief_a_compaction_and_a_reply_in_flight() {
-    let stage = Stage::new();
-    let mut transcript = loaded(&stage.entries[&AgentId::new("find")]);
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&fixture.entries[&AgentId::new("find")]);
     transcript.push(&said(Origin::Peer { from: AgentId::main() }, "[From main.]\nLook at refunds too."));
     transcript.push(&begin(Cause::Compaction));
     transcript.push(&said(Origin::Summary, "Prices are in cart.rs."));
@@ -38,121 +38,121 @@ fn a_subagent_with_its_brief_a_compaction_and_a_reply_in_flight() {
     transcript.delta(&Delta::Text("Looking at **ref".into()));
     transcript.delta(&Delta::Text("unds** now.".into()));
     transcript.delta(&Delta::Calling("Grep".into()));
-    insta::assert_snapshot!(stage.sizes(&mut transcript, 50));
+    insta::assert_snapshot!(fixture.sizes(&mut transcript, 50));
 }
 
 #[test]
 fn a_report_keeps_its_own_end_state_when_its_agent_is_resumed() {
-    let mut stage = Stage::new();
-    stage.record(115, "tests", Event::status(Status::Running, None));
+    let mut fixture = ViewFixture::new();
+    fixture.record(115, "tests", Event::status(Status::Running, None));
     let mut transcript = loaded(&[said(Origin::Report { agent: AgentId::new("tests"), run: 0 }, "So far.")]);
-    assert!(stage.screen(&mut transcript, 78, 5).contains("partial"));
+    assert!(fixture.screen(&mut transcript, 78, 5).contains("partial"));
 }
 
 #[test]
 fn a_shell_command_that_was_shown_early_is_not_shown_again() {
     let (text, level) = ("! ls\nREADME.md", crate::session::Level::Info);
     let entries = [Entry::Note { level, text: text.into() }, said(Origin::Shell, text), said(Origin::Shell, text)];
-    let count = |entries| Stage::new().screen(&mut loaded(entries), 78, 9).matches("README.md").count();
+    let count = |entries| ViewFixture::new().screen(&mut loaded(entries), 78, 9).matches("README.md").count();
     assert_eq!([&entries[..1], &entries[..2], &entries[..]].map(count), [1, 1, 2]);
 }
 
 #[test]
 fn an_empty_transcript_says_why() {
-    let stage = Stage::new();
-    assert_eq!(stage.screen(&mut Transcript::new(AgentId::new("audit")), 40, 3), " Loading the transcript…");
+    let fixture = ViewFixture::new();
+    assert_eq!(fixture.screen(&mut Transcript::new(AgentId::new("audit")), 40, 3), " Loading the transcript…");
 }
 
 #[test]
 fn a_streamed_reply_gives_way_to_its_message_or_to_a_retry() {
-    let (stage, mut transcript) = (Stage { focused: false, ..Stage::new() }, numbered(0));
+    let (fixture, mut transcript) = (ViewFixture { focused: false, ..ViewFixture::new() }, numbered(0));
     transcript.delta(&Delta::Text("Void".into()));
     transcript.delta(&Delta::Discard);
     transcript.delta(&Delta::Text("Hel".into()));
     transcript.push(&Entry::Note { level: Level::Info, text: "A note".into() });
     transcript.delta(&Delta::Text("lo".into()));
-    assert_eq!(stage.screen(&mut transcript, 20, 9), " · A note\n\n Hello");
+    assert_eq!(fixture.screen(&mut transcript, 20, 9), " · A note\n\n Hello");
     transcript.push(&said(Origin::Model, "Hello."));
-    assert_eq!(stage.screen(&mut transcript, 20, 9), " · A note\n\n Hello.");
+    assert_eq!(fixture.screen(&mut transcript, 20, 9), " · A note\n\n Hello.");
 }
 
 #[test]
 fn scrolling_holds_its_place_while_text_streams_and_follows_again_at_the_end() {
-    let (stage, mut transcript) = (Stage { focused: false, ..Stage::new() }, numbered(0));
+    let (fixture, mut transcript) = (ViewFixture { focused: false, ..ViewFixture::new() }, numbered(0));
     transcript.delta(&Delta::Text((0..30).map(|number| format!("line {number}\n\n")).collect()));
-    stage.screen(&mut transcript, 40, 9);
-    stage.press(&mut transcript, &[Act::PageUp]);
-    let held = stage.screen(&mut transcript, 40, 9);
+    fixture.screen(&mut transcript, 40, 9);
+    fixture.press(&mut transcript, &[KeyAction::PageUp]);
+    let held = fixture.screen(&mut transcript, 40, 9);
     transcript.delta(&Delta::Text("more\n\nand more".into()));
-    assert_eq!(stage.screen(&mut transcript, 40, 9), held);
-    stage.press(&mut transcript, &[Act::PageDown, Act::PageDown]);
+    assert_eq!(fixture.screen(&mut transcript, 40, 9), held);
+    fixture.press(&mut transcript, &[KeyAction::PageDown, KeyAction::PageDown]);
     transcript.delta(&Delta::Text("\n\nthe end".into()));
-    assert!(stage.screen(&mut transcript, 40, 9).ends_with("the end"));
+    assert!(fixture.screen(&mut transcript, 40, 9).ends_with("the end"));
 }
 
 #[test]
 fn only_what_comes_into_view_is_laid_out_and_kept() {
-    let (stage, mut transcript) = (Stage::new(), numbered(20_000));
+    let (fixture, mut transcript) = (ViewFixture::new(), numbered(20_000));
     let laid_out =
         |transcript: &Transcript| transcript.feed.items.iter().filter(|item| item.document.is_some()).count();
-    assert!(stage.screen(&mut transcript, 40, 10).ends_with("Reply 19999."));
-    stage.press(&mut transcript, &[Act::Top]);
-    assert!(stage.screen(&mut transcript, 40, 10).starts_with("▎Reply 0."));
+    assert!(fixture.screen(&mut transcript, 40, 10).ends_with("Reply 19999."));
+    fixture.press(&mut transcript, &[KeyAction::Top]);
+    assert!(fixture.screen(&mut transcript, 40, 10).starts_with("▎Reply 0."));
     assert!(laid_out(&transcript) < 20);
-    stage.press(&mut transcript, &[Act::PageDown; 200]);
+    fixture.press(&mut transcript, &[KeyAction::PageDown; 200]);
     assert!(laid_out(&transcript) <= 512);
 }
 
 #[test]
 fn the_keys_reach_every_item_in_a_small_pane() {
-    let stage = Stage::new();
-    let mut transcript = loaded(&stage.entries[&AgentId::main()]);
-    stage.screen(&mut transcript, 40, 4);
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&fixture.entries[&AgentId::main()]);
+    fixture.screen(&mut transcript, 40, 4);
     let all: Vec<_> = (0..transcript.feed.items.len()).collect();
-    let mut visit = |act| {
+    let mut visit = |action| {
         let mut seen = vec![transcript.selected.unwrap()];
         for _ in 0..40 {
-            stage.press(&mut transcript, &[act]);
-            stage.screen(&mut transcript, 40, 4);
+            fixture.press(&mut transcript, &[action]);
+            fixture.screen(&mut transcript, 40, 4);
             seen.extend(transcript.selected);
         }
         seen.dedup();
         seen
     };
-    assert_eq!(visit(Act::Up), all.iter().copied().rev().collect::<Vec<_>>());
-    assert_eq!(visit(Act::Down), all);
+    assert_eq!(visit(KeyAction::Up), all.iter().copied().rev().collect::<Vec<_>>());
+    assert_eq!(visit(KeyAction::Down), all);
 }
 
 #[test]
 fn a_call_unfolds_in_place_and_a_card_leads_to_its_agent() {
-    let stage = Stage::new();
-    let mut transcript = loaded(&stage.entries[&AgentId::main()]);
-    let screen = stage.screen(&mut transcript, 60, 40);
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&fixture.entries[&AgentId::main()]);
+    let screen = fixture.screen(&mut transcript, 60, 40);
     let click = |words| {
         let row = screen.lines().position(|line| line.contains(words)).unwrap() as u16 + 1;
-        Input::Mouse(MouseEvent {
+        ViewInput::Mouse(MouseEvent {
             kind: MouseEventKind::Down(MouseButton::Left),
             column: 5,
             row,
             modifiers: KeyModifiers::NONE,
         })
     };
-    assert_eq!(stage.input(&mut transcript, click("audit gifts")), [Effect::OpenAgent(AgentId::new("audit"))]);
-    stage.input(&mut transcript, click("Read src/cart.rs"));
-    let unfolded = stage.screen(&mut transcript, 60, 40);
+    assert_eq!(fixture.input(&mut transcript, click("audit gifts")), [ViewEffect::OpenAgent(AgentId::new("audit"))]);
+    fixture.input(&mut transcript, click("Read src/cart.rs"));
+    let unfolded = fixture.screen(&mut transcript, 60, 40);
     assert!(unfolded.contains("audit the checkout flow") && unfolded.contains("│ let price = 1;"), "{unfolded}");
-    stage.press(&mut transcript, &[Act::Left]);
-    assert!(!stage.screen(&mut transcript, 60, 40).contains("let price"));
+    fixture.press(&mut transcript, &[KeyAction::Left]);
+    assert!(!fixture.screen(&mut transcript, 60, 40).contains("let price"));
 }
 
 #[test]
 fn copies_are_the_source_and_not_the_rendering() {
     let source = "**Run**\tit:\n\n```\nmake\t\x1b[1m  all \n```\n\n- or\n  ```\n  just\n  ```\n";
-    let (stage, mut transcript) = (Stage::new(), loaded(&[said(Origin::Model, source)]));
-    stage.screen(&mut transcript, 12, 30);
-    assert_eq!(stage.press(&mut transcript, &[Act::Copy]), [Effect::Copy(source.into())]);
+    let (fixture, mut transcript) = (ViewFixture::new(), loaded(&[said(Origin::Model, source)]));
+    fixture.screen(&mut transcript, 12, 30);
+    assert_eq!(fixture.press(&mut transcript, &[KeyAction::Copy]), [ViewEffect::Copy(source.into())]);
     for code in ["make\t\x1b[1m  all \n", "just\n", "make\t\x1b[1m  all \n"] {
-        assert_eq!(stage.press(&mut transcript, &[Act::CopyCode])[0], Effect::Copy(code.into()));
+        assert_eq!(fixture.press(&mut transcript, &[KeyAction::CopyCode])[0], ViewEffect::Copy(code.into()));
     }
 }
 
@@ -165,16 +165,16 @@ fn search_goes_back_through_folded_text_and_round_the_end() {
         result("1", Origin::Tool, &output, false),
         said(Origin::Model, "No more."),
     ];
-    let (stage, mut transcript) = (Stage::new(), loaded(&entries));
-    stage.screen(&mut transcript, 40, 6);
-    stage.input(&mut transcript, Input::Typed("needle"));
+    let (fixture, mut transcript) = (ViewFixture::new(), loaded(&entries));
+    fixture.screen(&mut transcript, 40, 6);
+    fixture.input(&mut transcript, ViewInput::Typed("needle"));
     for expected in ["a Needle here", "find the needle", "a Needle here"] {
-        let (screen, buffer) = (stage.screen(&mut transcript, 40, 6), stage.buffer(&mut transcript, 40, 6));
+        let (screen, buffer) = (fixture.screen(&mut transcript, 40, 6), fixture.buffer(&mut transcript, 40, 6));
         let row = screen.lines().position(|line| line.contains(expected)).expect(&screen) as u16 + 1;
-        let marked = (1..40).map(|x| &buffer[(x, row)]).filter(|cell| Some(cell.bg) == stage.theme.badge.bg);
+        let marked = (1..40).map(|x| &buffer[(x, row)]).filter(|cell| Some(cell.bg) == fixture.theme.badge.bg);
         assert_eq!(marked.map(|cell| cell.symbol().to_lowercase()).collect::<String>(), "needle");
-        stage.press(&mut transcript, &[Act::NextMatch]);
+        fixture.press(&mut transcript, &[KeyAction::NextMatch]);
     }
-    let missing = stage.input(&mut transcript, Input::Typed("NEEDLE"));
-    assert_eq!(missing, [Effect::Notice(Level::Warning, "No match for “NEEDLE”".into())]);
+    let missing = fixture.input(&mut transcript, ViewInput::Typed("NEEDLE"));
+    assert_eq!(missing, [ViewEffect::Notice(Level::Warning, "No match for “NEEDLE”".into())]);
 }

@@ -5,20 +5,20 @@ use ratatui::text::{Line, Span};
 use crate::protocol::Capability;
 use crate::{
     session::{Agent, Reason, Status, format},
-    tui::{header::model_name, keys::Act, pane::Scene, signals::Signals, text},
+    tui::{attention::Attention, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
 const SPARKLINE_CELLS: usize = 20;
 
 /// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name gives way first.
-pub fn detail_title(agent: &Agent, width: usize, scene: &Scene) -> String {
+pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
     let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
     // A limit counts the latest run alone.
     let turns = if limit.is_empty() { agent.runs.iter().map(|run| run.turns).sum() } else { agent.turns() };
     let parts = [
         Some(model_name(agent.model()).to_owned()).filter(|model| !model.is_empty()),
         agent.equipment.effort.clone(),
-        (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(scene.now))),
+        (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(ctx.now))),
         (turns > 0).then(|| format!("turn {turns}{limit}")),
     ];
     let facts: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
@@ -27,18 +27,18 @@ pub fn detail_title(agent: &Agent, width: usize, scene: &Scene) -> String {
 }
 
 /// The most urgent first, as the end is cut where room is short.
-pub fn detail_lines(agent: &Agent, width: usize, scene: &Scene, signals: &Signals) -> Vec<Line<'static>> {
-    let (theme, cwd) = (scene.theme, &scene.session.info.cwd);
+pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attention) -> Vec<Line<'static>> {
+    let (theme, cwd) = (ctx.theme, &ctx.session.info.cwd);
     let mut lines = Vec::new();
     let mut note = |mark: &'static str, words: String, style| {
         let wrapped = text::wrap_text(&words, style, width.saturating_sub(2));
         lines.extend(text::hang(Span::styled(mark, style), wrapped).into_iter().take(3));
     };
-    for alarm in signals.alarms_of(agent) {
+    for alarm in attention.alarms_of(agent) {
         let evidence = alarm.evidence.replace(&format!(" {cwd}/"), if cwd.is_empty() { " /" } else { " " });
         note("▲ ", format!("{}: {evidence}", alarm.kind.name()), theme.alarm);
     }
-    if let Some(state) = state(agent, scene) {
+    if let Some(state) = state(agent, ctx) {
         note("● ", state, theme.status(agent.status));
     }
     if let Some(used) = agent.budget.used(&agent.subtree).filter(|used| *used < 1.0 || !agent.is_at_work()) {
@@ -52,28 +52,28 @@ pub fn detail_lines(agent: &Agent, width: usize, scene: &Scene, signals: &Signal
         late.extend(worktree.warning.iter().map(|warning| (warning.clone(), theme.warning)));
     }
     late.extend(agent.equipment.notes.iter().map(|note| (note.clone(), theme.warning)));
-    lines.extend(figures(agent, width, scene));
+    lines.extend(figures(agent, width, ctx));
     lines.extend(late.iter().flat_map(|(words, style)| text::wrap_text(words, *style, width)));
     lines
 }
 
 /// Why it waits or ended, and the key that helps.
-fn state(agent: &Agent, scene: &Scene) -> Option<String> {
+fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     let remedy = match (agent.status, reason) {
-        _ if !scene.capabilities.has(Capability::Drive) => None,
-        (Status::Paused, Reason::Budget) => Some((Act::Budget, "raises it")),
-        (Status::Paused, _) => Some((Act::Pause, "releases it")),
-        (_, Reason::SpawnLimit) => Some((Act::PauseAll, "lets more start")),
-        (status, _) if status.is_end() && !agent.spawn.one_shot => Some((Act::Resume, "resumes it")),
+        _ if !ctx.capabilities.has(Capability::Drive) => None,
+        (Status::Paused, Reason::Budget) => Some((KeyAction::Budget, "raises it")),
+        (Status::Paused, _) => Some((KeyAction::Pause, "releases it")),
+        (_, Reason::SpawnLimit) => Some((KeyAction::PauseAll, "lets more start")),
+        (status, _) if status.is_end() && !agent.spawn.one_shot => Some((KeyAction::Resume, "resumes it")),
         _ => None,
     };
-    let remedy = remedy.map(|(act, does)| format!(" ({} {does})", scene.keys.label(act))).unwrap_or_default();
+    let remedy = remedy.map(|(action, does)| format!(" ({} {does})", ctx.keys.label(action))).unwrap_or_default();
     Some(format!("{}: {}{remedy}", agent.status.name(), format::excerpt(&reason.to_string(), 300)))
 }
 
-fn figures(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let (theme, usage) = (scene.theme, agent.spend.usage);
+fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let (theme, usage) = (ctx.theme, agent.spend.usage);
     let pair = |label: &str, value: String| {
         [Span::styled(format!("{label} "), theme.dim), Span::styled(value + "  ", theme.text)]
     };
@@ -103,7 +103,7 @@ fn figures(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let open = agent.open_calls.last().map(|call| ("now", call.tool.as_str(), call.subject.as_str()));
     let last = agent.rounds.back().and_then(|round| round.label.split_once(' '));
     if let Some((when, tool, subject)) = open.or(last.map(|(tool, subject)| ("last", tool, subject))) {
-        let subject = format::excerpt(format::path(subject, &scene.session.info.cwd), width);
+        let subject = format::excerpt(format::path(subject, &ctx.session.info.cwd), width);
         window.extend([
             Span::styled(format!("  {when} "), theme.dim),
             Span::styled(format!("{tool} {subject}"), theme.text),

@@ -10,11 +10,11 @@ use ratatui::{buffer::Buffer, layout::Rect, text::Span};
 pub use detail::{detail_lines, detail_title};
 pub use row::status;
 
-use super::{keys::Act, pane::Scene, signals::Signals, text};
+use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text};
 use crate::session::{Agent, Session};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Kind {
+pub enum TreeKind {
     /// `main` and its descendants, but for its own forks.
     #[default]
     Agents,
@@ -24,7 +24,7 @@ pub enum Kind {
 
 /// The order of siblings.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Order {
+pub enum SortOrder {
     #[default]
     Spawn,
     Spend,
@@ -32,7 +32,7 @@ pub enum Order {
     Age,
 }
 
-impl Order {
+impl SortOrder {
     pub fn name(self) -> Option<&'static str> {
         match self {
             Self::Spawn => None,
@@ -43,7 +43,7 @@ impl Order {
     }
 }
 
-struct Row {
+struct TreeRow {
     /// A place in `Session::agents`.
     agent: usize,
     guides: String,
@@ -53,12 +53,12 @@ struct Row {
 
 #[derive(Default)]
 pub struct Tree {
-    kind: Kind,
-    order: Order,
+    kind: TreeKind,
+    order: SortOrder,
     filter: String,
     folded: HashSet<usize>,
     /// Kept between frames, so that a frame costs only the rows on show.
-    rows: Vec<Row>,
+    rows: Vec<TreeRow>,
     /// The row of each agent that has one.
     places: HashMap<usize, usize>,
     is_fresh: bool,
@@ -73,7 +73,7 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: TreeKind) -> Self {
         Self { kind, ..Self::default() }
     }
 
@@ -81,7 +81,7 @@ impl Tree {
         self.rows.len()
     }
 
-    pub fn order(&self) -> Order {
+    pub fn order(&self) -> SortOrder {
         self.order
     }
 
@@ -95,7 +95,7 @@ impl Tree {
 
     /// Notes an event. Only a spawn changes rows that are neither sorted nor filtered.
     pub fn note(&mut self, is_spawn: bool) {
-        self.is_fresh &= !is_spawn && self.order == Order::Spawn && self.filter.is_empty();
+        self.is_fresh &= !is_spawn && self.order == SortOrder::Spawn && self.filter.is_empty();
     }
 
     pub fn set_filter(&mut self, filter: &str) {
@@ -104,23 +104,23 @@ impl Tree {
 
     pub fn next_order(&mut self) {
         self.order = match self.order {
-            Order::Spawn => Order::Spend,
-            Order::Spend => Order::Window,
-            Order::Window => Order::Age,
-            Order::Age => Order::Spawn,
+            SortOrder::Spawn => SortOrder::Spend,
+            SortOrder::Spend => SortOrder::Window,
+            SortOrder::Window => SortOrder::Age,
+            SortOrder::Age => SortOrder::Spawn,
         };
         self.is_fresh = false;
     }
 
     /// Selects an agent, undoing whatever hides it, and tells whether it belongs here.
-    pub fn reveal(&mut self, session: &Session, signals: &Signals, agent: &Agent) -> bool {
-        self.refresh(session, signals);
+    pub fn reveal(&mut self, session: &Session, attention: &Attention, agent: &Agent) -> bool {
+        self.refresh(session, attention);
         if !self.places.contains_key(&agent.index) {
             for ancestor in session.lineage(agent) {
                 self.folded.remove(&ancestor.index);
             }
             self.set_filter("");
-            self.refresh(session, signals);
+            self.refresh(session, attention);
         }
         let place = self.places.get(&agent.index).copied();
         (self.cursor, self.is_adrift) = (place.unwrap_or(self.cursor), false);
@@ -128,23 +128,23 @@ impl Tree {
     }
 
     /// Moves or folds, for the keys of a list.
-    pub fn navigate(&mut self, act: Act, session: &Session) {
+    pub fn navigate(&mut self, action: KeyAction, session: &Session) {
         let Some(agent) = self.selected().and_then(|index| session.agents.get(index)) else { return };
         let page = usize::from(self.area.height.max(2)) - 1;
-        let cursor = match act {
-            Act::Up => self.cursor.saturating_sub(1),
-            Act::Down => self.cursor + 1,
-            Act::PageUp => self.cursor.saturating_sub(page),
-            Act::PageDown => self.cursor + page,
-            Act::Top => 0,
-            Act::Bottom => usize::MAX,
-            Act::Left if !agent.children.is_empty() && self.folded.insert(agent.index) => self.cursor,
-            Act::Left => agent.parent.and_then(|parent| self.places.get(&parent).copied()).unwrap_or(self.cursor),
-            Act::Right if self.folded.remove(&agent.index) || agent.children.is_empty() => self.cursor,
-            Act::Right => self.cursor + 1,
+        let cursor = match action {
+            KeyAction::Up => self.cursor.saturating_sub(1),
+            KeyAction::Down => self.cursor + 1,
+            KeyAction::PageUp => self.cursor.saturating_sub(page),
+            KeyAction::PageDown => self.cursor + page,
+            KeyAction::Top => 0,
+            KeyAction::Bottom => usize::MAX,
+            KeyAction::Left if !agent.children.is_empty() && self.folded.insert(agent.index) => self.cursor,
+            KeyAction::Left => agent.parent.and_then(|parent| self.places.get(&parent).copied()).unwrap_or(self.cursor),
+            KeyAction::Right if self.folded.remove(&agent.index) || agent.children.is_empty() => self.cursor,
+            KeyAction::Right => self.cursor + 1,
             _ => self.cursor,
         };
-        self.is_fresh &= !matches!(act, Act::Left | Act::Right);
+        self.is_fresh &= !matches!(action, KeyAction::Left | KeyAction::Right);
         (self.cursor, self.is_adrift) = (cursor.min(self.rows.len() - 1), false);
     }
 
@@ -174,12 +174,12 @@ impl Tree {
             .then(|| format!("{}-{last} of {}", self.top + 1, self.rows.len()))
     }
 
-    pub fn refresh(&mut self, session: &Session, signals: &Signals) {
+    pub fn refresh(&mut self, session: &Session, attention: &Attention) {
         if std::mem::replace(&mut self.is_fresh, true) {
             return;
         }
         let selected = self.selected();
-        let shown = self.matches(session, signals);
+        let shown = self.matches(session, attention);
         let arrange = |mut places: Vec<usize>| {
             places.retain(|&index| shown.as_ref().is_none_or(|shown| shown[index]));
             places.sort_by(|&one, &other| {
@@ -188,10 +188,10 @@ impl Tree {
             places
         };
         let roots = match self.kind {
-            Kind::Agents => vec![0],
-            Kind::Forks => arrange(session.agents.iter().filter(|it| it.is_fork()).map(|it| it.index).collect()),
+            TreeKind::Agents => vec![0],
+            TreeKind::Forks => arrange(session.agents.iter().filter(|it| it.is_fork()).map(|it| it.index).collect()),
         };
-        let is_listed_apart = |child: &Agent| child.is_fork() && (self.kind == Kind::Forks || child.depth == 1);
+        let is_listed_apart = |child: &Agent| child.is_fork() && (self.kind == TreeKind::Forks || child.depth == 1);
         let mut rows = Vec::new();
         // Each entry holds its own guides, and those that its children continue.
         let mut stack: Vec<_> = roots.into_iter().rev().map(|root| (root, String::new(), String::new())).collect();
@@ -207,7 +207,7 @@ impl Tree {
                     stack.push((child, format!("{stem}{branch}"), format!("{stem}{below}")));
                 }
             }
-            rows.push(Row { agent: index, guides, hidden });
+            rows.push(TreeRow { agent: index, guides, hidden });
         }
         self.places = rows.iter().enumerate().map(|(place, row)| (row.agent, place)).collect();
         self.rows = rows;
@@ -216,18 +216,18 @@ impl Tree {
     }
 
     /// With a filter, whether each agent matches it or leads to one that does. One that needs the user always does.
-    fn matches(&self, session: &Session, signals: &Signals) -> Option<Vec<bool>> {
+    fn matches(&self, session: &Session, attention: &Attention) -> Option<Vec<bool>> {
         if self.filter.is_empty() {
             return None;
         }
         let mut shown = vec![false; session.agents.len()];
         for agent in session.agents.iter().rev() {
-            let alarms: Vec<_> = signals.alarms_of(agent).iter().map(|alarm| alarm.kind.name()).collect();
+            let alarms: Vec<_> = attention.alarms_of(agent).iter().map(|alarm| alarm.kind.name()).collect();
             let name = agent.spawn.name.as_deref().unwrap_or("");
             let words = [&agent.label(), name, agent.status.name(), agent.model(), &alarms.join(" ")];
             let words = words.join(" ").to_lowercase();
             shown[agent.index] |=
-                signals.needs_user(agent) || self.filter.split_whitespace().all(|word| words.contains(word));
+                attention.needs_user(agent) || self.filter.split_whitespace().all(|word| words.contains(word));
             if let Some(parent) = agent.parent {
                 shown[parent] |= shown[agent.index];
             }
@@ -238,16 +238,23 @@ impl Tree {
     /// Heavier siblings come first.
     fn weight(&self, agent: &Agent) -> f64 {
         match self.order {
-            Order::Spawn => 0.0,
+            SortOrder::Spawn => 0.0,
             // Tokens order those without a price, below any that has one.
-            Order::Spend => agent.subtree.cost_usd().unwrap_or(-1.0 / (agent.subtree.usage.total() + 1) as f64),
-            Order::Window => agent.window_share(),
-            Order::Age => agent.index as f64,
+            SortOrder::Spend => agent.subtree.cost_usd().unwrap_or(-1.0 / (agent.subtree.usage.total() + 1) as f64),
+            SortOrder::Window => agent.window_share(),
+            SortOrder::Age => agent.index as f64,
         }
     }
 
     /// `open` is the agent whose transcript is on show.
-    pub fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene, signals: &Signals, open: Option<usize>) {
+    pub fn draw(
+        &mut self,
+        area: Rect,
+        buffer: &mut Buffer,
+        ctx: &ViewContext,
+        attention: &Attention,
+        open: Option<usize>,
+    ) {
         self.area = area;
         let height = usize::from(area.height);
         let row = self.guest.take().unwrap_or(self.cursor);
@@ -256,17 +263,17 @@ impl Tree {
         }
         self.top = self.top.min(self.rows.len().saturating_sub(height));
         let visible = &self.rows[self.top..(self.top + height).min(self.rows.len())];
-        let lines = row::lines(visible, self.kind, usize::from(area.width.saturating_sub(2)), scene, signals);
+        let lines = row::lines(visible, self.kind, usize::from(area.width.saturating_sub(2)), ctx, attention);
         for (offset, ((line, row), place)) in lines.into_iter().zip(visible).zip(area.rows()).enumerate() {
-            let is_selected = scene.focused && self.top + offset == self.cursor;
+            let is_selected = ctx.focused && self.top + offset == self.cursor;
             let mark = match (is_selected, open == Some(row.agent)) {
                 (true, _) => "▌",
                 (_, true) => "▸",
                 _ => " ",
             };
-            text::draw(&text::hang(Span::styled(mark, scene.theme.accent), vec![line]), place, buffer);
+            text::draw(&text::hang(Span::styled(mark, ctx.theme.accent), vec![line]), place, buffer);
             if is_selected {
-                buffer.set_style(place, scene.theme.selection);
+                buffer.set_style(place, ctx.theme.selection);
             }
         }
     }

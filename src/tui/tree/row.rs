@@ -5,10 +5,10 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{Kind, Row};
+use super::{TreeKind, TreeRow};
 use crate::{
     session::{Agent, Reason, Status, format, guard::AlarmKind},
-    tui::{pane::Scene, signals::Signals, text, theme::status_glyph},
+    tui::{attention::Attention, pane::ViewContext, text, theme::status_glyph},
 };
 
 /// Enough for `‖ paused: looping`, and for `⊘ interrupted`.
@@ -21,7 +21,7 @@ const GAUGES: [(usize, usize); 2] = [(8, 34), (5, 28)];
 const PERCENT_CELLS: usize = 4;
 
 struct Cells<'a> {
-    row: &'a Row,
+    row: &'a TreeRow,
     agent: &'a Agent,
     origin: String,
     window: String,
@@ -40,14 +40,20 @@ struct Columns {
     status: usize,
 }
 
-pub(super) fn lines(rows: &[Row], kind: Kind, width: usize, scene: &Scene, signals: &Signals) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+pub(super) fn lines(
+    rows: &[TreeRow],
+    kind: TreeKind,
+    width: usize,
+    ctx: &ViewContext,
+    attention: &Attention,
+) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let cells: Vec<_> = rows
         .iter()
         .map(|row| {
-            let agent = &scene.session.agents[row.agent];
-            let origin = if kind == Kind::Forks { inheritance(agent, width) } else { String::new() };
-            Cells { row, agent, origin, window: format::window(agent), cost: cost(row, agent, scene) }
+            let agent = &ctx.session.agents[row.agent];
+            let origin = if kind == TreeKind::Forks { inheritance(agent, width) } else { String::new() };
+            Cells { row, agent, origin, window: format::window(agent), cost: cost(row, agent, ctx) }
         })
         .collect();
     let columns = Columns::new(&cells, width);
@@ -55,7 +61,7 @@ pub(super) fn lines(rows: &[Row], kind: Kind, width: usize, scene: &Scene, signa
         let (agent, share) = (cells.agent, cells.agent.window_share());
         let is_over = !agent.is_at_work() && agent.parent.is_some();
         let figures = if is_over { theme.dim } else { theme.text };
-        let mut spans = name(&cells, kind, &columns, figures, scene).spans;
+        let mut spans = name(&cells, kind, &columns, figures, ctx).spans;
         let mut column = |gap: &'static str, width, content: Vec<Span<'static>>| {
             if width > 0 {
                 spans.push(gap.into());
@@ -71,8 +77,8 @@ pub(super) fn lines(rows: &[Row], kind: Kind, width: usize, scene: &Scene, signa
         column(" ", PERCENT_CELLS, right(&percent, PERCENT_CELLS, if share >= 0.6 { level } else { figures }));
         column(" ", columns.cost, right(&cells.cost.content, columns.cost, figures.patch(cells.cost.style)));
         // A fold must not hide a request or an alarm.
-        let calling = (cells.row.hidden > 0).then(|| signals.within(scene.session, agent)).flatten();
-        let state = status(calling.unwrap_or(agent), columns.status, scene, signals);
+        let calling = (cells.row.hidden > 0).then(|| attention.within(ctx.session, agent)).flatten();
+        let state = status(calling.unwrap_or(agent), columns.status, ctx, attention);
         column("  ", columns.status, text::fit(state, columns.status).spans);
         Line::from(spans)
     };
@@ -102,13 +108,13 @@ impl Columns {
 }
 
 /// The task matters more than the type, and both more than the guides of a deep row.
-fn name(cells: &Cells, kind: Kind, columns: &Columns, task_style: Style, scene: &Scene) -> Line<'static> {
-    let (agent, theme, width) = (cells.agent, scene.theme, columns.name);
+fn name(cells: &Cells, kind: TreeKind, columns: &Columns, task_style: Style, ctx: &ViewContext) -> Line<'static> {
+    let (agent, theme, width) = (cells.agent, ctx.theme, columns.name);
     let guides = text::truncate_start(&cells.row.guides, width / 3);
     let fold = if cells.row.hidden > 0 { format!(" ▸ +{}", cells.row.hidden) } else { String::new() };
     let room = width.saturating_sub(text::width(&guides) + text::width(&fold));
     let kind = match agent.is_fork() {
-        true if kind == Kind::Forks => "↳",
+        true if kind == TreeKind::Forks => "↳",
         true => "↳ fork",
         false if columns.is_tight && agent.spawn.agent_type == "general-purpose" => "general",
         false => &agent.spawn.agent_type,
@@ -138,8 +144,8 @@ fn inheritance(agent: &Agent, width: usize) -> String {
 }
 
 /// Its own spend; its subtree's where that is folded away or has a budget.
-fn cost(row: &Row, agent: &Agent, scene: &Scene) -> Span<'static> {
-    let style = agent.budget.used(&agent.subtree).map(|used| scene.theme.gauge(used)).unwrap_or_default();
+fn cost(row: &TreeRow, agent: &Agent, ctx: &ViewContext) -> Span<'static> {
+    let style = agent.budget.used(&agent.subtree).map(|used| ctx.theme.gauge(used)).unwrap_or_default();
     let spent = agent.subtree.usage.total();
     let is_tighter = |cap: u64| Some(spent as f64 / cap as f64) >= agent.budget.used(&agent.subtree);
     let shown = match (agent.budget.usd, agent.budget.tokens) {
@@ -151,17 +157,17 @@ fn cost(row: &Row, agent: &Agent, scene: &Scene) -> Span<'static> {
 }
 
 /// What most needs saying: a request, an alarm, the current tool or the status.
-pub fn status(agent: &Agent, width: usize, scene: &Scene, signals: &Signals) -> Vec<Span<'static>> {
-    let theme = scene.theme;
+pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attention) -> Vec<Span<'static>> {
+    let theme = ctx.theme;
     let (glyph, style) = (status_glyph(agent.status), theme.status(agent.status));
     let say = |glyph: &str, words: &str, style| vec![Span::styled(format!("{glyph} {words}"), style)];
     // The longer form if it fits, as a cut word would say less than the shorter one.
     let either = |long: String, short: &str| if text::width(&long) + 2 <= width { long } else { short.to_owned() };
-    let alarm = signals.alarms_of(agent).first().map(|alarm| alarm.kind);
+    let alarm = attention.alarms_of(agent).first().map(|alarm| alarm.kind);
     let name = agent.status.name();
     match (agent.status, &agent.reason, alarm) {
         (Status::Stopping, ..) => say(glyph, name, style),
-        _ if signals.needs_user(agent) => say("◆", "needs you", theme.attention),
+        _ if attention.needs_user(agent) => say("◆", "needs you", theme.attention),
         (Status::Paused, _, Some(AlarmKind::Budget)) | (Status::Paused, Some(Reason::Budget), _) => {
             say(glyph, &either("paused: budget".into(), "budget"), theme.alarm)
         }
@@ -169,26 +175,26 @@ pub fn status(agent: &Agent, width: usize, scene: &Scene, signals: &Signals) -> 
             say(glyph, &either(format!("paused: {}", alarm.name()), alarm.name()), theme.alarm)
         }
         (Status::Paused, _, Some(alarm)) => say("▲", &either(format!("paused: {}", alarm.name()), name), theme.alarm),
-        (_, reason, _) if agent.until.is_some_and(|until| until > scene.now) => {
-            let left = format::duration(agent.until.unwrap_or(0) - scene.now + 999);
+        (_, reason, _) if agent.until.is_some_and(|until| until > ctx.now) => {
+            let left = format::duration(agent.until.unwrap_or(0) - ctx.now + 999);
             let why = if matches!(reason, Some(Reason::RateLimit)) { "rate limit" } else { "retry in" };
             say(glyph, &either(format!("{why} {left}"), &format!("wait {left}")), theme.warning)
         }
         (.., Some(alarm)) => say("▲", alarm.name(), theme.alarm),
-        (Status::Done, ..) if agent.parent.is_none() && scene.session.open => {
+        (Status::Done, ..) if agent.parent.is_none() && ctx.session.open => {
             say("○", if agent.held.is_some() { "paused" } else { "ready" }, theme.dim)
         }
-        (Status::Running, ..) if scene.session.hold_on(agent).is_some() => {
+        (Status::Running, ..) if ctx.session.hold_on(agent).is_some() => {
             say(glyph, "pausing", theme.status(Status::Paused))
         }
         (Status::Running, ..) if let Some(call) = agent.open_calls.last() => {
-            let subject = format::path(&call.subject, &scene.session.info.cwd);
+            let subject = format::path(&call.subject, &ctx.session.info.cwd);
             let mut spans = say(glyph, &call.tool, style);
             spans.push(Span::styled(format!(" {}", format::excerpt(subject, width)), theme.dim));
             spans
         }
         (Status::Waiting, Some(Reason::Children), _) => {
-            let children = agent.children.iter().filter(|&&child| scene.session.agents[child].is_at_work());
+            let children = agent.children.iter().filter(|&&child| ctx.session.agents[child].is_at_work());
             match children.count() {
                 0 => say(glyph, name, style),
                 count => say(glyph, &either(format!("waiting for {count}"), name), style),

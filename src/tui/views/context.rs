@@ -9,7 +9,7 @@ use ratatui::{
 use super::{
     parts::{self, heading, percent},
     scroll::Scroll,
-    table::{Column, Table},
+    table::{Column, ColumnTable},
 };
 use crate::{
     protocol::{Action, Capability, Change, Update},
@@ -19,7 +19,7 @@ use crate::{
         format,
     },
     tui::{
-        pane::{Effect, Input, Scene, View},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
         theme::{Colors, Theme},
     },
@@ -46,12 +46,12 @@ impl ContextView {
         Self { agent, scroll: Scroll::default(), breakdown: Breakdown::default(), basis: None, opening: None }
     }
 
-    fn refresh(&mut self, agent: &Agent, scene: &Scene) {
-        let entries = scene.entries.get(&self.agent).map_or(&[][..], Vec::as_slice);
+    fn refresh(&mut self, agent: &Agent, ctx: &ViewContext) {
+        let entries = ctx.entries.get(&self.agent).map_or(&[][..], Vec::as_slice);
         let basis = Some((entries.len(), agent.window_tokens, agent.spend));
         if self.basis != basis {
             let conversation = Conversation::latest(entries).or_else(|| self.opening.clone()).unwrap_or_default();
-            (self.breakdown, self.basis) = (Breakdown::of(scene.session, agent, &conversation), basis);
+            (self.breakdown, self.basis) = (Breakdown::of(ctx.session, agent, &conversation), basis);
         }
     }
 
@@ -102,7 +102,7 @@ impl ContextView {
     fn legend(&self, limit: u64, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         let columns =
             [Column::words("", 16, 0).up_to(17), Column::figure("tokens", 6, 0), Column::figure("share", 5, 1)];
-        let table = Table::new(columns, width);
+        let table = ColumnTable::new(columns, width);
         let is_partial = self.breakdown.tokens(Category::Unrecorded) > 0;
         let row = |swatch: Span<'static>, name: &'static str, tokens: u64, may_be_hidden: bool| {
             let (style, share) = (if tokens > 0 { theme.text } else { theme.dim }, tokens as f64 / limit.max(1) as f64);
@@ -133,7 +133,7 @@ impl ContextView {
     fn largest(&self, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         let Some(top) = self.breakdown.largest.first() else { return Vec::new() };
         let columns = [Column::words("", 20, 0).up_to(width), Column::words("", 12, 1), Column::figure("", 6, 0)];
-        let table = Table::new(columns, width);
+        let table = ColumnTable::new(columns, width);
         let rows = self.breakdown.largest.iter().map(|item| {
             let times = if item.count > 1 { format!(" ×{}", item.count) } else { String::new() };
             let name = text::truncate(&item.name, table.width_of(0).saturating_sub(2 + text::width(&times)));
@@ -150,7 +150,7 @@ impl ContextView {
 fn swatch(category: Category, theme: &Theme) -> Span<'static> {
     const SERIES: [usize; 7] = [1, 2, 5, 3, 4, 6, 0];
     let style = SERIES.get(category as usize).map_or(theme.dim, |series| theme.series(*series));
-    match theme.abilities.colors {
+    match theme.support.colors {
         Colors::None => Span::styled(format!("{} ", category as usize + 1), style),
         _ => Span::styled("■ ", style),
     }
@@ -197,10 +197,10 @@ fn growth(agent: &Agent, width: usize, chart_height: usize, theme: &Theme) -> Ve
     lines
 }
 
-fn delegation(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn delegation(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let mut lines = vec![heading("What delegation saved", width, theme)];
-    let children = agent.children.iter().map(|&child| &scene.session.agents[child]);
+    let children = agent.children.iter().map(|&child| &ctx.session.agents[child]);
     let mut children: Vec<_> = children.map(|child| (context::tokens_read(child), child)).collect();
     if children.is_empty() {
         lines.extend(text::wrap_text("This agent has not delegated anything.", theme.dim, width));
@@ -219,7 +219,7 @@ fn delegation(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> 
         Column::figure("read", 5, 0),
         Column::figure("returned", 8, 0),
     ];
-    let table = Table::new(columns, width);
+    let table = ColumnTable::new(columns, width);
     lines.push(table.header(theme));
     lines.extend(children.iter().take(CHILDREN_SHOWN).map(|(read, child)| {
         let returned = match child.returned_tokens() {
@@ -254,14 +254,14 @@ fn beside(mut left: Vec<Line<'static>>, column: usize, right: Vec<Line<'static>>
 }
 
 impl View for ContextView {
-    fn title(&self, scene: &Scene) -> String {
-        format!("context · {}", scene.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
+    fn title(&self, ctx: &ViewContext) -> String {
+        format!("context · {}", ctx.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let Some(agent) = scene.session.agent(&self.agent) else { return };
-        self.refresh(agent, scene);
-        let (area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let Some(agent) = ctx.session.agent(&self.agent) else { return };
+        self.refresh(agent, ctx);
+        let (area, theme) = (parts::padded(area), ctx.theme);
         let width = usize::from(area.width);
         let lines = if width >= TWO_COLUMNS {
             let left = 42 + LEGEND_WIDTH;
@@ -270,26 +270,26 @@ impl View for ContextView {
             beside(
                 window,
                 left + 4,
-                stacked([growth(agent, right, GRID_ROWS - 1, theme), delegation(agent, right, scene)]),
+                stacked([growth(agent, right, GRID_ROWS - 1, theme), delegation(agent, right, ctx)]),
             )
         } else {
             let (window, largest) = (self.window(agent, width, theme), self.largest(width, theme));
-            stacked([window, largest, growth(agent, width, 3, theme), delegation(agent, width, scene)])
+            stacked([window, largest, growth(agent, width, 3, theme), delegation(agent, width, ctx)])
         };
         self.scroll.draw(lines, area, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
         let is_unborn =
-            self.agent.is_main() && scene.capabilities.has(Capability::Drive) && scene.session.main().runs.is_empty();
-        if is_unborn && matches!(input, Input::Opened) {
-            return vec![scene.act(Action::PreviewOpening)];
+            self.agent.is_main() && ctx.capabilities.has(Capability::Drive) && ctx.session.main().runs.is_empty();
+        if is_unborn && matches!(input, ViewInput::Opened) {
+            return vec![ctx.send(Action::PreviewOpening)];
         }
         self.scroll.handle(input);
         Vec::new()
     }
 
-    fn update(&mut self, update: &Update, _: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, _: &ViewContext) -> Vec<ViewEffect> {
         if let Update::Session { change: Change::Opening(opening), .. } = update {
             (self.opening, self.basis) = (Some(opening.clone()), None);
         }

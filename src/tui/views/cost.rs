@@ -10,14 +10,14 @@ use ratatui::{
 
 use super::{
     parts,
-    scroll::Cursor,
-    table::{Column, Table},
+    scroll::ListCursor,
+    table::{Column, ColumnTable},
 };
 use crate::{
     session::{Session, Source, Spend, context::cache_hit_rate, format},
     tui::{
-        keys::{Act, Context},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
         theme::Theme,
     },
@@ -25,7 +25,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct Cost {
-    cursor: Cursor,
+    cursor: ListCursor,
     /// The dearest first.
     models: Vec<(String, Spend)>,
     /// The session's spend when the models were summed.
@@ -47,7 +47,7 @@ impl Cost {
     }
 }
 
-fn table(first: &'static str, last: &'static str, width: usize) -> Table<9> {
+fn table(first: &'static str, last: &'static str, width: usize) -> ColumnTable<9> {
     let columns = [
         Column::words(first, 22, 0).up_to(64),
         Column::figure("requests", 8, 5),
@@ -59,7 +59,7 @@ fn table(first: &'static str, last: &'static str, width: usize) -> Table<9> {
         Column::figure(last, 8, 1),
         Column::words("", 10, 6).up_to(24),
     ];
-    Table::new(columns, width)
+    ColumnTable::new(columns, width)
 }
 
 /// By price where every request has one, and else by tokens.
@@ -70,7 +70,7 @@ fn share(part: &Spend, whole: &Spend) -> f64 {
     }
 }
 
-fn row(table: &Table<9>, name: Line, spend: &Spend, last: String, whole: &Spend, theme: &Theme) -> Line<'static> {
+fn row(table: &ColumnTable<9>, name: Line, spend: &Spend, last: String, whole: &Spend, theme: &Theme) -> Line<'static> {
     let count = |tokens| Line::styled(format::tokens(tokens), theme.dim);
     table.row([
         name,
@@ -103,12 +103,12 @@ fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>>
 }
 
 impl View for Cost {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "cost".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, session, theme) = (parts::padded(area), scene.session, scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, session, theme) = (parts::padded(area), ctx.session, ctx.theme);
         let (width, total) = (usize::from(area.width), &session.main().subtree);
         self.sum_models(session);
         let (models, agents) = (table("model", "share", width), table("agent", "subtree", width));
@@ -128,15 +128,16 @@ impl View for Cost {
         self.cursor.draw(&rows.collect::<Vec<_>>(), session.agents.len(), buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let session = scene.session;
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let session = ctx.session;
         self.cursor.handle(input, session.agents.len());
         let selected = session.subtree(session.main()).nth(self.cursor.selected);
-        let chosen = selected.filter(|_| matches!(input, Input::Act(Act::Choose)));
-        chosen.map(|agent| Effect::OpenAgent(agent.id.clone())).into_iter().collect()
+        let chosen = selected.filter(|_| matches!(input, ViewInput::Key(KeyAction::Choose)));
+        chosen.map(|agent| ViewEffect::OpenAgent(agent.id.clone())).into_iter().collect()
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown | Act::Choose)
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        action.row().context == KeyContext::List
+            || matches!(action, KeyAction::PageUp | KeyAction::PageDown | KeyAction::Choose)
     }
 }

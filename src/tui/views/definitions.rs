@@ -8,8 +8,8 @@ use ratatui::{
 
 use super::{
     parts::{self, field, short_path},
-    scroll::{Cursor, Scroll},
-    table::{Column, Table},
+    scroll::{ListCursor, Scroll},
+    table::{Column, ColumnTable},
 };
 use crate::{
     protocol::{
@@ -18,18 +18,18 @@ use crate::{
     },
     session::format,
     tui::{
-        keys::{Act, Context},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
 
 #[derive(Default)]
 pub struct Definitions {
-    cursor: Cursor,
+    cursor: ListCursor,
     details: Scroll,
     /// Set while the user picks what a new agent starts from.
-    seeds: Option<(Vec<Seed>, Cursor)>,
+    seeds: Option<(Vec<AgentTemplate>, ListCursor)>,
     asked: Option<Asked>,
 }
 
@@ -39,19 +39,19 @@ enum Asked {
     Name(AgentSeed),
 }
 
-struct Seed {
+struct AgentTemplate {
     from: AgentSeed,
     name: String,
     about: String,
 }
 
-enum Row<'a> {
+enum DefinitionRow<'a> {
     Agent(&'a AgentListing),
     /// A problem with no definition to show it under, such as a file that did not load.
     Problem(&'a Problem),
 }
 
-impl Row<'_> {
+impl DefinitionRow<'_> {
     fn editable_path(&self) -> Option<&str> {
         match self {
             Self::Agent(agent) => {
@@ -62,73 +62,76 @@ impl Row<'_> {
     }
 }
 
-fn rows(catalog: &Catalog) -> Vec<Row<'_>> {
+fn rows(catalog: &Catalog) -> Vec<DefinitionRow<'_>> {
     let loaded: std::collections::HashSet<_> = catalog.agents.iter().filter_map(|agent| agent.path.as_ref()).collect();
     let stray = catalog.problems.iter().filter(|problem| !loaded.contains(&problem.path));
-    stray.map(Row::Problem).chain(catalog.agents.iter().map(Row::Agent)).collect()
+    stray.map(DefinitionRow::Problem).chain(catalog.agents.iter().map(DefinitionRow::Agent)).collect()
 }
 
 fn problems_of<'a>(agent: &'a AgentListing, catalog: &'a Catalog) -> impl Iterator<Item = &'a Problem> {
     catalog.problems.iter().filter(|problem| agent.path.as_ref() == Some(&problem.path))
 }
 
-fn mark(severity: Severity, scene: &Scene) -> Span<'static> {
+fn mark(severity: Severity, ctx: &ViewContext) -> Span<'static> {
     match severity {
-        Severity::Error => Span::styled("✗ ", scene.theme.error),
-        Severity::Warning => Span::styled("▲ ", scene.theme.warning),
+        Severity::Error => Span::styled("✗ ", ctx.theme.error),
+        Severity::Warning => Span::styled("▲ ", ctx.theme.warning),
     }
 }
 
-fn seeds(scene: &Scene) -> Vec<Seed> {
+fn seeds(ctx: &ViewContext) -> Vec<AgentTemplate> {
     let templates = [
         (AgentSeed::Reviewer, "reviewer", "Reviews changes, and cannot edit"),
         (AgentSeed::TestRunner, "test-runner", "Runs the tests and reports only the failures"),
         (AgentSeed::Blank, "my-agent", "An empty file to fill in"),
     ];
-    let templates = templates.map(|(from, name, about)| Seed { from, name: name.into(), about: about.into() });
-    let finished = scene.session.agents[1..].iter().rev().filter(|agent| !agent.is_at_work() && !agent.is_fork());
+    let templates = templates.map(|(from, name, about)| AgentTemplate { from, name: name.into(), about: about.into() });
+    let finished = ctx.session.agents[1..].iter().rev().filter(|agent| !agent.is_at_work() && !agent.is_fork());
     let runs = finished.map(|agent| {
         let task = agent.spawn.description.to_lowercase();
         let words = task.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let about = format!("The brief, model and tools of {}", agent.label());
-        Seed { from: AgentSeed::Run(agent.id.clone()), name: words.take(4).collect::<Vec<_>>().join("-"), about }
+        AgentTemplate {
+            from: AgentSeed::Run(agent.id.clone()),
+            name: words.take(4).collect::<Vec<_>>().join("-"),
+            about,
+        }
     });
     templates.into_iter().chain(runs).collect()
 }
 
-fn summary(catalog: &Catalog, width: usize, scene: &Scene) -> Line<'static> {
+fn summary(catalog: &Catalog, width: usize, ctx: &ViewContext) -> Line<'static> {
     let active = || catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none());
     let tokens = format::tokens(active().map(|agent| agent.description_tokens).sum());
-    let mut spans = vec![Span::styled(format::count(active().count(), "agent"), scene.theme.strong)];
+    let mut spans = vec![Span::styled(format::count(active().count(), "agent"), ctx.theme.strong)];
     for (severity, noun) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
         let count = catalog.problems.iter().filter(|problem| problem.severity == severity).count();
         spans.extend(
-            (count > 0).then(|| Span::styled(format!("  {}", format::count(count, noun)), mark(severity, scene).style)),
+            (count > 0).then(|| Span::styled(format!("  {}", format::count(count, noun)), mark(severity, ctx).style)),
         );
     }
-    spans.push(Span::styled(format!("  their descriptions add ~{tokens} tokens to a prompt"), scene.theme.dim));
+    spans.push(Span::styled(format!("  their descriptions add ~{tokens} tokens to a prompt"), ctx.theme.dim));
     text::fit(spans, width)
 }
 
-fn list_row(row: &Row, table: &Table<5>, scene: &Scene) -> Line<'static> {
-    let theme = scene.theme;
+fn list_row(row: &DefinitionRow, table: &ColumnTable<5>, ctx: &ViewContext) -> Line<'static> {
+    let theme = ctx.theme;
     let dim = |words: String| Line::styled(words, theme.dim);
     match row {
-        Row::Problem(problem) => {
-            let (mark, file) = (mark(problem.severity, scene), problem.path.rsplit('/').next().unwrap_or_default());
+        DefinitionRow::Problem(problem) => {
+            let (mark, file) = (mark(problem.severity, ctx), problem.path.rsplit('/').next().unwrap_or_default());
             let state = Line::styled(if problem.severity == Severity::Error { "error" } else { "warning" }, mark.style);
             table.row([vec![mark, Span::styled(file, theme.text)].into(), state, "".into(), "".into(), "".into()])
         }
-        Row::Agent(agent) => {
-            let worst = problems_of(agent, scene.catalog)
-                .map(|problem| problem.severity)
-                .min_by_key(|severity| *severity as u8);
+        DefinitionRow::Agent(agent) => {
+            let worst =
+                problems_of(agent, ctx.catalog).map(|problem| problem.severity).min_by_key(|severity| *severity as u8);
             let name = match agent.shadowed_by {
                 Some(_) => Span::styled(format!("{} (shadowed)", agent.name), theme.dim),
                 None => Span::styled(&agent.name, theme.strong),
             };
             table.row([
-                vec![worst.map_or("  ".into(), |severity| mark(severity, scene)), name].into(),
+                vec![worst.map_or("  ".into(), |severity| mark(severity, ctx)), name].into(),
                 Line::styled(agent.scope.name(), theme.text),
                 dim(agent.model.clone().unwrap_or("inherit".into())),
                 dim(format::tokens(agent.description_tokens)),
@@ -138,30 +141,30 @@ fn list_row(row: &Row, table: &Table<5>, scene: &Scene) -> Line<'static> {
     }
 }
 
-fn problem_lines(problem: &Problem, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let shown = Problem { path: short_path(&problem.path, scene), ..problem.clone() }.to_string();
-    let mark = mark(problem.severity, scene);
+fn problem_lines(problem: &Problem, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let shown = Problem { path: short_path(&problem.path, ctx), ..problem.clone() }.to_string();
+    let mark = mark(problem.severity, ctx);
     let lines = text::wrap_text(&shown, mark.style, width.saturating_sub(2));
     text::hang(mark, lines)
 }
 
-fn details(agent: &AgentListing, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn details(agent: &AgentListing, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let mut lines: Vec<_> =
-        problems_of(agent, scene.catalog).flat_map(|problem| problem_lines(problem, width, scene)).collect();
+        problems_of(agent, ctx.catalog).flat_map(|problem| problem_lines(problem, width, ctx)).collect();
     let mut add = |label, value: &str, style| lines.extend(field(label, value, style, width, theme));
     if let Some(winner) = &agent.shadowed_by {
-        add("Shadowed", &format!("by {}, which is used instead", short_path(winner, scene)), theme.warning);
+        add("Shadowed", &format!("by {}, which is used instead", short_path(winner, ctx)), theme.warning);
     }
     add("Use", agent.description.trim(), theme.text);
-    add("Source", &agent.path.as_ref().map_or(agent.scope.name().into(), |path| short_path(path, scene)), theme.text);
+    add("Source", &agent.path.as_ref().map_or(agent.scope.name().into(), |path| short_path(path, ctx)), theme.text);
     add("Model", agent.model.as_deref().unwrap_or("inherit"), theme.text);
     add(
         "Tools",
         &if agent.effective_tools.is_empty() { "none".into() } else { agent.effective_tools.join(", ") },
         theme.text,
     );
-    let last = agent.last_used.map(|at| format!(", last {}", parts::age(at, scene.now))).unwrap_or_default();
+    let last = agent.last_used.map(|at| format!(", last {}", parts::age(at, ctx.now))).unwrap_or_default();
     add("Runs", &format!("{}{last}", agent.runs), theme.text);
     if !agent.unknown_keys.is_empty() {
         add("Ignored", &agent.unknown_keys.join(", "), theme.dim);
@@ -170,39 +173,46 @@ fn details(agent: &AgentListing, width: usize, scene: &Scene) -> Vec<Line<'stati
 }
 
 impl Definitions {
-    fn draw_seeds((seeds, cursor): &mut (Vec<Seed>, Cursor), area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (theme, width) = (scene.theme, usize::from(area.width));
-        let table = Table::new([Column::words("", 14, 0).up_to(30), Column::words("", 20, 1).up_to(width)], width);
+    fn draw_seeds(
+        (seeds, cursor): &mut (Vec<AgentTemplate>, ListCursor),
+        area: Rect,
+        buffer: &mut Buffer,
+        ctx: &ViewContext,
+    ) {
+        let (theme, width) = (ctx.theme, usize::from(area.width));
+        let table =
+            ColumnTable::new([Column::words("", 14, 0).up_to(30), Column::words("", 20, 1).up_to(width)], width);
         let list = parts::draw_top(&[parts::heading("Start a new agent from", width, theme)], area, buffer);
-        let row =
-            |seed: &Seed| table.row([Line::styled(&seed.name, theme.strong), Line::styled(&seed.about, theme.text)]);
+        let row = |seed: &AgentTemplate| {
+            table.row([Line::styled(&seed.name, theme.strong), Line::styled(&seed.about, theme.text)])
+        };
         let rows: Vec<_> = seeds[cursor.visible(seeds.len(), list)].iter().map(row).collect();
         cursor.draw(&rows, seeds.len(), buffer, theme);
     }
 
-    fn answer(&mut self, typed: &str, scene: &Scene) -> Vec<Effect> {
+    fn answer(&mut self, typed: &str, ctx: &ViewContext) -> Vec<ViewEffect> {
         match self.asked.take().filter(|_| !typed.is_empty()) {
             Some(Asked::Task { agent_type }) => {
-                vec![scene.act(Action::RunAgent { agent_type, task: typed.into() }), Effect::Close]
+                vec![ctx.send(Action::RunAgent { agent_type, task: typed.into() }), ViewEffect::Close]
             }
-            Some(Asked::Name(from)) => vec![scene.act(Action::CreateAgent { name: typed.into(), from })],
+            Some(Asked::Name(from)) => vec![ctx.send(Action::CreateAgent { name: typed.into(), from })],
             None => Vec::new(),
         }
     }
 }
 
 impl View for Definitions {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "agent definitions".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme) = (parts::padded(area), ctx.theme);
         if let Some(seeds) = &mut self.seeds {
-            return Self::draw_seeds(seeds, area, buffer, scene);
+            return Self::draw_seeds(seeds, area, buffer, ctx);
         }
-        let rows = rows(scene.catalog);
-        let area = parts::draw_top(&[summary(scene.catalog, area.width.into(), scene), Line::default()], area, buffer);
+        let rows = rows(ctx.catalog);
+        let area = parts::draw_top(&[summary(ctx.catalog, area.width.into(), ctx), Line::default()], area, buffer);
         let (list, side) = parts::split(area, rows.len() + 1, 68, buffer, theme);
         let columns = [
             Column::words("  name", 22, 0).up_to(40),
@@ -211,13 +221,13 @@ impl View for Definitions {
             Column::figure("tokens", 6, 4),
             Column::figure("runs", 4, 3),
         ];
-        let table = Table::new(columns, list.width.into());
+        let table = ColumnTable::new(columns, list.width.into());
         let visible = self.cursor.visible(rows.len(), parts::draw_top(&[table.header(theme)], list, buffer));
-        let lines: Vec<_> = rows[visible].iter().map(|row| list_row(row, &table, scene)).collect();
+        let lines: Vec<_> = rows[visible].iter().map(|row| list_row(row, &table, ctx)).collect();
         self.cursor.draw(&lines, rows.len(), buffer, theme);
         let lines = match rows.get(self.cursor.selected) {
-            Some(Row::Agent(agent)) => details(agent, side.width.into(), scene),
-            Some(Row::Problem(problem)) => problem_lines(problem, side.width.into(), scene),
+            Some(DefinitionRow::Agent(agent)) => details(agent, side.width.into(), ctx),
+            Some(DefinitionRow::Problem(problem)) => problem_lines(problem, side.width.into(), ctx),
             None => {
                 text::wrap_text("Definitions are listed for sessions that brood runs.", theme.dim, side.width.into())
             }
@@ -225,26 +235,28 @@ impl View for Definitions {
         self.details.draw(lines, side, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let rows = rows(scene.catalog);
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let rows = rows(ctx.catalog);
         match (input, &mut self.seeds, rows.get(self.cursor.selected)) {
-            (Input::Opened, ..) if scene.capabilities.has(Capability::Drive) => {
-                return vec![scene.act(Action::LoadCatalog)];
+            (ViewInput::Opened, ..) if ctx.capabilities.has(Capability::Drive) => {
+                return vec![ctx.send(Action::LoadCatalog)];
             }
-            (Input::Typed(typed), ..) => return self.answer(typed.trim(), scene),
-            (Input::Act(Act::Back), ..) => self.seeds = None,
-            (Input::Act(Act::Choose), Some((seeds, cursor)), _) => {
-                let Seed { from, name, .. } = seeds.swap_remove(cursor.selected);
+            (ViewInput::Typed(typed), ..) => return self.answer(typed.trim(), ctx),
+            (ViewInput::Key(KeyAction::Back), ..) => self.seeds = None,
+            (ViewInput::Key(KeyAction::Choose), Some((seeds, cursor)), _) => {
+                let AgentTemplate { from, name, .. } = seeds.swap_remove(cursor.selected);
                 (self.seeds, self.asked) = (None, Some(Asked::Name(from)));
-                return vec![Effect::Ask { label: "name".into(), text: name }];
+                return vec![ViewEffect::Ask { label: "name".into(), text: name }];
             }
             (_, Some((seeds, cursor)), _) => drop(cursor.handle(input, seeds.len())),
-            (Input::Act(Act::NewAgent), ..) => self.seeds = Some((seeds(scene), Cursor::default())),
-            (Input::Act(Act::RunAgent), _, Some(Row::Agent(agent))) => {
+            (ViewInput::Key(KeyAction::NewAgent), ..) => self.seeds = Some((seeds(ctx), ListCursor::default())),
+            (ViewInput::Key(KeyAction::RunAgent), _, Some(DefinitionRow::Agent(agent))) => {
                 self.asked = Some(Asked::Task { agent_type: agent.name.clone() });
-                return vec![Effect::Ask { label: format!("task for {}", agent.name), text: String::new() }];
+                return vec![ViewEffect::Ask { label: format!("task for {}", agent.name), text: String::new() }];
             }
-            (Input::Act(Act::EditAgent), _, Some(row)) => return row.editable_path().map(edit).into_iter().collect(),
+            (ViewInput::Key(KeyAction::EditAgent), _, Some(row)) => {
+                return row.editable_path().map(edit).into_iter().collect();
+            }
             _ if self.details.claims(input) => self.details.handle(input),
             _ if self.cursor.handle(input, rows.len()) => self.details = Scroll::default(),
             _ => {}
@@ -252,25 +264,25 @@ impl View for Definitions {
         Vec::new()
     }
 
-    fn context(&self) -> Context {
-        if self.seeds.is_some() { Context::View } else { Context::Definitions }
+    fn context(&self) -> KeyContext {
+        if self.seeds.is_some() { KeyContext::View } else { KeyContext::Definitions }
     }
 
-    fn offers(&self, act: Act, scene: &Scene) -> bool {
-        let selected = || rows(scene.catalog).into_iter().nth(self.cursor.selected);
-        match act {
-            Act::Back | Act::Choose => self.seeds.is_some(),
-            Act::NewAgent => scene.capabilities.has(Capability::Drive),
-            Act::RunAgent => {
-                scene.capabilities.has(Capability::Drive)
-                    && matches!(selected(), Some(Row::Agent(agent)) if agent.shadowed_by.is_none())
+    fn offers(&self, action: KeyAction, ctx: &ViewContext) -> bool {
+        let selected = || rows(ctx.catalog).into_iter().nth(self.cursor.selected);
+        match action {
+            KeyAction::Back | KeyAction::Choose => self.seeds.is_some(),
+            KeyAction::NewAgent => ctx.capabilities.has(Capability::Drive),
+            KeyAction::RunAgent => {
+                ctx.capabilities.has(Capability::Drive)
+                    && matches!(selected(), Some(DefinitionRow::Agent(agent)) if agent.shadowed_by.is_none())
             }
-            Act::EditAgent => selected().is_some_and(|row| row.editable_path().is_some()),
-            _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown),
+            KeyAction::EditAgent => selected().is_some_and(|row| row.editable_path().is_some()),
+            _ => action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown),
         }
     }
 
-    fn update(&mut self, update: &Update, _: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, _: &ViewContext) -> Vec<ViewEffect> {
         match update {
             Update::Session { change: Change::AgentFile(path), .. } => vec![edit(path)],
             _ => Vec::new(),
@@ -278,6 +290,6 @@ impl View for Definitions {
     }
 }
 
-fn edit(path: &str) -> Effect {
-    Effect::Terminal(TerminalRequest::Edit(EditTarget::File(path.into())))
+fn edit(path: &str) -> ViewEffect {
+    ViewEffect::Terminal(TerminalRequest::Edit(EditTarget::File(path.into())))
 }

@@ -8,10 +8,10 @@ mod rewind;
 mod scroll;
 mod servers;
 mod sessions;
-#[cfg(test)]
-pub mod stage;
 mod table;
 mod tabs;
+#[cfg(test)]
+pub mod test_support;
 #[cfg(test)]
 mod tests;
 mod themes;
@@ -41,7 +41,7 @@ pub fn definitions() -> Box<dyn View> {
 }
 
 pub fn servers() -> Box<dyn View> {
-    Box::<servers::Servers>::default()
+    Box::<servers::ServersView>::default()
 }
 
 pub fn sessions() -> Box<dyn View> {
@@ -65,9 +65,9 @@ pub fn brief(agent: AgentId) -> Box<dyn View> {
 }
 
 pub fn files(agent: AgentId) -> Box<dyn View> {
-    Box::new(tabs::Facts::files(agent))
+    Box::new(tabs::AgentPage::files(agent))
 }
 
 pub fn tools(agent: AgentId) -> Box<dyn View> {
-    Box::new(tabs::Facts::tools(agent))
+    Box::new(tabs::AgentPage::tools(agent))
 }

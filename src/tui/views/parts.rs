@@ -10,7 +10,7 @@ use ratatui::{
 use crate::{
     session::{Agent, Millis, Reason, Session, format},
     tui::{
-        pane::Scene,
+        pane::ViewContext,
         text,
         theme::{Theme, status_glyph},
     },
@@ -107,8 +107,8 @@ pub fn age(then: Millis, now: Millis) -> String {
 }
 
 /// A folder or file from `~`, if it lies there.
-pub fn from_home(path: &str, scene: &Scene) -> String {
-    let home = scene.options.home.trim_end_matches('/');
+pub fn from_home(path: &str, ctx: &ViewContext) -> String {
+    let home = ctx.options.home.trim_end_matches('/');
     match path.strip_prefix(home).filter(|rest| !home.is_empty() && (rest.is_empty() || rest.starts_with('/'))) {
         Some(rest) => format!("~{rest}"),
         None => path.into(),
@@ -116,6 +116,6 @@ pub fn from_home(path: &str, scene: &Scene) -> String {
 }
 
 /// A file from the session's folder, or else from `~`.
-pub fn short_path(path: &str, scene: &Scene) -> String {
-    from_home(format::path(path, &scene.session.info.cwd), scene)
+pub fn short_path(path: &str, ctx: &ViewContext) -> String {
+    from_home(format::path(path, &ctx.session.info.cwd), ctx)
 }

@@ -10,15 +10,15 @@ use ratatui::{
 
 use super::{
     parts,
-    scroll::{Cursor, Scroll},
+    scroll::{ListCursor, Scroll},
 };
 use crate::{
     protocol::{Action, Change, FileRewind, RewindPreview, Update},
     session::{Session, format},
     tui::{
-        keys::{Act, Context},
-        markdown::{Document, Format},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        markdown::{Format, LongText},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
@@ -27,10 +27,10 @@ const COMMANDS_SHOWN: usize = 5;
 
 #[derive(Default)]
 pub struct Rewind {
-    cursor: Cursor,
+    cursor: ListCursor,
     details: Scroll,
     /// The selected prompt's, once it has arrived, and each of its files' diffs.
-    preview: Option<(RewindPreview, Vec<Document>)>,
+    preview: Option<(RewindPreview, Vec<LongText>)>,
 }
 
 /// Places in `Session::prompts`, oldest first.
@@ -47,29 +47,32 @@ impl Rewind {
         self.preview.as_ref().map_or(&[], |(preview, _)| &preview.files)
     }
 
-    fn ask_for_preview(&mut self, scene: &Scene) -> Vec<Effect> {
+    fn ask_for_preview(&mut self, ctx: &ViewContext) -> Vec<ViewEffect> {
         (self.preview, self.details) = Default::default();
-        self.selected(scene.session).map(|prompt| scene.act(Action::PreviewRewind { prompt })).into_iter().collect()
+        self.selected(ctx.session).map(|prompt| ctx.send(Action::PreviewRewind { prompt })).into_iter().collect()
     }
 
-    fn rewind(&self, act: Act, prompt: usize, scene: &Scene) -> Vec<Effect> {
-        let conversation = act != Act::RewindFiles && scene.session.prompts[prompt].before.is_some();
-        let files = act != Act::RewindConversation;
+    fn rewind(&self, action: KeyAction, prompt: usize, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let conversation = action != KeyAction::RewindFiles && ctx.session.prompts[prompt].before.is_some();
+        let files = action != KeyAction::RewindConversation;
         let outside: Vec<_> = self.files().iter().filter(|file| file.changed_outside).collect();
-        let overwrite = files && act != Act::RewindSparing && !outside.is_empty();
-        let then = vec![scene.act(Action::Rewind { prompt, conversation, files, overwrite }), Effect::Close];
+        let overwrite = files && action != KeyAction::RewindSparing && !outside.is_empty();
+        let then = vec![ctx.send(Action::Rewind { prompt, conversation, files, overwrite }), ViewEffect::Close];
         let what = match outside[..] {
             _ if !overwrite => return then,
-            [file] => parts::short_path(&file.path, scene),
+            [file] => parts::short_path(&file.path, ctx),
             _ => format::count(outside.len(), "file"),
         };
-        vec![Effect::Confirm { question: format!("{what} changed outside brood. Overwrite those changes too?"), then }]
+        vec![ViewEffect::Confirm {
+            question: format!("{what} changed outside brood. Overwrite those changes too?"),
+            then,
+        }]
     }
 }
 
-fn summary(preview: &RewindPreview, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let (theme, prompt) = (scene.theme, scene.session.prompts.get(preview.prompt));
-    let later = prompts(scene.session).into_iter().filter(|index| *index >= preview.prompt).count();
+fn summary(preview: &RewindPreview, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let (theme, prompt) = (ctx.theme, ctx.session.prompts.get(preview.prompt));
+    let later = prompts(ctx.session).into_iter().filter(|index| *index >= preview.prompt).count();
     let talk = match prompt.and_then(|prompt| prompt.before.as_ref()) {
         Some(_) => format!("takes back {later}, and returns this one to the draft"),
         None => "the conversation cannot go back to here".into(),
@@ -91,13 +94,13 @@ fn summary(preview: &RewindPreview, width: usize, scene: &Scene) -> Vec<Line<'st
     lines
 }
 
-fn file_title(file: &FileRewind, width: usize, scene: &Scene) -> Rc<[Line<'static>]> {
-    let theme = scene.theme;
+fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Rc<[Line<'static>]> {
+    let theme = ctx.theme;
     let mut notes = Vec::new();
     notes.extend(file.deletes.then(|| Span::styled(" will be deleted", theme.warning)));
     notes.extend(file.changed_outside.then(|| Span::styled(" ▲ changed outside brood", theme.alarm)));
     let path = text::truncate_start(
-        &parts::short_path(&file.path, scene),
+        &parts::short_path(&file.path, ctx),
         width.saturating_sub(text::spans_width(&notes) + 1).max(12),
     );
     notes.insert(0, Span::styled(path, theme.strong));
@@ -105,20 +108,20 @@ fn file_title(file: &FileRewind, width: usize, scene: &Scene) -> Rc<[Line<'stati
 }
 
 impl View for Rewind {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "rewind to before a prompt".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme, prompts) = (parts::padded(area), scene.theme, prompts(scene.session));
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme, prompts) = (parts::padded(area), ctx.theme, prompts(ctx.session));
         if prompts.is_empty() {
             let words = "There is nothing to go back to. Each prompt that you send makes a checkpoint.";
             return text::draw(&text::wrap_text(words, theme.dim, area.width.into()), area, buffer);
         }
         let (list, side) = parts::split(area, prompts.len().min(6), 50, buffer, theme);
         let rows = prompts[self.cursor.visible(prompts.len(), list)].iter().map(|index| {
-            let prompt = &scene.session.prompts[*index];
-            let age = Span::styled(parts::age(prompt.at, scene.now), theme.dim);
+            let prompt = &ctx.session.prompts[*index];
+            let age = Span::styled(parts::age(prompt.at, ctx.now), theme.dim);
             text::spread(vec![Span::styled(&prompt.excerpt, theme.text)], vec![age], list.width.into())
         });
         self.cursor.draw(&rows.collect::<Vec<_>>(), prompts.len(), buffer, theme);
@@ -126,54 +129,53 @@ impl View for Rewind {
         let width = usize::from(side.width);
         let files =
             preview.files.iter().zip(diffs).flat_map(|(file, diff)| {
-                std::iter::once(file_title(file, width, scene)).chain(diff.pieces(width, theme))
+                std::iter::once(file_title(file, width, ctx)).chain(diff.pieces(width, theme))
             });
         self.details.draw_pieces(
-            std::iter::once(summary(preview, width, scene).into()).chain(files),
+            std::iter::once(summary(preview, width, ctx).into()).chain(files),
             side,
             buffer,
             theme,
         );
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let count = prompts(scene.session).len();
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let count = prompts(ctx.session).len();
         match input {
-            Input::Opened => {
+            ViewInput::Opened => {
                 self.cursor.selected = count.saturating_sub(1);
-                return self.ask_for_preview(scene);
+                return self.ask_for_preview(ctx);
             }
-            Input::Act(act) if act.row().context == Context::Rewind => {
-                return self.selected(scene.session).map(|prompt| self.rewind(act, prompt, scene)).unwrap_or_default();
+            ViewInput::Key(action) if action.row().context == KeyContext::Rewind => {
+                return self.selected(ctx.session).map(|prompt| self.rewind(action, prompt, ctx)).unwrap_or_default();
             }
             _ if self.details.claims(input) => self.details.handle(input),
-            _ if self.cursor.handle(input, count) => return self.ask_for_preview(scene),
+            _ if self.cursor.handle(input, count) => return self.ask_for_preview(ctx),
             _ => {}
         }
         Vec::new()
     }
 
-    fn context(&self) -> Context {
-        Context::Rewind
+    fn context(&self) -> KeyContext {
+        KeyContext::Rewind
     }
 
-    fn offers(&self, act: Act, scene: &Scene) -> bool {
-        let can_talk =
-            || self.selected(scene.session).is_some_and(|prompt| scene.session.prompts[prompt].before.is_some());
-        match act {
-            Act::RewindBoth => self.preview.is_some() && (can_talk() || !self.files().is_empty()),
-            Act::RewindConversation => can_talk(),
-            Act::RewindFiles => !self.files().is_empty(),
-            Act::RewindSparing => self.files().iter().any(|file| file.changed_outside),
-            _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown),
+    fn offers(&self, action: KeyAction, ctx: &ViewContext) -> bool {
+        let can_talk = || self.selected(ctx.session).is_some_and(|prompt| ctx.session.prompts[prompt].before.is_some());
+        match action {
+            KeyAction::RewindBoth => self.preview.is_some() && (can_talk() || !self.files().is_empty()),
+            KeyAction::RewindConversation => can_talk(),
+            KeyAction::RewindFiles => !self.files().is_empty(),
+            KeyAction::RewindSparing => self.files().iter().any(|file| file.changed_outside),
+            _ => action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown),
         }
     }
 
-    fn update(&mut self, update: &Update, scene: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, ctx: &ViewContext) -> Vec<ViewEffect> {
         if let Update::Session { change: Change::RewindPreview(preview), .. } = update
-            && self.selected(scene.session) == Some(preview.prompt)
+            && self.selected(ctx.session) == Some(preview.prompt)
         {
-            let diffs = preview.files.iter().map(|file| Document::new(&file.diff, Format::Diff)).collect();
+            let diffs = preview.files.iter().map(|file| LongText::new(&file.diff, Format::Diff)).collect();
             self.preview = Some((preview.clone(), diffs));
         }
         Vec::new()

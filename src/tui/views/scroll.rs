@@ -9,22 +9,22 @@ use ratatui::{
     text::Line,
 };
 
-use crate::tui::{keys::Act, pane::Input, text, theme::Theme};
+use crate::tui::{keys::KeyAction, pane::ViewInput, text, theme::Theme};
 
 const WHEEL_ROWS: isize = 3;
 
 /// How many rows an input asks to move by.
-fn movement(input: Input, height: u16) -> isize {
+fn movement(input: ViewInput, height: u16) -> isize {
     let page = (height as isize - 1).max(1);
     match input {
-        Input::Act(Act::Up) => -1,
-        Input::Act(Act::Down) => 1,
-        Input::Act(Act::PageUp) => -page,
-        Input::Act(Act::PageDown) => page,
-        Input::Act(Act::Top) => isize::MIN,
-        Input::Act(Act::Bottom) => isize::MAX,
-        Input::Mouse(event) if event.kind == MouseEventKind::ScrollUp => -WHEEL_ROWS,
-        Input::Mouse(event) if event.kind == MouseEventKind::ScrollDown => WHEEL_ROWS,
+        ViewInput::Key(KeyAction::Up) => -1,
+        ViewInput::Key(KeyAction::Down) => 1,
+        ViewInput::Key(KeyAction::PageUp) => -page,
+        ViewInput::Key(KeyAction::PageDown) => page,
+        ViewInput::Key(KeyAction::Top) => isize::MIN,
+        ViewInput::Key(KeyAction::Bottom) => isize::MAX,
+        ViewInput::Mouse(event) if event.kind == MouseEventKind::ScrollUp => -WHEEL_ROWS,
+        ViewInput::Mouse(event) if event.kind == MouseEventKind::ScrollDown => WHEEL_ROWS,
         _ => 0,
     }
 }
@@ -36,15 +36,15 @@ pub struct Scroll {
 }
 
 impl Scroll {
-    pub fn handle(&mut self, input: Input) {
+    pub fn handle(&mut self, input: ViewInput) {
         self.offset = self.offset.saturating_add_signed(movement(input, self.area.height));
     }
 
     /// Whether an input is meant for this page and not for the list beside it.
-    pub fn claims(&self, input: Input) -> bool {
+    pub fn claims(&self, input: ViewInput) -> bool {
         match input {
-            Input::Mouse(event) => self.area.contains(Position::new(event.column, event.row)),
-            _ => matches!(input, Input::Act(Act::PageUp | Act::PageDown)),
+            ViewInput::Mouse(event) => self.area.contains(Position::new(event.column, event.row)),
+            _ => matches!(input, ViewInput::Key(KeyAction::PageUp | KeyAction::PageDown)),
         }
     }
 
@@ -79,18 +79,18 @@ impl Scroll {
 }
 
 #[derive(Default)]
-pub struct Cursor {
+pub struct ListCursor {
     pub selected: usize,
     offset: usize,
     area: Rect,
 }
 
-impl Cursor {
+impl ListCursor {
     /// Returns whether the selection moved.
-    pub fn handle(&mut self, input: Input, count: usize) -> bool {
+    pub fn handle(&mut self, input: ViewInput, count: usize) -> bool {
         let before = self.selected;
         self.selected = match input {
-            Input::Mouse(event) if matches!(event.kind, MouseEventKind::Down(_)) => {
+            ViewInput::Mouse(event) if matches!(event.kind, MouseEventKind::Down(_)) => {
                 let row = self.offset + usize::from(event.row.saturating_sub(self.area.y));
                 let is_on_row = row < count && self.area.contains(Position::new(event.column, event.row));
                 if is_on_row { row } else { before }

@@ -11,7 +11,7 @@ use crate::{
     protocol::{ServerListing, ServerState},
     session::format,
     tui::{
-        pane::{Effect, Input, Scene, View},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
         theme::Theme,
     },
@@ -21,7 +21,7 @@ const NONE: &str = "No MCP server is running. Add one to .mcp.json, to an agent 
     --mcp-config. A project's own servers start once the project is trusted.";
 
 #[derive(Default)]
-pub struct Servers {
+pub struct ServersView {
     scroll: Scroll,
 }
 
@@ -48,21 +48,21 @@ fn server_lines(server: &ServerListing, width: usize, theme: &Theme) -> Vec<Line
     lines
 }
 
-impl View for Servers {
-    fn title(&self, _: &Scene) -> String {
+impl View for ServersView {
+    fn title(&self, _: &ViewContext) -> String {
         "MCP servers".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme) = (parts::padded(area), ctx.theme);
         let width = usize::from(area.width);
-        let servers: Vec<_> = scene.catalog.servers.iter().map(|server| server_lines(server, width, theme)).collect();
+        let servers: Vec<_> = ctx.catalog.servers.iter().map(|server| server_lines(server, width, theme)).collect();
         let lines =
             if servers.is_empty() { text::wrap_text(NONE, theme.dim, width) } else { servers.join(&Line::default()) };
         self.scroll.draw(lines, area, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, _: &ViewContext) -> Vec<ViewEffect> {
         self.scroll.handle(input);
         Vec::new()
     }

@@ -31,12 +31,12 @@ impl Column {
     }
 }
 
-pub struct Table<const N: usize> {
+pub struct ColumnTable<const N: usize> {
     columns: [Option<Column>; N],
     width: usize,
 }
 
-impl<const N: usize> Table<N> {
+impl<const N: usize> ColumnTable<N> {
     pub fn new(columns: [Column; N], width: usize) -> Self {
         let mut columns = columns.map(Some);
         let needed = |columns: &[Option<Column>]| {

@@ -15,9 +15,9 @@ use super::{
 use crate::{
     session::{Agent, AgentId, Entry, Origin, estimate_tokens, format},
     tui::{
-        keys::{Act, Context},
-        markdown::{Document, Format},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        markdown::{Format, LongText},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
@@ -26,7 +26,7 @@ pub struct Brief {
     agent: AgentId,
     scroll: Scroll,
     /// Each brief and report, in order, with its title.
-    sections: Vec<(String, Document)>,
+    sections: Vec<(String, LongText)>,
     /// How many entries of the transcript have been looked at.
     read: usize,
     has_report: bool,
@@ -43,7 +43,7 @@ impl Brief {
         }
         let section = |title: &str, text: &str| {
             let title = format!("{title}, ~{} tokens", format::tokens(estimate_tokens(text)));
-            (title, Document::new(text, Format::Markdown))
+            (title, LongText::new(text, Format::Markdown))
         };
         for entry in &entries[self.read..] {
             match entry {
@@ -65,15 +65,15 @@ impl Brief {
 }
 
 impl View for Brief {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "brief and report".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme) = (parts::padded(area), ctx.theme);
         let width = usize::from(area.width);
-        self.read(scene.entries.get(&self.agent).map_or(&[], Vec::as_slice));
-        let outlook = match scene.session.agent(&self.agent) {
+        self.read(ctx.entries.get(&self.agent).map_or(&[], Vec::as_slice));
+        let outlook = match ctx.session.agent(&self.agent) {
             Some(agent) if agent.parent.is_none() => "The main conversation has no brief and makes no report.",
             Some(agent) if agent.is_at_work() => "Its report will appear here when it ends.",
             _ if self.has_report => "",
@@ -88,15 +88,16 @@ impl View for Brief {
         self.scroll.draw_pieces(sections.chain(outlook), area, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, _: &ViewContext) -> Vec<ViewEffect> {
         self.scroll.handle(input);
-        let copied = self.sections.last().filter(|_| matches!(input, Input::Act(Act::CopyView)));
-        copied.map(|(_, document)| Effect::Copy(document.text().into())).into_iter().collect()
+        let copied = self.sections.last().filter(|_| matches!(input, ViewInput::Key(KeyAction::CopyView)));
+        copied.map(|(_, document)| ViewEffect::Copy(document.text().into())).into_iter().collect()
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        let scrolls = act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown);
-        scrolls || act == Act::CopyView && !self.sections.is_empty()
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        let scrolls =
+            action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown);
+        scrolls || action == KeyAction::CopyView && !self.sections.is_empty()
     }
 
     fn agent(&self) -> Option<&AgentId> {
@@ -109,14 +110,14 @@ impl View for Brief {
 }
 
 /// A page of what the session knows about an agent.
-pub struct Facts {
+pub struct AgentPage {
     agent: AgentId,
     scroll: Scroll,
     title: &'static str,
-    page: fn(&Agent, usize, &Scene) -> Vec<Line<'static>>,
+    page: fn(&Agent, usize, &ViewContext) -> Vec<Line<'static>>,
 }
 
-impl Facts {
+impl AgentPage {
     pub fn files(agent: AgentId) -> Self {
         Self { agent, scroll: Scroll::default(), title: "files", page: files }
     }
@@ -126,16 +127,16 @@ impl Facts {
     }
 }
 
-fn files(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+fn files(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let mut sections = Vec::new();
     for (title, changed, style) in [("Changed", true, theme.warning), ("Read", false, theme.text)] {
         let paths: Vec<_> = agent.files.iter().filter(|file| *file.1 == changed).map(|file| file.0).collect();
         let row = |path: &&String| {
             let conflict = agent.conflict.as_ref().filter(|conflict| conflict.path == **path);
             let other =
-                conflict.map(|conflict| format!("  ▲ also edited by {}", scene.session.agents[conflict.other].label()));
-            let path = Span::styled(text::truncate_start(&parts::short_path(path, scene), width), style);
+                conflict.map(|conflict| format!("  ▲ also edited by {}", ctx.session.agents[conflict.other].label()));
+            let path = Span::styled(text::truncate_start(&parts::short_path(path, ctx), width), style);
             text::fit([path, Span::styled(other.unwrap_or_default(), theme.alarm)], width)
         };
         if !paths.is_empty() {
@@ -148,8 +149,8 @@ fn files(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     sections.join(&Line::default())
 }
 
-fn tools(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let (theme, equipment) = (scene.theme, &agent.equipment);
+fn tools(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let (theme, equipment) = (ctx.theme, &agent.equipment);
     let (served, built_in): (Vec<_>, Vec<_>) =
         equipment.tools.iter().map(String::as_str).partition(|tool| tool.starts_with("mcp__"));
     let served: Vec<_> = served.iter().map(|tool| tool.trim_start_matches("mcp__").replacen("__", ":", 1)).collect();
@@ -174,18 +175,18 @@ fn tools(agent: &Agent, width: usize, scene: &Scene) -> Vec<Line<'static>> {
     facts.chain(equipment.notes.iter().flat_map(|note| field("Note", note, theme.warning, width, theme))).collect()
 }
 
-impl View for Facts {
-    fn title(&self, _: &Scene) -> String {
+impl View for AgentPage {
+    fn title(&self, _: &ViewContext) -> String {
         self.title.into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
         let area = parts::padded(area);
-        let page = scene.session.agent(&self.agent).map(|agent| (self.page)(agent, area.width.into(), scene));
-        self.scroll.draw(page.unwrap_or_default(), area, buffer, scene.theme);
+        let page = ctx.session.agent(&self.agent).map(|agent| (self.page)(agent, area.width.into(), ctx));
+        self.scroll.draw(page.unwrap_or_default(), area, buffer, ctx.theme);
     }
 
-    fn handle(&mut self, input: Input, _: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, _: &ViewContext) -> Vec<ViewEffect> {
         self.scroll.handle(input);
         Vec::new()
     }

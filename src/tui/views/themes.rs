@@ -6,14 +6,14 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use super::{parts, scroll::Cursor};
+use super::{parts, scroll::ListCursor};
 use crate::{
     protocol::{Problem, TerminalRequest},
     session::Status,
     tui::{
-        keys::{Act, Context},
-        markdown::{Document, Format},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        markdown::{Format, LongText},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
         theme::{Colors, Theme, status_glyph},
     },
@@ -23,18 +23,18 @@ const SAMPLE: &str = "Text is **strong**, *slanted* or `code`.\n\n\
     ```rust\n// Tax comes last.\nfn total(cart: &Cart) -> u32 {\n    cart.net(\"EUR\") + 20\n}\n```";
 
 pub struct Themes {
-    cursor: Cursor,
+    cursor: ListCursor,
     /// The theme to go back to, unless one is chosen.
     original: Option<String>,
     /// What is wrong with the selected theme's file.
     problems: Vec<Problem>,
-    sample: Document,
+    sample: LongText,
 }
 
 impl Default for Themes {
     fn default() -> Self {
-        let sample = Document::new(SAMPLE, Format::Markdown);
-        Self { cursor: Cursor::default(), original: None, problems: Vec::new(), sample }
+        let sample = LongText::new(SAMPLE, Format::Markdown);
+        Self { cursor: ListCursor::default(), original: None, problems: Vec::new(), sample }
     }
 }
 
@@ -45,7 +45,7 @@ impl Themes {
             .iter()
             .flat_map(|problem| text::wrap_text(&problem.to_string(), theme.error, width))
             .collect();
-        if theme.abilities.colors == Colors::None {
+        if theme.support.colors == Colors::None {
             lines.extend(text::wrap_text("NO_COLOR is set, so every theme looks the same.", theme.strong, width));
         }
         let statuses = [Status::Running, Status::Waiting, Status::Paused, Status::Done, Status::Failed];
@@ -62,12 +62,12 @@ impl Themes {
 }
 
 impl View for Themes {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "theme".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme, names) = (parts::padded(area), scene.theme, Theme::names(&scene.options.preferences.themes));
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme, names) = (parts::padded(area), ctx.theme, Theme::names(&ctx.options.preferences.themes));
         let (list, side) = parts::split(area, names.len(), 28, buffer, theme);
         let rows = names[self.cursor.visible(names.len(), list)].iter().map(|name| {
             let was_in_use = self.original.as_ref().is_some_and(|original| original.eq_ignore_ascii_case(name));
@@ -78,35 +78,35 @@ impl View for Themes {
         text::draw(&self.sample(usize::from(side.width).min(72), theme), side, buffer);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let own = &scene.options.preferences.themes;
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let own = &ctx.options.preferences.themes;
         let mut names = Theme::names(own);
         match input {
-            Input::Opened => {
+            ViewInput::Opened => {
                 self.cursor.selected =
-                    names.iter().position(|name| name.eq_ignore_ascii_case(&scene.theme.name)).unwrap_or(0);
-                self.original = Some(scene.theme.name.clone());
+                    names.iter().position(|name| name.eq_ignore_ascii_case(&ctx.theme.name)).unwrap_or(0);
+                self.original = Some(ctx.theme.name.clone());
                 Vec::new()
             }
-            Input::Closed => self.original.take().map(Effect::Theme).into_iter().collect(),
-            Input::Act(Act::Choose) => {
+            ViewInput::Closed => self.original.take().map(ViewEffect::Theme).into_iter().collect(),
+            ViewInput::Key(KeyAction::Choose) => {
                 self.original = None;
                 vec![
-                    Effect::Terminal(TerminalRequest::RememberTheme(names.swap_remove(self.cursor.selected))),
-                    Effect::Close,
+                    ViewEffect::Terminal(TerminalRequest::RememberTheme(names.swap_remove(self.cursor.selected))),
+                    ViewEffect::Close,
                 ]
             }
             _ if self.cursor.handle(input, names.len()) => {
                 let name = names.swap_remove(self.cursor.selected);
-                self.problems = Theme::load(Some(&name), own, scene.theme.abilities).1;
-                vec![Effect::Theme(name)]
+                self.problems = Theme::load(Some(&name), own, ctx.theme.support).1;
+                vec![ViewEffect::Theme(name)]
             }
             _ => Vec::new(),
         }
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        act.row().context == Context::List || act == Act::Choose
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        action.row().context == KeyContext::List || action == KeyAction::Choose
     }
 
     fn is_settling(&self) -> bool {

@@ -9,15 +9,15 @@ use ratatui::{
 
 use super::{
     parts,
-    scroll::Cursor,
-    table::{Column, Table},
+    scroll::ListCursor,
+    table::{Column, ColumnTable},
 };
 use crate::{
     protocol::{Action, Change, Update},
     session::{Agent, Millis, Record, Run, Session, format},
     tui::{
-        keys::{Act, Context},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
@@ -28,7 +28,7 @@ const LONG_STEP: isize = 10;
 
 #[derive(Default)]
 pub struct Timeline {
-    cursor: Cursor,
+    cursor: ListCursor,
     records: Option<Vec<Record>>,
     /// Set while the time cursor is away from the present.
     past: Option<Past>,
@@ -53,9 +53,9 @@ struct Axis {
 }
 
 impl Axis {
-    fn new(scene: &Scene, cells: usize) -> Self {
-        let mut axis = Self { stretches: Vec::new(), length: 0, now: scene.now, cells: cells.max(1) };
-        let runs = scene.session.agents.iter().flat_map(|agent| &agent.runs);
+    fn new(ctx: &ViewContext, cells: usize) -> Self {
+        let mut axis = Self { stretches: Vec::new(), length: 0, now: ctx.now, cells: cells.max(1) };
+        let runs = ctx.session.agents.iter().flat_map(|agent| &agent.runs);
         let mut runs: Vec<_> = runs.map(|run| (run.started, axis.end_of(run))).collect();
         runs.sort_unstable();
         for (start, end) in runs {
@@ -132,8 +132,8 @@ impl Timeline {
         self.past = Some(Past { at, ..past });
     }
 
-    fn step(&mut self, cells: isize, scene: &Scene) {
-        let axis = Axis::new(scene, self.bars.width.into());
+    fn step(&mut self, cells: isize, ctx: &ViewContext) {
+        let axis = Axis::new(ctx, self.bars.width.into());
         let from = self.past.as_ref().map_or(axis.cells, |past| axis.cell(past.at));
         // In a very short session several cells may share a millisecond.
         let mut beyond = (1..).map(|extra| from.saturating_add_signed(cells * extra)).take(axis.cells + 1);
@@ -142,8 +142,8 @@ impl Timeline {
         self.go_to(moved.filter(|cell| *cell < axis.cells).map(|cell| axis.moment(cell)));
     }
 
-    fn summary(&self, axis: &Axis, slowest: &[&Agent], width: usize, scene: &Scene) -> Line<'static> {
-        let theme = scene.theme;
+    fn summary(&self, axis: &Axis, slowest: &[&Agent], width: usize, ctx: &ViewContext) -> Line<'static> {
+        let theme = ctx.theme;
         let spans = match &self.past {
             Some(past) => {
                 let (at_work, spend) = (past.session.at_work().len(), format::spend(&past.session.main().subtree));
@@ -166,10 +166,17 @@ impl Timeline {
         text::fit(spans, width)
     }
 
-    fn row(&self, agent: &Agent, table: &Table<6>, axis: &Axis, is_slowest: bool, scene: &Scene) -> Line<'static> {
-        let theme = scene.theme;
+    fn row(
+        &self,
+        agent: &Agent,
+        table: &ColumnTable<6>,
+        axis: &Axis,
+        is_slowest: bool,
+        ctx: &ViewContext,
+    ) -> Line<'static> {
+        let theme = ctx.theme;
         let (then, at) =
-            self.past.as_ref().map_or((Some(agent), scene.now), |past| (past.session.agent(&agent.id), past.at));
+            self.past.as_ref().map_or((Some(agent), ctx.now), |past| (past.session.agent(&agent.id), past.at));
         let mut cells = vec![" "; axis.cells];
         for run in &agent.runs {
             cells[axis.cells_of(run)].fill(if is_slowest { "▆" } else { "▃" });
@@ -180,7 +187,7 @@ impl Timeline {
         if let Some(later) = cells.get(now + 1..) {
             bar.extend([Span::styled("│", theme.strong), Span::styled(later.concat(), theme.faint)]);
         }
-        let mut name = parts::tree_name(scene.session, agent, theme);
+        let mut name = parts::tree_name(ctx.session, agent, theme);
         let Some(then) = then else {
             name.spans.iter_mut().for_each(|span| span.style = theme.faint);
             return table.row([
@@ -215,12 +222,12 @@ fn parallelism(session: &Session, axis: &Axis) -> (Vec<u64>, usize) {
 }
 
 impl View for Timeline {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "timeline".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, session, theme) = (parts::padded(area), scene.session, scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, session, theme) = (parts::padded(area), ctx.session, ctx.theme);
         let width = usize::from(area.width);
         let columns = [
             Column::words("agent", 24, 0).up_to(40),
@@ -230,12 +237,12 @@ impl View for Timeline {
             Column::figure("time", 6, 4),
             Column::words("", width * 3 / 10, 0).up_to(width),
         ];
-        let table = Table::new(columns, width);
-        let axis = Axis::new(scene, table.width_of(BARS));
+        let table = ColumnTable::new(columns, width);
+        let axis = Axis::new(ctx, table.width_of(BARS));
         let cells = (axis.cells as u16).min(area.width);
         self.bars = Rect { x: area.right() - cells, width: cells, ..area };
 
-        let (slowest, (counts, peak)) = (slowest_branch(session, scene.now), parallelism(session, &axis));
+        let (slowest, (counts, peak)) = (slowest_branch(session, ctx.now), parallelism(session, &axis));
         let peak = Line::styled(format!("up to {peak} at once"), theme.dim);
         let load = text::sparkline(&counts, axis.cells)
             .chars()
@@ -244,34 +251,35 @@ impl View for Timeline {
             .collect::<String>();
         let load = table.row([peak, "".into(), "".into(), "".into(), "".into(), Line::styled(load, theme.accent)]);
         let list =
-            parts::draw_top(&[self.summary(&axis, &slowest, width, scene), load, table.header(theme)], area, buffer);
+            parts::draw_top(&[self.summary(&axis, &slowest, width, ctx), load, table.header(theme)], area, buffer);
         let scale = Rect { y: area.y + 2, height: 1, ..self.bars }.intersection(area);
         text::draw(&[Line::styled(axis.scale(), theme.dim)], scale, buffer);
 
         let visible = self.cursor.visible(session.agents.len(), list);
-        let rows =
-            session.subtree(session.main()).take(visible.end).skip(visible.start).map(|agent| {
-                self.row(agent, &table, &axis, slowest.iter().any(|slow| slow.index == agent.index), scene)
-            });
+        let rows = session
+            .subtree(session.main())
+            .take(visible.end)
+            .skip(visible.start)
+            .map(|agent| self.row(agent, &table, &axis, slowest.iter().any(|slow| slow.index == agent.index), ctx));
         self.cursor.draw(&rows.collect::<Vec<_>>(), session.agents.len(), buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
-        let session = scene.session;
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let session = ctx.session;
         self.cursor.handle(input, session.agents.len());
         match input {
-            Input::Opened => return vec![scene.act(Action::LoadRecords)],
-            Input::Act(Act::Left) => self.step(-1, scene),
-            Input::Act(Act::Right) => self.step(1, scene),
-            Input::Act(Act::CursorBack) => self.step(-LONG_STEP, scene),
-            Input::Act(Act::CursorOn) => self.step(LONG_STEP, scene),
-            Input::Act(Act::CursorNow) => self.past = None,
-            Input::Act(Act::OpenBar) => {
+            ViewInput::Opened => return vec![ctx.send(Action::LoadRecords)],
+            ViewInput::Key(KeyAction::Left) => self.step(-1, ctx),
+            ViewInput::Key(KeyAction::Right) => self.step(1, ctx),
+            ViewInput::Key(KeyAction::CursorBack) => self.step(-LONG_STEP, ctx),
+            ViewInput::Key(KeyAction::CursorOn) => self.step(LONG_STEP, ctx),
+            ViewInput::Key(KeyAction::CursorNow) => self.past = None,
+            ViewInput::Key(KeyAction::OpenBar) => {
                 let selected = session.subtree(session.main()).nth(self.cursor.selected);
-                return selected.map(|agent| Effect::OpenAgent(agent.id.clone())).into_iter().collect();
+                return selected.map(|agent| ViewEffect::OpenAgent(agent.id.clone())).into_iter().collect();
             }
-            Input::Mouse(event) if matches!(event.kind, MouseEventKind::Down(_)) && event.column >= self.bars.x => {
-                let axis = Axis::new(scene, self.bars.width.into());
+            ViewInput::Mouse(event) if matches!(event.kind, MouseEventKind::Down(_)) && event.column >= self.bars.x => {
+                let axis = Axis::new(ctx, self.bars.width.into());
                 self.go_to(Some(axis.moment(usize::from(event.column - self.bars.x).min(axis.cells - 1))));
             }
             _ => {}
@@ -279,24 +287,27 @@ impl View for Timeline {
         Vec::new()
     }
 
-    fn context(&self) -> Context {
-        Context::Timeline
+    fn context(&self) -> KeyContext {
+        KeyContext::Timeline
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        match act {
-            Act::CursorBack => self.records.is_some(),
-            Act::CursorOn | Act::CursorNow => self.past.is_some(),
-            _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown | Act::OpenBar),
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        match action {
+            KeyAction::CursorBack => self.records.is_some(),
+            KeyAction::CursorOn | KeyAction::CursorNow => self.past.is_some(),
+            _ => {
+                action.row().context == KeyContext::List
+                    || matches!(action, KeyAction::PageUp | KeyAction::PageDown | KeyAction::OpenBar)
+            }
         }
     }
 
-    fn update(&mut self, update: &Update, scene: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, ctx: &ViewContext) -> Vec<ViewEffect> {
         let Update::Session { change, .. } = update else { return Vec::new() };
         match change {
             Change::Records(records) => (self.records, self.past) = (Some(records.clone()), None),
             Change::Record(record) => self.records.iter_mut().for_each(|records| records.push(record.clone())),
-            Change::Opened { .. } => return vec![scene.act(Action::LoadRecords)],
+            Change::Opened { .. } => return vec![ctx.send(Action::LoadRecords)],
             _ => {}
         }
         Vec::new()

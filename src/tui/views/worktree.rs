@@ -10,9 +10,9 @@ use crate::{
     protocol::{Action, Change, Update},
     session::{Agent, AgentId, Worktree},
     tui::{
-        keys::{Act, Context},
-        markdown::{Document, Format},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        markdown::{Format, LongText},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
@@ -21,7 +21,7 @@ pub struct WorktreeView {
     agent: AgentId,
     scroll: Scroll,
     /// The diff and the merge command, once they have arrived.
-    changes: Option<(Document, String)>,
+    changes: Option<(LongText, String)>,
 }
 
 impl WorktreeView {
@@ -29,20 +29,20 @@ impl WorktreeView {
         Self { agent, scroll: Scroll::default(), changes: None }
     }
 
-    fn worktree<'a>(&self, scene: &Scene<'a>) -> Option<&'a Worktree> {
-        scene.session.agent(&self.agent)?.worktree.as_ref()
+    fn worktree<'a>(&self, ctx: &ViewContext<'a>) -> Option<&'a Worktree> {
+        ctx.session.agent(&self.agent)?.worktree.as_ref()
     }
 }
 
 impl View for WorktreeView {
-    fn title(&self, scene: &Scene) -> String {
-        format!("worktree · {}", scene.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
+    fn title(&self, ctx: &ViewContext) -> String {
+        format!("worktree · {}", ctx.session.agent(&self.agent).map_or(self.agent.to_string(), Agent::label))
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (area, theme) = (parts::padded(area), ctx.theme);
         let width = usize::from(area.width);
-        let Some(worktree) = self.worktree(scene) else {
+        let Some(worktree) = self.worktree(ctx) else {
             return text::draw(
                 &text::wrap_text("This agent has no worktree of its own.", theme.dim, width),
                 area,
@@ -50,7 +50,7 @@ impl View for WorktreeView {
             );
         };
         let commit: String = worktree.base_commit.chars().take(8).collect();
-        let mut lines = field("Folder", &parts::short_path(&worktree.path, scene), theme.text, width, theme);
+        let mut lines = field("Folder", &parts::short_path(&worktree.path, ctx), theme.text, width, theme);
         lines.extend(field(
             "Branch",
             &format!("{}, from {} at {commit}", worktree.branch, worktree.base),
@@ -75,27 +75,28 @@ impl View for WorktreeView {
         self.scroll.draw_pieces(std::iter::once(lines.into()).chain(diff), area, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
         self.scroll.handle(input);
         match (input, &self.changes) {
-            (Input::Opened, _) if self.worktree(scene).is_some_and(|worktree| !worktree.removed) => {
-                vec![scene.act(Action::LoadWorktreeDiff(self.agent.clone()))]
+            (ViewInput::Opened, _) if self.worktree(ctx).is_some_and(|worktree| !worktree.removed) => {
+                vec![ctx.send(Action::LoadWorktreeDiff(self.agent.clone()))]
             }
-            (Input::Act(Act::CopyView), Some((_, merge))) => vec![Effect::Copy(merge.clone())],
+            (ViewInput::Key(KeyAction::CopyView), Some((_, merge))) => vec![ViewEffect::Copy(merge.clone())],
             _ => Vec::new(),
         }
     }
 
-    fn offers(&self, act: Act, _: &Scene) -> bool {
-        let scrolls = act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown);
-        scrolls || act == Act::CopyView && self.changes.is_some()
+    fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
+        let scrolls =
+            action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown);
+        scrolls || action == KeyAction::CopyView && self.changes.is_some()
     }
 
-    fn update(&mut self, update: &Update, _: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, _: &ViewContext) -> Vec<ViewEffect> {
         if let Update::Session { change: Change::WorktreeDiff { agent, diff, merge_command }, .. } = update
             && *agent == self.agent
         {
-            self.changes = Some((Document::new(diff, Format::Diff), merge_command.clone()));
+            self.changes = Some((LongText::new(diff, Format::Diff), merge_command.clone()));
         }
         Vec::new()
     }

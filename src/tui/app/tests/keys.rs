@@ -60,8 +60,10 @@ fn an_open_agent_shows_its_reply_in_flight_and_takes_what_is_typed() {
     assert!(!rig.app.is_dirty(), "a delta out of sight costs no frame");
     rig.press("tab down down enter");
     rig.see(&["half a reply"]);
-    let load =
-        Request::Send(Command::Session { session: rig.session.clone(), action: Action::LoadTranscript(id("gifts")) });
+    let load = AppRequest::Send(Command::Session {
+        session: rig.session.clone(),
+        action: Action::LoadTranscript(id("gifts")),
+    });
     assert_eq!(rig.requests(), [load]);
     rig.change(Change::Transcript { agent: id("gifts"), entries: vec![message(Role::Assistant, "earlier words")] });
     rig.see(&["earlier words"]);
@@ -70,7 +72,7 @@ fn an_open_agent_shows_its_reply_in_flight_and_takes_what_is_typed() {
     assert_eq!(rig.actions(), [Action::Say { agent: id("gifts"), text: "look at coupons".into() }]);
     rig.press("esc");
     rig.requests();
-    assert!(!rig.app.desk.facts.entries.contains_key(&id("gifts")));
+    assert!(!rig.app.front.replica.entries.contains_key(&id("gifts")));
 }
 
 #[test]
@@ -120,7 +122,7 @@ fn y_copies_the_report_once_its_transcript_has_loaded() {
     });
     assert_eq!(
         rig.requests(),
-        [Request::Copy("All **green**".into()), Request::Terminal(TerminalRequest::Copy("All **green**".into()))]
+        [AppRequest::Copy("All **green**".into()), AppRequest::Terminal(TerminalRequest::Copy("All **green**".into()))]
     );
 }
 
@@ -164,9 +166,9 @@ fn a_click_selects_a_row_and_a_second_opens_it() {
     let click =
         MouseEvent { kind: MouseEventKind::Down(MouseButton::Left), column: 100, row, modifiers: KeyModifiers::NONE };
     rig.app.input(Input::Mouse(click));
-    assert_eq!((&rig.app.selected().unwrap().id, &rig.app.desk.shown().id), (&id("refunds"), &id("main")));
+    assert_eq!((&rig.app.selected().unwrap().id, &rig.app.front.shown().id), (&id("refunds"), &id("main")));
     rig.app.input(Input::Mouse(click));
-    assert_eq!(rig.app.desk.shown().id, id("refunds"));
+    assert_eq!(rig.app.front.shown().id, id("refunds"));
 }
 
 #[test]

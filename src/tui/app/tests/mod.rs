@@ -11,11 +11,11 @@ use std::sync::Arc;
 use crossterm::event::Event as Input;
 use ratatui::{Terminal, backend::TestBackend};
 
-use super::{App, Request};
+use super::{App, AppRequest};
 use crate::protocol::*;
 use crate::{
     session::*,
-    tui::{Options, keys::Stroke},
+    tui::{ScreenOptions, keys::Stroke},
 };
 
 const START: Millis = 1_800_000_000_000;
@@ -32,12 +32,12 @@ fn id(agent: &str) -> AgentId {
     AgentId::new(agent)
 }
 
-fn options() -> Options {
-    Options { cwd: "/home/ada/shop".into(), home: "/home/ada".into(), can_run: true, ..Options::default() }
+fn options() -> ScreenOptions {
+    ScreenOptions { cwd: "/home/ada/shop".into(), home: "/home/ada".into(), can_run: true, ..ScreenOptions::default() }
 }
 
 impl Rig {
-    fn before_a_session(options: Options) -> Self {
+    fn before_a_session(options: ScreenOptions) -> Self {
         let terminal = Terminal::new(TestBackend::new(150, 32)).unwrap();
         Self { app: App::new(options, START), terminal, now: START, session: SessionId::new("one") }
     }
@@ -152,7 +152,7 @@ impl Rig {
     }
 
     fn call(&mut self, agent: &str, tool: &str, subject: &str) -> String {
-        let number = format!("{}", self.app.desk.facts.session.agent(&id(agent)).unwrap().call_count);
+        let number = format!("{}", self.app.front.replica.session.agent(&id(agent)).unwrap().call_count);
         let call = Call {
             id: number.clone(),
             request: number.clone(),
@@ -205,14 +205,14 @@ impl Rig {
         self.app.prompt.editor.text()
     }
 
-    fn requests(&mut self) -> Vec<Request> {
+    fn requests(&mut self) -> Vec<AppRequest> {
         self.app.take_requests()
     }
 
     /// The actions sent since last asked, but for the loading of transcripts.
     fn actions(&mut self) -> Vec<Action> {
         let actions = self.requests().into_iter().filter_map(|request| match request {
-            Request::Send(Command::Session { action, .. }) => Some(action),
+            AppRequest::Send(Command::Session { action, .. }) => Some(action),
             _ => None,
         });
         actions.filter(|action| !matches!(action, Action::LoadTranscript(_))).collect()

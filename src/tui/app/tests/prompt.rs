@@ -67,7 +67,7 @@ fn mentions_complete_with_tab_and_enter_sends_what_was_typed() {
     rig.app.update(Update::Files { query: "rev".into(), paths: vec![".claude/agents/reviewer.md".into()] });
     rig.press("tab");
     rig.type_in("about @my");
-    assert!(rig.requests().contains(&Request::Terminal(TerminalRequest::CompleteFiles {
+    assert!(rig.requests().contains(&AppRequest::Terminal(TerminalRequest::CompleteFiles {
         cwd: "/home/ada/shop".into(),
         query: "my".into()
     })));
@@ -125,7 +125,7 @@ fn the_editor_takes_the_draft_and_a_failed_one_leaves_it() {
     let mut rig = Rig::new();
     rig.type_in("rough");
     rig.press("ctrl+g");
-    assert_eq!(rig.requests(), [Request::Terminal(TerminalRequest::Edit(EditTarget::Draft("rough".into())))]);
+    assert_eq!(rig.requests(), [AppRequest::Terminal(TerminalRequest::Edit(EditTarget::Draft("rough".into())))]);
     rig.app.update(Update::Edited(None));
     assert_eq!(rig.draft(), "rough");
     rig.app.update(Update::Edited(Some("polished\r\n".into())));

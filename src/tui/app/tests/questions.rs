@@ -108,5 +108,5 @@ fn the_bell_rings_once_and_only_when_the_user_is_away() {
     rig.app.input(Input::FocusLost);
     rig.ask("refunds", 2, approval("make"));
     rig.ask("prices", 3, approval("make"));
-    assert_eq!(rig.requests(), [Request::Notify("general-purpose trace refunds needs you".into())]);
+    assert_eq!(rig.requests(), [AppRequest::Notify("general-purpose trace refunds needs you".into())]);
 }

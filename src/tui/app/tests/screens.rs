@@ -4,7 +4,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 
 use super::*;
 use crate::protocol::Capability;
-use crate::tui::{Start, keys::ROWS};
+use crate::tui::{FirstScreen, keys::ROWS};
 
 #[track_caller]
 fn snapshot(name: &str, rig: &mut Rig) {
@@ -37,7 +37,10 @@ fn crowded() -> Rig {
 #[test]
 fn first_screens() {
     snapshot("new_session", &mut Rig::new());
-    snapshot("waiting_to_watch", &mut Rig::before_a_session(Options { start: Start::Watching, ..options() }));
+    snapshot(
+        "waiting_to_watch",
+        &mut Rig::before_a_session(ScreenOptions { start: FirstScreen::Watching, ..options() }),
+    );
 }
 
 #[test]

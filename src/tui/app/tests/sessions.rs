@@ -58,12 +58,12 @@ fn quitting_takes_two_presses_and_asks_while_any_session_works() {
     rig.press("ctrl+c");
     assert_eq!(rig.requests(), []);
     rig.press("ctrl+c");
-    assert_eq!(rig.requests(), [Request::Quit]);
+    assert_eq!(rig.requests(), [AppRequest::Quit]);
     rig.fan_out();
     rig.open("two", Source::Brood, Capabilities::own());
     rig.submit("/exit");
     rig.see(&["3 agents at work"]);
-    assert!(!rig.requests().contains(&Request::Quit));
+    assert!(!rig.requests().contains(&AppRequest::Quit));
     rig.press("y");
-    assert_eq!(rig.requests(), [Request::Quit]);
+    assert_eq!(rig.requests(), [AppRequest::Quit]);
 }

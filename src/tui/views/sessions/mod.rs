@@ -17,14 +17,14 @@ use ratatui::{
 use self::previews::Previews;
 use super::{
     parts,
-    scroll::{Cursor, Scroll},
+    scroll::{ListCursor, Scroll},
 };
 use crate::{
     protocol::{Command, SessionListing, Totals, Update},
     session::{Agent, SessionId, Source, format},
     tui::{
-        keys::{Act, Context},
-        pane::{Effect, Input, Scene, View},
+        keys::{KeyAction, KeyContext},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
 };
@@ -48,7 +48,7 @@ pub struct Sessions {
     /// Until the user picks one it is this folder, or all where this folder has no session.
     reach: Option<Reach>,
     filter: String,
-    cursor: Cursor,
+    cursor: ListCursor,
     /// The row that the user moved to, which stays selected as the list changes around it.
     picked: Option<SessionId>,
     /// The session that the one-line input renames; without one it filters.
@@ -66,22 +66,22 @@ impl Sessions {
         self.listings().get(*self.shown.get(self.cursor.selected)?)
     }
 
-    fn reach(&self, scene: &Scene) -> Reach {
-        let has_own = || self.listings().iter().any(|listing| listing.cwd == scene.options.cwd);
+    fn reach(&self, ctx: &ViewContext) -> Reach {
+        let has_own = || self.listings().iter().any(|listing| listing.cwd == ctx.options.cwd);
         self.reach.unwrap_or_else(|| if has_own() { Reach::Folder } else { Reach::All })
     }
 
-    fn refilter(&mut self, scene: &Scene) {
-        let reach = self.reach(scene);
+    fn refilter(&mut self, ctx: &ViewContext) {
+        let reach = self.reach(ctx);
         let within = self.listings().iter().enumerate().filter(|(_, listing)| match reach {
-            Reach::Folder => listing.cwd == scene.options.cwd,
+            Reach::Folder => listing.cwd == ctx.options.cwd,
             Reach::All => true,
             Reach::Live => listing.live,
         });
         let pattern = Pattern::new(&self.filter, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT), Vec::new());
         let scored = within.filter_map(|(index, listing)| {
-            let folder = parts::from_home(&listing.cwd, scene);
+            let folder = parts::from_home(&listing.cwd, ctx);
             let words = format!("{} {folder} {}", listing.title, listing.branch.as_deref().unwrap_or(""));
             let by_id =
                 (self.filter.len() >= 4 && listing.id.as_str().contains(self.filter.trim())).then_some(u32::MAX);
@@ -98,40 +98,40 @@ impl Sessions {
         self.cursor.selected = self.cursor.selected.min(self.shown.len().saturating_sub(1));
     }
 
-    fn set_filter(&mut self, filter: &str, scene: &Scene) {
+    fn set_filter(&mut self, filter: &str, ctx: &ViewContext) {
         if self.filter != filter {
             (self.filter, self.picked) = (filter.into(), None);
-            self.refilter(scene);
+            self.refilter(ctx);
         }
     }
 
-    fn act_on_selected(&mut self, act: Act, scene: &Scene) -> Option<Effect> {
+    fn act_on_selected(&mut self, action: KeyAction, ctx: &ViewContext) -> Option<ViewEffect> {
         let listing = self.selected()?.clone();
         let session = listing.id.clone();
         self.picked = Some(session.clone());
-        let can_resume = listing.source == Source::Brood && scene.options.can_run && !listing.live;
-        Some(match act {
-            Act::OpenSession if can_resume => Effect::Send(Command::Resume(session)),
-            Act::OpenSession | Act::WatchSession => Effect::Send(Command::Watch(session)),
-            Act::Pin => Effect::Send(Command::Pin { session, pinned: !listing.pinned }),
-            Act::Export => Effect::Send(Command::Export { session, path: None }),
-            Act::Rename => {
+        let can_resume = listing.source == Source::Brood && ctx.options.can_run && !listing.live;
+        Some(match action {
+            KeyAction::OpenSession if can_resume => ViewEffect::Send(Command::Resume(session)),
+            KeyAction::OpenSession | KeyAction::WatchSession => ViewEffect::Send(Command::Watch(session)),
+            KeyAction::Pin => ViewEffect::Send(Command::Pin { session, pinned: !listing.pinned }),
+            KeyAction::Export => ViewEffect::Send(Command::Export { session, path: None }),
+            KeyAction::Rename => {
                 self.renaming = Some(session);
-                Effect::Ask { label: "title".into(), text: listing.title }
+                ViewEffect::Ask { label: "title".into(), text: listing.title }
             }
-            Act::Delete => Effect::Confirm {
+            KeyAction::Delete => ViewEffect::Confirm {
                 question: format!(
                     "Delete “{}” with its transcripts and checkpoints?",
                     format::excerpt(rows::title(&listing), 40)
                 ),
-                then: vec![Effect::Send(Command::Delete(session))],
+                then: vec![ViewEffect::Send(Command::Delete(session))],
             },
             _ => return None,
         })
     }
 
-    fn top_line(&self, width: usize, scene: &Scene) -> Line<'static> {
-        let (theme, reach) = (scene.theme, self.reach(scene));
+    fn top_line(&self, width: usize, ctx: &ViewContext) -> Line<'static> {
+        let (theme, reach) = (ctx.theme, self.reach(ctx));
         let tabs = [(Reach::Folder, " this folder "), (Reach::All, " all "), (Reach::Live, " live ")];
         let mut left: Vec<_> =
             tabs.map(|(tab, name)| Span::styled(name, if tab == reach { theme.badge } else { theme.dim })).into();
@@ -159,119 +159,124 @@ impl Sessions {
         text::spread(left, text::fit(right, room).spans, width)
     }
 
-    fn empty_words(&self, scene: &Scene) -> String {
-        let wider = format!("{} shows other sessions.", scene.keys.label(Act::SessionScope));
+    fn empty_words(&self, ctx: &ViewContext) -> String {
+        let wider = format!("{} shows other sessions.", ctx.keys.label(KeyAction::SessionScope));
         match self.all.as_deref() {
             None => "Looking for sessions…".into(),
             Some([]) => "No sessions yet. brood's own and Claude Code's appear here as they start.".into(),
             _ if !self.filter.is_empty() => format!("Nothing matches the filter; {wider}"),
-            _ if self.reach(scene) == Reach::Live => format!("No session is running; {wider}"),
+            _ if self.reach(ctx) == Reach::Live => format!("No session is running; {wider}"),
             _ => format!("This folder has no sessions; {wider}"),
         }
     }
 
     /// The sessions whose trees are shown: the selected one and, in the overview, the other live ones after it.
-    fn previewed(&self, scene: &Scene) -> Vec<&SessionListing> {
-        let count = if self.reach(scene) == Reach::Live { LIVE_TREES } else { 1 };
+    fn previewed(&self, ctx: &ViewContext) -> Vec<&SessionListing> {
+        let count = if self.reach(ctx) == Reach::Live { LIVE_TREES } else { 1 };
         let (above, rest) = self.shown.split_at(self.cursor.selected.min(self.shown.len()));
         rest.iter().chain(above).take(count).map(|index| &self.listings()[*index]).collect()
     }
 
-    fn ask_for_previews(&mut self, scene: &Scene) -> Vec<Effect> {
+    fn ask_for_previews(&mut self, ctx: &ViewContext) -> Vec<ViewEffect> {
         let mut previews = std::mem::take(&mut self.previews);
-        let effects = previews.want(&self.previewed(scene));
+        let effects = previews.want(&self.previewed(ctx));
         self.previews = previews;
         effects
     }
 }
 
 impl View for Sessions {
-    fn title(&self, _: &Scene) -> String {
+    fn title(&self, _: &ViewContext) -> String {
         "sessions".into()
     }
 
-    fn draw(&mut self, area: Rect, buffer: &mut Buffer, scene: &Scene) {
-        let (mut area, theme) = (parts::padded(area), scene.theme);
+    fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let (mut area, theme) = (parts::padded(area), ctx.theme);
         let width = usize::from(area.width);
-        if !scene.options.can_run {
-            area = parts::draw_top(&[welcome::card(width, scene), vec![Line::default()]].concat(), area, buffer);
+        if !ctx.options.can_run {
+            area = parts::draw_top(&[welcome::card(width, ctx), vec![Line::default()]].concat(), area, buffer);
         }
-        let area = parts::draw_top(&[self.top_line(width, scene)], area, buffer);
+        let area = parts::draw_top(&[self.top_line(width, ctx)], area, buffer);
         if self.shown.is_empty() {
-            let words = text::wrap_text(&format!("\n{}", self.empty_words(scene)), theme.dim, width);
+            let words = text::wrap_text(&format!("\n{}", self.empty_words(ctx)), theme.dim, width);
             return text::draw(&words, area, buffer);
         }
         let (list, side) = parts::stack(area, self.shown.len() + 1, buffer, theme);
-        let table = rows::table(width, self.reach(scene) != Reach::Folder);
+        let table = rows::table(width, self.reach(ctx) != Reach::Folder);
         let visible = self.cursor.visible(self.shown.len(), parts::draw_top(&[table.header(theme)], list, buffer));
         let rows: Vec<_> =
-            self.shown[visible].iter().map(|index| rows::row(&self.listings()[*index], &table, scene)).collect();
+            self.shown[visible].iter().map(|index| rows::row(&self.listings()[*index], &table, ctx)).collect();
         self.cursor.draw(&rows, self.shown.len(), buffer, theme);
-        let shows: fn(&Agent) -> bool = if self.reach(scene) == Reach::Live { Agent::is_at_work } else { |_| true };
-        let trees = self.previewed(scene).into_iter().map(|listing| self.previews.lines(listing, shows, width, scene));
+        let shows: fn(&Agent) -> bool = if self.reach(ctx) == Reach::Live { Agent::is_at_work } else { |_| true };
+        let trees = self.previewed(ctx).into_iter().map(|listing| self.previews.lines(listing, shows, width, ctx));
         self.details.draw(trees.collect::<Vec<_>>().join(&Line::default()), side, buffer, theme);
     }
 
-    fn handle(&mut self, input: Input, scene: &Scene) -> Vec<Effect> {
+    fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
         match input {
-            Input::Opened => return vec![Effect::Send(Command::FollowList(true))],
-            Input::Closed => return vec![Effect::Send(Command::FollowList(false))],
-            Input::Typed(title) if let Some(session) = self.renaming.take() => {
-                return vec![Effect::Send(Command::Rename { session, title: title.trim().into() })];
+            ViewInput::Opened => return vec![ViewEffect::Send(Command::FollowList(true))],
+            ViewInput::Closed => return vec![ViewEffect::Send(Command::FollowList(false))],
+            ViewInput::Typed(title) if let Some(session) = self.renaming.take() => {
+                return vec![ViewEffect::Send(Command::Rename { session, title: title.trim().into() })];
             }
-            Input::Typing(_) if self.renaming.is_some() => {}
-            Input::Cancelled if self.renaming.is_some() => self.renaming = None,
-            Input::Typing(filter) | Input::Typed(filter) => self.set_filter(filter, scene),
-            Input::Cancelled | Input::Act(Act::Back) => self.set_filter("", scene),
-            Input::Act(Act::FilterSessions) => {
-                return vec![Effect::Ask { label: "filter".into(), text: self.filter.clone() }];
+            ViewInput::Typing(_) if self.renaming.is_some() => {}
+            ViewInput::Cancelled if self.renaming.is_some() => self.renaming = None,
+            ViewInput::Typing(filter) | ViewInput::Typed(filter) => self.set_filter(filter, ctx),
+            ViewInput::Cancelled | ViewInput::Key(KeyAction::Back) => self.set_filter("", ctx),
+            ViewInput::Key(KeyAction::FilterSessions) => {
+                return vec![ViewEffect::Ask { label: "filter".into(), text: self.filter.clone() }];
             }
-            Input::Act(Act::NewSession) => return vec![Effect::Send(Command::New)],
-            Input::Act(Act::Demo) => return vec![Effect::Send(Command::Demo)],
-            Input::Act(Act::SessionScope) => {
-                self.reach = Some(match self.reach(scene) {
+            ViewInput::Key(KeyAction::NewSession) => return vec![ViewEffect::Send(Command::New)],
+            ViewInput::Key(KeyAction::Demo) => return vec![ViewEffect::Send(Command::Demo)],
+            ViewInput::Key(KeyAction::SessionScope) => {
+                self.reach = Some(match self.reach(ctx) {
                     Reach::Folder => Reach::All,
                     Reach::All => Reach::Live,
                     Reach::Live => Reach::Folder,
                 });
                 self.picked = None;
-                self.refilter(scene);
+                self.refilter(ctx);
             }
-            Input::Act(act) if act.row().context == Context::Sessions => {
-                return self.act_on_selected(act, scene).into_iter().collect();
+            ViewInput::Key(action) if action.row().context == KeyContext::Sessions => {
+                return self.act_on_selected(action, ctx).into_iter().collect();
             }
-            Input::Mouse(_) if self.details.claims(input) => self.details.handle(input),
+            ViewInput::Mouse(_) if self.details.claims(input) => self.details.handle(input),
             _ if self.cursor.handle(input, self.shown.len()) => {
                 (self.picked, self.details) = (self.selected().map(|listing| listing.id.clone()), Scroll::default());
             }
             _ => {}
         }
-        self.ask_for_previews(scene)
+        self.ask_for_previews(ctx)
     }
 
-    fn context(&self) -> Context {
-        Context::Sessions
+    fn context(&self) -> KeyContext {
+        KeyContext::Sessions
     }
 
-    fn offers(&self, act: Act, scene: &Scene) -> bool {
+    fn offers(&self, action: KeyAction, ctx: &ViewContext) -> bool {
         let is_ours = self.selected().is_some_and(|listing| listing.source == Source::Brood);
-        match act {
-            Act::Back => !self.filter.is_empty(),
-            Act::NewSession => scene.options.can_run,
-            Act::OpenSession | Act::Export | Act::Rename | Act::Pin => self.selected().is_some(),
-            Act::WatchSession => is_ours && scene.options.can_run,
-            Act::Delete => is_ours && self.selected().is_some_and(|listing| !listing.live),
-            Act::FilterSessions | Act::SessionScope => !self.listings().is_empty(),
-            _ => act.row().context == Context::List || matches!(act, Act::PageUp | Act::PageDown | Act::Demo),
+        match action {
+            KeyAction::Back => !self.filter.is_empty(),
+            KeyAction::NewSession => ctx.options.can_run,
+            KeyAction::OpenSession | KeyAction::Export | KeyAction::Rename | KeyAction::Pin => {
+                self.selected().is_some()
+            }
+            KeyAction::WatchSession => is_ours && ctx.options.can_run,
+            KeyAction::Delete => is_ours && self.selected().is_some_and(|listing| !listing.live),
+            KeyAction::FilterSessions | KeyAction::SessionScope => !self.listings().is_empty(),
+            _ => {
+                action.row().context == KeyContext::List
+                    || matches!(action, KeyAction::PageUp | KeyAction::PageDown | KeyAction::Demo)
+            }
         }
     }
 
-    fn update(&mut self, update: &Update, scene: &Scene) -> Vec<Effect> {
+    fn update(&mut self, update: &Update, ctx: &ViewContext) -> Vec<ViewEffect> {
         match update {
             Update::Sessions(listings) => {
                 self.all = Some(listings.clone());
-                self.refilter(scene);
-                return self.ask_for_previews(scene);
+                self.refilter(ctx);
+                return self.ask_for_previews(ctx);
             }
             Update::Preview(session) => self.previews.receive(session),
             _ => {}

@@ -9,11 +9,11 @@ use crate::{
     protocol::{Command, SessionListing, Totals},
     session::{Agent, Millis, Session, SessionId, format, guard},
     tui::{
-        pane::{Effect, Scene},
+        pane::{ViewContext, ViewEffect},
         text,
         views::{
             parts,
-            table::{Column, Table},
+            table::{Column, ColumnTable},
         },
     },
 };
@@ -31,13 +31,13 @@ pub struct Previews {
 
 impl Previews {
     /// Asks for those of these sessions that are missing or stale, and forgets all others.
-    pub fn want(&mut self, listings: &[&SessionListing]) -> Vec<Effect> {
+    pub fn want(&mut self, listings: &[&SessionListing]) -> Vec<ViewEffect> {
         let state = |listing: &SessionListing| {
             let totals = listing.totals.clone().map(|totals| Totals { spend: Default::default(), ..totals });
             (listing.updated / REFRESH, totals)
         };
         let stale = listings.iter().filter(|listing| self.asked.get(&listing.id) != Some(&state(listing)));
-        let effects = stale.map(|listing| Effect::Send(Command::Preview(listing.id.clone()))).collect();
+        let effects = stale.map(|listing| ViewEffect::Send(Command::Preview(listing.id.clone()))).collect();
         self.asked = listings.iter().map(|listing| (listing.id.clone(), state(listing))).collect();
         self.trees.retain(|id, _| self.asked.contains_key(id));
         effects
@@ -55,16 +55,16 @@ impl Previews {
         listing: &SessionListing,
         shows: fn(&Agent) -> bool,
         width: usize,
-        scene: &Scene,
+        ctx: &ViewContext,
     ) -> Vec<Line<'static>> {
-        let theme = scene.theme;
+        let theme = ctx.theme;
         let branch = listing.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
         let place =
-            format!("  {}{branch} · {} · {}", parts::from_home(&listing.cwd, scene), source_name(listing), listing.id);
+            format!("  {}{branch} · {} · {}", parts::from_home(&listing.cwd, ctx), source_name(listing), listing.id);
         let mut lines =
             vec![text::fit([Span::styled(title(listing), theme.strong), Span::styled(place, theme.dim)], width)];
         let Some(session) = self.trees.get(&listing.id) else { return lines };
-        let alarms = guard::assess(session, &scene.options.preferences.guards, scene.now).alarms;
+        let alarms = guard::assess(session, &ctx.options.preferences.guards, ctx.now).alarms;
         let columns = [
             Column::words("", 20, 0).up_to(52),
             Column::figure("", 10, 2),
@@ -73,7 +73,7 @@ impl Previews {
             Column::words("", 15, 0),
             Column::words("", 20, 3).up_to(width),
         ];
-        let table = Table::new(columns, width);
+        let table = ColumnTable::new(columns, width);
         let mut agents = session.subtree(session.main()).filter(|agent| shows(agent));
         lines.extend(agents.by_ref().take(AGENTS_SHOWN).map(|agent| {
             let call = agent

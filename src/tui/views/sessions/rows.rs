@@ -6,17 +6,17 @@ use crate::{
     protocol::SessionListing,
     session::{Source, Status, format},
     tui::{
-        pane::Scene,
+        pane::ViewContext,
         text,
         theme::{Theme, status_glyph},
         views::{
             parts,
-            table::{Column, Table},
+            table::{Column, ColumnTable},
         },
     },
 };
 
-pub fn table(width: usize, folders_differ: bool) -> Table<8> {
+pub fn table(width: usize, folders_differ: bool) -> ColumnTable<8> {
     let columns = [
         Column::words("title", 24, 0).up_to(width),
         Column::words("folder", 12, if folders_differ { 4 } else { 7 }).up_to(26),
@@ -27,7 +27,7 @@ pub fn table(width: usize, folders_differ: bool) -> Table<8> {
         Column::figure("agents", 6, 3),
         Column::figure("spend", 8, 2),
     ];
-    Table::new(columns, width)
+    ColumnTable::new(columns, width)
 }
 
 pub fn title(listing: &SessionListing) -> &str {
@@ -59,11 +59,11 @@ fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
     }
 }
 
-pub fn row(listing: &SessionListing, table: &Table<8>, scene: &Scene) -> Line<'static> {
-    let (theme, totals) = (scene.theme, listing.totals.as_ref());
+pub fn row(listing: &SessionListing, table: &ColumnTable<8>, ctx: &ViewContext) -> Line<'static> {
+    let (theme, totals) = (ctx.theme, listing.totals.as_ref());
     let dim = |words: String| Line::styled(words, theme.dim);
     let pin = Span::styled(if listing.pinned { "★ " } else { "" }, theme.warning);
-    let name = Span::styled(title(listing), if scene.open.contains(&listing.id) { theme.accent } else { theme.text });
+    let name = Span::styled(title(listing), if ctx.open.contains(&listing.id) { theme.accent } else { theme.text });
     let agents = totals.map_or(String::new(), |totals| match (totals.running, totals.subagents) {
         (_, 0) => String::new(),
         (0, all) => all.to_string(),
@@ -71,10 +71,10 @@ pub fn row(listing: &SessionListing, table: &Table<8>, scene: &Scene) -> Line<'s
     });
     table.row([
         vec![pin, name].into(),
-        dim(text::truncate_start(&parts::from_home(&listing.cwd, scene), table.width_of(1))),
+        dim(text::truncate_start(&parts::from_home(&listing.cwd, ctx), table.width_of(1))),
         dim(listing.branch.clone().unwrap_or_default()),
         dim(source_name(listing).into()),
-        dim(parts::age(listing.updated, scene.now)),
+        dim(parts::age(listing.updated, ctx.now)),
         state(listing, theme).into(),
         Line::styled(agents, theme.text),
         Line::styled(totals.map_or(String::new(), |totals| format::spend(&totals.spend)), theme.text),

@@ -2,10 +2,10 @@
 
 use ratatui::text::{Line, Span};
 
-use crate::tui::{keys::Act, pane::Scene, text};
+use crate::tui::{keys::KeyAction, pane::ViewContext, text};
 
-pub fn card(width: usize, scene: &Scene) -> Vec<Line<'static>> {
-    let theme = scene.theme;
+pub fn card(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
     let inner = width.saturating_sub(2);
     let (words, code) = (|words| Span::styled(words, theme.text), |code| Span::styled(code, theme.inline_code));
     let offer = |key: &str, title: &'static str, rest: &[Span<'static>]| {
@@ -15,12 +15,12 @@ pub fn card(width: usize, scene: &Scene) -> Vec<Line<'static>> {
     let lines = [
         text::wrap_text("No model is set up yet. You can:", theme.strong, inner),
         offer(
-            &scene.keys.label(Act::Demo),
+            &ctx.keys.label(KeyAction::Demo),
             "Try the demo. ",
             &[words("Scripted agents read this folder; no key is needed.")],
         ),
         offer(
-            &scene.keys.label(Act::OpenSession),
+            &ctx.keys.label(KeyAction::OpenSession),
             "Watch ",
             &[words("a Claude Code session from the list below, live or past.")],
         ),

@@ -6,11 +6,11 @@ use std::{
 };
 
 use super::{
+    attention::Attention,
     pane::View,
     question::Questions,
-    signals::Signals,
     transcript::Transcript,
-    tree::{Kind, Tree},
+    tree::{Tree, TreeKind},
     views,
 };
 use crate::{
@@ -23,7 +23,7 @@ const OUTPUT_KEPT: usize = 4096;
 
 /// The part that panes read. It is apart from them so that both can be borrowed at once.
 #[derive(Default)]
-pub struct Facts {
+pub struct SessionReplica {
     pub session: Session,
     pub capabilities: Capabilities,
     pub catalog: Arc<Catalog>,
@@ -31,7 +31,7 @@ pub struct Facts {
 }
 
 /// The conversation pane: `main`, or an agent that is open over it.
-pub struct Reader {
+pub struct ConversationPane {
     main: Transcript,
     pub opened: Option<Opened>,
 }
@@ -44,13 +44,13 @@ pub struct Opened {
     pub tab: usize,
 }
 
-pub struct Desk {
-    pub facts: Facts,
-    pub reader: Reader,
+pub struct SessionView {
+    pub replica: SessionReplica,
+    pub conversation: ConversationPane,
     pub tree: Tree,
     pub forks: Tree,
     pub questions: Questions,
-    pub signals: Signals,
+    pub attention: Attention,
     pub queued: HashMap<AgentId, Vec<String>>,
     pub status_line: String,
     /// Whether the main conversation has nothing to show yet.
@@ -67,15 +67,15 @@ pub struct Desk {
     assessed: Option<Millis>,
 }
 
-impl Default for Desk {
+impl Default for SessionView {
     fn default() -> Self {
         Self {
-            facts: Facts::default(),
-            reader: Reader { main: Transcript::new(AgentId::main()), opened: None },
-            tree: Tree::new(Kind::Agents),
-            forks: Tree::new(Kind::Forks),
+            replica: SessionReplica::default(),
+            conversation: ConversationPane { main: Transcript::new(AgentId::main()), opened: None },
+            tree: Tree::new(TreeKind::Agents),
+            forks: Tree::new(TreeKind::Forks),
             questions: Questions::default(),
-            signals: Signals::default(),
+            attention: Attention::default(),
             queued: HashMap::new(),
             status_line: String::new(),
             is_blank: true,
@@ -88,32 +88,33 @@ impl Default for Desk {
     }
 }
 
-impl Desk {
+impl SessionView {
     pub fn id(&self) -> &SessionId {
-        &self.facts.session.info.id
+        &self.replica.session.info.id
     }
 
     /// The agent whose conversation is on show, and to whom the prompt speaks.
     pub fn shown(&self) -> &Agent {
-        let session = &self.facts.session;
-        self.reader.opened.as_ref().and_then(|opened| session.agent(&opened.agent)).unwrap_or(session.main())
+        let session = &self.replica.session;
+        self.conversation.opened.as_ref().and_then(|opened| session.agent(&opened.agent)).unwrap_or(session.main())
     }
 
     pub fn apply(&mut self, id: &SessionId, change: &Change) {
         match change {
             Change::Opened { state, capabilities } => {
-                let (catalog, opened) = (self.facts.catalog.clone(), self.reader.opened.take());
+                let (catalog, opened) = (self.replica.catalog.clone(), self.conversation.opened.take());
                 let session = (**state).clone();
                 let has_bypassed = session.mode == Mode::BypassPermissions;
-                let facts = Facts { session, capabilities: capabilities.clone(), catalog, entries: HashMap::new() };
-                *self = Self { facts, has_bypassed, ..Self::default() };
+                let replica =
+                    SessionReplica { session, capabilities: capabilities.clone(), catalog, entries: HashMap::new() };
+                *self = Self { replica, has_bypassed, ..Self::default() };
                 opened.iter().for_each(|opened| self.open(&opened.agent));
             }
-            Change::Capabilities(capabilities) => self.facts.capabilities = capabilities.clone(),
+            Change::Capabilities(capabilities) => self.replica.capabilities = capabilities.clone(),
             Change::Record(record) => self.record(record),
             Change::Transcript { agent, entries } if self.requested.contains(agent) => {
                 self.is_blank &= !(agent.is_main() && entries.iter().any(is_visible));
-                self.facts.entries.insert(agent.clone(), entries.clone());
+                self.replica.entries.insert(agent.clone(), entries.clone());
                 self.fill_transcript(agent);
             }
             Change::Entry { agent, entry } => {
@@ -121,34 +122,34 @@ impl Desk {
                 if matches!(entry, Entry::Message(message) if message.role == Role::Assistant) {
                     self.forget(agent, |delta| !matches!(delta, Delta::Output { .. }));
                 }
-                self.facts.entries.get_mut(agent).into_iter().for_each(|entries| entries.push(entry.clone()));
-                self.reader.transcript(agent).into_iter().for_each(|transcript| transcript.push(entry));
+                self.replica.entries.get_mut(agent).into_iter().for_each(|entries| entries.push(entry.clone()));
+                self.conversation.transcript(agent).into_iter().for_each(|transcript| transcript.push(entry));
             }
             Change::Delta { agent, delta } => self.delta(agent, delta),
             Change::Queued { agent, texts } => drop(self.queued.insert(agent.clone(), texts.clone())),
-            Change::Catalog(catalog) => self.facts.catalog = catalog.clone(),
+            Change::Catalog(catalog) => self.replica.catalog = catalog.clone(),
             Change::StatusLine(line) => self.status_line = without_colours(line),
             _ => {}
         }
         // A transcript may name another session than its file does, and commands must use the host's name for it.
-        self.facts.session.info.id.clone_from(id);
+        self.replica.session.info.id.clone_from(id);
     }
 
     /// Brings what is derived from the session up to date.
     pub fn refresh(&mut self, thresholds: &Thresholds, now: Millis) {
-        let session = &self.facts.session;
+        let session = &self.replica.session;
         if self.assessed.replace(now / 1000) != Some(now / 1000) {
-            self.signals = Signals::new(session, thresholds, now);
+            self.attention = Attention::new(session, thresholds, now);
         }
-        self.tree.refresh(session, &self.signals);
-        self.forks.refresh(session, &self.signals);
+        self.tree.refresh(session, &self.attention);
+        self.forks.refresh(session, &self.attention);
         self.questions.refresh(session);
     }
 
     /// Shows an agent's conversation in place of the one on show.
     pub fn open(&mut self, agent: &AgentId) {
-        let is_subagent = !agent.is_main() && self.facts.session.agent(agent).is_some();
-        self.reader.opened = is_subagent.then(|| Opened {
+        let is_subagent = !agent.is_main() && self.replica.session.agent(agent).is_some();
+        self.conversation.opened = is_subagent.then(|| Opened {
             agent: agent.clone(),
             transcript: Transcript::new(agent.clone()),
             others: [views::brief, views::files, views::tools].map(|tab| tab(agent.clone())),
@@ -162,14 +163,14 @@ impl Desk {
     /// Keeps the transcripts of `main`, the open agent and these alone, and returns the actions that load them.
     pub fn keep_transcripts(&mut self, mut wanted: HashSet<AgentId>) -> Vec<Action> {
         wanted.extend([AgentId::main(), self.shown().id.clone()]);
-        self.facts.entries.retain(|agent, _| wanted.contains(agent));
+        self.replica.entries.retain(|agent, _| wanted.contains(agent));
         let loads = wanted.difference(&self.requested).cloned().map(Action::LoadTranscript).collect();
         self.requested = wanted;
         loads
     }
 
     fn record(&mut self, record: &Record) {
-        self.facts.session.apply(record);
+        self.replica.session.apply(record);
         self.assessed = None;
         let is_spawn = matches!(record.event, Event::Spawned(_));
         self.tree.note(is_spawn);
@@ -194,7 +195,7 @@ impl Desk {
     }
 
     fn delta(&mut self, agent: &AgentId, delta: &Delta) {
-        if let Some(transcript) = self.reader.transcript(agent) {
+        if let Some(transcript) = self.conversation.transcript(agent) {
             transcript.delta(delta);
         }
         let kept = self.in_flight.entry(agent.clone()).or_default();
@@ -224,14 +225,14 @@ impl Desk {
     }
 
     fn fill_transcript(&mut self, agent: &AgentId) {
-        if let Some(transcript) = self.reader.transcript(agent) {
-            transcript.load(self.facts.entries.get(agent).map_or(&[], Vec::as_slice));
+        if let Some(transcript) = self.conversation.transcript(agent) {
+            transcript.load(self.replica.entries.get(agent).map_or(&[], Vec::as_slice));
             self.in_flight.get(agent).into_iter().flatten().for_each(|delta| transcript.delta(delta));
         }
     }
 }
 
-impl Reader {
+impl ConversationPane {
     pub fn transcript(&mut self, agent: &AgentId) -> Option<&mut Transcript> {
         match &mut self.opened {
             _ if agent.is_main() => Some(&mut self.main),

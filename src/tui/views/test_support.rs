@@ -9,9 +9,9 @@ use crate::protocol::{Capabilities, Catalog, Change, Update};
 use crate::{
     session::*,
     tui::{
-        Options,
-        keys::{Act, Keymap},
-        pane::{Effect, Input, Scene, View},
+        ScreenOptions,
+        keys::{KeyAction, Keymap},
+        pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
         theme::Theme,
     },
@@ -19,12 +19,12 @@ use crate::{
 
 pub const START: Millis = 1_000_000_000;
 
-pub struct Stage {
+pub struct ViewFixture {
     pub session: Session,
     pub records: Vec<Record>,
     pub entries: HashMap<AgentId, Vec<Entry>>,
     pub catalog: Catalog,
-    pub options: Options,
+    pub options: ScreenOptions,
     pub theme: Theme,
     pub focused: bool,
     pub keys: Keymap,
@@ -91,18 +91,22 @@ fn main_entries() -> Vec<Entry> {
     ]
 }
 
-impl Stage {
+impl ViewFixture {
     /// Two minutes in: one agent is done, one runs with a child that needs the user, and a fork has reported.
     pub fn new() -> Self {
-        let options =
-            Options { cwd: "/home/u/shop".into(), home: "/home/u".into(), can_run: true, ..Options::default() };
+        let options = ScreenOptions {
+            cwd: "/home/u/shop".into(),
+            home: "/home/u".into(),
+            can_run: true,
+            ..ScreenOptions::default()
+        };
         let find = vec![
             begin(Cause::Start),
             said(Origin::Brief, "Find every place that reads a price.\n\nReturn `file:line` for each."),
             said(Origin::Model, "Prices are read in `cart.rs`."),
             Entry::Report { run: 0, text: "Prices are read in `cart.rs`.".into() },
         ];
-        let mut stage = Self {
+        let mut fixture = Self {
             session: Session::default(),
             records: Vec::new(),
             entries: HashMap::from([(AgentId::main(), main_entries()), (AgentId::new("find"), find)]),
@@ -114,33 +118,33 @@ impl Stage {
         };
         let info = SessionInfo { id: SessionId::new("s1"), cwd: "/home/u/shop".into(), ..SessionInfo::default() };
         let before = Some(Base { agent: AgentId::main(), conversation: 0, length: 0 });
-        stage.record(0, "main", Event::Opened(info));
-        stage.record(0, "main", Event::Prompted { excerpt: "audit the checkout flow".into(), before });
-        stage.record(0, "main", Event::status(Status::Running, None));
-        stage.bill(1, "main", 4_000);
-        stage.bill(4, "main", 19_000);
-        stage.spawn(10, "find", "main", "Explore", "find price reads");
-        stage.spawn(10, "audit", "main", "reviewer", "audit gifts");
-        stage.bill(20, "find", 52_000);
-        stage.bill(25, "audit", 182_000);
+        fixture.record(0, "main", Event::Opened(info));
+        fixture.record(0, "main", Event::Prompted { excerpt: "audit the checkout flow".into(), before });
+        fixture.record(0, "main", Event::status(Status::Running, None));
+        fixture.bill(1, "main", 4_000);
+        fixture.bill(4, "main", 19_000);
+        fixture.spawn(10, "find", "main", "Explore", "find price reads");
+        fixture.spawn(10, "audit", "main", "reviewer", "audit gifts");
+        fixture.bill(20, "find", 52_000);
+        fixture.bill(25, "audit", 182_000);
         for (path, changed) in [("/home/u/shop/src/cart.rs", false), ("/home/u/notes.md", true)] {
             let file = Some(FileTouch { path: path.into(), changed });
-            stage.record(
+            fixture.record(
                 30,
                 "find",
                 Event::Answered(Outcome { call: "c".into(), is_error: false, fingerprint: 0, file }),
             );
         }
-        stage.record(50, "find", Event::status(Status::Done, None));
-        stage.record(50, "find", Event::Delivered { run: 0, tokens: 310 });
-        stage.spawn(60, "trace", "audit", "Explore", "trace refunds");
-        stage.spawn(70, "tests", "main", "fork", "draft unit tests");
-        stage.bill(80, "trace", 18_000);
-        stage.bill(85, "tests", 22_000);
-        stage.record(90, "tests", Event::status(Status::Partial, Some(Reason::TurnLimit)));
-        stage.record(100, "trace", Event::status(Status::Waiting, Some(Reason::Approval)));
-        stage.bill(110, "main", 31_000);
-        stage
+        fixture.record(50, "find", Event::status(Status::Done, None));
+        fixture.record(50, "find", Event::Delivered { run: 0, tokens: 310 });
+        fixture.spawn(60, "trace", "audit", "Explore", "trace refunds");
+        fixture.spawn(70, "tests", "main", "fork", "draft unit tests");
+        fixture.bill(80, "trace", 18_000);
+        fixture.bill(85, "tests", 22_000);
+        fixture.record(90, "tests", Event::status(Status::Partial, Some(Reason::TurnLimit)));
+        fixture.record(100, "trace", Event::status(Status::Waiting, Some(Reason::Approval)));
+        fixture.bill(110, "main", 31_000);
+        fixture
     }
 
     pub fn record(&mut self, second: u64, agent: &str, event: Event) {
@@ -181,8 +185,8 @@ impl Stage {
         self.record(second, agent, Event::Billed(bill));
     }
 
-    pub fn scene(&self) -> Scene<'_> {
-        Scene {
+    pub fn view_context(&self) -> ViewContext<'_> {
+        ViewContext {
             session: &self.session,
             capabilities: &OWN,
             catalog: &self.catalog,
@@ -196,29 +200,29 @@ impl Stage {
         }
     }
 
-    pub fn input(&self, view: &mut dyn View, input: Input) -> Vec<Effect> {
-        view.handle(input, &self.scene())
+    pub fn input(&self, view: &mut dyn View, input: ViewInput) -> Vec<ViewEffect> {
+        view.handle(input, &self.view_context())
     }
 
     /// Presses keys that the view must offer, and returns the effects of the last.
-    pub fn press(&self, view: &mut dyn View, acts: &[Act]) -> Vec<Effect> {
+    pub fn press(&self, view: &mut dyn View, actions: &[KeyAction]) -> Vec<ViewEffect> {
         let mut effects = Vec::new();
-        for act in acts {
-            assert!(view.offers(*act, &self.scene()), "{act:?} is not offered");
-            effects = self.input(view, Input::Act(*act));
+        for action in actions {
+            assert!(view.offers(*action, &self.view_context()), "{action:?} is not offered");
+            effects = self.input(view, ViewInput::Key(*action));
         }
         effects
     }
 
-    pub fn change(&self, view: &mut dyn View, change: Change) -> Vec<Effect> {
-        view.update(&Update::Session { session: self.session.info.id.clone(), change }, &self.scene())
+    pub fn change(&self, view: &mut dyn View, change: Change) -> Vec<ViewEffect> {
+        view.update(&Update::Session { session: self.session.info.id.clone(), change }, &self.view_context())
     }
 
     /// Draws the view in the middle of a larger buffer, and checks that it stays in its area.
     pub fn buffer(&self, view: &mut dyn View, width: u16, height: u16) -> Buffer {
         let (area, mut buffer) =
             (Rect::new(1, 1, width, height), Buffer::empty(Rect::new(0, 0, width + 2, height + 2)));
-        view.draw(area, &mut buffer, &self.scene());
+        view.draw(area, &mut buffer, &self.view_context());
         let stray = buffer.area.positions().find(|at| !area.contains(*at) && buffer[*at] != Default::default());
         assert_eq!(stray, None, "drawn outside {width}x{height}");
         buffer

@@ -8,7 +8,7 @@ use crate::session::{
 };
 
 #[derive(Default)]
-pub struct Signals {
+pub struct Attention {
     /// By place in `Session::agents`, each agent's most urgent first.
     alarms: BTreeMap<usize, Vec<Alarm>>,
     asking: BTreeSet<usize>,
@@ -19,24 +19,24 @@ pub struct Signals {
     pub is_at_spawn_limit: bool,
 }
 
-impl Signals {
+impl Attention {
     pub fn new(session: &Session, thresholds: &Thresholds, now: Millis) -> Self {
-        let mut signals = Self::default();
+        let mut attention = Self::default();
         for alarm in guard::assess(session, thresholds, now).alarms {
             if let Some(agent) = session.agent(&alarm.agent) {
-                signals.alarms.entry(agent.index).or_default().push(alarm);
+                attention.alarms.entry(agent.index).or_default().push(alarm);
             }
         }
-        signals.asking = askers(session).collect();
+        attention.asking = askers(session).collect();
         for agent in session.at_work().filter(|agent| agent.parent.is_some()) {
-            signals.is_at_spawn_limit |= agent.reason == Some(Reason::SpawnLimit);
+            attention.is_at_spawn_limit |= agent.reason == Some(Reason::SpawnLimit);
             match agent.status {
-                Status::Queued => signals.queued += 1,
-                Status::Paused => signals.paused += 1,
-                _ => signals.running += 1,
+                Status::Queued => attention.queued += 1,
+                Status::Paused => attention.paused += 1,
+                _ => attention.running += 1,
             }
         }
-        signals
+        attention
     }
 
     pub fn alarms_of(&self, agent: &Agent) -> &[Alarm] {
