@@ -6,7 +6,7 @@ use super::{ClaudeProcesses, SessionDirectory, followed::SessionFollower};
 use crate::{
     claude_code::{Mark, hook},
     protocol::{Action, Capabilities, Capability},
-    session::{Agent, AgentId, Reason, Session, Source, format},
+    session::{AgentId, Reason, Session, Source, format},
 };
 
 impl SessionDirectory {
@@ -61,7 +61,7 @@ impl SessionDirectory {
         };
         match action {
             Action::Stop(_) | Action::StopBackground | Action::StopSubagents => {
-                let mut targets: Vec<_> = stop_targets(session, action).map(|agent| agent.id.clone()).collect();
+                let mut targets: Vec<_> = action.stop_targets(session).map(|agent| agent.id.clone()).collect();
                 targets.retain(|agent| !agent.is_main());
                 let count = targets.len();
                 if count == 0 {
@@ -102,13 +102,4 @@ impl SessionDirectory {
             _ => bail!("Claude Code runs this session; do that in its own terminal"),
         }
     }
-}
-
-/// The agents at work that a stop is meant for.
-pub fn stop_targets<'a>(session: &'a Session, action: &'a Action) -> impl Iterator<Item = &'a Agent> {
-    session.at_work().filter(move |agent| match action {
-        Action::Stop(root) => session.lineage(agent).any(|above| above.id == *root),
-        Action::StopBackground => session.lineage(agent).any(|above| above.spawn.background),
-        _ => agent.parent.is_some(),
-    })
 }

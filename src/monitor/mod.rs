@@ -13,7 +13,7 @@ mod tests;
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
 use anyhow::bail;
-pub use control::stop_targets;
+
 pub use followed::SessionFollower;
 pub use service::Monitor;
 

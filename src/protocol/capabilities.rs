@@ -10,6 +10,16 @@ use serde::{Deserialize, Serialize};
 pub enum Capability {
     /// Give prompts, and change the conversation and its settings.
     Drive,
+    /// Send a message to a subagent.
+    Steer,
+    /// Resume an agent that has ended.
+    Resume,
+    /// Fork the conversation.
+    Fork,
+    Rewind,
+    /// Send foreground agents to the background.
+    Background,
+    TurnLimit,
     /// Answer approvals, questions and plans.
     Answer,
     /// Stop subagents.
@@ -25,8 +35,14 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 14] = [
         Self::Drive,
+        Self::Steer,
+        Self::Resume,
+        Self::Fork,
+        Self::Rewind,
+        Self::Background,
+        Self::TurnLimit,
         Self::Answer,
         Self::Stop,
         Self::StopMain,

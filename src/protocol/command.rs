@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::session::{AgentId, Answer, Budget, Mode, SessionId};
+use crate::session::{Agent, AgentId, Answer, Budget, Mode, Session, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -116,6 +116,23 @@ pub enum Action {
     Terminate,
     /// Add the hook to Claude Code's settings, as `brood hook install` does.
     InstallHook,
+}
+
+impl Action {
+    /// Whether this action is a stop that reaches the agent.
+    pub fn stops(&self, agent: &Agent, session: &Session) -> bool {
+        match self {
+            Self::Stop(root) => session.lineage(agent).any(|above| above.id == *root),
+            Self::StopBackground => session.lineage(agent).any(|above| above.spawn.background),
+            Self::StopSubagents => agent.parent.is_some(),
+            _ => false,
+        }
+    }
+
+    /// The agents at work that this action would stop.
+    pub fn stop_targets<'a>(&'a self, session: &'a Session) -> impl Iterator<Item = &'a Agent> {
+        session.at_work().filter(move |agent| self.stops(agent, session))
+    }
 }
 
 /// What a new agent file starts from.

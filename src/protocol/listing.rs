@@ -29,3 +29,10 @@ pub struct Totals {
     pub alarms: usize,
     pub spend: Spend,
 }
+
+impl SessionListing {
+    /// Whether brood stores this session, and so can resume or delete it once it has ended.
+    pub fn is_stored_by_brood(&self) -> bool {
+        self.source == Source::Brood
+    }
+}

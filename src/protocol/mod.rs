@@ -6,6 +6,7 @@ mod catalog;
 mod command;
 mod listing;
 mod preferences;
+mod replica;
 mod terminal;
 mod update;
 mod wire;
@@ -15,6 +16,7 @@ pub use catalog::{AgentListing, Catalog, CommandListing, Problem, Scope, ServerL
 pub use command::{Action, AgentSeed, Command};
 pub use listing::{SessionListing, Totals};
 pub use preferences::{Binding, Preferences, ThemeFile};
+pub use replica::SessionReplica;
 pub use terminal::{EditTarget, TerminalRequest};
 pub use update::{Change, FileRewind, RewindPreview, Update};
 #[cfg(test)]

@@ -126,6 +126,24 @@ pub enum Source {
     ClaudeCode,
 }
 
+impl Source {
+    /// The program's name as the user knows it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Brood => "brood",
+            Self::ClaudeCode => "Claude Code",
+        }
+    }
+
+    /// What to say beside a cost that may not be what was paid: Claude Code often runs on a subscription.
+    pub fn price_note(self) -> Option<&'static str> {
+        match self {
+            Self::Brood => None,
+            Self::ClaudeCode => Some("at API prices"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spawn {

@@ -6,6 +6,7 @@ pub mod context;
 mod event;
 mod fold;
 pub mod format;
+mod grant;
 pub mod guard;
 mod ids;
 mod message;

@@ -137,3 +137,15 @@ pub enum Delta {
         text: String,
     },
 }
+
+impl Delta {
+    /// Adds this delta to the end of a list, joined to the last one where both are text or both are thinking.
+    pub fn merge_into(self, deltas: &mut Vec<Self>) {
+        match (deltas.last_mut(), self) {
+            (Some(Self::Text(text)), Self::Text(more)) | (Some(Self::Thinking(text)), Self::Thinking(more)) => {
+                text.push_str(&more);
+            }
+            (_, delta) => deltas.push(delta),
+        }
+    }
+}

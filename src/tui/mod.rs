@@ -15,6 +15,7 @@ mod prompt;
 mod question;
 mod session_view;
 mod slash;
+mod status_line;
 mod terminal;
 mod text;
 mod theme;

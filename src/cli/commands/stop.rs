@@ -7,7 +7,7 @@ use anyhow::{anyhow, ensure};
 use crate::{
     claude_code::Detail,
     cli::say,
-    monitor::{SessionDirectory, SessionFollower, SessionLocation, now, stop_targets},
+    monitor::{SessionDirectory, SessionFollower, SessionLocation, now},
     protocol::Action,
     session::format,
 };
@@ -25,7 +25,7 @@ pub fn run(directory: &SessionDirectory, session: &str, agent: Option<&str>) -> 
         Some(Err(problem)) => return Err(anyhow!("{}", format::printable(&problem))),
         None => Action::StopSubagents,
     };
-    let targets: Vec<_> = stop_targets(followed.session(), &action).map(|agent| agent.index).collect();
+    let targets: Vec<_> = action.stop_targets(followed.session()).map(|agent| agent.index).collect();
     let told = directory.act(&followed, &action)?;
     if matches!(place, SessionLocation::ClaudeCode(_)) || targets.is_empty() {
         return say(told.as_deref().unwrap_or("No agent is at work there."));

@@ -191,10 +191,9 @@ impl App {
 
     fn escape_at_prompt(&mut self) {
         let (replica, is_empty) = (&self.front.replica, self.prompt.editor.is_empty());
-        let can_rewind =
-            replica.capabilities.has(Capability::Drive) && replica.session.prompts.iter().any(|prompt| !prompt.rewound);
+        let can_rewind = replica.can(Capability::Drive) && replica.session.prompts.iter().any(|prompt| !prompt.rewound);
         // Also outside a turn, as a `!` command may be running. With nothing in the foreground it does nothing.
-        if replica.capabilities.has(Capability::Drive) {
+        if replica.can(Capability::Drive) {
             self.send_action(Action::Interrupt);
         }
         if !self.is_in_turn() && (!is_empty || can_rewind) {
@@ -214,7 +213,7 @@ impl App {
     pub(super) fn is_in_turn(&self) -> bool {
         let main = self.front.replica.session.main();
         let only_waits = main.reason == Some(Reason::Children) && main.open_calls.is_empty();
-        self.front.replica.capabilities.has(Capability::Drive) && main.is_at_work() && !only_waits
+        self.front.replica.can(Capability::Drive) && main.is_at_work() && !only_waits
     }
 
     /// Whether the same act came just before; if not, the next one within `span` will be a repeat.

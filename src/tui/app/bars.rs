@@ -141,7 +141,7 @@ impl App {
     pub(super) fn undertext(&self, width: usize, room: usize) -> Vec<Line<'static>> {
         let (ctx, agent) = (self.view_context(), self.front.shown());
 
-        let queued: Vec<_> = self.front.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
+        let queued: Vec<_> = self.front.replica.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
         let shown = queued.len().min(QUEUE_LINES).min(room);
         let skipped = queued.len() - shown;
         let mut lines = if self.shows_todos { todos(agent, width, room - shown, &ctx) } else { Vec::new() };
@@ -161,9 +161,8 @@ impl App {
     /// While `/subtask` is being typed: what the fork would inherit, and what its first request would cost.
     pub(super) fn fork_estimate(&self) -> Option<String> {
         let (name, _) = slash::split(self.prompt.editor.first_line())?;
-        slash::find(name).filter(|command| {
-            command.action == SlashAction::Subtask && self.front.replica.capabilities.has(Capability::Drive)
-        })?;
+        slash::find(name)
+            .filter(|command| command.action == SlashAction::Subtask && self.front.replica.can(Capability::Drive))?;
         let main = self.front.replica.session.main();
         let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };
         let reply = if main.window_estimated { 0 } else { last.usage.output_tokens };
@@ -186,7 +185,7 @@ impl App {
         let agent = self.front.shown();
         match agent.parent {
             _ if self.prompt.is_searching() => "part of an earlier prompt",
-            _ if !self.front.replica.capabilities.has(Capability::Drive)
+            _ if !self.front.replica.can(Capability::Drive)
                 && (self.has_session() || self.shared.options.start != FirstScreen::Session) =>
             {
                 "/ for commands"
@@ -201,7 +200,7 @@ impl App {
     /// What stands in for a conversation that has not begun.
     pub(super) fn welcome(&self, width: usize) -> Vec<Line<'static>> {
         let (theme, keys) = (&self.shared.theme, &self.shared.keys);
-        let (title, tips) = match (self.shared.options.start, self.front.replica.capabilities.has(Capability::Drive)) {
+        let (title, tips) = match (self.shared.options.start, self.front.replica.can(Capability::Drive)) {
             (_, false) if self.has_session() => return Vec::new(),
             (FirstScreen::Watching, false) => (
                 "Waiting for a session to watch",

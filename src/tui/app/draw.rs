@@ -17,7 +17,7 @@ use crate::{
         header,
         keys::{KeyAction, KeyContext},
         session_view::Opened,
-        text,
+        status_line, text,
         theme::Theme,
         tree::{self, Tree},
     },
@@ -78,8 +78,8 @@ impl App {
 
     fn draw_session(&mut self, mut body: Rect, buffer: &mut Buffer) -> Option<Position> {
         let (theme, height) = (&self.shared.theme, usize::from(body.height));
-        let status: Vec<_> = self.front.status_line.lines().take((height / 10).min(3)).collect();
-        let lines: Vec<_> = status.iter().map(|line| Line::styled(text::one_line(line), theme.dim)).collect();
+        let mut lines = status_line::lines(&self.front.replica.status_line, body.width.saturating_sub(2).into(), theme);
+        lines.truncate((height / 10).min(3));
         text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
         self.show_asker();
         self.draw_forks(&mut body, buffer);
@@ -236,7 +236,7 @@ impl App {
             Some(field) => (field.label.clone(), field.placeholder()),
             None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
             None if self.prompt.editor.first_line().starts_with('!') => ("shell".into(), ""),
-            None if agent.parent.is_some() && self.front.replica.capabilities.has(Capability::Drive) => {
+            None if agent.parent.is_some() && self.front.replica.can(Capability::Drive) => {
                 (format!("to {}", agent.label()), self.placeholder())
             }
             None => (String::new(), self.placeholder()),

@@ -18,12 +18,12 @@ use super::{
     keys::{KeyAction, KeyContext, Keymap, Stroke},
     pane::{View, ViewContext, ViewEffect, ViewInput},
     prompt::PromptBox,
-    session_view::{SessionReplica, SessionView},
+    session_view::SessionView,
     theme::{TerminalSupport, Theme},
     views,
 };
 use crate::{
-    protocol::{Action, Capability, Command, Problem, TerminalRequest},
+    protocol::{Action, Capability, Command, Problem, SessionReplica, TerminalRequest},
     session::{AgentId, Level, Millis, SessionId, format},
 };
 use dialogs::{Confirmation, Field, FieldPurpose};
@@ -219,8 +219,7 @@ impl App {
     }
 
     fn has_question(&self) -> bool {
-        self.front.replica.capabilities.has(Capability::Drive)
-            && self.front.questions.pending(&self.front.replica.session).is_some()
+        self.front.replica.can(Capability::Drive) && self.front.questions.pending(&self.front.replica.session).is_some()
     }
 
     fn view_context(&self) -> ViewContext<'_> {
@@ -269,7 +268,7 @@ impl App {
         for effect in effects {
             match effect {
                 ViewEffect::Send(Command::Resume(id))
-                    if self.desks().any(|it| *it.id() == id && it.replica.capabilities.has(Capability::Drive)) =>
+                    if self.desks().any(|it| *it.id() == id && it.replica.can(Capability::Drive)) =>
                 {
                     self.show_session(&id);
                 }

@@ -85,7 +85,7 @@ impl App {
                     nearest.map_or("help", |it| it.name)
                 ));
             }
-            _ if !self.front.replica.capabilities.has(Capability::Drive) => {
+            _ if !self.front.replica.can(Capability::Drive) => {
                 return Err("Nothing can be said to a session that is only watched; slash commands work".into());
             }
             _ => {
@@ -108,7 +108,7 @@ impl App {
 
     /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
     fn may_be_custom(&self, name: &str) -> bool {
-        let (catalog, drives) = (&self.front.replica.catalog, self.front.replica.capabilities.has(Capability::Drive));
+        let (catalog, drives) = (&self.front.replica.catalog, self.front.replica.can(Capability::Drive));
         drives && catalog.agents.is_empty() || catalog.commands.iter().any(|command| command.name == name)
     }
 

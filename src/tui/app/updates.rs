@@ -44,7 +44,7 @@ impl App {
         (self.field, self.confirmation, self.armed, self.copying) = (None, None, None, None);
         let had_session = self.has_session();
         let mut left = std::mem::replace(&mut self.front, self.others.remove(place));
-        if had_session && (left.replica.capabilities.has(Capability::Drive) || left.replica.session.open) {
+        if had_session && (left.replica.can(Capability::Drive) || left.replica.session.open) {
             left.questions.hide();
             self.others.push(left);
         } else if had_session {

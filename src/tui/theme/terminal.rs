@@ -33,7 +33,7 @@ impl TerminalSupport {
 }
 
 impl Colors {
-    pub(super) fn adapt(self, style: Style) -> Style {
+    pub fn adapt(self, style: Style) -> Style {
         let adapt = |color| match (self, color) {
             (Self::None, _) => None,
             (Self::Indexed, Color::Rgb(red, green, blue)) => Some(Color::Indexed(nearest([red, green, blue]))),

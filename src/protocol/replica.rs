@@ -1,0 +1,133 @@
+//! A copy of a session, kept up to date from its changes alone.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use super::{Action, Capabilities, Capability, Catalog, Change};
+use crate::session::{AgentId, Delta, Entry, Event, Record, Role, Session};
+
+/// How many bytes of a running command's latest output are kept.
+const OUTPUT_KEPT: usize = 4096;
+
+/// What the receiver of a session's changes knows of that session. None of it is state of a view.
+#[derive(Default)]
+pub struct SessionReplica {
+    pub session: Session,
+    pub capabilities: Capabilities,
+    pub catalog: Arc<Catalog>,
+    /// The transcripts that [`Self::keep_transcripts`] asked for and that have arrived.
+    pub entries: HashMap<AgentId, Vec<Entry>>,
+    /// What the user has sent to each agent that the agent has not read yet.
+    pub queued: HashMap<AgentId, Vec<String>>,
+    /// The output of the `statusLine` command, escape sequences included.
+    pub status_line: String,
+    in_flight: HashMap<AgentId, Vec<Delta>>,
+    /// The transcripts that are loaded or on their way.
+    requested: HashSet<AgentId>,
+}
+
+impl SessionReplica {
+    pub fn apply(&mut self, change: &Change) {
+        match change {
+            Change::Opened { state, capabilities } => {
+                *self = Self {
+                    session: (**state).clone(),
+                    capabilities: capabilities.clone(),
+                    catalog: self.catalog.clone(),
+                    ..Self::default()
+                };
+            }
+            Change::Capabilities(capabilities) => self.capabilities = capabilities.clone(),
+            Change::Record(record) => self.record(record),
+            Change::Transcript { agent, entries } if self.requested.contains(agent) => {
+                self.entries.insert(agent.clone(), entries.clone());
+            }
+            Change::Entry { agent, entry } => {
+                if entry.message().is_some_and(|message| message.role == Role::Assistant) {
+                    self.delta(agent, &Delta::Discard);
+                }
+                if let Some(entries) = self.entries.get_mut(agent) {
+                    entries.push(entry.clone());
+                }
+            }
+            Change::Delta { agent, delta } => self.delta(agent, delta),
+            Change::Queued { agent, texts } => {
+                self.queued.insert(agent.clone(), texts.clone());
+            }
+            Change::Catalog(catalog) => self.catalog = catalog.clone(),
+            Change::StatusLine(line) => self.status_line.clone_from(line),
+            _ => {}
+        }
+    }
+
+    pub fn can(&self, capability: Capability) -> bool {
+        self.capabilities.has(capability)
+    }
+
+    /// An agent's reply so far and the latest output of its running commands, as the fewest deltas that give them.
+    pub fn in_flight(&self, agent: &AgentId) -> &[Delta] {
+        self.in_flight.get(agent).map_or(&[], Vec::as_slice)
+    }
+
+    /// Drops the transcripts of all other agents, and returns the actions that load those still missing.
+    pub fn keep_transcripts(&mut self, wanted: HashSet<AgentId>) -> Vec<Action> {
+        self.entries.retain(|agent, _| wanted.contains(agent));
+        let loads = wanted.difference(&self.requested).cloned().map(Action::LoadTranscript).collect();
+        self.requested = wanted;
+        loads
+    }
+
+    fn record(&mut self, record: &Record) {
+        self.session.apply(record);
+        match &record.event {
+            Event::Status { status, .. } if status.is_end() => {
+                self.in_flight.remove(&record.agent);
+            }
+            Event::Answered(outcome) => {
+                if let Some(kept) = self.in_flight.get_mut(&record.agent) {
+                    kept.retain(|delta| !matches!(delta, Delta::Output { call, .. } if *call == outcome.call));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn delta(&mut self, agent: &AgentId, delta: &Delta) {
+        let kept = self.in_flight.entry(agent.clone()).or_default();
+        match delta {
+            Delta::Discard => kept.retain(|delta| matches!(delta, Delta::Output { .. })),
+            Delta::Output { call, text: more } => {
+                for earlier in kept.iter_mut() {
+                    if let Delta::Output { call: same, text } = earlier
+                        && same == call
+                    {
+                        text.push_str(more);
+                        text.drain(..text.ceil_char_boundary(text.len().saturating_sub(OUTPUT_KEPT)));
+                        return;
+                    }
+                }
+                kept.push(delta.clone());
+            }
+            _ => delta.clone().merge_into(kept),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reply_so_far_is_kept_whole_until_it_is_discarded() {
+        let (mut replica, main) = (SessionReplica::default(), AgentId::main());
+        let output = |text: &str| Delta::Output { call: "1".into(), text: text.into() };
+        for delta in [output("a"), Delta::Text("half ".into()), output("b"), Delta::Text("a reply".into())] {
+            replica.apply(&Change::Delta { agent: main.clone(), delta });
+        }
+        assert_eq!(replica.in_flight(&main), [output("ab"), Delta::Text("half a reply".into())]);
+        replica.apply(&Change::Delta { agent: main.clone(), delta: Delta::Discard });
+        assert_eq!(replica.in_flight(&main), [output("ab")]);
+    }
+}
