@@ -5,6 +5,7 @@
 mod claude_code;
 mod cli;
 mod config;
+mod files;
 mod hub;
 mod model;
 mod monitor;
@@ -12,6 +13,7 @@ mod permissions;
 mod process;
 mod protocol;
 mod runtime;
+mod secrets;
 mod session;
 mod store;
 mod tools;

@@ -3,14 +3,13 @@
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::config::Environment;
+use crate::{config::Environment, files, secrets::ConcealingWriter};
 
 /// Past this size the file becomes `brood.old.log`, and a new one begins.
 const LARGEST: u64 = 4 << 20;
@@ -21,7 +20,9 @@ pub fn path(environment: &Environment) -> PathBuf {
 
 pub fn start(environment: &Environment, verbose: bool) {
     let path = path(environment);
-    let writer = move || open(&path).map_or(Box::new(io::sink()) as Box<dyn Write>, |file| Box::new(file));
+    let writer = move || {
+        open(&path).map_or(Box::new(io::sink()) as Box<dyn Write>, |file| Box::new(ConcealingWriter::new(file)))
+    };
     // Only our own lines: a library's may quote a header or a body.
     let ours = Targets::new().with_target("brood", if verbose { Level::DEBUG } else { Level::WARN });
     let _ = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_writer(writer).finish().with(ours).try_init();
@@ -31,6 +32,5 @@ fn open(path: &Path) -> io::Result<File> {
     if fs::metadata(path).is_ok_and(|metadata| metadata.len() > LARGEST) {
         fs::rename(path, path.with_extension("old.log"))?;
     }
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-    File::options().create(true).append(true).mode(0o600).open(path)
+    files::open_private(path, File::options().create(true).append(true))
 }

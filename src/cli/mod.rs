@@ -45,6 +45,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if matches!(arguments.task, Some(Task::Hook(HookTask::Answer))) {
         return hook::answer(&environment);
     }
+    crate::secrets::register(&environment.vars);
     log::start(&environment, arguments.verbose);
     allow_many_files();
     let (preferences, problems) = config::preferences(&environment);

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     config::{Config, Environment, Flags},
     model::{Client, DEMO_PROMPT, Endpoint},
-    process::{CREDENTIALS, Processes},
+    process::Processes,
     protocol::{Action, Change, Preferences, Problem, Update},
     session::{AgentId, Level, Mode, ModelTable, Session, SessionId, guard::Thresholds},
     store::{Journal, Store},
@@ -195,12 +195,12 @@ impl Host {
         &mut self,
         id: &SessionId,
         session: Session,
-        mut journal: Journal,
+        journal: Journal,
         setup: Setup,
         client: Client,
         options: Options,
     ) -> anyhow::Result<()> {
-        journal.conceal(CREDENTIALS.iter().filter_map(|name| setup.environment.var(name)));
+        crate::secrets::register(&setup.environment.vars);
         let (mut supervisor, signals) = Supervisor::new(id, session, journal, setup, client, options, &self.services);
         supervisor.open(&std::mem::take(&mut self.problems))?;
         let (mailbox, updates, session) = (supervisor.mailbox.clone(), self.services.updates.clone(), id.clone());

@@ -2,11 +2,13 @@
 //!
 //! Each such text opens with a line in square brackets. An agent's own words cannot begin a line that way.
 
-use std::{borrow::Cow, fs, io::Write, os::unix::fs::DirBuilderExt, os::unix::fs::OpenOptionsExt, path::PathBuf};
+use std::{borrow::Cow, path::PathBuf};
 
 use super::worker::Mail;
 use crate::{
+    files,
     process::Survivor,
+    secrets,
     session::{Agent, Block, Origin, Reason, Status, format},
 };
 
@@ -71,9 +73,8 @@ impl Outcome<'_> {
     fn spill(&self) -> Option<PathBuf> {
         let folder = self.spill_dir.as_ref()?;
         let path = folder.join(format!("report-{}-{}.md", self.agent.id, self.agent.runs.len()));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
-        let mut file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&path).ok()?;
-        file.write_all(self.said.as_bytes()).ok().map(|()| path)
+        files::replace_private(&path, secrets::concealed(self.said).as_bytes()).ok()?;
+        Some(path)
     }
 }
 

@@ -13,8 +13,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
 
-use super::files::{self, Tail};
-use crate::{protocol::FileRewind, session::fingerprint};
+use super::lines::{self, PendingLines};
+use crate::{files, protocol::FileRewind, session::fingerprint};
 
 /// After this long, a diff is finished coarsely.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(250);
@@ -64,7 +64,7 @@ struct Log {
     marks: Vec<Mark>,
     copied: HashSet<(usize, PathBuf)>,
     left: HashMap<PathBuf, Option<u64>>,
-    tail: Tail,
+    tail: PendingLines,
 }
 
 /// What rewinding would do to one file. A missing file is `None`.
@@ -153,7 +153,7 @@ impl Checkpoints {
 impl Log {
     fn load(folder: &Path) -> io::Result<Self> {
         let mut log = Self { folder: folder.into(), ..Self::default() };
-        files::read_lines(files::read_from(&log.path(), 0)?, |line| {
+        lines::read(lines::open_at(&log.path(), 0)?, |line| {
             serde_json::from_slice(line).into_iter().for_each(|mark| log.apply(mark));
         })?;
         Ok(log)
@@ -178,12 +178,12 @@ impl Log {
     }
 
     fn save(&mut self) -> io::Result<()> {
-        self.tail.write(&files::open_private(&self.path())?)
+        self.tail.write_to(&self.path())
     }
 
     fn keep(&self, path: &Path, bytes: &[u8]) -> io::Result<Copy> {
         let copy = Copy { name: uuid::Uuid::new_v4().to_string(), mode: fs::metadata(path)?.permissions().mode() };
-        files::replace(&self.folder.join(&copy.name), bytes)?;
+        files::replace_private(&self.folder.join(&copy.name), bytes)?;
         Ok(copy)
     }
 

@@ -13,8 +13,8 @@ use tokio::{
     net::unix::pipe,
 };
 
-use super::{Store, files};
-use crate::{protocol::Action, session::SessionId};
+use super::Store;
+use crate::{files, protocol::Action, session::SessionId};
 
 const PIPE: &str = "control";
 /// POSIX keeps writes up to this size in one piece, so two terminals cannot garble each other's.

@@ -9,15 +9,18 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{OpenError, files};
-use crate::session::{AgentId, Event, Millis, Record, SessionInfo};
+use super::{OpenError, lines};
+use crate::{
+    files,
+    session::{AgentId, Event, Millis, Record, SessionInfo},
+};
 
 const FORMAT: u64 = 1;
 /// A session says where it runs and what it was first asked within this many bytes.
 const HEAD: u64 = 64 * 1024;
 
 #[derive(Serialize, Deserialize)]
-pub struct Line<'a> {
+pub struct EventLine<'a> {
     format: u64,
     seq: u64,
     at: Millis,
@@ -31,7 +34,7 @@ struct Versioned {
     format: u64,
 }
 
-impl<'a> Line<'a> {
+impl<'a> EventLine<'a> {
     pub fn new(seq: u64, record: &'a Record) -> Self {
         let (agent, event) = (Cow::Borrowed(&record.agent), Cow::Borrowed(&record.event));
         Self { format: FORMAT, seq, at: record.at, agent, event }
@@ -56,7 +59,7 @@ pub fn open_existing(folder: &Path, options: &OpenOptions) -> Result<File, OpenE
 
 pub fn read(source: impl Read) -> Result<Batch, OpenError> {
     let (mut batch, mut damaged, mut newest) = (Batch::default(), 0, FORMAT);
-    batch.length = files::read_lines(source, |bytes| match serde_json::from_slice::<Line>(bytes) {
+    batch.length = lines::read(source, |bytes| match serde_json::from_slice::<EventLine>(bytes) {
         Ok(line) => {
             newest = newest.max(line.format);
             batch.next_seq = line.seq.saturating_add(1);
@@ -81,7 +84,7 @@ pub fn read(source: impl Read) -> Result<Batch, OpenError> {
 pub fn head(folder: &Path) -> Option<(SessionInfo, String)> {
     let lines = BufReader::new(File::open(path(folder)).ok()?.take(HEAD)).split(b'\n').map_while(Result::ok);
     let mut opened = None;
-    for line in lines.filter_map(|bytes| serde_json::from_slice::<Line>(&bytes).ok()) {
+    for line in lines.filter_map(|bytes| serde_json::from_slice::<EventLine>(&bytes).ok()) {
         match line.event.into_owned() {
             Event::Opened(info) => opened = opened.or(Some(info)),
             Event::Prompted { excerpt, .. } if line.agent.is_main() => return Some((opened?, excerpt)),

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-use crate::session::{Agent, AgentId, Block, Cause, Content, Entry, Origin, Session, format};
+use crate::{
+    secrets,
+    session::{Agent, AgentId, Block, Cause, Content, Entry, Origin, Session, format},
+};
 
 /// `transcript` is asked for one agent at a time, so that a large session is never in memory whole.
 pub fn markdown(session: &Session, mut transcript: impl FnMut(&AgentId) -> Vec<Entry>) -> String {
@@ -29,7 +32,7 @@ pub fn markdown(session: &Session, mut transcript: impl FnMut(&AgentId) -> Vec<E
         }
         write_transcript(&transcript(&agent.id), &mut parts);
     }
-    format::printable(&(parts.join("\n\n") + "\n")).into_owned()
+    secrets::concealed(&format::printable(&(parts.join("\n\n") + "\n")))
 }
 
 fn table(session: &Session) -> String {
@@ -105,12 +108,17 @@ fn speaker(origin: &Origin) -> Option<String> {
     })
 }
 
-/// One line in which nothing is markup.
+/// Puts a text on one line in which nothing is markup.
 fn plain(text: &str) -> String {
-    let line = format::excerpt(text, usize::MAX);
-    line.chars()
-        .flat_map(|character| "\\`*_[]<>|&#~".contains(character).then_some('\\').into_iter().chain([character]))
-        .collect()
+    let mut line = String::new();
+    // Credentials go first, because one with backslashes in it would no longer be found.
+    for character in format::excerpt(&secrets::concealed(text), usize::MAX).chars() {
+        if "\\`*_[]<>|&#~".contains(character) {
+            line.push('\\');
+        }
+        line.push(character);
+    }
+    line
 }
 
 /// A fence longer than any inside it.

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{OpenError, events, files, transcripts};
+use super::{OpenError, events, lines, transcripts};
 use crate::session::{AgentId, Entry, Record};
 
 /// Reads only the bytes that are new since its last call. A half-written line waits until it is whole.
@@ -39,7 +39,7 @@ impl Follower {
 
     /// An agent's whole transcript. From now on, `entries` gives what is added to it.
     pub fn transcript(&mut self, agent: &AgentId) -> io::Result<Vec<Entry>> {
-        let open = |agent: &AgentId| files::read_from(&transcripts::path(&self.folder, agent), 0);
+        let open = |agent: &AgentId| lines::open_at(&transcripts::path(&self.folder, agent), 0);
         let (entries, bytes) = transcripts::load(agent, &open)?;
         self.followed.insert(agent.clone(), Position { bytes, entries: entries.len() });
         Ok(entries)
@@ -49,7 +49,7 @@ impl Follower {
     pub fn entries(&mut self) -> io::Result<Vec<(AgentId, Entry)>> {
         let (mut found, mut rebased) = (Vec::new(), Vec::new());
         for (agent, position) in &mut self.followed {
-            let source = files::read_from(&transcripts::path(&self.folder, agent), position.bytes)?;
+            let source = lines::open_at(&transcripts::path(&self.folder, agent), position.bytes)?;
             let (entries, bytes) = transcripts::read(source)?;
             if entries.iter().any(|entry| matches!(entry, Entry::Begin(beginning) if beginning.base.is_some())) {
                 rebased.push((agent.clone(), position.entries));

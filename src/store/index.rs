@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, fs, io, path::PathBuf};
 
-use super::{Store, files};
-use crate::{protocol::SessionListing, session::SessionId};
+use super::Store;
+use crate::{files, protocol::SessionListing, secrets, session::SessionId};
 
 /// Another release may count differently, so it starts afresh.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
@@ -47,7 +47,9 @@ impl Index {
     /// Writes it if it has changed.
     pub fn save(&mut self) -> io::Result<()> {
         if self.changed {
-            files::replace(&self.path, &serde_json::to_vec(&(RELEASE, &self.rows))?)?;
+            let mut json = serde_json::to_vec(&(RELEASE, &self.rows))?;
+            secrets::conceal(&mut json);
+            files::replace_private(&self.path, &json)?;
             self.changed = false;
         }
         Ok(())

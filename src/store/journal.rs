@@ -8,31 +8,24 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
-use memchr::memmem::Finder;
 
-use super::{
-    Checkpoints, OpenError, control, events,
-    files::{self, Tail},
-    lock::Writer,
-    transcripts,
-};
+use super::{Checkpoints, OpenError, control, events, lines::PendingLines, lock::WriterLock, transcripts};
 use crate::{
     protocol::Action,
+    secrets,
     session::{AgentId, Entry, Record},
 };
 
-/// Local servers take any word for a key, and such a word is no secret.
-const SHORTEST_SECRET: usize = 16;
-
-/// It holds one descriptor however many agents there are, and in memory only what is not yet flushed.
+/// A session's events and transcripts on their way to disk, with credentials concealed.
+///
+/// A journal holds one descriptor however many agents there are, and keeps in memory only what is not yet flushed.
 pub struct Journal {
     folder: Option<PathBuf>,
-    writer: Option<Writer>,
+    writer: Option<WriterLock>,
     next_seq: u64,
-    events: Tail,
-    transcripts: HashMap<AgentId, Tail>,
+    events: PendingLines,
+    transcripts: HashMap<AgentId, PendingLines>,
     checkpoints: Checkpoints,
-    secrets: Vec<Finder<'static>>,
 }
 
 impl Journal {
@@ -51,66 +44,96 @@ impl Journal {
             folder,
             writer: None,
             next_seq: 0,
-            events: Tail::default(),
+            events: PendingLines::default(),
             transcripts: HashMap::new(),
             checkpoints,
-            secrets: Vec::new(),
         }
     }
 
-    /// Changes nothing on disk: a torn last line is cut off when its file is next written.
+    /// Reopening changes nothing on disk: a torn last line is cut off when its file is next written.
     pub(super) fn reopen(folder: PathBuf) -> Result<(Self, Vec<Record>), OpenError> {
-        let writer = Writer::acquire(events::open_existing(&folder, File::options().read(true).write(true))?)?;
+        let writer = WriterLock::acquire(events::open_existing(&folder, File::options().read(true).write(true))?)?;
         let saved = events::read(writer.file())?;
         Ok((Self { writer: Some(writer), next_seq: saved.next_seq, ..Self::new(folder) }, saved.records))
     }
 
-    /// Keeps these texts out of every later line, such as a key in a file that an agent reads.
-    pub fn conceal<'a>(&mut self, secrets: impl Iterator<Item = &'a str>) {
-        let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        self.secrets.extend(secrets.map(|secret| Finder::new(secret).into_owned()));
-    }
-
     pub fn record(&mut self, record: &Record) {
-        blank_out(self.events.push(&events::Line::new(self.next_seq, record)), &self.secrets);
+        secrets::conceal(self.events.push(&events::EventLine::new(self.next_seq, record)));
         self.next_seq = self.next_seq.saturating_add(1);
     }
 
     pub fn entry(&mut self, agent: &AgentId, entry: &Entry) {
-        blank_out(self.transcripts.entry(agent.clone()).or_default().push(entry), &self.secrets);
+        secrets::conceal(self.transcripts.entry(agent.clone()).or_default().push(entry));
     }
 
-    /// Writes the bodies and then the events, so that no saved event tells of a message that is not saved. What
-    /// cannot be written stays in memory, readable, for the next flush.
+    /// Writes the transcripts and then the events, so that no saved event tells of a message that is not saved.
+    /// What cannot be written stays in memory, readable, for the next flush.
     pub fn flush(&mut self) -> io::Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         if self.events.is_empty() && self.transcripts.is_empty() {
             return Ok(());
         }
-        let writer = claim(&mut self.writer, folder)?;
-        let mut outcome = Ok(());
-        self.transcripts.retain(|agent, tail| {
-            if outcome.is_ok() {
-                outcome = files::open_private(&transcripts::path(folder, agent)).and_then(|file| tail.write(&file));
-            }
-            !tail.is_empty()
-        });
-        outcome.and_then(|()| self.events.write(writer.file()))
+        if self.is_deleted() {
+            return Err(io::Error::new(io::ErrorKind::NotFound, format!("{} was deleted", folder.display())));
+        }
+        let writer = match &self.writer {
+            Some(writer) => writer,
+            None => self.writer.insert(WriterLock::create(&events::path(folder))?),
+        };
+        let written = self
+            .transcripts
+            .iter_mut()
+            .try_for_each(|(agent, lines)| lines.write_to(&transcripts::path(folder, agent)));
+        self.transcripts.retain(|_, lines| !lines.is_empty());
+        written?;
+        self.events.write(writer.file())
+    }
+
+    /// Whether the session's saved events were deleted or moved away while it ran. Nothing is flushed after that,
+    /// since the later part of a session is of no use without its start.
+    pub fn is_deleted(&self) -> bool {
+        match (&self.folder, &self.writer) {
+            (Some(folder), Some(writer)) => !writer.is_at(&events::path(folder)),
+            _ => false,
+        }
     }
 
     /// Every entry so far, flushed or not, with what each conversation inherits.
     pub fn transcript(&self, agent: &AgentId) -> io::Result<Vec<Entry>> {
-        let flushed = Tail::default();
-        let open = |agent: &AgentId| {
-            self.transcripts.get(agent).unwrap_or(&flushed).read_through(self.transcript_path(agent).as_deref())
+        self.transcript_reader(agent)()
+    }
+
+    /// A function that another thread can call to read the transcript as it is now, whatever is added meanwhile.
+    pub fn transcript_reader(&self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
+        let flushed = PendingLines::default();
+        let snapshot = |agent: &AgentId| {
+            let lines = self.transcripts.get(agent).unwrap_or(&flushed);
+            Ok((agent.clone(), lines.snapshot(self.transcript_path(agent).as_deref())?))
         };
-        Ok(transcripts::load(agent, &open)?.0)
+        // A fork's transcript continues another agent's, whose unflushed lines are needed too.
+        let snapshots: io::Result<HashMap<_, _>> = self.transcripts.keys().chain([agent]).map(snapshot).collect();
+        let folder = self.folder.clone();
+        let agent = agent.clone();
+        move || {
+            let snapshots = snapshots?;
+            let open = |agent: &AgentId| {
+                let path = folder.as_ref().map(|folder| transcripts::path(folder, agent));
+                snapshots.get(agent).unwrap_or(&flushed).read_through(path.as_deref())
+            };
+            Ok(transcripts::load(&agent, &open)?.0)
+        }
     }
 
     /// Every record so far, flushed or not.
     pub fn records(&self) -> io::Result<Vec<Record>> {
-        let source = self.events.read_through(self.folder().map(events::path).as_deref())?;
-        Ok(events::read(source).map_err(io::Error::other)?.records)
+        self.records_reader()()
+    }
+
+    /// A function that another thread can call to read the records as they are now, whatever is added meanwhile.
+    pub fn records_reader(&self) -> impl FnOnce() -> io::Result<Vec<Record>> + Send + use<> {
+        let path = self.folder().map(events::path);
+        let snapshot = self.events.snapshot(path.as_deref());
+        move || Ok(events::read(snapshot?.read_through(path.as_deref())?).map_err(io::Error::other)?.records)
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -121,7 +144,7 @@ impl Journal {
         self.folder().map(|folder| transcripts::path(folder, agent))
     }
 
-    /// Where output too long for a window goes. Whoever first writes there creates it.
+    /// The folder for output that is too long for a window. Whoever first writes there creates it.
     pub fn spill_dir(&self) -> Option<PathBuf> {
         self.folder().map(|folder| folder.join("spill"))
     }
@@ -130,27 +153,12 @@ impl Journal {
         self.checkpoints.clone()
     }
 
-    /// What other terminals send with `Store::send`. This creates the session's folder, so an unused session should
-    /// not listen yet. It must be called inside a tokio runtime.
-    pub fn listen(&mut self) -> io::Result<BoxStream<'static, Action>> {
-        let Some(folder) = &self.folder else { return Ok(futures::stream::pending().boxed()) };
-        claim(&mut self.writer, folder)?;
-        Ok(control::listen(folder)?.boxed())
-    }
-}
-
-fn blank_out(line: &mut [u8], secrets: &[Finder]) {
-    for secret in secrets {
-        for start in secret.find_iter(line).collect::<Vec<_>>() {
-            line[start..][..secret.needle().len()].fill(b'*');
+    /// The actions that other terminals send with `Store::send`. Call this inside a tokio runtime, after the first
+    /// flush has created the session's folder.
+    pub fn listen(&self) -> io::Result<BoxStream<'static, Action>> {
+        match &self.folder {
+            Some(folder) => Ok(control::listen(folder)?.boxed()),
+            None => Ok(futures::stream::pending().boxed()),
         }
     }
-}
-
-fn claim<'a>(writer: &'a mut Option<Writer>, folder: &Path) -> io::Result<&'a Writer> {
-    let claimed = match writer.take() {
-        Some(claimed) => claimed,
-        None => Writer::acquire(files::open_private(&events::path(folder))?).map_err(io::Error::other)?,
-    };
-    Ok(writer.insert(claimed))
 }

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, fs, io};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Store, files};
-use crate::session::SessionId;
+use super::Store;
+use crate::{files, secrets, session::SessionId};
 
 const LABELS: &str = "labels.json";
 const HISTORY: &str = "history.json";
@@ -83,10 +83,13 @@ impl Store {
             .map_err(|error| io::Error::other(format!("{} is damaged ({error}); mend or delete it", path.display())))
     }
 
-    /// Under a lock, so that two processes cannot lose each other's change.
+    /// Replaces a file with what `compute` returns. A lock keeps two processes from losing each other's change.
     fn rewrite<T: Serialize>(&self, name: &str, compute: impl FnOnce() -> io::Result<T>) -> io::Result<()> {
-        let lock = files::open_private(&self.root.join("lock"))?;
-        lock.lock()?;
-        files::replace(&self.root.join(name), &serde_json::to_vec(&compute()?)?)
+        let lock_path = self.root.join("lock");
+        let lock = files::open_private(&lock_path, fs::File::options().write(true).create(true))?;
+        files::lock_briefly(&lock, &lock_path)?;
+        let mut json = serde_json::to_vec(&compute()?)?;
+        secrets::conceal(&mut json);
+        files::replace_private(&self.root.join(name), &json)
     }
 }

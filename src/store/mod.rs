@@ -6,11 +6,11 @@ mod checkpoints;
 mod control;
 mod events;
 mod export;
-mod files;
 mod follower;
 mod index;
 mod journal;
 mod labels;
+mod lines;
 mod lock;
 #[cfg(test)]
 mod tests;
@@ -49,7 +49,14 @@ pub enum OpenError {
     #[error("the session was saved by a newer brood; upgrade to open it")]
     Newer,
     #[error("cannot use the session's files: {0}")]
-    Io(#[from] io::Error),
+    Io(io::Error),
+}
+
+/// `#[from]` would make the cause the error's source too, and a chain of errors would then print it twice.
+impl From<io::Error> for OpenError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
 }
 
 /// What is known of a session without reading it.
@@ -72,7 +79,7 @@ impl Store {
     }
 
     pub fn folder(&self, id: &SessionId) -> PathBuf {
-        self.sessions_dir().join(files::safe_name(id.as_str()))
+        self.sessions_dir().join(safe_name(id.as_str()))
     }
 
     /// A new session, which touches the disk only when it is first flushed.
@@ -122,7 +129,7 @@ impl Store {
     /// Removes a session that is not live, with its subagents, checkpoints and label.
     pub fn delete(&self, id: &SessionId) -> Result<(), OpenError> {
         let folder = self.folder(id);
-        let _writer = lock::Writer::acquire(events::open_existing(&folder, File::options().read(true))?)?;
+        let _writer = lock::WriterLock::acquire(events::open_existing(&folder, File::options().read(true))?)?;
         fs::remove_dir_all(folder)?;
         if let Err(error) = self.forget_label(id) {
             tracing::warn!("cannot remove the label of a deleted session: {error}");
@@ -138,4 +145,9 @@ impl Store {
         let is_old = |saved: &Saved| now.saturating_sub(saved.modified) > days.saturating_mul(DAY);
         self.ids().iter().filter(|saved| is_old(saved) && !is_pinned(saved) && self.delete(&saved.id).is_ok()).count()
     }
+}
+
+/// Makes an id safe to use as one part of a path.
+fn safe_name(id: &str) -> String {
+    id.replace(|character: char| !character.is_ascii_alphanumeric() && character != '-', "_")
 }

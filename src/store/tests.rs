@@ -229,8 +229,7 @@ fn a_follower_gets_each_whole_line_once() {
 #[tokio::test]
 async fn another_terminal_can_stop_agents_but_not_start_work() {
     let (_folder, store, id) = scratch();
-    let (mut journal, stop, shell) =
-        (saved(&store, &id, "/"), Action::Stop(AgentId::main()), Action::Shell("ls".into()));
+    let (journal, stop, shell) = (saved(&store, &id, "/"), Action::Stop(AgentId::main()), Action::Shell("ls".into()));
     let mut actions = journal.listen().unwrap();
     assert!(store.send(&id, &shell).is_err());
     append(&store.folder(&id).join("control"), &format!("noise\n{}\n", serde_json::json!(shell)));

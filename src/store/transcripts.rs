@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use super::files;
+use super::{lines, safe_name};
 use crate::session::{AgentId, Cause, Conversation, Entry, Level, Origin};
 
 pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
     match agent.is_main() {
         true => folder.join("main.jsonl"),
-        false => folder.join("subagents").join(format!("{}.jsonl", files::safe_name(agent.as_str()))),
+        false => folder.join("subagents").join(format!("{}.jsonl", safe_name(agent.as_str()))),
     }
 }
 
@@ -21,7 +21,7 @@ pub fn read(source: impl Read) -> io::Result<(Vec<Entry>, u64)> {
     let damaged =
         |_| Entry::Note { level: Level::Warning, text: "A damaged line of this transcript was skipped.".into() };
     let mut entries = Vec::new();
-    let length = files::read_lines(source, |line| entries.push(serde_json::from_slice(line).unwrap_or_else(damaged)))?;
+    let length = lines::read(source, |line| entries.push(serde_json::from_slice(line).unwrap_or_else(damaged)))?;
     Ok((entries, length))
 }
 

@@ -1,15 +1,14 @@
 //! A command's output in bounded memory: its start, its end, and a capped file for what lies between.
 
 use std::{
-    fs::DirBuilder,
+    fs::File,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
-use crate::session::fingerprint;
+use crate::{files, secrets::ConcealingWriter, session::fingerprint};
 
 const HEAD: usize = 12_000;
 /// A failure is usually explained at the end.
@@ -22,7 +21,7 @@ pub struct Spool {
     tail: Vec<u8>,
     total: usize,
     /// Made when the output first outgrows memory.
-    file: Option<io::Result<NamedTempFile>>,
+    file: Option<io::Result<SpillFile>>,
 }
 
 impl Spool {
@@ -32,18 +31,20 @@ impl Spool {
 
     /// One that writes its file from the first byte, to be read while the command runs.
     pub fn to_file(folder: &Path) -> io::Result<(Self, PathBuf)> {
-        let mut file = create(folder)?;
-        file.disable_cleanup(true);
-        let path = file.path().to_owned();
+        let mut file = SpillFile::create(folder, &[])?;
+        file.path.disable_cleanup(true);
+        let path = file.path.to_path_buf();
         Ok((Self { file: Some(Ok(file)), ..Self::new(folder) }, path))
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
         if self.file.is_none() && self.total + bytes.len() > HEAD + TAIL {
             let so_far = [&self.head[..], &self.tail].concat();
-            self.file = Some(create(&self.folder).and_then(|mut file| file.write_all(&so_far).map(|()| file)));
+            self.file = Some(SpillFile::create(&self.folder, &so_far));
         }
-        if let (Some(Ok(file)), Some(room)) = (&mut self.file, MAX_FILE.checked_sub(self.total)) {
+        if let (Some(Ok(SpillFile { writer: file, .. })), Some(room)) =
+            (&mut self.file, MAX_FILE.checked_sub(self.total))
+        {
             let notice = if bytes.len() > room { "\n[Output past 16 MB is not saved.]\n" } else { "" };
             let written =
                 file.write_all(&bytes[..bytes.len().min(room)]).and_then(|()| file.write_all(notice.as_bytes()));
@@ -69,9 +70,9 @@ impl Spool {
         let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
         // Named for its content, so that the loop guard sees the same result for the same output.
         let path = self.folder.join(format!("output-{:016x}.txt", fingerprint(&format!("{head}{}{tail}", self.total))));
-        let whereabouts = match file.and_then(|file| Ok(file.persist(&path)?)) {
-            Ok(_) if self.total > MAX_FILE => format!("The first 16 MB are in {}", path.display()),
-            Ok(_) => format!("The whole output is in {}", path.display()),
+        let whereabouts = match file.and_then(|file| file.keep_as(&path)) {
+            Ok(()) if self.total > MAX_FILE => format!("The first 16 MB are in {}", path.display()),
+            Ok(()) => format!("The whole output is in {}", path.display()),
             Err(error) => format!("It could not be saved: {error}"),
         };
         format!("{head}\n[{} bytes left out. {whereabouts} ]\n{tail}", self.total - HEAD - TAIL)
@@ -85,7 +86,22 @@ pub fn keep_end(kept: &mut Vec<u8>, bytes: &[u8], limit: usize) {
     kept.extend_from_slice(bytes);
 }
 
-fn create(folder: &Path) -> io::Result<NamedTempFile> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    tempfile::Builder::new().prefix("sh-").suffix(".txt").tempfile_in(folder)
+/// A file for output, with credentials concealed. It is deleted when dropped, unless it was told to stay.
+struct SpillFile {
+    writer: ConcealingWriter<File>,
+    path: TempPath,
+}
+
+impl SpillFile {
+    fn create(folder: &Path, start: &[u8]) -> io::Result<Self> {
+        let (file, path) = files::private_temp_file(folder, "sh-", ".txt")?.into_parts();
+        let mut writer = ConcealingWriter::new(file);
+        writer.write_all(start)?;
+        Ok(Self { writer, path })
+    }
+
+    fn keep_as(mut self, path: &Path) -> io::Result<()> {
+        self.writer.flush()?;
+        Ok(self.path.persist(path)?)
+    }
 }
