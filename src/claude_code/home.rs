@@ -11,12 +11,12 @@ use crate::session::{Millis, millis};
 #[derive(Clone, Debug)]
 pub struct Home {
     config: PathBuf,
-    marks: PathBuf,
+    notes: PathBuf,
 }
 
 impl Home {
     pub fn new(config: &Path, our_data: &Path) -> Self {
-        Self { config: config.into(), marks: our_data.join("claude-code") }
+        Self { config: config.into(), notes: our_data.join("claude-code") }
     }
 
     pub fn projects_folder(&self) -> PathBuf {
@@ -28,7 +28,7 @@ impl Home {
     }
 
     pub(super) fn notes_folder(&self) -> &Path {
-        &self.marks
+        &self.notes
     }
 
     pub fn settings_file(&self) -> PathBuf {

@@ -16,10 +16,10 @@ mod tests;
 mod transcript;
 
 pub use home::Home;
-pub use hook::notes::Mark;
+pub use hook::notes::AgentNote;
 pub use liveness::Process;
 pub use transcript::{
     classify::Detail,
     layout::Location,
-    reader::{News, Reader},
+    reader::{PollResult, TranscriptReader},
 };

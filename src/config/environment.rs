@@ -64,7 +64,7 @@ impl Environment {
 
     /// Whether a variable is set to `1`, `true` or the like.
     pub fn is_on(&self, name: &str) -> bool {
-        self.var(name).and_then(super::spelling::truth) == Some(true)
+        self.var(name).and_then(super::spelling::parse_bool) == Some(true)
     }
 
     /// The repository's root or, outside one, the current folder.

@@ -40,9 +40,9 @@ pub struct MemoryFile {
 
 /// What an agent working in `cwd` starts with, the most general first.
 pub(super) fn at_start(environment: &Environment, settings: &Settings, trust: &Trust, cwd: &Path) -> Vec<MemoryFile> {
-    let mut gatherer = Gatherer::new(environment, settings, trust);
-    gatherer.at_start(cwd);
-    gatherer.files
+    let mut collector = InstructionCollector::new(environment, settings, trust);
+    collector.at_start(cwd);
+    collector.files
 }
 
 /// What applies to a file beyond that: CLAUDE.md in the folders down to it, and the rules whose `paths` match it.
@@ -55,33 +55,33 @@ pub(super) fn for_file(
     cwd: &Path,
     path: &Path,
 ) -> Vec<MemoryFile> {
-    let mut gatherer = Gatherer::new(environment, settings, trust);
+    let mut collector = InstructionCollector::new(environment, settings, trust);
     let path = environment.path_from(cwd, path);
     if path.iter().any(|part| part == "..") {
         return Vec::new();
     }
-    gatherer.rules(&environment.claude_dir, Scope::User, Some((cwd, &path)));
-    let uses_agents_md = gatherer.uses_agents_md(cwd);
+    collector.rules(&environment.claude_dir, Scope::User, Some((cwd, &path)));
+    let uses_agents_md = collector.uses_agents_md(cwd);
     for folder in from_the_top(path.parent().unwrap_or(&path)) {
         let is_below = folder.starts_with(cwd) && folder != cwd;
         if is_below {
-            gatherer.folder(folder, uses_agents_md && !gatherer.has_claude_md(folder));
+            collector.folder(folder, uses_agents_md && !collector.has_claude_md(folder));
         }
         if (is_below || cwd.starts_with(folder)) && !environment.is_user_folder(&folder.join(".claude")) {
-            gatherer.rules(&folder.join(".claude"), gatherer.scope_of(folder), Some((folder, &path)));
+            collector.rules(&folder.join(".claude"), collector.scope_of(folder), Some((folder, &path)));
         }
     }
-    gatherer.files
+    collector.files
 }
 
 /// Reports the files that cannot be read, and the imports that wait for trust.
 pub(super) fn check(loader: &mut Loader, settings: &Settings) {
-    let mut gatherer = Gatherer::new(&loader.environment, settings, &loader.trust);
-    gatherer.at_start(&loader.environment.cwd);
-    let Gatherer { withheld, faults, .. } = gatherer;
-    loader.untrusted.extend(withheld);
-    for (path, fault) in faults {
-        loader.source(path, Scope::User).notice(None, format!("left out of the instructions: {fault}"));
+    let mut collector = InstructionCollector::new(&loader.environment, settings, &loader.trust);
+    collector.at_start(&loader.environment.cwd);
+    let InstructionCollector { untrusted, unreadable, .. } = collector;
+    loader.untrusted.extend(untrusted);
+    for (path, error) in unreadable {
+        loader.source(path, Scope::User).notice(None, format!("left out of the instructions: {error}"));
     }
 }
 
@@ -89,18 +89,18 @@ fn from_the_top(folder: &Path) -> impl Iterator<Item = &Path> {
     folder.ancestors().collect::<Vec<_>>().into_iter().rev()
 }
 
-struct Gatherer<'a> {
+struct InstructionCollector<'a> {
     environment: &'a Environment,
     settings: &'a Settings,
     trust: &'a Trust,
     root: PathBuf,
     seen: HashSet<PathBuf>,
     files: Vec<MemoryFile>,
-    withheld: Vec<String>,
-    faults: Vec<(PathBuf, String)>,
+    untrusted: Vec<String>,
+    unreadable: Vec<(PathBuf, String)>,
 }
 
-impl<'a> Gatherer<'a> {
+impl<'a> InstructionCollector<'a> {
     fn new(environment: &'a Environment, settings: &'a Settings, trust: &'a Trust) -> Self {
         let root = environment.project_root();
         Self {
@@ -110,8 +110,8 @@ impl<'a> Gatherer<'a> {
             root,
             seen: HashSet::new(),
             files: Vec::new(),
-            withheld: Vec::new(),
-            faults: Vec::new(),
+            untrusted: Vec::new(),
+            unreadable: Vec::new(),
         }
     }
 
@@ -184,11 +184,13 @@ impl<'a> Gatherer<'a> {
         if scope == Scope::Project && !self.root.canonicalize().is_ok_and(|root| real.starts_with(root)) {
             let item = format!("instructions: read {}, which is outside the project", quote(&real.to_string_lossy()));
             if !self.trust.covers(&item) {
-                self.withheld.push(item);
+                self.untrusted.push(item);
                 return None;
             }
         }
-        disk::read_text(&real, LARGEST_FILE).map_err(|error| self.faults.push((path.into(), error.to_string()))).ok()?
+        disk::read_text(&real, LARGEST_FILE)
+            .map_err(|error| self.unreadable.push((path.into(), error.to_string())))
+            .ok()?
     }
 
     fn add(&mut self, path: &Path, text: &str, scope: Scope, hops: usize) {

@@ -1,7 +1,7 @@
 //! Finds and parses agent files, skills, settings and CLAUDE.md, and returns values with their problems.
 //!
 //! Two rules hold throughout. A restriction that cannot be read never turns into permission. And whatever a project
-//! would run or allow passes [`parse::loader::Source::admits`], so nothing untrusted is in the values returned.
+//! would run or allow passes [`parse::loader::ConfigSource::admits`], so nothing untrusted is in the values returned.
 //!
 //! [`Config::load`] is the way in. Below it, each part imports only those that are listed before it:
 //!
@@ -80,7 +80,7 @@ pub struct Config {
     pub untrusted: Vec<String>,
     /// Settings that may hold restrictions could not be read, so it is not safe to run unattended.
     pub restrictions_unreadable: bool,
-    roster: registry::Roster,
+    agents: registry::AgentRegistry,
     trust: trust::Trust,
     watch_paths: Vec<PathBuf>,
 }
@@ -93,12 +93,12 @@ impl Config {
         let (mut settings, restrictions_unreadable) = layers::load(&mut loader, flags, grants);
         // From here on, the settings' variables count as the environment's.
         loader.environment.vars.extend(settings.env.clone());
-        settings.heed_variables(&mut loader);
+        settings.apply_variables(&mut loader);
         let plugins = plugins::enabled(&mut loader, &settings);
         plugins::add_hooks(&mut loader, &plugins, &mut settings);
         let servers = servers::load(&mut loader, flags, &settings, &plugins);
         let skills = skills::load::load(&mut loader, flags, &settings, &plugins);
-        let roster = registry::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
+        let agents = registry::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
         instructions::check(&mut loader, &settings);
         let Loader { problems, notices, trust, untrusted, watch_paths, .. } = loader;
         Self {
@@ -109,7 +109,7 @@ impl Config {
             notices,
             untrusted,
             restrictions_unreadable,
-            roster,
+            agents,
             trust,
             watch_paths,
         }
@@ -117,8 +117,8 @@ impl Config {
 
     /// The built-in agents and nothing else. No file is read.
     pub fn built_in(environment: &Environment) -> Self {
-        let roster = registry::built_in(&mut Loader::new(environment));
-        let mut config = Self { roster, ..Self::default() };
+        let agents = registry::built_in(&mut Loader::new(environment));
+        let mut config = Self { agents, ..Self::default() };
         config.settings.auto_memory = false;
         config
     }
@@ -132,7 +132,7 @@ impl Config {
 
     /// The definitions that no other shadows.
     pub fn agents(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
-        self.roster.winners()
+        self.agents.unshadowed()
     }
 
     /// With or without the slash.
@@ -148,7 +148,7 @@ impl Config {
             argument_hint: skill.argument_hint.clone(),
         };
         Catalog {
-            agents: self.roster.listings(environment, &self.settings, &self.servers),
+            agents: self.agents.listings(environment, &self.settings, &self.servers),
             commands: self.skills.iter().filter(|skill| skill.user_invocable).map(command).collect(),
             servers: Vec::new(),
             problems: self.problems.clone(),
@@ -164,9 +164,9 @@ impl Config {
 /// Gives the loader what the user has agreed to for this project, earlier or by `--trust`. Returns the allow rules that
 /// were saved by answering "always".
 fn load_saved_trust(loader: &mut Loader, flags: &Flags) -> Vec<String> {
-    let saved = state::Project::read(&loader.environment).unwrap_or_else(|error| {
-        loader.source(state::Project::path(&loader.environment), Scope::User).warn(None, error.to_string());
-        state::Project::default()
+    let saved = state::ProjectTrust::read(&loader.environment).unwrap_or_else(|error| {
+        loader.source(state::ProjectTrust::path(&loader.environment), Scope::User).warn(None, error.to_string());
+        state::ProjectTrust::default()
     });
     loader.trust = trust::Trust::new(flags.trust, saved.trusted);
     saved.allow

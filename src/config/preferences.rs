@@ -41,7 +41,7 @@ pub fn preferences(environment: &Environment) -> (Preferences, Vec<Problem>) {
 fn read_file(environment: &Environment) -> (Preferences, Vec<Problem>) {
     let file = environment.config_dir.join("config.toml");
     let preferences = Preferences { path: file.display().to_string(), ..Preferences::default() };
-    let mut reader = Reader { text: String::new(), preferences, problems: Vec::new() };
+    let mut reader = PreferencesReader { text: String::new(), preferences, problems: Vec::new() };
     match disk::read_text(&file, MIB) {
         Ok(text) => reader.read(text.unwrap_or_default()),
         Err(error) => reader.report(None, error.to_string()),
@@ -50,15 +50,15 @@ fn read_file(environment: &Environment) -> (Preferences, Vec<Problem>) {
     (reader.preferences, reader.problems)
 }
 
-type Item<'a> = Spanned<DeValue<'a>>;
+type TomlItem<'a> = Spanned<DeValue<'a>>;
 
-struct Reader {
+struct PreferencesReader {
     text: String,
     preferences: Preferences,
     problems: Vec<Problem>,
 }
 
-impl Reader {
+impl PreferencesReader {
     fn report(&mut self, at: Option<Range<usize>>, message: String) {
         let line = at.map(|span| disk::line_at(&self.text, span.start));
         self.problems.push(Problem { path: self.preferences.path.clone(), line, severity: Severity::Error, message });
@@ -90,7 +90,7 @@ impl Reader {
         }
     }
 
-    fn setting(&mut self, key: &str, item: Item) {
+    fn setting(&mut self, key: &str, item: TomlItem) {
         match KEYS.into_iter().find(|known| spelling::is_same_word(known, key)) {
             Some("theme") => {
                 self.preferences.theme =
@@ -115,14 +115,15 @@ impl Reader {
                 }
             }
             _ => {
-                let fix = spelling::misspelt(key, KEYS)
-                    .map_or(format!("use one of {}", KEYS.join(", ")), |meant| format!("did you mean `{meant}`?"));
+                let fix = spelling::misspelt(key, KEYS).map_or(format!("use one of {}", KEYS.join(", ")), |intended| {
+                    format!("did you mean `{intended}`?")
+                });
                 self.report(Some(item.span()), format!("`{key}` is not a setting; {fix}"));
             }
         }
     }
 
-    fn keys(&mut self, item: Item) {
+    fn keys(&mut self, item: TomlItem) {
         for (action, keys) in self.table("keys", item) {
             let line = disk::line_at(&self.text, keys.span().start);
             let keys = if keys.get_ref().is_str() {
@@ -135,14 +136,14 @@ impl Reader {
         self.preferences.bindings.sort_by_key(|binding| binding.line);
     }
 
-    fn typed<T: DeserializeOwned>(&mut self, key: &str, item: Item) -> Option<T> {
+    fn typed<T: DeserializeOwned>(&mut self, key: &str, item: TomlItem) -> Option<T> {
         let span = item.span();
         T::deserialize(ValueDeserializer::from(item))
             .map_err(|error| self.report(Some(span), format!("`{key}`: {}", in_plain_words(&error))))
             .ok()
     }
 
-    fn table<'a>(&mut self, key: &str, item: Item<'a>) -> Vec<(String, Item<'a>)> {
+    fn table<'a>(&mut self, key: &str, item: TomlItem<'a>) -> Vec<(String, TomlItem<'a>)> {
         let span = item.span();
         let DeValue::Table(table) = item.into_inner() else {
             self.report(Some(span), format!("`{key}` must be a table; put its keys under a line `[{key}]`"));
@@ -152,15 +153,15 @@ impl Reader {
     }
 
     /// A struct from the keys of a table that are right, with defaults for the rest.
-    fn partial<T: DeserializeOwned + Default>(&mut self, name: &str, item: Item) -> T {
+    fn partial<T: DeserializeOwned + Default>(&mut self, name: &str, item: TomlItem) -> T {
         let mut good = Table::new();
         for (key, item) in self.table(name, item) {
             let span = item.span();
             let Some(value) = self.typed::<Value>(&key, item) else { continue };
-            let is_sensible = is_sensible(&value);
+            let is_in_range = is_in_range(&value);
             let one = Table::from_iter([(key.to_lowercase().replace('-', "_"), value)]);
             match one.clone().try_into::<T>() {
-                Ok(_) if is_sensible => good.extend(one),
+                Ok(_) if is_in_range => good.extend(one),
                 Ok(_) => {
                     self.report(Some(span), format!("`{name}.{key}`: a count must be above 0, and a price 0 or more"))
                 }
@@ -196,7 +197,7 @@ fn in_plain_words(error: &toml::de::Error) -> String {
 }
 
 /// A threshold or window of 0 would fire at once. A price, which is in a table of its own, may be 0.
-fn is_sensible(value: &Value) -> bool {
+fn is_in_range(value: &Value) -> bool {
     let is_price = |value: &Value| {
         value
             .as_float()

@@ -33,7 +33,7 @@ pub fn misspelt<'a>(written: &str, words: impl IntoIterator<Item = &'a str>) -> 
     words.into_iter().filter_map(slip).min().map(|(_, word)| word)
 }
 
-pub fn truth(text: &str) -> Option<bool> {
+pub fn parse_bool(text: &str) -> Option<bool> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
         "false" | "no" | "off" | "0" => Some(false),

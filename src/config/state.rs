@@ -18,13 +18,13 @@ use super::{
 /// What the user has agreed to in one project.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Project {
+pub(super) struct ProjectTrust {
     root: String,
     pub trusted: BTreeSet<String>,
     pub allow: Vec<String>,
 }
 
-impl Project {
+impl ProjectTrust {
     pub fn path(environment: &Environment) -> PathBuf {
         environment.data_dir.join("trust").join(file_name(&environment.project_root().to_string_lossy()) + ".json")
     }
@@ -52,12 +52,12 @@ impl Project {
 
 /// Saves the user's agreement to these items, which are worded as `Config::untrusted` words them.
 pub fn save_trust(environment: &Environment, items: &[String]) -> io::Result<()> {
-    Project::update(environment, |project| project.trusted.extend(items.iter().cloned()))
+    ProjectTrust::update(environment, |project| project.trusted.extend(items.iter().cloned()))
 }
 
 /// Saves an allow rule for this project.
 pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
-    Project::update(environment, |project| {
+    ProjectTrust::update(environment, |project| {
         if !project.allow.iter().any(|saved| saved == rule) {
             project.allow.push(rule.into());
         }

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::{ClaudeProcesses, SessionDirectory, followed::SessionFollower};
 use crate::{
-    claude_code::{Mark, hook},
+    claude_code::{AgentNote, hook},
     protocol::{Action, Capabilities, Capability},
     session::{AgentId, Reason, Session, Source, format},
 };
@@ -57,7 +57,7 @@ impl SessionDirectory {
                 "stopping a subagent of Claude Code takes a hook in its settings: run `brood hook install`, which \
                  also works on sessions that are running. Without it, /terminate in `brood watch` ends the whole session"
             );
-            self.claude.mark(id, agents, &mark).context("cannot save the request for the hook")
+            self.claude.add_note(id, agents, &mark).context("cannot save the request for the hook")
         };
         match action {
             Action::Stop(_) | Action::StopBackground | Action::StopSubagents => {
@@ -74,7 +74,7 @@ impl SessionDirectory {
                 {
                     targets.push(root.clone());
                 }
-                mark(&targets, Mark::Stop(Reason::User))?;
+                mark(&targets, AgentNote::Stop(Reason::User))?;
                 Ok(Some(format!(
                     "Stopping {} at the next tool call. A command that is already running is not interrupted, and the \
                      main conversation goes on.",
@@ -82,7 +82,7 @@ impl SessionDirectory {
                 )))
             }
             Action::SetBudget { agent, budget } => {
-                mark(std::slice::from_ref(agent), Mark::Budget(*budget))?;
+                mark(std::slice::from_ref(agent), AgentNote::Budget(*budget))?;
                 Ok(Some("While brood watches, subagents under a spent budget stop at their next tool call.".into()))
             }
             Action::InstallHook => {

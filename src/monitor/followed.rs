@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{ClaudeProcesses, SessionDirectory, SessionLocation};
 use crate::{
-    claude_code::{Detail, News, Reader},
+    claude_code::{Detail, PollResult, TranscriptReader},
     protocol::Change,
     session::{AgentId, Entry, Millis, Record, Session, SessionId},
     store::{Follower, Store},
@@ -25,7 +25,7 @@ pub struct SessionFollower {
 
 enum Feed {
     Own(Box<Journal>),
-    ClaudeCode(Box<Reader>),
+    ClaudeCode(Box<TranscriptReader>),
 }
 
 struct Journal {
@@ -43,13 +43,13 @@ impl Journal {
         Self { store: store.clone(), follower, session, is_live: false, is_abandoned: false }
     }
 
-    fn poll(&mut self, id: &SessionId) -> anyhow::Result<News> {
+    fn poll(&mut self, id: &SessionId) -> anyhow::Result<PollResult> {
         // Asked first, so that a writer's last records are read before it is found gone.
         self.is_live = self.store.is_live(id);
         let mut records = self.follower.records()?;
         if self.is_abandoned && (self.is_live || !records.is_empty()) {
             *self = Self::new(&self.store, id);
-            return self.poll(id).map(|_| News::Reset);
+            return self.poll(id).map(|_| PollResult::Reset);
         }
         records.iter().for_each(|record| self.session.apply(record));
         if !self.is_live {
@@ -59,7 +59,7 @@ impl Journal {
             records.extend(endings);
         }
         let entries = self.follower.entries()?.into_iter().map(|(agent, entry)| Change::Entry { agent, entry });
-        Ok(News::Changes(records.into_iter().map(Change::Record).chain(entries).collect()))
+        Ok(PollResult::Changes(records.into_iter().map(Change::Record).chain(entries).collect()))
     }
 }
 
@@ -68,7 +68,7 @@ impl SessionFollower {
         let feed = match place {
             SessionLocation::Own(saved) => Feed::Own(Journal::new(&directory.store, &saved.id).into()),
             SessionLocation::ClaudeCode(location) => Feed::ClaudeCode(
-                Reader::new(&directory.claude, location.clone(), directory.models.clone(), detail).into(),
+                TranscriptReader::new(&directory.claude, location.clone(), directory.models.clone(), detail).into(),
             ),
         };
         Self { id: place.id().clone(), feed, has_changed: false, deadline: None }
@@ -91,7 +91,8 @@ impl SessionFollower {
         place: &SessionLocation,
         processes: &ClaudeProcesses,
     ) -> anyhow::Result<Vec<Record>> {
-        let News::Changes(changes) = Self::new(directory, place, Detail::Full).poll(processes, super::now())? else {
+        let PollResult::Changes(changes) = Self::new(directory, place, Detail::Full).poll(processes, super::now())?
+        else {
             return Ok(Vec::new());
         };
         let record = |change| if let Change::Record(record) = change { Some(record) } else { None };
@@ -146,7 +147,7 @@ impl SessionFollower {
         if self.has_changed { Some(0) } else { self.deadline }
     }
 
-    pub fn poll(&mut self, processes: &ClaudeProcesses, now: Millis) -> anyhow::Result<News> {
+    pub fn poll(&mut self, processes: &ClaudeProcesses, now: Millis) -> anyhow::Result<PollResult> {
         let has_changed = std::mem::take(&mut self.has_changed);
         self.deadline = None;
         let (news, soon) = match &mut self.feed {

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::{SessionDirectory, followed::SessionFollower};
 use crate::{
-    claude_code::Mark,
+    claude_code::AgentNote,
     config::{Config, Environment, Flags},
     session::{
         Agent, AgentId, Budget, Session, Status,
@@ -30,7 +30,7 @@ impl GuardEnforcer {
         let (session, mut has_marked) = (followed.session(), false);
         let mut mark = |agent: &Agent, mark| {
             has_marked = true;
-            let marked = directory.claude.mark(&session.info.id, std::slice::from_ref(&agent.id), &mark);
+            let marked = directory.claude.add_note(&session.info.id, std::slice::from_ref(&agent.id), &mark);
             marked.with_context(|| format!("cannot guard {}", agent.label()))
         };
         let in_reach = session.at_work().filter(|agent| agent.parent.is_some() && agent.status != Status::Stopping);
@@ -41,13 +41,13 @@ impl GuardEnforcer {
                 let config = config.get_or_insert_with(|| config_of(directory, session));
                 let budget = config.agent(&agent.spawn.agent_type).map(|definition| definition.budget);
                 if let Some(budget) = budget.filter(|budget| *budget != Budget::default()) {
-                    mark(agent, Mark::Budget(budget))?;
+                    mark(agent, AgentNote::Budget(budget))?;
                 }
             }
             if let Some(due) = guard::intervention(session, agent, &directory.guards) {
                 let (Intervention::Pause(reason) | Intervention::End(reason)) = due;
                 told.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
-                mark(agent, Mark::Stop(reason))?;
+                mark(agent, AgentNote::Stop(reason))?;
             }
         }
         if has_marked {

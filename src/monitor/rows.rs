@@ -34,7 +34,7 @@ impl SessionDirectory {
     pub fn glance(&self, place: &SessionLocation) -> Option<SessionListing> {
         match place {
             SessionLocation::Own(saved) => self.store.head(saved),
-            SessionLocation::ClaudeCode(location) => location.glance(),
+            SessionLocation::ClaudeCode(location) => location.read_header(),
         }
     }
 

@@ -28,7 +28,7 @@ use super::{
     rows::ListRow,
 };
 use crate::{
-    claude_code::{Detail, News, hook},
+    claude_code::{Detail, PollResult, hook},
     protocol::{Action, Capabilities, Capability, Change, Command, Update},
     session::{AgentId, Budget, Level, Millis, Session, SessionId, Source},
     store,
@@ -245,8 +245,8 @@ impl Server {
         let news = watched.followed.poll(&self.processes, now()).context("no longer watching this session")?;
         let capabilities = self.directory.capabilities(&watched.followed, &self.processes, self.has_hook);
         let mut changes = match news {
-            News::Changes(changes) => changes,
-            News::Reset => {
+            PollResult::Changes(changes) => changes,
+            PollResult::Reset => {
                 vec![Change::Opened { state: self.state(&watched.followed), capabilities: capabilities.clone() }]
             }
         };

@@ -9,7 +9,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::notes::{Mark, Marked};
+use super::notes::{AgentNote, NoteLine};
 use crate::{
     claude_code::{
         home::{self, Home},
@@ -22,7 +22,7 @@ use crate::{
 const ANCESTORS: usize = 64;
 
 #[derive(Deserialize)]
-struct Input {
+struct HookInput {
     session_id: SessionId,
     hook_event_name: String,
     agent_id: Option<AgentId>,
@@ -34,23 +34,23 @@ struct Input {
 
 /// Handles one event, and returns what to print, if anything. No failure is worth disturbing Claude Code for.
 pub fn answer(home: &Home, input: impl Read) -> Option<Value> {
-    let input: Input = serde_json::from_reader(io::BufReader::new(input)).ok()?;
+    let input: HookInput = serde_json::from_reader(io::BufReader::new(input)).ok()?;
     if !home::is_name(input.session_id.as_str()) {
         return None;
     }
     if input.hook_event_name == "PermissionRequest" {
         let asker = input.agent_id.unwrap_or_else(AgentId::main);
-        let _ = home.mark(&input.session_id, &[asker], &Mark::Asking(input.tool_name));
+        let _ = home.add_note(&input.session_id, &[asker], &AgentNote::Asking(input.tool_name));
         return None;
     }
     let agent = input.agent_id.filter(|_| input.hook_event_name == "PreToolUse")?;
-    let lines = fs::read(home.marks_file(&input.session_id)).ok()?;
-    let marks = lines.split(|byte| *byte == b'\n').filter_map(Marked::parse);
-    let stops: Vec<_> = marks.filter(|marked| matches!(marked.mark, Mark::Stop(_))).collect();
+    let lines = fs::read(home.notes_file(&input.session_id)).ok()?;
+    let notes = lines.split(|byte| *byte == b'\n').filter_map(NoteLine::parse);
+    let stops: Vec<_> = notes.filter(|line| matches!(line.note, AgentNote::Stop(_))).collect();
     let folder = input.transcript_path.with_extension("").join("subagents");
     let parent = |agent: &AgentId| Sidecar::read(&folder.join(format!("agent-{agent}.jsonl")))?.parent_agent_id;
     let mut lineage = std::iter::successors(Some(agent), parent).take(ANCESTORS);
-    let Mark::Stop(reason) = &lineage.find_map(|agent| stops.iter().find(|stop| stop.agent == agent))?.mark else {
+    let AgentNote::Stop(reason) = &lineage.find_map(|agent| stops.iter().find(|stop| stop.agent == agent))?.note else {
         return None;
     };
     let why = stop_message(reason);

@@ -11,11 +11,16 @@ use serde_json::{Value, ser::PrettyFormatter, value::RawValue};
 /// The members of the object or the items of the array at `container`, with where their values are.
 pub fn items(text: &str, container: &Range<usize>) -> Vec<(String, Range<usize>)> {
     let mut parser = serde_json::Deserializer::from_str(&text[container.clone()]);
-    let place = |value: &RawValue| {
+    let position = |value: &RawValue| {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         start..start + value.get().len()
     };
-    parser.deserialize_any(Items).unwrap_or_default().into_iter().map(|(key, value)| (key, place(value))).collect()
+    parser
+        .deserialize_any(ItemsVisitor)
+        .unwrap_or_default()
+        .into_iter()
+        .map(|(key, value)| (key, position(value)))
+        .collect()
 }
 
 /// Of two members with one key the last counts, as in JavaScript.
@@ -26,8 +31,8 @@ pub fn member(text: &str, object: &Range<usize>, key: &str) -> Option<Range<usiz
 /// Adds a last member, or with no key a last item, laid out like its neighbours.
 pub fn append(text: &mut String, container: &Range<usize>, key: Option<&str>, value: &Value) {
     let end = items(text, container).pop().map(|(_, last)| last.end);
-    let indent_at = |place: usize| {
-        let line = text[..place].rsplit('\n').next().unwrap_or_default();
+    let indent_at = |position: usize| {
+        let line = text[..position].rsplit('\n').next().unwrap_or_default();
         line[..line.len() - line.trim_start_matches([' ', '\t']).len()].to_owned()
     };
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
@@ -59,9 +64,9 @@ pub fn remove(text: &mut String, container: &Range<usize>, value: &Range<usize>)
     text.replace_range(cut, "");
 }
 
-struct Items;
+struct ItemsVisitor;
 
-impl<'de> Visitor<'de> for Items {
+impl<'de> Visitor<'de> for ItemsVisitor {
     type Value = Vec<(String, &'de RawValue)>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -20,7 +20,7 @@ const KEPT_FOR: Millis = 30 * 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Mark {
+pub enum AgentNote {
     /// The agent and its descendants, later ones too, end at their next tool call. It is never taken back, as a
     /// child's report would wake the agent again.
     Stop(Reason),
@@ -30,26 +30,27 @@ pub enum Mark {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Marked {
+pub struct NoteLine {
     pub at: Millis,
     pub agent: AgentId,
-    pub mark: Mark,
+    #[serde(rename = "mark")]
+    pub note: AgentNote,
 }
 
-impl Marked {
+impl NoteLine {
     pub fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
     }
 }
 
 impl Home {
-    pub fn marks_file(&self, session: &SessionId) -> PathBuf {
+    pub fn notes_file(&self, session: &SessionId) -> PathBuf {
         self.notes_folder().join(format!("{session}.jsonl"))
     }
 
     /// Appends in one write, so that the hook and any number of broods can share the file.
-    pub fn mark(&self, session: &SessionId, agents: &[AgentId], mark: &Mark) -> io::Result<()> {
-        let (path, at) = (self.marks_file(session), millis(SystemTime::now()));
+    pub fn add_note(&self, session: &SessionId, agents: &[AgentId], note: &AgentNote) -> io::Result<()> {
+        let (path, at) = (self.notes_file(session), millis(SystemTime::now()));
         if !path.exists() {
             DirBuilder::new().recursive(true).mode(0o700).create(self.notes_folder())?;
             let paths = home::listing(self.notes_folder()).map(|entry| entry.path());
@@ -59,7 +60,7 @@ impl Home {
         }
         let mut lines = Vec::new();
         for agent in agents {
-            serde_json::to_writer(&mut lines, &Marked { at, agent: agent.clone(), mark: mark.clone() })?;
+            serde_json::to_writer(&mut lines, &NoteLine { at, agent: agent.clone(), note: note.clone() })?;
             lines.push(b'\n');
         }
         OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(&lines)

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    claude_code::{Mark, hook},
+    claude_code::{AgentNote, hook},
     session::{Reason, SessionId},
 };
 
@@ -83,7 +83,10 @@ fn linked_settings_stay_linked_and_keep_their_mode() {
 fn a_stop_refuses_the_calls_of_an_agent_and_of_descendants_it_never_named() {
     let scratch = Scratch::new();
     assert_eq!(ask(&scratch, "PreToolUse", Some("adocs")), None);
-    scratch.home.mark(&SessionId::new("unfinished"), &[AgentId::new("adocs")], &Mark::Stop(Reason::User)).unwrap();
+    scratch
+        .home
+        .add_note(&SessionId::new("unfinished"), &[AgentId::new("adocs")], &AgentNote::Stop(Reason::User))
+        .unwrap();
     for agent in ["adocs", "acharts"] {
         let answer = ask(&scratch, "PreToolUse", Some(agent)).unwrap();
         assert_eq!(

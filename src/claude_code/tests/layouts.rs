@@ -111,7 +111,7 @@ fn totals_alone_give_the_same_tree_and_a_glance_the_same_title() {
             (scratch.reader(location.id.as_str(), Detail::Totals), scratch.read(location.id.as_str()));
         totals.poll(None, LATER);
         assert_eq!(tree(totals.session()), tree(full.session()));
-        let row = location.glance().unwrap();
+        let row = location.read_header().unwrap();
         assert_eq!((&row.title, row.cwd.as_str()), (&full.session().title, "/work/shop"));
     }
     assert_eq!(scratch.read("flat").session().title, "/audit taxes");

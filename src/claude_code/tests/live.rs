@@ -7,24 +7,24 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    claude_code::Mark,
+    claude_code::AgentNote,
     session::{Entry, Reason, SessionId, millis},
 };
 
 const TESTS: &str = "unfinished/subagents/agent-atests.jsonl";
 
-fn follow(scratch: &Scratch) -> Reader {
+fn follow(scratch: &Scratch) -> TranscriptReader {
     let mut reader = scratch.reader("unfinished", Detail::Full);
     reader.poll(Some(&process("busy", 0)), 0);
     reader
 }
 
-fn states(reader: &Reader) -> [String; 4] {
+fn states(reader: &TranscriptReader) -> [String; 4] {
     ["main", "adocs", "acharts", "atests"].map(|id| state(agent(reader, id)))
 }
 
-fn mark(scratch: &Scratch, agent: &str, mark: Mark) {
-    scratch.home.mark(&SessionId::new("unfinished"), &[AgentId::new(agent)], &mark).unwrap();
+fn mark(scratch: &Scratch, agent: &str, mark: AgentNote) {
+    scratch.home.add_note(&SessionId::new("unfinished"), &[AgentId::new(agent)], &mark).unwrap();
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_truncated_rewritten_or_deleted_file_has_the_session_read_anew() {
     let text = fs::read_to_string(scratch.path(TESTS)).unwrap();
     let mut input_after = |text: Option<&str>| {
         text.map_or_else(|| fs::remove_file(scratch.path(TESTS)), |text| fs::write(scratch.path(TESTS), text)).unwrap();
-        assert!(matches!(reader.poll(Some(&busy), 0), News::Reset));
+        assert!(matches!(reader.poll(Some(&busy), 0), PollResult::Reset));
         reader.session().agent(&AgentId::new("atests")).map(|agent| agent.spend.usage.input_tokens)
     };
     assert_eq!(input_after(Some(&text.replace(r#""input_tokens":20"#, r#""input_tokens":2000"#))), Some(2000));
@@ -98,7 +98,7 @@ fn a_process_that_returns_takes_back_the_interruptions() {
     let mut reader = follow(&scratch);
     reader.poll(None, LATER);
     assert!(!reader.session().open && reader.session().at_work().len() == 0);
-    assert!(matches!(reader.poll(Some(&process("busy", 0)), LATER), News::Reset));
+    assert!(matches!(reader.poll(Some(&process("busy", 0)), LATER), PollResult::Reset));
     assert!(reader.session().open && reader.session().at_work().len() == 4);
 }
 
@@ -106,7 +106,7 @@ fn a_process_that_returns_takes_back_the_interruptions() {
 fn a_stop_reads_stopping_for_the_whole_subtree_and_no_other() {
     let scratch = Scratch::new();
     let mut reader = follow(&scratch);
-    mark(&scratch, "adocs", Mark::Stop(Reason::User));
+    mark(&scratch, "adocs", AgentNote::Stop(Reason::User));
     reader.poll(Some(&process("busy", 0)), 0);
     assert_eq!(states(&reader), ["waiting (children)", "stopping (by the user)", "stopping (by the user)", "running"]);
 }
@@ -117,7 +117,7 @@ fn main_waits_for_approval_until_the_hook_says_who_does() {
     let mut reader = follow(&scratch);
     reader.poll(Some(&process("waiting", 0)), 0);
     assert_eq!(states(&reader)[0], "waiting (approval)");
-    mark(&scratch, "atests", Mark::Asking("Bash".into()));
+    mark(&scratch, "atests", AgentNote::Asking("Bash".into()));
     reader.poll(Some(&process("waiting", 0)), 0);
     assert_eq!(states(&reader), ["waiting (children)", "waiting (children)", "running", "waiting (approval)"]);
     reader.poll(Some(&process("busy", u64::MAX)), 0);
@@ -188,12 +188,12 @@ fn replay(id: &str, order: impl Fn(usize, &str) -> String, polls: &[bool]) -> (S
     lines.sort_by(|one, other| one.0.cmp(&other.0));
     let mut folded = Session::default();
     let mut poll = |process| match reader.poll(process, if process.is_some() { 0 } else { LATER }) {
-        News::Changes(changes) => changes.iter().for_each(|change| {
+        PollResult::Changes(changes) => changes.iter().for_each(|change| {
             if let Change::Record(record) = change {
                 folded.apply(record);
             }
         }),
-        News::Reset => folded = reader.session().clone(),
+        PollResult::Reset => folded = reader.session().clone(),
     };
     for ((_, path, line), polls) in lines.into_iter().zip(polls.iter().cycle()) {
         let (start, end) = line.split_at(line.len() / 2);

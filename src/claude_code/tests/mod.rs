@@ -12,7 +12,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Detail, Home, News, Process, Reader};
+use super::{Detail, Home, PollResult, Process, TranscriptReader};
 use crate::{
     protocol::Change,
     session::{Agent, AgentId, Millis, ModelTable, Session},
@@ -48,12 +48,12 @@ impl Scratch {
         file.write_all(bytes.as_ref()).unwrap();
     }
 
-    fn reader(&self, id: &str, detail: Detail) -> Reader {
+    fn reader(&self, id: &str, detail: Detail) -> TranscriptReader {
         let location = self.home.sessions().into_iter().find(|location| location.id.as_str() == id).unwrap();
-        Reader::new(&self.home, location, Arc::new(ModelTable::built_in()), detail)
+        TranscriptReader::new(&self.home, location, Arc::new(ModelTable::built_in()), detail)
     }
 
-    fn read(&self, id: &str) -> Reader {
+    fn read(&self, id: &str) -> TranscriptReader {
         let mut reader = self.reader(id, Detail::Full);
         reader.poll(None, LATER);
         reader
@@ -79,14 +79,14 @@ fn line(mut fields: Value) -> String {
     format!("{fields}\n")
 }
 
-fn changes(news: News) -> Vec<Change> {
+fn changes(news: PollResult) -> Vec<Change> {
     match news {
-        News::Changes(changes) => changes,
-        News::Reset => panic!("the session was read anew"),
+        PollResult::Changes(changes) => changes,
+        PollResult::Reset => panic!("the session was read anew"),
     }
 }
 
-fn agent<'a>(reader: &'a Reader, id: &str) -> &'a Agent {
+fn agent<'a>(reader: &'a TranscriptReader, id: &str) -> &'a Agent {
     reader.session().agent(&AgentId::new(id)).unwrap()
 }
 

@@ -10,9 +10,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    line::{Block, Blocks, Counts, Line, Text, part},
-    markup::{self, Said},
-    step::{Answer, Charge, Deed, Delegation, Notice, Outcome, Reply, Rest, Span, Step, Use, Verdict},
+    line::{Counts, RawBlock, RawBlocks, Text, TranscriptLine, part},
+    markup::{self, UserText},
+    step::{
+        AgentCallResult, Delegation, LineSpan, RecordedCall, RecordedResult, RecordedUsage, ReplyLine, RunEnd,
+        StepKind, TaskNotice, TranscriptStep, TurnEnd,
+    },
 };
 use crate::{
     claude_code::hook::stop_reason,
@@ -31,20 +34,20 @@ pub enum Detail {
 
 /// What the lines say about the session as a whole.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Setting {
+pub struct TranscriptInfo {
     pub cwd: String,
     pub branch: Option<String>,
     pub headless: bool,
     pub version: String,
 }
 
-pub struct Digester {
+pub struct LineClassifier {
     owner: AgentId,
     detail: Detail,
-    pub setting: Setting,
+    pub info: TranscriptInfo,
     last_at: Millis,
     /// The open calls whose results say something about an agent.
-    purposes: HashMap<String, Purpose>,
+    purposes: HashMap<String, CallPurpose>,
     /// The agent that each line of an inline sidechain belongs to, by the line's uuid.
     sidechains: HashMap<String, AgentId>,
     latest_sidechain: Option<AgentId>,
@@ -52,7 +55,7 @@ pub struct Digester {
     asides: HashMap<String, (AgentId, String)>,
 }
 
-enum Purpose {
+enum CallPurpose {
     Delegate,
     Workflow,
     Check,
@@ -75,17 +78,17 @@ struct AgentInput<'a> {
 struct AgentResult<'a> {
     status: Text<'a>,
     agent_id: Text<'a>,
-    content: Blocks<'a>,
+    content: RawBlocks<'a>,
     turn_limit: Value,
     usage: Option<Counts>,
 }
 
-impl Digester {
+impl LineClassifier {
     pub fn new(owner: AgentId, detail: Detail) -> Self {
         Self {
             owner,
             detail,
-            setting: Setting::default(),
+            info: TranscriptInfo::default(),
             last_at: 0,
             purposes: HashMap::new(),
             sidechains: HashMap::new(),
@@ -100,70 +103,81 @@ impl Digester {
     }
 
     /// A step's time is 0 until the file has had a timestamp.
-    pub fn digest(&mut self, line: Option<&Line>, span: Span, steps: &mut Vec<(AgentId, Step)>) {
+    pub fn classify(
+        &mut self,
+        line: Option<&TranscriptLine>,
+        span: LineSpan,
+        steps: &mut Vec<(AgentId, TranscriptStep)>,
+    ) {
         let Some(line) = line else {
-            return steps.push((self.owner.clone(), Step { at: self.last_at, deed: Deed::Damaged }));
+            return steps.push((self.owner.clone(), TranscriptStep { at: self.last_at, kind: StepKind::Damaged }));
         };
         self.last_at = line.at().unwrap_or(self.last_at);
-        if self.setting.cwd.is_empty() && !line.cwd.is_empty() {
-            self.setting = Setting {
+        if self.info.cwd.is_empty() && !line.cwd.is_empty() {
+            self.info = TranscriptInfo {
                 cwd: line.cwd.to_string(),
                 branch: line.git_branch.owned(),
                 headless: line.entrypoint.starts_with("sdk"),
                 version: line.version.to_string(),
             };
         }
-        let (agent, at) = (self.speaker(line), self.last_at);
-        let mut add = |deed| steps.push((agent.clone(), Step { at, deed }));
+        let (agent, at) = (self.agent_of(line), self.last_at);
+        let mut add = |kind| steps.push((agent.clone(), TranscriptStep { at, kind }));
         let is_full = self.detail == Detail::Full;
         if is_full && (matches!(&*line.kind, "user" | "assistant" | "attachment") || is_boundary(line)) {
-            add(Deed::Shown(span));
+            add(StepKind::Visible(span));
         }
         if let Some(mode) = line.permission_mode.some().and_then(|mode| mode.parse().ok()) {
-            add(Deed::ModeSet(mode));
+            add(StepKind::ModeSet(mode));
         }
         match (&*line.kind, &*line.attachment.kind) {
             ("assistant", _) => self.reply(line, span, &mut add),
             ("user", _) => self.input(line, &line.message.content, &mut add),
             ("attachment", "queued_command") => {
                 let notices = line.attachment.prompt.texts().map(|text| markup::classify(text, line));
-                notices.filter(|said| matches!(said, Said::Notices(_))).for_each(|said| heard(said, &mut add));
+                notices
+                    .filter(|said| matches!(said, UserText::Notices(_)))
+                    .for_each(|said| add_user_text(said, &mut add));
             }
             ("attachment", "hook_stopped_continuation") => {
-                add(Deed::Ended(Status::Stopped, stop_reason(&line.attachment.message)));
+                add(StepKind::Ended(Status::Stopped, stop_reason(&line.attachment.message)));
             }
-            ("attachment", "max_turns_reached") => add(Deed::Ended(Status::Partial, Some(Reason::TurnLimit))),
+            ("attachment", "max_turns_reached") => add(StepKind::Ended(Status::Partial, Some(Reason::TurnLimit))),
             ("queue-operation", _) if &*line.operation == "enqueue" => {
                 let queued = line.content.texts().filter(|text| text.trim_start().starts_with('<'));
-                queued.flat_map(|text| markup::notices(text, false)).for_each(|news| add(Deed::Notified(news.into())));
+                queued
+                    .flat_map(|text| markup::notices(text, false))
+                    .for_each(|news| add(StepKind::Notified(news.into())));
             }
             ("api-request", _) => {
                 let effort = part::<Value>(line.params.output_config)["effort"].as_str().map(String::from);
-                add(Deed::Requested { model: line.params.model.to_string(), effort });
+                add(StepKind::Requested { model: line.params.model.to_string(), effort });
             }
             ("api-request-shape", _) if is_full => {
                 #[derive(Default, Deserialize)]
-                struct Shape<'a> {
+                struct ToolsOnly<'a> {
                     #[serde(borrow)]
-                    tools: Blocks<'a>,
+                    tools: RawBlocks<'a>,
                 }
-                let tools = part::<Shape>(line.shape).tools.0;
-                add(Deed::Shaped(span, tools.iter().filter_map(|tool| tool.name.owned()).collect()));
+                let tools = part::<ToolsOnly>(line.shape).tools.0;
+                add(StepKind::HeaderRecorded(span, tools.iter().filter_map(|tool| tool.name.owned()).collect()));
             }
             ("progress", _) => match line.data.agent_id.some() {
-                Some(id) => add(Deed::Named { call: line.parent_tool_use_id.to_string(), agent: AgentId::new(id) }),
-                None if is_full => add(Deed::Alive),
+                Some(id) => {
+                    add(StepKind::CallLinked { call: line.parent_tool_use_id.to_string(), agent: AgentId::new(id) })
+                }
+                None if is_full => add(StepKind::Alive),
                 None => {}
             },
-            ("system", _) if &*line.subtype == "turn_duration" => add(Deed::TurnOver),
-            ("system", _) if is_boundary(line) => add(Deed::Compacted),
-            ("fork-context-ref", _) => add(Deed::Forked),
+            ("system", _) if &*line.subtype == "turn_duration" => add(StepKind::TurnOver),
+            ("system", _) if is_boundary(line) => add(StepKind::Compacted),
+            ("fork-context-ref", _) => add(StepKind::Forked),
             _ => {}
         }
     }
 
     /// A line of the file of requests beside the conversation, where a request and its answer are chained by uuid.
-    pub fn digest_aside(&mut self, line: &Line) -> Option<(AgentId, Step)> {
+    pub fn classify_aside(&mut self, line: &TranscriptLine) -> Option<(AgentId, TranscriptStep)> {
         self.last_at = line.at().unwrap_or(self.last_at);
         let sent = line.attachment.sent.as_ref().map(|sent| {
             let from = part::<Value>(sent.from);
@@ -177,12 +191,12 @@ impl Digester {
         self.asides.insert(line.uuid.to_string(), (agent.clone(), model.clone()));
         let counts = line.attachment.came.as_ref()?.usage?;
         let (usage, surcharges) = (counts.usage(), counts.surcharges());
-        let charge = Charge { request: line.uuid.to_string(), model, usage, surcharges, understated: false };
-        Some((agent, Step { at: self.last_at, deed: Deed::Aside(charge.into()) }))
+        let recorded = RecordedUsage { request: line.uuid.to_string(), model, usage, surcharges, understated: false };
+        Some((agent, TranscriptStep { at: self.last_at, kind: StepKind::Aside(recorded.into()) }))
     }
 
     /// Version 1.0 writes subagents into the main file, interleaved, each a chain of lines from one without a parent.
-    fn speaker(&mut self, line: &Line) -> AgentId {
+    fn agent_of(&mut self, line: &TranscriptLine) -> AgentId {
         if !self.owner.is_main() || line.is_sidechain != Some(true) {
             return self.owner.clone();
         }
@@ -194,46 +208,48 @@ impl Digester {
         self.latest_sidechain.insert(agent).clone()
     }
 
-    fn reply(&mut self, line: &Line, span: Span, add: &mut impl FnMut(Deed)) {
+    fn reply(&mut self, line: &TranscriptLine, span: LineSpan, add: &mut impl FnMut(StepKind)) {
         let message = &line.message;
         if line.is_api_error_message == Some(true) {
-            return add(Deed::Ended(Status::Failed, Some(markup::error(&message.content.text()))));
+            return add(StepKind::Ended(Status::Failed, Some(markup::error(&message.content.text()))));
         }
         if &*message.model == "<synthetic>" {
             return;
         }
         let request = message.id.owned().unwrap_or_else(|| format!("line-{}-{}", span.file, span.offset));
         let calls = message.content.0.iter().filter(|block| &*block.kind == "tool_use");
-        let uses: Vec<_> = calls.map(|block| self.call(&request, block, line)).collect();
+        let calls_made: Vec<_> = calls.map(|block| self.call(&request, block, line)).collect();
         let has_text = message.content.0.iter().any(|block| &*block.kind == "text");
-        let rest = match &*message.stop_reason {
-            _ if !uses.is_empty() => Rest::No,
-            "end_turn" | "stop_sequence" | "refusal" if has_text || message.content.0.is_empty() => Rest::Sure,
-            "" if has_text => Rest::Maybe,
-            _ => Rest::No,
+        let turn_end = match &*message.stop_reason {
+            _ if !calls_made.is_empty() => TurnEnd::No,
+            "end_turn" | "stop_sequence" | "refusal" if has_text || message.content.0.is_empty() => TurnEnd::Sure,
+            "" if has_text => TurnEnd::Maybe,
+            _ => TurnEnd::No,
         };
         let counts = message.usage.unwrap_or_default();
-        let charge = Charge {
+        let recorded = RecordedUsage {
             request,
             model: message.model.to_string(),
             usage: counts.usage(),
             surcharges: counts.surcharges(),
             understated: message.stop_reason.is_empty(),
         };
-        add(Deed::Replied(Reply { charge, rest, uses }.into()));
+        add(StepKind::Replied(ReplyLine { recorded, turn_end, calls_made }.into()));
     }
 
-    fn call(&mut self, request: &str, block: &Block, line: &Line) -> Use {
+    fn call(&mut self, request: &str, block: &RawBlock, line: &TranscriptLine) -> RecordedCall {
         let id = block.id.to_string();
         let purpose = match &*block.name {
-            "Agent" | "Task" => Some(Purpose::Delegate),
-            "Workflow" => Some(Purpose::Workflow),
-            "TaskOutput" => Some(Purpose::Check),
-            "TaskStop" => part::<Value>(block.input)["task_id"].as_str().map(|task| Purpose::Stop(task.into())),
-            name if name == "StructuredOutput" || name.to_lowercase().ends_with("handback") => Some(Purpose::HandBack),
+            "Agent" | "Task" => Some(CallPurpose::Delegate),
+            "Workflow" => Some(CallPurpose::Workflow),
+            "TaskOutput" => Some(CallPurpose::Check),
+            "TaskStop" => part::<Value>(block.input)["task_id"].as_str().map(|task| CallPurpose::Stop(task.into())),
+            name if name == "StructuredOutput" || name.to_lowercase().ends_with("handback") => {
+                Some(CallPurpose::HandBack)
+            }
             _ => None,
         };
-        let delegation = matches!(purpose, Some(Purpose::Delegate)).then(|| {
+        let delegation = matches!(purpose, Some(CallPurpose::Delegate)).then(|| {
             let input: AgentInput = part(block.input);
             Delegation {
                 agent_type: input.subagent_type.owned(),
@@ -245,7 +261,7 @@ impl Digester {
         });
         self.purposes.extend(purpose.map(|purpose| (id.clone(), purpose)));
         if self.detail == Detail::Totals {
-            return Use { id, call: None, file: None, todos: None, delegation };
+            return RecordedCall { id, call: None, file: None, todos: None, delegation };
         }
         let call = tool_use(block);
         let changed = matches!(call.name.as_str(), "Write" | "Edit" | "MultiEdit" | "NotebookEdit");
@@ -254,89 +270,92 @@ impl Digester {
             .filter(|_| changed || call.name == "Read")
             .map(|path| FileTouch { path: Path::new(&*line.cwd).join(path).display().to_string(), changed });
         let todos = (call.name == "TodoWrite").then(|| Vec::deserialize(&call.input["todos"]).ok()).flatten();
-        Use { id, call: Some(Call::new(request, &call)), file, todos, delegation }
+        RecordedCall { id, call: Some(Call::new(request, &call)), file, todos, delegation }
     }
 
-    fn input(&mut self, line: &Line, content: &Blocks, add: &mut impl FnMut(Deed)) {
+    fn input(&mut self, line: &TranscriptLine, content: &RawBlocks, add: &mut impl FnMut(StepKind)) {
         let mut words = Vec::new();
         for block in &content.0 {
             match &*block.kind {
                 "tool_result" => self.answer(line, block, add),
                 "text" => match markup::classify(&block.text, line) {
-                    Said::Words(text) => words.push(text),
-                    said => heard(said, add),
+                    UserText::Words(text) => words.push(text),
+                    said => add_user_text(said, add),
                 },
                 _ => {}
             }
         }
         if !words.is_empty() {
             let text = words.join("\n");
-            add(Deed::Prompted { excerpt: format::excerpt(&text, EXCERPT_LENGTH), fingerprint: fingerprint(&text) });
+            add(StepKind::Prompted {
+                excerpt: format::excerpt(&text, EXCERPT_LENGTH),
+                fingerprint: fingerprint(&text),
+            });
         }
     }
 
-    fn answer(&mut self, line: &Line, block: &Block, add: &mut impl FnMut(Deed)) {
+    fn answer(&mut self, line: &TranscriptLine, block: &RawBlock, add: &mut impl FnMut(StepKind)) {
         let is_error = block.is_error == Some(true);
         let purpose = self.purposes.remove(&*block.tool_use_id);
         let mut hasher = DefaultHasher::new();
         if let Some(content) = block.content.filter(|_| self.detail == Detail::Full) {
             hasher.write(content.get().as_bytes());
         }
-        let outcome = matches!(purpose, Some(Purpose::Delegate)).then(|| outcome(line, block));
+        let outcome = matches!(purpose, Some(CallPurpose::Delegate)).then(|| outcome(line, block));
         let call = block.tool_use_id.to_string();
-        add(Deed::Answered(Answer { call, is_error, fingerprint: hasher.finish(), outcome }.into()));
+        add(StepKind::Answered(RecordedResult { call, is_error, fingerprint: hasher.finish(), outcome }.into()));
         let notice = |task: &str, (status, reason)| {
-            let verdict = Verdict { status, reason, report: None, tokens: 0 };
+            let run_end = RunEnd { status, reason, report: None, tokens: 0 };
             let (tasks, summary) = (vec![task.into()], String::new());
-            Deed::Notified(Notice { tasks, summary, verdict, fingerprint: 0, delivered: false }.into())
+            StepKind::Notified(TaskNotice { tasks, summary, run_end, fingerprint: 0, delivered: false }.into())
         };
         let result = || part::<Value>(line.tool_use_result);
         match purpose.filter(|_| !is_error) {
-            Some(Purpose::Workflow) => {
+            Some(CallPurpose::Workflow) => {
                 let [task, run] = ["taskId", "runId"].map(|key| result()[key].as_str().unwrap_or_default().into());
-                add(Deed::WorkflowLaunched { task, run });
+                add(StepKind::WorkflowLaunched { task, run });
             }
-            Some(Purpose::Check) => {
+            Some(CallPurpose::Check) => {
                 let task = &result()["task"];
                 let [id, status] = ["task_id", "status"].map(|key| task[key].as_str().unwrap_or_default());
                 markup::ending(status, "").into_iter().for_each(|ending| add(notice(id, ending)));
             }
-            Some(Purpose::Stop(task)) => add(notice(&task, (Status::Stopped, Some(Reason::Agent)))),
-            Some(Purpose::HandBack) => add(Deed::TurnOver),
-            Some(Purpose::Delegate) | None => {}
+            Some(CallPurpose::Stop(task)) => add(notice(&task, (Status::Stopped, Some(Reason::Agent)))),
+            Some(CallPurpose::HandBack) => add(StepKind::TurnOver),
+            Some(CallPurpose::Delegate) | None => {}
         }
     }
 }
 
-fn heard(said: Said, add: &mut impl FnMut(Deed)) {
+fn add_user_text(said: UserText, add: &mut impl FnMut(StepKind)) {
     match said {
-        Said::Notices(notices) => {
-            notices.into_iter().for_each(|notice| add(Deed::Notified(notice.into())));
-            add(Deed::Woken);
+        UserText::Notices(notices) => {
+            notices.into_iter().for_each(|notice| add(StepKind::Notified(notice.into())));
+            add(StepKind::Woken);
         }
-        Said::Message => add(Deed::Woken),
-        Said::Interruption => add(Deed::Ended(Status::Stopped, Some(Reason::User))),
-        Said::Command(command) => add(Deed::Commanded(format::excerpt(&command, EXCERPT_LENGTH))),
-        Said::Words(_) | Said::Shell | Said::Summary | Said::Context => {}
+        UserText::Message => add(StepKind::Woken),
+        UserText::Interruption => add(StepKind::Ended(Status::Stopped, Some(Reason::User))),
+        UserText::Command(command) => add(StepKind::Commanded(format::excerpt(&command, EXCERPT_LENGTH))),
+        UserText::Words(_) | UserText::Shell | UserText::Summary | UserText::Context => {}
     }
 }
 
 /// The result of an Agent call. Inside a subagent's file there may be nothing but its text to go by.
-fn outcome(line: &Line, block: &Block) -> Outcome {
+fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
     let result: AgentResult = part(line.tool_use_result);
-    let text = part::<Blocks>(block.content).text();
+    let text = part::<RawBlocks>(block.content).text();
     let goes_on = match result.status.some() {
         Some(status) => status.ends_with("_launched") || status.ends_with("_spawned"),
         None => text.starts_with("Async agent launched"),
     };
-    let verdict = (!goes_on).then(|| {
+    let run_end = (!goes_on).then(|| {
         let (status, reason) = match block.is_error {
             Some(true) => markup::failure(&text),
             _ if !result.turn_limit.is_null() => (Status::Partial, Some(Reason::TurnLimit)),
             _ => (Status::Done, None),
         };
         let report = Some(result.content.text()).filter(|report| !report.is_empty());
-        Verdict {
+        RunEnd {
             status,
             reason,
             report: Some(report.as_ref().unwrap_or(&text).as_str().into()),
@@ -344,13 +363,13 @@ fn outcome(line: &Line, block: &Block) -> Outcome {
         }
     });
     let agent = result.agent_id.some().or_else(|| markup::agent_id(&text)).map(AgentId::new);
-    Outcome { agent, verdict, last_usage: result.usage.map(|counts| counts.usage()) }
+    AgentCallResult { agent, run_end, last_usage: result.usage.map(|counts| counts.usage()) }
 }
 
-pub fn tool_use(block: &Block) -> ToolUse {
+pub fn tool_use(block: &RawBlock) -> ToolUse {
     ToolUse { id: block.id.to_string(), name: block.name.to_string(), input: part(block.input), extra: Map::new() }
 }
 
-pub fn is_boundary(line: &Line) -> bool {
+pub fn is_boundary(line: &TranscriptLine) -> bool {
     &*line.subtype == "compact_boundary"
 }

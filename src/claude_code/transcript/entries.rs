@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use super::{
     classify::{is_boundary, tool_use},
-    fetch::Shelf,
-    interpreter::{Interpreter, Item, Outline},
-    line::{self, Blocks, Line, Text, part},
-    markup::{self, Said},
+    fetch::LineFetcher,
+    interpreter::{Interpreter, Outline, OutlineItem},
+    line::{self, RawBlocks, Text, TranscriptLine, part},
+    markup::{self, UserText},
     parentage::MAIN,
-    step::Span,
+    step::LineSpan,
 };
 use crate::session::{
     AgentId, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin, ReplyInfo,
@@ -20,67 +20,72 @@ use crate::session::{
 };
 
 /// How far an agent's outline has been turned into entries.
-pub struct Cursor {
-    place: usize,
+pub struct EntryCursor {
+    index: usize,
     next: usize,
-    shape: Option<Span>,
+    shape: Option<LineSpan>,
     header: Arc<Header>,
     /// Who the first words are from, if not the user.
-    briefer: Option<AgentId>,
+    parent_id: Option<AgentId>,
     has_brief: bool,
     /// The id and the text of the latest reply that had any.
     last_words: (String, String),
 }
 
-impl Cursor {
+impl EntryCursor {
     /// The whole transcript so far, and a cursor for what follows.
-    pub fn open(story: &Interpreter, place: usize, shelf: &mut Shelf) -> (Self, Vec<Entry>) {
-        Self::open_until(story, place, story.outlines[place].items.len(), shelf)
+    pub fn open(interpreter: &Interpreter, index: usize, fetcher: &mut LineFetcher) -> (Self, Vec<Entry>) {
+        Self::open_until(interpreter, index, interpreter.outlines[index].items.len(), fetcher)
     }
 
-    fn open_until(story: &Interpreter, place: usize, end: usize, shelf: &mut Shelf) -> (Self, Vec<Entry>) {
-        let outline = &story.outlines[place];
-        let parent = story.family.members[place].parent;
-        let briefer = parent.map(|parent| story.family.members[parent].id.clone());
-        let own_header = outline.shape.and_then(|span| header(&shelf.bytes(span)?));
+    fn open_until(
+        interpreter: &Interpreter,
+        index: usize,
+        end: usize,
+        fetcher: &mut LineFetcher,
+    ) -> (Self, Vec<Entry>) {
+        let outline = &interpreter.outlines[index];
+        let parent = interpreter.parentage.nodes[index].parent;
+        let parent_id = parent.map(|parent| interpreter.parentage.nodes[parent].id.clone());
+        let own_header = outline.shape.and_then(|span| header(&fetcher.bytes(span)?));
         let mut beginning =
             Beginning { cause: Cause::Start, header: Arc::default(), base: None, inherited: Vec::new() };
         if let Some(point) = outline.fork_point {
-            let (_, before) = Self::open_until(story, parent.unwrap_or(MAIN), point, shelf);
+            let (_, before) = Self::open_until(interpreter, parent.unwrap_or(MAIN), point, fetcher);
             let Conversation { number, header, messages } = Conversation::latest(&before).unwrap_or_default();
-            let base = briefer.clone().map(|agent| Base { agent, conversation: number, length: messages.len() });
+            let base = parent_id.clone().map(|agent| Base { agent, conversation: number, length: messages.len() });
             beginning = Beginning { cause: Cause::Fork, header, base, inherited: messages };
         }
         beginning.header = own_header.map_or(beginning.header, Arc::new);
         let header = beginning.header.clone();
         let last_words = Default::default();
-        let mut cursor = Self { place, next: 0, shape: outline.shape, header, briefer, has_brief: false, last_words };
+        let mut cursor = Self { index, next: 0, shape: outline.shape, header, parent_id, has_brief: false, last_words };
         let mut entries = vec![Entry::Begin(beginning.into())];
-        cursor.read(outline, end, shelf, &mut entries);
+        cursor.read(outline, end, fetcher, &mut entries);
         (cursor, entries)
     }
 
     /// The entries since the last call, or `None` if the transcript's beginning has changed and it must be reopened.
-    pub fn advance(&mut self, story: &Interpreter, shelf: &mut Shelf) -> Option<Vec<Entry>> {
-        let (outline, mut entries) = (&story.outlines[self.place], Vec::new());
+    pub fn advance(&mut self, interpreter: &Interpreter, fetcher: &mut LineFetcher) -> Option<Vec<Entry>> {
+        let (outline, mut entries) = (&interpreter.outlines[self.index], Vec::new());
         (outline.shape == self.shape).then(|| {
-            self.read(outline, outline.items.len(), shelf, &mut entries);
+            self.read(outline, outline.items.len(), fetcher, &mut entries);
             entries
         })
     }
 
-    fn read(&mut self, outline: &Outline, end: usize, shelf: &mut Shelf, entries: &mut Vec<Entry>) {
+    fn read(&mut self, outline: &Outline, end: usize, fetcher: &mut LineFetcher, entries: &mut Vec<Entry>) {
         for item in &outline.items[self.next..end] {
             match item {
-                Item::Line(span) => {
-                    let bytes = shelf.bytes(*span).unwrap_or_default();
-                    Line::parse(&bytes).iter().for_each(|line| self.line(line, outline, entries));
+                OutlineItem::Line(span) => {
+                    let bytes = fetcher.bytes(*span).unwrap_or_default();
+                    TranscriptLine::parse(&bytes).iter().for_each(|line| self.line(line, outline, entries));
                 }
-                Item::Report { run, text } => {
+                OutlineItem::Report { run, text } => {
                     let (_, words) = std::mem::take(&mut self.last_words);
                     entries.push(Entry::Report { run: *run, text: text.clone().unwrap_or_else(|| words.into()) });
                 }
-                Item::Damaged => {
+                OutlineItem::Damaged => {
                     entries
                         .push(Entry::Note { level: Level::Warning, text: "A damaged line was skipped here.".into() });
                 }
@@ -89,7 +94,7 @@ impl Cursor {
         self.next = end;
     }
 
-    fn line(&mut self, line: &Line, outline: &Outline, entries: &mut Vec<Entry>) {
+    fn line(&mut self, line: &TranscriptLine, outline: &Outline, entries: &mut Vec<Entry>) {
         if is_boundary(line) {
             let header = self.header.clone();
             let beginning = Beginning { cause: Cause::Compaction, header, base: None, inherited: Vec::new() };
@@ -110,7 +115,7 @@ impl Cursor {
     }
 
     /// Neighbouring lines of one reply make one message.
-    fn reply(&mut self, line: &Line, entries: &mut Vec<Entry>) {
+    fn reply(&mut self, line: &TranscriptLine, entries: &mut Vec<Entry>) {
         let message = &line.message;
         let mut blocks: Vec<_> =
             message.content.0.iter().map(|block| Block { origin: Origin::Model, content: content(block) }).collect();
@@ -138,9 +143,9 @@ impl Cursor {
         entries.push(Entry::Message(Message { role: Role::Assistant, at, blocks, reply }.into()));
     }
 
-    fn input(&mut self, line: &Line, blocks: &Blocks, outline: &Outline) -> Vec<Block> {
+    fn input(&mut self, line: &TranscriptLine, blocks: &RawBlocks, outline: &Outline) -> Vec<Block> {
         let report = |key: &str| outline.reports.get(key).cloned().map(|(agent, run)| Origin::Report { agent, run });
-        let peer = self.briefer.clone().map(|from| Origin::Peer { from });
+        let peer = self.parent_id.clone().map(|from| Origin::Peer { from });
         let speaker = match &peer {
             Some(peer) if self.has_brief => peer.clone(),
             Some(_) => Origin::Brief,
@@ -151,22 +156,22 @@ impl Cursor {
             let origin = match &*block.kind {
                 "tool_result" => report(&block.tool_use_id).unwrap_or(Origin::Tool),
                 "text" => match markup::classify(&block.text, line) {
-                    Said::Words(words) => {
+                    UserText::Words(words) => {
                         self.has_brief = true;
                         let preamble = block.text.trim().strip_suffix(words).filter(|preamble| !preamble.is_empty());
                         found.extend(preamble.map(|preamble| Block::text(Origin::System, preamble)));
                         found.push(Block::text(speaker.clone(), words));
                         continue;
                     }
-                    Said::Command(command) => {
+                    UserText::Command(command) => {
                         found.push(Block::text(Origin::User, command));
                         continue;
                     }
-                    Said::Notices(notices) => {
+                    UserText::Notices(notices) => {
                         // The tags around the news take up room in the window, but are not for reading.
                         let mut envelope = block.text.to_string();
                         for notice in notices {
-                            let news = notice.verdict.report.as_deref().unwrap_or(&notice.summary);
+                            let news = notice.run_end.report.as_deref().unwrap_or(&notice.summary);
                             envelope = envelope.replacen(news, "", 1);
                             let origin = report(&notice.fingerprint.to_string()).unwrap_or(Origin::Notice);
                             found.push(Block::text(origin, news));
@@ -174,11 +179,11 @@ impl Cursor {
                         found.push(Block::text(Origin::System, envelope));
                         continue;
                     }
-                    Said::Shell => Origin::Shell,
-                    Said::Summary => Origin::Summary,
-                    Said::Message => peer.clone().unwrap_or(Origin::Notice),
-                    Said::Interruption => Origin::Notice,
-                    Said::Context => Origin::System,
+                    UserText::Shell => Origin::Shell,
+                    UserText::Summary => Origin::Summary,
+                    UserText::Message => peer.clone().unwrap_or(Origin::Notice),
+                    UserText::Interruption => Origin::Notice,
+                    UserText::Context => Origin::System,
                 },
                 _ => speaker.clone(),
             };
@@ -189,13 +194,13 @@ impl Cursor {
 }
 
 /// Pictures and signatures are left on disk: nothing shows them, and these messages are never sent.
-fn content(block: &line::Block) -> Content {
+fn content(block: &line::RawBlock) -> Content {
     match &*block.kind {
         "text" => Content::text(&*block.text),
         "thinking" => Content::Thinking { thinking: part::<Text>(block.thinking).to_string(), extra: Map::new() },
         "tool_use" => Content::ToolUse(tool_use(block)),
         "tool_result" => {
-            let parts: Blocks = part(block.content);
+            let parts: RawBlocks = part(block.content);
             let content = match parts.0.iter().all(|part| &*part.kind == "text") {
                 true => ResultContent::Text(parts.text()),
                 false => ResultContent::Blocks(parts.0.iter().map(content).collect()),
@@ -208,7 +213,7 @@ fn content(block: &line::Block) -> Content {
 }
 
 /// What Claude Code put in the window by itself. Older versions do not record all of it.
-fn attachment(line: &Line) -> Vec<Block> {
+fn attachment(line: &TranscriptLine) -> Vec<Block> {
     let attachment = &line.attachment;
     let text = |value: &Value| value["content"].as_str().unwrap_or_default().to_owned();
     let origin = match &*attachment.kind {
@@ -234,12 +239,12 @@ fn attachment(line: &Line) -> Vec<Block> {
 fn header(bytes: &[u8]) -> Option<Header> {
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Shape<'a> {
+    struct RequestShape<'a> {
         #[serde(borrow)]
-        system: Blocks<'a>,
+        system: RawBlocks<'a>,
         tools: Vec<ToolSpec>,
     }
-    let Shape { system, mut tools } = part(Line::parse(bytes)?.shape);
+    let RequestShape { system, mut tools } = part(TranscriptLine::parse(bytes)?.shape);
     // A deferred tool is declared, but takes up no room until it is searched for.
     tools.retain(|tool| tool.definition.get("defer_loading") != Some(&Value::Bool(true)));
     Some(Header { system: system.texts().map(|text| Block::text(Origin::System, text)).collect(), tools })

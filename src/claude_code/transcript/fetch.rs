@@ -2,20 +2,20 @@
 
 use std::{collections::HashMap, fs::File, os::unix::fs::FileExt, path::Path};
 
-use super::step::Span;
+use super::step::LineSpan;
 
 /// Fetches lines by their place.
-pub struct Shelf<'a> {
+pub struct LineFetcher<'a> {
     paths: Vec<&'a Path>,
     open: HashMap<usize, File>,
 }
 
-impl<'a> Shelf<'a> {
+impl<'a> LineFetcher<'a> {
     pub fn new(paths: Vec<&'a Path>) -> Self {
         Self { paths, open: HashMap::new() }
     }
 
-    pub fn bytes(&mut self, span: Span) -> Option<Vec<u8>> {
+    pub fn bytes(&mut self, span: LineSpan) -> Option<Vec<u8>> {
         if !self.open.contains_key(&span.file) {
             self.open.insert(span.file, File::open(self.paths.get(span.file)?).ok()?);
         }

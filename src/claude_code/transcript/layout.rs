@@ -8,9 +8,9 @@ use std::{
 };
 
 use super::{
-    classify::{Detail, Digester},
-    line::Line,
-    step::{Deed, Span},
+    classify::{Detail, LineClassifier},
+    line::TranscriptLine,
+    step::{LineSpan, StepKind},
 };
 use crate::{
     claude_code::home::{self, Home, listing, modified},
@@ -33,7 +33,7 @@ pub struct Location {
 
 /// The files and folders of a session beside its main file.
 #[derive(Default)]
-pub(super) struct Files {
+pub(super) struct SessionFiles {
     pub agents: Vec<(AgentId, PathBuf)>,
     pub asides: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
@@ -98,9 +98,9 @@ impl Location {
         is_known || self.main().starts_with(path) || path.starts_with(self.project.join(self.id.as_str()))
     }
 
-    pub(super) fn files(&self) -> Files {
+    pub(super) fn files(&self) -> SessionFiles {
         let folder = self.project.join(self.id.as_str());
-        let mut files = Files::default();
+        let mut files = SessionFiles::default();
         let mut paths = self.flat.clone();
         let mut pending = vec![(folder.join("subagents"), 1)];
         while let Some((folder, depth)) = pending.pop() {
@@ -127,7 +127,7 @@ impl Location {
 
     /// A figure that changes when any of the session's transcripts does, and the time of the latest change.
     pub fn stamp(&self) -> (u64, Millis) {
-        let Files { agents, asides, .. } = self.files();
+        let SessionFiles { agents, asides, .. } = self.files();
         let paths = agents.into_iter().map(|(_, path)| path).chain(asides).chain([self.main()]);
         paths.filter_map(|path| fs::metadata(path).ok()).fold((0, 0), |(stamp, latest), metadata| {
             let modified = metadata.modified().map_or(0, millis);
@@ -136,18 +136,22 @@ impl Location {
     }
 
     /// The session's row as far as the start of its main file tells, or `None` if nothing was ever said in it.
-    pub fn glance(&self) -> Option<SessionListing> {
+    pub fn read_header(&self) -> Option<SessionListing> {
         let main = self.main();
-        let mut digester = Digester::new(AgentId::main(), Detail::Totals);
+        let mut classifier = LineClassifier::new(AgentId::main(), Detail::Totals);
         let (mut steps, mut prompt) = (Vec::new(), None);
         for bytes in head(&main) {
-            digester.digest(Line::parse(&bytes).as_ref(), Span { file: 0, offset: 0, length: 0 }, &mut steps);
+            classifier.classify(
+                TranscriptLine::parse(&bytes).as_ref(),
+                LineSpan { file: 0, offset: 0, length: 0 },
+                &mut steps,
+            );
             let mut replied = false;
             for (_, step) in steps.drain(..) {
-                match step.deed {
-                    Deed::Commanded(command) => prompt = Some(command),
-                    Deed::Prompted { excerpt, .. } => (prompt, replied) = (Some(excerpt), true),
-                    Deed::Replied(_) => replied = true,
+                match step.kind {
+                    StepKind::Commanded(command) => prompt = Some(command),
+                    StepKind::Prompted { excerpt, .. } => (prompt, replied) = (Some(excerpt), true),
+                    StepKind::Replied(_) => replied = true,
                     _ => {}
                 }
             }
@@ -165,8 +169,8 @@ impl Location {
             id: self.id.clone(),
             source: Source::ClaudeCode,
             title: prompt.unwrap_or_default(),
-            cwd: digester.setting.cwd,
-            branch: digester.setting.branch,
+            cwd: classifier.info.cwd,
+            branch: classifier.info.branch,
             updated,
             ..SessionListing::default()
         })
@@ -178,7 +182,7 @@ fn agent_id(file_name: &str) -> Option<AgentId> {
 }
 
 fn session_of(agent_file: &Path) -> Option<String> {
-    head(agent_file).find_map(|bytes| Line::parse(&bytes)?.session_id.owned()).filter(|id| home::is_name(id))
+    head(agent_file).find_map(|bytes| TranscriptLine::parse(&bytes)?.session_id.owned()).filter(|id| home::is_name(id))
 }
 
 fn head(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {

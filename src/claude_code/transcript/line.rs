@@ -12,7 +12,7 @@ use crate::session::{Millis, Surcharges, Usage};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Line<'a> {
+pub struct TranscriptLine<'a> {
     #[serde(rename = "type")]
     pub kind: Text<'a>,
     pub subtype: Text<'a>,
@@ -33,33 +33,33 @@ pub struct Line<'a> {
     pub is_api_error_message: Option<bool>,
     /// Present when something other than a tool's result starts a turn.
     pub origin: Option<&'a RawValue>,
-    pub message: Message<'a>,
+    pub message: RawMessage<'a>,
     pub tool_use_result: Option<&'a RawValue>,
     pub operation: Text<'a>,
-    pub content: Blocks<'a>,
+    pub content: RawBlocks<'a>,
     pub attachment: Attachment<'a>,
     /// An attachment as the model saw it.
     pub rendered: Option<&'a RawValue>,
     #[serde(rename = "parentToolUseID")]
     pub parent_tool_use_id: Text<'a>,
-    pub data: Progress<'a>,
+    pub data: ProgressData<'a>,
     pub params: Params<'a>,
     pub shape: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Message<'a> {
+pub struct RawMessage<'a> {
     pub id: Text<'a>,
     pub model: Text<'a>,
     pub stop_reason: Text<'a>,
     pub usage: Option<Counts>,
-    pub content: Blocks<'a>,
+    pub content: RawBlocks<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Block<'a> {
+pub struct RawBlock<'a> {
     #[serde(rename = "type")]
     pub kind: Text<'a>,
     pub text: Text<'a>,
@@ -77,7 +77,7 @@ pub struct Block<'a> {
 pub struct Attachment<'a> {
     #[serde(rename = "type")]
     pub kind: Text<'a>,
-    pub prompt: Blocks<'a>,
+    pub prompt: RawBlocks<'a>,
     pub message: Text<'a>,
     pub filename: Text<'a>,
     pub path: Text<'a>,
@@ -85,12 +85,12 @@ pub struct Attachment<'a> {
     pub files: Option<&'a RawValue>,
     /// The two halves of a request beside the conversation.
     pub sent: Option<Params<'a>>,
-    pub came: Option<Message<'a>>,
+    pub came: Option<RawMessage<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Progress<'a> {
+pub struct ProgressData<'a> {
     pub agent_id: Text<'a>,
 }
 
@@ -142,12 +142,12 @@ impl Counts {
     }
 }
 
-impl<'a> Line<'a> {
+impl<'a> TranscriptLine<'a> {
     /// `None` for a damaged line. Other types than the conversation's may use our keys in ways of their own, and
     /// are then read as empty.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         #[derive(Deserialize)]
-        struct Kind<'a> {
+        struct TypeOnly<'a> {
             #[serde(rename = "type", default, borrow)]
             kind: Text<'a>,
         }
@@ -156,7 +156,7 @@ impl<'a> Line<'a> {
             return None;
         }
         serde_json::from_slice(bytes).ok().or_else(|| {
-            let Kind { kind } = serde_json::from_slice(bytes).ok()?;
+            let TypeOnly { kind } = serde_json::from_slice(bytes).ok()?;
             (!matches!(&*kind, "user" | "assistant")).then(Self::default)
         })
     }
@@ -195,9 +195,9 @@ impl Deref for Text<'_> {
 
 /// Content, where a bare string stands for one text block.
 #[derive(Default)]
-pub struct Blocks<'a>(pub Vec<Block<'a>>);
+pub struct RawBlocks<'a>(pub Vec<RawBlock<'a>>);
 
-impl Blocks<'_> {
+impl RawBlocks<'_> {
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|block| block.text.some())
     }
@@ -209,31 +209,31 @@ impl Blocks<'_> {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match deserializer.deserialize_option(Either(PhantomData))? {
+        Ok(match deserializer.deserialize_option(TextOrBlocksVisitor(PhantomData))? {
             TextOrBlocks::Text(text) => text,
-            TextOrBlocks::Blocks(_) => Self::default(),
+            TextOrBlocks::RawBlocks(_) => Self::default(),
         })
     }
 }
 
-impl<'de: 'a, 'a> Deserialize<'de> for Blocks<'a> {
+impl<'de: 'a, 'a> Deserialize<'de> for RawBlocks<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(match deserializer.deserialize_option(Either(PhantomData))? {
+        Ok(Self(match deserializer.deserialize_option(TextOrBlocksVisitor(PhantomData))? {
             TextOrBlocks::Text(text) if text.is_empty() => Vec::new(),
-            TextOrBlocks::Text(text) => vec![Block { kind: Text("text".into()), text, ..Block::default() }],
-            TextOrBlocks::Blocks(blocks) => blocks,
+            TextOrBlocks::Text(text) => vec![RawBlock { kind: Text("text".into()), text, ..RawBlock::default() }],
+            TextOrBlocks::RawBlocks(blocks) => blocks,
         }))
     }
 }
 
 enum TextOrBlocks<'a> {
     Text(Text<'a>),
-    Blocks(Vec<Block<'a>>),
+    RawBlocks(Vec<RawBlock<'a>>),
 }
 
-struct Either<'a>(PhantomData<&'a ()>);
+struct TextOrBlocksVisitor<'a>(PhantomData<&'a ()>);
 
-impl<'de: 'a, 'a> Visitor<'de> for Either<'a> {
+impl<'de: 'a, 'a> Visitor<'de> for TextOrBlocksVisitor<'a> {
     type Value = TextOrBlocks<'a>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -258,6 +258,6 @@ impl<'de: 'a, 'a> Visitor<'de> for Either<'a> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self::Value, A::Error> {
         let blocks = std::iter::from_fn(|| items.next_element().transpose());
-        blocks.collect::<Result<_, _>>().map(TextOrBlocks::Blocks)
+        blocks.collect::<Result<_, _>>().map(TextOrBlocks::RawBlocks)
     }
 }

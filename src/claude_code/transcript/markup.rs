@@ -1,8 +1,8 @@
 //! The tags and phrases by which Claude Code marks text that the user did not type.
 
 use super::{
-    line::Line,
-    step::{Notice, Verdict},
+    line::TranscriptLine,
+    step::{RunEnd, TaskNotice},
 };
 use crate::session::{Reason, Status, estimate_tokens, fingerprint, format};
 
@@ -12,12 +12,12 @@ const ERROR_LENGTH: usize = 200;
 
 /// What a text block in a user line is.
 #[derive(Debug, PartialEq)]
-pub enum Said<'a> {
+pub enum UserText<'a> {
     Words(&'a str),
     /// As it was typed, such as `/review 12`.
     Command(String),
     Shell,
-    Notices(Vec<Notice>),
+    Notices(Vec<TaskNotice>),
     Interruption,
     Summary,
     /// From another agent.
@@ -26,40 +26,40 @@ pub enum Said<'a> {
     Context,
 }
 
-pub fn classify<'a>(text: &'a str, line: &Line) -> Said<'a> {
+pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
     let text = text.trim();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
     let is_meta = line.is_meta == Some(true);
     let from_harness = line.origin.is_some_and(|origin| !origin.get().contains("human"));
     if line.is_compact_summary == Some(true) {
-        return Said::Summary;
+        return UserText::Summary;
     }
     // A prompt that merely quotes a notice is not one.
     if is_meta || from_harness || starts(&[NOTICE_START, "<system-reminder>"]) {
         let found = notices(text, true);
         if !found.is_empty() {
-            return Said::Notices(found);
+            return UserText::Notices(found);
         }
     }
     if starts(&["[Request interrupted by user"]) {
-        Said::Interruption
+        UserText::Interruption
     } else if starts(&["<command-name>", "<command-message>"]) {
         let parts = ["command-name", "command-args"].map(|name| tag(text, name).unwrap_or_default());
-        Said::Command(parts.join(" ").trim().into())
+        UserText::Command(parts.join(" ").trim().into())
     } else if starts(&["<bash-input>", "<bash-stdout>", "<bash-stderr>"]) {
-        Said::Shell
+        UserText::Shell
     } else if is_meta && from_harness {
-        Said::Message
+        UserText::Message
     } else if is_meta || starts(&["<local-command-", "<ide_"]) {
-        Said::Context
+        UserText::Context
     } else {
         let preamble = [("<system-reminder>", "</system-reminder>"), ("<fork-boilerplate>", "</fork-boilerplate>")];
         let rest = preamble.iter().find_map(|(start, end)| Some(text.strip_prefix(start)?.rsplit_once(end)?.1));
-        Some(rest.unwrap_or(text).trim()).filter(|words| !words.is_empty()).map_or(Said::Context, Said::Words)
+        Some(rest.unwrap_or(text).trim()).filter(|words| !words.is_empty()).map_or(UserText::Context, UserText::Words)
     }
 }
 
-pub fn notices(text: &str, delivered: bool) -> Vec<Notice> {
+pub fn notices(text: &str, delivered: bool) -> Vec<TaskNotice> {
     let (mut rest, mut found) = (text, Vec::new());
     while let Some((_, opened)) = rest.split_once(NOTICE_START) {
         let end = opened.find(NOTICE_END).unwrap_or(opened.len());
@@ -79,10 +79,10 @@ pub fn notices(text: &str, delivered: bool) -> Vec<Notice> {
         let ids = head.split("<task-id>").skip(1).filter_map(|part| part.split_once("</task-id>"));
         let tasks = ids.flat_map(|(ids, _)| ids.split([',', ' ', '\n'])).filter(|id| !id.is_empty());
         let tokens = [head, report.unwrap_or_default(), foot].map(estimate_tokens).iter().sum();
-        found.push(Notice {
+        found.push(TaskNotice {
             tasks: tasks.map(String::from).collect(),
             summary: summary.into(),
-            verdict: Verdict { status, reason, report: report.map(Into::into), tokens },
+            run_end: RunEnd { status, reason, report: report.map(Into::into), tokens },
             fingerprint: fingerprint(head.trim()).wrapping_add(fingerprint(foot.trim())),
             delivered,
         });

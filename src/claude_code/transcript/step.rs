@@ -4,24 +4,24 @@ use std::sync::Arc;
 
 use crate::session::{AgentId, Budget, Call, FileTouch, Millis, Mode, Reason, Status, Surcharges, Todo, Usage};
 
-pub struct Step {
+pub struct TranscriptStep {
     pub at: Millis,
-    pub deed: Deed,
+    pub kind: StepKind,
 }
 
-pub enum Deed {
+pub enum StepKind {
     /// A line that belongs in the agent's transcript.
-    Shown(Span),
+    Visible(LineSpan),
     /// The line with the system prompt and the tools.
-    Shaped(Span, Vec<String>),
+    HeaderRecorded(LineSpan, Vec<String>),
     Requested {
         model: String,
         effort: Option<String>,
     },
-    Replied(Box<Reply>),
+    Replied(Box<ReplyLine>),
     /// A request beside the conversation, such as a compaction.
-    Aside(Box<Charge>),
-    Answered(Box<Answer>),
+    Aside(Box<RecordedUsage>),
+    Answered(Box<RecordedResult>),
     /// Words from the user or, to a subagent, from whoever briefs it.
     Prompted {
         excerpt: String,
@@ -31,9 +31,9 @@ pub enum Deed {
     Commanded(String),
     /// A message that is no prompt but starts a turn.
     Woken,
-    Notified(Box<Notice>),
+    Notified(Box<TaskNotice>),
     /// This call is that agent's.
-    Named {
+    CallLinked {
         call: String,
         agent: AgentId,
     },
@@ -49,22 +49,22 @@ pub enum Deed {
     Alive,
     Damaged,
     /// It is to stop at its next tool call.
-    Flagged(Reason),
+    StopRequested(Reason),
     /// It waits for permission to use this tool.
-    Asked(String),
+    ApprovalAsked(String),
     BudgetSet(Budget),
 }
 
 /// Where a line is: the file's place among the reader's, and the bytes in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
+pub struct LineSpan {
     pub file: usize,
     pub offset: u64,
     pub length: usize,
 }
 
 #[derive(Clone)]
-pub struct Charge {
+pub struct RecordedUsage {
     pub request: String,
     pub model: String,
     pub usage: Usage,
@@ -74,15 +74,15 @@ pub struct Charge {
 }
 
 /// One line of a reply; most replies have several.
-pub struct Reply {
-    pub charge: Charge,
-    pub rest: Rest,
-    pub uses: Vec<Use>,
+pub struct ReplyLine {
+    pub recorded: RecordedUsage,
+    pub turn_end: TurnEnd,
+    pub calls_made: Vec<RecordedCall>,
 }
 
 /// Whether the model has said its last word of this turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Rest {
+pub enum TurnEnd {
     #[default]
     No,
     /// Text with no stop reason, as older versions write it: a call may still follow.
@@ -90,7 +90,7 @@ pub enum Rest {
     Sure,
 }
 
-pub struct Use {
+pub struct RecordedCall {
     pub id: String,
     /// Left out when only totals are wanted, like `file` and `todos`.
     pub call: Option<Call>,
@@ -110,25 +110,25 @@ pub struct Delegation {
     pub prompt: u64,
 }
 
-pub struct Answer {
+pub struct RecordedResult {
     pub call: String,
     pub is_error: bool,
     pub fingerprint: u64,
     /// Set if the call was an Agent call.
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<AgentCallResult>,
 }
 
-pub struct Outcome {
+pub struct AgentCallResult {
     pub agent: Option<AgentId>,
     /// `None` when the agent goes on in the background.
-    pub verdict: Option<Verdict>,
+    pub run_end: Option<RunEnd>,
     /// The agent's last request, whose final output count may be recorded only here.
     pub last_usage: Option<Usage>,
 }
 
 /// How a run ended, as the parent was told.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
+pub struct RunEnd {
     pub status: Status,
     pub reason: Option<Reason>,
     pub report: Option<Arc<str>>,
@@ -138,11 +138,11 @@ pub struct Verdict {
 
 /// News of background work. It is written when it is queued and again when it is delivered.
 #[derive(Debug, PartialEq)]
-pub struct Notice {
+pub struct TaskNotice {
     /// Agents, commands or workflows.
     pub tasks: Vec<String>,
     pub summary: String,
-    pub verdict: Verdict,
+    pub run_end: RunEnd,
     /// The same for both copies.
     pub fingerprint: u64,
     pub delivered: bool,

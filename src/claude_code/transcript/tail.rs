@@ -8,7 +8,7 @@ use std::{
     time::SystemTime,
 };
 
-use super::line::Line;
+use super::line::TranscriptLine;
 use crate::session::{Millis, millis};
 
 /// Well above a line full of pictures. A longer one is passed on cut, and so counts as damaged.
@@ -17,16 +17,16 @@ const LONGEST_LINE: u64 = 64 << 20;
 const OVERLAP: usize = 256;
 const BUFFER: u64 = 128 << 10;
 
-pub struct Tail {
+pub struct FileTail {
     pub path: PathBuf,
     /// Where the first unread line starts.
     offset: u64,
     overlap: Vec<u8>,
-    seen: Option<Seen>,
+    seen: Option<FileState>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-struct Seen {
+struct FileState {
     inode: u64,
     length: u64,
     modified: SystemTime,
@@ -34,9 +34,9 @@ struct Seen {
 
 /// What was read is no longer there: the file was truncated, replaced or deleted.
 #[derive(Debug)]
-pub struct Void;
+pub struct NeedsReread;
 
-impl Tail {
+impl FileTail {
     pub fn new(path: PathBuf) -> Self {
         Self { path, offset: 0, overlap: Vec::new(), seen: None }
     }
@@ -51,17 +51,17 @@ impl Tail {
     }
 
     /// Passes on each new line with its offset. A file that is absent or unreadable has none.
-    pub fn read(&mut self, each: impl FnMut(&[u8], u64)) -> Result<(), Void> {
+    pub fn read(&mut self, each: impl FnMut(&[u8], u64)) -> Result<(), NeedsReread> {
         match self.read_new(each) {
             Ok(true) => Ok(()),
             Err(_) if self.offset == 0 => Ok(()),
-            Ok(false) | Err(_) => Err(Void),
+            Ok(false) | Err(_) => Err(NeedsReread),
         }
     }
 
     fn read_new(&mut self, mut each: impl FnMut(&[u8], u64)) -> io::Result<bool> {
         let metadata = fs::metadata(&self.path)?;
-        let now = Seen { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
+        let now = FileState { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
         if self.seen == Some(now) || !metadata.is_file() {
             return Ok(true);
         }
@@ -93,7 +93,7 @@ impl Tail {
                 self.pass_on(&line, &mut each);
                 self.offset += reader.skip_until(b'\n')? as u64;
                 self.overlap.clear();
-            } else if line.trim_ascii().ends_with(b"}") && Line::parse(&line).is_some() {
+            } else if line.trim_ascii().ends_with(b"}") && TranscriptLine::parse(&line).is_some() {
                 // A whole object needs no line end.
                 self.pass_on(&line, &mut each);
             } else {

@@ -6,19 +6,19 @@ use std::{path::Path, sync::LazyLock};
 use memchr::memmem::Finder;
 
 use super::{
-    classify::Digester,
-    fetch::Shelf,
-    line::Line,
-    step::{Deed, Span, Step},
+    classify::LineClassifier,
+    fetch::LineFetcher,
+    line::TranscriptLine,
+    step::{LineSpan, StepKind, TranscriptStep},
 };
 use crate::session::AgentId;
 
 /// For one pass over a file's new lines.
-pub struct Skimmer<'a> {
-    pub digester: &'a mut Digester,
-    steps: Vec<(AgentId, Step)>,
+pub struct TotalsFilter<'a> {
+    pub classifier: &'a mut LineClassifier,
+    steps: Vec<(AgentId, TranscriptStep)>,
     /// The lines that are unparsed so far, each with its place among the steps.
-    put_off: Vec<(usize, Span)>,
+    deferred: Vec<(usize, LineSpan)>,
     /// How many of those must be parsed whatever follows.
     kept: usize,
     /// Where the latest request stands, until its reply. The first is parsed, as it shows that requests are recorded.
@@ -26,41 +26,41 @@ pub struct Skimmer<'a> {
     has_seen_request: bool,
 }
 
-impl<'a> Skimmer<'a> {
-    pub fn new(digester: &'a mut Digester) -> Self {
-        Self { digester, steps: Vec::new(), put_off: Vec::new(), kept: 0, request: None, has_seen_request: false }
+impl<'a> TotalsFilter<'a> {
+    pub fn new(classifier: &'a mut LineClassifier) -> Self {
+        Self { classifier, steps: Vec::new(), deferred: Vec::new(), kept: 0, request: None, has_seen_request: false }
     }
 
-    pub fn take(&mut self, bytes: &[u8], span: Span) {
-        let place = self.steps.len();
+    pub fn take(&mut self, bytes: &[u8], span: LineSpan) {
+        let position = self.steps.len();
         let is_request = bytes.starts_with(br#"{"type":"api-request","#);
         let is_later_request = is_request && std::mem::replace(&mut self.has_seen_request, true);
-        if self.digester.needs_no_result() && (is_later_request || is_bare_result(bytes)) {
-            if is_request && self.request.replace(place).is_some() {
-                self.kept = self.put_off.len();
+        if self.classifier.needs_no_result() && (is_later_request || is_bare_result(bytes)) {
+            if is_request && self.request.replace(position).is_some() {
+                self.kept = self.deferred.len();
             }
-            return self.put_off.push((place, span));
+            return self.deferred.push((position, span));
         }
-        self.digester.digest(Line::parse(bytes).as_ref(), span, &mut self.steps);
-        if self.steps[place..].iter().any(|(_, step)| matches!(step.deed, Deed::Replied(_))) {
+        self.classifier.classify(TranscriptLine::parse(bytes).as_ref(), span, &mut self.steps);
+        if self.steps[position..].iter().any(|(_, step)| matches!(step.kind, StepKind::Replied(_))) {
             // If anything came between, the request may have been cut off, which makes the spend a lower bound.
             match self.request.take() {
-                Some(request) if request < place => self.kept = self.put_off.len(),
-                _ => self.put_off.truncate(self.kept),
+                Some(request) if request < position => self.kept = self.deferred.len(),
+                _ => self.deferred.truncate(self.kept),
             }
         }
     }
 
-    pub fn finish(mut self, path: &Path) -> Vec<(AgentId, Step)> {
-        let mut shelf = Shelf::new(vec![path]);
-        let mut skimmed = std::mem::take(&mut self.steps).into_iter();
+    pub fn finish(mut self, path: &Path) -> Vec<(AgentId, TranscriptStep)> {
+        let mut fetcher = LineFetcher::new(vec![path]);
+        let mut parsed = std::mem::take(&mut self.steps).into_iter();
         let mut passed = 0;
-        for (place, span) in self.put_off {
-            self.steps.extend(skimmed.by_ref().take(place - std::mem::replace(&mut passed, place)));
-            let bytes = shelf.bytes(Span { file: 0, ..span }).unwrap_or_default();
-            self.digester.digest(Line::parse(&bytes).as_ref(), span, &mut self.steps);
+        for (position, span) in self.deferred {
+            self.steps.extend(parsed.by_ref().take(position - std::mem::replace(&mut passed, position)));
+            let bytes = fetcher.bytes(LineSpan { file: 0, ..span }).unwrap_or_default();
+            self.classifier.classify(TranscriptLine::parse(&bytes).as_ref(), span, &mut self.steps);
         }
-        self.steps.extend(skimmed);
+        self.steps.extend(parsed);
         self.steps
     }
 }

@@ -50,13 +50,13 @@ pub struct AgentDefinition {
 impl AgentDefinition {
     /// Whether its own two lists leave it this tool, in whole or in part.
     pub fn offers(&self, tool: &str) -> bool {
-        let is_listed = |tools: &Vec<String>| tools.iter().any(|entry| tool_list::names(entry, tool));
+        let is_listed = |tools: &Vec<String>| tools.iter().any(|entry| tool_list::covers(entry, tool));
         self.tools.as_ref().is_none_or(is_listed) && !self.denies(tool)
     }
 
     /// Whether `disallowedTools` names this tool. As in Claude Code, `Bash(git push *)` there removes all of Bash.
     pub fn denies(&self, tool: &str) -> bool {
-        self.disallowed_tools.iter().any(|entry| tool_list::names(entry, tool))
+        self.disallowed_tools.iter().any(|entry| tool_list::covers(entry, tool))
     }
 
     /// The types in `Agent(a, b)`; `None` if it is not limited to any.
@@ -73,7 +73,7 @@ impl AgentDefinition {
     /// What it has of this tool: the name, the entries that narrow it, or nothing.
     pub fn entries_for(&self, tool: &str) -> Vec<String> {
         let mut entries = self.scoped_rules();
-        entries.retain(|rule| tool_list::names(rule, tool));
+        entries.retain(|rule| tool_list::covers(rule, tool));
         match self.offers(tool) {
             false => Vec::new(),
             true if entries.is_empty() => vec![tool.into()],

@@ -8,7 +8,7 @@ use crate::{
     config::{
         parse::{
             fields::Fields,
-            loader::Source,
+            loader::ConfigSource,
             schema::Schema,
             shared_keys::{effort, mode, model},
         },
@@ -72,7 +72,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// `None` if the source has had an error: an agent does not run without a restriction that its author gave it.
-pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut Source) -> Option<AgentDefinition> {
+pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSource) -> Option<AgentDefinition> {
     let written_model = fields.text("model");
     let mut agent = AgentDefinition {
         name,
@@ -116,7 +116,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut Source) ->
     }
     lint::check_read_only(&agent, &hooks, fields, source);
     if source.scope == Scope::Plugin {
-        restrain_plugin_agent(&mut agent, fields, source);
+        restrict_plugin_agent(&mut agent, fields, source);
         return Some(agent);
     }
     agent.hooks = hooks.of_agent().admitted(source).into();
@@ -134,7 +134,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut Source) ->
 }
 
 /// As in Claude Code, a plugin's agent brings no hooks or servers and loosens no mode.
-fn restrain_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &mut Source) {
+fn restrict_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     agent.permission_mode = agent.permission_mode.filter(|mode| !trust::is_looser(*mode, Mode::Default));
     agent.initial_prompt = None;
     let keys = ["hooks", "mcpServers", "initialPrompt"]
@@ -148,7 +148,7 @@ fn restrain_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &
     }
 }
 
-fn allow_list(fields: &Fields, source: &mut Source) -> Option<Vec<String>> {
+fn allow_list(fields: &Fields, source: &mut ConfigSource) -> Option<Vec<String>> {
     let key = if fields.get("tools").is_some() { "tools" } else { "allowedTools" };
     if let Some(entry) = fields.get("allowedTools") {
         let effect =

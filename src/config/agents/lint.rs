@@ -5,7 +5,7 @@ use crate::{
     config::{
         parse::{
             fields::Fields,
-            loader::Source,
+            loader::ConfigSource,
             tool_list,
             tool_names::{check_denied_names, unknown_tool},
         },
@@ -23,7 +23,7 @@ const FOREIGN_RESTRICTIONS: [(&str, &str, &str); 3] = [
     ("worktree useWorktree isolate isolated", "true worktree", "write `isolation: worktree`"),
 ];
 
-pub fn check_foreign_restrictions(fields: &Fields, source: &mut Source) {
+pub fn check_foreign_restrictions(fields: &Fields, source: &mut ConfigSource) {
     for entry in &fields.unknown {
         let value = entry.value.to_string();
         let says = |words| value.split(['"', ' ']).any(|word| spelling::is_among(words, word));
@@ -35,14 +35,14 @@ pub fn check_foreign_restrictions(fields: &Fields, source: &mut Source) {
     }
 }
 
-pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut Source) {
+pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     let line = fields.line("tools").or(fields.line("allowedTools"));
     let unknown: Vec<_> = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry)).collect();
     if let Some(word) = agent.tools.iter().flatten().find(|entry| tool_list::means_all(entry)) {
         source.warn(line, format!("`{word}` gives every tool here, but none in Claude Code; remove the line"));
     } else if !unknown.is_empty() {
-        let describe = |(name, meant): &(&str, Option<&str>)| match meant {
-            Some(meant) => format!("`{name}` (did you mean `{meant}`?)"),
+        let describe = |(name, intended): &(&str, Option<&str>)| match intended {
+            Some(intended) => format!("`{name}` (did you mean `{intended}`?)"),
             None => format!("`{name}`"),
         };
         let names: Vec<_> =
@@ -52,7 +52,7 @@ pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut S
     check_denied_names(&agent.disallowed_tools, "disallowedTools", fields, source);
 }
 
-pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, source: &mut Source) {
+pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, source: &mut ConfigSource) {
     let is_guarded = source.scope == Scope::BuiltIn
         || agent.read_only
         || agent.permission_mode == Some(Mode::Plan)

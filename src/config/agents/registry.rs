@@ -16,7 +16,7 @@ use crate::{
             disk::{self, MIB},
             fields::Fields,
             frontmatter,
-            loader::{Loader, Source},
+            loader::{ConfigSource, Loader},
             tool_list,
         },
         settings::{layers::Settings, plugins::Plugin, servers::AgentServer, transport::ServerConfig},
@@ -31,13 +31,13 @@ const MOST_DESCRIPTION_TOKENS: u64 = 15_000;
 const MAIN_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Roster {
+pub struct AgentRegistry {
     /// By scope, each with the path or flag of the definition that shadows it.
     definitions: Vec<(Arc<AgentDefinition>, Option<String>)>,
 }
 
-impl Roster {
-    pub fn winners(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
+impl AgentRegistry {
+    pub fn unshadowed(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         self.definitions.iter().filter(|(_, shadow)| shadow.is_none()).map(|(agent, _)| agent)
     }
 
@@ -80,17 +80,17 @@ fn effective_tools(agent: &AgentDefinition, settings: &Settings, servers: &[Serv
     });
     for server in servers.iter().chain(own) {
         let all = format!("mcp__{}__*", server.name);
-        let single = agent.tools.iter().flatten().filter(|entry| tool_list::names(&all, entry) && agent.offers(entry));
+        let single = agent.tools.iter().flatten().filter(|entry| tool_list::covers(&all, entry) && agent.offers(entry));
         tools.extend(if agent.offers(&all) { vec![all.clone()] } else { single.cloned().collect() });
     }
     let denied = settings.rules.deny.iter().map(|rule| rule.text.as_str());
     let denied_whole: Vec<_> = denied.filter(|rule| tool_list::parts(rule).1.is_none()).collect();
-    tools.retain(|tool| !denied_whole.iter().any(|rule| tool_list::names(rule, tool_list::parts(tool).0)));
+    tools.retain(|tool| !denied_whole.iter().any(|rule| tool_list::covers(rule, tool_list::parts(tool).0)));
     tools
 }
 
 /// What a file turned out to be.
-enum Found {
+enum ParsedAgent {
     /// With the line of its name.
     Agent(Box<AgentDefinition>, Option<usize>),
     /// It has this name, and an error.
@@ -98,8 +98,8 @@ enum Found {
     Nothing,
 }
 
-struct Builder<'a> {
-    roster: Roster,
+struct RegistryBuilder<'a> {
+    registry: AgentRegistry,
     /// Each name in use, with the path or flag that has it.
     taken: HashMap<String, String>,
     settings: &'a Settings,
@@ -107,8 +107,8 @@ struct Builder<'a> {
     servers: &'a [ServerConfig],
 }
 
-pub fn built_in(loader: &mut Loader) -> Roster {
-    Roster { definitions: built_in::agents(loader).into_iter().map(|agent| (Arc::new(agent), None)).collect() }
+pub fn built_in(loader: &mut Loader) -> AgentRegistry {
+    AgentRegistry { definitions: built_in::agents(loader).into_iter().map(|agent| (Arc::new(agent), None)).collect() }
 }
 
 pub fn load(
@@ -118,8 +118,9 @@ pub fn load(
     plugins: &[Plugin],
     skills: &[Arc<Skill>],
     servers: &[ServerConfig],
-) -> Roster {
-    let mut builder = Builder { roster: Roster::default(), taken: HashMap::new(), settings, skills, servers };
+) -> AgentRegistry {
+    let mut builder =
+        RegistryBuilder { registry: AgentRegistry::default(), taken: HashMap::new(), settings, skills, servers };
     let environment = loader.environment.clone();
     builder.add_tree(loader, &environment.managed_dir.join(".claude/agents"), Scope::Managed, None);
     if let Some(json) = &flags.agents {
@@ -135,11 +136,11 @@ pub fn load(
     for agent in built_in::agents(loader) {
         builder.add(agent, "built-in".into());
     }
-    check_size(&builder.roster, loader);
-    builder.roster
+    check_size(&builder.registry, loader);
+    builder.registry
 }
 
-impl Builder<'_> {
+impl RegistryBuilder<'_> {
     fn add(&mut self, mut agent: AgentDefinition, origin: String) {
         agent.memory = agent.memory.filter(|_| self.settings.auto_memory);
         if !self.settings.runs_hooks_of(agent.scope) {
@@ -147,7 +148,7 @@ impl Builder<'_> {
         }
         let shadow = self.taken.get(&agent.name).cloned();
         self.taken.entry(agent.name.clone()).or_insert(origin);
-        self.roster.definitions.push((Arc::new(agent), shadow));
+        self.registry.definitions.push((Arc::new(agent), shadow));
     }
 
     /// A refused definition keeps its name, or a laxer one from a lower scope would run in its place.
@@ -165,7 +166,7 @@ impl Builder<'_> {
             let mut source = loader.source(&path, scope);
             let prefix = plugin.map(|plugin| format!("{}:{}", plugin.name, disk::namespace(folder, &path)));
             match self.read_file(&mut source, prefix) {
-                Found::Agent(mut agent, line) => {
+                ParsedAgent::Agent(mut agent, line) => {
                     if let Some(plugin) = plugin {
                         agent.prompt = plugin.expand(&agent.prompt);
                     }
@@ -180,20 +181,20 @@ impl Builder<'_> {
                     }
                     self.add(*agent, path.display().to_string());
                 }
-                Found::Refused(name) => refused.push((name, path)),
-                Found::Nothing => {}
+                ParsedAgent::Refused(name) => refused.push((name, path)),
+                ParsedAgent::Nothing => {}
             }
         }
         refused.into_iter().for_each(|(name, path)| self.refuse(name, &path.display().to_string()));
     }
 
     /// `prefix` is what a plugin puts before the name.
-    fn read_file(&self, source: &mut Source, prefix: Option<String>) -> Found {
+    fn read_file(&self, source: &mut ConfigSource, prefix: Option<String>) -> ParsedAgent {
         source.consequence = "the agent is not loaded: ";
         let stem = disk::stem(&source.path);
         // Where the header cannot be read, the file's name is the best guess at the agent's.
-        let unreadable = Found::Refused(format!("{}{stem}", prefix.as_deref().unwrap_or_default()));
-        let Some(text) = source.read(MIB) else { return if source.failed { unreadable } else { Found::Nothing } };
+        let unreadable = ParsedAgent::Refused(format!("{}{stem}", prefix.as_deref().unwrap_or_default()));
+        let Some(text) = source.read(MIB) else { return if source.failed { unreadable } else { ParsedAgent::Nothing } };
         let document = match frontmatter::parse(&text, &header::SCHEMA) {
             Ok(document) => document,
             Err(malformed) => {
@@ -201,10 +202,10 @@ impl Builder<'_> {
                 return unreadable;
             }
         };
-        let Some(entries) = document.entries else { return Found::Nothing };
+        let Some(entries) = document.entries else { return ParsedAgent::Nothing };
         let has = |key| entries.iter().any(|entry| header::SCHEMA.key(&entry.key) == Some(key));
         if !has("name") && !has("description") && !has("tools") {
-            return Found::Nothing;
+            return ParsedAgent::Nothing;
         }
         if document.line > 1 {
             let message = "Claude Code would ignore this file, as `---` is not its first line; remove what is above it";
@@ -216,7 +217,7 @@ impl Builder<'_> {
                 Some(document.line),
                 format!("without a `name` this is not loaded as an agent; add `name: {stem}`"),
             );
-            return Found::Nothing;
+            return ParsedAgent::Nothing;
         };
         self.define(prefix, name, document.body, &fields, source)
     }
@@ -227,24 +228,26 @@ impl Builder<'_> {
         name: String,
         prompt: &str,
         fields: &Fields,
-        source: &mut Source,
-    ) -> Found {
+        source: &mut ConfigSource,
+    ) -> ParsedAgent {
         if let Err(message) = header::check_name(&name) {
             source.error(fields.line("name"), message);
-            return Found::Nothing;
+            return ParsedAgent::Nothing;
         }
         if fields.text("description").is_none() && prefix.is_none() {
             source
                 .error(fields.line("name"), format!("`{name}` has no `description`; add one that says when to use it"));
-            return Found::Refused(name);
+            return ParsedAgent::Refused(name);
         }
         let name = prefix.unwrap_or_default() + &name;
-        let Some(mut agent) = header::read(name.clone(), prompt, fields, source) else { return Found::Refused(name) };
+        let Some(mut agent) = header::read(name.clone(), prompt, fields, source) else {
+            return ParsedAgent::Refused(name);
+        };
         self.resolve_references(&mut agent, fields, source);
-        Found::Agent(Box::new(agent), fields.line("name"))
+        ParsedAgent::Agent(Box::new(agent), fields.line("name"))
     }
 
-    fn resolve_references(&self, agent: &mut AgentDefinition, fields: &Fields, source: &mut Source) {
+    fn resolve_references(&self, agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
         let plugin = agent.name.split_once(':').map(|(plugin, _)| plugin);
         let mut resolve = |name: &String| {
             let own = plugin.and_then(|plugin| skill::find(self.skills, &format!("{plugin}:{name}")));
@@ -281,9 +284,9 @@ impl Builder<'_> {
             };
             let fields = Fields::from_json(object, &header::SCHEMA, &mut source);
             match self.define(None, name.trim().into(), "", &fields, &mut source) {
-                Found::Agent(agent, _) => self.add(*agent, "--agents".into()),
-                Found::Refused(name) => self.refuse(name, "--agents"),
-                Found::Nothing => {}
+                ParsedAgent::Agent(agent, _) => self.add(*agent, "--agents".into()),
+                ParsedAgent::Refused(name) => self.refuse(name, "--agents"),
+                ParsedAgent::Nothing => {}
             }
         }
     }
@@ -299,8 +302,8 @@ fn is_documentation(path: &Path) -> bool {
     disk::is_readme(path) && is_agent() != Some(true)
 }
 
-fn check_size(roster: &Roster, loader: &mut Loader) {
-    let custom = || roster.winners().filter(|agent| agent.scope != Scope::BuiltIn);
+fn check_size(registry: &AgentRegistry, loader: &mut Loader) {
+    let custom = || registry.unshadowed().filter(|agent| agent.scope != Scope::BuiltIn);
     let total: u64 = custom().map(|agent| estimate_tokens(&agent.description)).sum();
     if let Some(longest) =
         custom().max_by_key(|agent| agent.description.len()).filter(|_| total > MOST_DESCRIPTION_TOKENS)

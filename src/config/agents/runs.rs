@@ -21,21 +21,21 @@ use crate::{
 /// Appends one byte to the agent's tally, whose length is then its runs and whose time is its last use. That needs no
 /// lock and no reading, however many start at once.
 pub fn note_agent_run(environment: &Environment, agent: &AgentDefinition, at: Millis) -> io::Result<()> {
-    let path = tally_path(environment, agent);
+    let path = counter_path(environment, agent);
     make_folder_for(&path)?;
-    let mut tally = File::options().append(true).create(true).mode(0o600).open(path)?;
-    tally.write_all(b".")?;
-    tally.set_modified(UNIX_EPOCH + Duration::from_millis(at))
+    let mut counter = File::options().append(true).create(true).mode(0o600).open(path)?;
+    counter.write_all(b".")?;
+    counter.set_modified(UNIX_EPOCH + Duration::from_millis(at))
 }
 
 /// How many runs, and when the last began.
 pub(super) fn agent_runs(environment: &Environment, agent: &AgentDefinition) -> Option<(u64, Millis)> {
-    let tally = fs::metadata(tally_path(environment, agent)).ok()?;
-    Some((tally.len(), millis(tally.modified().ok()?)))
+    let counter = fs::metadata(counter_path(environment, agent)).ok()?;
+    Some((counter.len(), millis(counter.modified().ok()?)))
 }
 
 /// Two projects' agents of one name are counted apart. A plugin's goes by its name, as its path changes with each version.
-fn tally_path(environment: &Environment, agent: &AgentDefinition) -> PathBuf {
+fn counter_path(environment: &Environment, agent: &AgentDefinition) -> PathBuf {
     let path = agent.path.as_ref().filter(|_| agent.scope != Scope::Plugin).map(|path| path.to_string_lossy());
     environment.data_dir.join("agent-runs").join(file_name(path.as_deref().unwrap_or(&agent.name)))
 }

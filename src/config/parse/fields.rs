@@ -3,12 +3,12 @@
 use serde_json::{Map, Value};
 
 use super::{
-    loader::Source,
-    schema::{Entry, Schema},
+    loader::ConfigSource,
+    schema::{KeyValue, Schema},
     tool_list,
 };
 use crate::{
-    config::spelling::{is_same_word, truth, unquoted},
+    config::spelling::{is_same_word, parse_bool, unquoted},
     session::format,
 };
 
@@ -32,21 +32,21 @@ pub fn items(value: &Value) -> &[Value] {
 
 pub struct Fields {
     schema: &'static Schema,
-    known: Vec<(&'static str, Entry)>,
-    pub unknown: Vec<Entry>,
+    known: Vec<(&'static str, KeyValue)>,
+    pub unknown: Vec<KeyValue>,
 }
 
 impl Fields {
-    pub fn from_json(object: Map<String, Value>, schema: &'static Schema, source: &mut Source) -> Self {
+    pub fn from_json(object: Map<String, Value>, schema: &'static Schema, source: &mut ConfigSource) -> Self {
         let entry = |(key, value): (String, Value)| {
-            let line = schema.key(&key).or_else(|| schema.meant(&key)).and_then(|_| source.line_of(&key));
-            Entry { key, value, written: None, line }
+            let line = schema.key(&key).or_else(|| schema.intended_key(&key)).and_then(|_| source.line_of(&key));
+            KeyValue { key, value, written: None, line }
         };
         let entries = object.into_iter().map(entry).collect();
         Self::new(entries, schema, source)
     }
 
-    pub fn new(entries: Vec<Entry>, schema: &'static Schema, source: &mut Source) -> Self {
+    pub fn new(entries: Vec<KeyValue>, schema: &'static Schema, source: &mut ConfigSource) -> Self {
         let mut fields = Self { schema, known: Vec::new(), unknown: Vec::new() };
         let (known, unknown): (Vec<_>, Vec<_>) =
             entries.into_iter().partition(|entry| schema.key(&entry.key).is_some());
@@ -64,7 +64,7 @@ impl Fields {
         }
         for entry in unknown {
             // Other programs' agent files have a `mode`, which is no slip for `model`.
-            match schema.meant(&entry.key) {
+            match schema.intended_key(&entry.key) {
                 Some(key)
                     if schema.restricting.contains(&key)
                         || fields.get(key).is_none() && scalar(&entry.value).is_some() && entry.key != "mode" =>
@@ -82,11 +82,11 @@ impl Fields {
         fields
     }
 
-    fn report(&self, key: &str, line: Option<usize>, message: String, source: &mut Source) {
+    fn report(&self, key: &str, line: Option<usize>, message: String, source: &mut ConfigSource) {
         if self.schema.restricting.contains(&key) { source.error(line, message) } else { source.warn(line, message) }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Entry> {
+    pub fn get(&self, key: &str) -> Option<&KeyValue> {
         self.known.iter().find(|(known, _)| *known == key).map(|(_, entry)| entry)
     }
 
@@ -100,7 +100,7 @@ impl Fields {
     }
 
     /// Reports that a key's value is not what it `must` be.
-    pub fn reject(&self, key: &str, must: &str, source: &mut Source) {
+    pub fn reject(&self, key: &str, must: &str, source: &mut ConfigSource) {
         let found = format::excerpt(&self.text(key).unwrap_or_default(), 60);
         self.report(key, self.line(key), format!("`{key}` must be {must}, not `{found}`"), source);
     }
@@ -116,7 +116,7 @@ impl Fields {
         &self,
         key: &str,
         must: &str,
-        source: &mut Source,
+        source: &mut ConfigSource,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Option<T> {
         let parsed = parse(unquoted(&self.text(key)?).trim());
@@ -126,29 +126,29 @@ impl Fields {
         parsed
     }
 
-    pub fn flag(&self, key: &str, source: &mut Source) -> Option<bool> {
-        self.parse(key, "true or false", source, truth)
+    pub fn flag(&self, key: &str, source: &mut ConfigSource) -> Option<bool> {
+        self.parse(key, "true or false", source, parse_bool)
     }
 
     /// One of a few words, in any case style.
-    pub fn choice(&self, key: &str, words: &[&'static str], source: &mut Source) -> Option<&'static str> {
+    pub fn choice(&self, key: &str, words: &[&'static str], source: &mut ConfigSource) -> Option<&'static str> {
         let must = format!("one of {}", words.join(", "));
         self.parse(key, &must, source, |text| words.iter().copied().find(|word| is_same_word(word, text)))
     }
 
-    pub fn count(&self, key: &str, source: &mut Source) -> Option<u64> {
+    pub fn count(&self, key: &str, source: &mut ConfigSource) -> Option<u64> {
         self.parse(key, "a whole number above 0, in plain digits", source, |text| {
             text.strip_suffix(".0").unwrap_or(text).replace('_', "").parse().ok().filter(|count| *count > 0)
         })
     }
 
     /// A list of names in any spelling.
-    pub fn names(&self, key: &str, source: &mut Source) -> Vec<String> {
+    pub fn names(&self, key: &str, source: &mut ConfigSource) -> Vec<String> {
         self.list(key, "a list of names, with commas between them", source, tool_list::split).unwrap_or_default()
     }
 
     /// A list of tools in any spelling. `None` only if the key is absent or its value was reported.
-    pub fn tools(&self, key: &str, source: &mut Source) -> Option<Vec<String>> {
+    pub fn tools(&self, key: &str, source: &mut ConfigSource) -> Option<Vec<String>> {
         let must =
             "a list of names such as `Read, Bash(git *)`, with every parenthesis closed and no remark or exception";
         self.list(key, must, source, tool_list::split_tools)
@@ -158,7 +158,7 @@ impl Fields {
         &self,
         key: &str,
         must: &str,
-        source: &mut Source,
+        source: &mut ConfigSource,
         split: fn(&str) -> Option<Vec<String>>,
     ) -> Option<Vec<String>> {
         let entry = self.get(key)?;
@@ -180,7 +180,7 @@ impl Fields {
     }
 
     /// A list whose items are taken whole. One string counts as a list of one.
-    pub fn strings(&self, key: &str, source: &mut Source) -> Vec<String> {
+    pub fn strings(&self, key: &str, source: &mut ConfigSource) -> Vec<String> {
         let Some(value) = self.value(key) else { return Vec::new() };
         let items = items(value);
         if !items.iter().all(Value::is_string) {
@@ -195,7 +195,7 @@ impl Fields {
             .collect()
     }
 
-    pub fn object(&self, key: &str, source: &mut Source) -> Map<String, Value> {
+    pub fn object(&self, key: &str, source: &mut ConfigSource) -> Map<String, Value> {
         match self.value(key) {
             Some(Value::Object(object)) => return object.clone(),
             Some(Value::Array(items)) if items.is_empty() => {}

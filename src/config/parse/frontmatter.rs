@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::{
     disk::line_at,
-    schema::{Entry, Schema},
+    schema::{KeyValue, Schema},
 };
 use crate::config::spelling::unquoted;
 
@@ -19,25 +19,25 @@ const MOST_ALIASES: usize = 16;
 /// Words that start a line of an example, and so are not keys when they follow a description.
 const DIALOGUE: [&str; 8] = ["user", "assistant", "User", "Assistant", "Context", "commentary", "Example", "Examples"];
 
-pub struct Document<'a> {
+pub struct MarkdownFile<'a> {
     /// `None` for a file with no header.
-    pub entries: Option<Vec<Entry>>,
+    pub entries: Option<Vec<KeyValue>>,
     /// The line of the opening dashes.
     pub line: usize,
     pub body: &'a str,
 }
 
 #[derive(Debug)]
-pub struct Malformed {
+pub struct MalformedHeader {
     pub line: usize,
     pub message: String,
 }
 
-pub fn parse<'a>(text: &'a str, schema: &Schema) -> Result<Document<'a>, Malformed> {
+pub fn parse<'a>(text: &'a str, schema: &Schema) -> Result<MarkdownFile<'a>, MalformedHeader> {
     let start = text.trim_start();
     let line = line_at(text, text.len() - start.len());
-    let malformed = |message: &str| Malformed { line, message: message.into() };
-    let plain = Document { entries: None, line, body: text.trim() };
+    let malformed = |message: &str| MalformedHeader { line, message: message.into() };
+    let plain = MarkdownFile { entries: None, line, body: text.trim() };
     let Some((_, rest)) = start.split_once('\n').filter(|(first, _)| is_fence(first.trim_start())) else {
         return Ok(plain);
     };
@@ -53,16 +53,16 @@ pub fn parse<'a>(text: &'a str, schema: &Schema) -> Result<Document<'a>, Malform
             Ok(plain)
         };
     };
-    if let Some(message) = excess(header) {
+    if let Some(message) = exceeded_limit(header) {
         return Err(malformed(&message));
     }
     let entries = entries(header, first_line, schema);
-    if let Some(key) = stranded_restriction(body, &entries, schema) {
+    if let Some(key) = restriction_after_header(body, &entries, schema) {
         let message =
             format!("this line of dashes ends the header before `{key}`; remove it, or move `{key}` above it");
-        return Err(Malformed { line: first_line + header.lines().count(), message });
+        return Err(MalformedHeader { line: first_line + header.lines().count(), message });
     }
-    Ok(Document { entries: Some(entries), line, body: body.trim() })
+    Ok(MarkdownFile { entries: Some(entries), line, body: body.trim() })
 }
 
 fn is_fence(line: &str) -> bool {
@@ -83,16 +83,16 @@ fn split_at_fence(text: &str) -> Option<(&str, &str)> {
 }
 
 /// A rule drawn inside a description closes the header early, and leaves the keys after it in the body.
-fn stranded_restriction(body: &str, entries: &[Entry], schema: &Schema) -> Option<&'static str> {
+fn restriction_after_header(body: &str, entries: &[KeyValue], schema: &Schema) -> Option<&'static str> {
     // What is in a code block, or has a name of its own, is an example of another file.
     let lines: Vec<_> = body.lines().take_while(|line| !line.contains("```") && !line.starts_with("name:")).collect();
     let last_fence = lines.iter().rposition(|line| is_fence(line))?;
     let keys: Vec<_> = unindented_keys(lines[..last_fence].iter().copied()).collect();
     // With a capital it is a line of the prompt, such as `Tools: use them sparingly`.
     let is_written = |key| keys.iter().any(|one| one.starts_with(char::is_lowercase) && schema.key(one) == Some(key));
-    let is_stranded =
+    let is_only_in_body =
         |key: &&'static str| is_written(*key) && !entries.iter().any(|entry| schema.key(&entry.key) == Some(key));
-    schema.restricting.iter().copied().find(is_stranded)
+    schema.restricting.iter().copied().find(is_only_in_body)
 }
 
 fn unindented_keys<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<Item = &'a str> {
@@ -100,7 +100,7 @@ fn unindented_keys<'a>(lines: impl Iterator<Item = &'a str>) -> impl Iterator<It
 }
 
 /// The YAML parser's time and memory grow faster than the text does with brackets and with aliases.
-fn excess(header: &str) -> Option<String> {
+fn exceeded_limit(header: &str) -> Option<String> {
     if header.len() > LARGEST_HEADER {
         return Some(format!(
             "the header is larger than the limit of {} KiB; move text to the body",
@@ -133,7 +133,7 @@ fn is_name_character(character: char) -> bool {
 }
 
 /// The lines that belong to one key.
-struct Block<'a> {
+struct KeyBlock<'a> {
     key: &'a str,
     line: usize,
     /// What follows the colon.
@@ -143,7 +143,7 @@ struct Block<'a> {
     depth: Option<usize>,
 }
 
-impl Block<'_> {
+impl KeyBlock<'_> {
     /// Whether the value starts on the next line.
     fn is_nested(&self) -> bool {
         self.first.is_empty() || self.first.starts_with(['|', '>', '#', '&']) && !self.first.contains(": ")
@@ -176,14 +176,14 @@ impl Block<'_> {
         self.is_description() && (has_dialogue || has_hash && !self.first.starts_with(['"', '\'']))
     }
 
-    fn entry(&self, parsed: Option<Value>) -> Entry {
+    fn entry(&self, parsed: Option<Value>) -> KeyValue {
         let text = self.text();
         let value = parsed.filter(|_| !self.is_cut_by_yaml()).unwrap_or_else(|| unquoted(&text).into());
-        Entry { key: self.key.into(), value, written: Some(text), line: Some(self.line) }
+        KeyValue { key: self.key.into(), value, written: Some(text), line: Some(self.line) }
     }
 }
 
-fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<Entry> {
+fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<KeyValue> {
     let blocks = blocks(header, first_line, schema);
     // A quote that is closed too late makes valid YAML in which the keys between are text.
     let is_complete = |whole: &Map<_, _>| {
@@ -196,21 +196,21 @@ fn entries(header: &str, first_line: usize, schema: &Schema) -> Vec<Entry> {
     let entry = |(key, value): (String, Value)| match by_key.get(key.as_str()) {
         Some(block) => Some(block.entry(Some(value))),
         None if DIALOGUE.contains(&key.as_str()) => None,
-        None => Some(Entry { key, value, written: None, line: Some(first_line) }),
+        None => Some(KeyValue { key, value, written: None, line: Some(first_line) }),
     };
     whole.into_iter().filter_map(entry).collect()
 }
 
-fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<Block<'a>> {
+fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<KeyBlock<'a>> {
     let lines: Vec<_> = header.lines().collect();
-    let mut blocks: Vec<Block> = Vec::new();
+    let mut blocks: Vec<KeyBlock> = Vec::new();
     let mut is_quoted = false;
     for (index, &line) in lines.iter().enumerate() {
         let found = split_key(line).or_else(|| split_miswritten_key(line, schema));
         match (found.filter(|(key, _)| !is_quoted && starts_block(line, key, blocks.last(), schema)), blocks.last_mut())
         {
             (Some((key, first)), _) => {
-                blocks.push(Block { key, line: first_line + index, first, rest: Vec::new(), depth: None });
+                blocks.push(KeyBlock { key, line: first_line + index, first, rest: Vec::new(), depth: None });
             }
             (None, Some(block)) => {
                 block.depth = block.depth.or((!line.trim().is_empty()).then(|| indent(line)));
@@ -219,7 +219,7 @@ fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<Block<
             (None, None) => {}
         }
         let (opens, closes) = (line.rfind("<example>"), line.rfind("</example>"));
-        if opens != closes && blocks.last().is_some_and(Block::is_description) {
+        if opens != closes && blocks.last().is_some_and(KeyBlock::is_description) {
             is_quoted = opens > closes && closes_example(&lines[index + 1..]);
         }
     }
@@ -231,9 +231,9 @@ fn closes_example(lines: &[&str]) -> bool {
     lines.iter().find_map(|line| line.split_once("example>")).is_some_and(|(before, _)| before.ends_with("</"))
 }
 
-fn starts_block(line: &str, key: &str, current: Option<&Block>, schema: &Schema) -> bool {
+fn starts_block(line: &str, key: &str, current: Option<&KeyBlock>, schema: &Schema) -> bool {
     let Some(current) = current else { return true };
-    let is_ours = || schema.key(key).is_some() || schema.meant(key).is_some();
+    let is_ours = || schema.key(key).is_some() || schema.intended_key(key).is_some();
     if indent(line) > 0 {
         // A key behind a stray space, as opposed to a part of a nested value.
         let is_outside = !current.is_nested() || current.depth.is_some_and(|depth| depth == 0 || indent(line) < depth);

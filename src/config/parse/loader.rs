@@ -36,8 +36,8 @@ impl Loader {
     }
 
     /// Starts on a file, or on a flag or variable given by its name.
-    pub fn source(&mut self, path: impl Into<PathBuf>, scope: Scope) -> Source<'_> {
-        Source { loader: self, path: path.into(), scope, text: String::new(), consequence: "", failed: false }
+    pub fn source(&mut self, path: impl Into<PathBuf>, scope: Scope) -> ConfigSource<'_> {
+        ConfigSource { loader: self, path: path.into(), scope, text: String::new(), consequence: "", failed: false }
     }
 
     /// The Markdown files under a folder, in the order of their paths. The folder is watched from now on.
@@ -52,7 +52,7 @@ impl Loader {
 }
 
 /// One file or flag, while it is being read.
-pub struct Source<'a> {
+pub struct ConfigSource<'a> {
     pub loader: &'a mut Loader,
     pub path: PathBuf,
     pub scope: Scope,
@@ -64,7 +64,7 @@ pub struct Source<'a> {
     pub failed: bool,
 }
 
-impl Source<'_> {
+impl ConfigSource<'_> {
     pub fn warn(&mut self, line: Option<usize>, message: impl Into<String>) {
         let path = self.path.display().to_string();
         self.loader.problems.push(Problem { path, line, severity: Severity::Warning, message: message.into() });

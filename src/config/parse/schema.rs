@@ -28,14 +28,14 @@ impl Schema {
     }
 
     /// The key that this unknown one is evidently a slip for.
-    pub fn meant(&self, written: &str) -> Option<&'static str> {
+    pub fn intended_key(&self, written: &str) -> Option<&'static str> {
         let mistaken = self.mistaken.iter().find(|(wrong, _)| is_one_of(wrong, written));
         mistaken.map(|(_, key)| *key).or_else(|| misspelt(written, self.keys()))
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct KeyValue {
     pub key: String,
     pub value: Value,
     /// The value's text in a header, for when YAML makes something else of it than its author did.

@@ -1,12 +1,12 @@
 //! The keys that agent files, skills and settings all write in the same way: a model, an effort and a mode.
 
-use super::{fields::Fields, loader::Source};
+use super::{fields::Fields, loader::ConfigSource};
 use crate::session::{Mode, format};
 
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 
-pub fn model(fields: &Fields, source: &mut Source) -> Option<String> {
+pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
     let written = fields.text("model")?;
     let lower = written.to_lowercase();
     if lower == "inherit" || FAMILIES.contains(&lower.as_str()) {
@@ -25,11 +25,11 @@ pub fn model(fields: &Fields, source: &mut Source) -> Option<String> {
     Some(used.into())
 }
 
-pub fn effort(fields: &Fields, key: &str, source: &mut Source) -> Option<String> {
+pub fn effort(fields: &Fields, key: &str, source: &mut ConfigSource) -> Option<String> {
     fields.choice(key, &EFFORTS, source).map(String::from)
 }
 
-pub fn mode(fields: &Fields, key: &str, source: &mut Source) -> Option<Mode> {
+pub fn mode(fields: &Fields, key: &str, source: &mut ConfigSource) -> Option<Mode> {
     let must = "one of default, acceptEdits, plan, dontAsk, auto, bypassPermissions";
     fields.parse(key, must, source, |text| text.replace(' ', "").parse().ok())
 }

@@ -7,7 +7,7 @@ use crate::{
 
 const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 /// Tools of Claude Code's, past and present, that brood does not have.
-const ABSENT_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitWorktree \
+const UNSUPPORTED_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitWorktree \
     KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell \
     ReadMcpResourceTool SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskUpdate TodoRead ToolSearch Workflow";
 
@@ -25,16 +25,17 @@ pub fn split_tools(text: &str) -> Option<Vec<String>> {
     let items = items(text)?;
     // A dash is a list mark if the list opens with one, and otherwise a minus.
     let signs: &[char] = if text.trim_start().starts_with('-') { &['!'] } else { &['!', '-'] };
-    let is_negated = |word: &String| word.trim_matches(QUOTES).strip_prefix(signs).is_some_and(is_own);
+    let is_negated = |word: &String| word.trim_matches(QUOTES).strip_prefix(signs).is_some_and(is_supported);
     let is_sentence = |words: &Vec<String>| {
         let words: Vec<_> = words.iter().map(|word| bare(word)).filter(|word| !word.is_empty()).collect();
         let is_stray = |word: &&str| {
             let is_plainly_prose =
                 is_among(SENTENCE_WORDS, word) || word.ends_with(':') || !word.contains(char::is_alphanumeric);
             // Between spaces alone, an unknown word may be another program's tool. Beside commas it would have its own.
-            is_plainly_prose || items.len() > 1 && !is_own(word) && !is_absent(word) && !is_among("tools", word)
+            is_plainly_prose
+                || items.len() > 1 && !is_supported(word) && !is_unsupported(word) && !is_among("tools", word)
         };
-        words.len() > 1 && words.iter().any(|word| is_own(word)) && words.iter().any(is_stray)
+        words.len() > 1 && words.iter().any(|word| is_supported(word)) && words.iter().any(is_stray)
     };
     let is_list = !items.iter().flatten().any(is_negated) && !items.iter().any(is_sentence);
     is_list.then(|| bare_entries(items))
@@ -91,41 +92,41 @@ pub fn means_all(entry: &str) -> bool {
 }
 
 /// Whether an entry is about a tool that brood has, or that a server may have.
-pub fn is_own(entry: &str) -> bool {
-    entry.to_ascii_lowercase().starts_with("mcp__") || TOOL_NAMES.iter().any(|tool| names(entry, tool))
+pub fn is_supported(entry: &str) -> bool {
+    entry.to_ascii_lowercase().starts_with("mcp__") || TOOL_NAMES.iter().any(|tool| covers(entry, tool))
 }
 
 /// An entry's tool, under our name for it, and what the parentheses narrow it to.
 pub fn parts(entry: &str) -> (&str, Option<&str>) {
     let (name, scope) = entry.split_once('(').map_or((entry, None), |(name, rest)| (name, Some(rest)));
     let scope = scope.map(|rest| rest.strip_suffix(')').unwrap_or(rest).trim());
-    (own_name(name).unwrap_or(name), scope.filter(|scope| *scope != "*"))
+    (canonical_name(name).unwrap_or(name), scope.filter(|scope| *scope != "*"))
 }
 
 /// The name of one of our own tools, from any letter case or its old name.
-pub fn own_name(name: &str) -> Option<&'static str> {
+pub fn canonical_name(name: &str) -> Option<&'static str> {
     let name = if name.eq_ignore_ascii_case("Task") { "Agent" } else { name };
     TOOL_NAMES.into_iter().find(|tool| is_same_word(tool, name))
 }
 
-pub fn is_absent(name: &str) -> bool {
-    is_among(ABSENT_TOOLS, name)
+pub fn is_unsupported(name: &str) -> bool {
+    is_among(UNSUPPORTED_TOOLS, name)
 }
 
 /// Whether an entry is about this tool, in whole or in part.
-pub fn names(entry: &str, tool: &str) -> bool {
-    let (name, tool) = (parts(entry).0.to_ascii_lowercase(), own_name(tool).unwrap_or(tool).to_ascii_lowercase());
+pub fn covers(entry: &str, tool: &str) -> bool {
+    let (name, tool) = (parts(entry).0.to_ascii_lowercase(), canonical_name(tool).unwrap_or(tool).to_ascii_lowercase());
     if !name.starts_with("mcp__") {
         return means_all(&name) || name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start));
     }
     // A server's name reaches the model in the characters that the API accepts.
     let [name, tool] =
         [name, tool].map(|text| text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-*".contains(c), "_"));
-    fits(&name, &tool)
+    matches_pattern(&name, &tool)
 }
 
 /// `*` is any text, and a server's name also stands for its tools.
-fn fits(pattern: &str, tool: &str) -> bool {
+fn matches_pattern(pattern: &str, tool: &str) -> bool {
     let is_end = |rest: &str| rest.is_empty() || rest.starts_with("__");
     let mut pieces = pattern.split('*');
     let Some(rest) = tool.strip_prefix(pieces.next().unwrap_or_default()) else { return false };

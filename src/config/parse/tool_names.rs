@@ -1,19 +1,19 @@
 //! Finds the names in a list of tools that match no tool.
 
-use super::{fields::Fields, loader::Source, tool_list};
+use super::{fields::Fields, loader::ConfigSource, tool_list};
 use crate::{config::spelling, session::TOOL_NAMES};
 
 /// A misspelt name in a deny list would leave the agent the very tool that its author meant to take away.
-pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source: &mut Source) {
-    for (name, meant) in entries.iter().filter_map(|entry| unknown_tool(entry)) {
+pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source: &mut ConfigSource) {
+    for (name, intended) in entries.iter().filter_map(|entry| unknown_tool(entry)) {
         let is_break = |c: char| !c.is_alphanumeric() && c != '_';
-        let within = || name.trim_end_matches("Tool").split(is_break).find_map(tool_list::own_name);
+        let within = || name.trim_end_matches("Tool").split(is_break).find_map(tool_list::canonical_name);
         let server = name.to_ascii_lowercase().starts_with("mcp").then_some("mcp__SERVER");
-        match meant.or_else(within).or(server) {
-            Some(meant) => {
-                source.error(fields.line(key), format!("`{name}` in `{key}` is not a tool; did you mean `{meant}`?"))
+        match intended.or_else(within).or(server) {
+            Some(intended) => {
+                source.error(fields.line(key), format!("`{name}` in `{key}` is not a tool; did you mean `{intended}`?"))
             }
-            None if tool_list::is_absent(name) => {}
+            None if tool_list::is_unsupported(name) => {}
             None => source.warn(
                 fields.line(key),
                 format!("`{name}` in `{key}` is unknown, and denies nothing; remove or correct it"),
@@ -25,8 +25,8 @@ pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source
 /// The name in an entry that matches no tool, and the tool it may be a slip for.
 pub fn unknown_tool(entry: &str) -> Option<(&str, Option<&'static str>)> {
     let name = tool_list::parts(entry).0;
-    if tool_list::is_own(entry) {
+    if tool_list::is_supported(entry) {
         return None;
     }
-    Some((name, spelling::misspelt(name, TOOL_NAMES).filter(|_| !tool_list::is_absent(name))))
+    Some((name, spelling::misspelt(name, TOOL_NAMES).filter(|_| !tool_list::is_unsupported(name))))
 }

@@ -8,15 +8,15 @@ use super::matcher::Matcher;
 use crate::config::{
     parse::{
         fields::{self, items},
-        loader::Source,
-        schema::Entry,
+        loader::ConfigSource,
+        schema::KeyValue,
     },
     spelling,
     trust::quote,
 };
 
 /// Claude Code's events that brood does not raise.
-const OTHER_EVENTS: &str = "Notification PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
+const UNSUPPORTED_EVENTS: &str = "Notification PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
     PreModelSwitch PostModelSwitch PermissionDenied Setup TeammateIdle TaskCreated TaskCompleted Elicitation \
     ElicitationResult ConfigChange WorktreeCreate WorktreeRemove InstructionsLoaded CwdChanged FileChanged \
     DirectoryAdded MessageDisplay PreSkillShellCommand";
@@ -126,7 +126,7 @@ impl Hooks {
         self
     }
 
-    pub fn admitted(mut self, source: &mut Source) -> Self {
+    pub fn admitted(mut self, source: &mut ConfigSource) -> Self {
         self.0.retain(|hook| {
             let words: Vec<_> =
                 [&hook.command].into_iter().chain(hook.args.iter().flatten()).map(|word| quote(word)).collect();
@@ -139,8 +139,8 @@ impl Hooks {
 }
 
 /// Reads the value of a `hooks` key. Other tools' shapes, such as `pre:` and `post:` scripts, draw only a warning.
-pub fn read(entry: &Entry, source: &mut Source) -> Hooks {
-    let mut reader = Reader { source, line: entry.line, hooks: Vec::new() };
+pub fn read(entry: &KeyValue, source: &mut ConfigSource) -> Hooks {
+    let mut reader = HookReader { source, line: entry.line, hooks: Vec::new() };
     match &entry.value {
         Value::Object(events) => reader.events(events),
         Value::Null | Value::Bool(false) => {}
@@ -149,7 +149,7 @@ pub fn read(entry: &Entry, source: &mut Source) -> Hooks {
         other => {
             let text = other.to_string();
             let kind = HookKind::ALL.into_iter().find(|kind| text.to_lowercase().contains(&kind.name().to_lowercase()));
-            reader.fault(
+            reader.report_invalid(
                 kind,
                 "`hooks` cannot be read: it must map each event to a list; check its indentation and quotes",
             );
@@ -158,15 +158,15 @@ pub fn read(entry: &Entry, source: &mut Source) -> Hooks {
     Hooks(reader.hooks)
 }
 
-struct Reader<'a, 'b> {
-    source: &'a mut Source<'b>,
+struct HookReader<'a, 'b> {
+    source: &'a mut ConfigSource<'b>,
     line: Option<usize>,
     hooks: Vec<Hook>,
 }
 
-impl Reader<'_, '_> {
+impl HookReader<'_, '_> {
     /// A hook before a tool call is a restriction, so one that cannot be read is an error.
-    fn fault(&mut self, kind: Option<HookKind>, message: impl Into<String>) {
+    fn report_invalid(&mut self, kind: Option<HookKind>, message: impl Into<String>) {
         match kind {
             Some(HookKind::PreToolUse) => self.source.error(self.line, message),
             Some(_) => self.source.notice(self.line, message),
@@ -182,15 +182,21 @@ impl Reader<'_, '_> {
             if let Some(kind) = named(name) {
                 self.line = self.source.line_of(name).or(start);
                 items(groups).iter().for_each(|group| self.group(kind, group));
-            } else if OTHER_EVENTS.split_whitespace().any(|event| event == name) {
-                self.report_unraised(name, groups, start);
-            } else if let Some(meant) = spelling::misspelt(name, HookKind::ALL.map(HookKind::name)) {
+            } else if UNSUPPORTED_EVENTS.split_whitespace().any(|event| event == name) {
+                self.report_unsupported_event(name, groups, start);
+            } else if let Some(intended) = spelling::misspelt(name, HookKind::ALL.map(HookKind::name)) {
                 self.line = self.source.line_of(name).or(start);
-                self.fault(named(meant), format!("`{name}` is not a hook event; did you mean `{meant}`?"));
+                self.report_invalid(
+                    named(intended),
+                    format!("`{name}` is not a hook event; did you mean `{intended}`?"),
+                );
             } else if let Some(kind) = HookKind::ALL.into_iter().find(|kind| groups.get(kind.name()).is_some()) {
-                self.fault(Some(kind), format!("`{}` belongs straight under `hooks`, not in `{name}`", kind.name()));
+                self.report_invalid(
+                    Some(kind),
+                    format!("`{}` belongs straight under `hooks`, not in `{name}`", kind.name()),
+                );
             } else if items(groups).iter().any(|group| group.get("hooks").is_some()) {
-                self.report_unraised(name, groups, start);
+                self.report_unsupported_event(name, groups, start);
             } else {
                 foreign.push(format!("`{name}`"));
             }
@@ -202,9 +208,9 @@ impl Reader<'_, '_> {
         }
     }
 
-    fn report_unraised(&mut self, event: &str, groups: &Value, start: Option<usize>) {
+    fn report_unsupported_event(&mut self, event: &str, groups: &Value, start: Option<usize>) {
         let mut handlers = items(groups).iter().flat_map(|group| items(group.get("hooks").unwrap_or(group)));
-        if handlers.any(|handler| !is_our_own(handler)) {
+        if handlers.any(|handler| !is_broods_hook(handler)) {
             let message = format!("brood does not run {event} hooks; they work in Claude Code only");
             self.source.notice(self.source.line_of(event).or(start), message);
         }
@@ -214,19 +220,19 @@ impl Reader<'_, '_> {
         let written = match &group["matcher"] {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
             // Taken for no matcher, it would have a hook that approves one tool approve all.
-            Value::Object(_) => return self.fault(Some(kind), "a `matcher` must be text, as in `Edit|Write`"),
+            Value::Object(_) => return self.report_invalid(Some(kind), "a `matcher` must be text, as in `Edit|Write`"),
             other => fields::scalar(other).unwrap_or_default(),
         };
         let Ok(matcher) = Matcher::new(&written) else {
             let message =
                 format!("the matcher `{written}` is not a regular expression; list the names, as in `Edit|Write`");
-            return self.fault(Some(kind), message);
+            return self.report_invalid(Some(kind), message);
         };
-        if let Some(why) = matcher.blind_spot().filter(|_| kind.is_about_a_tool()) {
+        if let Some(why) = matcher.why_it_misses_calls().filter(|_| kind.is_about_a_tool()) {
             self.source.notice(self.line, format!("the {} matcher `{written}` misses calls: {why}", kind.name()));
         }
         // A handler written straight into the event's list says plainly enough what it wants.
-        for handler in items(group.get("hooks").unwrap_or(group)).iter().filter(|handler| !is_our_own(handler)) {
+        for handler in items(group.get("hooks").unwrap_or(group)).iter().filter(|handler| !is_broods_hook(handler)) {
             self.handler(kind, &matcher, handler);
         }
     }
@@ -244,7 +250,7 @@ impl Reader<'_, '_> {
         let Some(command) = text("command") else {
             let message =
                 format!(r#"a {event} hook has no command; write {{"hooks": [{{"type": "command", "command": "…"}}]}}"#);
-            return self.fault(Some(kind), message);
+            return self.report_invalid(Some(kind), message);
         };
         let seconds =
             text("timeout").map(|text| text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()));
@@ -252,7 +258,7 @@ impl Reader<'_, '_> {
         if seconds.is_some() && timeout.is_none() {
             self.source.warn(self.line, format!("a {event} hook's `timeout` must be a number of seconds above 0"));
         }
-        let is_on = |key| text(key).and_then(|text| spelling::truth(&text)) == Some(true);
+        let is_on = |key| text(key).and_then(|text| spelling::parse_bool(&text)) == Some(true);
         self.hooks.push(Hook {
             kind,
             command,
@@ -274,7 +280,7 @@ impl Reader<'_, '_> {
 }
 
 /// `brood hook install` adds these for Claude Code's sessions. Our own need no hook to be stopped.
-fn is_our_own(handler: &Value) -> bool {
+fn is_broods_hook(handler: &Value) -> bool {
     let command = handler["command"].as_str().unwrap_or_default().trim_end();
     command.trim_end_matches(" 2>/dev/null || true").ends_with(" hook answer")
 }

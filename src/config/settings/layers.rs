@@ -18,7 +18,7 @@ use crate::{
         parse::{
             disk::{self, MIB},
             fields::{self, Fields},
-            loader::{Loader, Source},
+            loader::{ConfigSource, Loader},
             schema::Schema,
             shared_keys, tool_list,
         },
@@ -139,7 +139,7 @@ pub fn load(loader: &mut Loader, flags: &Flags, grants: Vec<String>) -> (Setting
 }
 
 impl Settings {
-    pub fn heed_variables(&mut self, loader: &mut Loader) {
+    pub fn apply_variables(&mut self, loader: &mut Loader) {
         self.auto_memory &= !loader.environment.is_on("CLAUDE_CODE_DISABLE_AUTO_MEMORY");
         if loader.environment.is_on(TEAMS_VARIABLE) {
             let message = "agent teams are not supported; named subagents and SendMessage work without them";
@@ -208,11 +208,11 @@ impl Layers {
                 loader.source("--add-dir", Scope::Flag).error(None, format!("{} is not a folder", folder.display()));
             }
         }
-        let saved = loader.source(state::Project::path(&loader.environment), Scope::User);
+        let saved = loader.source(state::ProjectTrust::path(&loader.environment), Scope::User);
         self.allow.extend(grants.into_iter().map(|text| (Scope::User, rule(text, &cwd, &saved))));
     }
 
-    fn add(&mut self, object: Map<String, Value>, root: &Path, source: &mut Source) {
+    fn add(&mut self, object: Map<String, Value>, root: &Path, source: &mut ConfigSource) {
         source.check_repeated_keys(&["permissions", "deny", "ask", "hooks", "PreToolUse"]);
         let fields = Fields::from_json(object, &SCHEMA, source);
         let permissions = fields.object("permissions", source);
@@ -243,7 +243,7 @@ impl Layers {
         report_unsupported(&fields, source);
     }
 
-    fn add_permissions(&mut self, fields: &Fields, root: &Path, source: &mut Source) {
+    fn add_permissions(&mut self, fields: &Fields, root: &Path, source: &mut ConfigSource) {
         let settings = &mut self.settings;
         for (key, rules) in [("deny", &mut settings.rules.deny), ("ask", &mut settings.rules.ask)] {
             rules.extend(fields.strings(key, source).into_iter().map(|text| rule(text, root, source)));
@@ -266,12 +266,12 @@ impl Layers {
             }
         }
         let disables =
-            |text: &str| if text.eq_ignore_ascii_case("disable") { Some(true) } else { spelling::truth(text) };
+            |text: &str| if text.eq_ignore_ascii_case("disable") { Some(true) } else { spelling::parse_bool(text) };
         settings.disable_bypass |=
             fields.parse("disableBypassPermissionsMode", "\"disable\"", source, disables) == Some(true);
     }
 
-    fn add_hooks(&mut self, fields: &Fields, source: &mut Source) {
+    fn add_hooks(&mut self, fields: &Fields, source: &mut ConfigSource) {
         if let Some(entry) = fields.get("hooks") {
             self.hooks.push((source.scope, hooks::read(entry, source).admitted(source)));
         }
@@ -288,7 +288,7 @@ impl Layers {
     }
 
     /// The keys besides hooks that lead to running something.
-    fn add_code(&mut self, fields: &Fields, source: &mut Source) {
+    fn add_code(&mut self, fields: &Fields, source: &mut ConfigSource) {
         for (name, value) in fields.object("env", source) {
             let name = name.trim();
             match fields::scalar(&value)
@@ -312,9 +312,9 @@ impl Layers {
             }
         }
         for (plugin, value) in fields.object("enabledPlugins", source) {
-            let is_on = fields::scalar(&value).and_then(|text| spelling::truth(&text)).unwrap_or(value.is_array());
-            let is_news = is_on && self.settings.plugins.get(&plugin) != Some(&true);
-            if !is_news || source.admits(&format!("switch on the plugin {}", quote(&plugin))) {
+            let is_on = fields::scalar(&value).and_then(|text| spelling::parse_bool(&text)).unwrap_or(value.is_array());
+            let is_newly_on = is_on && self.settings.plugins.get(&plugin) != Some(&true);
+            if !is_newly_on || source.admits(&format!("switch on the plugin {}", quote(&plugin))) {
                 self.settings.plugins.insert(plugin, is_on);
             }
         }
@@ -338,14 +338,14 @@ impl Layers {
     }
 }
 
-fn rule(text: String, root: &Path, source: &Source) -> RuleText {
+fn rule(text: String, root: &Path, source: &ConfigSource) -> RuleText {
     let line = source.line_of(&text);
     // A rule pasted from a web page can hold no-break spaces, and would then match nothing.
     RuleText { text: text.replace('\u{a0}', " "), root: root.into(), source: source.path.display().to_string(), line }
 }
 
 /// Settings that the user would be wrong to believe in force.
-fn report_unsupported(fields: &Fields, source: &mut Source) {
+fn report_unsupported(fields: &Fields, source: &mut ConfigSource) {
     let effects = [
         ("sandbox", "commands run without one; use deny rules, or run brood in a container"),
         ("apiKeyHelper", "it is not run; set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN"),

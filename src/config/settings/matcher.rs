@@ -27,7 +27,7 @@ impl Matcher {
     pub fn matches(&self, subject: &str) -> bool {
         let Some(pattern) = &self.pattern else {
             let is_named =
-                |name: &str| name.eq_ignore_ascii_case(subject) || tool_list::own_name(name) == Some(subject);
+                |name: &str| name.eq_ignore_ascii_case(subject) || tool_list::canonical_name(name) == Some(subject);
             return self.written.is_empty() || self.alternatives().any(is_named);
         };
         // A search that gives up counts as a match, so that a guard runs.
@@ -39,21 +39,21 @@ impl Matcher {
     }
 
     /// Why a matcher of tools will miss calls that it was evidently written for.
-    pub fn blind_spot(&self) -> Option<String> {
-        self.alternatives().find_map(|name| match (tool_list::own_name(name), name.split_once('(')) {
+    pub fn why_it_misses_calls(&self) -> Option<String> {
+        self.alternatives().find_map(|name| match (tool_list::canonical_name(name), name.split_once('(')) {
             (Some("WebSearch"), _) => {
                 Some("WebSearch runs at the API, where no hook sees it; a deny rule can forbid it".into())
             }
             (Some(_), _) => None,
-            (_, Some((tool, _))) => tool_list::own_name(tool)
+            (_, Some((tool, _))) => tool_list::canonical_name(tool)
                 .filter(|tool| !self.matches(tool))
                 .map(|tool| format!("it sees only a tool's name; write `{tool}`, and put `{name}` in the hook's `if`")),
-            _ if self.pattern.is_some() || tool_list::is_absent(name) => None,
+            _ if self.pattern.is_some() || tool_list::is_unsupported(name) => None,
             _ if name.strip_prefix("mcp__").is_some_and(|rest| !rest.contains("__")) => {
                 Some(format!("`{name}` is a server and not a tool; write `{name}__.*`"))
             }
             _ => spelling::misspelt(name, TOOL_NAMES)
-                .map(|meant| format!("`{name}` is not a tool; did you mean `{meant}`?")),
+                .map(|intended| format!("`{name}` is not a tool; did you mean `{intended}`?")),
         })
     }
 

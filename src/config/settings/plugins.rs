@@ -13,8 +13,8 @@ use crate::{
     config::parse::{
         disk::MIB,
         fields,
-        loader::{Loader, Source},
-        schema::Entry,
+        loader::{ConfigSource, Loader},
+        schema::KeyValue,
     },
     protocol::Scope,
 };
@@ -44,7 +44,7 @@ impl Plugin {
         loader: &mut Loader,
         key: &str,
         usual: &str,
-        mut read: impl FnMut(Map<String, Value>, &mut Source),
+        mut read: impl FnMut(Map<String, Value>, &mut ConfigSource),
     ) {
         for path in locations(&self.root, usual, &self.manifest[key]) {
             let mut source = loader.source(path, Scope::Plugin);
@@ -116,7 +116,7 @@ pub fn add_hooks(loader: &mut Loader, plugins: &[Plugin], settings: &mut Setting
     for plugin in plugins {
         plugin.read_part(loader, "hooks", "hooks/hooks.json", |mut object, source| {
             let value = object.remove("hooks").unwrap_or(Value::Object(object));
-            let entry = Entry { key: "hooks".into(), value, written: None, line: source.line_of("hooks") };
+            let entry = KeyValue { key: "hooks".into(), value, written: None, line: source.line_of("hooks") };
             Arc::make_mut(&mut settings.hooks).0.extend(hooks::read(&entry, source).of_plugin(&plugin.folders).0);
         });
     }

@@ -15,7 +15,7 @@ use crate::{
         parse::{
             disk::MIB,
             fields::{self, Fields},
-            loader::{Loader, Source},
+            loader::{ConfigSource, Loader},
         },
         spelling,
         trust::quote,
@@ -91,7 +91,7 @@ struct UserFile {
 }
 
 impl UserFile {
-    fn read(source: &mut Source) -> Self {
+    fn read(source: &mut ConfigSource) -> Self {
         let Some(text) = source.read(LARGEST_USER_FILE).filter(|text| !text.trim().is_empty()) else {
             return Self::default();
         };
@@ -113,7 +113,7 @@ fn listed(mut file: Map<String, Value>) -> Map<String, Value> {
     }
 }
 
-fn add(servers: &mut Vec<ServerConfig>, listed: Map<String, Value>, source: &mut Source) {
+fn add(servers: &mut Vec<ServerConfig>, listed: Map<String, Value>, source: &mut ConfigSource) {
     for (name, entry) in listed {
         if !servers.iter().any(|server| server.name == name.trim()) {
             servers.extend(read(&name, &entry, source.line_of(&name), source));
@@ -121,7 +121,7 @@ fn add(servers: &mut Vec<ServerConfig>, listed: Map<String, Value>, source: &mut
     }
 }
 
-pub fn of_agent(fields: &Fields, source: &mut Source) -> Vec<AgentServer> {
+pub fn of_agent(fields: &Fields, source: &mut ConfigSource) -> Vec<AgentServer> {
     let items = match fields.value("mcpServers") {
         Some(Value::Array(items)) => items.clone(),
         Some(object @ Value::Object(_)) => vec![object.clone()],
@@ -143,7 +143,7 @@ pub fn of_agent(fields: &Fields, source: &mut Source) -> Vec<AgentServer> {
     servers
 }
 
-fn read(name: &str, entry: &Value, line: Option<usize>, source: &mut Source) -> Option<ServerConfig> {
+fn read(name: &str, entry: &Value, line: Option<usize>, source: &mut ConfigSource) -> Option<ServerConfig> {
     let name = name.trim();
     let mut transport = match transport(entry) {
         Ok(transport) => transport,
@@ -210,7 +210,7 @@ fn describe(name: &str, transport: &Transport) -> String {
 }
 
 /// Replaces `${NAME}` and `${NAME:-default}`. An unset variable stays as written.
-fn expand(text: &str, line: Option<usize>, source: &mut Source) -> String {
+fn expand(text: &str, line: Option<usize>, source: &mut ConfigSource) -> String {
     let mut expanded = String::new();
     let mut rest = text;
     while let Some((before, (inside, after))) =

@@ -10,7 +10,7 @@ use crate::{
             disk::{self, MIB},
             fields::Fields,
             frontmatter,
-            loader::{Loader, Source},
+            loader::{ConfigSource, Loader},
             schema::Schema,
             shared_keys, tool_names,
         },
@@ -46,24 +46,24 @@ pub fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[
     let mut homes =
         vec![(environment.managed_dir.join(".claude"), Scope::Managed), (environment.claude_dir.clone(), Scope::User)];
     homes.extend(environment.project_folders(flags).into_iter().map(|folder| (folder, Scope::Project)));
-    let mut found = Found { settings, skills: Vec::new(), names: HashSet::new() };
-    homes.iter().for_each(|(home, scope)| found.add_skills(loader, &home.join("skills"), *scope, None));
-    homes.iter().for_each(|(home, scope)| found.add_commands(loader, &home.join("commands"), *scope, None));
+    let mut collector = SkillCollector { settings, skills: Vec::new(), names: HashSet::new() };
+    homes.iter().for_each(|(home, scope)| collector.add_skills(loader, &home.join("skills"), *scope, None));
+    homes.iter().for_each(|(home, scope)| collector.add_commands(loader, &home.join("commands"), *scope, None));
     for plugin in plugins {
-        plugin.skills.iter().for_each(|folder| found.add_skills(loader, folder, Scope::Plugin, Some(plugin)));
-        plugin.commands.iter().for_each(|folder| found.add_commands(loader, folder, Scope::Plugin, Some(plugin)));
+        plugin.skills.iter().for_each(|folder| collector.add_skills(loader, folder, Scope::Plugin, Some(plugin)));
+        plugin.commands.iter().for_each(|folder| collector.add_commands(loader, folder, Scope::Plugin, Some(plugin)));
     }
-    found.skills
+    collector.skills
 }
 
-struct Found<'a> {
+struct SkillCollector<'a> {
     settings: &'a Settings,
     skills: Vec<Arc<Skill>>,
     /// With the names of those that failed to load, which no other may then take.
     names: HashSet<String>,
 }
 
-impl Found<'_> {
+impl SkillCollector<'_> {
     fn add_skills(&mut self, loader: &mut Loader, folder: &Path, scope: Scope, plugin: Option<&Plugin>) {
         loader.watch_paths.push(folder.into());
         // A plugin's manifest may name one skill's own folder.
@@ -81,7 +81,7 @@ impl Found<'_> {
         }
     }
 
-    fn add(&mut self, name: String, plugin: Option<&Plugin>, source: &mut Source) {
+    fn add(&mut self, name: String, plugin: Option<&Plugin>, source: &mut ConfigSource) {
         let name = plugin.map(|plugin| format!("{}:", plugin.name)).unwrap_or_default()
             + &name.trim().replace(char::is_whitespace, "-");
         source.consequence = "the skill is not loaded: ";
@@ -93,7 +93,7 @@ impl Found<'_> {
         }
     }
 
-    fn read(&self, name: String, text: &str, plugin: Option<&Plugin>, source: &mut Source) -> Option<Skill> {
+    fn read(&self, name: String, text: &str, plugin: Option<&Plugin>, source: &mut ConfigSource) -> Option<Skill> {
         let document = frontmatter::parse(text, &SCHEMA)
             .map_err(|malformed| source.error(Some(malformed.line), malformed.message))
             .ok()?;

@@ -46,7 +46,7 @@ pub struct Skill {
 impl Skill {
     /// Whether `disallowed-tools` names this tool, by the same rules as in an agent file.
     pub fn denies(&self, tool: &str) -> bool {
-        self.disallowed_tools.iter().any(|entry| tool_list::names(entry, tool))
+        self.disallowed_tools.iter().any(|entry| tool_list::covers(entry, tool))
     }
 }
 

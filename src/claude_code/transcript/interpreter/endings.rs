@@ -2,13 +2,13 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{Interpreter, Item, UNCALLED};
+use super::{INTERNAL, Interpreter, OutlineItem};
 use crate::{
     claude_code::{
         liveness::Process,
         transcript::{
             parentage::MAIN,
-            step::{Notice, Outcome, Rest, Verdict},
+            step::{AgentCallResult, RunEnd, TaskNotice, TurnEnd},
         },
     },
     session::{AgentId, Event, Millis, Reason, Status},
@@ -19,207 +19,211 @@ const GRACE: Millis = 500;
 
 impl Interpreter {
     /// The model has said its last word. With children at work the agent only waits.
-    pub(super) fn rest(&mut self, place: usize, at: Millis) {
-        self.lives[place].rest = Rest::Sure;
-        if self.awaited(place).next().is_none() {
-            self.finish(place, at, Status::Done, None, None);
+    pub(super) fn end_turn(&mut self, index: usize, at: Millis) {
+        self.states[index].turn_end = TurnEnd::Sure;
+        if self.awaited(index).next().is_none() {
+            self.finish(index, at, Status::Done, None, None);
         }
     }
 
     pub(super) fn finish(
         &mut self,
-        place: usize,
+        index: usize,
         at: Millis,
         status: Status,
         reason: Option<Reason>,
         report: Option<Arc<str>>,
     ) {
-        let agent = self.agent(place);
+        let agent = self.agent(index);
         // An agent that was told to stop and then reports by itself is done, unless the stop cost it something.
-        let has_lost = agent.runs.len() > 1 || !agent.children.is_empty();
-        let (status, reason) = match self.flag(place) {
-            Some(flag) if status == Status::Done && has_lost && agent.is_at_work() => (Status::Stopped, Some(flag)),
-            flag if status == Status::Stopped => (status, reason.or(flag)),
+        let stop_had_effect = agent.runs.len() > 1 || !agent.children.is_empty();
+        let (status, reason) = match self.requested_stop(index) {
+            Some(stop) if status == Status::Done && stop_had_effect && agent.is_at_work() => {
+                (Status::Stopped, Some(stop))
+            }
+            stop if status == Status::Stopped => (status, reason.or(stop)),
             _ => (status, reason),
         };
         if !agent.is_at_work() {
             // Claude Code calls most ends "completed", so any other word for the same run is the truer one.
-            let is_truer = status != agent.status
+            let is_more_exact = status != agent.status
                 && (agent.status == Status::Done || (agent.status, status) == (Status::Failed, Status::Stopped));
-            if is_truer && !agent.runs.is_empty() {
-                self.emit(place, at, Event::status(status, reason));
+            if is_more_exact && !agent.runs.is_empty() {
+                self.emit(index, at, Event::status(status, reason));
             }
             return;
         }
         let run = agent.runs.len().saturating_sub(1);
-        let life = &mut self.lives[place];
-        (life.asking, life.asks_for_another) = (None, false);
-        life.files.clear();
-        if std::mem::take(&mut life.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {
-            self.bill_unrecorded(place, at);
+        let state = &mut self.states[index];
+        (state.asking, state.asks_for_another) = (None, false);
+        state.files.clear();
+        if std::mem::take(&mut state.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {
+            self.bill_unrecorded(index, at);
         }
-        self.emit(place, at, Event::status(status, reason));
-        if let Some(parent) = self.family.members[place].parent {
-            self.outlines[place].items.push(Item::Report { run, text: report });
-            self.lives[parent].last_active = self.lives[parent].last_active.max(at);
-            self.refresh(parent, at);
+        self.emit(index, at, Event::status(status, reason));
+        if let Some(parent) = self.parentage.nodes[index].parent {
+            self.outlines[index].items.push(OutlineItem::Report { run, text: report });
+            self.states[parent].last_active = self.states[parent].last_active.max(at);
+            self.refresh_status(parent, at);
         }
     }
 
     /// The result of an Agent call.
-    pub(super) fn hear_back(&mut self, place: usize, at: Millis, call: &str, outcome: Outcome) {
-        let Some(summons) = self.family.calls.get(call).filter(|summons| summons.holder == place) else { return };
-        let resumed = || self.family.place(outcome.agent.as_ref()?).filter(|named| *named != MAIN);
-        let Some(child) = summons.member.or_else(resumed) else {
-            return self.family.missed.extend(outcome.verdict.map(|_| call.into()));
+    pub(super) fn apply_agent_result(&mut self, index: usize, at: Millis, call: &str, outcome: AgentCallResult) {
+        let Some(agent_call) = self.parentage.calls.get(call).filter(|agent_call| agent_call.caller == index) else {
+            return;
         };
-        let Some(verdict) = outcome.verdict else {
-            self.announce(child, at);
+        let resumed = || self.parentage.index_of(outcome.agent.as_ref()?).filter(|named| *named != MAIN);
+        let Some(child) = agent_call.child.or_else(resumed) else {
+            return self.parentage.missed.extend(outcome.run_end.map(|_| call.into()));
+        };
+        let Some(run_end) = outcome.run_end else {
+            self.emit_spawn(child, at);
             if !self.agent(child).spawn.background {
                 self.emit(child, at, Event::Backgrounded);
             }
             return;
         };
-        let run = self.judge(place, child, at, &verdict);
+        let run = self.apply_run_end(index, child, at, &run_end);
         if let Some(usage) = outcome.last_usage {
             self.bill_final(child, at, usage);
         }
-        self.deliver(place, at, call.into(), (child, run), verdict.tokens);
+        self.deliver(index, at, call.into(), (child, run), run_end.tokens);
     }
 
-    pub(super) fn notify(&mut self, place: usize, at: Millis, notice: &Notice) {
+    pub(super) fn notify(&mut self, index: usize, at: Millis, notice: &TaskNotice) {
         for task in &notice.tasks {
             if let Some(run) = self.workflows.get(task) {
-                let in_run = |member: &usize| self.family.members[*member].folder == *run;
-                for member in self.at_work().into_iter().filter(in_run).collect::<Vec<_>>() {
-                    self.judge(place, member, at, &Verdict { report: None, ..notice.verdict.clone() });
+                let in_run = |node: &usize| self.parentage.nodes[*node].folder == *run;
+                for node in self.at_work().into_iter().filter(in_run).collect::<Vec<_>>() {
+                    self.apply_run_end(index, node, at, &RunEnd { report: None, ..notice.run_end.clone() });
                 }
             }
-            let Some(child) = self.family.place(&AgentId::new(task)) else {
-                self.family.missed.insert(task.clone());
+            let Some(child) = self.parentage.index_of(&AgentId::new(task)) else {
+                self.parentage.missed.insert(task.clone());
                 continue;
             };
             if child == MAIN {
                 continue;
             }
             // By the time a queued notice is delivered, the agent may be at work on its next run.
-            let queued = self.lives[child].notices.get(&notice.fingerprint).copied().filter(|_| notice.delivered);
-            let run = queued.unwrap_or_else(|| self.judge(place, child, at, &notice.verdict));
+            let queued = self.states[child].notices.get(&notice.fingerprint).copied().filter(|_| notice.delivered);
+            let run = queued.unwrap_or_else(|| self.apply_run_end(index, child, at, &notice.run_end));
             if notice.delivered {
-                self.deliver(place, at, notice.fingerprint.to_string(), (child, run), notice.verdict.tokens);
+                self.deliver(index, at, notice.fingerprint.to_string(), (child, run), notice.run_end.tokens);
             } else {
-                self.lives[child].notices.insert(notice.fingerprint, run);
+                self.states[child].notices.insert(notice.fingerprint, run);
             }
         }
     }
 
     /// Ends the run that a verdict is about, and returns which that is.
-    fn judge(&mut self, hearer: usize, child: usize, at: Millis, verdict: &Verdict) -> usize {
-        self.announce(child, at);
+    fn apply_run_end(&mut self, recipient: usize, child: usize, at: Millis, run_end: &RunEnd) -> usize {
+        self.emit_spawn(child, at);
         // Where times are equal, a child's lines still come before what its parent heard of them.
-        if self.family.lineage(child).skip(1).any(|above| above == hearer) {
+        if self.parentage.lineage(child).skip(1).any(|above| above == recipient) {
             self.play_until(child, at);
         }
         let runs = &self.agent(child).runs;
         let run = runs.iter().rposition(|run| run.started <= at).unwrap_or(0);
         if run + 1 == runs.len() {
-            self.finish(child, at, verdict.status, verdict.reason.clone(), verdict.report.clone());
-            self.lives[child].closed = Some(at);
+            self.finish(child, at, run_end.status, run_end.reason.clone(), run_end.report.clone());
+            self.states[child].closed = Some(at);
         }
         run
     }
 
-    fn deliver(&mut self, place: usize, at: Millis, key: String, (child, run): (usize, usize), tokens: u64) {
-        self.outlines[place].reports.insert(key, (self.family.members[child].id.clone(), run));
+    fn deliver(&mut self, index: usize, at: Millis, key: String, (child, run): (usize, usize), tokens: u64) {
+        self.outlines[index].reports.insert(key, (self.parentage.nodes[child].id.clone(), run));
         self.emit(child, at, Event::Delivered { run, tokens });
     }
 
     /// A new prompt shows that the turn before it is over, and that nothing in the foreground outlived it.
     pub(super) fn close_earlier_turn(&mut self, at: Millis) {
-        for place in self.at_work() {
+        for index in self.at_work() {
             let in_foreground = |above: usize| {
                 let spawn = &self.agent(above).spawn;
                 above == MAIN || !spawn.background && spawn.call.is_some()
             };
-            let life = &self.lives[place];
-            let is_over = life.last_active < at && self.family.members[place].steps.is_empty();
-            if place == MAIN && life.rest != Rest::No && self.awaited(MAIN).next().is_none() {
-                self.finish(MAIN, life.last_active, Status::Done, None, None);
-            } else if place != MAIN && is_over && self.family.lineage(place).all(in_foreground) {
-                self.finish(place, life.last_active, Status::Interrupted, Some(Reason::ProcessEnded), None);
+            let state = &self.states[index];
+            let is_over = state.last_active < at && self.parentage.nodes[index].steps.is_empty();
+            if index == MAIN && state.turn_end != TurnEnd::No && self.awaited(MAIN).next().is_none() {
+                self.finish(MAIN, state.last_active, Status::Done, None, None);
+            } else if index != MAIN && is_over && self.parentage.lineage(index).all(in_foreground) {
+                self.finish(index, state.last_active, Status::Interrupted, Some(Reason::ProcessEnded), None);
             }
         }
     }
 
     /// Draws the conclusions that no line states, for a session that runs. Returns when to do so again.
-    pub fn settle(&mut self, process: Option<&Process>, now: Millis) -> Option<Millis> {
+    pub fn infer_from_silence(&mut self, process: Option<&Process>, now: Millis) -> Option<Millis> {
         let mut deadline = None;
-        for place in self.at_work() {
-            let quiet_since = self.lives[place].last_active;
+        for index in self.at_work() {
+            let quiet_since = self.states[index].last_active;
             let idle = process.filter(|process| process.is_idle() && process.status_at >= quiet_since);
-            let written = self.family.members[place].sidecar.written;
+            let written = self.parentage.nodes[index].sidecar.written;
             // A resume clears the sidecar's flags, but perhaps a moment after the run's first line.
-            let ending = self.likely_ending(place, written + GRACE >= quiet_since).or_else(|| match idle?.started_at {
+            let ending = self.likely_ending(index, written + GRACE >= quiet_since).or_else(|| match idle?.started_at {
                 Some(start) if start > quiet_since => Some((Status::Interrupted, Some(Reason::ProcessEnded))),
-                _ => (place == MAIN && self.awaited(MAIN).next().is_none()).then_some((Status::Done, None)),
+                _ => (index == MAIN && self.awaited(MAIN).next().is_none()).then_some((Status::Done, None)),
             });
             let due = quiet_since.max(written).max(idle.map_or(0, |idle| idle.status_at)) + GRACE;
             match ending {
-                Some((status, reason)) if due <= now => self.finish(place, quiet_since, status, reason, None),
+                Some((status, reason)) if due <= now => self.finish(index, quiet_since, status, reason, None),
                 Some(_) => deadline = deadline.into_iter().chain([due]).min(),
                 None => {}
             }
         }
         if let Some(process) = process {
-            self.settle_approvals(process, now);
+            self.update_approvals(process, now);
         }
         deadline
     }
 
     /// The process says whether it waits for permission, and only the hook says for whom.
-    fn settle_approvals(&mut self, process: &Process, now: Millis) {
+    fn update_approvals(&mut self, process: &Process, now: Millis) {
         let at_work = self.at_work();
-        for &place in &at_work {
-            self.lives[place].asking.take_if(|(since, _)| !process.is_waiting() && process.status_at > *since);
+        for &index in &at_work {
+            self.states[index].asking.take_if(|(since, _)| !process.is_waiting() && process.status_at > *since);
         }
-        let is_unclaimed = at_work.iter().all(|&place| self.lives[place].asking.is_none());
-        self.lives[MAIN].asks_for_another = process.is_waiting() && is_unclaimed;
-        at_work.into_iter().for_each(|place| self.refresh(place, now));
+        let is_unclaimed = at_work.iter().all(|&index| self.states[index].asking.is_none());
+        self.states[MAIN].asks_for_another = process.is_waiting() && is_unclaimed;
+        at_work.into_iter().for_each(|index| self.refresh_status(index, now));
     }
 
     /// The process is gone: whoever has not evidently ended was interrupted, and `main` with them.
     pub fn close(&mut self) {
-        let mut bereft = HashSet::new();
-        for place in self.at_work() {
+        let mut interrupted = HashSet::new();
+        for index in self.at_work() {
             let ending = self
-                .likely_ending(place, true)
-                .filter(|(status, _)| *status == Status::Stopped || !bereft.contains(&place));
-            if ending.is_none() && self.agent(place).spawn.agent_type != UNCALLED {
-                bereft.extend(self.family.lineage(place));
+                .likely_ending(index, true)
+                .filter(|(status, _)| *status == Status::Stopped || !interrupted.contains(&index));
+            if ending.is_none() && self.agent(index).spawn.agent_type != INTERNAL {
+                interrupted.extend(self.parentage.lineage(index));
             }
             let (status, reason) = ending.unwrap_or((Status::Interrupted, Some(Reason::ProcessEnded)));
-            self.finish(place, self.lives[place].last_active, status, reason, None);
+            self.finish(index, self.states[index].last_active, status, reason, None);
         }
         let at = self.session.updated;
-        if !bereft.is_empty() && self.session.main().status != Status::Interrupted {
+        if !interrupted.is_empty() && self.session.main().status != Status::Interrupted {
             self.emit(MAIN, at, Event::status(Status::Interrupted, Some(Reason::ProcessEnded)));
         }
         self.emit(MAIN, at, Event::Closed);
     }
 
-    fn likely_ending(&self, place: usize, trust_sidecar: bool) -> Option<(Status, Option<Reason>)> {
-        let (member, life) = (&self.family.members[place], &self.lives[place]);
-        let is_set = |flag: Option<bool>| trust_sidecar && flag == Some(true);
-        let is_finished = is_set(member.sidecar.finished) && !life.awaits_reply;
-        if is_set(member.sidecar.stopped_by_user) {
+    fn likely_ending(&self, index: usize, trust_sidecar: bool) -> Option<(Status, Option<Reason>)> {
+        let (node, state) = (&self.parentage.nodes[index], &self.states[index]);
+        let is_set = |stop: Option<bool>| trust_sidecar && stop == Some(true);
+        let is_finished = is_set(node.sidecar.finished) && !state.awaits_reply;
+        if is_set(node.sidecar.stopped_by_user) {
             return Some((Status::Stopped, Some(Reason::User)));
         }
-        match life.rest {
-            _ if self.awaited(place).next().is_some() => None,
-            Rest::Sure => Some((Status::Done, None)),
+        match state.turn_end {
+            _ if self.awaited(index).next().is_some() => None,
+            TurnEnd::Sure => Some((Status::Done, None)),
             // Nobody will be told of the end of an agent that no call started.
-            Rest::Maybe if member.call.is_none() => Some((Status::Done, None)),
-            _ if is_finished && life.has_fresh_result => Some((Status::Partial, Some(Reason::TurnLimit))),
+            TurnEnd::Maybe if node.call.is_none() => Some((Status::Done, None)),
+            _ if is_finished && state.has_fresh_result => Some((Status::Partial, Some(Reason::TurnLimit))),
             _ => is_finished.then_some((Status::Done, None)),
         }
     }

@@ -11,8 +11,8 @@ use std::{
 
 use super::{
     classify::Detail,
-    parentage::{Family, MAIN},
-    step::{Answer, Charge, Deed, Reply, Rest, Span, Step},
+    parentage::{MAIN, Parentage},
+    step::{LineSpan, RecordedResult, RecordedUsage, ReplyLine, StepKind, TranscriptStep, TurnEnd},
 };
 use crate::session::{
     Agent, AgentId, Equipment, Event, FileTouch, Millis, ModelTable, Outcome, Reason, Record, Session, Spawn, Status,
@@ -21,17 +21,17 @@ use crate::session::{
 
 const DESCRIPTION_LENGTH: usize = 60;
 /// The type of an agent that has neither a call nor a sidecar, such as Claude Code's own warm-up and compaction agents.
-const UNCALLED: &str = "internal";
+const INTERNAL: &str = "internal";
 
 pub struct Interpreter {
-    pub family: Family,
+    pub parentage: Parentage,
     /// The fold of every record so far.
     pub session: Session,
     /// Those not taken yet. None are kept when only totals are wanted.
     pub records: Vec<Record>,
     /// In the order of the family's members.
     pub outlines: Vec<Outline>,
-    lives: Vec<Life>,
+    states: Vec<PlayState>,
     models: Arc<ModelTable>,
     detail: Detail,
     /// The output count of each request so far, and whether it is final.
@@ -45,16 +45,16 @@ pub struct Interpreter {
 /// An agent's transcript, as references to lines.
 #[derive(Default)]
 pub struct Outline {
-    pub items: Vec<Item>,
-    pub shape: Option<Span>,
+    pub items: Vec<OutlineItem>,
+    pub shape: Option<LineSpan>,
     /// The runs of children that results and notices report, by call id or by the notice's fingerprint.
     pub reports: HashMap<String, (AgentId, usize)>,
     /// For a fork, how many of its parent's items came before it.
     pub fork_point: Option<usize>,
 }
 
-pub enum Item {
-    Line(Span),
+pub enum OutlineItem {
+    Line(LineSpan),
     /// Without a text, the report is the agent's last reply.
     Report {
         run: usize,
@@ -65,22 +65,22 @@ pub enum Item {
 
 /// What must be remembered about an agent beyond the fold.
 #[derive(Default)]
-struct Life {
+struct PlayState {
     /// Its place in the session, once announced.
-    index: usize,
+    session_index: usize,
     last_active: Millis,
-    rest: Rest,
+    turn_end: TurnEnd,
     awaits_reply: bool,
     has_fresh_result: bool,
     /// When its parent learnt of its end. Lines up to then are late ones of that run, not a new run.
     closed: Option<Millis>,
-    flag: Option<Reason>,
+    stop: Option<Reason>,
     /// Since when it waits for permission, and for which tool.
     asking: Option<(Millis, String)>,
     /// The process waits for permission and no agent has owned up to it.
     asks_for_another: bool,
     command: Option<String>,
-    latest: Option<Charge>,
+    latest: Option<RecordedUsage>,
     final_usage: Option<Usage>,
     has_wide_window: bool,
     files: HashMap<String, FileTouch>,
@@ -91,11 +91,11 @@ struct Life {
 impl Interpreter {
     pub fn new(models: Arc<ModelTable>, detail: Detail) -> Self {
         Self {
-            family: Family::default(),
+            parentage: Parentage::default(),
             session: Session::default(),
             records: Vec::new(),
             outlines: vec![Outline::default()],
-            lives: vec![Life::default()],
+            states: vec![PlayState::default()],
             models,
             detail,
             billed: HashMap::new(),
@@ -104,8 +104,8 @@ impl Interpreter {
         }
     }
 
-    pub fn emit(&mut self, place: usize, at: Millis, event: Event) {
-        let record = Record { at, agent: self.family.members[place].id.clone(), event };
+    pub fn emit(&mut self, index: usize, at: Millis, event: Event) {
+        let record = Record { at, agent: self.parentage.nodes[index].id.clone(), event };
         self.session.apply(&record);
         if self.detail == Detail::Full {
             self.records.push(record);
@@ -114,141 +114,141 @@ impl Interpreter {
 
     /// Plays every queued step. The family must have been surveyed.
     pub fn play(&mut self) {
-        let count = self.family.members.len();
-        self.lives.resize_with(count, Life::default);
+        let count = self.parentage.nodes.len();
+        self.states.resize_with(count, PlayState::default);
         self.outlines.resize_with(count, Outline::default);
-        for place in 1..count {
-            if self.family.members[place].announced {
-                self.describe(place, self.session.updated);
+        for index in 1..count {
+            if self.parentage.nodes[index].is_spawned {
+                self.update_spawn(index, self.session.updated);
             }
         }
         // At equal times parents go first, so that agents appear in the order of their calls.
-        let turn = |family: &Family, place: usize| {
-            Some(Reverse((family.members[place].steps.front()?.at, family.lineage(place).count(), place)))
+        let turn = |parentage: &Parentage, index: usize| {
+            Some(Reverse((parentage.nodes[index].steps.front()?.at, parentage.lineage(index).count(), index)))
         };
-        let mut turns: BinaryHeap<_> = (0..count).filter_map(|place| turn(&self.family, place)).collect();
-        while let Some(Reverse((at, _, place))) = turns.pop() {
-            self.play_until(place, at);
-            turns.extend(turn(&self.family, place));
+        let mut turns: BinaryHeap<_> = (0..count).filter_map(|index| turn(&self.parentage, index)).collect();
+        while let Some(Reverse((at, _, index))) = turns.pop() {
+            self.play_until(index, at);
+            turns.extend(turn(&self.parentage, index));
         }
-        self.family.members.iter_mut().for_each(|member| member.steps.shrink_to_fit());
+        self.parentage.nodes.iter_mut().for_each(|node| node.steps.shrink_to_fit());
     }
 
-    fn play_until(&mut self, place: usize, time: Millis) {
-        while let Some(step) = self.family.members[place].steps.pop_front_if(|step| step.at <= time) {
-            self.announce(place, step.at);
-            self.step(place, step);
-            self.refresh(place, time);
+    fn play_until(&mut self, index: usize, time: Millis) {
+        while let Some(step) = self.parentage.nodes[index].steps.pop_front_if(|step| step.at <= time) {
+            self.emit_spawn(index, step.at);
+            self.step(index, step);
+            self.refresh_status(index, time);
         }
     }
 
-    fn step(&mut self, place: usize, Step { at, deed }: Step) {
-        match deed {
-            Deed::Shown(span) => self.outlines[place].items.push(Item::Line(span)),
-            Deed::Shaped(span, tools) => {
-                self.outlines[place].shape = Some(span);
-                self.equip(place, at, |equipment| equipment.tools = tools.into());
+    fn step(&mut self, index: usize, TranscriptStep { at, kind }: TranscriptStep) {
+        match kind {
+            StepKind::Visible(span) => self.outlines[index].items.push(OutlineItem::Line(span)),
+            StepKind::HeaderRecorded(span, tools) => {
+                self.outlines[index].shape = Some(span);
+                self.update_profile(index, at, |equipment| equipment.tools = tools.into());
             }
-            Deed::Requested { model, effort } => {
+            StepKind::Requested { model, effort } => {
                 self.logs_requests = true;
-                self.take_up_command(place, at);
-                if self.wake(place, at) {
-                    self.lives[place].awaits_reply = true;
-                    self.equip(place, at, |equipment| (equipment.model, equipment.effort) = (model, effort));
-                    self.emit(place, at, Event::Requested { request: format!("request-{at}") });
+                self.command_becomes_prompt(index, at);
+                if self.note_activity(index, at) {
+                    self.states[index].awaits_reply = true;
+                    self.update_profile(index, at, |equipment| (equipment.model, equipment.effort) = (model, effort));
+                    self.emit(index, at, Event::Requested { request: format!("request-{at}") });
                 }
             }
-            Deed::Replied(reply) => self.reply(place, at, *reply),
-            Deed::Aside(charge) => self.bill_aside(place, at, &charge),
-            Deed::Compacted => self.bill_compaction(place, at),
-            Deed::Answered(answer) => self.answer(place, at, *answer),
-            Deed::Prompted { excerpt, .. } => self.prompt(place, at, excerpt),
-            Deed::Commanded(command) => self.lives[place].command = Some(command),
-            Deed::Woken => {
-                self.lives[place].command = None;
-                self.wake(place, at);
+            StepKind::Replied(reply) => self.reply(index, at, *reply),
+            StepKind::Aside(recorded) => self.bill_aside(index, at, &recorded),
+            StepKind::Compacted => self.bill_compaction(index, at),
+            StepKind::Answered(answer) => self.answer(index, at, *answer),
+            StepKind::Prompted { excerpt, .. } => self.prompt(index, at, excerpt),
+            StepKind::Commanded(command) => self.states[index].command = Some(command),
+            StepKind::Woken => {
+                self.states[index].command = None;
+                self.note_activity(index, at);
             }
-            Deed::Notified(notice) => self.notify(place, at, &notice),
-            Deed::WorkflowLaunched { task, run } => _ = self.workflows.insert(task, run),
-            Deed::TurnOver if at >= self.lives[place].last_active => self.rest(place, at),
-            Deed::Ended(status, reason) => self.finish(place, at, status, reason, None),
-            Deed::ModeSet(mode) if place == MAIN && mode != self.session.mode => {
-                self.emit(place, at, Event::ModeSet(mode));
+            StepKind::Notified(notice) => self.notify(index, at, &notice),
+            StepKind::WorkflowLaunched { task, run } => _ = self.workflows.insert(task, run),
+            StepKind::TurnOver if at >= self.states[index].last_active => self.end_turn(index, at),
+            StepKind::Ended(status, reason) => self.finish(index, at, status, reason, None),
+            StepKind::ModeSet(mode) if index == MAIN && mode != self.session.mode => {
+                self.emit(index, at, Event::ModeSet(mode));
             }
-            Deed::Alive => self.emit(place, at, Event::Alive),
-            Deed::Damaged => self.damage(place, at),
-            Deed::Flagged(reason) => {
-                self.lives[place].flag.get_or_insert(reason);
-                self.at_work().into_iter().for_each(|place| self.refresh(place, at));
+            StepKind::Alive => self.emit(index, at, Event::Alive),
+            StepKind::Damaged => self.note_damage(index, at),
+            StepKind::StopRequested(reason) => {
+                self.states[index].stop.get_or_insert(reason);
+                self.at_work().into_iter().for_each(|index| self.refresh_status(index, at));
             }
-            Deed::Asked(tool) => self.lives[place].asking = Some((at, tool)),
-            Deed::BudgetSet(budget) => self.emit(place, at, Event::BudgetSet(budget)),
-            Deed::Named { .. } | Deed::Forked | Deed::TurnOver | Deed::ModeSet(_) => {}
+            StepKind::ApprovalAsked(tool) => self.states[index].asking = Some((at, tool)),
+            StepKind::BudgetSet(budget) => self.emit(index, at, Event::BudgetSet(budget)),
+            StepKind::CallLinked { .. } | StepKind::Forked | StepKind::TurnOver | StepKind::ModeSet(_) => {}
         }
     }
 
-    pub fn damage(&mut self, place: usize, at: Millis) {
-        self.emit(place, at, Event::Damaged { lines: 1 });
-        let items = &mut self.outlines[place].items;
-        if !matches!(items.last(), Some(Item::Damaged)) {
-            items.push(Item::Damaged);
+    pub fn note_damage(&mut self, index: usize, at: Millis) {
+        self.emit(index, at, Event::Damaged { lines: 1 });
+        let items = &mut self.outlines[index].items;
+        if !matches!(items.last(), Some(OutlineItem::Damaged)) {
+            items.push(OutlineItem::Damaged);
         }
     }
 
-    fn agent(&self, place: usize) -> &Agent {
-        &self.session.agents[self.lives[place].index]
+    fn agent(&self, index: usize) -> &Agent {
+        &self.session.agents[self.states[index].session_index]
     }
 
     /// The agents that have not ended, children before their parents.
     fn at_work(&self) -> Vec<usize> {
-        self.session.at_work().rev().filter_map(|agent| self.family.place(&agent.id)).collect()
+        self.session.at_work().rev().filter_map(|agent| self.parentage.index_of(&agent.id)).collect()
     }
 
-    fn announce(&mut self, place: usize, at: Millis) {
-        let member = &mut self.family.members[place];
-        let Some(parent) = member.parent.filter(|_| !member.announced) else { return };
-        member.announced = true;
-        self.announce(parent, at);
-        self.lives[place].index = self.session.agents.len();
-        self.lives[place].last_active = at;
-        self.describe(place, at);
-        let model = self.family.members[place].sidecar.model.clone().filter(|model| model != "inherit");
+    fn emit_spawn(&mut self, index: usize, at: Millis) {
+        let node = &mut self.parentage.nodes[index];
+        let Some(parent) = node.parent.filter(|_| !node.is_spawned) else { return };
+        node.is_spawned = true;
+        self.emit_spawn(parent, at);
+        self.states[index].session_index = self.session.agents.len();
+        self.states[index].last_active = at;
+        self.update_spawn(index, at);
+        let model = self.parentage.nodes[index].sidecar.model.clone().filter(|model| model != "inherit");
         let model = model.map_or_else(|| self.agent(parent).model().into(), |model| self.models.resolve(&model));
-        self.equip(place, at, |equipment| equipment.model = model);
-        if self.agent(place).is_fork() {
-            self.outlines[place].fork_point = Some(self.outlines[parent].items.len());
+        self.update_profile(index, at, |equipment| equipment.model = model);
+        if self.agent(index).is_fork() {
+            self.outlines[index].fork_point = Some(self.outlines[parent].items.len());
         }
-        self.refresh(place, at);
-        self.refresh(parent, at);
+        self.refresh_status(index, at);
+        self.refresh_status(parent, at);
     }
 
     /// Emits or corrects an agent's spawn. Its call and its sidecar may be written after its first lines.
-    fn describe(&mut self, place: usize, at: Millis) {
-        let member = &self.family.members[place];
-        let (sidecar, parent) = (&member.sidecar, self.agent(member.parent.unwrap_or(MAIN)));
-        let known = self.session.agents.get(self.lives[place].index);
-        let summons = member.call.as_ref().and_then(|call| self.family.calls.get(call));
-        let input = summons.map(|summons| &summons.input);
+    fn update_spawn(&mut self, index: usize, at: Millis) {
+        let node = &self.parentage.nodes[index];
+        let (sidecar, parent) = (&node.sidecar, self.agent(node.parent.unwrap_or(MAIN)));
+        let known = self.session.agents.get(self.states[index].session_index);
+        let agent_call = node.call.as_ref().and_then(|call| self.parentage.calls.get(call));
+        let input = agent_call.map(|agent_call| &agent_call.input);
         let agent_type = sidecar.agent_type.clone().or_else(|| input?.agent_type.clone()).unwrap_or_else(|| {
             match input {
-                _ if member.forked => "fork",
+                _ if node.forked => "fork",
                 Some(_) => "general-purpose",
-                None => UNCALLED,
+                None => INTERNAL,
             }
             .into()
         });
         let description = (sidecar.description.clone())
             .or_else(|| Some(input?.description.clone()).filter(|description| !description.is_empty()))
-            .or_else(|| member.is_compaction().then(|| "compaction".into()))
-            .or_else(|| member.brief.as_ref().map(|(_, brief)| format::excerpt(brief, DESCRIPTION_LENGTH)));
-        let is_fork = member.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
+            .or_else(|| node.is_compaction().then(|| "compaction".into()))
+            .or_else(|| node.brief.as_ref().map(|(_, brief)| format::excerpt(brief, DESCRIPTION_LENGTH)));
+        let is_fork = node.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
         let spawn = Spawn {
             parent: parent.id.clone(),
             one_shot: matches!(agent_type.as_str(), "Explore" | "Plan"),
             agent_type,
             description: description.unwrap_or_default(),
             name: sidecar.name.clone().or_else(|| input?.name.clone()),
-            call: member.call.clone().or_else(|| sidecar.tool_use_id.clone()),
+            call: node.call.clone().or_else(|| sidecar.tool_use_id.clone()),
             background: known.is_some_and(|known| known.spawn.background)
                 || sidecar.request_shape.as_deref() == Some("background")
                 || input.is_some_and(|input| input.background),
@@ -256,138 +256,139 @@ impl Interpreter {
                 .and_then(|known| known.spawn.inherited_tokens)
                 .or(is_fork.then_some(parent.window_tokens)),
             color: None,
-            rank: summons.map(|summons| summons.rank),
+            rank: agent_call.map(|agent_call| agent_call.rank),
         };
         let path = sidecar.worktree_path.clone().filter(|_| known.is_none_or(|known| known.worktree.is_none()));
         let branch = sidecar.worktree_branch.clone().unwrap_or_default();
         if known.is_none_or(|known| known.spawn != spawn) {
-            self.emit(place, at, Event::Spawned(spawn));
+            self.emit(index, at, Event::Spawned(spawn));
         }
         if let Some(path) = path {
-            self.emit(place, at, Event::WorktreeSet(Worktree { path, branch, ..Worktree::default() }));
+            self.emit(index, at, Event::WorktreeSet(Worktree { path, branch, ..Worktree::default() }));
         }
     }
 
-    fn equip(&mut self, place: usize, at: Millis, change: impl FnOnce(&mut Equipment)) {
-        let mut equipment = self.agent(place).equipment.clone();
+    fn update_profile(&mut self, index: usize, at: Millis, change: impl FnOnce(&mut Equipment)) {
+        let mut equipment = self.agent(index).equipment.clone();
         change(&mut equipment);
-        equipment.window = self.window(place, &equipment.model);
-        if equipment != self.agent(place).equipment {
-            self.emit(place, at, Event::Equipped(equipment));
+        equipment.window = self.window(index, &equipment.model);
+        if equipment != self.agent(index).equipment {
+            self.emit(index, at, Event::Equipped(equipment));
         }
     }
 
     /// Notes that the agent acts, starting a new run if it had ended. False for a late line of a run that is over.
-    fn wake(&mut self, place: usize, at: Millis) -> bool {
-        let life = &mut self.lives[place];
-        if life.closed.is_some_and(|closed| at <= closed) {
+    fn note_activity(&mut self, index: usize, at: Millis) -> bool {
+        let state = &mut self.states[index];
+        if state.closed.is_some_and(|closed| at <= closed) {
             return false;
         }
-        (life.closed, life.rest, life.has_fresh_result) = (None, Rest::No, false);
-        life.last_active = life.last_active.max(at);
-        if !self.agent(place).is_at_work() {
-            self.lives[place].final_usage = None;
-            self.emit(place, at, Event::status(Status::Running, None));
+        (state.closed, state.turn_end, state.has_fresh_result) = (None, TurnEnd::No, false);
+        state.last_active = state.last_active.max(at);
+        if !self.agent(index).is_at_work() {
+            self.states[index].final_usage = None;
+            self.emit(index, at, Event::status(Status::Running, None));
         }
         true
     }
 
-    fn prompt(&mut self, place: usize, at: Millis, excerpt: String) {
-        if place == MAIN {
+    fn prompt(&mut self, index: usize, at: Millis, excerpt: String) {
+        if index == MAIN {
             self.close_earlier_turn(at);
-            self.lives[MAIN].command = None;
+            self.states[MAIN].command = None;
             self.emit(MAIN, at, Event::Prompted { excerpt, before: None });
         }
-        self.wake(place, at);
+        self.note_activity(index, at);
     }
 
-    fn take_up_command(&mut self, place: usize, at: Millis) {
-        if let Some(command) = self.lives[place].command.take() {
-            self.prompt(place, at, command);
+    fn command_becomes_prompt(&mut self, index: usize, at: Millis) {
+        if let Some(command) = self.states[index].command.take() {
+            self.prompt(index, at, command);
         }
     }
 
-    fn reply(&mut self, place: usize, at: Millis, Reply { charge, rest, uses }: Reply) {
-        let owner = self.family.owner(&charge.request).unwrap_or(place);
-        let is_latest = self.lives[place].latest.as_ref().is_some_and(|latest| latest.request == charge.request);
-        if owner != place || !is_latest && self.billed.contains_key(&charge.request) {
+    fn reply(&mut self, index: usize, at: Millis, ReplyLine { recorded, turn_end, calls_made }: ReplyLine) {
+        let owner = self.parentage.owner(&recorded.request).unwrap_or(index);
+        let is_latest = self.states[index].latest.as_ref().is_some_and(|latest| latest.request == recorded.request);
+        if owner != index || !is_latest && self.billed.contains_key(&recorded.request) {
             // A copy, which may hold the better count.
-            if self.billed.contains_key(&charge.request) {
-                self.bill(owner, at, charge);
+            if self.billed.contains_key(&recorded.request) {
+                self.bill(owner, at, recorded);
             }
             return;
         }
-        self.take_up_command(place, at);
+        self.command_becomes_prompt(index, at);
         // One more line of the reply that ended a run starts no new one.
-        let is_afterword = is_latest && uses.is_empty() && !self.agent(place).is_at_work();
-        let is_awake = !is_afterword && self.wake(place, at);
-        self.lives[place].awaits_reply = false;
-        self.lives[place].latest = Some(charge.clone());
-        self.bill(place, at, charge);
+        let is_late_line = is_latest && calls_made.is_empty() && !self.agent(index).is_at_work();
+        let is_awake = !is_late_line && self.note_activity(index, at);
+        self.states[index].awaits_reply = false;
+        self.states[index].latest = Some(recorded.clone());
+        self.bill(index, at, recorded);
         if !is_awake {
             return;
         }
-        for call in uses {
+        for call in calls_made {
             if let Some(called) = call.call {
-                self.emit(place, at, Event::Called(called));
+                self.emit(index, at, Event::Called(called));
             }
             if let Some(todos) = call.todos {
-                self.emit(place, at, Event::TodosSet(todos));
+                self.emit(index, at, Event::TodosSet(todos));
             }
-            if let Some(child) = self.family.calls.get(&call.id).and_then(|summons| summons.member) {
-                self.announce(child, at);
+            if let Some(child) = self.parentage.calls.get(&call.id).and_then(|agent_call| agent_call.child) {
+                self.emit_spawn(child, at);
             }
-            self.lives[place].files.extend(call.file.map(|file| (call.id, file)));
+            self.states[index].files.extend(call.file.map(|file| (call.id, file)));
         }
-        match rest {
-            Rest::Sure => self.rest(place, at),
-            rest => self.lives[place].rest = rest,
+        match turn_end {
+            TurnEnd::Sure => self.end_turn(index, at),
+            turn_end => self.states[index].turn_end = turn_end,
         }
     }
 
-    fn answer(&mut self, place: usize, at: Millis, answer: Answer) {
-        let Answer { call, is_error, fingerprint, outcome } = answer;
+    fn answer(&mut self, index: usize, at: Millis, answer: RecordedResult) {
+        let RecordedResult { call, is_error, fingerprint, outcome } = answer;
         if let Some(outcome) = outcome {
-            self.hear_back(place, at, &call, outcome);
+            self.apply_agent_result(index, at, &call, outcome);
         }
-        let tool = self.agent(place).open_calls.iter().find(|open| open.id == call).map(|open| open.tool.clone());
-        let life = &mut self.lives[place];
-        life.asking.take_if(|(since, asked)| at >= *since && tool.is_none_or(|tool| tool == *asked));
-        (life.last_active, life.has_fresh_result) = (life.last_active.max(at), true);
-        let file = life.files.remove(&call).filter(|_| !is_error);
-        self.emit(place, at, Event::Answered(Outcome { call, is_error, fingerprint, file }));
+        let tool = self.agent(index).open_calls.iter().find(|open| open.id == call).map(|open| open.tool.clone());
+        let state = &mut self.states[index];
+        state.asking.take_if(|(since, asked)| at >= *since && tool.is_none_or(|tool| tool == *asked));
+        (state.last_active, state.has_fresh_result) = (state.last_active.max(at), true);
+        let file = state.files.remove(&call).filter(|_| !is_error);
+        self.emit(index, at, Event::Answered(Outcome { call, is_error, fingerprint, file }));
     }
 
     /// Why the agent is to stop, if it or an ancestor has been told to.
-    fn flag(&self, place: usize) -> Option<Reason> {
-        self.family.lineage(place).find_map(|above| self.lives[above].flag.clone())
+    fn requested_stop(&self, index: usize) -> Option<Reason> {
+        self.parentage.lineage(index).find_map(|above| self.states[above].stop.clone())
     }
 
     /// The working children that an agent waits for.
-    fn awaited(&self, place: usize) -> impl Iterator<Item = &Agent> {
-        let index = Some(self.lives[place].index);
-        self.session.at_work().filter(move |child| child.parent == index && child.spawn.agent_type != UNCALLED)
+    fn awaited(&self, index: usize) -> impl Iterator<Item = &Agent> {
+        let parent = Some(self.states[index].session_index);
+        self.session.at_work().filter(move |child| child.parent == parent && child.spawn.agent_type != INTERNAL)
     }
 
     /// Brings the status of an agent at work up to date.
-    fn refresh(&mut self, place: usize, at: Millis) {
-        let (agent, life) = (self.agent(place), &self.lives[place]);
+    fn refresh_status(&mut self, index: usize, at: Millis) {
+        let (agent, state) = (self.agent(index), &self.states[index]);
         if !agent.is_at_work() {
             return;
         }
         let holds_it_up =
-            |child: &Agent| life.rest == Rest::Maybe || !child.spawn.background && child.spawn.call.is_some();
-        let (status, reason) = if let Some(reason) = self.flag(place) {
+            |child: &Agent| state.turn_end == TurnEnd::Maybe || !child.spawn.background && child.spawn.call.is_some();
+        let (status, reason) = if let Some(reason) = self.requested_stop(index) {
             (Status::Stopping, Some(reason))
-        } else if life.asking.is_some() || life.asks_for_another {
+        } else if state.asking.is_some() || state.asks_for_another {
             (Status::Waiting, Some(Reason::Approval))
-        } else if life.rest == Rest::Sure || !agent.children.is_empty() && self.awaited(place).any(holds_it_up) {
+        } else if state.turn_end == TurnEnd::Sure || !agent.children.is_empty() && self.awaited(index).any(holds_it_up)
+        {
             (Status::Waiting, Some(Reason::Children))
         } else {
             (Status::Running, None)
         };
         if (status, &reason) != (agent.status, &agent.reason) {
-            self.emit(place, at, Event::status(status, reason));
+            self.emit(index, at, Event::status(status, reason));
         }
     }
 }
