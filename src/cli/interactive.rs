@@ -15,7 +15,7 @@ use crate::{
     monitor::Monitor,
     protocol::{Action, Command},
     runtime::{Closed, Host},
-    session::{AgentId, Budget, Level, Session, format},
+    session::{AgentId, Budget, Session, format},
     tui::{self, Exit},
 };
 
@@ -26,7 +26,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     );
     let (runtime, (commands, command_queue), (updates, update_queue)) =
         (agent_runtime()?, unbounded_channel(), unbounded_channel());
-    let (mut host, monitor) = (start.host(updates.clone())?, start.directory.serve(updates.clone()));
+    let (mut host, monitor) = (start.host(updates.clone())?, Monitor::new(start.directory.clone(), updates.clone()));
     let first_view = {
         let _inside = runtime.enter();
         open(&start, &mut host, &monitor)?
@@ -70,11 +70,11 @@ fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui
     match &arguments.task {
         Some(Task::Watch { session, max_budget_usd }) => {
             if let Some(usd) = max_budget_usd.or(arguments.options().max_budget_usd) {
-                monitor.limit(Budget { usd: Some(usd), tokens: None });
+                monitor.send(Command::BudgetWatched(Budget { usd: Some(usd), tokens: None }));
             }
             match session {
                 Some(part) => monitor.send(Command::Watch(start.directory.resolve(part)?.1)),
-                None => monitor.watch_latest(),
+                None => monitor.send(Command::WatchLatest),
             }
             return Ok(tui::FirstScreen::Watching);
         }

@@ -42,6 +42,8 @@ impl Hub {
             }
             Command::Session { .. }
             | Command::Watch(_)
+            | Command::WatchLatest
+            | Command::BudgetWatched(_)
             | Command::Unwatch(_)
             | Command::FollowList(_)
             | Command::Preview(_)

@@ -1,10 +1,10 @@
-//! The guards' hands in a watched Claude Code session. Its subagents cannot be paused, so the hook stops them.
+//! Enforces the guards in a watched Claude Code session. Its subagents cannot be paused, so the hook stops them.
 
 use std::collections::HashSet;
 
 use anyhow::Context;
 
-use super::{SessionDirectory, followed::SessionFollower};
+use super::{SessionDirectory, SessionFollower};
 use crate::{
     claude_code::AgentNote,
     config::{Config, Environment, Flags},
@@ -16,48 +16,51 @@ use crate::{
 
 #[derive(Default)]
 pub struct GuardEnforcer {
-    /// The agents whose file has been looked up, each with its type, which a late sidecar may correct.
+    /// The agents whose file has been looked up. The type is part of the key, as a late sidecar file may correct it.
     looked_up: HashSet<(AgentId, String)>,
 }
 
 impl GuardEnforcer {
     /// Gives new agents the budgets of their files and stops those that are due. Returns what to tell the user.
-    pub fn patrol(
+    pub fn enforce(
         &mut self,
         directory: &SessionDirectory,
-        followed: &mut SessionFollower,
+        follower: &mut SessionFollower,
     ) -> anyhow::Result<Vec<String>> {
-        let (session, mut has_marked) = (followed.session(), false);
-        let mut mark = |agent: &Agent, mark| {
-            has_marked = true;
-            let marked = directory.claude.add_note(&session.info.id, std::slice::from_ref(&agent.id), &mark);
-            marked.with_context(|| format!("cannot guard {}", agent.label()))
+        let session = follower.session();
+        let mut has_asked = false;
+        let mut ask_hook = |agent: &Agent, request| {
+            has_asked = true;
+            let asked = directory.claude_home().add_note(&session.info.id, std::slice::from_ref(&agent.id), &request);
+            asked.with_context(|| format!("cannot guard {}", agent.label()))
         };
-        let in_reach = session.at_work().filter(|agent| agent.parent.is_some() && agent.status != Status::Stopping);
-        let (mut config, mut told) = (None, Vec::new());
-        for agent in in_reach {
+        let mut config = None;
+        let mut notices = Vec::new();
+        for agent in session.at_work().filter(|agent| agent.parent.is_some() && agent.status != Status::Stopping) {
             let is_new = self.looked_up.insert((agent.id.clone(), agent.spawn.agent_type.clone()));
             if is_new && agent.budget == Budget::default() {
                 let config = config.get_or_insert_with(|| config_of(directory, session));
-                let budget = config.agent(&agent.spawn.agent_type).map(|definition| definition.budget);
-                if let Some(budget) = budget.filter(|budget| *budget != Budget::default()) {
-                    mark(agent, AgentNote::Budget(budget))?;
+                if let Some(definition) = config.agent(&agent.spawn.agent_type)
+                    && definition.budget != Budget::default()
+                {
+                    ask_hook(agent, AgentNote::Budget(definition.budget))?;
                 }
             }
-            if let Some(due) = guard::intervention(session, agent, &directory.guards) {
+            if let Some(due) = guard::intervention(session, agent, directory.thresholds()) {
                 let (Intervention::Pause(reason) | Intervention::End(reason)) = due;
-                told.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
-                mark(agent, AgentNote::Stop(reason))?;
+                notices.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
+                ask_hook(agent, AgentNote::Stop(reason))?;
             }
         }
-        if has_marked {
-            followed.touch();
+        if has_asked {
+            follower.mark_changed();
         }
-        Ok(told)
+        Ok(notices)
     }
 }
 
 fn config_of(directory: &SessionDirectory, session: &Session) -> Config {
-    let cwd = directory.environment.path(&session.info.cwd);
-    Config::load(&Environment { cwd, ..Environment::clone(&directory.environment) }, &Flags::default())
+    let environment = directory.environment();
+    let cwd = environment.path(&session.info.cwd);
+    Config::load(&Environment { cwd, ..environment.clone() }, &Flags::default())
 }

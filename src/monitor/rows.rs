@@ -1,15 +1,18 @@
-//! The rows of the session list: at a glance, from the index, or from reading a session through.
+//! The rows of the session list: from a session's first lines, from the index, or from reading it through.
 
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashSet},
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::ControlFlow,
     sync::{Mutex, mpsc},
     thread,
 };
 
-use super::{ClaudeProcesses, SessionDirectory, SessionLocation, followed::SessionFollower, now};
+use super::{
+    SessionDirectory, SessionFollower, now,
+    source::{ClaudeProcesses, SharedLocation},
+};
 use crate::{
     claude_code::Detail,
     protocol::{SessionListing, Totals},
@@ -17,165 +20,151 @@ use crate::{
     store::{Index, Label},
 };
 
-/// More readers than this would add memory faster than speed.
+/// More reading threads than this would add memory faster than speed.
 const MOST_THREADS: usize = 4;
 
 /// A session as far as it is known without reading it through.
 #[derive(Clone)]
 pub struct ListRow {
-    pub place: SessionLocation,
-    /// It has totals if the index is current.
-    pub row: SessionListing,
-    /// Taken before the session is read, so that a change during the reading is not missed.
+    pub location: SharedLocation,
+    /// The listing has totals if the index is current.
+    pub listing: SessionListing,
+    /// The stamp is taken before the session is read, so that a change during the reading is not missed.
     pub stamp: u64,
 }
 
-impl SessionDirectory {
-    pub fn glance(&self, place: &SessionLocation) -> Option<SessionListing> {
-        match place {
-            SessionLocation::Own(saved) => self.store.head(saved),
-            SessionLocation::ClaudeCode(location) => location.read_header(),
+impl ListRow {
+    /// Adds the row to the index. A running session's row can change with no file changing, so it is left out.
+    pub fn add_to(&self, index: &mut Index) {
+        if self.listing.totals.is_some() && !self.listing.live {
+            index.insert(self.listing.clone(), self.stamp);
         }
+    }
+}
+
+impl SessionDirectory {
+    /// Every session's listing with its totals, newest first.
+    pub fn listings(&self) -> Vec<SessionListing> {
+        let mut index = self.store().index();
+        let processes = self.processes();
+        let (known, unread): (Vec<_>, Vec<_>) =
+            self.scan(&mut index, &processes).into_iter().partition(|row| row.listing.totals.is_some());
+        let mut listings: Vec<_> = known.into_iter().map(|row| row.listing).collect();
+        self.read_totals(unread, &processes, |row| {
+            row.add_to(&mut index);
+            listings.push(row.listing);
+            ControlFlow::Continue(())
+        });
+        save_index(&mut index);
+        labelled(listings, &self.store().labels())
     }
 
     /// Every session in which anything was said, newest first. The index forgets the others.
-    pub fn sketches(&self, index: &mut Index, processes: &ClaudeProcesses) -> Vec<ListRow> {
-        // Claude Code's requests are priced as they are read, so a new price list voids their totals.
-        let prices = hash(format!("{:?}", self.models));
+    pub(super) fn scan(&self, index: &mut Index, processes: &ClaudeProcesses) -> Vec<ListRow> {
+        let price_stamp = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", self.models()));
         let known = &*index;
-        let sketch = |place: SessionLocation| {
-            let (stamp, live) = match &place {
-                SessionLocation::Own(saved) => (hash((saved.modified, saved.length)), self.store.is_live(&saved.id)),
-                SessionLocation::ClaudeCode(location) => {
-                    (location.stamp().0 ^ prices, processes.contains_key(&location.id))
-                }
+        let read_row = |location: SharedLocation| {
+            let stamp = location.stamp(price_stamp);
+            let live = location.is_live(processes);
+            let listing = match known.get(location.id(), stamp) {
+                Some(indexed) if !live => indexed.clone(),
+                _ => location.read_header(processes)?,
             };
-            // Claude Code is at work a moment before it writes its first prompt.
-            let unwritten = || {
-                let (id, source) = (place.id().clone(), place.source());
-                processes.get(&id)?.is_busy().then(|| SessionListing {
-                    id,
-                    source,
-                    updated: now(),
-                    ..Default::default()
-                })
-            };
-            let row = known.get(place.id(), stamp).filter(|_| !live).cloned();
-            let row = row.or_else(|| self.glance(&place)).or_else(unwritten)?;
-            Some(ListRow { place, row: SessionListing { live, ..row }, stamp })
+            Some(ListRow { location, listing: SessionListing { live, ..listing }, stamp })
         };
-        let mut sketches = Vec::new();
-        spread(self.places(), sketch, |sketch| {
-            sketches.extend(sketch);
+        let mut rows = Vec::new();
+        parallel_map(self.locations(), read_row, |row| {
+            rows.extend(row);
             ControlFlow::Continue(())
         });
-        sketches.sort_by_key(|sketch| Reverse(sketch.row.updated));
-        let ids: HashSet<_> = sketches.iter().map(|sketch| sketch.place.id()).collect();
+        rows.sort_by_key(|row| Reverse(row.listing.updated));
+        let ids: HashSet<_> = rows.iter().map(|row| row.location.id()).collect();
         index.retain(|id| ids.contains(id));
-        sketches
+        rows
     }
 
     /// Reads sessions through, and passes each on with its totals. One that cannot be read is passed on without.
-    pub fn total(
+    pub(super) fn read_totals(
         &self,
-        sketches: Vec<ListRow>,
+        rows: Vec<ListRow>,
         processes: &ClaudeProcesses,
         each: impl FnMut(ListRow) -> ControlFlow<()>,
     ) {
-        let total = |mut sketch: ListRow| {
-            // Only a running session has alarms, and only they need its tool calls.
-            let detail = if sketch.row.live { Detail::Full } else { Detail::Totals };
-            match SessionFollower::open(self, &sketch.place, detail, processes) {
-                Ok(followed) => self.fill(&mut sketch.row, &followed),
-                Err(error) => tracing::warn!("cannot read session {}: {error:#}", sketch.row.id),
+        let read = |mut row: ListRow| {
+            // Only a running session has alarms, and only alarms need the tool calls.
+            let detail = if row.listing.live { Detail::Full } else { Detail::Totals };
+            match SessionFollower::open(self, row.location.clone(), detail, processes) {
+                Ok(follower) => self.fill(&mut row.listing, &follower),
+                Err(error) => tracing::warn!("cannot read session {}: {error:#}", row.listing.id),
             }
-            sketch
+            row
         };
-        spread(sketches, total, each);
+        parallel_map(rows, read, each);
     }
 
-    pub fn fill(&self, row: &mut SessionListing, followed: &SessionFollower) {
-        let session = followed.session();
-        let asked = |agent: &&Agent| {
+    /// Brings a listing up to date with a session that has been read through.
+    pub(super) fn fill(&self, listing: &mut SessionListing, follower: &SessionFollower) {
+        let session = follower.session();
+        // A watched agent can be known to wait for an approval although its question is not.
+        let asks_elsewhere = |agent: &&Agent| {
             agent.reason == Some(Reason::Approval) && !session.questions.iter().any(|pending| pending.agent == agent.id)
         };
-        row.totals = Some(Totals {
+        listing.totals = Some(Totals {
             status: session.main().status,
             subagents: session.agents.len() - 1,
             running: session.at_work().filter(|agent| agent.parent.is_some()).count(),
-            needs_you: session.questions.len() + session.at_work().filter(asked).count(),
-            alarms: guard::assess(session, &self.guards, now()).alarms.len(),
+            needs_you: session.questions.len() + session.at_work().filter(asks_elsewhere).count(),
+            alarms: guard::assess(session, self.thresholds(), now()).alarms.len(),
             spend: session.main().subtree,
         });
-        row.live = followed.is_live();
+        listing.live = follower.is_live();
+        listing.cwd = session.info.cwd.clone();
+        listing.branch = session.info.branch.clone();
         if session.updated > 0 {
-            row.updated = session.updated;
+            listing.updated = session.updated;
         }
-        (row.cwd, row.branch) = (session.info.cwd.clone(), session.info.branch.clone());
         if !session.title.is_empty() {
-            row.title = session.title.clone();
-        }
-    }
-
-    /// Every row with its totals, newest first.
-    pub fn rows(&self) -> Vec<SessionListing> {
-        let (mut index, processes) = (self.store.index(), self.processes());
-        let (known, unread): (Vec<_>, Vec<_>) =
-            self.sketches(&mut index, &processes).into_iter().partition(|sketch| sketch.row.totals.is_some());
-        let mut rows: Vec<_> = known.into_iter().map(|sketch| sketch.row).collect();
-        self.total(unread, &processes, |sketch| {
-            sketch.remember(&mut index);
-            rows.push(sketch.row);
-            ControlFlow::Continue(())
-        });
-        save(&mut index);
-        labelled(rows, &self.store.labels())
-    }
-}
-
-impl ListRow {
-    /// What a running session's row says can change with no file changing, so only ended ones are kept.
-    pub fn remember(&self, index: &mut Index) {
-        if self.row.totals.is_some() && !self.row.live {
-            index.insert(self.row.clone(), self.stamp);
+            listing.title = session.title.clone();
         }
     }
 }
 
-/// The index only saves time, so a full or read-only disk is no reason to fail.
-pub fn save(index: &mut Index) {
+/// Saves the index if it can. The index only saves time, so a full or read-only disk is no reason to fail.
+pub fn save_index(index: &mut Index) {
     if let Err(error) = index.save() {
         tracing::warn!("cannot save the session index: {error}");
     }
 }
 
-/// With the user's titles and pins, newest first.
-pub fn labelled(mut rows: Vec<SessionListing>, labels: &BTreeMap<SessionId, Label>) -> Vec<SessionListing> {
-    for row in &mut rows {
-        if let Some(label) = labels.get(&row.id) {
-            row.pinned = label.pinned;
-            label.title.iter().for_each(|title| row.title.clone_from(title));
+/// The listings with the user's titles and pins, newest first.
+pub fn labelled(mut listings: Vec<SessionListing>, labels: &BTreeMap<SessionId, Label>) -> Vec<SessionListing> {
+    for listing in &mut listings {
+        let Some(label) = labels.get(&listing.id) else { continue };
+        listing.pinned = label.pinned;
+        if let Some(title) = &label.title {
+            listing.title.clone_from(title);
         }
     }
-    rows.sort_by(|one, other| (other.updated, &one.id).cmp(&(one.updated, &other.id)));
-    rows
+    listings.sort_by(|one, other| (other.updated, &one.id).cmp(&(one.updated, &other.id)));
+    listings
 }
 
-fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
-}
-
-/// Does `work` on several threads, starting at the front, and hands each result to `each` on this one.
-fn spread<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync, each: impl FnMut(R) -> ControlFlow<()>) {
+/// Does `work` on several threads, starting at the front, and hands each result to `each` on this thread.
+fn parallel_map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync, each: impl FnMut(R) -> ControlFlow<()>) {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(items.len());
     let queue = Mutex::new(items.into_iter());
+    let next = || queue.lock().ok()?.next();
     let (results, received) = mpsc::channel();
     thread::scope(|scope| {
         for results in std::iter::repeat_n(results, threads) {
-            let (next, work) = (|| queue.lock().ok()?.next(), &work);
-            scope.spawn(move || std::iter::from_fn(next).try_for_each(|item| results.send(work(item))).is_ok());
+            let (next, work) = (&next, &work);
+            scope.spawn(move || {
+                while let Some(item) = next() {
+                    if results.send(work(item)).is_err() {
+                        break;
+                    }
+                }
+            });
         }
         let _ = received.into_iter().try_for_each(each);
     });

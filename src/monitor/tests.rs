@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::*;
+use super::{source::ClaudeProcesses, *};
 use crate::{
     claude_code::hook,
-    protocol::{Action, Capabilities, Capability, Change, Command, Update, through_json},
-    session::{AgentId, Budget, Event, Reason, Record, Session, SessionInfo, Status},
+    config::Environment,
+    protocol::{Action, Capabilities, Capability, Change, Command, Preferences, SessionListing, Update, through_json},
+    session::{AgentId, Budget, Event, Reason, Record, Session, SessionId, SessionInfo, Status},
     store::Journal,
 };
 
@@ -41,7 +42,7 @@ impl Screen {
         let (sender, updates) = unbounded_channel();
         let (session, capabilities, rows, previewed, notice) = Default::default();
         Self {
-            monitor: directory.serve(sender),
+            monitor: Monitor::new(directory.clone(), sender),
             directory,
             updates,
             session,
@@ -87,7 +88,7 @@ impl Screen {
     }
 
     fn claude_path(&self, path: &str) -> PathBuf {
-        let path = self.directory.environment.claude_dir.join(path);
+        let path = self.directory.environment().claude_dir.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
     }
@@ -116,13 +117,13 @@ impl Screen {
     }
 
     fn install_hook(&self) {
-        hook::install(&self.directory.claude, &hook::entry("/bin/brood".as_ref()).unwrap()).unwrap();
+        hook::install(self.directory.claude_home(), &hook::entry("/bin/brood".as_ref()).unwrap()).unwrap();
     }
 
     /// A session of ours with one subagent at work. It runs for as long as the journal is kept.
     fn start_own(&self, id: &str) -> Journal {
         let id = SessionId::new(id);
-        let mut journal = self.directory.store.create(&id);
+        let mut journal = self.directory.store().create(&id);
         for (agent, event) in [
             ("main", Event::Opened(SessionInfo { id, ..SessionInfo::default() })),
             ("main", Event::Prompted { excerpt: "Tidy up".into(), before: None }),
@@ -139,7 +140,7 @@ impl Screen {
 #[tokio::test]
 async fn a_bare_watch_waits_for_a_config_folder_and_follows_its_first_session_to_the_end() {
     let mut screen = Screen::new();
-    screen.monitor.watch_latest();
+    screen.monitor.send(Command::WatchLatest);
     screen.act("none", Action::LoadRecords);
     screen.hear("not open").await;
     screen.start_claude_code();
@@ -158,7 +159,7 @@ async fn a_busy_session_is_listed_before_its_first_prompt_is_written() {
     for (status, count) in [("idle", 0), ("busy", 1)] {
         let process = json!({ "pid": std::process::id(), "sessionId": "live", "status": status });
         fs::write(screen.claude_path("sessions/1.json"), process.to_string()).unwrap();
-        assert_eq!(screen.directory.rows().iter().filter(|row| row.live && row.updated > 0).count(), count);
+        assert_eq!(screen.directory.listings().iter().filter(|row| row.live && row.updated > 0).count(), count);
     }
 }
 
@@ -222,8 +223,8 @@ async fn a_budget_given_at_start_waits_for_a_running_session_and_says_if_it_cann
     let budget = Budget { usd: Some(2.0), tokens: None };
     let watching = || {
         let screen = Screen::new();
-        screen.monitor.limit(budget);
-        screen.monitor.watch_latest();
+        screen.monitor.send(Command::BudgetWatched(budget));
+        screen.monitor.send(Command::WatchLatest);
         screen
     };
     let (mut hooked, mut bare) = (watching(), watching());
@@ -252,7 +253,7 @@ async fn a_session_of_ours_is_interrupted_when_its_writer_goes_and_runs_again_wh
     assert!(screen.capabilities.has(Capability::Pause) && !screen.capabilities.has(Capability::Drive));
     drop(journal);
     screen.see_worker(Status::Interrupted, Some(Reason::ProcessEnded)).await;
-    let (mut journal, _) = screen.directory.store.reopen(&id).unwrap();
+    let (mut journal, _) = screen.directory.store().reopen(&id).unwrap();
     journal.record(&Record { at: now(), agent: AgentId::new("worker"), event: Event::status(Status::Paused, None) });
     journal.flush().unwrap();
     screen.see_worker(Status::Paused, None).await;
@@ -287,11 +288,14 @@ fn the_index_serves_a_session_until_one_of_its_files_or_a_price_changes() {
     screen.append("live.jsonl", "user", json!({ "content": "Delegate" }));
     screen.repeat(0..1);
     let is_indexed = |directory: &SessionDirectory| {
-        directory.sketches(&mut directory.store.index(), &ClaudeProcesses::new())[0].row.totals.is_some()
+        directory.scan(&mut directory.store().index(), &ClaudeProcesses::new())[0].listing.totals.is_some()
     };
-    let input = || screen.directory.rows()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
+    let input = || screen.directory.listings()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
     assert_eq!((is_indexed(&screen.directory), input(), is_indexed(&screen.directory)), (false, 100, true));
-    assert!(!is_indexed(&SessionDirectory { models: Arc::default(), ..screen.directory.clone() }));
+    assert!(!is_indexed(&SessionDirectory::new(
+        screen.directory.environment(),
+        &Preferences { models: Default::default(), ..Preferences::default() }
+    )));
     screen.repeat(1..2);
     assert_eq!((is_indexed(&screen.directory), input()), (false, 200));
 }

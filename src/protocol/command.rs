@@ -16,6 +16,10 @@ pub enum Command {
     Demo,
     Resume(SessionId),
     Watch(SessionId),
+    /// Watch the most active session. If none is running, the first to start takes its place.
+    WatchLatest,
+    /// Set this budget on the first running session that is watched.
+    BudgetWatched(Budget),
     /// Stop following a watched session.
     Unwatch(SessionId),
     /// While on, `Update::Sessions` comes at once and whenever the list changes.

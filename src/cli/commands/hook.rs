@@ -4,7 +4,12 @@ use std::{io, process::ExitCode};
 
 use anyhow::Context;
 
-use crate::{claude_code::hook, cli::say, config::Environment, monitor::claude_home, session::format};
+use crate::{
+    claude_code::{Home, hook},
+    cli::say,
+    config::Environment,
+    session::format,
+};
 
 /// `brood hook install`.
 pub fn install(environment: &Environment) -> anyhow::Result<ExitCode> {
@@ -38,4 +43,8 @@ pub fn answer(environment: &Environment) -> anyhow::Result<ExitCode> {
         Some(answer) => say(&answer.to_string()),
         None => Ok(ExitCode::SUCCESS),
     }
+}
+
+fn claude_home(environment: &Environment) -> Home {
+    Home::new(&environment.claude_dir, &environment.data_dir)
 }

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::{
     claude_code::Detail,
     cli::say,
-    monitor::{SessionDirectory, SessionFollower, now},
+    monitor::{SessionDirectory, now},
     protocol::SessionListing,
     session::{Agent, Millis, Source, Spend, Status, format, guard},
 };
@@ -17,7 +17,7 @@ const ID_LENGTH: usize = 8;
 const TEXT_LENGTH: usize = 60;
 
 pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<ExitCode> {
-    let rows = directory.rows();
+    let rows = directory.listings();
     if json {
         return say(&format!("{:#}", rows.iter().map(row_json).collect::<Value>()));
     }
@@ -47,21 +47,21 @@ pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<Exit
 }
 
 pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::Result<ExitCode> {
-    let followed = SessionFollower::open(directory, &directory.find(session)?, Detail::Full, &directory.processes())?;
-    let session = followed.session();
-    let title = directory.title(&followed);
-    let alarms = guard::assess(session, &directory.guards, now()).alarms;
+    let follower = directory.open(session, Detail::Full)?;
+    let session = follower.session();
+    let title = directory.title(&follower);
+    let alarms = guard::assess(session, directory.thresholds(), now()).alarms;
     let alarms_of = |agent: &Agent| alarms.iter().filter(|alarm| alarm.agent == agent.id).collect::<Vec<_>>();
     let (total, tree) = (&session.main().subtree, session.subtree(session.main()));
     if json {
         let shown = json!({
-            "id": followed.id,
+            "id": follower.id(),
             "source": session.info.source,
             "title": title,
             "cwd": session.info.cwd,
             "branch": session.info.branch,
             "updated": time(session.updated),
-            "live": followed.is_live(),
+            "live": follower.is_live(),
             "damaged_lines": session.damaged_lines,
             "totals": spend_json(total),
             "agents": tree.map(|agent| agent_json(agent, &alarms_of(agent))).collect::<Value>(),
@@ -85,8 +85,9 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
         head.into_iter().chain(counts.map(format::tokens)).chain([format::spend(&agent.spend), status]).collect()
     };
     let columns = ["AGENT", "ID", "MODEL", ">WINDOW", ">INPUT", ">CACHE+", ">CACHED", ">OUTPUT", ">COST", "STATUS"];
-    let state = if followed.is_live() { "running" } else { "ended" };
-    let facts = [followed.id.as_str(), source_name(session.info.source), &folder(directory, &session.info.cwd), state];
+    let state = if follower.is_live() { "running" } else { "ended" };
+    let facts =
+        [follower.id().as_str(), source_name(session.info.source), &folder(directory, &session.info.cwd), state];
     let prices = if session.info.source == Source::ClaudeCode { " at API prices" } else { "" };
     let mut text = format!(
         "{}\n{}\n\n{}\n\nTotal: {}{prices}, {} tokens in {}.",
@@ -182,7 +183,7 @@ fn state(row: &SessionListing) -> String {
 }
 
 fn folder(directory: &SessionDirectory, cwd: &str) -> String {
-    match Path::new(cwd).strip_prefix(&directory.environment.home) {
+    match Path::new(cwd).strip_prefix(&directory.environment().home) {
         Ok(inside) => Path::new("~").join(inside).display().to_string(),
         Err(_) => format::excerpt(cwd, TEXT_LENGTH),
     }

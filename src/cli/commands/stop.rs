@@ -1,44 +1,42 @@
 //! `brood stop`.
 
-use std::{process::ExitCode, thread, time::Duration};
+use std::{
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{anyhow, ensure};
 
-use crate::{
-    claude_code::Detail,
-    cli::say,
-    monitor::{SessionDirectory, SessionFollower, SessionLocation, now},
-    protocol::Action,
-    session::format,
-};
+use crate::{claude_code::Detail, cli::say, monitor::SessionDirectory, protocol::Action, session::format};
 
-/// How long `brood stop` waits for another brood to confirm.
-const CONFIRMATION_MILLIS: u64 = 5_000;
-const CONFIRMATION_STEP: Duration = Duration::from_millis(25);
+/// How long to wait for the session's journal to confirm the stop.
+const PATIENCE: Duration = Duration::from_secs(5);
+const POLL_PAUSE: Duration = Duration::from_millis(25);
 
-/// `brood stop`: an agent's subtree, or every subagent.
+/// Stops an agent's subtree, or every subagent.
 pub fn run(directory: &SessionDirectory, session: &str, agent: Option<&str>) -> anyhow::Result<ExitCode> {
-    let (place, processes) = (directory.find(session)?, directory.processes());
-    let mut followed = SessionFollower::open(directory, &place, Detail::Totals, &processes)?;
-    let action = match agent.map(|agent| followed.session().find(agent)) {
+    let mut follower = directory.open(session, Detail::Totals)?;
+    let action = match agent.map(|agent| follower.session().find(agent)) {
         Some(Ok(agent)) => Action::Stop(agent.id.clone()),
         Some(Err(problem)) => return Err(anyhow!("{}", format::printable(&problem))),
         None => Action::StopSubagents,
     };
-    let targets: Vec<_> = action.stop_targets(followed.session()).map(|agent| agent.index).collect();
-    let told = directory.act(&followed, &action)?;
-    if matches!(place, SessionLocation::ClaudeCode(_)) || targets.is_empty() {
-        return say(told.as_deref().unwrap_or("No agent is at work there."));
+    let targets: Vec<_> = action.stop_targets(follower.session()).map(|agent| agent.index).collect();
+    let outcome = follower.reader().act(&action)?;
+    if !follower.reader().controls_itself() || targets.is_empty() {
+        return say(outcome.as_deref().unwrap_or("No agent is at work there."));
     }
-    let (agents, patience) = (format::count(targets.len(), "agent"), now() + CONFIRMATION_MILLIS);
-    while targets.iter().any(|&index| followed.session().agents[index].is_at_work()) {
+    let agents = format::count(targets.len(), "agent");
+    let (began, processes) = (Instant::now(), directory.processes());
+    while targets.iter().any(|&index| follower.session().agents[index].is_at_work()) {
         ensure!(
-            now() < patience,
+            began.elapsed() < PATIENCE,
             "the stop of {agents} was sent but is not confirmed yet; see `brood show {}`",
-            followed.id
+            follower.id()
         );
-        thread::sleep(CONFIRMATION_STEP);
-        followed.poll(&processes, now())?;
+        thread::sleep(POLL_PAUSE);
+        follower.poll(&processes)?;
     }
     say(&format!("Stopped {agents}."))
 }

@@ -1,0 +1,158 @@
+//! brood's own sessions: read from the journal, and controlled through the control pipe.
+
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+
+use crate::{
+    claude_code::{Detail, PollResult},
+    monitor::{
+        SessionDirectory,
+        source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
+    },
+    protocol::{Action, Capabilities, Capability, Change, SessionListing},
+    session::{AgentId, Entry, Session, SessionId, Source},
+    store::{Follower, Saved, Store},
+};
+
+/// A dying process closes its journal a moment before its lock lifts, so liveness is checked again after a change.
+const PROBE_AFTER_CHANGE: Duration = Duration::from_millis(150);
+
+pub fn locations(store: &Store) -> impl Iterator<Item = SharedLocation> {
+    store.ids().into_iter().map(|saved| Arc::new(JournalLocation { store: store.clone(), saved }) as SharedLocation)
+}
+
+struct JournalLocation {
+    store: Store,
+    saved: Saved,
+}
+
+impl SessionLocation for JournalLocation {
+    fn id(&self) -> &SessionId {
+        &self.saved.id
+    }
+
+    fn source(&self) -> Source {
+        Source::Brood
+    }
+
+    fn read_header(&self, _: &ClaudeProcesses) -> Option<SessionListing> {
+        self.store.head(&self.saved)
+    }
+
+    /// A journal holds the cost of each request, so a new price list changes no total.
+    fn stamp(&self, _: u64) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one((self.saved.modified, self.saved.length))
+    }
+
+    fn is_live(&self, _: &ClaudeProcesses) -> bool {
+        self.store.is_live(&self.saved.id)
+    }
+
+    fn reader(&self, _: &SessionDirectory, _: Detail) -> Box<dyn SourceReader> {
+        Box::new(JournalReader::new(&self.store, &self.saved.id))
+    }
+
+    fn delete(&self) -> anyhow::Result<()> {
+        ensure!(!self.store.is_live(&self.saved.id), "this session is open; end it first");
+        self.store.delete(&self.saved.id).context("cannot delete the session")
+    }
+}
+
+struct JournalReader {
+    id: SessionId,
+    store: Store,
+    follower: Follower,
+    session: Session,
+    is_live: bool,
+    /// The session's process died, so `session` holds end states that the journal does not.
+    is_abandoned: bool,
+}
+
+impl JournalReader {
+    fn new(store: &Store, id: &SessionId) -> Self {
+        Self {
+            id: id.clone(),
+            store: store.clone(),
+            follower: store.follow(id),
+            session: Session::default(),
+            is_live: false,
+            is_abandoned: false,
+        }
+    }
+}
+
+impl SourceReader for JournalReader {
+    fn session(&self) -> &Session {
+        &self.session
+    }
+
+    fn is_live(&self) -> bool {
+        self.is_live
+    }
+
+    fn folders(&self) -> Vec<PathBuf> {
+        let folder = self.store.folder(&self.id);
+        vec![folder.join("subagents"), folder]
+    }
+
+    fn notice(&mut self, path: &Path) -> bool {
+        let folder = self.store.folder(&self.id);
+        path.starts_with(&folder) || folder.starts_with(path)
+    }
+
+    fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
+        // Liveness is checked first, so that a process's last records are read before it is found gone.
+        self.is_live = self.store.is_live(&self.id);
+        let mut records = self.follower.records()?;
+        if self.is_abandoned && (self.is_live || !records.is_empty()) {
+            *self = Self::new(&self.store, &self.id);
+            self.poll(processes)?;
+            return Ok(PollResult::Reset);
+        }
+        for record in &records {
+            self.session.apply(record);
+        }
+        if !self.is_live {
+            for ending in self.session.abandonment() {
+                self.session.apply(&ending);
+                self.is_abandoned = true;
+                records.push(ending);
+            }
+        }
+        let entries = self.follower.entries()?.into_iter().map(|(agent, entry)| Change::Entry { agent, entry });
+        Ok(PollResult::Changes(records.into_iter().map(Change::Record).chain(entries).collect()))
+    }
+
+    fn next_poll(&self, has_changed: bool) -> Option<Duration> {
+        (has_changed && self.is_live).then_some(PROBE_AFTER_CHANGE)
+    }
+
+    fn transcript(&mut self, agent: &AgentId) -> anyhow::Result<Vec<Entry>> {
+        Ok(self.follower.transcript(agent)?)
+    }
+
+    fn capabilities(&self, _: &ClaudeProcesses, _: bool) -> Capabilities {
+        use Capability::{Budget, Pause, Stop, StopMain};
+        if !self.is_live {
+            return Capabilities::none("This session has ended; resume it from the list (/sessions)");
+        }
+        Capabilities::none("Another brood runs this session; do that in its terminal")
+            .with([Stop, StopMain, Pause, Budget])
+    }
+
+    fn act(&self, action: &Action) -> anyhow::Result<Option<String>> {
+        ensure!(self.is_live, "this session is not running; `brood --resume {}` takes it up", self.id);
+        self.store.send(&self.id, action)?;
+        Ok(None)
+    }
+
+    fn controls_itself(&self) -> bool {
+        true
+    }
+}

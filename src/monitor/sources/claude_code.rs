@@ -1,0 +1,181 @@
+//! Claude Code's sessions: read from their transcripts, and controlled through the opt-in hook.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, bail, ensure};
+
+use crate::{
+    claude_code::{AgentNote, Detail, Home, Location, PollResult, TranscriptReader, hook},
+    monitor::{
+        SessionDirectory, now,
+        source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
+    },
+    protocol::{Action, Capabilities, Capability, SessionListing},
+    session::{AgentId, Entry, Reason, Session, SessionId, Source, format},
+};
+
+pub fn locations(home: &Home) -> impl Iterator<Item = SharedLocation> {
+    home.sessions().into_iter().map(|location| Arc::new(location) as SharedLocation)
+}
+
+impl SessionLocation for Location {
+    fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    fn source(&self) -> Source {
+        Source::ClaudeCode
+    }
+
+    fn read_header(&self, processes: &ClaudeProcesses) -> Option<SessionListing> {
+        if let Some(row) = Location::read_header(self) {
+            return Some(row);
+        }
+        // Claude Code is at work a moment before it writes its first prompt.
+        if !processes.get(&self.id)?.is_busy() {
+            return None;
+        }
+        Some(SessionListing { id: self.id.clone(), source: Source::ClaudeCode, updated: now(), ..Default::default() })
+    }
+
+    /// Claude Code's requests are priced as they are read, so a new price list voids their totals.
+    fn stamp(&self, price_stamp: u64) -> u64 {
+        Location::stamp(self).0 ^ price_stamp
+    }
+
+    fn is_live(&self, processes: &ClaudeProcesses) -> bool {
+        processes.contains_key(&self.id)
+    }
+
+    fn reader(&self, directory: &SessionDirectory, detail: Detail) -> Box<dyn SourceReader> {
+        let home = directory.claude_home().clone();
+        let reader = TranscriptReader::new(&home, self.clone(), directory.models().clone(), detail);
+        Box::new(WatchedSession { id: self.id.clone(), home, reader })
+    }
+
+    fn delete(&self) -> anyhow::Result<()> {
+        bail!("this session is Claude Code's, and brood deletes only its own")
+    }
+}
+
+struct WatchedSession {
+    id: SessionId,
+    home: Home,
+    reader: TranscriptReader,
+}
+
+impl WatchedSession {
+    fn ask_hook(&self, agents: &[AgentId], request: &AgentNote) -> anyhow::Result<()> {
+        ensure!(
+            hook::is_installed(&self.home),
+            "stopping a subagent of Claude Code takes a hook in its settings: run `brood hook install`, which also \
+             works on sessions that are running. Without it, /terminate in `brood watch` ends the whole session"
+        );
+        self.home.add_note(&self.id, agents, request).context("cannot save the request for the hook")
+    }
+
+    fn stop(&self, action: &Action) -> anyhow::Result<String> {
+        let mut targets: Vec<_> = action.stop_targets(self.session()).map(|agent| agent.id.clone()).collect();
+        targets.retain(|agent| !agent.is_main());
+        let count = targets.len();
+        if count == 0 {
+            return Ok("No subagent is at work there.".into());
+        }
+        // A root that has ended would be woken by the reports of its children, so it is stopped too.
+        if let Action::Stop(root) = action
+            && !root.is_main()
+            && !targets.contains(root)
+        {
+            targets.push(root.clone());
+        }
+        self.ask_hook(&targets, &AgentNote::Stop(Reason::User))?;
+        Ok(format!(
+            "Stopping {} at the next tool call. A command that is already running is not interrupted, and the main \
+             conversation goes on.",
+            format::count(count, "agent")
+        ))
+    }
+
+    fn install_hook(&self) -> anyhow::Result<String> {
+        let program = std::env::current_exe().context("cannot tell where brood is installed")?;
+        hook::install(&self.home, &hook::entry(&program)?)?;
+        Ok(format!("Added the hook to {}. `brood hook uninstall` removes it.", self.home.settings_file().display()))
+    }
+
+    fn terminate(&self) -> anyhow::Result<String> {
+        let process = self.home.processes(&ClaudeProcesses::new()).remove(&self.id);
+        let process = process.context("the process of this session is not known")?;
+        process.terminate().with_context(|| format!("process {} was not ended", process.pid))?;
+        Ok(format!("Sent SIGTERM to Claude Code (process {}).", process.pid))
+    }
+}
+
+impl SourceReader for WatchedSession {
+    fn session(&self) -> &Session {
+        self.reader.session()
+    }
+
+    fn is_live(&self) -> bool {
+        self.session().open
+    }
+
+    fn folders(&self) -> Vec<PathBuf> {
+        self.reader.folders().map(PathBuf::from).collect()
+    }
+
+    fn notice(&mut self, path: &Path) -> bool {
+        self.reader.notice(path)
+    }
+
+    fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
+        Ok(self.reader.poll(processes.get(&self.id), now()))
+    }
+
+    fn next_poll(&self, _: bool) -> Option<Duration> {
+        Some(Duration::from_millis(self.reader.deadline()?.saturating_sub(now())))
+    }
+
+    fn transcript(&mut self, agent: &AgentId) -> anyhow::Result<Vec<Entry>> {
+        Ok(self.reader.transcript(agent))
+    }
+
+    fn capabilities(&self, processes: &ClaudeProcesses, has_hook: bool) -> Capabilities {
+        use Capability::{Budget, InstallHook, Stop, Terminate};
+        if !self.is_live() {
+            return Capabilities::none(&format!("This session has ended; `claude --resume {}` takes it up", self.id));
+        }
+        let mut capabilities = Capabilities::none("Claude Code runs this session; do that in its own terminal");
+        if processes.contains_key(&self.id) {
+            capabilities = capabilities.with([Terminate]);
+        }
+        if has_hook {
+            return capabilities.with([Stop, Budget]);
+        }
+        let reason = "That takes a hook in Claude Code's settings: `brood hook install` adds it";
+        capabilities.with([InstallHook]).without([Stop, Budget], reason)
+    }
+
+    fn act(&self, action: &Action) -> anyhow::Result<Option<String>> {
+        ensure!(self.is_live(), "this session has ended; `claude --resume {}` takes it up", self.id);
+        let outcome = match action {
+            Action::Stop(_) | Action::StopBackground | Action::StopSubagents => self.stop(action)?,
+            Action::SetBudget { agent, budget } => {
+                self.ask_hook(std::slice::from_ref(agent), &AgentNote::Budget(*budget))?;
+                "While brood watches, subagents under a spent budget stop at their next tool call.".into()
+            }
+            Action::InstallHook => self.install_hook()?,
+            Action::Terminate => self.terminate()?,
+            Action::Pause(_) | Action::Release(_) => bail!("Claude Code's agents cannot be paused, only stopped"),
+            _ => bail!("Claude Code runs this session; do that in its own terminal"),
+        };
+        Ok(Some(outcome))
+    }
+
+    fn controls_itself(&self) -> bool {
+        false
+    }
+}
