@@ -9,26 +9,26 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use futures::{StreamExt, future};
+use futures::{StreamExt, future, stream};
 use reqwest::{Response, redirect};
 use sse_stream::SseByteStream;
 use tokio::{sync::OnceCell, time};
 
 use super::{
-    Endpoint, Error, Progress, Reply, Report, Request,
+    Endpoint, Error, Progress, Reply, ProgressSink, Request,
     body::{self, Body},
-    failure::{Failure, Kind, header},
-    gate::{CacheGate, Lead, RateGate},
-    pace,
-    stream::{Assembly, EVENTS, Step},
+    failure::{Failure, FailureKind, header},
+    gate::{CacheGate, CacheWriteTurn, RateGate},
+    pace, silence,
+    stream::{ReplyBuilder, EVENTS, StreamStep},
 };
 use crate::session::{Delta, Millis, ModelTable, Reason, format, millis};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A wrong address should be reported in seconds, not after every retry.
+/// An endpoint that has never answered gets only this many retries, so that a wrong address is reported in seconds.
 const CONNECT_RETRIES: u32 = 2;
 const LONGEST_UNATTENDED_WAIT: Duration = Duration::from_secs(300);
-/// Several times the stream of the longest reply that any model gives.
+/// A stream is cut off at this size, which is several times that of the longest reply that any model gives.
 const LONGEST_STREAM: usize = 128 << 20;
 /// A connection can be used again only if its response is read to the end, which follows the last event at once.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
@@ -38,11 +38,13 @@ pub struct Api {
     models: Arc<ModelTable>,
     silence: Duration,
     http: OnceCell<reqwest::Client>,
-    /// The endpoint has answered before, so a failure to reach it is an outage and no mistake.
+    /// Whether the endpoint has answered before. A failure to reach it is then an outage, such as a restart, and
+/// is retried like any other.
     reached: AtomicBool,
     rate_gate: RateGate,
     cache_gate: CacheGate,
-    /// The seals of thinking blocks that are no longer sent. Sending one again would break those that follow it.
+    /// The signature hashes of the thinking blocks that are no longer sent. Sending one again would make the API
+/// refuse the thinking that follows it.
     refused_thinking: Mutex<HashSet<u64>>,
 }
 
@@ -60,41 +62,42 @@ impl Api {
         }
     }
 
-    pub async fn send(&self, request: &Request, report: Report<'_>) -> Result<Reply, Error> {
+    pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Result<Reply, Error> {
         let http = self.http.get_or_try_init(|| self.build_http()).await?;
-        let (mut retries, mut has_dropped_thinking) = (0, false);
+        let mut retries = 0;
+let mut has_dropped_thinking = false;
         loop {
-            let lead = self.admit(request, report).await?;
+            let cache_turn = self.admit(request, report).await?;
             report(Progress::Sent);
-            let failure = match self.attempt(http, request, lead, report).await {
+            let failure = match self.attempt(http, request, cache_turn, report).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
             tracing::warn!(model = request.model, retries, "{}", failure.message);
             let wait = failure.wait.unwrap_or_else(|| back_off(retries));
             let allowed = match failure.kind {
-                Kind::TooLong => return Err(Error::TooLong),
-                Kind::StaleThinking if !has_dropped_thinking => {
+                FailureKind::TooLong => return Err(Error::TooLong),
+                FailureKind::StaleThinking if !has_dropped_thinking => {
                     has_dropped_thinking = true;
                     self.drop_thinking(request);
                     continue;
                 }
-                Kind::StaleThinking | Kind::Final => return Err(Error::Fatal(failure.message)),
-                Kind::RateLimit => {
+                FailureKind::StaleThinking | FailureKind::Final => return Err(Error::Fatal(failure.message)),
+                FailureKind::RateLimit => {
                     self.rate_gate.close(&request.model, wait);
                     u32::MAX
                 }
-                Kind::Unreachable if self.reached.load(Ordering::Relaxed) => u32::MAX,
-                Kind::Unreachable | Kind::Refused => CONNECT_RETRIES,
-                Kind::Passing => u32::MAX,
+                FailureKind::Unreachable if self.reached.load(Ordering::Relaxed) => u32::MAX,
+                FailureKind::Unreachable => CONNECT_RETRIES,
+                FailureKind::Transient => u32::MAX,
             };
             if retries >= allowed.min(self.endpoint.max_retries) {
                 let tries = format::count(retries as usize + 1, "attempt");
                 return Err(Error::Fatal(format!("{} (gave up after {tries})", failure.message)));
             }
             retries += 1;
-            if failure.kind != Kind::RateLimit {
-                sit_out(request, Reason::Retry(failure.message), wait, report).await?;
+            if failure.kind != FailureKind::RateLimit {
+                wait_and_report(request, Reason::Retry(failure.message), wait, report).await?;
             }
         }
     }
@@ -104,8 +107,7 @@ impl Api {
         let mut builder = reqwest::Client::builder()
             .default_headers(self.endpoint.headers.clone())
             .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(self.silence);
+            .connect_timeout(CONNECT_TIMEOUT);
         if self.endpoint.url.scheme() == "http" {
             builder = builder.tls_certs_only([]);
         }
@@ -118,16 +120,16 @@ impl Api {
     }
 
     /// Waits until both gates are open. Either can close during the wait for the other.
-    async fn admit(&self, request: &Request, report: Report<'_>) -> Result<Option<Lead>, Error> {
+    async fn admit(&self, request: &Request, report: ProgressSink<'_>) -> Result<Option<CacheWriteTurn>, Error> {
         let prefix = self.body(request).large_shared_prefix();
         loop {
-            let lead = match prefix {
+            let cache_turn = match prefix {
                 Some(prefix) => self.cache_gate.enter(prefix).await,
                 None => None,
             };
-            let Some(wait) = self.rate_gate.queue(&request.model) else { return Ok(lead) };
-            drop(lead);
-            sit_out(request, Reason::RateLimit, wait, report).await?;
+            let Some(wait) = self.rate_gate.queue(&request.model) else { return Ok(cache_turn) };
+            drop(cache_turn);
+            wait_and_report(request, Reason::RateLimit, wait, report).await?;
         }
     }
 
@@ -139,30 +141,30 @@ impl Api {
     fn drop_thinking(&self, request: &Request) {
         let blocks = request.conversation.messages.iter().flat_map(|message| &message.blocks);
         let mut refused = self.refused_thinking.lock().unwrap_or_else(PoisonError::into_inner);
-        refused.extend(blocks.filter_map(|block| body::seal(&block.content)));
+        refused.extend(blocks.filter_map(|block| body::signature_hash(&block.content)));
     }
 
     async fn attempt(
         &self,
         http: &reqwest::Client,
         request: &Request,
-        mut lead: Option<Lead>,
-        report: Report<'_>,
+        mut cache_turn: Option<CacheWriteTurn>,
+        report: ProgressSink<'_>,
     ) -> Result<Reply, Failure> {
-        // Written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
+        // The body is written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
         let sent = http.post(self.endpoint.url.clone()).json(&self.body(request)).send();
-        let response = sent.await.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
+        let response = silence::within(self.silence, sent).await?.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
         self.reached.store(true, Ordering::Relaxed);
         let (status, id) = (response.status(), header(response.headers(), "request-id"));
         tracing::debug!(model = request.model, status = status.as_u16(), id, "response");
         if !status.is_success() {
-            return Err(Failure::of_response(response, &self.endpoint).await);
+            return Err(Failure::of_response(response, &self.endpoint, self.silence).await);
         }
         let mut has_started = false;
         let mut relay = |progress: Progress| {
             if matches!(progress, Progress::Started { .. }) {
                 has_started = true;
-                lead.take().into_iter().for_each(Lead::cached);
+                if let Some(cache_turn) = cache_turn.take() { cache_turn.cached(); }
             }
             if matches!(progress, Progress::Delta(_)) {
                 pace::note_delta();
@@ -176,47 +178,54 @@ impl Api {
         outcome
     }
 
-    async fn read(&self, response: Response, model: &str, report: Report<'_>) -> Result<Reply, Failure> {
+    async fn read(&self, response: Response, model: &str, report: ProgressSink<'_>) -> Result<Reply, Failure> {
         let is_stream = header(response.headers(), "content-type").is_none_or(|kind| kind.contains("event-stream"));
         let mut length = 0;
-        let bytes = response.bytes_stream().take_while(move |chunk| {
+        let chunks = stream::try_unfold(response, |mut response| async move {
+            let chunk = silence::within(self.silence, response.chunk()).await?;
+            let chunk = chunk.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
+            Ok::<_, Failure>(chunk.map(|chunk| (chunk, response)))
+        });
+        let bytes = Box::pin(chunks).take_while(move |chunk| {
             length += chunk.as_ref().map_or(0, |chunk| chunk.len());
             future::ready(length < LONGEST_STREAM)
         });
         let garbled = |error: &dyn std::error::Error| {
-            Failure::new(Kind::Passing, self.endpoint.redact(&format!("the model's reply was garbled: {error}")))
+            Failure::new(FailureKind::Transient, self.endpoint.redact(&format!("the model's reply was garbled: {error}")))
         };
-        let (mut events, mut assembly) = (SseByteStream::new(bytes), Assembly::new(model));
+        let mut events = SseByteStream::new(bytes);
+let mut builder = ReplyBuilder::new(model);
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| match &error {
-                sse_stream::Error::Body(cause) if let Some(cause) = cause.downcast_ref() => {
-                    Failure::of_transport(cause, &self.endpoint)
-                }
+                sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref::<Failure>() => failure.clone(),
                 _ => garbled(&error),
             })?;
-            let is_known = event.event.as_deref().is_none_or(|name| EVENTS.contains(&name));
-            let Some(data) = event.data.filter(|_| is_known) else { continue };
-            match assembly.take(&data).map_err(|error| garbled(&error))? {
-                Step::Quiet => {}
-                Step::Progress(progress) => report(progress),
-                Step::Failed(error) => return Err(Failure::of_event(&error, &self.endpoint)),
-                Step::Finished => {
+            if event.event.is_some_and(|name| !EVENTS.contains(&name.as_str())) {
+                continue;
+            }
+            let Some(data) = event.data else { continue };
+            match builder.take(&data).map_err(|error| garbled(&error))? {
+                StreamStep::Quiet => {}
+                StreamStep::Progress(progress) => report(progress),
+                StreamStep::Failed(error) => return Err(Failure::of_event(&error, &self.endpoint)),
+                StreamStep::Finished => {
                     _ = time::timeout(DRAIN_TIMEOUT, events.count()).await;
-                    return Ok(assembly.finish());
+                    return Ok(builder.finish());
                 }
             }
         }
         if is_stream {
-            return Err(Failure::new(Kind::Passing, "the model's reply was cut off"));
+            return Err(Failure::new(FailureKind::Transient, "the model's reply was cut off"));
         }
         let address = self.endpoint.address();
-        Err(Failure::new(Kind::Final, format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL")))
+        Err(Failure::new(FailureKind::Final, format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL")))
     }
 }
 
-async fn sit_out(request: &Request, reason: Reason, wait: Duration, report: Report<'_>) -> Result<(), Error> {
+async fn wait_and_report(request: &Request, reason: Reason, wait: Duration, report: ProgressSink<'_>) -> Result<(), Error> {
     if wait > LONGEST_UNATTENDED_WAIT && !request.attended {
-        let (model, span) = (&request.model, format::duration(wait.as_millis() as Millis));
+        let model = &request.model;
+let span = format::duration(wait.as_millis() as Millis);
         return Err(Error::Fatal(format!(
             "{model} asks for a wait of {span} ({reason}), too long for an unattended run; \
              go on later with --continue, or use another --model"
@@ -227,7 +236,8 @@ async fn sit_out(request: &Request, reason: Reason, wait: Duration, report: Repo
     Ok(())
 }
 
-/// Half a second, doubling up to sixteen, less a random part so that agents which failed together return apart.
+/// The wait before a retry: half a second, doubling up to sixteen, so that the default ten retries span over a minute.
+/// A random part is taken off, so that agents which failed together do not return together.
 fn back_off(retries: u32) -> Duration {
     Duration::from_millis(500 << retries.min(5)).mul_f64(1.0 - fastrand::f64() / 4.0)
 }

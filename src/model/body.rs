@@ -13,10 +13,10 @@ use crate::session::{
     Block, Content, Conversation, ModelInfo, Origin, ResultContent, Role, ToolResult, ToolSpec, fingerprint,
 };
 
-/// Room for long thinking and a large file, yet a bound on what one runaway reply can cost.
+/// The usual output limit leaves room for long thinking and a large file, yet bounds what a runaway reply can cost.
 const USUAL_MAX_TOKENS: u64 = 64_000;
 const UNKNOWN_MODEL_MAX_TOKENS: u64 = 8_192;
-/// 10,000 tokens. Below that, a sibling's wait for the cache costs more than it saves.
+/// A prefix is large from about 10,000 tokens. Below that, a sibling's wait for the cache costs more than it saves.
 const LARGE_PREFIX_BYTES: usize = 40_000;
 
 #[derive(Serialize)]
@@ -31,7 +31,7 @@ pub struct Body<'a> {
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     tools: &'a [ToolSpec],
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    system: Vec<Part<'a>>,
+    system: Vec<BodyBlock<'a>>,
     messages: Vec<Turn<'a>>,
 }
 
@@ -50,16 +50,16 @@ struct OutputConfig<'a> {
 #[derive(Serialize)]
 struct Turn<'a> {
     role: Role,
-    content: Vec<Part<'a>>,
+    content: Vec<BodyBlock<'a>>,
 }
 
 #[derive(Serialize)]
-struct Part<'a> {
+struct BodyBlock<'a> {
     #[serde(flatten)]
     content: Cow<'a, Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cache_control: Option<Breakpoint>,
-    /// From here on, the first turn differs between siblings.
+    /// Whether this block is a brief or a prompt. From the first such block on, siblings' requests differ.
     #[serde(skip)]
     is_task: bool,
 }
@@ -69,7 +69,7 @@ struct Part<'a> {
 struct Breakpoint {}
 
 impl<'a> Body<'a> {
-    /// Thinking blocks whose seals are in `refused` are left out.
+    /// Thinking blocks whose signature hashes are in `refused` are left out.
     pub fn new(request: &'a Request, info: Option<&ModelInfo>, refused: &HashSet<u64>) -> Self {
         let adaptive = info.is_some_and(|info| info.adaptive == Some(true));
         let ceiling = info.and_then(|info| info.max_output);
@@ -80,29 +80,36 @@ impl<'a> Body<'a> {
             model: &request.model,
             max_tokens: request.max_tokens.unwrap_or(usual).min(ceiling.unwrap_or(u64::MAX)),
             stream: true,
-            thinking: adaptive.then_some(Thinking { display: "summarized" }),
-            output_config: request.effort.as_deref().filter(|_| adaptive).map(|effort| OutputConfig { effort }),
+            thinking: None,
+output_config: None,
             tools: &header.tools,
-            system: system.map(|content| Part::new(Cow::Borrowed(content))).collect(),
+            system: system.map(|content| BodyBlock::new(Cow::Borrowed(content))).collect(),
             messages: turns(&request.conversation, refused),
         };
+        if adaptive {
+            body.thinking = Some(Thinking { display: "summarized" });
+            body.output_config = request.effort.as_deref().map(|effort| OutputConfig { effort });
+        }
         body.place_breakpoints();
         body
     }
 
-    /// Names the prefix that a first request shares with its siblings', if that is worth waiting for.
+    /// A hash of the prefix that a first request shares with its siblings', if that is worth waiting for.
     pub fn large_shared_prefix(&self) -> Option<u64> {
         let [first] = &self.messages[..] else { return None };
         let preamble = &first.content[..first.preamble_length()];
         let prefix = serde_json::to_vec(&(self.model, &self.output_config, self.tools, &self.system, preamble)).ok()?;
-        (prefix.len() > LARGE_PREFIX_BYTES).then(|| {
-            let mut hasher = DefaultHasher::new();
-            prefix.hash(&mut hasher);
-            hasher.finish()
-        })
+        if prefix.len() <= LARGE_PREFIX_BYTES {
+            return None;
+        }
+        let mut hasher = DefaultHasher::new();
+        prefix.hash(&mut hasher);
+        Some(hasher.finish())
     }
 
-    /// The API allows four. The previous request's end gets one because a look-up reaches back only 20 blocks,
+    /// Marks the four places up to which the API is to cache the prompt.
+    ///
+    /// The previous request's end gets one because a look-up reaches back only 20 blocks,
     /// which a turn with many calls outruns; it is also where a fork finds its parent's entry.
     fn place_breakpoints(&mut self) {
         mark_end(&mut self.system);
@@ -126,20 +133,20 @@ impl Turn<'_> {
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> BodyBlock<'a> {
     fn new(content: Cow<'a, Content>) -> Self {
         Self { content, cache_control: None, is_task: false }
     }
 }
 
-fn mark_end(parts: &mut [Part<'_>]) {
+fn mark_end(parts: &mut [BodyBlock<'_>]) {
     if let Some(part) = parts.iter_mut().rfind(|part| !is_thinking(&part.content)) {
         part.cache_control = Some(Breakpoint {});
     }
 }
 
 fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn<'a>> {
-    let is_refused = |content| !refused.is_empty() && seal(content).is_some_and(|seal| refused.contains(&seal));
+    let is_refused = |content| !refused.is_empty() && signature_hash(content).is_some_and(|signature_hash| refused.contains(&signature_hash));
     let mut turns: Vec<Turn> = Vec::new();
     for message in &conversation.messages {
         // A reply that was cut off while thinking says nothing, and the API takes no turn that says nothing.
@@ -147,9 +154,9 @@ fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn
             continue;
         }
         let blocks = message.blocks.iter().filter(|block| !is_blank(&block.content) && !is_refused(&block.content));
-        let parts = blocks.map(|block| Part {
+        let parts = blocks.map(|block| BodyBlock {
             is_task: matches!(block.origin, Origin::Brief | Origin::User),
-            ..Part::new(sendable(block))
+            ..BodyBlock::new(sendable(block))
         });
         match turns.last_mut().filter(|turn| turn.role == message.role) {
             Some(turn) => turn.content.extend(parts),
@@ -166,8 +173,9 @@ fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn
 
 /// Puts one result for each call first. Calls and results fail to pair only where a line of a saved transcript was
 /// damaged, and that must not make the API refuse the conversation for good.
-fn answer_in_order<'a>(reply: &[Part<'a>], parts: &mut Vec<Part<'a>>) {
-    let (mut results, mut rest) = (HashMap::new(), Vec::new());
+fn answer_in_order<'a>(reply: &[BodyBlock<'a>], parts: &mut Vec<BodyBlock<'a>>) {
+    let mut results = HashMap::new();
+let mut rest = Vec::new();
     for part in parts.drain(..) {
         match &*part.content {
             Content::ToolResult(result) => drop(results.insert(result.tool_use_id.clone(), part)),
@@ -176,20 +184,20 @@ fn answer_in_order<'a>(reply: &[Part<'a>], parts: &mut Vec<Part<'a>>) {
     }
     for part in reply {
         if let Content::ToolUse(call) = &*part.content {
-            let lost = || Part::new(failure(&call.id, "The result of this call was lost."));
+            let lost = || BodyBlock::new(failure(&call.id, "The result of this call was lost."));
             parts.push(results.remove(&call.id).unwrap_or_else(lost));
         }
     }
     parts.append(&mut rest);
     if parts.is_empty() {
-        parts.push(Part::new(Cow::Owned(Content::text("A part of the conversation was lost here."))));
+        parts.push(BodyBlock::new(Cow::Owned(Content::text("A part of the conversation was lost here."))));
     }
 }
 
-/// The API refuses an error without content, and blank text inside a result.
+/// A block's content as it is sent. The API refuses an error without content, and blank text inside a result.
 fn sendable(Block { origin, content }: &Block) -> Cow<'_, Content> {
     // Local servers join blocks with nothing between, which would run ours into the user's words.
-    if let Some(text) = content.as_text().filter(|_| !matches!(origin, Origin::User | Origin::Brief | Origin::Model)) {
+    if let Some(text) = content.as_text() && !matches!(origin, Origin::User | Origin::Brief | Origin::Model) {
         return Cow::Owned(Content::text(format!("{text}\n\n")));
     }
     let Content::ToolResult(result) = content else { return Cow::Borrowed(content) };
@@ -225,7 +233,7 @@ fn is_thinking(content: &Content) -> bool {
 }
 
 /// Identifies a thinking block by what binds it to its conversation; `None` for other blocks and unsigned ones.
-pub fn seal(content: &Content) -> Option<u64> {
+pub fn signature_hash(content: &Content) -> Option<u64> {
     let value = match content {
         Content::Thinking { extra, .. } => extra.get("signature")?,
         Content::Other(block) if is_thinking(content) => &block["data"],

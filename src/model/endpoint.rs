@@ -27,7 +27,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `None` when neither a credential nor a base URL is set.
+    /// Returns `None` when neither a credential nor a base URL is set.
     pub fn from_vars(vars: &BTreeMap<String, String>) -> Result<Option<Self>, String> {
         let var = |name: &str| vars.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
         let credential = [AUTH_TOKEN, API_KEY].into_iter().find_map(|name| Some((name, var(name)?.to_owned())));
@@ -55,7 +55,7 @@ impl Endpoint {
         self.credential.as_ref().map(|(name, _)| *name)
     }
 
-    /// Errors are saved with the session, and some gateways quote the key in theirs.
+    /// Puts the variable's name in place of the key, which some gateways quote in the errors that the user sees.
     pub(super) fn redact(&self, text: &str) -> String {
         let secret = self.credential.as_ref().filter(|(_, secret)| secret.len() >= SHORTEST_SECRET);
         secret.map_or_else(|| text.to_owned(), |(name, secret)| text.replace(secret, &format!("${name}")))

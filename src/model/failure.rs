@@ -1,41 +1,41 @@
 //! Why an attempt failed, and whether another would help.
 
 use std::{
-    io,
     time::{Duration, SystemTime},
 };
 
 use reqwest::{Response, header::HeaderMap};
 use serde::Deserialize;
 
-use super::Endpoint;
+use super::{Endpoint, silence};
 use crate::session::format::excerpt;
 
-/// No error page needs more to say what is wrong.
+/// An error response is read up to this size, which is enough for any to say what is wrong.
 const LONGEST_BODY: usize = 64 * 1024;
 const LONGEST_MESSAGE: usize = 500;
-/// Keeps a nonsensical header from overflowing the clock.
+/// A longer wait is cut to this, so that a nonsensical header cannot overflow the clock.
 const LONGEST_WAIT: Duration = Duration::from_secs(31 * 86_400);
 
-#[derive(Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
-    pub kind: Kind,
+    pub kind: FailureKind,
     pub message: String,
     /// How long the server asked us to wait.
     pub wait: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Passing,
+pub enum FailureKind {
+    /// Another attempt may succeed.
+    Transient,
     RateLimit,
-    /// Nothing listens at the address.
-    Refused,
-    /// The address could not be resolved or reached, or its certificate is bad.
+    /// The address could not be resolved, nothing listens there, or its certificate is bad.
     Unreachable,
     /// The API no longer accepts a thinking block of this conversation.
     StaleThinking,
     TooLong,
+    /// Another attempt would fail in the same way.
     Final,
 }
 
@@ -49,27 +49,23 @@ pub struct ApiError {
 }
 
 impl Failure {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), wait: None }
     }
 
     pub fn of_transport(error: &reqwest::Error, endpoint: &Endpoint) -> Self {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
-        let root = causes.clone().last().map(ToString::to_string).unwrap_or_default();
+        let root = causes.last().map(ToString::to_string).unwrap_or_default();
         if error.is_connect() {
-            let mut kinds = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()).map(io::Error::kind);
-            let refused = kinds.any(|kind| kind == io::ErrorKind::ConnectionRefused);
             let message =
                 format!("cannot reach {}: {root}. Check ANTHROPIC_BASE_URL and the network", endpoint.address());
-            Self::new(if refused { Kind::Refused } else { Kind::Unreachable }, message)
-        } else if error.is_timeout() {
-            Self::new(Kind::Passing, "the model went silent")
+            Self::new(FailureKind::Unreachable, message)
         } else {
-            Self::new(Kind::Passing, format!("the connection to the model broke: {root}"))
+            Self::new(FailureKind::Transient, format!("the connection to the model broke: {root}"))
         }
     }
 
-    /// An `error` event, which comes after the status 200.
+    /// The failure that an `error` event reports in mid-stream, after the status 200.
     pub fn of_event(error: &ApiError, endpoint: &Endpoint) -> Self {
         let status = match error.name.as_str() {
             "invalid_request_error" | "exceed_context_size_error" => 400,
@@ -85,14 +81,14 @@ impl Failure {
         Self::of_status(status, error, endpoint)
     }
 
-    pub async fn of_response(mut response: Response, endpoint: &Endpoint) -> Self {
+    pub async fn of_response(mut response: Response, endpoint: &Endpoint, longest_silence: Duration) -> Self {
         #[derive(Deserialize)]
         struct Envelope {
             error: ApiError,
         }
         let mut body = Vec::new();
         while body.len() < LONGEST_BODY
-            && let Ok(Some(chunk)) = response.chunk().await
+            && let Ok(Ok(Some(chunk))) = silence::within(longest_silence, response.chunk()).await
         {
             body.extend_from_slice(&chunk);
         }
@@ -101,8 +97,8 @@ impl Failure {
         let mut failure = Self::of_status(response.status().as_u16(), &error, endpoint);
         failure.wait = asked_wait(response.headers(), SystemTime::now());
         failure.kind = match (header(response.headers(), "x-should-retry"), failure.kind) {
-            (Some("true"), Kind::Final) => Kind::Passing,
-            (Some("false"), Kind::Passing | Kind::RateLimit) => Kind::Final,
+            (Some("true"), FailureKind::Final) => FailureKind::Transient,
+            (Some("false"), FailureKind::Transient | FailureKind::RateLimit) => FailureKind::Final,
             (_, kind) => kind,
         };
         failure
@@ -115,12 +111,12 @@ impl Failure {
             error.name == "exceed_context_size_error" || says(&["prompt is too long", "exceed context limit"]);
         let is_stale = says(&["different conversation"]) || says(&["thinking"]) && says(&["signature", "be modified"]);
         let kind = match status {
-            400 if overflows => Kind::TooLong,
-            400 if is_stale => Kind::StaleThinking,
-            413 => Kind::TooLong,
-            429 => Kind::RateLimit,
-            408 | 409 | 500.. => Kind::Passing,
-            _ => Kind::Final,
+            400 if overflows => FailureKind::TooLong,
+            400 if is_stale => FailureKind::StaleThinking,
+            413 => FailureKind::TooLong,
+            429 => FailureKind::RateLimit,
+            408 | 409 | 500.. => FailureKind::Transient,
+            _ => FailureKind::Final,
         };
         let advice = match (status, endpoint.credential_variable()) {
             (401 | 403, Some(variable)) => format!(". Check {variable}"),
@@ -139,14 +135,15 @@ pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
+/// The wait that a response asks for. A date counts from the server's own time, in case our clock is wrong.
 fn asked_wait(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let number = |name| header(headers, name)?.parse::<f64>().ok();
     let seconds = number("retry-after-ms").map(|millis| millis / 1000.0).or(number("retry-after"));
-    let by_date = || {
-        let date = jiff::fmt::rfc2822::parse(header(headers, "retry-after")?).ok()?;
-        SystemTime::try_from(date.timestamp()).ok()?.duration_since(now).ok()
+    let date = |name| SystemTime::try_from(jiff::fmt::rfc2822::parse(header(headers, name)?).ok()?.timestamp()).ok();
+    let wait = match seconds {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        None => date("retry-after")?.duration_since(date("date").unwrap_or(now)).ok()?,
     };
-    let wait = seconds.map_or_else(by_date, |seconds| Duration::try_from_secs_f64(seconds).ok())?;
     Some(wait.min(LONGEST_WAIT))
 }
 
@@ -170,5 +167,12 @@ mod tests {
             let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
             assert_eq!(asked_wait(&headers, now), expected, "{value}");
         }
+    }
+
+    #[test]
+    fn a_wait_until_a_date_is_no_longer_when_our_clock_is_set_back() {
+        let dates = [("date", "Thu, 01 Jan 1970 01:00:00 GMT"), ("retry-after", "Thu, 01 Jan 1970 01:00:05 GMT")];
+        let headers = HeaderMap::from_iter(dates.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())));
+        assert_eq!(asked_wait(&headers, SystemTime::UNIX_EPOCH), Some(Duration::from_secs(5)));
     }
 }

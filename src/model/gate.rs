@@ -1,4 +1,4 @@
-//! What holds a request back for the sake of others: a model's rate limit, and a sibling that is filling the cache.
+//! The two things that delay a request for the sake of others: a model's rate limit, and a sibling that is filling the cache.
 
 use std::{
     collections::HashMap,
@@ -8,15 +8,16 @@ use std::{
 
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
-/// The gap between requests that a rate limit held. All at once, they would draw another.
+/// The gap between the requests that waited for a rate limit. Sent all at once, they would hit the limit again.
 const STAGGER: Duration = Duration::from_millis(50);
 /// A cache entry lives five minutes; this leaves time for a request to get there.
 const CACHE_LIFE: Duration = Duration::from_secs(280);
 
+/// For each model, until when the server has asked us not to send.
 #[derive(Default)]
-pub struct RateGate(Mutex<HashMap<String, Closure>>);
+pub struct RateGate(Mutex<HashMap<String, RateLimit>>);
 
-struct Closure {
+struct RateLimit {
     until: Instant,
     waiting: u32,
 }
@@ -24,20 +25,20 @@ struct Closure {
 impl RateGate {
     pub fn close(&self, model: &str, wait: Duration) {
         let until = Instant::now() + wait;
-        let mut closures = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        // Those who already wait will find the gate still closed, and take new places.
-        if closures.get(model).is_none_or(|closure| closure.until < until) {
-            closures.insert(model.into(), Closure { until, waiting: 0 });
+        let mut limits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Requests that already wait will find the gate still closed, and take new places.
+        if limits.get(model).is_none_or(|limit| limit.until < until) {
+            limits.insert(model.into(), RateLimit { until, waiting: 0 });
         }
     }
 
     /// If the gate is closed, takes a place in its queue and tells how long it is until that place is due.
     pub fn queue(&self, model: &str) -> Option<Duration> {
-        let mut closures = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut limits = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let now = Instant::now();
-        let closure = closures.get_mut(model).filter(|closure| closure.until > now)?;
-        let wait = closure.until - now + STAGGER * closure.waiting;
-        closure.waiting += 1;
+        let limit = limits.get_mut(model).filter(|limit| limit.until > now)?;
+        let wait = limit.until - now + STAGGER * limit.waiting;
+        limit.waiting += 1;
         Some(wait)
     }
 }
@@ -46,12 +47,12 @@ impl RateGate {
 #[derive(Default)]
 pub struct CacheGate(Mutex<HashMap<u64, Arc<tokio::sync::Mutex<Option<Instant>>>>>);
 
-/// The turn to go first. Dropped without `cached`, it passes to the next sibling.
-pub struct Lead(OwnedMutexGuard<Option<Instant>>);
+/// The right to send first and so fill the cache. If it is dropped without `cached`, it passes to the next sibling.
+pub struct CacheWriteTurn(OwnedMutexGuard<Option<Instant>>);
 
 impl CacheGate {
-    /// Waits while a sibling leads; `None` if the prefix is then cached.
-    pub async fn enter(&self, prefix: u64) -> Option<Lead> {
+    /// Waits while a sibling is filling the cache. Returns `None` if the prefix is then cached.
+    pub async fn enter(&self, prefix: u64) -> Option<CacheWriteTurn> {
         let is_fresh = |seen: &Option<Instant>| seen.is_some_and(|seen| seen.elapsed() < CACHE_LIFE);
         let entry = {
             let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,11 +61,12 @@ impl CacheGate {
             entries.entry(prefix).or_default().clone()
         };
         let seen = entry.lock_owned().await;
-        (!is_fresh(&seen)).then_some(Lead(seen))
+        if is_fresh(&seen) { None } else { Some(CacheWriteTurn(seen)) }
     }
 }
 
-impl Lead {
+impl CacheWriteTurn {
+    /// Notes that the prefix is in the cache, and lets the siblings go.
     pub fn cached(mut self) {
         *self.0 = Some(Instant::now());
     }

@@ -7,6 +7,7 @@ mod endpoint;
 mod failure;
 mod gate;
 mod pace;
+mod silence;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -18,36 +19,36 @@ pub use demo::DEMO_PROMPT;
 pub use endpoint::Endpoint;
 pub use pace::gather_deltas;
 
-/// One per process: its clones share the connections and the rate gate.
+/// A client for one endpoint. Its clones share the connections and the rate gate.
 #[derive(Clone)]
 pub struct Client(Arc<Backend>);
 
 enum Backend {
     Api(Box<api::Api>),
-    Scripted(demo::Script),
+    Scripted(demo::DemoModel),
 }
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// An id, never an alias.
+    /// The model's id, never an alias.
     pub model: String,
     pub effort: Option<String>,
     pub conversation: Conversation,
-    /// By default what suits the model, and never more than it allows.
+    /// The output limit. By default it suits the model, and it is never more than the model allows.
     pub max_tokens: Option<u64>,
-    /// Whether someone is there to stop the agent, so that a long rate limit may be sat out.
+    /// Whether someone is there to stop the agent, so that a long rate limit may be waited for.
     pub attended: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
-    /// An attempt leaves, and any wait is over. Each attempt is billed by itself.
+    /// An attempt is being sent, and any wait is over. Each attempt is billed by itself.
     Sent,
     /// The reply has begun, so its input is counted.
     Started { model: String, usage: Usage, surcharges: Surcharges },
     /// An attempt that fails after `Started` ends with `Delta::Discard`.
     Delta(Delta),
-    /// The reason is `RateLimit` or `Retry`.
+    /// The request waits, for the reason `RateLimit` or `Retry`. `until` is for display: the wait ignores the wall clock.
     Waiting { reason: Reason, until: Millis },
 }
 
@@ -55,7 +56,7 @@ pub enum Progress {
 pub struct Reply {
     pub id: String,
     pub model: String,
-    /// Only what can be sent back, which may be nothing.
+    /// The blocks that the API would accept back, which may be none.
     pub content: Vec<Content>,
     pub stop_reason: Option<String>,
     pub usage: Usage,
@@ -80,7 +81,7 @@ impl Client {
 
     /// The demo's model, which tours the folder that its tools work in.
     pub fn scripted() -> Self {
-        Self(Arc::new(Backend::Scripted(demo::Script::new())))
+        Self(Arc::new(Backend::Scripted(demo::DemoModel::new())))
     }
 
     /// Gets one reply, retrying as needed. Dropping the future closes the stream or ends the wait.
@@ -92,4 +93,5 @@ impl Client {
     }
 }
 
-type Report<'a> = &'a mut (dyn FnMut(Progress) + Send);
+/// Receives the progress of one request.
+type ProgressSink<'a> = &'a mut (dyn FnMut(Progress) + Send);

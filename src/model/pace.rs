@@ -8,43 +8,43 @@ use std::{
 
 use tokio::runtime::Builder;
 
-/// Less than a frame, so it cannot be seen.
-const NAP: Duration = Duration::from_millis(12);
+/// How long the thread sleeps to let deltas gather. That is less than a frame, so the user cannot see it.
+const GATHER_TIME: Duration = Duration::from_millis(12);
 
-/// Where the thread stands in its round of working and waiting.
+/// What the thread has done since it last parked to wait for I/O.
 #[derive(Clone, Copy, Default)]
-struct Round {
+struct ParkState {
     waits_since: Option<Instant>,
     woke_soon: bool,
     has_read_a_delta: bool,
-    has_napped: bool,
+    has_slept: bool,
 }
 
-thread_local!(static ROUND: Cell<Round> = Cell::default());
+thread_local!(static STATE: Cell<ParkState> = Cell::default());
 
-/// For a runtime of one thread, on which the client's requests run.
+/// Makes a single-threaded runtime sleep briefly before it parks, whenever deltas have been waking it in quick succession.
 pub fn gather_deltas(builder: &mut Builder) -> &mut Builder {
     builder
         .on_thread_park(|| {
-            let has_napped = ROUND.get().calls_for_a_nap();
-            if has_napped {
-                thread::sleep(NAP);
+            let has_slept = STATE.get().should_sleep();
+            if has_slept {
+                thread::sleep(GATHER_TIME);
             }
-            ROUND.set(Round { waits_since: Some(Instant::now()), has_napped, ..Round::default() });
+            STATE.set(ParkState { waits_since: Some(Instant::now()), has_slept, ..ParkState::default() });
         })
         .on_thread_unpark(|| {
-            let round = ROUND.get();
-            ROUND.set(Round { woke_soon: round.waits_since.is_some_and(|since| since.elapsed() < NAP / 2), ..round });
+            let state = STATE.get();
+            STATE.set(ParkState { woke_soon: state.waits_since.is_some_and(|since| since.elapsed() < GATHER_TIME / 2), ..state });
         })
 }
 
 pub(super) fn note_delta() {
-    ROUND.set(Round { has_read_a_delta: true, ..ROUND.get() });
+    STATE.set(ParkState { has_read_a_delta: true, ..STATE.get() });
 }
 
-impl Round {
-    /// Never twice in a row, so that tools and pipes have the thread until the next delta comes.
-    fn calls_for_a_nap(self) -> bool {
-        self.has_read_a_delta && self.woke_soon && !self.has_napped
+impl ParkState {
+    /// The thread never sleeps twice in a row, so that tools and pipes have the thread until the next delta comes.
+    fn should_sleep(self) -> bool {
+        self.has_read_a_delta && self.woke_soon && !self.has_slept
     }
 }

@@ -15,26 +15,26 @@ pub const EVENTS: [&str; 6] =
 /// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Event<'a> {
+struct StreamEvent<'a> {
     #[serde(rename = "type", borrow)]
     name: Cow<'a, str>,
     index: usize,
-    message: Option<Opening>,
+    message: Option<MessageStart>,
     content_block: Option<Map<String, Value>>,
-    delta: Change,
-    usage: Option<Counts>,
+    delta: EventDelta,
+    usage: Option<UsageUpdate>,
     error: Option<ApiError>,
 }
 
 #[derive(Deserialize)]
-struct Opening {
+struct MessageStart {
     id: Option<String>,
     model: Option<String>,
-    usage: Option<Counts>,
+    usage: Option<UsageUpdate>,
 }
 
 #[derive(Default, Deserialize)]
-struct Change {
+struct EventDelta {
     text: Option<String>,
     thinking: Option<String>,
     partial_json: Option<String>,
@@ -43,19 +43,19 @@ struct Change {
     stop_reason: Option<String>,
 }
 
-/// Cumulative: a count that is given overwrites, and one that is absent or null stands.
+/// The usage so far. A count that is given replaces the earlier one, and one that is absent or null leaves it as it is.
 #[derive(Deserialize)]
-struct Counts {
+struct UsageUpdate {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
-    cache_creation: Option<CacheWrites>,
+    cache_creation: Option<CacheWriteUpdate>,
     server_tool_use: Option<ServerToolUse>,
 }
 
 #[derive(Deserialize)]
-struct CacheWrites {
+struct CacheWriteUpdate {
     ephemeral_1h_input_tokens: Option<u64>,
 }
 
@@ -64,72 +64,72 @@ struct ServerToolUse {
     web_search_requests: Option<u64>,
 }
 
-pub enum Step {
+pub enum StreamStep {
     Quiet,
     Progress(Progress),
     Failed(ApiError),
     Finished,
 }
 
-pub struct Assembly {
+pub struct ReplyBuilder {
     reply: Reply,
-    drafts: BTreeMap<usize, Draft>,
+    blocks: BTreeMap<usize, PartialBlock>,
 }
 
-/// A block as it began, and its text, thinking or input since.
-struct Draft {
+/// A block's fields from its first event, and the text, thinking or input that has streamed since.
+struct PartialBlock {
     fields: Map<String, Value>,
     streamed: String,
 }
 
-impl Assembly {
-    /// `model` stands unless the server names the one that answers.
+impl ReplyBuilder {
+    /// The reply is attributed to `model` unless the server names another.
     pub fn new(model: &str) -> Self {
-        Self { reply: Reply { model: model.into(), ..Reply::default() }, drafts: BTreeMap::new() }
+        Self { reply: Reply { model: model.into(), ..Reply::default() }, blocks: BTreeMap::new() }
     }
 
-    pub fn take(&mut self, data: &str) -> serde_json::Result<Step> {
-        let event: Event = serde_json::from_str(data)?;
+    pub fn take(&mut self, data: &str) -> serde_json::Result<StreamStep> {
+        let event: StreamEvent = serde_json::from_str(data)?;
         let delta = match &*event.name {
-            "content_block_delta" => self.drafts.get_mut(&event.index).and_then(|draft| draft.extend(event.delta)),
+            "content_block_delta" => self.blocks.get_mut(&event.index).and_then(|partial| partial.extend(event.delta)),
             "content_block_start" => event.content_block.and_then(|fields| self.begin_block(event.index, fields)),
-            "message_start" => return Ok(event.message.map_or(Step::Quiet, |opening| self.begin(opening))),
+            "message_start" => return Ok(event.message.map_or(StreamStep::Quiet, |opening| self.begin(opening))),
             "message_delta" => {
                 self.count(event.usage);
                 self.reply.stop_reason = event.delta.stop_reason.or(self.reply.stop_reason.take());
                 None
             }
-            "message_stop" => return Ok(Step::Finished),
-            _ => return Ok(event.error.map_or(Step::Quiet, Step::Failed)),
+            "message_stop" => return Ok(StreamStep::Finished),
+            _ => return Ok(event.error.map_or(StreamStep::Quiet, StreamStep::Failed)),
         };
-        Ok(delta.map_or(Step::Quiet, |delta| Step::Progress(Progress::Delta(delta))))
+        Ok(delta.map_or(StreamStep::Quiet, |delta| StreamStep::Progress(Progress::Delta(delta))))
     }
 
     pub fn finish(self) -> Reply {
-        let Self { mut reply, drafts } = self;
+        let Self { mut reply, blocks } = self;
         let stop = reply.stop_reason.as_deref().unwrap_or_default();
         let is_cut = matches!(stop, "max_tokens" | "model_context_window_exceeded");
         let is_void = matches!(stop, "refusal" | "schema_enforcement_failed");
-        let count = drafts.len();
-        for (number, draft) in (1..).zip(drafts.into_values()) {
-            let is_call = draft.is_call();
+        let count = blocks.len();
+        for (number, partial) in (1..).zip(blocks.into_values()) {
+            let is_call = partial.is_call();
             let is_unsafe = is_call && (is_void || is_cut && number == count);
-            match draft.finish().filter(|_| !is_unsafe) {
-                Some(content) => reply.content.push(content),
-                None => reply.dropped_call |= is_call,
+            match partial.finish() {
+                Some(content) if !is_unsafe => reply.content.push(content),
+                _ => reply.dropped_call |= is_call,
             }
         }
         reply
     }
 
-    fn begin(&mut self, opening: Opening) -> Step {
+    fn begin(&mut self, opening: MessageStart) -> StreamStep {
         self.count(opening.usage);
         let reply = &mut self.reply;
         reply.id = opening.id.unwrap_or_default();
         if let Some(model) = opening.model.filter(|model| !model.is_empty()) {
             reply.model = model;
         }
-        Step::Progress(Progress::Started {
+        StreamStep::Progress(Progress::Started {
             model: reply.model.clone(),
             usage: reply.usage,
             surcharges: reply.surcharges,
@@ -137,13 +137,13 @@ impl Assembly {
     }
 
     fn begin_block(&mut self, index: usize, fields: Map<String, Value>) -> Option<Delta> {
-        let draft = Draft { fields, streamed: String::new() };
-        let delta = draft.is_call().then(|| Delta::Calling(draft.field("name").into()));
-        self.drafts.insert(index, draft);
+        let partial = PartialBlock { fields, streamed: String::new() };
+        let delta = if partial.is_call() { Some(Delta::Calling(partial.field("name").into())) } else { None };
+        self.blocks.insert(index, partial);
         delta
     }
 
-    fn count(&mut self, counts: Option<Counts>) {
+    fn count(&mut self, counts: Option<UsageUpdate>) {
         let Some(counts) = counts else { return };
         let Reply { usage, surcharges, .. } = &mut self.reply;
         let updates = [
@@ -163,17 +163,17 @@ impl Assembly {
     }
 }
 
-impl Draft {
+impl PartialBlock {
     fn field(&self, name: &str) -> &str {
         self.fields.get(name).and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// The server's own tools count, as their input streams in the same way.
+    /// Whether the block is a tool call. A call of the server's own tools is one too, as its input streams alike.
     fn is_call(&self) -> bool {
         self.field("type").ends_with("tool_use")
     }
 
-    fn extend(&mut self, change: Change) -> Option<Delta> {
+    fn extend(&mut self, change: EventDelta) -> Option<Delta> {
         if let Some(piece) = change.text.as_ref().or(change.thinking.as_ref()).or(change.partial_json.as_ref()) {
             self.streamed.push_str(piece);
         }
@@ -189,7 +189,7 @@ impl Draft {
         change.text.map(Delta::Text).or(change.thinking.map(Delta::Thinking))
     }
 
-    /// `None` for a block that the API would not take back.
+    /// The whole block, or `None` if the API would not accept it back.
     fn finish(mut self) -> Option<Content> {
         if let Some(key) = ["text", "thinking"].into_iter().find(|kind| self.field("type") == *kind) {
             self.fields.insert(key.into(), [self.field(key), &self.streamed].concat().into());
@@ -200,10 +200,10 @@ impl Draft {
         }
         let content = serde_json::from_value(self.fields.into()).ok()?;
         let is_unusable = match &content {
-            Content::Thinking { .. } => body::seal(&content).is_none(),
+            Content::Thinking { .. } => body::signature_hash(&content).is_none(),
             Content::Other(block) => block["type"] == "tool_use",
             _ => body::is_blank(&content),
         };
-        (!is_unusable).then_some(content)
+        if is_unusable { None } else { Some(content) }
     }
 }

@@ -131,7 +131,7 @@ async fn turns_siblings_and_forks_all_read_the_cache() {
     add(&mut request, Origin::User, [Content::text("More. ".repeat(999))]);
     let wide = converse(&client, &mut request).await;
     let calls: Vec<_> = request.conversation.open_calls().iter().map(|call| call.id.clone()).collect();
-    calls.iter().for_each(|call| add_result(&mut request, call, "Text.", false));
+    for call in &calls { add_result(&mut request, call, "Text.", false); }
     let mut fork = request.clone();
     add(&mut fork, Origin::Brief, [Content::text("Play [[fork]]")]);
     assert_eq!(converse(&client, &mut fork).await.usage.cache_read_input_tokens, wide.usage.prompt());
@@ -273,6 +273,26 @@ async fn a_refused_connection_is_soon_given_up() {
     let error =
         fatal(&client_with(&format!("http://{}", socket.local_addr().unwrap()), 10, NEVER), brief("main", 9)).await;
     assert!(error.contains("ANTHROPIC_BASE_URL") && error.contains("3 attempts"), "{error}");
+}
+
+#[tokio::test]
+async fn a_server_that_has_answered_is_waited_for_through_a_minute_of_refusals() {
+    use std::io::{Read, Write};
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let client = client_with(&format!("http://{}", listener.local_addr().unwrap()), 10, NEVER);
+    let server = std::thread::spawn(move || {
+        let (mut connection, _) = listener.accept().unwrap();
+        assert!(connection.read(&mut [0; 64]).unwrap() > 0);
+        connection.write_all(b"HTTP/1.1 400 No\r\nconnection: close\r\ncontent-length: 0\r\n\r\n").unwrap();
+        // The open connection keeps the port from others once nothing listens there.
+        connection
+    });
+    assert!(fatal(&client, brief("main", 9)).await.contains("400"));
+    let _connection = server.join().unwrap();
+    tokio::time::pause();
+    let started = tokio::time::Instant::now();
+    let error = fatal(&client, brief("main", 9)).await;
+    assert!(error.contains("11 attempts") && started.elapsed() > Duration::from_secs(70), "{error}");
 }
 
 #[tokio::test]

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{
-    Move,
+    ScriptedReply,
     findings::{self, code},
-    scene::Scene,
+    history::History,
 };
 use crate::session::format::{count, excerpt};
 
@@ -28,29 +28,29 @@ const HELP: &str = "I am a script, so all I can do with your words is search thi
 
 For a real model, set `ANTHROPIC_API_KEY` or `ANTHROPIC_BASE_URL` and run `brood`.";
 
-pub fn play(scene: &Scene) -> Move {
+pub fn play(history: &History) -> ScriptedReply {
     // A fork or a subagent takes its time, so that there is something to watch.
-    let pause = Duration::from_millis(if scene.is_main { 200 } else { 1_500 });
-    Move { pause, percent: 1, ..next_move(scene) }
+    let pause = Duration::from_millis(if history.is_main { 200 } else { 1_500 });
+    ScriptedReply { pause, percent: 1, ..next_move(history) }
 }
 
-fn next_move(scene: &Scene) -> Move {
-    if let Some((agent_type, task)) = mention(scene.cue).filter(|_| scene.is_main) {
-        return delegate(scene, agent_type, &task);
+fn next_move(history: &History) -> ScriptedReply {
+    if let Some((agent_type, task)) = mention(history.cue).filter(|_| history.is_main) {
+        return delegate(history, agent_type, &task);
     }
-    let Some(word) = keyword(scene.cue) else { return Move::say(HELP) };
-    let searches = scene.exchanges("Grep");
+    let Some(word) = keyword(history.cue) else { return ScriptedReply::say(HELP) };
+    let searches = history.answered_calls("Grep");
     let Some(counted) = searches.first() else {
         let text = format!("A script cannot do that, but it can search this folder for {}.", code(word));
-        return Move::say(text).call("Grep", findings::counting(&format!("(?i){word}")));
+        return ScriptedReply::say(text).call("Grep", findings::counting(&format!("(?i){word}")));
     };
     let files = findings::files(&counted.result);
     let Some(top) = files.first() else {
-        return Move::say(format!("No source or prose here has {}.\n\n{HELP}", code(word)));
+        return ScriptedReply::say(format!("No source or prose here has {}.\n\n{HELP}", code(word)));
     };
     let Some(sample) = searches.get(1) else {
         let input = json!({"pattern": format!("(?i){word}"), "path": top.path, "output_mode": "content", "head_limit": LINES_SHOWN});
-        return Move::say(format!("Most of it is in {}.", code(&top.path))).call("Grep", input);
+        return ScriptedReply::say(format!("Most of it is in {}.", code(&top.path))).call("Grep", input);
     };
     let bullet = |file: &findings::File| format!("- {}: {}\n", code(&file.path), count(file.lines as usize, "line"));
     let bullets: String = files.iter().take(FILES_SHOWN).map(bullet).collect();
@@ -58,19 +58,19 @@ fn next_move(scene: &Scene) -> Move {
     let matches: Vec<_> = matches.map(|line| excerpt(line, LINE_WIDTH)).collect();
     let lines = findings::fenced(findings::extension(&top.path), &matches);
     let bound = if findings::is_partial(&counted.result) { "at least " } else { "" };
-    Move::say(format!("{} is in {bound}{}.\n\n{bullets}\n{lines}", code(word), count(files.len(), "file")))
+    ScriptedReply::say(format!("{} is in {bound}{}.\n\n{bullets}\n{lines}", code(word), count(files.len(), "file")))
 }
 
-fn delegate(scene: &Scene, agent_type: &str, task: &str) -> Move {
-    let Some(child) = scene.exchanges("Agent").pop() else {
+fn delegate(history: &History, agent_type: &str, task: &str) -> ScriptedReply {
+    let Some(child) = history.answered_calls("Agent").pop() else {
         let description = format!("search for {}", keyword(task).unwrap_or("anything"));
         let prompt = format!("Search for this: {task}");
         let input = json!({"description": description, "prompt": prompt, "subagent_type": agent_type, "run_in_background": false});
-        return Move::say(format!("I'll hand that to {}.", code(agent_type))).call("Agent", input);
+        return ScriptedReply::say(format!("I'll hand that to {}.", code(agent_type))).call("Agent", input);
     };
     match findings::essence(&child.result) {
-        (bullets, _) if bullets.is_empty() => Move::say("It came back with nothing."),
-        (bullets, _) => Move::say(format!("It reports:\n\n{}", bullets.join("\n"))),
+        (bullets, _) if bullets.is_empty() => ScriptedReply::say("It came back with nothing."),
+        (bullets, _) => ScriptedReply::say(format!("It reports:\n\n{}", bullets.join("\n"))),
     }
 }
 
@@ -83,7 +83,7 @@ fn mention(prompt: &str) -> Option<(&str, String)> {
     })
 }
 
-/// The longest word that says something. It holds nothing that a pattern would read as syntax.
+/// The longest word that is not a common one. The word holds nothing that a pattern would read as syntax.
 fn keyword(text: &str) -> Option<&str> {
     let words = text.split(|character: char| !character.is_alphanumeric() && character != '_');
     let is_filler = |word: &str| FILLERS.split(' ').any(|filler| filler.eq_ignore_ascii_case(word));

@@ -1,10 +1,10 @@
 //! The demo's scripted model. It keeps no state: like a real one it reads the conversation and decides on a reply.
 //! The calls it makes and their results are real; its pace and its token counts are made up.
 
-mod cast;
+mod subagents;
 mod chat;
 mod findings;
-mod scene;
+mod history;
 mod tour;
 
 use std::time::Duration;
@@ -12,9 +12,9 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::sleep;
 
-use super::{Progress, Reply, Report, Request};
+use super::{Progress, Reply, ProgressSink, Request};
 use crate::session::{Content, Conversation, Delta, ModelTable, Surcharges, ToolUse, Usage, estimate_tokens};
-use scene::Scene;
+use history::History;
 
 /// What the user is taken to have typed first.
 pub const DEMO_PROMPT: &str = "Give me a tour of this folder, and split the work between agents.";
@@ -23,16 +23,16 @@ const BEAT: Duration = Duration::from_millis(30);
 const WORDS_A_BEAT: usize = 3;
 /// A long text streams faster, so that it takes no more beats than this.
 const MOST_BEATS: usize = 100;
-/// Enough to raise the alarm for a full window, and short of a compaction.
+/// A window fills up to this share, which raises the alarm for a full window but starts no compaction.
 const FULLEST_PERCENT: u64 = 82;
 
-pub struct Script {
+pub struct DemoModel {
     models: ModelTable,
 }
 
 /// One reply.
 #[derive(Default)]
-struct Move {
+struct ScriptedReply {
     text: String,
     calls: Vec<(&'static str, Value)>,
     /// How long the model seems to think first.
@@ -41,7 +41,7 @@ struct Move {
     percent: u64,
 }
 
-impl Move {
+impl ScriptedReply {
     fn say(text: impl Into<String>) -> Self {
         Self { text: text.into(), pause: Duration::from_millis(150), ..Self::default() }
     }
@@ -52,14 +52,14 @@ impl Move {
     }
 }
 
-impl Script {
+impl DemoModel {
     pub fn new() -> Self {
         Self { models: ModelTable::built_in() }
     }
 
-    pub async fn send(&self, request: &Request, report: Report<'_>) -> Reply {
+    pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Reply {
         report(Progress::Sent);
-        let next = decide(&Scene::new(&request.conversation));
+        let next = decide(&History::new(&request.conversation));
         let model = request.model.clone();
         let mut usage = usage(&request.conversation, self.models.window(&model).limit, next.percent);
         report(Progress::Started { model: model.clone(), usage, surcharges: Surcharges::default() });
@@ -82,16 +82,16 @@ impl Script {
     }
 }
 
-fn decide(scene: &Scene) -> Move {
-    if scene.is_compacting() {
-        return Move::say("This is the scripted demo: agents toured the folder by searching and reading it.");
+fn decide(history: &History) -> ScriptedReply {
+    if history.is_compacting() {
+        return ScriptedReply::say("This is the scripted demo: agents toured the folder by searching and reading it.");
     }
-    let (task, aside) = (scene.since(|text| cast::is_brief(text) || tour::is_wanted(text)), scene.since(|_| true));
+    let (task, aside) = (history.since(|text| subagents::is_brief(text) || tour::is_wanted(text)), history.since(|_| true));
     match (task, aside) {
-        (Some(task), _) if cast::is_brief(task.cue) && !task.is_answered() => cast::play(&task),
+        (Some(task), _) if subagents::is_brief(task.cue) && !task.is_answered() => subagents::play(&task),
         (_, Some(aside)) if !(aside.is_answered() || aside.is_main && tour::is_wanted(aside.cue)) => chat::play(&aside),
         (Some(task), _) if task.is_main => tour::play(&task),
-        _ => Move::say("Noted. I have nothing to add."),
+        _ => ScriptedReply::say("Noted. I have nothing to add."),
     }
 }
 

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    Move,
-    cast::{self, AWAIT_BUILD, CHECK_UPKEEP, MAP_CODE},
+    ScriptedReply,
+    subagents::{self, AWAIT_BUILD, CHECK_UPKEEP, MAP_CODE},
     findings::{self, Area, code},
-    scene::Scene,
+    history::History,
 };
 use crate::session::format::count;
 
@@ -25,39 +25,39 @@ pub fn is_wanted(prompt: &str) -> bool {
     prompt.split(|character: char| !character.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("tour"))
 }
 
-pub fn play(scene: &Scene) -> Move {
-    Move { percent: 1, ..next_move(scene) }
+pub fn play(history: &History) -> ScriptedReply {
+    ScriptedReply { percent: 1, ..next_move(history) }
 }
 
-fn next_move(scene: &Scene) -> Move {
-    let Some(census) = scene.exchanges("Grep").into_iter().next() else {
-        return Move::say("I am a scripted model with made-up token counts. The agents, the tools and your files are real, and nothing will be changed.")
+fn next_move(history: &History) -> ScriptedReply {
+    let Some(census) = history.answered_calls("Grep").into_iter().next() else {
+        return ScriptedReply::say("I am a scripted model with made-up token counts. The agents, the tools and your files are real, and nothing will be changed.")
             .call("TodoWrite", todos(&[false]))
             .call("Grep", findings::census());
     };
-    let launches = scene.exchanges("Agent");
+    let launches = history.answered_calls("Agent");
     let [code_lead, upkeep_lead, runaway, ..] = &launches[..] else {
-        let job = |model, description, brief| cast::agent("general-purpose", model, description, brief, true);
-        return Move::say(format!("{} I'll split the work three ways.", size(&census.result)))
+        let job = |model, description, brief| subagents::agent("general-purpose", model, description, brief, true);
+        return ScriptedReply::say(format!("{} I'll split the work three ways.", size(&census.result)))
             .call("TodoWrite", todos(&[true, false, false]))
             .call("Agent", job("opus", "map the code", MAP_CODE))
             .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
             .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD));
     };
-    let reports = [code_lead, upkeep_lead].map(|launch| scene.report_for(launch));
+    let reports = [code_lead, upkeep_lead].map(|launch| history.report_for(launch));
     let progress = todos(&[true, reports[0].is_some(), reports[1].is_some()]);
-    if scene.exchanges("TodoWrite").last().is_none_or(|written| written.call.input != progress) {
-        return Move::say("A report is in.").call("TodoWrite", progress);
+    if history.answered_calls("TodoWrite").last().is_none_or(|written| written.call.input != progress) {
+        return ScriptedReply::say("A report is in.").call("TodoWrite", progress);
     }
     match reports {
-        _ if scene.has_said(TITLE) => {
-            Move::say("That report is in too. Type anything, or say *tour* to see it all again.")
+        _ if history.has_said(TITLE) => {
+            ScriptedReply::say("That report is in too. Type anything, or say *tour* to see it all again.")
         }
         [Some(code), Some(upkeep)] => {
-            Move::say(write_up(&census.result, [code, upkeep], scene.report_for(runaway).is_none()))
+            ScriptedReply::say(write_up(&census.result, [code, upkeep], history.report_for(runaway).is_none()))
         }
-        _ if !scene.has_said(GUIDANCE) => Move::say(GUIDANCE),
-        _ => Move::say("Only its summary entered my window. I'll write the tour when the rest is in."),
+        _ if !history.has_said(GUIDANCE) => ScriptedReply::say(GUIDANCE),
+        _ => ScriptedReply::say("Only its summary entered my window. I'll write the tour when the rest is in."),
     }
 }
 

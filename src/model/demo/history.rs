@@ -7,8 +7,8 @@ use crate::session::{AgentId, Block, Conversation, Message, Origin, Role, ToolUs
 const COMPACTION_PROMPT: &str = include_str!("../../../assets/prompts/compact.md");
 
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
-    /// The brief or prompt that opens it.
+pub struct History<'a> {
+    /// The brief or prompt with which this part of the conversation opens.
     pub cue: &'a str,
     /// Whether this is neither a subagent nor a fork.
     pub is_main: bool,
@@ -16,13 +16,13 @@ pub struct Scene<'a> {
 }
 
 /// A call that has been answered.
-pub struct Exchange<'a> {
+pub struct AnsweredCall<'a> {
     pub call: &'a ToolUse,
     pub result: String,
 }
 
-impl<'a> Scene<'a> {
-    /// A fork's scene leaves out what it inherited.
+impl<'a> History<'a> {
+    /// The whole conversation, but for what a fork inherited.
     pub fn new(conversation: &'a Conversation) -> Self {
         let messages = &conversation.messages;
         let brief =
@@ -30,7 +30,7 @@ impl<'a> Scene<'a> {
         Self { cue: "", is_main: brief.is_none(), messages: &messages[brief.unwrap_or(0)..] }
     }
 
-    /// From the latest thing that the agent was told and that passes the test.
+    /// The part from the latest brief or prompt that passes the test.
     pub fn since(&self, is_cue: impl Fn(&str) -> bool) -> Option<Self> {
         self.messages.iter().enumerate().rev().find_map(|(index, message)| {
             let cue = message.blocks.iter().rev().filter_map(instruction).find(|text| is_cue(text))?;
@@ -61,17 +61,17 @@ impl<'a> Scene<'a> {
         self.messages.last().is_some_and(|message| message.text().contains(COMPACTION_PROMPT.trim()))
     }
 
-    pub fn exchanges(&self, tool: &str) -> Vec<Exchange<'a>> {
+    pub fn answered_calls(&self, tool: &str) -> Vec<AnsweredCall<'a>> {
         let result_of = |call: &ToolUse| {
             let mut results = self.messages.iter().flat_map(|message| message.tool_results());
             results.find(|result| result.tool_use_id == call.id).map(|result| result.content.text().into_owned())
         };
         let calls = self.replies().flat_map(|reply| reply.tool_uses()).filter(|call| call.name == tool);
-        calls.map(|call| Exchange { call, result: result_of(call).unwrap_or_default() }).collect()
+        calls.map(|call| AnsweredCall { call, result: result_of(call).unwrap_or_default() }).collect()
     }
 
     /// The latest report of the background agent that this call started.
-    pub fn report_for(&self, launch: &Exchange) -> Option<&'a str> {
+    pub fn report_for(&self, launch: &AnsweredCall) -> Option<&'a str> {
         let is_its = |agent: &AgentId| launch.result.contains(agent.as_str());
         let blocks = self.messages.iter().flat_map(|message| &message.blocks).rev();
         blocks
@@ -79,12 +79,15 @@ impl<'a> Scene<'a> {
             .find_map(|block| block.content.as_text())
     }
 
-    /// Those that were finished: a stop leaves a draft behind.
+    /// The finished replies, without any half-written one that a stop left behind.
     fn replies(&self) -> impl Iterator<Item = &'a Arc<Message>> + use<'a> {
         self.messages.iter().filter(|message| message.reply.is_some())
     }
 }
 
 fn instruction(block: &Block) -> Option<&str> {
-    block.content.as_text().filter(|_| matches!(block.origin, Origin::User | Origin::Brief))
+    match block.origin {
+Origin::User | Origin::Brief => block.content.as_text(),
+_ => None,
+}
 }

@@ -1,13 +1,13 @@
-//! The subagents. Each knows its part by the first line of its brief.
+//! The subagents. Each finds its behaviour by the first line of its brief.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{
-    Move,
+    ScriptedReply,
     findings::{self, File, code},
-    scene::{Exchange, Scene},
+    history::{AnsweredCall, History},
 };
 use crate::session::{fingerprint, format::count};
 
@@ -22,7 +22,7 @@ const SMALL_MODEL: &str = "claude-haiku-4-5";
 const MOST_AREAS: usize = 3;
 const FILES_AN_AGENT: usize = 5;
 const EXCERPT_LINES: usize = 5;
-/// Well past the loop guard's pause, for a user who releases it.
+/// Well past the loop guard's pause, for a user who unpauses it.
 const MOST_ROUNDS: usize = 30;
 
 const TEST_SIGNS: [(&str, &str); 3] = [
@@ -37,10 +37,10 @@ const LOOSE_ENDS: [(&str, &str); 4] = [
     ("Deprecations", r"(?i)\bdeprecated\b"),
 ];
 
-/// How a part is played: its next move, its pause in milliseconds, and the share of a window that a turn fills.
-type Part = (fn(&Scene) -> Move, u64, u64);
+/// How a subagent behaves: its next reply, its pause in milliseconds, and the share of a window that a turn fills.
+type Behaviour = (fn(&History) -> ScriptedReply, u64, u64);
 
-fn part(brief: &str) -> Option<Part> {
+fn behaviour(brief: &str) -> Option<Behaviour> {
     Some(match brief.lines().next()? {
         MAP_CODE => (map_code, 300, 9),
         CHECK_UPKEEP => (check_upkeep, 500, 6),
@@ -52,20 +52,20 @@ fn part(brief: &str) -> Option<Part> {
 }
 
 pub fn is_brief(text: &str) -> bool {
-    part(text).is_some()
+    behaviour(text).is_some()
 }
 
-pub fn play(scene: &Scene) -> Move {
-    let Some((next_move, pause, percent)) = part(scene.cue) else { return Move::default() };
-    let mut next = next_move(scene);
-    if let Some(said) = scene.interjection() {
+pub fn play(history: &History) -> ScriptedReply {
+    let Some((next_move, pause, percent)) = behaviour(history.cue) else { return ScriptedReply::default() };
+    let mut next = next_move(history);
+    if let Some(said) = history.interjection() {
         next.text = format!("You said {}. Only I heard that; my parent did not.\n\n{}", code(said), next.text);
     }
-    // Agents with one part would otherwise move in step.
-    let quirk = fingerprint(scene.cue) % 5;
-    // The first move is quick, so that every gauge stirs in the first seconds.
-    let pause = if scene.has_begun() { pause + pause * quirk / 8 } else { pause / 5 };
-    Move { pause: Duration::from_millis(pause), percent: percent + quirk / 2, ..next }
+    // Agents with one behaviour would otherwise move in step.
+    let quirk = fingerprint(history.cue) % 5;
+    // The first move is quick, so that every gauge moves in the first seconds.
+    let pause = if history.has_begun() { pause + pause * quirk / 8 } else { pause / 5 };
+    ScriptedReply { pause: Duration::from_millis(pause), percent: percent + quirk / 2, ..next }
 }
 
 pub fn agent(agent_type: &str, model: &str, description: &str, brief: &str, background: bool) -> Value {
@@ -91,20 +91,20 @@ fn counter(description: &str, signs: &[(&str, &str)]) -> Value {
     explore(description, COUNT_LINES, signs.iter().map(|(name, pattern)| format!("{name}: {pattern}")))
 }
 
-fn listed<'a>(scene: &Scene<'a>) -> Vec<&'a str> {
-    scene.cue.lines().filter_map(|line| line.strip_prefix("- ")).collect()
+fn listed<'a>(history: &History<'a>) -> Vec<&'a str> {
+    history.cue.lines().filter_map(|line| line.strip_prefix("- ")).collect()
 }
 
-fn map_code(scene: &Scene) -> Move {
-    lead(scene, |files| {
+fn map_code(history: &History) -> ScriptedReply {
+    lead(history, |files| {
         let areas = findings::areas(files.into_iter().filter(|file| !file.is_prose()));
         let readers = areas.iter().take(MOST_AREAS).map(|area| reader(&format!("read {}", area.name), &area.files));
         if areas.is_empty() { vec![reader("look for code", &[])] } else { readers.collect() }
     })
 }
 
-fn check_upkeep(scene: &Scene) -> Move {
-    lead(scene, |mut files| {
+fn check_upkeep(history: &History) -> ScriptedReply {
+    lead(history, |mut files| {
         files.retain(File::is_prose);
         files.sort_by_key(|file| file.path.matches('/').count());
         files.truncate(3);
@@ -117,16 +117,16 @@ fn check_upkeep(scene: &Scene) -> Move {
 }
 
 /// Counts the files, shares them out, and merges what comes back.
-fn lead(scene: &Scene, share_out: fn(Vec<File>) -> Vec<Value>) -> Move {
-    let Some(census) = scene.exchanges("Grep").pop() else {
-        return Move::say("I'll see what there is before I share it out.").call("Grep", findings::census());
+fn lead(history: &History, share_out: fn(Vec<File>) -> Vec<Value>) -> ScriptedReply {
+    let Some(census) = history.answered_calls("Grep").pop() else {
+        return ScriptedReply::say("I'll see what there is before I share it out.").call("Grep", findings::census());
     };
-    let children = scene.exchanges("Agent");
+    let children = history.answered_calls("Agent");
     if children.is_empty() {
         let briefs = share_out(findings::files(&census.result));
         let opening =
             format!("That is work for {}, which keeps the reading out of my window.", count(briefs.len(), "agent"));
-        return briefs.into_iter().fold(Move::say(opening), |next, brief| next.call("Agent", brief));
+        return briefs.into_iter().fold(ScriptedReply::say(opening), |next, brief| next.call("Agent", brief));
     }
     let (mut bullets, mut excerpt) = (Vec::new(), None);
     for child in &children {
@@ -137,21 +137,21 @@ fn lead(scene: &Scene, share_out: fn(Vec<File>) -> Vec<Value>) -> Move {
         bullets.extend(found.into_iter().take(1).map(String::from));
         excerpt = excerpt.or(block);
     }
-    Move::say(format!("My agents found this:\n\n{}\n\n{}", bullets.join("\n"), excerpt.unwrap_or_default()))
+    ScriptedReply::say(format!("My agents found this:\n\n{}\n\n{}", bullets.join("\n"), excerpt.unwrap_or_default()))
 }
 
-fn read_files(scene: &Scene) -> Move {
-    let (paths, reads) = (listed(scene), scene.exchanges("Read"));
+fn read_files(history: &History) -> ScriptedReply {
+    let (paths, reads) = (listed(history), history.answered_calls("Read"));
     if let Some(path) = paths.get(reads.len()) {
         let last = reads.len().checked_sub(1).map(|index| describe(paths[index], &reads[index]) + "\n\n");
         let input = json!({"file_path": path, "limit": 400});
-        return Move::say(format!("{}Now {}.", last.unwrap_or_default(), code(path))).call("Read", input);
+        return ScriptedReply::say(format!("{}Now {}.", last.unwrap_or_default(), code(path))).call("Read", input);
     }
-    if paths.is_empty() && scene.exchanges("Glob").is_empty() {
-        return Move::say("I was given no files, so I'll look around.").call("Glob", json!({"pattern": "*"}));
+    if paths.is_empty() && history.answered_calls("Glob").is_empty() {
+        return ScriptedReply::say("I was given no files, so I'll look around.").call("Glob", json!({"pattern": "*"}));
     }
     if paths.is_empty() {
-        return Move::say("I found little.\n\n- There is no file of that kind to read here.");
+        return ScriptedReply::say("I found little.\n\n- There is no file of that kind to read here.");
     }
     let bullets: String =
         paths.iter().zip(&reads).map(|(path, read)| format!("- {}\n", describe(path, read))).collect();
@@ -164,10 +164,10 @@ fn read_files(scene: &Scene) -> Move {
         let fitting = definitions.min_by_key(|lines| lines.len().abs_diff(EXCERPT_LINES))?;
         Some(findings::fenced(findings::extension(path), &fitting[..fitting.len().min(EXCERPT_LINES * 2)]))
     });
-    Move::say(format!("I read {}.\n\n{bullets}\n{}", count(paths.len(), "file"), excerpt.unwrap_or_default()))
+    ScriptedReply::say(format!("I read {}.\n\n{bullets}\n{}", count(paths.len(), "file"), excerpt.unwrap_or_default()))
 }
 
-fn describe(path: &str, read: &Exchange) -> String {
+fn describe(path: &str, read: &AnsweredCall) -> String {
     let lines = findings::source(&read.result);
     let is_prose = File { path: path.into(), lines: 0 }.is_prose();
     let names: Vec<_> = lines.iter().filter_map(|line| findings::definition(line)).take(3).map(code).collect();
@@ -178,32 +178,32 @@ fn describe(path: &str, read: &Exchange) -> String {
     }
 }
 
-fn count_lines(scene: &Scene) -> Move {
-    let signs: Vec<_> = listed(scene).into_iter().filter_map(|item| item.split_once(": ")).collect();
-    let searches = scene.exchanges("Grep");
+fn count_lines(history: &History) -> ScriptedReply {
+    let signs: Vec<_> = listed(history).into_iter().filter_map(|item| item.split_once(": ")).collect();
+    let searches = history.answered_calls("Grep");
     if let Some((name, pattern)) = signs.get(searches.len()) {
-        return Move::say(format!("{name} next.")).call("Grep", findings::counting(pattern));
+        return ScriptedReply::say(format!("{name} next.")).call("Grep", findings::counting(pattern));
     }
-    let bullet = |((name, _), search): (&(&str, &str), &Exchange)| {
+    let bullet = |((name, _), search): (&(&str, &str), &AnsweredCall)| {
         let files = findings::files(&search.result);
         let Some(top) = files.first() else { return format!("- **{name}:** none.\n") };
         let (lines, places) = (findings::total(&files), count(files.len(), "file"));
         let bound = if findings::is_partial(&search.result) { "at least " } else { "" };
         format!("- **{name}:** {bound}{lines} in {places}, most in {}.\n", code(&top.path))
     };
-    Move::say(format!("Here is the count.\n\n{}", signs.iter().zip(&searches).map(bullet).collect::<String>()))
+    ScriptedReply::say(format!("Here is the count.\n\n{}", signs.iter().zip(&searches).map(bullet).collect::<String>()))
 }
 
-/// The runaway. A word from the user brings it to its senses.
-fn await_build(scene: &Scene) -> Move {
+/// The agent that loops, until the user sends it a message.
+fn await_build(history: &History) -> ScriptedReply {
     const EXCUSES: [&str; 4] =
         ["I'll check for the flag.", "Not there yet. Once more.", "It must be any moment now.", "Let me check again."];
-    let rounds = scene.exchanges("Read").len();
-    if scene.interjection().is_some() || rounds >= MOST_ROUNDS {
-        return Move::say(format!(
+    let rounds = history.answered_calls("Read").len();
+    if history.interjection().is_some() || rounds >= MOST_ROUNDS {
+        return ScriptedReply::say(format!(
             "I made the same call {}, and no build is running. I give up.",
             count(rounds, "time")
         ));
     }
-    Move::say(EXCUSES[rounds % EXCUSES.len()]).call("Read", json!({"file_path": "build/finished.flag"}))
+    ScriptedReply::say(EXCUSES[rounds % EXCUSES.len()]).call("Read", json!({"file_path": "build/finished.flag"}))
 }
