@@ -15,12 +15,12 @@ use sse_stream::SseByteStream;
 use tokio::{sync::OnceCell, time};
 
 use super::{
-    Endpoint, Error, Progress, Reply, ProgressSink, Request,
+    Endpoint, Error, Progress, ProgressSink, Reply, Request,
     body::{self, Body},
     failure::{Failure, FailureKind, header},
     gate::{CacheGate, CacheWriteTurn, RateGate},
     pace, silence,
-    stream::{ReplyBuilder, EVENTS, StreamStep},
+    stream::{EVENTS, ReplyBuilder, StreamStep},
 };
 use crate::session::{Delta, Millis, ModelTable, Reason, format, millis};
 
@@ -39,12 +39,12 @@ pub struct Api {
     silence: Duration,
     http: OnceCell<reqwest::Client>,
     /// Whether the endpoint has answered before. A failure to reach it is then an outage, such as a restart, and
-/// is retried like any other.
+    /// is retried like any other.
     reached: AtomicBool,
     rate_gate: RateGate,
     cache_gate: CacheGate,
     /// The signature hashes of the thinking blocks that are no longer sent. Sending one again would make the API
-/// refuse the thinking that follows it.
+    /// refuse the thinking that follows it.
     refused_thinking: Mutex<HashSet<u64>>,
 }
 
@@ -65,7 +65,7 @@ impl Api {
     pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Result<Reply, Error> {
         let http = self.http.get_or_try_init(|| self.build_http()).await?;
         let mut retries = 0;
-let mut has_dropped_thinking = false;
+        let mut has_dropped_thinking = false;
         loop {
             let cache_turn = self.admit(request, report).await?;
             report(Progress::Sent);
@@ -153,7 +153,9 @@ let mut has_dropped_thinking = false;
     ) -> Result<Reply, Failure> {
         // The body is written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
         let sent = http.post(self.endpoint.url.clone()).json(&self.body(request)).send();
-        let response = silence::within(self.silence, sent).await?.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
+        let response = silence::within(self.silence, sent)
+            .await?
+            .map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
         self.reached.store(true, Ordering::Relaxed);
         let (status, id) = (response.status(), header(response.headers(), "request-id"));
         tracing::debug!(model = request.model, status = status.as_u16(), id, "response");
@@ -164,7 +166,9 @@ let mut has_dropped_thinking = false;
         let mut relay = |progress: Progress| {
             if matches!(progress, Progress::Started { .. }) {
                 has_started = true;
-                if let Some(cache_turn) = cache_turn.take() { cache_turn.cached(); }
+                if let Some(cache_turn) = cache_turn.take() {
+                    cache_turn.cached();
+                }
             }
             if matches!(progress, Progress::Delta(_)) {
                 pace::note_delta();
@@ -186,18 +190,23 @@ let mut has_dropped_thinking = false;
             let chunk = chunk.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
             Ok::<_, Failure>(chunk.map(|chunk| (chunk, response)))
         });
-        let bytes = Box::pin(chunks).take_while(move |chunk| {
+        let bytes = chunks.take_while(move |chunk| {
             length += chunk.as_ref().map_or(0, |chunk| chunk.len());
             future::ready(length < LONGEST_STREAM)
         });
         let garbled = |error: &dyn std::error::Error| {
-            Failure::new(FailureKind::Transient, self.endpoint.redact(&format!("the model's reply was garbled: {error}")))
+            Failure::new(
+                FailureKind::Transient,
+                self.endpoint.redact(&format!("the model's reply was garbled: {error}")),
+            )
         };
-        let mut events = SseByteStream::new(bytes);
-let mut builder = ReplyBuilder::new(model);
+        let mut events = SseByteStream::new(bytes.boxed());
+        let mut builder = ReplyBuilder::new(model);
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| match &error {
-                sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref::<Failure>() => failure.clone(),
+                sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref::<Failure>() => {
+                    failure.clone()
+                }
                 _ => garbled(&error),
             })?;
             if event.event.is_some_and(|name| !EVENTS.contains(&name.as_str())) {
@@ -218,14 +227,22 @@ let mut builder = ReplyBuilder::new(model);
             return Err(Failure::new(FailureKind::Transient, "the model's reply was cut off"));
         }
         let address = self.endpoint.address();
-        Err(Failure::new(FailureKind::Final, format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL")))
+        Err(Failure::new(
+            FailureKind::Final,
+            format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL"),
+        ))
     }
 }
 
-async fn wait_and_report(request: &Request, reason: Reason, wait: Duration, report: ProgressSink<'_>) -> Result<(), Error> {
+async fn wait_and_report(
+    request: &Request,
+    reason: Reason,
+    wait: Duration,
+    report: ProgressSink<'_>,
+) -> Result<(), Error> {
     if wait > LONGEST_UNATTENDED_WAIT && !request.attended {
         let model = &request.model;
-let span = format::duration(wait.as_millis() as Millis);
+        let span = format::duration(wait.as_millis() as Millis);
         return Err(Error::Fatal(format!(
             "{model} asks for a wait of {span} ({reason}), too long for an unattended run; \
              go on later with --continue, or use another --model"

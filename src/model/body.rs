@@ -81,7 +81,7 @@ impl<'a> Body<'a> {
             max_tokens: request.max_tokens.unwrap_or(usual).min(ceiling.unwrap_or(u64::MAX)),
             stream: true,
             thinking: None,
-output_config: None,
+            output_config: None,
             tools: &header.tools,
             system: system.map(|content| BodyBlock::new(Cow::Borrowed(content))).collect(),
             messages: turns(&request.conversation, refused),
@@ -146,7 +146,9 @@ fn mark_end(parts: &mut [BodyBlock<'_>]) {
 }
 
 fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn<'a>> {
-    let is_refused = |content| !refused.is_empty() && signature_hash(content).is_some_and(|signature_hash| refused.contains(&signature_hash));
+    let is_refused = |content| {
+        !refused.is_empty() && signature_hash(content).is_some_and(|signature_hash| refused.contains(&signature_hash))
+    };
     let mut turns: Vec<Turn> = Vec::new();
     for message in &conversation.messages {
         // A reply that was cut off while thinking says nothing, and the API takes no turn that says nothing.
@@ -175,7 +177,7 @@ fn turns<'a>(conversation: &'a Conversation, refused: &HashSet<u64>) -> Vec<Turn
 /// damaged, and that must not make the API refuse the conversation for good.
 fn answer_in_order<'a>(reply: &[BodyBlock<'a>], parts: &mut Vec<BodyBlock<'a>>) {
     let mut results = HashMap::new();
-let mut rest = Vec::new();
+    let mut rest = Vec::new();
     for part in parts.drain(..) {
         match &*part.content {
             Content::ToolResult(result) => drop(results.insert(result.tool_use_id.clone(), part)),
@@ -197,7 +199,9 @@ let mut rest = Vec::new();
 /// A block's content as it is sent. The API refuses an error without content, and blank text inside a result.
 fn sendable(Block { origin, content }: &Block) -> Cow<'_, Content> {
     // Local servers join blocks with nothing between, which would run ours into the user's words.
-    if let Some(text) = content.as_text() && !matches!(origin, Origin::User | Origin::Brief | Origin::Model) {
+    if let Some(text) = content.as_text()
+        && !matches!(origin, Origin::User | Origin::Brief | Origin::Model)
+    {
         return Cow::Owned(Content::text(format!("{text}\n\n")));
     }
     let Content::ToolResult(result) = content else { return Cow::Borrowed(content) };

@@ -1,8 +1,6 @@
 //! Why an attempt failed, and whether another would help.
 
-use std::{
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Response, header::HeaderMap};
 use serde::Deserialize;

@@ -34,7 +34,10 @@ pub fn gather_deltas(builder: &mut Builder) -> &mut Builder {
         })
         .on_thread_unpark(|| {
             let state = STATE.get();
-            STATE.set(ParkState { woke_soon: state.waits_since.is_some_and(|since| since.elapsed() < GATHER_TIME / 2), ..state });
+            STATE.set(ParkState {
+                woke_soon: state.waits_since.is_some_and(|since| since.elapsed() < GATHER_TIME / 2),
+                ..state
+            });
         })
 }
 

@@ -131,7 +131,9 @@ async fn turns_siblings_and_forks_all_read_the_cache() {
     add(&mut request, Origin::User, [Content::text("More. ".repeat(999))]);
     let wide = converse(&client, &mut request).await;
     let calls: Vec<_> = request.conversation.open_calls().iter().map(|call| call.id.clone()).collect();
-    for call in &calls { add_result(&mut request, call, "Text.", false); }
+    for call in &calls {
+        add_result(&mut request, call, "Text.", false);
+    }
     let mut fork = request.clone();
     add(&mut fork, Origin::Brief, [Content::text("Play [[fork]]")]);
     assert_eq!(converse(&client, &mut fork).await.usage.cache_read_input_tokens, wide.usage.prompt());

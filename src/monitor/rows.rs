@@ -114,7 +114,7 @@ impl SessionDirectory {
             subagents: session.agents.len() - 1,
             running: session.at_work().filter(|agent| agent.parent.is_some()).count(),
             needs_you: session.questions.len() + session.at_work().filter(asks_elsewhere).count(),
-            alarms: guard::assess(session, self.thresholds(), now()).alarms.len(),
+            alarms: guard::alarms(session, self.thresholds(), now()).len(),
             spend: session.main().subtree,
         });
         listing.live = follower.is_live();

@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Bill, Bills, Budget, Call, Charge, Equipment, Millis, Outcome, Reason, Spawn, Spend, Status, Todo,
+    AgentId, Bill, Bills, Budget, Call, Equipment, Millis, Outcome, Reason, RequestCost, Spawn, Spend, Status, Todo,
     Worktree, fingerprint,
 };
 
-/// Enough rounds to count any cycle that the loop guard looks for.
+/// An agent keeps this many rounds, which is enough to count any cycle that the loop guard looks for.
 const ROUNDS_KEPT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     pub id: AgentId,
-    /// Places in `Session::agents`, which is in spawn order with `main` first.
+    /// The agent's index in `Session::agents`. `parent` and `children` are such indices too.
     pub index: usize,
     pub parent: Option<usize>,
     pub children: Vec<usize>,
@@ -24,16 +24,18 @@ pub struct Agent {
     pub equipment: Equipment,
     pub status: Status,
     pub reason: Option<Reason>,
+    /// When the current wait will be over, if that is known.
     pub until: Option<Millis>,
+    /// Why the agent itself is paused, if it is. See also `Session::hold_on`.
     pub held: Option<Reason>,
-    /// Empty for a main conversation that has had no prompt.
+    /// The agent's runs, oldest first. `main` has none before its first prompt.
     pub runs: Vec<Run>,
     pub last_event: Millis,
     pub bills: Bills,
     pub spend: Spend,
-    /// Its own spend and that of all its descendants.
+    /// The agent's own spend and that of all its descendants.
     pub subtree: Spend,
-    /// The prompt size of its latest request.
+    /// The prompt size of the latest request.
     pub window_tokens: u64,
     /// Whether `window_tokens` is our estimate after a reset, and not the API's count.
     pub window_estimated: bool,
@@ -43,7 +45,7 @@ pub struct Agent {
     pub open_calls: Vec<Call>,
     pub call_count: u64,
     pub rounds: VecDeque<Round>,
-    /// Each file it touched, and whether it changed it.
+    /// Each file that the agent read or changed, and whether it changed the file.
     pub files: BTreeMap<String, bool>,
     pub conflict: Option<Conflict>,
     pub todos: Vec<Todo>,
@@ -51,15 +53,15 @@ pub struct Agent {
     last_request: Option<Millis>,
 }
 
-/// From a spawn, a resume or a prompt to an end state.
+/// One stretch of an agent's work: from a spawn, a resume or a prompt to an end state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub started: Millis,
     pub ended: Option<Millis>,
-    /// Its end state, and why.
+    /// The run's end state, and the reason for it.
     pub ending: Option<(Status, Option<Reason>)>,
     pub turns: u64,
-    /// The size of its report in the parent's window, once delivered.
+    /// The size of the run's report in the parent's window, once delivered.
     pub returned_tokens: Option<u64>,
 }
 
@@ -67,9 +69,10 @@ pub struct Run {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Round {
     request: String,
-    /// Its first call, as `Tool subject`.
+    /// The round's first call, as `Tool subject`.
     pub label: String,
     pub fingerprint: u64,
+    /// How many of the calls have no result yet.
     pub open: usize,
     pub requested: Millis,
     pub called: Millis,
@@ -125,42 +128,42 @@ impl Agent {
         self.spawn.inherited_tokens.is_some()
     }
 
-    /// Its type and task, as the user knows it.
+    /// The agent's type and task, by which the user knows it.
     pub fn label(&self) -> String {
         format!("{} {}", self.spawn.agent_type, self.spawn.description).trim_end().to_owned()
     }
 
-    /// The model that last answered, or else the one it will ask.
+    /// The model that last answered, or else the one that the agent will ask.
     pub fn model(&self) -> &str {
         self.turn_bills().next_back().map_or(&self.equipment.model, |bill| &bill.model.name)
     }
 
-    /// The requests of its conversation, oldest first: how its window grew.
-    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &Charge> {
+    /// The costs of the requests that were turns of the conversation, oldest first.
+    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &RequestCost> {
         self.bills.iter().filter(|bill| !bill.aside)
     }
 
-    /// How full its window is, from 0 and possibly past 1.
+    /// How full the agent's window is, from 0 and possibly past 1.
     pub fn window_share(&self) -> f64 {
         self.window_tokens as f64 / self.equipment.window.limit.max(1) as f64
     }
 
-    /// Finished turns in its latest run, which is what a turn limit counts.
+    /// Finished turns in the latest run, which is what a turn limit counts.
     pub fn turns(&self) -> u64 {
         self.runs.last().map_or(0, |run| run.turns)
     }
 
-    /// Time at work, over all its runs.
+    /// The agent's time at work, over all its runs.
     pub fn elapsed(&self, now: Millis) -> Millis {
         self.runs.iter().map(|run| run.ended.unwrap_or(now).saturating_sub(run.started)).sum()
     }
 
-    /// What its reports added to its parent's window.
+    /// The tokens that the agent's reports added to its parent's window.
     pub fn returned_tokens(&self) -> u64 {
         self.runs.iter().filter_map(|run| run.returned_tokens).sum()
     }
 
-    /// The runs whose outcome is not in its parent's conversation yet.
+    /// The runs whose outcome is not in the parent's conversation yet.
     pub fn unreported_runs(&self) -> impl Iterator<Item = usize> {
         (0..self.runs.len()).filter(|&run| self.runs[run].returned_tokens.is_none())
     }
@@ -184,10 +187,12 @@ impl Agent {
             // A pause of everything outlasts the main conversation's turn.
             self.held = self.held.take().filter(|held| self.parent.is_none() && *held == Reason::User);
         }
-        (self.status, self.reason, self.until) = (status, reason, until);
+        self.status = status;
+        self.reason = reason;
+        self.until = until;
     }
 
-    /// Something new has reached it, so what it repeats from now on is counted afresh.
+    /// Makes the loop guard count afresh, because something new has reached the agent.
     pub(super) fn forget_rounds(&mut self) {
         self.rounds.retain(|round| round.open > 0);
     }
@@ -209,7 +214,8 @@ impl Agent {
                 run.turns += u64::from(bill.complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete));
             }
         }
-        let (replaced, spend) = (earlier.as_ref().map(Charge::spend).unwrap_or_default(), self.bills[place].spend());
+        let replaced = earlier.as_ref().map(RequestCost::spend).unwrap_or_default();
+        let spend = self.bills[place].spend();
         self.spend.subtract(&replaced);
         self.spend.add(&spend);
         (replaced, spend)
@@ -245,7 +251,7 @@ impl Agent {
         let Some(place) = self.open_calls.iter().position(|call| call.id == outcome.call) else { return };
         let call = self.open_calls.remove(place);
         if let Some(round) = self.rounds.iter_mut().rfind(|round| round.request == call.request) {
-            // A sum, so that the order in which parallel calls finish does not matter.
+            // Fingerprints are summed, so that the order in which parallel calls finish does not matter.
             let pair = fingerprint(&format!("{} {}", call.fingerprint, outcome.fingerprint));
             round.fingerprint = round.fingerprint.wrapping_add(pair);
             round.open = round.open.saturating_sub(1);

@@ -1,4 +1,4 @@
-//! An agent's requests. They stay in memory for as long as the session, so each is kept small.
+//! What an agent's requests cost. The figures stay in memory for as long as the session, so each is kept small.
 
 use std::{collections::HashMap, ops::Deref, sync::Arc};
 
@@ -9,18 +9,19 @@ use super::{Bill, Spend, Usage, Window, fingerprint};
 /// Most agents make fewer requests than this, and then need no index.
 const UNINDEXED: usize = 128;
 
-/// Oldest first.
+/// The cost of each request of one agent, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bills {
-    charges: Vec<Charge>,
-    later_places: HashMap<u64, usize>,
+    costs: Vec<RequestCost>,
+    /// The index of each request after the first `UNINDEXED`, by the fingerprint of its id.
+    later_indices: HashMap<u64, usize>,
 }
 
 /// What is kept of a [`Bill`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Charge {
+pub struct RequestCost {
     request: u64,
-    pub model: Arc<Answerer>,
+    pub model: Arc<BilledModel>,
     pub usage: Usage,
     cost_usd: Option<f64>,
     pub complete: bool,
@@ -28,48 +29,49 @@ pub struct Charge {
     understated: bool,
 }
 
+/// The model that answered a request. Consecutive requests share one of these.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Answerer {
+pub struct BilledModel {
     pub name: String,
     pub window: Window,
 }
 
-impl Charge {
+impl RequestCost {
     pub fn spend(&self) -> Spend {
         Spend::of(self.usage, self.cost_usd, self.complete && !self.understated)
     }
 }
 
 impl Bills {
-    /// Returns the bill's place, and the earlier one for the same request, which it overwrites.
-    pub(super) fn enter(&mut self, bill: &Bill) -> (usize, Option<Charge>) {
+    /// Adds a bill, or replaces the one for the same request. Returns its index, and the cost that it replaced.
+    pub(super) fn enter(&mut self, bill: &Bill) -> (usize, Option<RequestCost>) {
         let Bill { usage, window, cost_usd, complete, aside, understated, .. } = *bill;
         let latest = self.last().map(|latest| &latest.model);
         let same = latest.filter(|model| model.name == bill.model && model.window == window);
-        let model = same.cloned().unwrap_or_else(|| Arc::new(Answerer { name: bill.model.clone(), window }));
+        let model = same.cloned().unwrap_or_else(|| Arc::new(BilledModel { name: bill.model.clone(), window }));
         let request = fingerprint(&bill.request);
-        let charge = Charge { request, model, usage, cost_usd, complete, aside, understated };
-        let early = || self.iter().take(UNINDEXED).position(|charge| charge.request == request);
-        if let Some(place) = self.later_places.get(&request).copied().or_else(early) {
-            return (place, Some(std::mem::replace(&mut self.charges[place], charge)));
+        let cost = RequestCost { request, model, usage, cost_usd, complete, aside, understated };
+        let early = || self.iter().take(UNINDEXED).position(|cost| cost.request == request);
+        if let Some(place) = self.later_indices.get(&request).copied().or_else(early) {
+            return (place, Some(std::mem::replace(&mut self.costs[place], cost)));
         }
         let place = self.len();
         if place >= UNINDEXED {
-            self.later_places.insert(request, place);
+            self.later_indices.insert(request, place);
         }
-        self.charges.push(charge);
+        self.costs.push(cost);
         (place, None)
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
-        self.charges.shrink_to_fit();
+        self.costs.shrink_to_fit();
     }
 }
 
 impl Deref for Bills {
-    type Target = [Charge];
+    type Target = [RequestCost];
 
-    fn deref(&self) -> &[Charge] {
-        &self.charges
+    fn deref(&self) -> &[RequestCost] {
+        &self.costs
     }
 }

@@ -48,7 +48,7 @@ impl Category {
 
 /// One file, command, tool or kind of message, with all its occurrences summed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Item {
+pub struct WindowItem {
     pub name: String,
     pub category: Category,
     pub tokens: u64,
@@ -60,14 +60,14 @@ pub struct Breakdown {
     pub total: u64,
     /// Whether `total` is the API's count. Before a first request, and after a reset, it is an estimate too.
     pub counted: bool,
-    /// Largest first.
-    pub largest: Vec<Item>,
+    /// The items that take the most room, with the largest first.
+    pub largest: Vec<WindowItem>,
     shares: [u64; Category::ALL.len()],
 }
 
 impl Breakdown {
     pub fn of(session: &Session, agent: &Agent, conversation: &Conversation) -> Self {
-        let last_bill = agent.turn_bills().next_back().filter(|_| !agent.window_estimated);
+        let last_bill = if agent.window_estimated { None } else { agent.turn_bills().next_back() };
         // The count is of the latest request, which held neither its own reply nor what came after.
         let messages = &conversation.messages;
         let is_complete = last_bill.is_some_and(|bill| bill.complete);
@@ -86,25 +86,31 @@ impl Breakdown {
         let explained = if has_header && estimated > 0 { total } else { total.min(estimated) };
         let scale = |tokens: u64| (u128::from(tokens) * u128::from(explained) / u128::from(estimated.max(1))) as u64;
         let mut shares = [0; Category::ALL.len()];
-        items.iter().for_each(|item| shares[item.category as usize] += item.tokens);
+        for item in &items {
+            shares[item.category as usize] += item.tokens;
+        }
         shares = shares.map(scale);
         let rounding = explained - shares.iter().sum::<u64>();
-        shares.iter_mut().max().into_iter().for_each(|largest| *largest += rounding);
+        if let Some(largest) = shares.iter_mut().max() {
+            *largest += rounding;
+        }
         shares[Category::Unrecorded as usize] = total - explained;
 
         items.sort_by(|one, other| other.tokens.cmp(&one.tokens).then_with(|| one.name.cmp(&other.name)));
         items.truncate(LARGEST);
-        items.iter_mut().for_each(|item| item.tokens = scale(item.tokens));
+        for item in &mut items {
+            item.tokens = scale(item.tokens);
+        }
         Self { total, counted: last_bill.is_some(), largest: items, shares }
     }
 
-    /// The categories sum to `total`.
+    /// The tokens that one category takes. All the categories sum to `total`.
     pub fn tokens(&self, category: Category) -> u64 {
         self.shares[category as usize]
     }
 }
 
-fn estimate(session: &Session, conversation: &Conversation, sent: usize) -> Vec<Item> {
+fn estimate(session: &Session, conversation: &Conversation, sent: usize) -> Vec<WindowItem> {
     let mut sums: HashMap<(Category, String), (u64, usize)> = HashMap::new();
     let mut add = |key, tokens, count| {
         let sum = sums.entry(key).or_default();
@@ -126,7 +132,7 @@ fn estimate(session: &Session, conversation: &Conversation, sent: usize) -> Vec<
         let is_call = matches!(block.content, Content::ToolUse(_));
         add(classify(block, &calls, session), block.content.estimated_tokens(), usize::from(is_call));
     }
-    sums.into_iter().map(|((category, name), (tokens, count))| Item { name, category, tokens, count }).collect()
+    sums.into_iter().map(|((category, name), (tokens, count))| WindowItem { name, category, tokens, count }).collect()
 }
 
 fn classify(block: &Block, calls: &HashMap<&str, &ToolUse>, session: &Session) -> (Category, String) {
@@ -164,7 +170,7 @@ fn classify(block: &Block, calls: &HashMap<&str, &ToolUse>, session: &Session) -
     (Category::Messages, name)
 }
 
-/// What an agent took into its own window at its fullest, and so kept out of its parent's.
+/// The tokens in an agent's window at its fullest, which delegating kept out of its parent's window.
 pub fn tokens_read(agent: &Agent) -> u64 {
     let peak = agent.turn_bills().map(|bill| bill.usage.total()).max().unwrap_or(0);
     peak.saturating_sub(agent.spawn.inherited_tokens.unwrap_or(0))
@@ -220,7 +226,7 @@ mod tests {
     fn the_split_of_the_last_request_is_scaled_to_the_apis_count() {
         let found = breakdown(system(), Some(4_001));
         assert_eq!(Category::ALL.map(|category| found.tokens(category)), [2_001, 0, 0, 0, 400, 0, 1_600, 0]);
-        let read = Item { name: "Read big.txt".into(), category: Category::Messages, tokens: 1_400, count: 1 };
+        let read = WindowItem { name: "Read big.txt".into(), category: Category::Messages, tokens: 1_400, count: 1 };
         assert_eq!((found.counted, &found.largest[1]), (true, &read));
     }
 

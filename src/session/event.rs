@@ -1,4 +1,4 @@
-//! Everything that happens in a session. These types are the journal's format: add to them, never rename.
+//! Everything that happens in a session. These types are the journal's format: add to them, and never change a serialised name.
 
 use std::{fmt, sync::Arc};
 
@@ -17,11 +17,11 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// A process took the session up, for the first time or again.
+    /// A process opened the session, for the first time or again.
     Opened(SessionInfo),
-    /// That process let go of it.
+    /// The process that had the session open has closed it.
     Closed,
-    /// The user spoke. `before` is the main conversation as it was, where it can be rewound to.
+    /// The user gave a prompt. `before` is the main conversation as it was then, which a rewind can go back to.
     Prompted {
         excerpt: String,
         before: Option<Base>,
@@ -32,7 +32,7 @@ pub enum Event {
     },
     /// The session's permission mode.
     ModeSet(Mode),
-    /// A new agent, queued. Repeating it for a known agent corrects all but its parent.
+    /// A new agent is queued. For an agent that is already known, the event corrects everything but its parent.
     Spawned(Spawn),
     /// The agent's model and tools are known, or have changed.
     Equipped(Equipment),
@@ -52,16 +52,17 @@ pub enum Event {
     },
     /// The parent no longer waits for this agent.
     Backgrounded,
-    /// Nothing new starts in this agent's subtree until `Released`. A loop holds the one agent alone.
+    /// The agent is paused: nothing new starts in its subtree. A pause for a loop applies to this agent alone.
     Held(Reason),
+    /// The agent is unpaused.
     Released,
     BudgetSet(Budget),
     TurnLimitSet(Option<u64>),
-    /// A request left for the model.
+    /// A request was sent to the model.
     Requested {
         request: String,
     },
-    /// A request's usage so far. It overwrites any earlier one for the same request.
+    /// A request's usage so far, which replaces any earlier bill for the same request.
     Billed(Bill),
     /// A long reply or command is still producing output.
     Alive,
@@ -86,7 +87,7 @@ pub enum Event {
     },
     TodosSet(Vec<Todo>),
     WorktreeSet(Worktree),
-    /// Lines of the source that could not be read and were skipped.
+    /// This many saved lines could not be read, and were skipped.
     Damaged {
         lines: u64,
     },
@@ -157,7 +158,7 @@ pub struct Spawn {
     pub background: bool,
     /// Explore and Plan answer once and cannot be resumed.
     pub one_shot: bool,
-    /// For a fork, the tokens it inherited.
+    /// The tokens that a fork inherited. Other agents have `None`.
     pub inherited_tokens: Option<u64>,
     pub color: Option<String>,
     /// Orders siblings whose spawns may be told out of order, as Claude Code's are. No journal holds it.
@@ -171,7 +172,7 @@ pub struct Equipment {
     pub model: String,
     pub window: Window,
     pub effort: Option<String>,
-    /// Empty when unknown.
+    /// The names of the agent's tools, or none if they are unknown.
     pub tools: Arc<[String]>,
     /// Where the agent differs from its file, such as an overridden permission mode.
     pub notes: Vec<String>,
@@ -228,9 +229,9 @@ pub enum Reason {
     Budget,
     Loop,
     User,
-    /// Another agent stopped it.
+    /// Another agent stopped this one.
     Agent,
-    /// The process that ran it ended.
+    /// The process that ran the session ended.
     ProcessEnded,
     Error(String),
 }
@@ -255,7 +256,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// One request's usage. It carries its own cost, so that a new price list rewrites no old bill.
+/// One request's usage. A bill carries its own cost, so that a new price list rewrites no old bill.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Bill {
@@ -267,7 +268,8 @@ pub struct Bill {
     pub cost_usd: Option<f64>,
     /// False while the reply streams, and for good if it was cut off.
     pub complete: bool,
-    /// A request beside the conversation, such as a compaction: it costs, but is no turn and moves no gauge.
+    /// Whether the request is outside the conversation, as a compaction is. Such a request costs money, but counts as
+    /// no turn and does not change how full the window is.
     pub aside: bool,
     /// The reply was finished, but its source recorded only a lower bound of the output.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -280,6 +282,7 @@ pub struct Call {
     pub request: String,
     pub tool: String,
     pub subject: String,
+    /// Equal for calls with the same tool and input, which is how a loop is recognised.
     pub fingerprint: u64,
 }
 
@@ -343,15 +346,15 @@ pub enum TodoStatus {
 pub struct Worktree {
     pub path: String,
     pub branch: String,
-    /// The ref it started from, and that ref's commit.
+    /// The ref that the worktree started from. `base_commit` is that ref's commit.
     pub base: String,
     pub base_commit: String,
     pub warning: Option<String>,
-    /// It was provably unchanged when the agent ended, and is gone.
+    /// Whether the worktree was removed, which happens only if it is provably unchanged when its agent ends.
     pub removed: bool,
 }
 
-/// FNV-1a. Fingerprints are saved, so the standard library's hasher, which may change, will not do.
+/// The FNV-1a hash of a text. Fingerprints are saved, so the standard library's hasher, which may change, will not do.
 pub fn fingerprint(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }

@@ -1,4 +1,5 @@
-//! The fold from events to a session. It accepts any sequence of records, and each costs only its agent's depth.
+//! The fold from events to a session. Any sequence of records is accepted, and each takes time in proportion to its
+//! agent's depth in the tree.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
@@ -13,31 +14,34 @@ use super::{
 };
 
 /// How far back the spend rate looks.
-pub const RATE_SPAN: Millis = 60_000;
+const RATE_SPAN: Millis = 60_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub info: SessionInfo,
-    /// Whether a process has it open, as far as the events tell.
+    /// Whether a process has the session open, as far as the events tell.
     pub open: bool,
     pub started: Millis,
     pub updated: Millis,
     pub mode: Mode,
-    /// The first prompt.
+    /// The start of the first prompt.
     pub title: String,
     pub prompts: Vec<Prompt>,
-    /// In spawn order, `main` first; a parent always comes before its children.
+    /// The agents in spawn order, with `main` first. A parent always comes before its children.
     pub agents: Vec<Agent>,
     /// The queue of what waits for the user, oldest first.
     pub questions: Vec<Pending>,
-    /// How many agents there were when the user last spoke or released them; later ones count towards a storm.
+    /// How many agents there were when the user last gave a prompt or unpaused `main`. Later ones count towards a
+    /// spawn storm.
     pub agents_at_prompt: usize,
     pub damaged_lines: u64,
-    places: HashMap<AgentId, usize>,
+    indices: HashMap<AgentId, usize>,
     at_work: BTreeSet<usize>,
+    /// For each file, which agent last changed it and when.
     last_edits: HashMap<String, (usize, Millis)>,
-    /// Shared between agents, since MCP servers can make a list hundreds of names long.
+    /// Agents share equal lists of tools, since MCP servers can make a list hundreds of names long.
     tool_lists: HashSet<Arc<[String]>>,
+    /// The time, dollars and tokens of each second within `RATE_SPAN` that had a bill.
     recent: VecDeque<(Millis, f64, u64)>,
 }
 
@@ -46,7 +50,7 @@ pub struct Prompt {
     pub at: Millis,
     pub excerpt: String,
     pub before: Option<Base>,
-    /// A rewind took it back. It stays in the list because checkpoints go by index.
+    /// Whether a rewind took the prompt back. Such a prompt stays in the list, because checkpoints refer to its index.
     pub rewound: bool,
 }
 
@@ -73,7 +77,7 @@ impl Default for Session {
             questions: Vec::new(),
             agents_at_prompt: 1,
             damaged_lines: 0,
-            places: HashMap::from([(AgentId::main(), 0)]),
+            indices: HashMap::from([(AgentId::main(), 0)]),
             at_work: BTreeSet::new(),
             last_edits: HashMap::new(),
             tool_lists: HashSet::new(),
@@ -85,7 +89,9 @@ impl Default for Session {
 impl Session {
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let mut session = Self::default();
-        records.into_iter().for_each(|record| session.apply(record));
+        for record in records {
+            session.apply(record);
+        }
         session
     }
 
@@ -94,7 +100,7 @@ impl Session {
     }
 
     pub fn agent(&self, id: &AgentId) -> Option<&Agent> {
-        self.places.get(id).map(|&index| &self.agents[index])
+        self.indices.get(id).map(|&index| &self.agents[index])
     }
 
     /// The agents that have not ended, in spawn order.
@@ -105,22 +111,6 @@ impl Session {
     /// The agent, its parent, and so on up to `main`.
     pub fn lineage<'a>(&'a self, agent: &'a Agent) -> impl Iterator<Item = &'a Agent> {
         std::iter::successors(Some(agent), |agent| agent.parent.map(|index| &self.agents[index]))
-    }
-
-    /// The lines that lead to an agent's row in the whole tree.
-    pub fn branches(&self, agent: &Agent) -> String {
-        let piece = |member: &Agent| {
-            let is_last = self.agents[member.parent?].children.last() == Some(&member.index);
-            Some(match (member.index == agent.index, is_last) {
-                (true, true) => "└ ",
-                (true, false) => "├ ",
-                (false, true) => "  ",
-                (false, false) => "│ ",
-            })
-        };
-        let mut pieces: Vec<_> = self.lineage(agent).filter_map(piece).collect();
-        pieces.reverse();
-        pieces.concat()
     }
 
     /// The agent and all its descendants, in the order of the tree's rows.
@@ -157,7 +147,7 @@ impl Session {
         }
     }
 
-    /// Why nothing new may start for this agent, if so.
+    /// Why this agent is paused, by itself or through an ancestor, if it is.
     pub fn hold_on<'a>(&'a self, agent: &'a Agent) -> Option<&'a Reason> {
         self.lineage(agent)
             .find_map(|holder| holder.held.as_ref().filter(|why| **why != Reason::Loop || holder.index == agent.index))
@@ -177,8 +167,11 @@ impl Session {
         if !ids.is_empty() && !self.main().is_at_work() {
             ids.push(&self.main().id);
         }
-        let endings = ids.into_iter().map(|id| record(id, interrupted.clone()));
-        endings.chain(self.open.then(|| record(&self.main().id, Event::Closed))).collect()
+        let mut records: Vec<_> = ids.into_iter().map(|id| record(id, interrupted.clone())).collect();
+        if self.open {
+            records.push(record(&self.main().id, Event::Closed));
+        }
+        records
     }
 
     pub fn apply(&mut self, record: &Record) {
@@ -190,11 +183,14 @@ impl Session {
         if let Event::Spawned(spawn) = &record.event {
             return self.spawn(at, &record.agent, spawn);
         }
-        let Some(&index) = self.places.get(&record.agent) else { return };
+        let Some(&index) = self.indices.get(&record.agent) else { return };
         let agent = &mut self.agents[index];
         agent.last_event = agent.last_event.max(at);
         match &record.event {
-            Event::Opened(info) => (self.info, self.open) = (info.clone(), true),
+            Event::Opened(info) => {
+                self.info = info.clone();
+                self.open = true;
+            }
             Event::Closed => {
                 self.open = false;
                 self.questions.clear();
@@ -209,7 +205,11 @@ impl Session {
                     self.prompts.push(Prompt { at, excerpt: excerpt.clone(), before: before.clone(), rewound: false });
                 }
             }
-            Event::Rewound { prompt } => self.prompts.iter_mut().skip(*prompt).for_each(|later| later.rewound = true),
+            Event::Rewound { prompt } => {
+                for later in self.prompts.iter_mut().skip(*prompt) {
+                    later.rewound = true;
+                }
+            }
             Event::ModeSet(mode) => self.mode = *mode,
             Event::Spawned(_) | Event::Alive | Event::Denied { .. } => {}
             Event::Equipped(equipment) => {
@@ -231,7 +231,9 @@ impl Session {
                 if let Some(run) = agent.runs.get_mut(*run) {
                     run.returned_tokens = Some(*tokens);
                 }
-                if let Some(parent) = agent.parent.filter(|_| agent.spawn.background) {
+                if let Some(parent) = agent.parent
+                    && agent.spawn.background
+                {
                     self.agents[parent].forget_rounds();
                 }
             }
@@ -259,7 +261,10 @@ impl Session {
                 self.questions.push(Pending { id: *id, agent: record.agent.clone(), at, question: question.clone() });
             }
             Event::Resolved { id } => self.questions.retain(|pending| pending.id != *id),
-            Event::WindowReset { tokens } => (agent.window_tokens, agent.window_estimated) = (*tokens, true),
+            Event::WindowReset { tokens } => {
+                agent.window_tokens = *tokens;
+                agent.window_estimated = true;
+            }
             Event::TodosSet(todos) => agent.todos = todos.clone(),
             Event::WorktreeSet(worktree) => agent.worktree = Some(worktree.clone()),
             Event::Damaged { lines } => self.damaged_lines = self.damaged_lines.saturating_add(*lines),
@@ -267,23 +272,25 @@ impl Session {
     }
 
     fn spawn(&mut self, at: Millis, id: &AgentId, spawn: &Spawn) {
-        if let Some(&known) = self.places.get(id) {
+        if let Some(&known) = self.indices.get(id) {
             let agent = &mut self.agents[known];
             agent.spawn = Spawn { parent: agent.spawn.parent.clone(), ..spawn.clone() };
             return self.put_in_rank(known);
         }
-        let (index, parent) = (self.agents.len(), self.places.get(&spawn.parent).copied().unwrap_or(0));
+        let index = self.agents.len();
+        let parent = self.indices.get(&spawn.parent).copied().unwrap_or(0);
         let spawn = Spawn { parent: self.agents[parent].id.clone(), ..spawn.clone() };
         let mut agent = Agent::new(id.clone(), index, Some(&self.agents[parent]), spawn);
         agent.set_status(at, Status::Queued, None, None);
         agent.last_event = at;
         self.agents[parent].children.push(index);
         self.agents.push(agent);
-        self.places.insert(id.clone(), index);
+        self.indices.insert(id.clone(), index);
         self.at_work.insert(index);
         self.put_in_rank(index);
     }
 
+    /// Moves an agent that has a rank to its place among its siblings.
     fn put_in_rank(&mut self, index: usize) {
         let Some((parent, rank)) = self.agents[index].parent.zip(self.agents[index].spawn.rank) else { return };
         let mut siblings = std::mem::take(&mut self.agents[parent].children);
@@ -307,8 +314,8 @@ impl Session {
             next = agent.parent;
         }
         let dollars = |spend: &Spend| spend.cost_usd().unwrap_or(0.0);
-        let (usd, tokens) =
-            (dollars(&spend) - dollars(&replaced), spend.usage.total().saturating_sub(replaced.usage.total()));
+        let usd = dollars(&spend) - dollars(&replaced);
+        let tokens = spend.usage.total().saturating_sub(replaced.usage.total());
         // One step a second keeps the rate cheap to read however many agents there are.
         match self.recent.back_mut().filter(|step| step.0 / 1000 == at / 1000) {
             Some(step) => *step = (at, step.1 + usd, step.2.saturating_add(tokens)),
@@ -319,10 +326,13 @@ impl Session {
         }
     }
 
+    /// Notes that an agent changed a file, and any conflict with the agent that changed it last.
+    ///
     /// Taking over a file from an agent that has ended, or that edited it before this run began, is no conflict.
     fn edit(&mut self, at: Millis, index: usize, path: &str) {
         let Some((other, then)) = self.last_edits.insert(path.into(), (index, at)) else { return };
-        let (agent, earlier) = (&self.agents[index], &self.agents[other]);
+        let agent = &self.agents[index];
+        let earlier = &self.agents[other];
         let delegated = self.lineage(agent).any(|ancestor| ancestor.index == other)
             && agent.runs.last().is_some_and(|run| then <= run.started);
         let same_run = earlier.is_at_work() && earlier.runs.last().is_some_and(|run| then >= run.started);

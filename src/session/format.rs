@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Agent, Budget, Millis, Spend};
+use super::{Agent, Budget, Millis, Session, Spend};
 
-/// `310`, `4.2k`, `48k`, `1M`, `1.5M`.
+/// A count of tokens, such as `310`, `4.2k`, `48k`, `1M`, `1.5M`.
 pub fn tokens(count: u64) -> String {
     let (value, unit) = match count {
         0..1_000 => return count.to_string(),
@@ -29,7 +29,7 @@ pub fn spend(spend: &Spend) -> String {
     }
 }
 
-/// `48k/200k`.
+/// How full an agent's window is, such as `48k/200k`.
 pub fn window(agent: &Agent) -> String {
     let mark = |guessed| if guessed { "~" } else { "" };
     let window = agent.equipment.window;
@@ -37,14 +37,14 @@ pub fn window(agent: &Agent) -> String {
     format!("{}{used}/{}{}", mark(agent.window_estimated), mark(window.guessed), tokens(window.limit))
 }
 
-/// `$0.42 of $1.00, 30k of 60k tokens`.
+/// How much of a budget is spent, such as `$0.42 of $1.00, 30k of 60k tokens`.
 pub fn budget(budget: &Budget, spend: &Spend) -> String {
     let usd = budget.usd.map(|cap| format!("{} of {}", dollars(spend.cost_usd().unwrap_or(0.0)), dollars(cap)));
     let count = budget.tokens.map(|cap| format!("{} of {} tokens", tokens(spend.usage.total()), tokens(cap)));
     usd.into_iter().chain(count).collect::<Vec<_>>().join(", ")
 }
 
-/// `8s`, `4m12s`, `2h05m`, `3d`.
+/// A span of time, such as `8s`, `4m12s`, `2h05m`, `3d`.
 pub fn duration(span: Millis) -> String {
     match span / 1000 {
         seconds @ 0..60 => format!("{seconds}s"),
@@ -54,15 +54,35 @@ pub fn duration(span: Millis) -> String {
     }
 }
 
-/// `1 agent`, `3 agents`, `2 processes`.
+/// A number with its noun, such as `1 agent`, `3 agents`, `2 processes`.
 pub fn count(number: usize, noun: &str) -> String {
     let ending = if noun.ends_with('s') { "es" } else { "s" };
     format!("{number} {noun}{}", if number == 1 { "" } else { ending })
 }
 
-/// A path from the session's folder, if it lies inside.
+/// A path relative to `cwd` if it lies inside that folder, and otherwise as it is.
 pub fn path<'a>(path: &'a str, cwd: &str) -> &'a str {
-    path.strip_prefix(cwd).and_then(|rest| rest.strip_prefix('/')).filter(|_| !cwd.is_empty()).unwrap_or(path)
+    if cwd.is_empty() {
+        return path;
+    }
+    path.strip_prefix(cwd).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
+}
+
+/// The box-drawing lines that lead to an agent's row in the whole tree.
+pub fn branches(session: &Session, agent: &Agent) -> String {
+    let mut pieces = Vec::new();
+    for member in session.lineage(agent) {
+        let Some(parent) = member.parent else { break };
+        let is_last = session.agents[parent].children.last() == Some(&member.index);
+        pieces.push(match (member.index == agent.index, is_last) {
+            (true, true) => "└ ",
+            (true, false) => "├ ",
+            (false, true) => "  ",
+            (false, false) => "│ ",
+        });
+    }
+    pieces.reverse();
+    pieces.concat()
 }
 
 /// The start of a text on one line, at most `limit` characters long.

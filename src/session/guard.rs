@@ -23,7 +23,8 @@ pub struct Thresholds {
     /// When the model client gives up on a silent stream and retries.
     pub silent_stream_seconds: u64,
     pub window_percent: u64,
-    /// By default 100, or five times the concurrency limit if that is more.
+    /// How many agents may be spawned between two prompts: by default 100, or five times the concurrency limit
+    /// if that is more.
     pub spawn_limit: Option<usize>,
     pub edit_conflicts: bool,
 }
@@ -60,7 +61,7 @@ impl Thresholds {
     }
 }
 
-/// In order of urgency.
+/// The kinds of alarm, with the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AlarmKind {
     Looping,
@@ -98,25 +99,16 @@ pub struct Alarm {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Intervention {
     Pause(Reason),
-    /// End it as partial.
+    /// End the agent with the status `partial`.
     End(Reason),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Assessment {
-    /// By agent in spawn order, each agent's most urgent first.
-    pub alarms: Vec<Alarm>,
-    pub interventions: Vec<(AgentId, Intervention)>,
-    /// When the passing of time alone would next change the result.
-    pub deadline: Option<Millis>,
-}
-
-/// Looks at every agent that is at work.
-pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assessment {
-    let mut assessment = Assessment::default();
+/// The alarms of the agents that are at work, in spawn order, and with each agent's most urgent first.
+pub fn alarms(session: &Session, thresholds: &Thresholds, now: Millis) -> Vec<Alarm> {
+    let mut alarms = Vec::new();
     let storm = spawn_storm(session, thresholds);
     for agent in session.at_work() {
-        let mut raise = |kind, evidence| assessment.alarms.push(Alarm { agent: agent.id.clone(), kind, evidence });
+        let mut raise = |kind, evidence| alarms.push(Alarm { agent: agent.id.clone(), kind, evidence });
         if let Some(found) = find_loop(agent).filter(|found| found.rounds >= thresholds.loop_flag_rounds) {
             raise(AlarmKind::Looping, found.evidence());
         }
@@ -126,14 +118,15 @@ pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assess
         if let Some((_, evidence)) = storm.as_ref().filter(|(culprit, _)| *culprit == agent.index) {
             raise(AlarmKind::SpawnStorm, evidence.clone());
         }
-        let stalls_at = stall_time(session, agent, thresholds);
-        if stalls_at.is_some_and(|time| time <= now) {
+        if stall_time(session, agent, thresholds).is_some_and(|time| time <= now) {
             let own_call = agent.open_calls.iter().find(|call| call.tool != "Agent");
             let silent = own_call.map_or("the model".into(), |call| format!("{} {}", call.tool, call.subject));
             let silence = format::duration(now.saturating_sub(agent.last_event));
             raise(AlarmKind::Stalled, format!("nothing from {silent} for {silence}"));
         }
-        if let Some(conflict) = agent.conflict.as_ref().filter(|_| thresholds.edit_conflicts) {
+        if let Some(conflict) = &agent.conflict
+            && thresholds.edit_conflicts
+        {
             let other = session.agents[conflict.other].label();
             raise(
                 AlarmKind::Conflict,
@@ -147,20 +140,20 @@ pub fn assess(session: &Session, thresholds: &Thresholds, now: Millis) -> Assess
             let advice = "a model here has no known price, so the dollar budget cannot count it; set a token budget";
             raise(AlarmKind::Unpriced, advice.into());
         }
-        let upcoming = stalls_at.filter(|time| *time > now);
-        assessment.deadline = assessment.deadline.into_iter().chain(upcoming).min();
-        assessment.interventions.extend(intervention(session, agent, thresholds).map(|due| (agent.id.clone(), due)));
     }
-    assessment
+    alarms
 }
 
-/// The part of [`assess`] that acts, for one agent. The supervisor asks it before every request.
+/// Whether a spent budget or a loop must pause or end this agent. The supervisor asks before every request.
 pub fn intervention(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Intervention> {
     let act = if session.info.attended { Intervention::Pause } else { Intervention::End };
     if spent_budget(session, agent).is_some() {
         return Some(act(Reason::Budget));
     }
-    find_loop(agent).filter(|found| found.rounds >= thresholds.loop_hold_rounds && !found.polling)?;
+    let found = find_loop(agent)?;
+    if found.rounds < thresholds.loop_hold_rounds || found.polling {
+        return None;
+    }
     match thresholds.loop_action {
         LoopAction::Pause => Some(act(Reason::Loop)),
         LoopAction::End => Some(Intervention::End(Reason::Loop)),
@@ -176,6 +169,7 @@ pub fn spent_budget<'a>(session: &'a Session, agent: &'a Agent) -> Option<&'a Ag
 struct Loop<'a> {
     cycle: Vec<&'a Round>,
     rounds: usize,
+    /// Whether the rounds mostly wait for their tools, as they do when an agent polls for something.
     polling: bool,
 }
 
@@ -215,12 +209,15 @@ fn find_loop(agent: &Agent) -> Option<Loop<'_>> {
 fn stall_time(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Millis> {
     let delegates = |call: &Call| matches!(call.tool.as_str(), "Agent" | "Task" | "Workflow");
     let seconds = match session.info.source {
-        // Ours is `waiting` once nothing of its own runs.
+        // An agent of brood's own is `waiting`, and not `running`, while only its children work.
         Source::Brood => thresholds.stall_seconds,
         Source::ClaudeCode if agent.open_calls.iter().any(delegates) => return None,
         Source::ClaudeCode => thresholds.watched_stall_seconds,
     };
-    (agent.status == Status::Running).then(|| agent.last_event.saturating_add(seconds.saturating_mul(1000)))
+    if agent.status != Status::Running {
+        return None;
+    }
+    Some(agent.last_event.saturating_add(seconds.saturating_mul(1000)))
 }
 
 /// The branch under `main` that holds most of a storm's agents, or `main` when it spawned them itself.

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{AgentId, Millis, Usage, estimate_tokens};
 
-/// What the API charges for a picture of ordinary size.
+/// What the API costs for a picture of ordinary size.
 const IMAGE_TOKENS: u64 = 1_500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,11 +41,11 @@ pub struct Block {
     pub content: Content,
 }
 
-/// Who put a block in the window. The transcript and `/context` both read it.
+/// Who put a block in the window, which decides how the transcript and `/context` show the block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Origin {
-    /// Typed by the user.
+    /// Text that the user typed.
     User,
     Model,
     Tool,
@@ -56,7 +56,7 @@ pub enum Origin {
         agent: AgentId,
         run: usize,
     },
-    /// Sent with SendMessage.
+    /// A message that another agent sent with SendMessage.
     Peer {
         from: AgentId,
     },
@@ -182,7 +182,7 @@ impl Message {
         Self { role: Role::User, at, blocks, reply: None }
     }
 
-    /// The text blocks, run together as the API's citations split them.
+    /// The text blocks joined with nothing between them, since the API splits one text into blocks at each citation.
     pub fn text(&self) -> String {
         self.blocks.iter().filter_map(|block| block.content.as_text()).collect()
     }
@@ -209,7 +209,7 @@ impl Message {
 impl ToolUse {
     /// The input that says what the call is about: its file, pattern, command or task, on one line.
     pub fn subject(&self) -> String {
-        const TELLING: [&str; 11] = [
+        const SUBJECT_KEYS: [&str; 11] = [
             "command",
             "file_path",
             "pattern",
@@ -222,7 +222,7 @@ impl ToolUse {
             "path",
             "text",
         ];
-        let subject = TELLING.iter().find_map(|key| self.input[key].as_str());
+        let subject = SUBJECT_KEYS.iter().find_map(|key| self.input[key].as_str());
         super::format::excerpt(subject.unwrap_or_default(), 200)
     }
 }

@@ -18,14 +18,19 @@ mod tool;
 mod transcript;
 mod usage;
 
-pub use agent::*;
-pub use bills::*;
-pub use event::*;
-pub use fold::*;
-pub use ids::*;
-pub use message::*;
-pub use models::*;
-pub use question::*;
+pub use agent::{Agent, Conflict, Round, Run};
+pub use bills::{Bills, RequestCost};
+pub use event::{
+    Bill, Call, Equipment, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
+    TodoStatus, Worktree, fingerprint,
+};
+pub use fold::{Pending, Session};
+pub use ids::{AgentId, Millis, SessionId, millis};
+pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
+pub use models::{ModelInfo, ModelTable};
+#[cfg(test)]
+pub use question::ChoiceOption;
+pub use question::{Answer, Approval, Choice, Mode, Preview, Question};
 pub use tool::*;
-pub use transcript::*;
-pub use usage::*;
+pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, Header, Level};
+pub use usage::{Budget, Spend, Surcharges, Usage, Window, estimate_tokens};

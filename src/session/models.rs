@@ -21,7 +21,7 @@ pub struct ModelTable {
 pub struct ModelInfo {
     pub window: Option<u64>,
     pub max_output: Option<u64>,
-    /// Whether it takes adaptive thinking and an effort level.
+    /// Whether the model takes adaptive thinking and an effort level.
     pub adaptive: Option<bool>,
     pub price: Option<Price>,
     /// The price of a request whose prompt is longer than `long_above` tokens.
@@ -65,7 +65,7 @@ impl ModelTable {
                 max_output: new.max_output.or(old.max_output),
                 adaptive: new.adaptive.or(old.adaptive),
                 price: new.price.or(old.price),
-                long_price: new.long_price.or(old.long_price.filter(|_| new.price.is_none())),
+                long_price: if new.price.is_some() { new.long_price } else { new.long_price.or(old.long_price) },
                 long_above: new.long_above.or(old.long_above),
             };
         }
@@ -74,7 +74,7 @@ impl ModelTable {
     /// The id to send for an alias or an id, with or without `[1m]`.
     pub fn resolve(&self, name: &str) -> String {
         let bare = |name: &str| name.trim().trim_end_matches("[1m]").trim_end_matches("[1M]").to_owned();
-        // Two steps, as `default` names `sonnet`, which names an id.
+        // An alias is looked up twice, as `default` names `sonnet`, which names an id.
         (0..2).fold(bare(name), |name, _| self.aliases.get(&name.to_lowercase()).map_or(name, |id| bare(id)))
     }
 
@@ -96,7 +96,7 @@ impl ModelTable {
     pub fn cost(&self, id: &str, usage: &Usage, surcharges: Surcharges) -> Option<f64> {
         let info = self.info(id)?;
         let is_long = info.long_above.is_some_and(|tokens| usage.prompt() > tokens);
-        let price = info.long_price.filter(|_| is_long).or(info.price)?;
+        let price = if is_long { info.long_price.or(info.price)? } else { info.price? };
         let hour = surcharges.hour_cache_tokens.min(usage.cache_creation_input_tokens);
         let millionths = usage.input_tokens as f64 * price.input
             + usage.output_tokens as f64 * price.output

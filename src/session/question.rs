@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Question {
     Approval(Approval),
-    /// AskUserQuestion.
+    /// The questions of an AskUserQuestion call.
     Choices {
         questions: Vec<Choice>,
     },
-    /// ExitPlanMode. Allowing it leaves plan mode; "always" goes on in acceptEdits.
+    /// The plan of an ExitPlanMode call. Allowing it leaves plan mode; "always" goes on in acceptEdits.
     Plan {
         plan: String,
     },
@@ -27,7 +27,7 @@ pub enum Question {
 pub struct Approval {
     pub tool: String,
     pub preview: Preview,
-    /// Why it is not simply allowed.
+    /// Why the call is not simply allowed.
     pub why: String,
     /// The rules that "always" would add; empty when it is not on offer.
     pub always: Vec<String>,
@@ -86,7 +86,7 @@ pub enum Mode {
     Plan,
     DontAsk,
     BypassPermissions,
-    /// Accepted for compatibility. There is no classifier, so it behaves as `AcceptEdits`.
+    /// A mode that is accepted for compatibility. brood has no classifier, so the mode behaves as `AcceptEdits`.
     Auto,
 }
 

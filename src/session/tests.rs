@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::guard::{AlarmKind, Intervention, Thresholds, assess};
+use super::guard::{AlarmKind, Intervention, Thresholds};
 use super::*;
 
 /// A session under construction, with its own clock.
@@ -59,7 +59,7 @@ impl Story {
     }
 
     fn alarms(&self) -> Vec<(String, AlarmKind)> {
-        let alarms = assess(&self.session, &Thresholds::default(), self.now).alarms;
+        let alarms = guard::alarms(&self.session, &Thresholds::default(), self.now);
         alarms.into_iter().map(|alarm| (alarm.agent.to_string(), alarm.kind)).collect()
     }
 
@@ -166,9 +166,9 @@ fn a_stall_is_silence_and_not_age() {
     story.spawn("child", "main");
     story.now += 3_600_000;
     story.tell("child", Event::Alive);
-    assert_eq!(assess(&story.session, &Thresholds::default(), story.now).deadline, Some(story.now + 120_000));
+    story.now += 119_999;
     assert_eq!(story.alarms(), []);
-    story.now += 120_000;
+    story.now += 1;
     assert_eq!(story.alarms(), [("child".into(), AlarmKind::Stalled)]);
 }
 
@@ -284,6 +284,6 @@ proptest! {
             prop_assert_eq!(agent.runs.iter().filter(|run| run.ended.is_none()).count(), usize::from(agent.is_at_work()));
         }
         session.rate(session.updated);
-        assess(&session, &Thresholds::default(), session.updated);
+        guard::alarms(&session, &Thresholds::default(), session.updated);
     }
 }

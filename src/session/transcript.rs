@@ -12,7 +12,7 @@ use super::{AgentId, Block, Message, Role, ToolSpec, ToolUse};
 pub enum Entry {
     Begin(Arc<Beginning>),
     Message(Arc<Message>),
-    /// For the user alone; the model never sees it.
+    /// A remark for the user, which the model never sees.
     Note {
         level: Level,
         text: String,
@@ -77,7 +77,7 @@ pub struct Base {
     pub length: usize,
 }
 
-/// What a request sends. It only ever grows at its end.
+/// What a request sends. A conversation only ever grows at its end.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     pub number: usize,
@@ -122,14 +122,16 @@ impl Conversation {
     }
 }
 
-/// Text on its way. Deltas are never saved, and never change a total or a status.
+/// A piece of a reply or of a command's output, shown while it streams.
+///
+/// Deltas are never saved, and never change a total or a status.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Delta {
     Text(String),
     Thinking(String),
     /// The model has begun to write a call of this tool.
     Calling(String),
-    /// The reply so far is void. It is also over once its message is in the transcript, or the agent ends.
+    /// The reply so far is to be thrown away. Its deltas also lapse once its message is saved or the agent ends.
     Discard,
     /// A running command's output. A flood is thinned to its latest part.
     Output {

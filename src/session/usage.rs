@@ -61,7 +61,7 @@ impl Spend {
         }
     }
 
-    /// `None` when no request had a known price.
+    /// The cost in dollars, or `None` when no request had a known price.
     pub fn cost_usd(&self) -> Option<f64> {
         (self.unpriced == 0 || self.unpriced < self.requests).then(|| self.nano_usd as f64 / 1e9)
     }

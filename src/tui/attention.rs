@@ -22,7 +22,7 @@ pub struct Attention {
 impl Attention {
     pub fn new(session: &Session, thresholds: &Thresholds, now: Millis) -> Self {
         let mut attention = Self::default();
-        for alarm in guard::assess(session, thresholds, now).alarms {
+        for alarm in guard::alarms(session, thresholds, now) {
             if let Some(agent) = session.agent(&alarm.agent) {
                 attention.alarms.entry(agent.index).or_default().push(alarm);
             }

@@ -50,7 +50,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
     let follower = directory.open(session, Detail::Full)?;
     let session = follower.session();
     let title = directory.title(&follower);
-    let alarms = guard::assess(session, directory.thresholds(), now()).alarms;
+    let alarms = guard::alarms(session, directory.thresholds(), now());
     let alarms_of = |agent: &Agent| alarms.iter().filter(|alarm| alarm.agent == agent.id).collect::<Vec<_>>();
     let (total, tree) = (&session.main().subtree, session.subtree(session.main()));
     if json {
@@ -76,7 +76,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
             agent.reason.as_ref().map(|reason| format!(" ({})", format::excerpt(&reason.to_string(), TEXT_LENGTH)));
         let alarms: String = alarms_of(agent).iter().map(|alarm| format!(", {}", alarm.kind.name())).collect();
         let head = [
-            format!("{}{}", session.branches(agent), format::excerpt(&agent.label(), TEXT_LENGTH)),
+            format!("{}{}", format::branches(session, agent), format::excerpt(&agent.label(), TEXT_LENGTH)),
             agent.id.to_string(),
             agent.model().trim_start_matches("claude-").into(),
             format!("{} {:>3.0}%", format::window(agent), agent.window_share() * 100.0),

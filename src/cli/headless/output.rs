@@ -15,8 +15,8 @@ use crate::{
     protocol::{Catalog, Change, ServerState, Update},
     runtime::asks_for_a_call_again,
     session::{
-        Agent, AgentId, Cause, Charge, Content, Entry, Event, Level, Message, Millis, Reason, Record, Role, Session,
-        Spend, Status, format,
+        Agent, AgentId, Cause, Content, Entry, Event, Level, Message, Millis, Reason, Record, RequestCost, Role,
+        Session, Spend, Status, format,
     },
 };
 
@@ -240,7 +240,7 @@ impl Output {
             "agents": agents, "skills": commands, "slash_commands": commands})
     }
 
-    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [Charge] {
+    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [RequestCost] {
         &agent.bills[self.earlier_bills.get(agent.index).copied().unwrap_or(0)..]
     }
 

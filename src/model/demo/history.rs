@@ -87,7 +87,7 @@ impl<'a> History<'a> {
 
 fn instruction(block: &Block) -> Option<&str> {
     match block.origin {
-Origin::User | Origin::Brief => block.content.as_text(),
-_ => None,
-}
+        Origin::User | Origin::Brief => block.content.as_text(),
+        _ => None,
+    }
 }

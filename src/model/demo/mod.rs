@@ -1,10 +1,10 @@
 //! The demo's scripted model. It keeps no state: like a real one it reads the conversation and decides on a reply.
 //! The calls it makes and their results are real; its pace and its token counts are made up.
 
-mod subagents;
 mod chat;
 mod findings;
 mod history;
+mod subagents;
 mod tour;
 
 use std::time::Duration;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::sleep;
 
-use super::{Progress, Reply, ProgressSink, Request};
+use super::{Progress, ProgressSink, Reply, Request};
 use crate::session::{Content, Conversation, Delta, ModelTable, Surcharges, ToolUse, Usage, estimate_tokens};
 use history::History;
 
@@ -86,7 +86,8 @@ fn decide(history: &History) -> ScriptedReply {
     if history.is_compacting() {
         return ScriptedReply::say("This is the scripted demo: agents toured the folder by searching and reading it.");
     }
-    let (task, aside) = (history.since(|text| subagents::is_brief(text) || tour::is_wanted(text)), history.since(|_| true));
+    let (task, aside) =
+        (history.since(|text| subagents::is_brief(text) || tour::is_wanted(text)), history.since(|_| true));
     match (task, aside) {
         (Some(task), _) if subagents::is_brief(task.cue) && !task.is_answered() => subagents::play(&task),
         (_, Some(aside)) if !(aside.is_answered() || aside.is_main && tour::is_wanted(aside.cue)) => chat::play(&aside),

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{
     ScriptedReply,
-    subagents::{self, AWAIT_BUILD, CHECK_UPKEEP, MAP_CODE},
     findings::{self, Area, code},
     history::History,
+    subagents::{self, AWAIT_BUILD, CHECK_UPKEEP, MAP_CODE},
 };
 use crate::session::format::count;
 

@@ -80,7 +80,9 @@ pub fn agent_name(agent: &Agent, theme: &Theme) -> Vec<Span<'static>> {
 
 /// An agent's name after the guides that place it in the tree.
 pub fn tree_name(session: &Session, agent: &Agent, theme: &Theme) -> Line<'static> {
-    std::iter::once(Span::styled(session.branches(agent), theme.faint)).chain(agent_name(agent, theme)).collect()
+    std::iter::once(Span::styled(format::branches(session, agent), theme.faint))
+        .chain(agent_name(agent, theme))
+        .collect()
 }
 
 pub fn status(agent: &Agent, theme: &Theme) -> Span<'static> {

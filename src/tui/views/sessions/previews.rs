@@ -64,7 +64,7 @@ impl Previews {
         let mut lines =
             vec![text::fit([Span::styled(title(listing), theme.strong), Span::styled(place, theme.dim)], width)];
         let Some(session) = self.trees.get(&listing.id) else { return lines };
-        let alarms = guard::assess(session, &ctx.options.preferences.guards, ctx.now).alarms;
+        let alarms = guard::alarms(session, &ctx.options.preferences.guards, ctx.now);
         let columns = [
             Column::words("", 20, 0).up_to(52),
             Column::figure("", 10, 2),
