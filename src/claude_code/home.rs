@@ -7,7 +7,7 @@ use std::{
 
 use crate::session::{Millis, millis};
 
-/// Claude Code's config folder, and the folder of ours that holds what we have to say about its sessions.
+/// Claude Code's config folder, and the folder in which brood keeps its notes about Claude Code's sessions.
 #[derive(Clone, Debug)]
 pub struct Home {
     config: PathBuf,
@@ -15,14 +15,17 @@ pub struct Home {
 }
 
 impl Home {
+    /// `config` is usually `~/.claude`, and `our_data` is brood's data folder.
     pub fn new(config: &Path, our_data: &Path) -> Self {
         Self { config: config.into(), notes: our_data.join("claude-code") }
     }
 
+    /// The folder that holds the transcripts, in one subfolder for each project.
     pub fn projects_folder(&self) -> PathBuf {
         self.config.join("projects")
     }
 
+    /// The folder in which each running Claude Code process keeps a file about itself.
     pub fn processes_folder(&self) -> PathBuf {
         self.config.join("sessions")
     }
@@ -31,21 +34,23 @@ impl Home {
         &self.notes
     }
 
+    /// The user's settings file, in which the hook is installed.
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("settings.json")
     }
 }
 
+/// The entries of a folder. A folder that is absent or unreadable has none.
 pub(super) fn listing(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-/// 0 for a file that is not there.
+/// When a file was last written, or 0 if the file is not there.
 pub(super) fn modified(path: &Path) -> Millis {
     fs::metadata(path).and_then(|metadata| metadata.modified()).map_or(0, millis)
 }
 
-/// Whether an id from a file or from the hook's input can be part of a file's name.
+/// Whether an id from a transcript or from the hook's input is safe to use in a file's name.
 pub(super) fn is_name(id: &str) -> bool {
     !id.is_empty() && !id.starts_with('.') && !id.contains(['/', '\0'])
 }

@@ -1,4 +1,5 @@
-//! Whether a session's process runs. Claude Code keeps a file for each, which a killed one leaves behind.
+//! Tells which sessions are running. Claude Code keeps a file for each process, but a killed process leaves its file
+//! behind, so the process itself is checked too.
 
 use std::{collections::HashMap, fs, io};
 
@@ -11,23 +12,26 @@ use crate::{
     session::{Millis, SessionId},
 };
 
+/// What one Claude Code process says about itself in its file.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Process {
     pub pid: u32,
     session_id: SessionId,
+    /// The system's start time for the process, which tells it from a later process with the same id.
     #[serde(default)]
     proc_start: Value,
     #[serde(default)]
     status: Option<String>,
     #[serde(default)]
     pub(super) started_at: Option<Millis>,
-    /// When the file was last written, which it is at each change of status.
+    /// When the status last changed. Claude Code rewrites the file at each change, so this is the file's time.
     #[serde(skip)]
     pub(super) status_at: Millis,
 }
 
 impl Process {
+    /// Whether the process that wrote the file is still running.
     pub fn is_alive(&self) -> bool {
         process::is_alive(self.pid, self.start_time().as_deref())
     }
@@ -41,6 +45,7 @@ impl Process {
         process::signal(self.pid, start_time.as_deref(), Signal::TERM)
     }
 
+    /// Whether the process is in the middle of a turn.
     pub fn is_busy(&self) -> bool {
         self.status.as_deref() == Some("busy")
     }
@@ -49,6 +54,7 @@ impl Process {
         self.status.as_deref() == Some("idle")
     }
 
+    /// Whether the process waits for the user to answer an approval.
     pub(super) fn is_waiting(&self) -> bool {
         self.status.as_deref() == Some("waiting")
     }
@@ -63,7 +69,8 @@ impl Process {
 }
 
 impl Home {
-    /// The running processes by session. One of `known` stands in for a file that is caught half-written.
+    /// The running processes, by session. If a file is caught half written, its entry in `known`, which is the result
+    /// of the previous call, is used instead.
     pub fn processes(&self, known: &HashMap<SessionId, Process>) -> HashMap<SessionId, Process> {
         let paths = home::listing(&self.processes_folder()).map(|entry| entry.path());
         let files = paths.filter(|path| path.extension().is_some_and(|ending| ending == "json") && path.is_file());

@@ -9,7 +9,7 @@ use crate::session::{AgentId, Millis};
 
 const EXTENSION: &str = "meta.json";
 
-/// The `.meta.json` beside an agent's transcript.
+/// What Claude Code records about a subagent outside its transcript. Which keys are present depends on the version.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Sidecar {
@@ -17,14 +17,17 @@ pub struct Sidecar {
     pub description: Option<String>,
     pub name: Option<String>,
     pub model: Option<String>,
+    /// The id of the Agent call that started the subagent.
     pub tool_use_id: Option<String>,
     pub parent_agent_id: Option<AgentId>,
+    /// `background` if the subagent was started in the background.
     pub request_shape: Option<String>,
     pub worktree_path: Option<String>,
     pub worktree_branch: Option<String>,
     pub is_fork: Option<bool>,
     pub stopped_by_user: Option<bool>,
     pub finished: Option<bool>,
+    /// When the file was last written.
     #[serde(skip)]
     pub written: Millis,
 }

@@ -21,10 +21,12 @@ use crate::{
 /// The parents of an agent are followed this far, which is beyond any depth that Claude Code allows.
 const ANCESTORS: usize = 64;
 
+/// The event that Claude Code writes to the hook's standard input.
 #[derive(Deserialize)]
 struct HookInput {
     session_id: SessionId,
     hook_event_name: String,
+    /// `None` for the main conversation.
     agent_id: Option<AgentId>,
     #[serde(default)]
     transcript_path: PathBuf,
@@ -32,7 +34,8 @@ struct HookInput {
     tool_name: String,
 }
 
-/// Handles one event, and returns what to print, if anything. No failure is worth disturbing Claude Code for.
+/// Handles one hook event, and returns the JSON to print, if any. Every failure gives `None`, because no fault of
+/// brood's should disturb Claude Code.
 pub fn answer(home: &Home, input: impl Read) -> Option<Value> {
     let input: HookInput = serde_json::from_reader(io::BufReader::new(input)).ok()?;
     if !home::is_name(input.session_id.as_str()) {
@@ -43,7 +46,10 @@ pub fn answer(home: &Home, input: impl Read) -> Option<Value> {
         let _ = home.add_note(&input.session_id, &[asker], &AgentNote::Asking(input.tool_name));
         return None;
     }
-    let agent = input.agent_id.filter(|_| input.hook_event_name == "PreToolUse")?;
+    if input.hook_event_name != "PreToolUse" {
+        return None;
+    }
+    let agent = input.agent_id?;
     let lines = fs::read(home.notes_file(&input.session_id)).ok()?;
     let notes = lines.split(|byte| *byte == b'\n').filter_map(NoteLine::parse);
     let stops: Vec<_> = notes.filter(|line| matches!(line.note, AgentNote::Stop(_))).collect();
@@ -54,7 +60,7 @@ pub fn answer(home: &Home, input: impl Read) -> Option<Value> {
         return None;
     };
     let why = stop_message(reason);
-    // A refusal alone lets the agent go on, and `continue: false` alone lets the tool run.
+    // Both parts are needed: a denial alone lets the agent go on, and `continue: false` alone lets the tool run.
     let refusal =
         json!({ "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": why });
     Some(json!({ "continue": false, "stopReason": why, "hookSpecificOutput": refusal }))
@@ -64,7 +70,7 @@ fn stop_message(reason: &Reason) -> String {
     format!("Stopped from brood ({reason}). Do not resume this agent.")
 }
 
-/// The reason behind a message that the hook gave, as the agent's transcript repeats it.
+/// Recovers the reason from the hook's stop message, which Claude Code repeats in the agent's transcript.
 pub fn stop_reason(message: &str) -> Option<Reason> {
     [Reason::User, Reason::Loop, Reason::Budget].into_iter().find(|reason| message == stop_message(reason))
 }

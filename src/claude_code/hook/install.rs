@@ -1,4 +1,4 @@
-//! The opt-in hook: how it gets into Claude Code's settings and out again, and what it answers.
+//! Adds the hook to Claude Code's settings and removes it again. The rest of the file stays as the user wrote it.
 
 use std::{
     fs,
@@ -10,12 +10,12 @@ use std::{
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
-use super::json_edit as splice;
+use super::json_edit;
 use crate::claude_code::home::Home;
 
 /// The events that the hook listens to.
 pub const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
-/// How our command ends. Whatever becomes of brood, the shell prints no error and exits with 0.
+/// The end of the hook's command. Even if brood has been moved or deleted, the shell prints no error and exits with 0.
 const ARGUMENTS: &str = " hook answer 2>/dev/null || true";
 const TIMEOUT_SECONDS: u64 = 5;
 
@@ -26,7 +26,8 @@ pub fn entry(program: &Path) -> anyhow::Result<Value> {
     Ok(json!({ "hooks": [{ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS }] }))
 }
 
-/// Returns whether the settings changed. An entry for a brood in another place is replaced.
+/// Adds `entry` under each of [`EVENTS`], replacing the entry of a brood at another path. Returns whether the settings
+/// changed.
 pub fn install(home: &Home, entry: &Value) -> anyhow::Result<bool> {
     edit(&home.settings_file(), |text, settings| {
         let has_entry = |event: &&str| settings["hooks"][event].as_array().is_some_and(|list| list.contains(entry));
@@ -36,22 +37,22 @@ pub fn install(home: &Home, entry: &Value) -> anyhow::Result<bool> {
         while remove_one(text) {}
         for event in EVENTS {
             let root = root(text);
-            let Some(hooks) = splice::member(text, &root, "hooks") else {
-                splice::append(text, &root, Some("hooks"), &json!({ event: [entry] }));
+            let Some(hooks) = json_edit::member(text, &root, "hooks") else {
+                json_edit::append(text, &root, Some("hooks"), &json!({ event: [entry] }));
                 continue;
             };
-            match splice::member(text, &hooks, event) {
+            match json_edit::member(text, &hooks, event) {
                 _ if !text[hooks.clone()].starts_with('{') => bail!("`hooks` is not an object"),
                 Some(list) if !text[list.clone()].starts_with('[') => bail!("`hooks.{event}` is not a list"),
-                Some(list) => splice::append(text, &list, None, entry),
-                None => splice::append(text, &hooks, Some(event), &json!([entry])),
+                Some(list) => json_edit::append(text, &list, None, entry),
+                None => json_edit::append(text, &hooks, Some(event), &json!([entry])),
             }
         }
         Ok(())
     })
 }
 
-/// Returns whether the settings changed.
+/// Removes every handler that brood installed. Returns whether the settings changed.
 pub fn uninstall(home: &Home) -> anyhow::Result<bool> {
     edit(&home.settings_file(), |text, _| {
         while remove_one(text) {}
@@ -59,6 +60,7 @@ pub fn uninstall(home: &Home) -> anyhow::Result<bool> {
     })
 }
 
+/// Whether Claude Code would run the hook: it is in the user's settings, and hooks are not switched off there.
 pub fn is_installed(home: &Home) -> bool {
     read(&home.settings_file()).is_ok_and(|(_, settings)| {
         let groups = settings["hooks"][EVENTS[0]].as_array().into_iter().flatten();
@@ -71,31 +73,34 @@ fn is_ours(handler: &Value) -> bool {
     handler["command"].as_str().is_some_and(|command| command.ends_with(ARGUMENTS))
 }
 
-/// Removes one handler of ours, and whatever held nothing else. Returns whether there was one.
+/// Removes one of brood's handlers, together with each list or object that held nothing else. Returns whether there was
+/// such a handler.
 fn remove_one(text: &mut String) -> bool {
     let root = root(text);
-    let Some(hooks) = splice::member(text, &root, "hooks") else { return false };
-    let found = splice::items(text, &hooks).into_iter().find_map(|(_, event)| {
-        splice::items(text, &event).into_iter().find_map(|(_, group)| {
-            let handlers = splice::member(text, &group, "hooks")?;
+    let Some(hooks) = json_edit::member(text, &root, "hooks") else { return false };
+    let found = json_edit::items(text, &hooks).into_iter().find_map(|(_, event)| {
+        json_edit::items(text, &event).into_iter().find_map(|(_, group)| {
+            let handlers = json_edit::member(text, &group, "hooks")?;
             let ours = |(_, handler): &(_, Range<usize>)| {
                 serde_json::from_str(&text[handler.clone()]).is_ok_and(|handler| is_ours(&handler))
             };
-            let (_, handler) = splice::items(text, &handlers).into_iter().find(ours)?;
+            let (_, handler) = json_edit::items(text, &handlers).into_iter().find(ours)?;
             Some([(handlers, handler), (event.clone(), group), (hooks.clone(), event.clone())])
         })
     });
     let Some(nest) = found else { return false };
-    let shared = nest.into_iter().find(|(container, _)| splice::items(text, container).len() > 1);
+    let shared = nest.into_iter().find(|(container, _)| json_edit::items(text, container).len() > 1);
     let (container, value) = shared.unwrap_or((root, hooks));
-    splice::remove(text, &container, &value);
+    json_edit::remove(text, &container, &value);
     true
 }
 
+/// The range of the top-level object, which may follow a byte order mark.
 fn root(text: &str) -> Range<usize> {
     text.find('{').unwrap_or(0)..text.trim_end().len()
 }
 
+/// The text of the settings, and their value. An absent or blank file counts as an empty object.
 fn read(path: &Path) -> anyhow::Result<(String, Value)> {
     let text = match fs::read_to_string(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
@@ -110,14 +115,15 @@ fn read(path: &Path) -> anyhow::Result<(String, Value)> {
     Ok((text, settings))
 }
 
+/// Applies `change` to the text of the settings, and saves the result if it differs. Returns whether it did.
 fn edit(path: &Path, change: impl FnOnce(&mut String, &Value) -> anyhow::Result<()>) -> anyhow::Result<bool> {
-    let changed = read(path).and_then(|(before, settings)| {
-        let mut text = before.clone();
-        change(&mut text, &settings)?;
-        Ok((text != before).then_some(text))
-    });
     let refusal = || format!("{} was left as it is; mend it and try again", path.display());
-    let Some(text) = changed.with_context(refusal)? else { return Ok(false) };
+    let (before, settings) = read(path).with_context(refusal)?;
+    let mut text = before.clone();
+    change(&mut text, &settings).with_context(refusal)?;
+    if text == before {
+        return Ok(false);
+    }
     replace(path, &text).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(true)
 }

@@ -8,7 +8,8 @@ use serde::{
 };
 use serde_json::{Value, ser::PrettyFormatter, value::RawValue};
 
-/// The members of the object or the items of the array at `container`, with where their values are.
+/// The members of the object, or the items of the array, at the range `container`. Each comes with its key, which is
+/// empty in an array, and the range of its value.
 pub fn items(text: &str, container: &Range<usize>) -> Vec<(String, Range<usize>)> {
     let mut parser = serde_json::Deserializer::from_str(&text[container.clone()]);
     let position = |value: &RawValue| {
@@ -23,12 +24,13 @@ pub fn items(text: &str, container: &Range<usize>) -> Vec<(String, Range<usize>)
         .collect()
 }
 
-/// Of two members with one key the last counts, as in JavaScript.
+/// The range of the value of `key`. If the key is repeated, the last one counts, as in JavaScript.
 pub fn member(text: &str, object: &Range<usize>, key: &str) -> Option<Range<usize>> {
     items(text, object).into_iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
 }
 
-/// Adds a last member, or with no key a last item, laid out like its neighbours.
+/// Adds a last member to an object or, without a key, a last item to an array. The addition is laid out like its
+/// neighbours.
 pub fn append(text: &mut String, container: &Range<usize>, key: Option<&str>, value: &Value) {
     let end = items(text, container).pop().map(|(_, last)| last.end);
     let indent_at = |position: usize| {
@@ -64,6 +66,7 @@ pub fn remove(text: &mut String, container: &Range<usize>, value: &Range<usize>)
     text.replace_range(cut, "");
 }
 
+/// Collects the values of an object or array as slices of the source text, from which their ranges follow.
 struct ItemsVisitor;
 
 impl<'de> Visitor<'de> for ItemsVisitor {

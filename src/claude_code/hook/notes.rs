@@ -1,9 +1,9 @@
-//! What brood and its hook note about a Claude Code session: one file of lines a session, in our own data folder.
+//! The notes that brood and its hook leave for each other about a Claude Code session. Each session has one file of
+//! JSON lines in brood's data folder.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions},
+    fs::{self, OpenOptions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::PathBuf,
     time::SystemTime,
 };
@@ -12,23 +12,27 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     claude_code::home::{self, Home},
+    files,
     session::{AgentId, Budget, Millis, Reason, SessionId, millis},
 };
 
-/// As long as Claude Code keeps the sessions themselves by default.
+/// Notes are kept for as long as Claude Code keeps its sessions by default.
 const KEPT_FOR: Millis = 30 * 24 * 60 * 60 * 1000;
 
+/// Something noted about one agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentNote {
-    /// The agent and its descendants, later ones too, end at their next tool call. It is never taken back, as a
-    /// child's report would wake the agent again.
+    /// The agent and all of its descendants, including later ones, end at their next tool call. A stop is never taken
+    /// back, because a child's report would wake the agent again.
     Stop(Reason),
-    /// The agent waits for permission to use this tool.
+    /// The agent waits for the user to approve a call of this tool.
     Asking(String),
+    /// The user gave the agent this budget.
     Budget(Budget),
 }
 
+/// One line of a session's file of notes.
 #[derive(Serialize, Deserialize)]
 pub struct NoteLine {
     pub at: Millis,
@@ -38,6 +42,7 @@ pub struct NoteLine {
 }
 
 impl NoteLine {
+    /// Returns `None` for a damaged line.
     pub fn parse(line: &[u8]) -> Option<Self> {
         serde_json::from_slice(line).ok()
     }
@@ -48,21 +53,29 @@ impl Home {
         self.notes_folder().join(format!("{session}.jsonl"))
     }
 
-    /// Appends in one write, so that the hook and any number of broods can share the file.
+    /// Notes the same thing about each of `agents`. The lines are appended in one write, so that the hook and any
+    /// number of brood processes can share the file.
     pub fn add_note(&self, session: &SessionId, agents: &[AgentId], note: &AgentNote) -> io::Result<()> {
-        let (path, at) = (self.notes_file(session), millis(SystemTime::now()));
+        let path = self.notes_file(session);
+        let at = millis(SystemTime::now());
         if !path.exists() {
-            DirBuilder::new().recursive(true).mode(0o700).create(self.notes_folder())?;
-            let paths = home::listing(self.notes_folder()).map(|entry| entry.path());
-            for old in paths.filter(|path| home::modified(path) + KEPT_FOR < at) {
-                let _ = fs::remove_file(old);
-            }
+            files::create_private_folder(self.notes_folder())?;
+            self.remove_old_notes(at);
         }
         let mut lines = Vec::new();
         for agent in agents {
             serde_json::to_writer(&mut lines, &NoteLine { at, agent: agent.clone(), note: note.clone() })?;
             lines.push(b'\n');
         }
-        OpenOptions::new().append(true).create(true).mode(0o600).open(path)?.write_all(&lines)
+        files::open_private(&path, OpenOptions::new().append(true).create(true))?.write_all(&lines)
+    }
+
+    fn remove_old_notes(&self, now: Millis) {
+        for entry in home::listing(self.notes_folder()) {
+            if home::modified(&entry.path()) + KEPT_FOR < now {
+                // Another process may have removed the file first.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The lines of one file into steps, each for the agent it concerns.
+//! Turns the lines of one file into steps, and says which agent each step concerns.
 
 use std::{
     collections::HashMap,
@@ -27,8 +27,9 @@ const EXCERPT_LENGTH: usize = 200;
 /// How much of a session is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// The tree, its end states and its bills. Tool inputs and results are skipped.
+    /// Only the tree of agents, their end states and their spend. Tool inputs and results are skipped.
     Totals,
+    /// Everything, including tool calls and transcripts.
     Full,
 }
 
@@ -41,25 +42,32 @@ pub struct TranscriptInfo {
     pub version: String,
 }
 
+/// Classifies the lines of one file in order, remembering what later lines refer to.
 pub struct LineClassifier {
+    /// The agent whose file this is.
     owner: AgentId,
     detail: Detail,
-    pub info: TranscriptInfo,
+    info: TranscriptInfo,
+    /// The latest timestamp so far, which is also used for lines that have none.
     last_at: Millis,
     /// The open calls whose results say something about an agent.
     purposes: HashMap<String, CallPurpose>,
-    /// The agent that each line of an inline sidechain belongs to, by the line's uuid.
+    /// The agent that each subagent's line in the main file belongs to, by the line's uuid. See [`Self::agent_of`].
     sidechains: HashMap<String, AgentId>,
     latest_sidechain: Option<AgentId>,
-    /// The agent and the model of each request beside the conversation, by the uuid of its latest line.
+    /// The agent and the model of each side request, by the uuid of the request's latest line.
     asides: HashMap<String, (AgentId, String)>,
 }
 
+/// The kinds of tool call whose result says something about an agent.
 enum CallPurpose {
     Delegate,
     Workflow,
+    /// `TaskOutput`, whose result may say that a task has ended.
     Check,
+    /// `TaskStop` of the task with this id.
     Stop(String),
+    /// A call by which a subagent gives its final answer, and so ends its turn.
     HandBack,
 }
 
@@ -97,12 +105,19 @@ impl LineClassifier {
         }
     }
 
-    /// Whether only totals are wanted, and no result now can tell of an agent or link the lines of a sidechain.
+    /// Whether the next tool result can be skipped. That holds if only totals are wanted, no open call concerns an
+    /// agent, and the file has no subagents' lines, which are linked through their results.
     pub fn needs_no_result(&self) -> bool {
         self.detail == Detail::Totals && self.purposes.is_empty() && self.sidechains.is_empty()
     }
 
-    /// A step's time is 0 until the file has had a timestamp.
+    /// What the first line with a working folder said about the session.
+    pub fn info(&self) -> &TranscriptInfo {
+        &self.info
+    }
+
+    /// Adds the steps of one line to `steps`. `line` is `None` for a damaged line. A step's time is 0 until the file
+    /// has had a timestamp.
     pub fn classify(
         &mut self,
         line: Option<&TranscriptLine>,
@@ -121,7 +136,8 @@ impl LineClassifier {
                 version: line.version.to_string(),
             };
         }
-        let (agent, at) = (self.agent_of(line), self.last_at);
+        let agent = self.agent_of(line);
+        let at = self.last_at;
         let mut add = |kind| steps.push((agent.clone(), TranscriptStep { at, kind }));
         let is_full = self.detail == Detail::Full;
         if is_full && (matches!(&*line.kind, "user" | "assistant" | "attachment") || is_boundary(line)) {
@@ -134,10 +150,11 @@ impl LineClassifier {
             ("assistant", _) => self.reply(line, span, &mut add),
             ("user", _) => self.input(line, &line.message.content, &mut add),
             ("attachment", "queued_command") => {
-                let notices = line.attachment.prompt.texts().map(|text| markup::classify(text, line));
-                notices
-                    .filter(|said| matches!(said, UserText::Notices(_)))
-                    .for_each(|said| add_user_text(said, &mut add));
+                for text in line.attachment.prompt.texts() {
+                    if let notices @ UserText::Notices(_) = markup::classify(text, line) {
+                        add_user_text(notices, &mut add);
+                    }
+                }
             }
             ("attachment", "hook_stopped_continuation") => {
                 add(StepKind::Ended(Status::Stopped, stop_reason(&line.attachment.message)));
@@ -145,9 +162,9 @@ impl LineClassifier {
             ("attachment", "max_turns_reached") => add(StepKind::Ended(Status::Partial, Some(Reason::TurnLimit))),
             ("queue-operation", _) if &*line.operation == "enqueue" => {
                 let queued = line.content.texts().filter(|text| text.trim_start().starts_with('<'));
-                queued
-                    .flat_map(|text| markup::notices(text, false))
-                    .for_each(|news| add(StepKind::Notified(news.into())));
+                for notice in queued.flat_map(|text| markup::notices(text, false)) {
+                    add(StepKind::Notified(notice.into()));
+                }
             }
             ("api-request", _) => {
                 let effort = part::<Value>(line.params.output_config)["effort"].as_str().map(String::from);
@@ -176,12 +193,14 @@ impl LineClassifier {
         }
     }
 
-    /// A line of the file of requests beside the conversation, where a request and its answer are chained by uuid.
+    /// Classifies a line of the file of side requests, which Claude Code makes outside the conversation. A request and
+    /// its reply are separate lines, chained by uuid, and only the reply gives a step.
     pub fn classify_aside(&mut self, line: &TranscriptLine) -> Option<(AgentId, TranscriptStep)> {
         self.last_at = line.at().unwrap_or(self.last_at);
         let sent = line.attachment.sent.as_ref().map(|sent| {
             let from = part::<Value>(sent.from);
-            // A fork's messages follow those it inherited, and the request's own come last.
+            // The request is billed to the last other agent whose messages it carried. A fork's messages follow those
+            // that it inherited, and the side request's own messages come last.
             let mut authors = from["runs"].as_array().into_iter().flatten().map(|run| run["agentId"].as_str());
             let carried = authors.rfind(|author| *author != Some(&line.agent_id)).flatten();
             (carried.map_or_else(AgentId::main, AgentId::new), sent.model.to_string())
@@ -190,12 +209,14 @@ impl LineClassifier {
         let (agent, model) = request.unwrap_or_else(|| (AgentId::main(), String::new()));
         self.asides.insert(line.uuid.to_string(), (agent.clone(), model.clone()));
         let counts = line.attachment.came.as_ref()?.usage?;
-        let (usage, surcharges) = (counts.usage(), counts.surcharges());
+        let usage = counts.usage();
+        let surcharges = counts.surcharges();
         let recorded = RecordedUsage { request: line.uuid.to_string(), model, usage, surcharges, understated: false };
         Some((agent, TranscriptStep { at: self.last_at, kind: StepKind::Aside(recorded.into()) }))
     }
 
-    /// Version 1.0 writes subagents into the main file, interleaved, each a chain of lines from one without a parent.
+    /// The agent that a line belongs to. Version 1.0 writes the lines of all subagents into the main file, interleaved.
+    /// The lines of each subagent form a chain of uuids, which starts at a line without a parent.
     fn agent_of(&mut self, line: &TranscriptLine) -> AgentId {
         if !self.owner.is_main() || line.is_sidechain != Some(true) {
             return self.owner.clone();
@@ -249,16 +270,10 @@ impl LineClassifier {
             }
             _ => None,
         };
-        let delegation = matches!(purpose, Some(CallPurpose::Delegate)).then(|| {
-            let input: AgentInput = part(block.input);
-            Delegation {
-                agent_type: input.subagent_type.owned(),
-                description: format::excerpt(&input.description, EXCERPT_LENGTH),
-                name: input.name.owned(),
-                background: input.run_in_background == true,
-                prompt: fingerprint(input.prompt.trim()),
-            }
-        });
+        let delegation = match purpose {
+            Some(CallPurpose::Delegate) => Some(delegation(block)),
+            _ => None,
+        };
         self.purposes.extend(purpose.map(|purpose| (id.clone(), purpose)));
         if self.detail == Detail::Totals {
             return RecordedCall { id, call: None, file: None, todos: None, delegation };
@@ -266,10 +281,13 @@ impl LineClassifier {
         let call = tool_use(block);
         let changed = matches!(call.name.as_str(), "Write" | "Edit" | "MultiEdit" | "NotebookEdit");
         let path = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
-        let file = path
-            .filter(|_| changed || call.name == "Read")
-            .map(|path| FileTouch { path: Path::new(&*line.cwd).join(path).display().to_string(), changed });
-        let todos = (call.name == "TodoWrite").then(|| Vec::deserialize(&call.input["todos"]).ok()).flatten();
+        let file = match path {
+            Some(path) if changed || call.name == "Read" => {
+                Some(FileTouch { path: Path::new(&*line.cwd).join(path).display().to_string(), changed })
+            }
+            _ => None,
+        };
+        let todos = if call.name == "TodoWrite" { Vec::deserialize(&call.input["todos"]).ok() } else { None };
         RecordedCall { id, call: Some(Call::new(request, &call)), file, todos, delegation }
     }
 
@@ -298,19 +316,22 @@ impl LineClassifier {
         let is_error = block.is_error == Some(true);
         let purpose = self.purposes.remove(&*block.tool_use_id);
         let mut hasher = DefaultHasher::new();
-        if let Some(content) = block.content.filter(|_| self.detail == Detail::Full) {
+        if self.detail == Detail::Full
+            && let Some(content) = block.content
+        {
             hasher.write(content.get().as_bytes());
         }
-        let outcome = matches!(purpose, Some(CallPurpose::Delegate)).then(|| outcome(line, block));
+        let outcome = match purpose {
+            Some(CallPurpose::Delegate) => Some(outcome(line, block)),
+            _ => None,
+        };
         let call = block.tool_use_id.to_string();
         add(StepKind::Answered(RecordedResult { call, is_error, fingerprint: hasher.finish(), outcome }.into()));
-        let notice = |task: &str, (status, reason)| {
-            let run_end = RunEnd { status, reason, report: None, tokens: 0 };
-            let (tasks, summary) = (vec![task.into()], String::new());
-            StepKind::Notified(TaskNotice { tasks, summary, run_end, fingerprint: 0, delivered: false }.into())
-        };
+        if is_error {
+            return;
+        }
         let result = || part::<Value>(line.tool_use_result);
-        match purpose.filter(|_| !is_error) {
+        match purpose {
             Some(CallPurpose::Workflow) => {
                 let [task, run] = ["taskId", "runId"].map(|key| result()[key].as_str().unwrap_or_default().into());
                 add(StepKind::WorkflowLaunched { task, run });
@@ -318,19 +339,24 @@ impl LineClassifier {
             Some(CallPurpose::Check) => {
                 let task = &result()["task"];
                 let [id, status] = ["task_id", "status"].map(|key| task[key].as_str().unwrap_or_default());
-                markup::ending(status, "").into_iter().for_each(|ending| add(notice(id, ending)));
+                if let Some((status, reason)) = markup::ending(status, "") {
+                    add(task_ended(id, status, reason));
+                }
             }
-            Some(CallPurpose::Stop(task)) => add(notice(&task, (Status::Stopped, Some(Reason::Agent)))),
+            Some(CallPurpose::Stop(task)) => add(task_ended(&task, Status::Stopped, Some(Reason::Agent))),
             Some(CallPurpose::HandBack) => add(StepKind::TurnOver),
             Some(CallPurpose::Delegate) | None => {}
         }
     }
 }
 
+/// Adds the steps for a text in a user line that is not a prompt.
 fn add_user_text(said: UserText, add: &mut impl FnMut(StepKind)) {
     match said {
         UserText::Notices(notices) => {
-            notices.into_iter().for_each(|notice| add(StepKind::Notified(notice.into())));
+            for notice in notices {
+                add(StepKind::Notified(notice.into()));
+            }
             add(StepKind::Woken);
         }
         UserText::Message => add(StepKind::Woken),
@@ -340,7 +366,8 @@ fn add_user_text(said: UserText, add: &mut impl FnMut(StepKind)) {
     }
 }
 
-/// The result of an Agent call. Inside a subagent's file there may be nothing but its text to go by.
+/// Reads the result of an Agent call. In a subagent's file the structured copy may be missing, and then the result's
+/// text is used.
 fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
     let result: AgentResult = part(line.tool_use_result);
     let text = part::<RawBlocks>(block.content).text();
@@ -348,28 +375,48 @@ fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
         Some(status) => status.ends_with("_launched") || status.ends_with("_spawned"),
         None => text.starts_with("Async agent launched"),
     };
-    let run_end = (!goes_on).then(|| {
+    let run_end = if goes_on {
+        None
+    } else {
         let (status, reason) = match block.is_error {
             Some(true) => markup::failure(&text),
             _ if !result.turn_limit.is_null() => (Status::Partial, Some(Reason::TurnLimit)),
             _ => (Status::Done, None),
         };
-        let report = Some(result.content.text()).filter(|report| !report.is_empty());
-        RunEnd {
-            status,
-            reason,
-            report: Some(report.as_ref().unwrap_or(&text).as_str().into()),
-            tokens: estimate_tokens(&text),
-        }
-    });
+        let report = result.content.text();
+        let report = if report.is_empty() { text.as_str() } else { report.as_str() };
+        Some(RunEnd { status, reason, report: Some(report.into()), tokens: estimate_tokens(&text) })
+    };
     let agent = result.agent_id.some().or_else(|| markup::agent_id(&text)).map(AgentId::new);
     AgentCallResult { agent, run_end, last_usage: result.usage.map(|counts| counts.usage()) }
 }
 
+/// The call in a `tool_use` block.
 pub fn tool_use(block: &RawBlock) -> ToolUse {
     ToolUse { id: block.id.to_string(), name: block.name.to_string(), input: part(block.input), extra: Map::new() }
 }
 
+/// Whether the line marks a compaction.
 pub fn is_boundary(line: &TranscriptLine) -> bool {
     &*line.subtype == "compact_boundary"
+}
+
+/// Reads the input of an Agent call.
+fn delegation(block: &RawBlock) -> Delegation {
+    let input: AgentInput = part(block.input);
+    Delegation {
+        agent_type: input.subagent_type.owned(),
+        description: format::excerpt(&input.description, EXCERPT_LENGTH),
+        name: input.name.owned(),
+        background: input.run_in_background == true,
+        prompt: fingerprint(input.prompt.trim()),
+    }
+}
+
+/// The step for a task whose end a tool's result shows, in place of a notice.
+fn task_ended(task: &str, status: Status, reason: Option<Reason>) -> StepKind {
+    let run_end = RunEnd { status, reason, report: None, tokens: 0 };
+    let notice =
+        TaskNotice { tasks: vec![task.into()], summary: String::new(), run_end, fingerprint: 0, delivered: false };
+    StepKind::Notified(notice.into())
 }

@@ -19,16 +19,19 @@ use crate::session::{
     ResultContent, Role, ToolResult, ToolSpec,
 };
 
-/// How far an agent's outline has been turned into entries.
+/// Turns an agent's outline into transcript entries, and remembers how far it has come.
 pub struct EntryCursor {
     index: usize,
+    /// The first item of the outline that has not been read.
     next: usize,
+    /// The line from which `header` was read.
     shape: Option<LineSpan>,
     header: Arc<Header>,
-    /// Who the first words are from, if not the user.
+    /// The agent's parent, from whom its prompts come. `None` for `main`, whose prompts are the user's.
     parent_id: Option<AgentId>,
+    /// Whether the first prompt has been read.
     has_brief: bool,
-    /// The id and the text of the latest reply that had any.
+    /// The id and the text of the latest reply that had text. That text is the report of a run whose end gives none.
     last_words: (String, String),
 }
 
@@ -38,6 +41,7 @@ impl EntryCursor {
         Self::open_until(interpreter, index, interpreter.outlines[index].items.len(), fetcher)
     }
 
+    /// Reads the first `end` items of an agent's outline. A fork begins with what its parent had at the fork.
     fn open_until(
         interpreter: &Interpreter,
         index: usize,
@@ -67,11 +71,13 @@ impl EntryCursor {
 
     /// The entries since the last call, or `None` if the transcript's beginning has changed and it must be reopened.
     pub fn advance(&mut self, interpreter: &Interpreter, fetcher: &mut LineFetcher) -> Option<Vec<Entry>> {
-        let (outline, mut entries) = (&interpreter.outlines[self.index], Vec::new());
-        (outline.shape == self.shape).then(|| {
-            self.read(outline, outline.items.len(), fetcher, &mut entries);
-            entries
-        })
+        let outline = &interpreter.outlines[self.index];
+        if outline.shape != self.shape {
+            return None;
+        }
+        let mut entries = Vec::new();
+        self.read(outline, outline.items.len(), fetcher, &mut entries);
+        Some(entries)
     }
 
     fn read(&mut self, outline: &Outline, end: usize, fetcher: &mut LineFetcher, entries: &mut Vec<Entry>) {
@@ -79,7 +85,9 @@ impl EntryCursor {
             match item {
                 OutlineItem::Line(span) => {
                     let bytes = fetcher.bytes(*span).unwrap_or_default();
-                    TranscriptLine::parse(&bytes).iter().for_each(|line| self.line(line, outline, entries));
+                    if let Some(line) = TranscriptLine::parse(&bytes) {
+                        self.line(&line, outline, entries);
+                    }
                 }
                 OutlineItem::Report { run, text } => {
                     let (_, words) = std::mem::take(&mut self.last_words);
@@ -114,7 +122,7 @@ impl EntryCursor {
         }
     }
 
-    /// Neighbouring lines of one reply make one message.
+    /// Adds one line of a reply. Neighbouring lines of the same reply are merged into one message.
     fn reply(&mut self, line: &TranscriptLine, entries: &mut Vec<Entry>) {
         let message = &line.message;
         let mut blocks: Vec<_> =
@@ -143,6 +151,7 @@ impl EntryCursor {
         entries.push(Entry::Message(Message { role: Role::Assistant, at, blocks, reply }.into()));
     }
 
+    /// The blocks of a user line, each marked with where it came from.
     fn input(&mut self, line: &TranscriptLine, blocks: &RawBlocks, outline: &Outline) -> Vec<Block> {
         let report = |key: &str| outline.reports.get(key).cloned().map(|(agent, run)| Origin::Report { agent, run });
         let peer = self.parent_id.clone().map(|from| Origin::Peer { from });
@@ -168,7 +177,8 @@ impl EntryCursor {
                         continue;
                     }
                     UserText::Notices(notices) => {
-                        // The tags around the news take up room in the window, but are not for reading.
+                        // The tags around a notice take up room in the window, so they are kept, but apart from the
+                        // text to read.
                         let mut envelope = block.text.to_string();
                         for notice in notices {
                             let news = notice.run_end.report.as_deref().unwrap_or(&notice.summary);
@@ -193,7 +203,8 @@ impl EntryCursor {
     }
 }
 
-/// Pictures and signatures are left on disk: nothing shows them, and these messages are never sent.
+/// Converts a block to our own type. Pictures and signatures are left on disk, because nothing shows them and these
+/// messages are never sent to a model.
 fn content(block: &line::RawBlock) -> Content {
     match &*block.kind {
         "text" => Content::text(&*block.text),
@@ -201,18 +212,19 @@ fn content(block: &line::RawBlock) -> Content {
         "tool_use" => Content::ToolUse(tool_use(block)),
         "tool_result" => {
             let parts: RawBlocks = part(block.content);
-            let content = match parts.0.iter().all(|part| &*part.kind == "text") {
-                true => ResultContent::Text(parts.text()),
-                false => ResultContent::Blocks(parts.0.iter().map(content).collect()),
+            let content = if parts.0.iter().all(|part| &*part.kind == "text") {
+                ResultContent::Text(parts.text())
+            } else {
+                ResultContent::Blocks(parts.0.iter().map(content).collect())
             };
-            let (tool_use_id, is_error) = (block.tool_use_id.to_string(), block.is_error == Some(true));
-            Content::ToolResult(ToolResult { tool_use_id, content, is_error })
+            let tool_use_id = block.tool_use_id.to_string();
+            Content::ToolResult(ToolResult { tool_use_id, content, is_error: block.is_error == Some(true) })
         }
         kind => Content::Other(json!({ "type": kind })),
     }
 }
 
-/// What Claude Code put in the window by itself. Older versions do not record all of it.
+/// The blocks for something that Claude Code put in the window by itself. Older versions do not record all of these.
 fn attachment(line: &TranscriptLine) -> Vec<Block> {
     let attachment = &line.attachment;
     let text = |value: &Value| value["content"].as_str().unwrap_or_default().to_owned();
@@ -236,6 +248,7 @@ fn attachment(line: &TranscriptLine) -> Vec<Block> {
     if text.is_empty() { Vec::new() } else { vec![Block::text(origin, text)] }
 }
 
+/// Reads the system prompt and the tools from an `api-request-shape` line.
 fn header(bytes: &[u8]) -> Option<Header> {
     #[derive(Default, Deserialize)]
     #[serde(default)]

@@ -18,16 +18,19 @@ use crate::{
     session::{AgentId, Millis, SessionId, Source, millis},
 };
 
-/// How far into a file its first prompt or its session's id is looked for.
+/// How many bytes at the start of a file are searched for its first prompt or its session's id.
 const HEAD: u64 = 4 << 20;
-/// Workflow agents lie in `subagents/workflows/<run>/`.
+/// How deep `subagents/` is searched. A workflow's agents lie in `subagents/workflows/<run>/`.
 const DEEPEST_FOLDER: usize = 4;
 
+/// Where one session is on disk.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Location {
     pub id: SessionId,
+    /// The project's folder of transcripts, not its working folder.
     pub project: PathBuf,
-    /// Version 2.0 puts agents' files beside the sessions, and only their lines say whose they are.
+    /// The session's agent files that lie directly in `project`. Version 2.0 puts them there, and only their lines say
+    /// which session they belong to.
     flat: Vec<PathBuf>,
 }
 
@@ -35,11 +38,14 @@ pub struct Location {
 #[derive(Default)]
 pub(super) struct SessionFiles {
     pub agents: Vec<(AgentId, PathBuf)>,
+    /// The files of side requests, which Claude Code makes outside the conversation.
     pub asides: Vec<PathBuf>,
+    /// The folders in which more files may appear.
     pub folders: Vec<PathBuf>,
 }
 
 impl Home {
+    /// The folder of transcripts of each project.
     pub fn project_folders(&self) -> Vec<PathBuf> {
         listing(&self.projects_folder()).map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
     }
@@ -58,7 +64,7 @@ impl Home {
 }
 
 impl Location {
-    /// The sessions of one project. A main file may be absent.
+    /// The sessions of one project, including those that have agents' files and no main file.
     fn all_in(project: &Path) -> Vec<Self> {
         let mut found: HashMap<String, Vec<PathBuf>> = HashMap::new();
         let mut folders = Vec::new();
@@ -82,11 +88,13 @@ impl Location {
         found.into_iter().map(|(id, flat)| Self { id: SessionId::new(id), project: project.into(), flat }).collect()
     }
 
+    /// The path of the main conversation's transcript.
     pub(super) fn main(&self) -> PathBuf {
         self.project.join(format!("{}.jsonl", self.id))
     }
 
-    /// Whether a change to this path may concern the session. A new flat agent file of its own is adopted.
+    /// Whether a change to this path may concern the session. If the path is a new file of the session's directly in
+    /// the project's folder, it is added to `flat`.
     pub(super) fn claims(&mut self, path: &Path) -> bool {
         let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         let is_flat = path.parent() == Some(&self.project) && agent_id(name).is_some();
@@ -105,9 +113,10 @@ impl Location {
         let mut pending = vec![(folder.join("subagents"), 1)];
         while let Some((folder, depth)) = pending.pop() {
             for entry in listing(&folder) {
-                match entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    true => pending.extend((depth < DEEPEST_FOLDER).then(|| (entry.path(), depth + 1))),
-                    false => paths.push(entry.path()),
+                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    paths.push(entry.path());
+                } else if depth < DEEPEST_FOLDER {
+                    pending.push((entry.path(), depth + 1));
                 }
             }
             files.folders.push(folder);
@@ -135,27 +144,32 @@ impl Location {
         })
     }
 
-    /// The session's row as far as the start of its main file tells, or `None` if nothing was ever said in it.
+    /// The session's row in the list, as far as the start of its main file tells. Returns `None` if nothing was ever
+    /// said in the session.
     pub fn read_header(&self) -> Option<SessionListing> {
         let main = self.main();
         let mut classifier = LineClassifier::new(AgentId::main(), Detail::Totals);
-        let (mut steps, mut prompt) = (Vec::new(), None);
+        let mut steps = Vec::new();
+        let mut prompt = None;
         for bytes in head(&main) {
             classifier.classify(
                 TranscriptLine::parse(&bytes).as_ref(),
                 LineSpan { file: 0, offset: 0, length: 0 },
                 &mut steps,
             );
-            let mut replied = false;
+            let mut has_begun = false;
             for (_, step) in steps.drain(..) {
                 match step.kind {
                     StepKind::Commanded(command) => prompt = Some(command),
-                    StepKind::Prompted { excerpt, .. } => (prompt, replied) = (Some(excerpt), true),
-                    StepKind::Replied(_) => replied = true,
+                    StepKind::Prompted { excerpt, .. } => {
+                        prompt = Some(excerpt);
+                        has_begun = true;
+                    }
+                    StepKind::Replied(_) => has_begun = true,
                     _ => {}
                 }
             }
-            if replied {
+            if has_begun {
                 prompt.get_or_insert_default();
                 break;
             }
@@ -169,23 +183,27 @@ impl Location {
             id: self.id.clone(),
             source: Source::ClaudeCode,
             title: prompt.unwrap_or_default(),
-            cwd: classifier.info.cwd,
-            branch: classifier.info.branch,
+            cwd: classifier.info().cwd.clone(),
+            branch: classifier.info().branch.clone(),
             updated,
             ..SessionListing::default()
         })
     }
 }
 
+/// The id in the name of a subagent's transcript, or `None` for any other file.
 fn agent_id(file_name: &str) -> Option<AgentId> {
     Some(AgentId::new(file_name.strip_prefix("agent-")?.strip_suffix(".jsonl")?)).filter(|id| !id.is_main())
 }
 
+/// The id of the session that an agent's file belongs to, from its first line that has one.
 fn session_of(agent_file: &Path) -> Option<String> {
     head(agent_file).find_map(|bytes| TranscriptLine::parse(&bytes)?.session_id.owned()).filter(|id| home::is_name(id))
 }
 
+/// The lines in the first [`HEAD`] bytes of a file.
 fn head(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
-    let file = path.is_file().then(|| File::open(path).ok()).flatten();
+    // Opening a pipe would block.
+    let file = if path.is_file() { File::open(path).ok() } else { None };
     file.into_iter().flat_map(|file| BufReader::new(file.take(HEAD)).split(b'\n').map_while(Result::ok))
 }

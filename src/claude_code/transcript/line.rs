@@ -1,4 +1,5 @@
-//! One line of a transcript as it is written. Bodies are borrowed or left unparsed, and every key is optional.
+//! One line of a transcript, as Claude Code writes it. Message bodies are borrowed or left unparsed, because most lines
+//! are read only for their totals. Every key is optional, because the keys differ between versions.
 
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
@@ -10,6 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::session::{Millis, Surcharges, Usage};
 
+/// The keys that brood reads from any type of line.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct TranscriptLine<'a> {
@@ -18,6 +20,7 @@ pub struct TranscriptLine<'a> {
     pub subtype: Text<'a>,
     pub uuid: Text<'a>,
     pub parent_uuid: Text<'a>,
+    /// After a compaction, the line that came before it.
     pub logical_parent_uuid: Text<'a>,
     pub timestamp: Text<'a>,
     pub session_id: Text<'a>,
@@ -25,16 +28,21 @@ pub struct TranscriptLine<'a> {
     pub cwd: Text<'a>,
     pub git_branch: Text<'a>,
     pub version: Text<'a>,
+    /// How Claude Code was started. The value begins with `sdk` for a session without a screen.
     pub entrypoint: Text<'a>,
     pub permission_mode: Text<'a>,
+    /// Whether the line is a subagent's.
     pub is_sidechain: Option<bool>,
+    /// Whether Claude Code, and not the user, wrote this user message.
     pub is_meta: Option<bool>,
     pub is_compact_summary: Option<bool>,
     pub is_api_error_message: Option<bool>,
-    /// Present when something other than a tool's result starts a turn.
+    /// Who started the turn. Present when something other than a tool's result starts one.
     pub origin: Option<&'a RawValue>,
     pub message: RawMessage<'a>,
+    /// A second, structured copy of a tool's result.
     pub tool_use_result: Option<&'a RawValue>,
+    /// For a `queue-operation` line, what happened to the queued `content`.
     pub operation: Text<'a>,
     pub content: RawBlocks<'a>,
     pub attachment: Attachment<'a>,
@@ -44,9 +52,11 @@ pub struct TranscriptLine<'a> {
     pub parent_tool_use_id: Text<'a>,
     pub data: ProgressData<'a>,
     pub params: Params<'a>,
+    /// For an `api-request-shape` line, the system prompt and the tools.
     pub shape: Option<&'a RawValue>,
 }
 
+/// A user's or a model's message, in the API's format.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct RawMessage<'a> {
@@ -57,6 +67,7 @@ pub struct RawMessage<'a> {
     pub content: RawBlocks<'a>,
 }
 
+/// One block of a message's content. `kind` says which of the other keys are set.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct RawBlock<'a> {
@@ -72,6 +83,7 @@ pub struct RawBlock<'a> {
     pub is_error: Option<bool>,
 }
 
+/// Something that Claude Code added to the conversation by itself, such as a file or a reminder.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Attachment<'a> {
@@ -83,23 +95,26 @@ pub struct Attachment<'a> {
     pub path: Text<'a>,
     pub content: Option<&'a RawValue>,
     pub files: Option<&'a RawValue>,
-    /// The two halves of a request beside the conversation.
+    /// The parameters of a side request: one made outside the conversation, such as for a compaction.
     pub sent: Option<Params<'a>>,
+    /// The reply to a side request.
     pub came: Option<RawMessage<'a>>,
 }
 
+/// The `data` of a `progress` line.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct ProgressData<'a> {
     pub agent_id: Text<'a>,
 }
 
+/// The parameters of a request.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Params<'a> {
     pub model: Text<'a>,
     pub output_config: Option<&'a RawValue>,
-    /// Whose messages a request beside the conversation carried.
+    /// For a side request, the agents whose messages it carried.
     pub from: Option<&'a RawValue>,
 }
 
@@ -143,8 +158,8 @@ impl Counts {
 }
 
 impl<'a> TranscriptLine<'a> {
-    /// `None` for a damaged line. Other types than the conversation's may use our keys in ways of their own, and
-    /// are then read as empty.
+    /// Returns `None` for a damaged line. A line that is no user or assistant message may use the same keys with other
+    /// types. Such a line is read as empty, and not as damaged.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct TypeOnly<'a> {
@@ -157,29 +172,33 @@ impl<'a> TranscriptLine<'a> {
         }
         serde_json::from_slice(bytes).ok().or_else(|| {
             let TypeOnly { kind } = serde_json::from_slice(bytes).ok()?;
-            (!matches!(&*kind, "user" | "assistant")).then(Self::default)
+            if matches!(&*kind, "user" | "assistant") { None } else { Some(Self::default()) }
         })
     }
 
+    /// The time of the line, if it has a valid one.
     pub fn at(&self) -> Option<Millis> {
         self.timestamp.parse::<jiff::Timestamp>().ok()?.as_millisecond().try_into().ok()
     }
 }
 
-/// A part that was left unparsed, or its default if it is absent or has another shape.
+/// Parses a part of a line that was left raw. A part that is absent or has another shape gives the default.
 pub fn part<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>) -> T {
     raw.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default()
 }
 
-/// A string, empty if null. It is read as bytes, because JavaScript writes half a surrogate pair when it cuts a text.
+/// A JSON string, which is empty if the value is null. The string is read as bytes, because JavaScript writes half a
+/// surrogate pair when it cuts a text, and that is not valid UTF-8.
 #[derive(Clone, Default)]
 pub struct Text<'a>(Cow<'a, str>);
 
 impl Text<'_> {
+    /// The text, unless it is empty.
     pub fn some(&self) -> Option<&str> {
         Some(&*self.0).filter(|text| !text.is_empty())
     }
 
+    /// A copy of the text, unless it is empty.
     pub fn owned(&self) -> Option<String> {
         self.some().map(String::from)
     }
@@ -193,15 +212,17 @@ impl Deref for Text<'_> {
     }
 }
 
-/// Content, where a bare string stands for one text block.
+/// A message's content. A bare string stands for one text block.
 #[derive(Default)]
 pub struct RawBlocks<'a>(pub Vec<RawBlock<'a>>);
 
 impl RawBlocks<'_> {
+    /// The text of each block that has any.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|block| block.text.some())
     }
 
+    /// The text of all blocks, joined by line ends.
     pub fn text(&self) -> String {
         self.texts().collect::<Vec<_>>().join("\n")
     }

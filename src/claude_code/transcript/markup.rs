@@ -13,19 +13,23 @@ const ERROR_LENGTH: usize = 200;
 /// What a text block in a user line is.
 #[derive(Debug, PartialEq)]
 pub enum UserText<'a> {
+    /// A prompt, without any preamble that Claude Code put before it.
     Words(&'a str),
-    /// As it was typed, such as `/review 12`.
+    /// A slash command as it was typed, such as `/review 12`.
     Command(String),
+    /// A `!` command or its output.
     Shell,
     Notices(Vec<TaskNotice>),
     Interruption,
+    /// The summary that replaces the conversation after a compaction.
     Summary,
-    /// From another agent.
+    /// A message from another agent.
     Message,
-    /// Reminders, a command's expansion and the like.
+    /// Text that Claude Code adds for the model, such as a reminder or the expansion of a command.
     Context,
 }
 
+/// Tells what one text block of the user line `line` is.
 pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
     let text = text.trim();
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
@@ -34,7 +38,7 @@ pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
     if line.is_compact_summary == Some(true) {
         return UserText::Summary;
     }
-    // A prompt that merely quotes a notice is not one.
+    // Notices are looked for only in text from Claude Code itself, because a user's prompt may quote one.
     if is_meta || from_harness || starts(&[NOTICE_START, "<system-reminder>"]) {
         let found = notices(text, true);
         if !found.is_empty() {
@@ -59,6 +63,7 @@ pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
     }
 }
 
+/// Parses every `<task-notification>` in a text that reports an end.
 pub fn notices(text: &str, delivered: bool) -> Vec<TaskNotice> {
     let (mut rest, mut found) = (text, Vec::new());
     while let Some((_, opened)) = rest.split_once(NOTICE_START) {
@@ -90,9 +95,10 @@ pub fn notices(text: &str, delivered: bool) -> Vec<TaskNotice> {
     found
 }
 
-/// The end state that a task's status stands for, if it is one.
+/// The end state that a task's status stands for, or `None` if the task has not ended.
 pub fn ending(status: &str, summary: &str) -> Option<(Status, Option<Reason>)> {
-    // The task's description comes first, in quotes, and is no evidence.
+    // The summary opens with the task's description in quotes. The description may hold any words, so only the text
+    // after it is searched.
     let after_task = summary.split_once('"').and_then(|(_, rest)| rest.split_once("\" "));
     let news = after_task.map_or(summary, |(_, news)| news);
     Some(match status {
@@ -112,6 +118,7 @@ pub fn failure(text: &str) -> (Status, Option<Reason>) {
     if by_user { (Status::Stopped, Some(Reason::User)) } else { (Status::Failed, Some(error(text))) }
 }
 
+/// The reason for a failure, from the first line of its message.
 pub fn error(text: &str) -> Reason {
     Reason::Error(format::excerpt(text.trim().lines().next().unwrap_or_default(), ERROR_LENGTH))
 }
@@ -122,6 +129,7 @@ pub fn agent_id(result: &str) -> Option<&str> {
     rest.split_whitespace().next()
 }
 
+/// The text inside the first element with this name.
 fn tag<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     let (_, rest) = text.split_once(&format!("<{name}>"))?;
     Some(rest.split_once(&format!("</{name}>"))?.0.trim())

@@ -1,4 +1,7 @@
-//! Who spawned whom, and whose each request is. Both are settled from the root down, before any step is played.
+//! Works out which agent spawned which, and which agent made each request. Both are decided from the root down, before
+//! any step is played.
+//!
+//! Throughout `transcript/`, an agent's `index` is its position in [`Parentage::nodes`].
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -11,59 +14,68 @@ use crate::{
     session::{AgentId, Millis},
 };
 
-/// Far beyond Claude Code's own limit. It bounds recursion; deeper agents are shown under `main`.
+/// This depth is far beyond Claude Code's own limit, and only bounds recursion. Deeper agents are shown under `main`.
 const DEEPEST: usize = 64;
+/// The index of the main conversation.
 pub const MAIN: usize = 0;
 
 /// One agent that has a transcript.
 #[derive(Default)]
 pub struct AgentNode {
     pub id: AgentId,
-    /// Read and not yet played.
+    /// The steps that have been read and not yet played.
     pub steps: VecDeque<TranscriptStep>,
     pub started_at: Millis,
     pub sidecar: Sidecar,
-    /// The name of its file's folder, which for a workflow's agent is the run.
+    /// The name of the folder that holds the agent's file. For a workflow's agent, this is the id of the run.
     pub folder: String,
-    /// The fingerprint and the start of its first prompt.
+    /// The fingerprint and an excerpt of the agent's first prompt.
     pub brief: Option<(u64, String)>,
     pub forked: bool,
     pub parent: Option<usize>,
+    /// The id of the Agent call that started the agent.
     pub call: Option<String>,
-    /// Its spawn has been played, so its parent can no longer change.
+    /// The agent's `Spawned` event has been emitted, so its parent can no longer change.
     pub is_spawned: bool,
-    /// It was paired with its call by nothing better than an equal prompt.
+    /// The agent was paired with its call only because their prompts are equal.
     guessed: bool,
-    /// How many of the last steps the survey has not seen.
+    /// How many of the last steps [`Parentage::resolve`] has not looked at.
     unscanned: usize,
 }
 
 impl AgentNode {
-    /// Some versions compact through an agent of their own.
+    /// Whether this is the agent through which some versions compact a conversation.
     pub fn is_compaction(&self) -> bool {
         self.id.as_str().starts_with("acompact-")
     }
 }
 
-/// An Agent call.
+/// One call of the Agent tool.
 pub struct AgentCall {
     pub input: Delegation,
+    /// The index of the agent that made the call.
     pub caller: usize,
     /// How many calls were found before it.
     pub rank: usize,
+    /// The index of the agent that the call started.
     pub child: Option<usize>,
+    /// The agent that the call's result or progress names. That agent may have no transcript yet.
     named: Option<AgentId>,
-    /// When it got an error or a report: no agent that started later is its own.
+    /// When the call got an error or a report. An agent that started later cannot be this call's.
     closed: Option<Millis>,
 }
 
+/// The agents of one session, and the calls that link them.
 pub struct Parentage {
     pub nodes: Vec<AgentNode>,
+    /// The Agent calls, by id.
     pub calls: HashMap<String, AgentCall>,
-    /// The calls and agents whose end was played while they had no transcript.
+    /// The ids of the calls and agents whose end was played while they had no transcript. If such a transcript appears
+    /// later, the session must be read again.
     pub missed: HashSet<String>,
     indices: HashMap<AgentId, usize>,
-    /// Forks repeat messages of their parents. A request belongs to the holder nearest the root.
+    /// The agent that made each request. A fork's file repeats its parent's messages, so a request belongs to the agent
+    /// nearest the root that has it.
     owners: HashMap<String, usize>,
     calls_by_agent: HashMap<AgentId, String>,
     calls_by_prompt: HashMap<u64, Vec<String>>,
@@ -88,11 +100,12 @@ impl Parentage {
         self.indices.get(id).copied()
     }
 
+    /// The index of the agent that made a request.
     pub fn owner(&self, request: &str) -> Option<usize> {
         self.owners.get(request).copied()
     }
 
-    /// The member, its parent, and so on.
+    /// The agent's own index, then its parent's, and so on up to `main`.
     pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |&index| self.nodes[index].parent)
     }
@@ -116,7 +129,7 @@ impl Parentage {
         node.unscanned += 1;
     }
 
-    /// Queues a step from another file at its time among the agent's own.
+    /// Queues a step from another file, in order of time among the agent's own steps.
     pub fn insert(&mut self, index: usize, step: TranscriptStep) {
         let node = &mut self.nodes[index];
         let position = node.steps.iter().rposition(|other| other.at <= step.at).map_or(0, |before| before + 1);
@@ -124,7 +137,8 @@ impl Parentage {
         node.unscanned = node.steps.len();
     }
 
-    /// Gives every member a parent. It fails if the new steps contradict what has been played.
+    /// Gives every agent a parent, by the best evidence there is: ids, then equal prompts, then the sidecar. Fails if
+    /// the new steps contradict what has been played.
     pub fn resolve(&mut self) -> Result<(), NeedsReread> {
         loop {
             let is_due = |index: &usize| {
@@ -133,7 +147,9 @@ impl Parentage {
             };
             let mut due: Vec<_> = (0..self.nodes.len()).filter(is_due).collect();
             due.sort_by_cached_key(|&index| self.lineage(index).count());
-            due.into_iter().try_for_each(|index| self.scan_steps(index))?;
+            for index in due {
+                self.scan_steps(index)?;
+            }
             if !(self.link_by_ids()? || self.link_by_prompts()? || self.link_remaining()) {
                 break;
             }
@@ -143,6 +159,7 @@ impl Parentage {
         if names.any(|name| self.missed.contains(name)) { Err(NeedsReread) } else { Ok(()) }
     }
 
+    /// Records the requests and Agent calls in an agent's new steps, and the agents that their results name.
     fn scan_steps(&mut self, index: usize) -> Result<(), NeedsReread> {
         let steps = std::mem::take(&mut self.nodes[index].steps);
         for step in steps.range(steps.len() - std::mem::take(&mut self.nodes[index].unscanned)..) {
@@ -164,7 +181,9 @@ impl Parentage {
                     let agent_call = self.calls.get_mut(&answer.call).filter(|agent_call| agent_call.caller == index);
                     let Some((agent_call, outcome)) = agent_call.zip(answer.outcome.as_ref()) else { continue };
                     agent_call.closed = outcome.run_end.is_some().then_some(step.at);
-                    outcome.agent.iter().for_each(|agent| self.name(&answer.call, agent));
+                    if let Some(agent) = &outcome.agent {
+                        self.name(&answer.call, agent);
+                    }
                 }
                 StepKind::CallLinked { call, agent } => self.name(call, agent),
                 _ => {}
@@ -174,6 +193,7 @@ impl Parentage {
         Ok(())
     }
 
+    /// Gives a request to this agent, unless one that is as near the root has it. Returns whether the agent has it.
     fn claim(&mut self, index: usize, request: &str) -> Result<bool, NeedsReread> {
         match self.owner(request) {
             Some(owner) if owner == index => return Ok(true),
@@ -184,14 +204,17 @@ impl Parentage {
         Ok(true)
     }
 
-    /// A later call that names the same agent resumes it.
+    /// Records that a call names an agent. Only the first such call started the agent; a later one resumes it.
     fn name(&mut self, call: &str, agent: &AgentId) {
-        if let Some(agent_call) = self.calls.get_mut(call).filter(|_| !agent.is_main()) {
+        if !agent.is_main()
+            && let Some(agent_call) = self.calls.get_mut(call)
+        {
             agent_call.named = Some(agent.clone());
             self.calls_by_agent.entry(agent.clone()).or_insert_with(|| call.into());
         }
     }
 
+    /// Links each agent to the call that its sidecar names, or that names it. Returns whether any was linked.
     fn link_by_ids(&mut self) -> Result<bool, NeedsReread> {
         let mut linked = false;
         for index in 1..self.nodes.len() {
@@ -210,7 +233,8 @@ impl Parentage {
         Ok(linked)
     }
 
-    /// Equal prompts are paired one to one, in order.
+    /// Links the agents that have no call to calls with an equal prompt, one to one and in order of time. Returns
+    /// whether any was linked.
     fn link_by_prompts(&mut self) -> Result<bool, NeedsReread> {
         let is_open = |node: &AgentNode| node.call.is_none() && node.sidecar.tool_use_id.is_none();
         let mut open: Vec<_> = (1..self.nodes.len()).filter(|&index| is_open(&self.nodes[index])).collect();
@@ -242,10 +266,12 @@ impl Parentage {
             let caller = agent_call.caller;
             self.set_parent(index, caller)?;
         }
-        (self.nodes[index].call, self.nodes[index].guessed) = (Some(call), guessed);
+        self.nodes[index].call = Some(call);
+        self.nodes[index].guessed = guessed;
         Ok(())
     }
 
+    /// A parent that would make a cycle, or too deep a tree, is replaced by `main`.
     fn set_parent(&mut self, index: usize, parent: usize) -> Result<(), NeedsReread> {
         let is_sound = self.lineage(parent).enumerate().all(|(height, above)| above != index && height < DEEPEST);
         let parent = Some(if is_sound { parent } else { MAIN });
@@ -257,7 +283,8 @@ impl Parentage {
         Ok(())
     }
 
-    /// Agents with no call, or none written yet, go under the parent that their sidecar names, or else `main`.
+    /// Puts the agents whose call is unknown under the parent that their sidecar names, or else under `main`. Returns
+    /// whether any got a parent.
     fn link_remaining(&mut self) -> bool {
         let unlinked: Vec<_> = (1..self.nodes.len()).filter(|&index| self.nodes[index].parent.is_none()).collect();
         let mut linked = false;
@@ -268,7 +295,7 @@ impl Parentage {
                 linked |= self.set_parent(index, parent).is_ok();
             }
         }
-        // Sidecars that name each other leave nobody to start from.
+        // If the sidecars name each other in a cycle, one agent goes under `main` to break it.
         linked || unlinked.first().is_some_and(|&index| self.set_parent(index, MAIN).is_ok())
     }
 }

@@ -33,18 +33,22 @@ const FIRST_WITH_PROCESS_FILE: [u32; 3] = [2, 1, 100];
 /// How long a session of such a version counts as running after its last line.
 const PRESUMED_LIFE: Millis = 10 * 60 * 1000;
 
+/// Reads one session's files as they grow, and keeps the session's state up to date.
 pub struct TranscriptReader {
     home: Home,
     location: Location,
     models: Arc<ModelTable>,
     detail: Detail,
     interpreter: Interpreter,
-    /// The main file first.
+    /// The files being read, of which the main conversation's is the first.
     files: Vec<FollowedFile>,
+    /// The paths of `files`.
     paths: HashSet<PathBuf>,
     notes: FileTail,
     folders: Vec<PathBuf>,
+    /// A cursor for each agent whose transcript has been asked for.
     cursors: HashMap<AgentId, EntryCursor>,
+    /// The session's process was found gone, and its agents have been given end states.
     is_closed: bool,
     deadline: Option<Millis>,
 }
@@ -52,13 +56,14 @@ pub struct TranscriptReader {
 struct FollowedFile {
     tail: FileTail,
     classifier: LineClassifier,
-    /// `None` for the file of requests beside the conversation.
+    /// The agent whose transcript this is, or `None` for the file of side requests.
     agent: Option<AgentId>,
 }
 
+/// What one poll of a session found.
 pub enum PollResult {
     Changes(Vec<Change>),
-    /// What was reported so far is void, and the session has been read anew.
+    /// What was reported so far no longer holds, and the session has been read again from its start.
     Reset,
 }
 
@@ -83,19 +88,19 @@ impl TranscriptReader {
         reader
     }
 
-    /// `open` in it says whether the session runs.
+    /// The session as of the last poll. Its `open` field says whether the session is running.
     pub fn session(&self) -> &Session {
         &self.interpreter.session
     }
 
     /// The folders in which the session's files change or appear.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.folders.iter().map(PathBuf::as_path).chain(self.notes.path.parent())
+        self.folders.iter().map(PathBuf::as_path).chain(self.notes.path().parent())
     }
 
     /// Takes note of a changed path, and says whether it calls for a poll.
     pub fn notice(&mut self, path: &Path) -> bool {
-        self.location.claims(path) || self.notes.path.starts_with(path)
+        self.location.claims(path) || self.notes.path().starts_with(path)
     }
 
     /// When to poll even if no file changes.
@@ -103,24 +108,25 @@ impl TranscriptReader {
         self.deadline
     }
 
-    /// Reads what is new. Look the process up first, so that its last lines are read before it is found gone.
+    /// Reads what is new. `process` is the session's process, if that is running. The caller must look it up before the
+    /// poll, so that the last lines of a process are read before it is found gone.
     pub fn poll(&mut self, process: Option<&Process>, now: Millis) -> PollResult {
         if self.advance(process, now).is_err() {
             *self = Self::new(&self.home, self.location.clone(), self.models.clone(), self.detail);
-            // Only something that was reported can be void, and this reader has reported nothing.
+            // This cannot fail again, because a new reader has reported nothing that could be contradicted.
             let _ = self.advance(process, now);
             self.interpreter.records = Vec::new();
             return PollResult::Reset;
         }
         let mut changes: Vec<_> =
             std::mem::take(&mut self.interpreter.records).into_iter().map(Change::Record).collect();
-        let mut fetcher = LineFetcher::new(self.files.iter().map(|file| file.tail.path.as_path()).collect());
+        let mut fetcher = LineFetcher::new(self.files.iter().map(|file| file.tail.path()).collect());
         for (agent, cursor) in &mut self.cursors {
             if let Some(entries) = cursor.advance(&self.interpreter, &mut fetcher) {
                 changes.extend(entries.into_iter().map(|entry| Change::Entry { agent: agent.clone(), entry }));
             } else if let Some(index) = self.interpreter.parentage.index_of(agent) {
-                let entries;
-                (*cursor, entries) = EntryCursor::open(&self.interpreter, index, &mut fetcher);
+                let (reopened, entries) = EntryCursor::open(&self.interpreter, index, &mut fetcher);
+                *cursor = reopened;
                 changes.push(Change::Transcript { agent: agent.clone(), entries });
             }
         }
@@ -130,7 +136,7 @@ impl TranscriptReader {
     /// An agent's transcript so far. Later polls report what is added to it.
     pub fn transcript(&mut self, agent: &AgentId) -> Vec<Entry> {
         let Some(index) = self.interpreter.parentage.index_of(agent) else { return Vec::new() };
-        let mut fetcher = LineFetcher::new(self.files.iter().map(|file| file.tail.path.as_path()).collect());
+        let mut fetcher = LineFetcher::new(self.files.iter().map(|file| file.tail.path()).collect());
         let (cursor, entries) = EntryCursor::open(&self.interpreter, index, &mut fetcher);
         self.cursors.insert(agent.clone(), cursor);
         entries
@@ -143,10 +149,11 @@ impl TranscriptReader {
         }
     }
 
+    /// Reads and plays the new lines. If the process is gone, this also ends the agents that were still at work.
     fn advance(&mut self, process: Option<&Process>, now: Millis) -> Result<(), NeedsReread> {
         let has_new_steps = self.read()?;
         if self.is_closed {
-            // Those who were taken for interrupted may not have been.
+            // The session has come back to life, so the agents that were marked as interrupted may not have been.
             return if has_new_steps || process.is_some() { Err(NeedsReread) } else { Ok(()) };
         }
         self.interpreter.parentage.resolve()?;
@@ -164,7 +171,8 @@ impl TranscriptReader {
             self.interpreter.note_damage(index.unwrap_or(MAIN), self.interpreter.session.updated);
         }
         self.interpreter.close();
-        (self.is_closed, self.deadline) = (true, None);
+        self.is_closed = true;
+        self.deadline = None;
         Ok(())
     }
 
@@ -172,35 +180,45 @@ impl TranscriptReader {
     fn read(&mut self) -> Result<bool, NeedsReread> {
         let files = self.location.files();
         self.folders = files.folders;
-        files.agents.into_iter().for_each(|(agent, path)| self.follow(Some(agent), path));
-        files.asides.into_iter().for_each(|path| self.follow(None, path));
+        for (agent, path) in files.agents {
+            self.follow(Some(agent), path);
+        }
+        for path in files.asides {
+            self.follow(None, path);
+        }
         let parentage = &mut self.interpreter.parentage;
-        let mut beside: Vec<(AgentId, TranscriptStep)> = Vec::new();
+        let mut from_other_files: Vec<(AgentId, TranscriptStep)> = Vec::new();
         for (file, FollowedFile { tail, classifier, agent }) in self.files.iter_mut().enumerate() {
+            let Some(agent) = agent else {
+                tail.read(|bytes, _| {
+                    from_other_files
+                        .extend(TranscriptLine::parse(bytes).and_then(|line| classifier.classify_aside(&line)))
+                })?;
+                continue;
+            };
             let mut filter = TotalsFilter::new(classifier);
-            tail.read(|bytes, offset| match agent {
-                Some(_) => filter.take(bytes, LineSpan { file, offset, length: bytes.len() }),
-                None => {
-                    beside.extend(TranscriptLine::parse(bytes).and_then(|line| filter.classifier.classify_aside(&line)))
-                }
-            })?;
-            let steps = filter.finish(&tail.path);
+            tail.read(|bytes, offset| filter.take(bytes, LineSpan { file, offset, length: bytes.len() }))?;
+            let steps = filter.finish(tail.path());
             let first_time = steps.iter().map(|(_, step)| step.at).find(|at| *at > 0).unwrap_or(tail.modified());
             let has_grown = !steps.is_empty();
             for (agent, step) in steps {
                 parentage.add(&agent, TranscriptStep { at: if step.at == 0 { first_time } else { step.at }, ..step });
             }
-            let Some(agent) = agent.as_ref().filter(|agent| !agent.is_main()) else { continue };
+            if agent.is_main() {
+                continue;
+            }
             let is_at_work = self.interpreter.session.agent(agent).is_some_and(|agent| agent.is_at_work());
-            if let Some(index) = parentage.index_of(agent).filter(|_| has_grown || is_at_work) {
+            if (has_grown || is_at_work)
+                && let Some(index) = parentage.index_of(agent)
+            {
                 let node = &mut parentage.nodes[index];
-                let folder = tail.path.parent().and_then(Path::file_name).unwrap_or_default();
+                let folder = tail.path().parent().and_then(Path::file_name).unwrap_or_default();
                 node.folder = folder.to_string_lossy().into();
-                node.sidecar.refresh(&tail.path);
+                node.sidecar.refresh(tail.path());
             }
         }
-        self.notes.read(|line, _| beside.extend(NoteLine::parse(line).map(step_of_note)))?;
-        for (agent, step) in beside {
+        self.notes.read(|line, _| from_other_files.extend(NoteLine::parse(line).map(step_of_note)))?;
+        for (agent, step) in from_other_files {
             let is_request = matches!(step.kind, StepKind::Aside(_));
             if let Some(index) = parentage.index_of(&agent).or(is_request.then_some(MAIN)) {
                 parentage.insert(index, step);
@@ -209,9 +227,9 @@ impl TranscriptReader {
         Ok(parentage.nodes.iter().any(|node| !node.steps.is_empty()))
     }
 
-    /// Emits the facts of the session, which its first lines may lack.
+    /// Emits the session's folder, branch and so on, and again if they change, because the first lines may lack them.
     fn emit_session_info(&mut self) {
-        let mut infos = self.files.iter().map(|file| &file.classifier.info);
+        let mut infos = self.files.iter().map(|file| file.classifier.info());
         let info = infos.find(|info| !info.cwd.is_empty()).cloned().unwrap_or_default();
         let info = SessionInfo {
             id: self.location.id.clone(),
@@ -229,7 +247,7 @@ impl TranscriptReader {
     }
 
     fn keeps_no_process_file(&self) -> bool {
-        let parts = self.files[0].classifier.info.version.split('.').map(str::parse);
+        let parts = self.files[0].classifier.info().version.split('.').map(str::parse);
         parts.collect::<Result<Vec<u32>, _>>().is_ok_and(|version| version[..] < FIRST_WITH_PROCESS_FILE[..])
     }
 }

@@ -1,4 +1,5 @@
-//! What a line says happened, without its body: small enough to hold for a whole session while it is put in order.
+//! Steps: what a line says happened, without the message's body. Steps are small enough that those of a whole session
+//! can be held in memory while they are put in order of time.
 
 use std::sync::Arc;
 
@@ -9,53 +10,60 @@ pub struct TranscriptStep {
     pub kind: StepKind,
 }
 
+/// What happened in one step. One line can give several steps.
 pub enum StepKind {
     /// A line that belongs in the agent's transcript.
     Visible(LineSpan),
-    /// The line with the system prompt and the tools.
+    /// The line that holds the system prompt and the tools, and the names of those tools.
     HeaderRecorded(LineSpan, Vec<String>),
+    /// A request was sent. Only newer versions record this.
     Requested {
         model: String,
         effort: Option<String>,
     },
     Replied(Box<ReplyLine>),
-    /// A request beside the conversation, such as a compaction.
+    /// A side request was answered: one made outside the conversation, such as for a compaction.
     Aside(Box<RecordedUsage>),
+    /// A tool call got its result.
     Answered(Box<RecordedResult>),
-    /// Words from the user or, to a subagent, from whoever briefs it.
+    /// A prompt arrived: from the user or, for a subagent, from the agent that gives it its task.
     Prompted {
         excerpt: String,
         fingerprint: u64,
     },
-    /// A slash command, which is a prompt only if a request follows.
+    /// The user typed a slash command. The command counts as a prompt only if a request follows.
     Commanded(String),
-    /// A message that is no prompt but starts a turn.
+    /// A message arrived that is not a prompt but starts a turn.
     Woken,
     Notified(Box<TaskNotice>),
-    /// This call is that agent's.
+    /// This Agent call started this agent.
     CallLinked {
         call: String,
         agent: AgentId,
     },
+    /// A Workflow call started a run, whose end will be reported under this task id.
     WorkflowLaunched {
         task: String,
         run: String,
     },
+    /// The agent started with a copy of its parent's conversation.
     Forked,
     Compacted,
     TurnOver,
     Ended(Status, Option<Reason>),
     ModeSet(Mode),
+    /// A tool reported progress, so the agent is not stalled.
     Alive,
+    /// A line could not be parsed.
     Damaged,
-    /// It is to stop at its next tool call.
+    /// The agent is to stop at its next tool call.
     StopRequested(Reason),
-    /// It waits for permission to use this tool.
+    /// The agent waits for the user to approve a call of this tool.
     ApprovalAsked(String),
     BudgetSet(Budget),
 }
 
-/// Where a line is: the file's place among the reader's, and the bytes in it.
+/// Where a line is: the index of its file among the reader's files, and its bytes in that file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LineSpan {
     pub file: usize,
@@ -63,36 +71,38 @@ pub struct LineSpan {
     pub length: usize,
 }
 
+/// The token counts that one line records for a request.
 #[derive(Clone)]
 pub struct RecordedUsage {
     pub request: String,
     pub model: String,
     pub usage: Usage,
     pub surcharges: Surcharges,
-    /// Written before the reply ended, so its output count may be short.
+    /// The line was written before the reply ended, so its output count may be too low.
     pub understated: bool,
 }
 
-/// One line of a reply; most replies have several.
+/// One line of a model's reply. Most replies take several lines, one for each block.
 pub struct ReplyLine {
     pub recorded: RecordedUsage,
     pub turn_end: TurnEnd,
     pub calls_made: Vec<RecordedCall>,
 }
 
-/// Whether the model has said its last word of this turn.
+/// Whether a reply ends the model's turn.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TurnEnd {
     #[default]
     No,
-    /// Text with no stop reason, as older versions write it: a call may still follow.
+    /// The reply is text with no stop reason, as older versions write it, so a tool call may still follow.
     Maybe,
     Sure,
 }
 
+/// One tool call in a reply.
 pub struct RecordedCall {
     pub id: String,
-    /// Left out when only totals are wanted, like `file` and `todos`.
+    /// This field, `file` and `todos` are left out when only totals are wanted.
     pub call: Option<Call>,
     pub file: Option<FileTouch>,
     pub todos: Option<Vec<Todo>>,
@@ -106,10 +116,11 @@ pub struct Delegation {
     pub description: String,
     pub name: Option<String>,
     pub background: bool,
-    /// The fingerprint of the brief.
+    /// The fingerprint of the prompt, by which the call can be paired with the agent that it started.
     pub prompt: u64,
 }
 
+/// The result of one tool call.
 pub struct RecordedResult {
     pub call: String,
     pub is_error: bool,
@@ -118,11 +129,12 @@ pub struct RecordedResult {
     pub outcome: Option<AgentCallResult>,
 }
 
+/// What the result of an Agent call says about the agent.
 pub struct AgentCallResult {
     pub agent: Option<AgentId>,
     /// `None` when the agent goes on in the background.
     pub run_end: Option<RunEnd>,
-    /// The agent's last request, whose final output count may be recorded only here.
+    /// The usage of the agent's last request. The final output count may be recorded only here.
     pub last_usage: Option<Usage>,
 }
 
@@ -132,18 +144,19 @@ pub struct RunEnd {
     pub status: Status,
     pub reason: Option<Reason>,
     pub report: Option<Arc<str>>,
-    /// What it takes up in the parent's window.
+    /// How many tokens the report takes up in the parent's window.
     pub tokens: u64,
 }
 
-/// News of background work. It is written when it is queued and again when it is delivered.
+/// A notice that background work has ended. Claude Code writes each notice twice: when it is queued, and when it is
+/// delivered.
 #[derive(Debug, PartialEq)]
 pub struct TaskNotice {
-    /// Agents, commands or workflows.
+    /// The ids of the agents, commands or workflows that ended.
     pub tasks: Vec<String>,
     pub summary: String,
     pub run_end: RunEnd,
-    /// The same for both copies.
+    /// The queued and the delivered copy have the same fingerprint.
     pub fingerprint: u64,
     pub delivered: bool,
 }

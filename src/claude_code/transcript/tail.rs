@@ -4,24 +4,27 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Seek, SeekFrom},
     os::unix::fs::{FileExt, MetadataExt},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use super::line::TranscriptLine;
 use crate::session::{Millis, millis};
 
-/// Well above a line full of pictures. A longer one is passed on cut, and so counts as damaged.
+/// This limit is well above a line full of pictures. A longer line is passed on cut short, and so counts as damaged.
 const LONGEST_LINE: u64 = 64 << 20;
 /// How many bytes before the offset are compared, to tell a file that was rewritten from one that grew.
 const OVERLAP: usize = 256;
 const BUFFER: u64 = 128 << 10;
 
+/// The reading position in a file that another process appends to.
 pub struct FileTail {
-    pub path: PathBuf,
+    path: PathBuf,
     /// Where the first unread line starts.
     offset: u64,
+    /// The last bytes that were read, at most [`OVERLAP`] of them.
     overlap: Vec<u8>,
+    /// The state of the file at the last read.
     seen: Option<FileState>,
 }
 
@@ -32,7 +35,8 @@ struct FileState {
     modified: SystemTime,
 }
 
-/// What was read is no longer there: the file was truncated, replaced or deleted.
+/// What was reported about the session no longer holds, so the session must be read again from its start. Either a file
+/// was truncated, replaced or deleted, or a new line contradicts an earlier guess.
 #[derive(Debug)]
 pub struct NeedsReread;
 
@@ -41,6 +45,11 @@ impl FileTail {
         Self { path, offset: 0, overlap: Vec::new(), seen: None }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// When the file had last been written at the last read, or 0 before the first read.
     pub fn modified(&self) -> Millis {
         self.seen.map_or(0, |seen| millis(seen.modified))
     }
@@ -50,7 +59,8 @@ impl FileTail {
         self.seen.is_some_and(|seen| seen.length > self.offset)
     }
 
-    /// Passes on each new line with its offset. A file that is absent or unreadable has none.
+    /// Calls `each` with every new line and its offset. A file that has been absent or unreadable all along has no
+    /// lines.
     pub fn read(&mut self, each: impl FnMut(&[u8], u64)) -> Result<(), NeedsReread> {
         match self.read_new(each) {
             Ok(true) => Ok(()),
@@ -59,6 +69,7 @@ impl FileTail {
         }
     }
 
+    /// Returns false if the bytes that were read earlier are no longer in the file.
     fn read_new(&mut self, mut each: impl FnMut(&[u8], u64)) -> io::Result<bool> {
         let metadata = fs::metadata(&self.path)?;
         let now = FileState { inode: metadata.ino(), length: metadata.len(), modified: metadata.modified()? };
@@ -94,7 +105,7 @@ impl FileTail {
                 self.offset += reader.skip_until(b'\n')? as u64;
                 self.overlap.clear();
             } else if line.trim_ascii().ends_with(b"}") && TranscriptLine::parse(&line).is_some() {
-                // A whole object needs no line end.
+                // The last line counts without its line end if it is a complete JSON object.
                 self.pass_on(&line, &mut each);
             } else {
                 break;

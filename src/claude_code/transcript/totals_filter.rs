@@ -1,5 +1,8 @@
-//! Spares totals most of a history's parsing. A request that got its reply adds nothing to them, and neither does a
-//! tool's result that a reply follows, unless it tells of an agent.
+//! Avoids parsing most lines when only totals are wanted.
+//!
+//! A request's line adds nothing to the totals once its reply has come. Neither does a tool's result that a reply
+//! follows, unless the result concerns an agent. Such lines are deferred, dropped when the reply comes, and otherwise
+//! parsed at the end.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -13,16 +16,17 @@ use super::{
 };
 use crate::session::AgentId;
 
-/// For one pass over a file's new lines.
+/// The state of one pass over a file's new lines.
 pub struct TotalsFilter<'a> {
-    pub classifier: &'a mut LineClassifier,
+    classifier: &'a mut LineClassifier,
     steps: Vec<(AgentId, TranscriptStep)>,
-    /// The lines that are unparsed so far, each with its place among the steps.
+    /// The lines that have not been parsed, each with the position among `steps` where its own steps belong.
     deferred: Vec<(usize, LineSpan)>,
-    /// How many of those must be parsed whatever follows.
+    /// How many of the deferred lines must be parsed whatever follows.
     kept: usize,
-    /// Where the latest request stands, until its reply. The first is parsed, as it shows that requests are recorded.
+    /// The position of the latest deferred request, until its reply comes.
     request: Option<usize>,
+    /// The first request is always parsed, because it shows that this version records requests.
     has_seen_request: bool,
 }
 
@@ -31,6 +35,7 @@ impl<'a> TotalsFilter<'a> {
         Self { classifier, steps: Vec::new(), deferred: Vec::new(), kept: 0, request: None, has_seen_request: false }
     }
 
+    /// Classifies the next line, or defers it.
     pub fn take(&mut self, bytes: &[u8], span: LineSpan) {
         let position = self.steps.len();
         let is_request = bytes.starts_with(br#"{"type":"api-request","#);
@@ -51,12 +56,14 @@ impl<'a> TotalsFilter<'a> {
         }
     }
 
+    /// Parses the lines that are still deferred, reading them again from `path`, and returns all steps in order.
     pub fn finish(mut self, path: &Path) -> Vec<(AgentId, TranscriptStep)> {
         let mut fetcher = LineFetcher::new(vec![path]);
         let mut parsed = std::mem::take(&mut self.steps).into_iter();
         let mut passed = 0;
         for (position, span) in self.deferred {
-            self.steps.extend(parsed.by_ref().take(position - std::mem::replace(&mut passed, position)));
+            self.steps.extend(parsed.by_ref().take(position - passed));
+            passed = position;
             let bytes = fetcher.bytes(LineSpan { file: 0, ..span }).unwrap_or_default();
             self.classifier.classify(TranscriptLine::parse(&bytes).as_ref(), span, &mut self.steps);
         }
@@ -65,8 +72,8 @@ impl<'a> TotalsFilter<'a> {
     }
 }
 
-/// Text beside a result may be news of an agent. A quote inside a JSON string is escaped, so no output can pass for
-/// these keys.
+/// Whether a line holds tool results and no text, which could be a notice about an agent. A quote inside a JSON string
+/// is escaped, so no tool output can be mistaken for these keys.
 fn is_bare_result(line: &[u8]) -> bool {
     static KEYS: LazyLock<[Finder; 3]> =
         LazyLock::new(|| [r#""type":"tool_result""#, r#","toolUseResult":"#, r#""type":"text""#].map(Finder::new));

@@ -1,4 +1,4 @@
-//! Each request once, at its highest count.
+//! Bills each request once, at the highest output count that any line records for it.
 
 use super::Interpreter;
 use crate::{
@@ -16,6 +16,7 @@ impl Interpreter {
         Window { limit: self.models.window(model).limit.max(least), guessed: true }
     }
 
+    /// Bills a request, unless it has been billed already with a count that is as high and as final.
     pub(super) fn bill(&mut self, index: usize, at: Millis, mut recorded: RecordedUsage) {
         let is_latest = self.states[index].latest.as_ref().is_some_and(|latest| latest.request == recorded.request);
         let is_same =
@@ -48,20 +49,22 @@ impl Interpreter {
         }
     }
 
+    /// Bills a side request. One that names no model is priced as the agent's model.
     pub(super) fn bill_aside(&mut self, index: usize, at: Millis, recorded: &RecordedUsage) {
         let model = if recorded.model.is_empty() { self.agent(index).model() } else { &recorded.model };
         let bill = self.price(index, &RecordedUsage { model: model.into(), ..recorded.clone() });
         self.emit(index, at, Event::Billed(Bill { aside: true, ..bill }));
     }
 
-    /// Many versions record that they compacted, and not what it cost.
+    /// Bills a compaction as unrecorded, unless this version records what compactions cost.
     pub(super) fn bill_compaction(&mut self, index: usize, at: Millis) {
         if !self.logs_requests && !self.parentage.nodes.iter().any(AgentNode::is_compaction) {
             self.bill_unrecorded(index, at);
         }
     }
 
-    /// For a request that left no usage, as one cut off does. An empty, unfinished bill makes the spend a lower bound.
+    /// Bills a request that left no usage, such as one that was cut off. The bill is empty and incomplete, which makes
+    /// the spend a lower bound.
     pub(super) fn bill_unrecorded(&mut self, index: usize, at: Millis) {
         let model = self.agent(index).model();
         let bill = self.models.bill(&format!("unrecorded-{at}"), model, Usage::default(), Default::default());

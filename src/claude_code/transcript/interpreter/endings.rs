@@ -1,4 +1,5 @@
-//! How runs end: by the agent's own lines, by what its parent is told, and failing both, by its sidecar and process.
+//! Decides when and how a run ends. The evidence is the agent's own lines and what its parent is told. If neither says,
+//! it is the agent's sidecar and the state of the process.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -14,11 +15,11 @@ use crate::{
     session::{AgentId, Event, Millis, Reason, Status},
 };
 
-/// Lines land up to a tenth of a second late, so nothing is concluded from a shorter silence than this.
+/// Claude Code writes lines up to a tenth of a second late, so nothing is concluded from a shorter silence than this.
 const GRACE: Millis = 500;
 
 impl Interpreter {
-    /// The model has said its last word. With children at work the agent only waits.
+    /// Notes that the model has ended its turn. The run ends too, unless the agent has children at work to wait for.
     pub(super) fn end_turn(&mut self, index: usize, at: Millis) {
         self.states[index].turn_end = TurnEnd::Sure;
         if self.awaited(index).next().is_none() {
@@ -26,6 +27,7 @@ impl Interpreter {
         }
     }
 
+    /// Ends an agent's current run or, if the run has ended already, corrects its status.
     pub(super) fn finish(
         &mut self,
         index: usize,
@@ -35,7 +37,8 @@ impl Interpreter {
         report: Option<Arc<str>>,
     ) {
         let agent = self.agent(index);
-        // An agent that was told to stop and then reports by itself is done, unless the stop cost it something.
+        // An agent that was told to stop and then reports by itself counts as done. It counts as stopped if it has
+        // children or was resumed, because then the stop may have cut work short.
         let stop_had_effect = agent.runs.len() > 1 || !agent.children.is_empty();
         let (status, reason) = match self.requested_stop(index) {
             Some(stop) if status == Status::Done && stop_had_effect && agent.is_at_work() => {
@@ -45,7 +48,7 @@ impl Interpreter {
             _ => (status, reason),
         };
         if !agent.is_at_work() {
-            // Claude Code calls most ends "completed", so any other word for the same run is the truer one.
+            // Claude Code calls most ends "completed", so any other status for the same run is the more exact one.
             let is_more_exact = status != agent.status
                 && (agent.status == Status::Done || (agent.status, status) == (Status::Failed, Status::Stopped));
             if is_more_exact && !agent.runs.is_empty() {
@@ -55,7 +58,8 @@ impl Interpreter {
         }
         let run = agent.runs.len().saturating_sub(1);
         let state = &mut self.states[index];
-        (state.asking, state.asks_for_another) = (None, false);
+        state.asking = None;
+        state.asks_for_another = false;
         state.files.clear();
         if std::mem::take(&mut state.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {
             self.bill_unrecorded(index, at);
@@ -68,14 +72,17 @@ impl Interpreter {
         }
     }
 
-    /// The result of an Agent call.
+    /// Applies the result of an Agent call, which says either that the child has ended or that it is in the background.
     pub(super) fn apply_agent_result(&mut self, index: usize, at: Millis, call: &str, outcome: AgentCallResult) {
         let Some(agent_call) = self.parentage.calls.get(call).filter(|agent_call| agent_call.caller == index) else {
             return;
         };
         let resumed = || self.parentage.index_of(outcome.agent.as_ref()?).filter(|named| *named != MAIN);
         let Some(child) = agent_call.child.or_else(resumed) else {
-            return self.parentage.missed.extend(outcome.run_end.map(|_| call.into()));
+            if outcome.run_end.is_some() {
+                self.parentage.missed.insert(call.into());
+            }
+            return;
         };
         let Some(run_end) = outcome.run_end else {
             self.emit_spawn(child, at);
@@ -91,6 +98,7 @@ impl Interpreter {
         self.deliver(index, at, call.into(), (child, run), run_end.tokens);
     }
 
+    /// Applies a notice, found in the transcript of the agent at `index`, that background work has ended.
     pub(super) fn notify(&mut self, index: usize, at: Millis, notice: &TaskNotice) {
         for task in &notice.tasks {
             if let Some(run) = self.workflows.get(task) {
@@ -107,7 +115,8 @@ impl Interpreter {
                 continue;
             }
             // By the time a queued notice is delivered, the agent may be at work on its next run.
-            let queued = self.states[child].notices.get(&notice.fingerprint).copied().filter(|_| notice.delivered);
+            let queued =
+                if notice.delivered { self.states[child].notices.get(&notice.fingerprint).copied() } else { None };
             let run = queued.unwrap_or_else(|| self.apply_run_end(index, child, at, &notice.run_end));
             if notice.delivered {
                 self.deliver(index, at, notice.fingerprint.to_string(), (child, run), notice.run_end.tokens);
@@ -117,10 +126,10 @@ impl Interpreter {
         }
     }
 
-    /// Ends the run that a verdict is about, and returns which that is.
+    /// Ends the run of `child` that `run_end` is about, and returns the number of that run.
     fn apply_run_end(&mut self, recipient: usize, child: usize, at: Millis, run_end: &RunEnd) -> usize {
         self.emit_spawn(child, at);
-        // Where times are equal, a child's lines still come before what its parent heard of them.
+        // If the times are equal, the child's lines are still played before its parent's news of them.
         if self.parentage.lineage(child).skip(1).any(|above| above == recipient) {
             self.play_until(child, at);
         }
@@ -133,12 +142,14 @@ impl Interpreter {
         run
     }
 
+    /// Records that the report of a child's run has entered the window of the agent at `index`.
     fn deliver(&mut self, index: usize, at: Millis, key: String, (child, run): (usize, usize), tokens: u64) {
         self.outlines[index].reports.insert(key, (self.parentage.nodes[child].id.clone(), run));
         self.emit(child, at, Event::Delivered { run, tokens });
     }
 
-    /// A new prompt shows that the turn before it is over, and that nothing in the foreground outlived it.
+    /// Ends the previous turn of `main`. A new prompt shows that the turn is over, and that no foreground agent
+    /// outlived it.
     pub(super) fn close_earlier_turn(&mut self, at: Millis) {
         for index in self.at_work() {
             let in_foreground = |above: usize| {
@@ -155,7 +166,8 @@ impl Interpreter {
         }
     }
 
-    /// Draws the conclusions that no line states, for a session that runs. Returns when to do so again.
+    /// Ends the runs of a running session that have evidently ended although no line says so. Returns when to check
+    /// again.
     pub fn infer_from_silence(&mut self, process: Option<&Process>, now: Millis) -> Option<Millis> {
         let mut deadline = None;
         for index in self.at_work() {
@@ -180,7 +192,8 @@ impl Interpreter {
         deadline
     }
 
-    /// The process says whether it waits for permission, and only the hook says for whom.
+    /// Updates who waits for an approval. The process's file says whether anyone does, and only the hook says which
+    /// agent.
     fn update_approvals(&mut self, process: &Process, now: Millis) {
         let at_work = self.at_work();
         for &index in &at_work {
@@ -188,10 +201,13 @@ impl Interpreter {
         }
         let is_unclaimed = at_work.iter().all(|&index| self.states[index].asking.is_none());
         self.states[MAIN].asks_for_another = process.is_waiting() && is_unclaimed;
-        at_work.into_iter().for_each(|index| self.refresh_status(index, now));
+        for index in at_work {
+            self.refresh_status(index, now);
+        }
     }
 
-    /// The process is gone: whoever has not evidently ended was interrupted, and `main` with them.
+    /// Closes a session whose process is gone. Each agent that has not evidently ended was interrupted, and so were its
+    /// ancestors.
     pub fn close(&mut self) {
         let mut interrupted = HashSet::new();
         for index in self.at_work() {
@@ -211,8 +227,10 @@ impl Interpreter {
         self.emit(MAIN, at, Event::Closed);
     }
 
+    /// How an agent's run has probably ended, going by its last reply and its sidecar, or `None` if it may be at work.
     fn likely_ending(&self, index: usize, trust_sidecar: bool) -> Option<(Status, Option<Reason>)> {
-        let (node, state) = (&self.parentage.nodes[index], &self.states[index]);
+        let node = &self.parentage.nodes[index];
+        let state = &self.states[index];
         let is_set = |stop: Option<bool>| trust_sidecar && stop == Some(true);
         let is_finished = is_set(node.sidecar.finished) && !state.awaits_reply;
         if is_set(node.sidecar.stopped_by_user) {

@@ -1,4 +1,7 @@
-//! Plays the steps of all agents in order of time, and says in our events what each one means.
+//! Plays the steps of all agents in order of time, and emits the events that each step stands for.
+//!
+//! This file follows agents while they work. `endings` decides when and how a run ends, and `billing` bills each
+//! request once.
 
 mod billing;
 mod endings;
@@ -23,13 +26,14 @@ const DESCRIPTION_LENGTH: usize = 60;
 /// The type of an agent that has neither a call nor a sidecar, such as Claude Code's own warm-up and compaction agents.
 const INTERNAL: &str = "internal";
 
+/// Turns the steps that are queued in `parentage` into records and outlines.
 pub struct Interpreter {
     pub parentage: Parentage,
     /// The fold of every record so far.
     pub session: Session,
-    /// Those not taken yet. None are kept when only totals are wanted.
+    /// The records that the reader has not taken yet. None are kept when only totals are wanted.
     pub records: Vec<Record>,
-    /// In the order of the family's members.
+    /// Each agent's outline, at the agent's index. `states` is in the same order.
     pub outlines: Vec<Outline>,
     states: Vec<PlayState>,
     models: Arc<ModelTable>,
@@ -38,7 +42,7 @@ pub struct Interpreter {
     billed: HashMap<String, (u64, bool)>,
     /// The run that each task id of a workflow stands for.
     workflows: HashMap<String, String>,
-    /// The versions that write a line for each request record those beside the conversation too.
+    /// Whether the transcript has a line for each request. The versions that write those record side requests too.
     logs_requests: bool,
 }
 
@@ -46,8 +50,10 @@ pub struct Interpreter {
 #[derive(Default)]
 pub struct Outline {
     pub items: Vec<OutlineItem>,
+    /// The line that holds the agent's system prompt and tools.
     pub shape: Option<LineSpan>,
-    /// The runs of children that results and notices report, by call id or by the notice's fingerprint.
+    /// Which child, and which of its runs, each report is from. The key is the id of the call that returned the report,
+    /// or the fingerprint of the notice that carried it.
     pub reports: HashMap<String, (AgentId, usize)>,
     /// For a fork, how many of its parent's items came before it.
     pub fork_point: Option<usize>,
@@ -55,7 +61,7 @@ pub struct Outline {
 
 pub enum OutlineItem {
     Line(LineSpan),
-    /// Without a text, the report is the agent's last reply.
+    /// The end of a run. If there is no text, the agent's last reply is the report.
     Report {
         run: usize,
         text: Option<Arc<str>>,
@@ -66,25 +72,32 @@ pub enum OutlineItem {
 /// What must be remembered about an agent beyond the fold.
 #[derive(Default)]
 struct PlayState {
-    /// Its place in the session, once announced.
+    /// The agent's position in `Session::agents`, once its spawn has been emitted.
     session_index: usize,
     last_active: Millis,
     turn_end: TurnEnd,
     awaits_reply: bool,
+    /// The agent's latest step was a tool's result, to which the model has not replied.
     has_fresh_result: bool,
-    /// When its parent learnt of its end. Lines up to then are late ones of that run, not a new run.
+    /// When the agent's parent learnt of its end. Lines up to that time are late lines of that run, and start no new
+    /// run.
     closed: Option<Millis>,
+    /// Why the agent was told to stop, if it was.
     stop: Option<Reason>,
-    /// Since when it waits for permission, and for which tool.
+    /// Since when the agent has waited for an approval, and for which tool.
     asking: Option<(Millis, String)>,
-    /// The process waits for permission and no agent has owned up to it.
+    /// The process waits for an approval, and the hook has not said for which agent. This is set only on `main`.
     asks_for_another: bool,
+    /// A slash command that becomes a prompt if a request follows.
     command: Option<String>,
+    /// The usage of the agent's latest request.
     latest: Option<RecordedUsage>,
+    /// The usage of the agent's last request, as the result of its Agent call gives it.
     final_usage: Option<Usage>,
     has_wide_window: bool,
+    /// The file that each open call reads or changes, by the call's id.
     files: HashMap<String, FileTouch>,
-    /// The run that each notice about it belongs to.
+    /// The run that each queued notice about the agent reports, by the notice's fingerprint.
     notices: HashMap<u64, usize>,
 }
 
@@ -104,6 +117,7 @@ impl Interpreter {
         }
     }
 
+    /// Folds an event of the agent at `index` into the session, and keeps the record for the reader.
     pub fn emit(&mut self, index: usize, at: Millis, event: Event) {
         let record = Record { at, agent: self.parentage.nodes[index].id.clone(), event };
         self.session.apply(&record);
@@ -112,7 +126,7 @@ impl Interpreter {
         }
     }
 
-    /// Plays every queued step. The family must have been surveyed.
+    /// Plays every queued step. [`Parentage::resolve`] must have been called first.
     pub fn play(&mut self) {
         let count = self.parentage.nodes.len();
         self.states.resize_with(count, PlayState::default);
@@ -131,9 +145,12 @@ impl Interpreter {
             self.play_until(index, at);
             turns.extend(turn(&self.parentage, index));
         }
-        self.parentage.nodes.iter_mut().for_each(|node| node.steps.shrink_to_fit());
+        for node in &mut self.parentage.nodes {
+            node.steps.shrink_to_fit();
+        }
     }
 
+    /// Plays one agent's steps up to and including `time`.
     fn play_until(&mut self, index: usize, time: Millis) {
         while let Some(step) = self.parentage.nodes[index].steps.pop_front_if(|step| step.at <= time) {
             self.emit_spawn(index, step.at);
@@ -154,7 +171,10 @@ impl Interpreter {
                 self.command_becomes_prompt(index, at);
                 if self.note_activity(index, at) {
                     self.states[index].awaits_reply = true;
-                    self.update_profile(index, at, |equipment| (equipment.model, equipment.effort) = (model, effort));
+                    self.update_profile(index, at, |equipment| {
+                        equipment.model = model;
+                        equipment.effort = effort;
+                    });
                     self.emit(index, at, Event::Requested { request: format!("request-{at}") });
                 }
             }
@@ -179,7 +199,9 @@ impl Interpreter {
             StepKind::Damaged => self.note_damage(index, at),
             StepKind::StopRequested(reason) => {
                 self.states[index].stop.get_or_insert(reason);
-                self.at_work().into_iter().for_each(|index| self.refresh_status(index, at));
+                for index in self.at_work() {
+                    self.refresh_status(index, at);
+                }
             }
             StepKind::ApprovalAsked(tool) => self.states[index].asking = Some((at, tool)),
             StepKind::BudgetSet(budget) => self.emit(index, at, Event::BudgetSet(budget)),
@@ -187,6 +209,7 @@ impl Interpreter {
         }
     }
 
+    /// Counts a damaged line. A run of damaged lines leaves one note in the transcript.
     pub fn note_damage(&mut self, index: usize, at: Millis) {
         self.emit(index, at, Event::Damaged { lines: 1 });
         let items = &mut self.outlines[index].items;
@@ -204,9 +227,13 @@ impl Interpreter {
         self.session.at_work().rev().filter_map(|agent| self.parentage.index_of(&agent.id)).collect()
     }
 
+    /// Adds an agent to the session, after its ancestors, unless it is there already.
     fn emit_spawn(&mut self, index: usize, at: Millis) {
         let node = &mut self.parentage.nodes[index];
-        let Some(parent) = node.parent.filter(|_| !node.is_spawned) else { return };
+        let Some(parent) = node.parent else { return };
+        if node.is_spawned {
+            return;
+        }
         node.is_spawned = true;
         self.emit_spawn(parent, at);
         self.states[index].session_index = self.session.agents.len();
@@ -222,10 +249,12 @@ impl Interpreter {
         self.refresh_status(parent, at);
     }
 
-    /// Emits or corrects an agent's spawn. Its call and its sidecar may be written after its first lines.
+    /// Emits an agent's `Spawned` event, or a corrected one. Corrections are needed because the agent's call and its
+    /// sidecar may be written after its first lines.
     fn update_spawn(&mut self, index: usize, at: Millis) {
         let node = &self.parentage.nodes[index];
-        let (sidecar, parent) = (&node.sidecar, self.agent(node.parent.unwrap_or(MAIN)));
+        let sidecar = &node.sidecar;
+        let parent = self.agent(node.parent.unwrap_or(MAIN));
         let known = self.session.agents.get(self.states[index].session_index);
         let agent_call = node.call.as_ref().and_then(|call| self.parentage.calls.get(call));
         let input = agent_call.map(|agent_call| &agent_call.input);
@@ -237,16 +266,23 @@ impl Interpreter {
             }
             .into()
         });
-        let description = (sidecar.description.clone())
-            .or_else(|| Some(input?.description.clone()).filter(|description| !description.is_empty()))
-            .or_else(|| node.is_compaction().then(|| "compaction".into()))
-            .or_else(|| node.brief.as_ref().map(|(_, brief)| format::excerpt(brief, DESCRIPTION_LENGTH)));
+        let description = if let Some(description) = &sidecar.description {
+            description.clone()
+        } else if let Some(input) = input
+            && !input.description.is_empty()
+        {
+            input.description.clone()
+        } else if node.is_compaction() {
+            "compaction".into()
+        } else {
+            node.brief.as_ref().map(|(_, brief)| format::excerpt(brief, DESCRIPTION_LENGTH)).unwrap_or_default()
+        };
         let is_fork = node.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
         let spawn = Spawn {
             parent: parent.id.clone(),
             one_shot: matches!(agent_type.as_str(), "Explore" | "Plan"),
             agent_type,
-            description: description.unwrap_or_default(),
+            description,
             name: sidecar.name.clone().or_else(|| input?.name.clone()),
             call: node.call.clone().or_else(|| sidecar.tool_use_id.clone()),
             background: known.is_some_and(|known| known.spawn.background)
@@ -258,16 +294,18 @@ impl Interpreter {
             color: None,
             rank: agent_call.map(|agent_call| agent_call.rank),
         };
-        let path = sidecar.worktree_path.clone().filter(|_| known.is_none_or(|known| known.worktree.is_none()));
+        let has_worktree = known.is_some_and(|known| known.worktree.is_some());
+        let path = sidecar.worktree_path.clone();
         let branch = sidecar.worktree_branch.clone().unwrap_or_default();
         if known.is_none_or(|known| known.spawn != spawn) {
             self.emit(index, at, Event::Spawned(spawn));
         }
-        if let Some(path) = path {
+        if !has_worktree && let Some(path) = path {
             self.emit(index, at, Event::WorktreeSet(Worktree { path, branch, ..Worktree::default() }));
         }
     }
 
+    /// Changes an agent's model, effort or tools, and emits an event if that made a difference.
     fn update_profile(&mut self, index: usize, at: Millis, change: impl FnOnce(&mut Equipment)) {
         let mut equipment = self.agent(index).equipment.clone();
         change(&mut equipment);
@@ -277,13 +315,16 @@ impl Interpreter {
         }
     }
 
-    /// Notes that the agent acts, starting a new run if it had ended. False for a late line of a run that is over.
+    /// Notes that the agent is active, and starts a new run if it had ended. Returns false for a late line of a run
+    /// that is over.
     fn note_activity(&mut self, index: usize, at: Millis) -> bool {
         let state = &mut self.states[index];
         if state.closed.is_some_and(|closed| at <= closed) {
             return false;
         }
-        (state.closed, state.turn_end, state.has_fresh_result) = (None, TurnEnd::No, false);
+        state.closed = None;
+        state.turn_end = TurnEnd::No;
+        state.has_fresh_result = false;
         state.last_active = state.last_active.max(at);
         if !self.agent(index).is_at_work() {
             self.states[index].final_usage = None;
@@ -311,7 +352,7 @@ impl Interpreter {
         let owner = self.parentage.owner(&recorded.request).unwrap_or(index);
         let is_latest = self.states[index].latest.as_ref().is_some_and(|latest| latest.request == recorded.request);
         if owner != index || !is_latest && self.billed.contains_key(&recorded.request) {
-            // A copy, which may hold the better count.
+            // This line is a copy of an earlier reply, but it may hold a higher output count.
             if self.billed.contains_key(&recorded.request) {
                 self.bill(owner, at, recorded);
             }
@@ -353,8 +394,10 @@ impl Interpreter {
         let tool = self.agent(index).open_calls.iter().find(|open| open.id == call).map(|open| open.tool.clone());
         let state = &mut self.states[index];
         state.asking.take_if(|(since, asked)| at >= *since && tool.is_none_or(|tool| tool == *asked));
-        (state.last_active, state.has_fresh_result) = (state.last_active.max(at), true);
-        let file = state.files.remove(&call).filter(|_| !is_error);
+        state.last_active = state.last_active.max(at);
+        state.has_fresh_result = true;
+        let touched = state.files.remove(&call);
+        let file = if is_error { None } else { touched };
         self.emit(index, at, Event::Answered(Outcome { call, is_error, fingerprint, file }));
     }
 
