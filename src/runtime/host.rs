@@ -7,8 +7,9 @@ use futures::FutureExt;
 use tokio::{sync::mpsc::UnboundedSender, task::JoinHandle};
 
 use super::{
-    setup::Setup,
-    supervisor::{Signal, Supervisor},
+    loaded_config::Setup,
+    now,
+    supervisor::{Supervisor, jobs::Signal},
 };
 use crate::{
     config::{Config, Environment, Flags},
@@ -171,7 +172,7 @@ impl Host {
     /// Deletes expired sessions, on a thread that nothing waits for.
     pub fn sweep(&self) {
         let (store, days) = (self.store.clone(), self.cleanup_days);
-        std::thread::spawn(move || store.sweep(days, super::now()));
+        std::thread::spawn(move || store.sweep(days, now()));
     }
 
     /// Closes every session and ends every process. Returns the sessions that were saved.

@@ -4,35 +4,19 @@
 //! takes time (a request, a tool, a hook) is a job that reports back. So a stop, a fork or a crash always finds each
 //! agent between two steps, and a job's panic ends one agent at most.
 
-mod actions;
-mod agent_tools;
-mod authoring;
+mod agent;
 mod calls;
-mod compaction;
-mod ending;
-mod expander;
+mod context;
 mod hooks;
 mod host;
-mod intake;
-mod opening;
-mod preamble;
-mod profile;
-mod recovery;
-mod report;
-mod request;
-mod rewind;
-mod setup;
-mod spawn;
+mod loaded_config;
 mod supervisor;
 #[cfg(test)]
 mod tests;
-mod turn;
-mod vetting;
-mod worker;
 mod worktree;
 
+pub use agent::request::asks_for_a_call_again;
 pub use host::{Closed, Host, Launch, Options};
-pub use request::asks_for_a_call_again;
 
 use crate::session::{Millis, millis};
 

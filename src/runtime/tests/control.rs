@@ -139,7 +139,7 @@ async fn a_panic_fails_one_agent_and_spares_its_sibling() {
     let mut seat = stage.open();
     seat.start("main");
     seat.until_streaming("doomed").await;
-    let news = super::super::supervisor::News::Panicked("index out of bounds".into());
+    let news = super::super::supervisor::jobs::News::Panicked("index out of bounds".into());
     seat.signal(Signal::Job { index: 1, epoch: 0, news });
     seat.until_is("doomed", Status::Failed).await;
     latch.release();

@@ -13,7 +13,7 @@ use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::{Host, Launch, Options, supervisor::Signal};
+use super::{Host, Launch, Options, supervisor::jobs::Signal};
 use crate::{
     config::testing::Machine,
     mock::{Mock, Request},

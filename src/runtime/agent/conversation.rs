@@ -1,0 +1,214 @@
+//! The start of a conversation, and the news that is appended when what it said has changed.
+//!
+//! Whatever differs between siblings comes last, so that they share a cached prefix.
+
+use std::{collections::HashSet, sync::Arc};
+
+use super::{prepare::Prepared, toolset::WEB_SEARCH};
+use crate::{
+    config::{self, MemoryFile},
+    protocol::Change,
+    runtime::{
+        context::{
+            initial::{Surroundings, instruction_block},
+            report::notice,
+        },
+        now,
+        supervisor::Supervisor,
+    },
+    session::{Agent, Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
+};
+
+const ROSTER_NAMES: usize = 50;
+const PLAN_MODE_ON: &str = include_str!("../../../assets/prompts/plan-mode.md");
+const PLAN_MODE_OFF: &str = "Plan mode is off: you may change things.";
+
+impl Supervisor {
+    /// Starts a new conversation in an agent's transcript.
+    pub fn begin(&mut self, index: usize, beginning: Beginning) {
+        let worker = &mut self.workers[index];
+        worker.conversation = Some(Conversation::begin(worker.conversations, &beginning));
+        worker.conversations += 1;
+        self.write(index, Entry::Begin(Arc::new(beginning)));
+        self.record_tools(index);
+    }
+
+    /// An agent's tools are those that its conversation offers.
+    pub fn record_tools(&mut self, index: usize) {
+        let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
+        let names = offered.map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
+        let tools: Vec<_> = names.map(str::to_owned).collect();
+        let equipment = &self.session.agents[index].equipment;
+        if *equipment.tools != tools {
+            self.emit(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
+        }
+    }
+
+    pub fn begin_afresh(&mut self, index: usize, prepared: &Prepared) -> Result<(), String> {
+        let header = self.header(index);
+        let listed = self.workers[index].definition.as_ref().and_then(|agent| agent.tools.as_ref());
+        if let Some(listed) = listed.filter(|listed| !listed.is_empty() && header.tools.is_empty()) {
+            return Err(format!("none of its tools is available here: {}", listed.join(", ")));
+        }
+        let blocks = self.opening_blocks(index, &header, prepared);
+        let header = self.preambles.share_header(header);
+        let cause = if self.workers[index].conversations == 0 { Cause::Start } else { Cause::Clear };
+        self.begin(index, Beginning { cause, header, base: None, inherited: Vec::new() });
+
+        let message = self.preambles.share_message(blocks);
+        self.append(index, message);
+        if let Some(brief) = self.workers[index].brief.take() {
+            let blocks = [Block::text(Origin::Brief, brief)].into_iter().chain(self.named_agents(index)).collect();
+            self.append(index, Message::user(now(), blocks));
+            self.workers[index].run.owed = true;
+        }
+        Ok(())
+    }
+
+    pub fn preview_opening(&self) {
+        if self.workers[0].conversation.is_some() {
+            return;
+        }
+        let (environment, config) = (&self.setup.environment, &self.setup.config);
+        let instructions = config::instructions(environment, config, &environment.cwd);
+        let mut prepared = Prepared::default();
+        prepared.surroundings = Some(Arc::new(Surroundings { instructions, git_status: None }));
+        prepared.memory = match self.workers[0].definition.as_ref().filter(|agent| agent.memory.is_some()) {
+            Some(agent) => config::agent_memory(environment, agent),
+            None => config::auto_memory(environment, config),
+        };
+        let header = Arc::new(self.header(0));
+        let messages = vec![Message::user(now(), self.opening_blocks(0, &header, &prepared)).into()];
+        self.tell(Change::Opening(Conversation { number: self.workers[0].conversations, header, messages }));
+    }
+
+    fn header(&self, index: usize) -> Header {
+        let tools = self.tools(index);
+        Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name == "Agent")), tools }
+    }
+
+    fn opening_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
+        let mut blocks = self.changeable_blocks(index, header, prepared);
+        blocks.extend(prepared.skills.iter().cloned());
+        blocks.extend(prepared.memory.as_ref().map(|memory| {
+            let (folder, kept) = (memory.folder.display(), memory.text.trim());
+            let is_own = self.workers[index].run.memory_folder.is_some();
+            let upkeep =
+                if is_own { "Keep what will help next time in MEMORY.md there: short and current." } else { "" };
+            let text = format!("Your memory from earlier runs is in {folder}. {upkeep}\n{kept}");
+            Block::text(Origin::Memory { path: format!("{folder}/MEMORY.md") }, text)
+        }));
+        blocks.push(Block::text(Origin::System, self.facts(index, prepared)));
+        blocks
+    }
+
+    fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
+        let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
+        let parts = [
+            own.unwrap_or(include_str!("../../../assets/prompts/main.md")),
+            if index == 0 { "" } else { include_str!("../../../assets/prompts/subagent.md") },
+            if delegates { include_str!("../../../assets/prompts/delegation.md") } else { "" },
+            self.options.append_system_prompt.as_deref().filter(|_| index == 0).unwrap_or_default(),
+        ];
+        let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
+        (!parts.is_empty()).then(|| Block::text(Origin::System, parts.join("\n\n"))).into_iter().collect()
+    }
+
+    fn facts(&self, index: usize, prepared: &Prepared) -> String {
+        let (cwd, today) = (self.home_folder(index), jiff::ZonedDateTime::now().date());
+        let mut text = format!("Working folder: {}\nSystem: {}\nDate: {today}", cwd.display(), std::env::consts::OS);
+        if let Some(worktree) = &self.session.agents[index].worktree {
+            text += &format!(
+                "\nThis is your own git worktree, made from {}. Leave the main checkout alone.",
+                worktree.base
+            );
+        }
+        let status = prepared.surroundings.as_ref().and_then(|surroundings| surroundings.git_status.as_ref());
+        text.extend(status.map(|status| format!("\ngit status at the start:\n{status}")));
+        text
+    }
+
+    fn named_agents(&self, index: usize) -> Option<Block> {
+        self.session.agents[index].equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
+        let can_be_reached = |agent: &&Agent| agent.index != index && (agent.is_at_work() || !agent.spawn.one_shot);
+        let mut names = HashSet::new();
+        // A name that was given again belongs to its latest bearer.
+        let entries = self.session.agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
+            let name = agent.spawn.name.as_ref().filter(|name| names.insert(*name))?;
+            Some(format!("{name} ({}{})", agent.label(), if agent.is_at_work() { "" } else { ", ended" }))
+        });
+        let named: Vec<_> = entries.take(ROSTER_NAMES).collect();
+        (!named.is_empty()).then(|| notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
+    }
+
+    /// The parts of a preamble that files decide.
+    fn changeable_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
+        let has = |name: &str| header.tools.iter().any(|tool| tool.name == name);
+        let mut blocks = Vec::new();
+        if has("Agent") {
+            let lines = self.spawnable(index).map(|agent| {
+                format!("\n- {}: {}", agent.name, agent.description.split_whitespace().collect::<Vec<_>>().join(" "))
+            });
+            blocks.push(Block::text(Origin::Roster, format!("Agent types:{}", lines.collect::<String>())));
+        }
+        let skills = config::skill_listing(&self.setup.config);
+        if has("Skill") && !skills.is_empty() {
+            blocks.push(Block::text(Origin::Skill { name: None }, format!("Skills:\n{}", skills.trim_end())));
+        }
+        let omits = index != 0 && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
+        let files = prepared.surroundings.iter().flat_map(|surroundings| &surroundings.instructions);
+        blocks.extend(files.filter(|file| file.managed || !omits).map(instruction_block));
+        blocks
+    }
+
+    /// The blocks of an agent's conversation and inbox.
+    fn known_blocks(&self, index: usize) -> impl DoubleEndedIterator<Item = &Block> {
+        let worker = &self.workers[index];
+        let messages = worker.conversation.iter().flat_map(|conversation| &conversation.messages);
+        messages.flat_map(|message| &message.blocks).chain(worker.inbox.iter().map(|mail| &mail.block))
+    }
+
+    /// Appends what the files say now and the conversation does not: a changed CLAUDE.md whole, a list's new lines.
+    pub fn add_news(&mut self, index: usize, prepared: &Prepared) {
+        let (Some(conversation), Some(_)) = (&self.workers[index].conversation, &prepared.surroundings) else { return };
+        for block in self.changeable_blocks(index, &conversation.header, prepared) {
+            let mut known = self.known_blocks(index).filter(|known| known.origin == block.origin);
+            if matches!(block.origin, Origin::Memory { .. }) {
+                if known.next_back() != Some(&block) {
+                    drop(known);
+                    self.post(index, block, false);
+                }
+                continue;
+            }
+            let known: HashSet<_> = known.filter_map(|known| known.content.as_text()).flat_map(str::lines).collect();
+            let mut lines = block.content.as_text().unwrap_or_default().lines();
+            let heading = lines.next().unwrap_or_default();
+            let new: Vec<_> = lines.filter(|line| !known.contains(line)).collect();
+            if !new.is_empty() {
+                let text = format!("New or changed. {heading}\n{}", new.join("\n"));
+                self.post(index, Block::text(block.origin, text), false);
+            }
+        }
+    }
+
+    /// Appends the instructions that a file brought with it, the first time.
+    pub fn add_instructions(&mut self, index: usize, files: Vec<MemoryFile>) {
+        for block in files.iter().map(instruction_block) {
+            if !self.known_blocks(index).any(|known| known.origin == block.origin) {
+                self.post(index, block, false);
+            }
+        }
+    }
+
+    pub fn tell_of_plan_mode(&mut self, index: usize) {
+        let plans = self.mode(index) == Mode::Plan;
+        if self.workers[index].run.told_of_plan_mode.replace(plans) == Some(plans) {
+            return;
+        }
+        let (on, off) = (notice(PLAN_MODE_ON), notice(PLAN_MODE_OFF));
+        let believes = self.known_blocks(index).rfind(|block| **block == on || **block == off) == Some(&on);
+        if believes != plans {
+            self.post(index, if plans { on } else { off }, false);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! How a run ends: its processes first, then its one end state, then word to its parent.
+
+use super::worker::{Mail, Phase, Run};
+use crate::{
+    process::Survivor,
+    protocol::Change,
+    runtime::{
+        context::report::{self, Outcome},
+        supervisor::{Supervisor, jobs::Signal},
+        worktree,
+    },
+    session::{
+        Agent, Block, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree, format,
+    },
+};
+
+/// The processes of these agents are gone.
+pub struct Cleaned {
+    /// Parents before children.
+    pub agents: Vec<usize>,
+    pub worktrees: Vec<(usize, Worktree)>,
+    pub survivors: Vec<Survivor>,
+    /// After a stop that the user is to hear of, how many processes it ended.
+    pub stopped_processes: Option<usize>,
+}
+
+impl Supervisor {
+    /// Ends a run that cannot go on. A subagent first waits for its children, so that their reports are not lost.
+    pub fn end(&mut self, index: usize, status: Status, reason: Option<Reason>) {
+        let is_out_of_turns = reason == Some(Reason::TurnLimit);
+        let run = &mut self.workers[index].run;
+        (run.ending, run.stop_hook.due) = (Some((status, reason)), false);
+        if index != 0 {
+            return self.enter(index, Phase::Awaiting);
+        }
+        self.conclude(0, &[]);
+        // Otherwise the next report would start a new run, with a new allowance.
+        if is_out_of_turns && !self.options.attended {
+            let subagents: Vec<_> = (1..self.workers.len()).collect();
+            self.stop(&subagents, Reason::TurnLimit);
+        }
+    }
+
+    /// After a normal end, the agent's process groups go, and what detached from them is listed.
+    pub fn clean_up(&mut self, index: usize) {
+        if index == 0 {
+            return self.conclude(0, &[]);
+        }
+        let (owner, processes, hooks) = (self.owner(index, false), self.services.processes.clone(), self.hooks(index));
+        let put_away = self.put_away(&[index]);
+        let run = &mut self.workers[index].run;
+        run.phase = Phase::Ending;
+        // A run that is done has had its stop hook, which could still send it back to work.
+        let unheard = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
+        let said = unheard.then(|| run.said.clone());
+        self.start_errand(async move {
+            if let Some(said) = said {
+                hooks.at_stop(false, &said).await;
+            }
+            let survivors = processes.finish(&owner).await;
+            Signal::Cleaned(Cleaned {
+                agents: vec![index],
+                worktrees: put_away.await,
+                survivors,
+                stopped_processes: None,
+            })
+        });
+    }
+
+    /// Closes subagents' own servers, and removes their worktrees if they are unchanged and no child works in them.
+    /// `agents` is sorted.
+    pub fn put_away(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
+        let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
+        for &index in agents.iter().filter(|index| **index != 0) {
+            let worker = &mut self.workers[index];
+            worker.shells.clear();
+            servers.extend(worker.run.servers.take());
+            let is_deserted = worker.expects.iter().all(|child| agents.binary_search(child).is_ok());
+            let worktree =
+                self.session.agents[index].worktree.clone().filter(|worktree| is_deserted && !worktree.removed);
+            worktrees.extend(worktree.map(|worktree| (index, worktree)));
+        }
+        let scope = self.session_scope();
+        async move {
+            futures::future::join_all(servers.iter().map(|servers| servers.close())).await;
+            let finish = async |(index, kept)| (index, worktree::finish(&scope, kept).await);
+            futures::future::join_all(worktrees.into_iter().map(finish)).await
+        }
+    }
+
+    /// At shutdown, puts away the worktrees of those still at work, which would otherwise stay locked.
+    pub async fn leave_worktrees(&mut self) {
+        if self.session.at_work().all(|agent| agent.worktree.is_none()) {
+            return;
+        }
+        let agents: Vec<_> = self.session.at_work().map(|agent| agent.index).collect();
+        let owners: Vec<_> = agents.iter().flat_map(|&index| self.owners(index)).collect();
+        self.services.processes.stop(&owners).await;
+        for (index, worktree) in self.put_away(&agents).await {
+            self.emit(index, Event::WorktreeSet(worktree));
+        }
+    }
+
+    pub fn conclude_all(&mut self, cleaned: Cleaned) {
+        for (index, worktree) in cleaned.worktrees {
+            self.emit(index, Event::WorktreeSet(worktree));
+        }
+        for &index in cleaned.agents.iter().rev() {
+            self.conclude(index, &cleaned.survivors);
+        }
+        let Some(processes) = cleaned.stopped_processes else { return };
+        let subagents: Vec<_> =
+            cleaned.agents.iter().filter(|index| **index != 0).map(|&index| &self.session.agents[index]).collect();
+        let mut spend = Spend::default();
+        subagents.iter().for_each(|agent| spend.add(&agent.spend));
+        let (agents, ended) = (format::count(subagents.len(), "agent"), format::count(processes, "process"));
+        match (subagents.len(), processes) {
+            (0, 0) if cleaned.agents.is_empty() => self.notify(Level::Info, "Nothing was at work there."),
+            (0, 0) => self.note(0, Level::Info, "Interrupted."),
+            (0, _) => self.note(0, Level::Info, format!("Ended {ended}.")),
+            _ => self.note(
+                0,
+                Level::Info,
+                format!("Stopped {agents} and {ended}, after {} spent.", format::spend(&spend)),
+            ),
+        }
+    }
+
+    fn conclude(&mut self, index: usize, survivors: &[Survivor]) {
+        let (status, reason) = self.workers[index].run.ending.take().unwrap_or((Status::Done, None));
+        self.close_calls(index, "Stopped before this call finished. It may have had part of its effect.");
+        self.give_up_slot(index);
+        let worker = &mut self.workers[index];
+        worker.drop_jobs();
+        let Run { mut said, hushed, .. } = std::mem::take(&mut worker.run);
+        let by_user = reason == Some(Reason::User);
+        // What was said to it while it was ending still gets its answer.
+        let asks = |mail: &Mail| match mail.block.origin {
+            Origin::Peer { .. } => mail.wakes && !by_user,
+            _ => mail.wakes && status == Status::Done,
+        };
+        let has_more = !worker.prompts.is_empty() || worker.inbox.iter().any(asks);
+        if !has_more {
+            if index != 0 {
+                said += &report::unread(&worker.inbox);
+            }
+            self.read_mail(index);
+            self.workers[index].run.owed = false;
+        }
+        if let Some(text) = report::trouble(status, reason.as_ref()) {
+            self.note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
+        }
+        let run = self.session.agents[index].runs.len().saturating_sub(1);
+        if index != 0 {
+            self.write(index, Entry::Report { run, text: said.as_str().into() });
+        }
+        self.send_deltas();
+        self.hand_down_hold(index);
+        self.emit(index, Event::status(status, reason));
+        if index == 0 {
+            self.due.insert(0);
+            return self.refresh_status_line();
+        }
+        if let Some(text) = report::survivors(survivors) {
+            self.note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
+        }
+        let text = self.report_text(&self.session.agents[index], &said, survivors);
+        self.deliver(index, run, text, hushed || by_user);
+        if !has_more || self.resume(index, None).is_err() {
+            self.give_back_prompts(index);
+            self.read_mail(index);
+            self.workers[index].conversation = None;
+        }
+    }
+
+    /// A subagent's hold ends with it, but must not set free the children that outlive it.
+    fn hand_down_hold(&mut self, index: usize) {
+        if index != 0 && self.session.agents[index].held == Some(Reason::User) {
+            let is_own = |child: &&usize| self.session.agents[**child].parent == Some(index);
+            for child in self.workers[index].expects.iter().filter(is_own).copied().collect::<Vec<_>>() {
+                self.emit(child, Event::Held(Reason::User));
+            }
+        }
+    }
+
+    pub fn give_back_prompts(&mut self, index: usize) {
+        let prompts = std::mem::take(&mut self.workers[index].prompts);
+        if !prompts.is_empty() {
+            self.tell(Change::Draft(prompts.join("\n\n")));
+            self.tell_queue(index);
+        }
+    }
+
+    pub fn report_text(&self, agent: &Agent, said: &str, survivors: &[Survivor]) -> String {
+        Outcome { agent, said, survivors, spill_dir: self.journal.spill_dir() }.for_parent()
+    }
+
+    /// Hands an ended agent's report to its parent: as the result of the call that waits for it, or as mail.
+    pub fn deliver(&mut self, index: usize, run: usize, text: String, hushed: bool) {
+        let agent = &self.session.agents[index];
+        let Some(parent) = agent.parent else { return };
+        let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
+        let wakes = !hushed && !matches!(agent.status, Status::Stopped | Status::Interrupted);
+        let is_error = !matches!(agent.status, Status::Done | Status::Partial);
+        let is_open = |call: &String| {
+            let conversation = self.workers[parent].conversation.as_ref();
+            conversation.is_some_and(|conversation| conversation.open_calls().iter().any(|open| open.id == *call))
+        };
+        let waiting_call = agent.spawn.call.clone().filter(|call| !agent.spawn.background && is_open(call));
+        if let Some(resumer) = self.workers[index].resumer.take() {
+            self.workers[resumer].expects.remove(&index);
+            self.post(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
+        }
+        let waiter = &mut self.workers[parent];
+        waiter.expects.remove(&index);
+        // A parent that waited for nothing else ends now, and that is the stop's doing too.
+        waiter.run.hushed |= hushed && waiter.expects.is_empty() && matches!(waiter.run.phase, Phase::Awaiting);
+        match waiting_call {
+            Some(tool_use_id) => {
+                let result = ToolResult { tool_use_id, content: ResultContent::Text(text), is_error };
+                self.answer_and_review(parent, origin, result);
+            }
+            None => self.post(parent, Block::text(origin, text), wakes),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! An agent's inbox: reports, messages and notices wait there until its conversation can take them.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::worker::{Delay, Mail};
+use crate::{
+    runtime::{
+        context::report::notice,
+        hooks::HookOutcome,
+        now,
+        supervisor::{Supervisor, jobs::News},
+    },
+    session::{Block, Level, Message, Origin},
+};
+
+/// How long a report waits for others, while more are to come.
+const GATHERING: Duration = Duration::from_millis(300);
+
+impl Supervisor {
+    pub fn post(&mut self, index: usize, block: Block, wakes: bool) {
+        self.workers[index].inbox.push(Mail { block, wakes });
+        self.due.insert(index);
+    }
+
+    pub fn should_wake(&mut self, index: usize) -> bool {
+        let worker = &mut self.workers[index];
+        let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
+        let is_urgent = wakers().any(|mail| !matches!(mail.block.origin, Origin::Report { .. }));
+        let has_reports = wakers().next().is_some();
+        let is_gathered = worker.expects.is_empty() || worker.run.gathering == Delay::Over;
+        if is_urgent || !worker.prompts.is_empty() || worker.run.compaction.is_asked_for() || has_reports && is_gathered
+        {
+            worker.run.gathering = Delay::No;
+            return true;
+        }
+        if has_reports && worker.run.gathering == Delay::No {
+            worker.run.gathering = Delay::Waiting;
+            self.start_job(index, tokio::time::sleep(GATHERING).map(|()| News::Gathered));
+        }
+        false
+    }
+
+    /// What asks for no answer joins a resting conversation at once, where the user sees it and a crash spares it.
+    pub fn read_quiet_mail(&mut self) {
+        if !self.workers[0].inbox.iter().any(|mail| mail.wakes) {
+            self.read_mail(0);
+        }
+    }
+
+    /// Moves the inbox into the conversation, unless that has not begun or still has calls to answer.
+    pub fn read_mail(&mut self, index: usize) {
+        let (worker, agent) = (&mut self.workers[index], &self.session.agents[index]);
+        let can_take_it = match &worker.conversation {
+            _ if worker.inbox.is_empty() => false,
+            Some(conversation) => conversation.open_calls().is_empty(),
+            None => index != 0 && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
+        };
+        if can_take_it {
+            worker.run.owed |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);
+            let blocks = worker.inbox.drain(..).map(|mail| mail.block).collect();
+            self.append(index, Message::user(now(), blocks));
+        }
+    }
+
+    pub fn heed_hook(&mut self, index: usize, hook: HookOutcome) {
+        self.show_hook_messages(index, &hook);
+        for text in hook.block.iter().chain(&hook.context) {
+            self.post(index, notice(&format!("A hook says: {text}")), false);
+        }
+        if hook.halt.is_some() {
+            self.workers[index].run.halted = hook.halt;
+        }
+    }
+
+    pub fn show_hook_messages(&mut self, index: usize, outcome: &HookOutcome) {
+        for text in &outcome.user_messages {
+            self.note(index, Level::Warning, text);
+        }
+    }
+}

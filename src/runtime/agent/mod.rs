@@ -1,0 +1,18 @@
+//! One agent's life. Read `turn` first: it leads to `prepare`, `request` and `ending`, and to `calls` beside this folder.
+
+mod compact;
+mod conversation;
+pub mod ending;
+mod mail;
+mod mode;
+pub mod prepare;
+mod profile;
+pub mod prompts;
+pub mod request;
+mod resume;
+pub mod spawn;
+mod stop;
+pub mod toolset;
+mod turn;
+pub mod worker;
+mod workplace;

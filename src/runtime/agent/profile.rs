@@ -1,0 +1,52 @@
+//! Which model an agent uses, and with how much effort.
+
+use super::spawn::Order;
+use crate::{
+    config::AgentDefinition,
+    runtime::supervisor::Supervisor,
+    session::{Equipment, Event, Mode},
+};
+
+impl Supervisor {
+    /// Brings the main conversation's model up to date with the user's choice and the mode.
+    pub fn equip_main(&mut self) {
+        let plans_on_opus =
+            self.model_choice.trim().eq_ignore_ascii_case("opusplan") && self.session.mode == Mode::Plan;
+        let model = self.services.models.resolve(if plans_on_opus { "opus" } else { &self.model_choice });
+        let own_effort = self.workers[0].definition.as_ref().and_then(|agent| agent.effort.clone());
+        let effort =
+            self.options.effort.clone().or(self.effort(own_effort)).or(self.setup.config.settings.effort.clone());
+        let current = &self.session.main().equipment;
+        let equipment = Equipment { window: self.services.models.window(&model), model, effort, ..current.clone() };
+        if equipment != *current {
+            self.emit(0, Event::Equipped(equipment));
+        }
+    }
+
+    fn effort(&self, own: Option<String>) -> Option<String> {
+        self.setup.environment.var("CLAUDE_CODE_EFFORT_LEVEL").map(str::to_lowercase).or(own)
+    }
+
+    /// The call's model beats the file's, which beats the variable, which beats the main conversation's.
+    pub fn equipment_for(&self, definition: &AgentDefinition, order: &Order) -> Equipment {
+        let (environment, models, main) =
+            (&self.setup.environment, &self.services.models, &self.session.main().equipment);
+        let is_inherit = |name: &str| name.eq_ignore_ascii_case("inherit");
+        let variable = environment.var("CLAUDE_CODE_SUBAGENT_MODEL").filter(|name| !is_inherit(name));
+        let is_forced = variable.is_some() && environment.is_on("CLAUDE_CODE_SUBAGENT_MODEL_FORCE");
+        let is_mains_family = |name: &str| {
+            main.model.split('-').any(|part| part.eq_ignore_ascii_case(name)) && models.resolve(name) != name
+        };
+        let model = match order.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_forced) {
+            Some(name) if is_inherit(name) || is_mains_family(name) => main.model.clone(),
+            chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
+        };
+        Equipment {
+            window: models.window(&model),
+            model,
+            effort: self.effort(order.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
+            tools: Default::default(),
+            notes: self.override_note(definition).into_iter().collect(),
+        }
+    }
+}

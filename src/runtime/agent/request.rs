@@ -1,0 +1,166 @@
+//! One request to the model, its bill, and what its reply leads to.
+
+use super::worker::{Phase, Worker};
+use crate::{
+    model::{self, Progress, Reply, Request},
+    runtime::{
+        calls::Step,
+        context::report::notice,
+        now,
+        supervisor::{Supervisor, jobs::News},
+    },
+    session::{
+        Bill, Block, Call, Conversation, Delta, Event, Message, Origin, Reason, ReplyInfo, Role, Status, Surcharges,
+        Usage,
+    },
+};
+
+/// How many replies in a row may be cut short before the agent is given up on.
+const MOST_CUTS: u32 = 5;
+const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
+const CALL_AGAIN: &str =
+    "Your last tool call was cut off or malformed, and did not run. Send it again, in smaller parts.";
+
+/// Whether this message says that what was cut off was a call, so that the next reply starts a text of its own.
+pub fn asks_for_a_call_again(message: &Message) -> bool {
+    message.blocks.contains(&notice(CALL_AGAIN))
+}
+
+impl Supervisor {
+    pub fn request(&mut self, index: usize) {
+        let Some(conversation) = self.workers[index].conversation.clone() else { return };
+        self.set_status(index, Status::Running, None);
+        let send = self.sender(index, conversation);
+        self.start_job(index, async move { News::Replied(send.await) });
+    }
+
+    /// Enters the requesting phase, and returns the request to await.
+    pub fn sender(
+        &mut self,
+        index: usize,
+        conversation: Conversation,
+    ) -> impl Future<Output = Result<Reply, model::Error>> + use<> {
+        let equipment = &self.session.agents[index].equipment;
+        let (model, effort) = (equipment.model.clone(), equipment.effort.clone());
+        // What did not fit gets all the room that the model has.
+        let ceiling = self.services.models.info(&model).and_then(|info| info.max_output);
+        let max_tokens = ceiling.filter(|_| self.workers[index].run.cuts > 0);
+        let request = Request { model, effort, conversation, max_tokens, attended: self.options.attended };
+        let (client, line) = (self.client.clone(), self.line(index));
+        self.workers[index].run.phase = Phase::Requesting { request: String::new(), sent: false };
+        async move { client.send(request, |progress| line.send(News::Progress(progress))).await }
+    }
+
+    pub fn request_progressed(&mut self, index: usize, progress: Progress) {
+        let run = &mut self.workers[index].run;
+        let Phase::Requesting { request, sent } = &mut run.phase else { return };
+        match progress {
+            Progress::Sent => {
+                (*request, *sent) = (format!("r{}", self.session.agents[index].bills.len()), true);
+                let (request, reason) = (request.clone(), run.compaction.is_under_way().then_some(Reason::Compaction));
+                self.set_status(index, Status::Running, reason);
+                self.emit(index, Event::Requested { request });
+            }
+            Progress::Started { model, usage, surcharges } => self.bill(index, &model, usage, surcharges, false),
+            Progress::Waiting { reason, until } => {
+                *sent = false;
+                self.emit(index, Event::Status { status: Status::Waiting, reason: Some(reason), until: Some(until) });
+            }
+            Progress::Delta(delta) => self.stream(index, delta),
+        }
+    }
+
+    fn bill(&mut self, index: usize, model: &str, usage: Usage, surcharges: Surcharges, complete: bool) {
+        let run = &self.workers[index].run;
+        let Phase::Requesting { request, .. } = &run.phase else { return };
+        let (models, asked) = (&self.services.models, &self.session.agents[index].equipment.model);
+        let mut bill =
+            Bill { complete, aside: run.compaction.is_under_way(), ..models.bill(request, model, usage, surcharges) };
+        // The user's entry for a local model is under the name they ask for, whatever the server calls it.
+        if models.info(model).is_none() && !asked.starts_with("claude-") {
+            bill = Bill { window: models.window(asked), cost_usd: models.cost(asked, &usage, surcharges), ..bill };
+        }
+        let spent = |supervisor: &Self| {
+            let lineage = supervisor.session.lineage(&supervisor.session.agents[index]);
+            lineage.filter(|owner| owner.budget.is_spent(&owner.subtree)).last().map(|owner| owner.index)
+        };
+        let before = spent(self);
+        self.emit(index, Event::Billed(bill));
+        if let Some(owner) = spent(self).filter(|owner| Some(*owner) != before) {
+            self.advance_subtree(owner);
+        }
+    }
+
+    pub fn replied(&mut self, index: usize, reply: Result<Reply, model::Error>) {
+        if let Ok(reply) = &reply {
+            self.bill(index, &reply.model, reply.usage, reply.surcharges, true);
+        }
+        let run = &mut self.workers[index].run;
+        let Phase::Requesting { request, .. } = std::mem::replace(&mut run.phase, Phase::Ready) else { return };
+        run.draft = String::new();
+        match reply {
+            reply if run.compaction.is_under_way() => self.summarised(index, reply),
+            Ok(reply) => self.take_reply(index, &request, reply),
+            Err(model::Error::TooLong) if run.compaction.make_room() => {}
+            Err(error) => self.end(index, Status::Failed, Some(Reason::Error(error.to_string()))),
+        }
+    }
+
+    fn take_reply(&mut self, index: usize, request: &str, reply: Reply) {
+        let Reply { id, model, content, stop_reason, usage, dropped_call, .. } = reply;
+        let blocks = content.into_iter().map(|content| Block { origin: Origin::Model, content }).collect();
+        let info = ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage };
+        let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
+        let mut steps: Vec<_> = message.tool_uses().cloned().map(Step::new).collect();
+        let (text, stop_reason) = (message.text(), stop_reason.as_deref());
+        let is_cut = dropped_call || matches!(stop_reason, Some("max_tokens" | "model_context_window_exceeded"));
+
+        let Worker { run, conversation, .. } = &mut self.workers[index];
+        let news = conversation.as_ref().map_or(&[][..], Conversation::unanswered);
+        if run.cuts > 0 && !news.iter().any(|message| asks_for_a_call_again(message)) {
+            run.said.push_str(&text);
+        } else if !text.is_empty() {
+            run.said = text;
+        }
+        run.cuts = if is_cut && steps.is_empty() { run.cuts + 1 } else { 0 };
+        run.owed = !steps.is_empty() || stop_reason == Some("pause_turn");
+        run.compaction.note_reply();
+        let cuts = run.cuts;
+        if message.blocks.is_empty() || stop_reason == Some("refusal") {
+            self.stream(index, Delta::Discard);
+        }
+        if stop_reason == Some("refusal") {
+            return self.end(index, Status::Failed, Some(Reason::Error("the model refused to go on".into())));
+        }
+        if !message.blocks.is_empty() {
+            self.append(index, message);
+        }
+        if cuts > MOST_CUTS {
+            let reason = Reason::Error("its replies were cut off at the output limit again and again".into());
+            return self.end(index, Status::Partial, Some(reason));
+        }
+        if is_cut {
+            self.post(index, notice(if dropped_call { CALL_AGAIN } else { GO_ON }), true);
+        }
+        if !steps.is_empty() {
+            steps.iter().for_each(|step| self.emit(index, Event::Called(Call::new(request, &step.call))));
+            self.honour_promises(index, &mut steps);
+            self.enter(index, Phase::Calling(steps));
+        } else if !is_cut && !self.workers[index].run.owed {
+            self.workers[index].run.stop_hook.due = true;
+            self.keep_promises(index);
+            self.enter(index, Phase::Awaiting);
+        }
+    }
+
+    /// Keeps the text of a reply that will not be finished: it was paid for, and the user has read it.
+    pub fn keep_draft(&mut self, index: usize) {
+        let run = &mut self.workers[index].run;
+        let draft = std::mem::take(&mut run.draft);
+        if !draft.trim().is_empty() {
+            run.said.clone_from(&draft);
+            let blocks = vec![Block::text(Origin::Model, draft)];
+            self.append(index, Message { role: Role::Assistant, at: now(), blocks, reply: None });
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Spawns, forks and resumes, and the one gate that they all pass.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde_json::json;
+
+use super::worker::Worker;
+use crate::{
+    config::{self, AgentDefinition, Skill},
+    permissions::Decision,
+    runtime::{now, supervisor::Supervisor},
+    session::{
+        AgentId, Base, Beginning, Block, Budget, Cause, Content, Equipment, Event, Message, Origin, Reason, Record,
+        ResultContent, Spawn, ToolResult, format, guard,
+    },
+};
+
+pub const FORK: &str = "fork";
+
+/// A request for a new agent.
+#[derive(Default)]
+pub struct Order {
+    pub parent: usize,
+    pub agent_type: String,
+    pub description: String,
+    pub brief: String,
+    /// `None` when the user asks.
+    pub call: Option<String>,
+    pub background: bool,
+    pub name: Option<String>,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub isolated: bool,
+}
+
+impl Order {
+    /// A background agent under `main`, named after the first words of its task.
+    pub fn from_user(agent_type: &str, task: &str) -> Self {
+        let (description, brief) = (format::excerpt(task, 40), task.to_owned());
+        Self { agent_type: agent_type.into(), description, brief, background: true, ..Self::default() }
+    }
+}
+
+impl Supervisor {
+    /// Depth, deny rules and budgets. Slots and holds are not refusals: the agent waits for them once it exists.
+    pub fn admit(&self, parent: usize, agent_type: &str) -> Result<(), String> {
+        let (agent, depth) = (&self.session.agents[parent], self.setup.depth());
+        if agent.depth >= depth {
+            return Err(format!("Agents may nest only {depth} deep. Do the work yourself."));
+        }
+        let input = json!({"subagent_type": agent_type});
+        if let Decision::Deny(why) = self.policy.decide(&self.standing(parent, "Agent").asker(), "Agent", &input) {
+            return Err(why);
+        }
+        match guard::spent_budget(&self.session, agent).filter(|_| !self.options.attended) {
+            Some(owner) => Err(format!("The budget is spent: {}.", format::budget(&owner.budget, &owner.subtree))),
+            None => Ok(()),
+        }
+    }
+
+    /// The definitions that this agent may start.
+    pub fn spawnable(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
+        let listed = self.workers[index].definition.as_ref().filter(|_| index == 0).and_then(|agent| agent.spawnable());
+        let is_listed = move |name: &str| {
+            listed.as_ref().is_none_or(|listed| listed.iter().any(|one| one.eq_ignore_ascii_case(name)))
+        };
+        let standing = self.standing(index, "Agent");
+        self.setup.config.agents().filter(move |agent| {
+            let decision = self.policy.decide(&standing.asker(), "Agent", &json!({"subagent_type": agent.name}));
+            is_listed(&agent.name) && !matches!(decision, Decision::Deny(_))
+        })
+    }
+
+    fn definition_for(&self, order: &Order) -> Result<Arc<AgentDefinition>, String> {
+        let found = self.setup.config.agent(&order.agent_type);
+        self.admit(order.parent, found.map_or(&order.agent_type, |agent| &agent.name))?;
+        let is_limited = order.parent == 0 && self.workers[0].definition.is_some();
+        let is_open = |agent: &&Arc<_>| !is_limited || self.spawnable(0).any(|other| Arc::ptr_eq(other, agent));
+        found.filter(is_open).cloned().ok_or_else(|| {
+            let names: Vec<_> = self.spawnable(order.parent).map(|agent| agent.name.as_str()).collect();
+            format!("There is no agent type `{}` to start. The types are: {}.", order.agent_type, names.join(", "))
+        })
+    }
+
+    pub fn spawn(&mut self, order: Order) -> Result<usize, String> {
+        let parent = &self.session.agents[order.parent];
+        let is_fork = order.agent_type.eq_ignore_ascii_case(FORK);
+        if is_fork && parent.is_fork() {
+            return Err("A fork cannot fork. Start an ordinary subagent, or do the work yourself.".into());
+        }
+        if order.name.as_deref() == Some("main") {
+            return Err("The name `main` is taken; choose another.".into());
+        }
+        let own =
+            if is_fork { self.admit(order.parent, FORK).map(|()| None)? } else { Some(self.definition_for(&order)?) };
+        let allowed = self.services.guards.spawns_allowed(&self.session);
+        let is_storm = order.call.is_some() && self.session.agents.len() - self.session.agents_at_prompt >= allowed;
+        if is_storm && !self.options.attended {
+            return Err(format!(
+                "{allowed} agents have been started for this prompt, which is the limit. Do the rest yourself."
+            ));
+        }
+
+        let wants_background = order.background || own.as_ref().is_some_and(|agent| agent.background);
+        let may_background =
+            order.call.is_none() || !self.setup.environment.is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
+        let spawn = Spawn {
+            parent: parent.id.clone(),
+            agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
+            description: format::excerpt(&order.description, 120),
+            name: order.name.clone(),
+            call: order.call.clone(),
+            background: wants_background && may_background,
+            one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
+            inherited_tokens: is_fork.then(|| self.window_fill(order.parent)),
+            color: own.as_ref().and_then(|agent| agent.color.clone()),
+            rank: None,
+        };
+        let (index, id) = (self.workers.len(), self.unused_id());
+        let definition = if is_fork { self.workers[order.parent].definition.clone() } else { own.clone() };
+        self.workers.push(Worker {
+            isolated: order.isolated || own.as_ref().is_some_and(|agent| agent.isolation_worktree),
+            ..Worker::new(definition, self.home_folder(order.parent))
+        });
+        self.record(Record { at: now(), agent: id, event: Event::Spawned(spawn) });
+        self.equip(index, &order);
+        match own {
+            Some(_) => self.workers[index].brief = Some(order.brief),
+            None => self.inherit(index, order.parent, &order.brief),
+        }
+        if is_storm {
+            self.emit(index, Event::Held(Reason::SpawnLimit));
+        }
+        self.expect(order.parent, index);
+        self.start_run(index);
+        Ok(index)
+    }
+
+    /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
+    pub fn equip(&mut self, index: usize, order: &Order) {
+        let own = self.workers[index].definition.clone().filter(|_| !self.session.agents[index].is_fork());
+        let equipment = match own {
+            Some(definition) => {
+                self.apply_limits(index, &definition);
+                self.equipment_for(&definition, order)
+            }
+            None => Equipment { notes: Vec::new(), ..self.session.agents[order.parent].equipment.clone() },
+        };
+        self.emit(index, Event::Equipped(equipment));
+    }
+
+    /// Runs a skill with `context: fork` in a subagent of its own.
+    pub fn spawn_skill(
+        &mut self,
+        parent: usize,
+        call: Option<&str>,
+        skill: Arc<Skill>,
+        task: String,
+    ) -> Result<usize, String> {
+        let child = self.spawn(Order {
+            parent,
+            agent_type: skill.agent.clone().unwrap_or("general-purpose".into()),
+            description: format!("/{}", skill.name),
+            brief: task,
+            call: call.map(str::to_owned),
+            background: call.is_none() || skill.background && self.options.attended,
+            model: skill.model.clone(),
+            effort: skill.effort.clone(),
+            ..Order::default()
+        })?;
+        self.workers[child].run.skills.push(skill);
+        Ok(child)
+    }
+
+    pub fn apply_limits(&mut self, index: usize, definition: &AgentDefinition) {
+        if definition.budget != Budget::default() {
+            self.emit(index, Event::BudgetSet(definition.budget));
+        }
+        if let Some(limit) = definition.max_turns {
+            self.emit(index, Event::TurnLimitSet(Some(limit.into())));
+        }
+        if !self.session.info.scripted {
+            let _ = config::note_agent_run(&self.setup.environment, definition, now());
+        }
+    }
+
+    pub fn expect(&mut self, listener: usize, index: usize) {
+        self.workers[listener].expects.insert(index);
+        self.due.insert(listener);
+    }
+
+    fn unused_id(&self) -> AgentId {
+        let mut ids = std::iter::repeat_with(|| AgentId::new(format!("a{:08x}", fastrand::u32(..))));
+        ids.find(|id| self.session.agent(id).is_none()).unwrap_or_default()
+    }
+
+    /// Gives a fork its parent's exact prefix, so that it reads the parent's cache.
+    fn inherit(&mut self, index: usize, parent: usize, task: &str) {
+        let Some(source) = self.workers[parent].conversation.clone() else { return };
+        let stand_in = |id: &String| {
+            let content = ResultContent::Text("The original conversation gets this result, and you do not.".into());
+            let result = ToolResult { tool_use_id: id.clone(), content, is_error: false };
+            Block { origin: Origin::Notice, content: Content::ToolResult(result) }
+        };
+        let mut blocks: Vec<_> = source.open_calls().into_iter().map(|call| stand_in(&call.id)).collect();
+        blocks.push(Block::text(Origin::Notice, include_str!("../../../assets/prompts/fork.md")));
+        blocks.push(Block::text(Origin::Brief, task));
+        let agent = self.session.agents[parent].id.clone();
+        let base = Some(Base { agent, conversation: source.number, length: source.messages.len() });
+        self.begin(index, Beginning { cause: Cause::Fork, header: source.header, base, inherited: source.messages });
+        self.append(index, Message::user(now(), blocks));
+        self.workers[index].seen = self.workers[parent].seen.fork();
+        self.workers[index].run.owed = true;
+    }
+}

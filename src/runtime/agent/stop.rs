@@ -1,0 +1,105 @@
+//! Ends runs from outside: a stop, an interrupt or a panic.
+
+use std::collections::BTreeSet;
+
+use super::{ending::Cleaned, worker::Phase};
+use crate::{
+    runtime::supervisor::{Supervisor, jobs::Signal},
+    session::{Level, Reason, Status},
+};
+
+impl Supervisor {
+    /// Stops these agents at once, and ends whatever they started, also if they ended earlier.
+    pub fn stop(&mut self, agents: &[usize], reason: Reason) {
+        let owners = agents.iter().flat_map(|&index| self.owners(index)).collect();
+        if agents.contains(&0) {
+            self.workers[0].shells.clear();
+        }
+        self.halt(agents, owners, reason);
+    }
+
+    /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
+    pub fn interrupt(&mut self) {
+        if self.workers[0].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
+            self.note(0, Level::Info, "Your command was interrupted.");
+        }
+        if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
+            let (agents, mut owners) = self.foreground(0);
+            owners.push(self.owner(0, false));
+            self.halt(&agents, owners, Reason::User);
+        }
+    }
+
+    /// A job panicked. Its agent fails, with the children that it waits for in the foreground.
+    pub fn crash(&mut self, index: usize, message: &str) {
+        let (agents, mut owners) = self.foreground(index);
+        owners.push(self.owner(index, false));
+        self.halt(&agents, owners, Reason::Agent);
+        let reason = Reason::Error(format!("a fault in brood: {message}"));
+        if let Some(ending) = &mut self.workers[index].run.ending {
+            *ending = (Status::Failed, Some(reason));
+        }
+    }
+
+    /// An agent with the descendants that it waits for, and the owners of those descendants' processes.
+    fn foreground(&self, index: usize) -> (Vec<usize>, Vec<String>) {
+        let mut agents = BTreeSet::from([index]);
+        for agent in self.session.at_work().filter(|agent| !agent.spawn.background) {
+            if agent.parent.is_some_and(|parent| agents.contains(&parent)) {
+                agents.insert(agent.index);
+            }
+        }
+        let owners = agents.iter().skip(1).flat_map(|&child| self.owners(child)).collect();
+        (agents.into_iter().collect(), owners)
+    }
+
+    fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
+        if reason == Reason::User {
+            agents.iter().for_each(|&index| self.overtake_ending(index));
+        }
+        if agents.contains(&0) {
+            self.deferred.clear();
+        }
+        let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase, Phase::Idle | Phase::Ending);
+        let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();
+        victims.sort_unstable();
+        for &index in &victims {
+            self.keep_draft(index);
+            self.withdraw_questions(index);
+            self.give_back_prompts(index);
+            let worker = &mut self.workers[index];
+            worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
+            worker.run.cancel.cancel();
+            worker.drop_jobs();
+            worker.run.phase = Phase::Ending;
+            worker.run.ending = Some((Status::Stopped, Some(reason.clone())));
+            self.set_status(index, Status::Stopping, None);
+        }
+        let (processes, put_away) = (self.services.processes.clone(), self.put_away(&victims));
+        self.start_errand(async move {
+            // The dropped jobs end their own processes as they go, and must have gone before the rest are counted.
+            tokio::task::yield_now().await;
+            let stopped_processes = Some(processes.stop(&owners).await).filter(|_| reason == Reason::User);
+            Signal::Cleaned(Cleaned {
+                agents: victims,
+                worktrees: put_away.await,
+                survivors: Vec::new(),
+                stopped_processes,
+            })
+        });
+    }
+
+    /// An agent that is already ending keeps its end state, but the user's stop must leave nothing to start after it.
+    fn overtake_ending(&mut self, index: usize) {
+        let worker = &mut self.workers[index];
+        if !matches!(worker.run.phase, Phase::Ending) {
+            return;
+        }
+        worker.run.hushed = true;
+        worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
+        if let Some((Status::Stopped, reason)) = &mut worker.run.ending {
+            *reason = Some(Reason::User);
+        }
+        self.give_back_prompts(index);
+    }
+}

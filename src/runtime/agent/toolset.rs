@@ -1,0 +1,67 @@
+//! Which tools an agent is offered, and which MCP servers carry them out.
+
+use std::sync::Arc;
+
+use crate::{
+    config::AgentDefinition,
+    runtime::{
+        calls::agent_tool_specs::{self, FOR_MAIN_ALONE},
+        supervisor::Supervisor,
+    },
+    session::ToolSpec,
+    tools::{self, mcp::Servers},
+};
+
+/// The search tool's name in files and rules, and the name that the API requires.
+pub const WEB_SEARCH: (&str, &str) = ("WebSearch", "web_search");
+
+impl Supervisor {
+    pub fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
+        let lineage = self.session.lineage(&self.session.agents[index]);
+        lineage.skip(1).filter_map(|agent| self.workers[agent.index].definition.as_ref())
+    }
+
+    /// Whether its file, and its ancestors' files and skills, leave an agent this tool.
+    pub fn may_have(&self, index: usize, tool: &str) -> bool {
+        let worker = &self.workers[index];
+        let for_memory = worker.run.memory_folder.is_some() && matches!(tool, "Read" | "Write" | "Edit");
+        let is_own =
+            worker.definition.as_ref().is_none_or(|agent| agent.offers(tool) || for_memory && agent.memory.is_some());
+        let above = self.session.lineage(&self.session.agents[index]).skip(1);
+        let mut skills_above = above.flat_map(|agent| &self.workers[agent.index].run.skills);
+        is_own
+            && !self.definitions_above(index).any(|agent| agent.denies(tool))
+            && !skills_above.any(|skill| skill.denies(tool))
+    }
+
+    /// The tools of a new conversation.
+    pub fn tools(&self, index: usize) -> Vec<ToolSpec> {
+        let agent = &self.session.agents[index];
+        let is_of_use = |tool: &str| match tool {
+            "Agent" => agent.depth < self.setup.depth(),
+            "Skill" => index == 0 || self.setup.config.skills.iter().any(|skill| skill.model_invocable),
+            // It runs at Anthropic's API, and other servers refuse a request that lists it.
+            "WebSearch" => agent.equipment.model.starts_with("claude-"),
+            _ => index == 0 || !FOR_MAIN_ALONE.contains(&tool),
+        };
+        let servers = self.workers[index].run.servers.iter().chain(&self.surround.servers);
+        let mut specs: Vec<ToolSpec> = Vec::new();
+        for spec in tools::specs().into_iter().chain(agent_tool_specs::specs()).chain(servers.flat_map(Servers::specs))
+        {
+            let is_offered =
+                is_of_use(&spec.name) && self.may_have(index, &spec.name) && !self.policy.hides(&spec.name);
+            if is_offered && !specs.iter().any(|known| known.name == spec.name) {
+                specs.push(spec);
+            }
+        }
+        specs.iter_mut().filter(|spec| spec.name == WEB_SEARCH.0).for_each(|spec| spec.name = WEB_SEARCH.1.into());
+        specs
+    }
+
+    /// The servers that have this tool: the agent's own, those that a fork shares, or the session's.
+    pub fn servers_with(&self, index: usize, tool: &str) -> Option<Servers> {
+        let lineage = self.session.lineage(&self.session.agents[index]);
+        let own = lineage.filter_map(|agent| self.workers[agent.index].run.servers.as_ref());
+        own.chain(&self.surround.servers).find(|servers| tool.starts_with("mcp__") && servers.has(tool)).cloned()
+    }
+}

@@ -1,0 +1,219 @@
+//! The agent loop: what an agent does next, in each of its phases.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::worker::{Delay, Phase, Slot};
+use crate::{
+    runtime::{
+        context::report::notice,
+        hooks::HookOutcome,
+        supervisor::{Supervisor, jobs::News},
+    },
+    session::{
+        Event, Reason, Status,
+        guard::{self, Intervention},
+    },
+};
+
+/// How long an unattended run that is otherwise over waits for its commands in the background.
+const LINGERING: Duration = Duration::from_secs(5);
+/// How often in a row a stop hook may send an agent back to work.
+const STOP_HOOK_BLOCKS: u32 = 8;
+
+impl Supervisor {
+    /// Moves an agent on as far as it can go now. It is harmless to call at any time.
+    pub fn advance(&mut self, index: usize) {
+        match self.workers[index].run.phase {
+            Phase::Idle if index == 0 => self.rest(),
+            Phase::Idle => self.read_mail(index),
+            Phase::Ready => self.take_turn(index),
+            Phase::Requesting { sent: false, .. } if self.may_not_send(index) => {
+                self.workers[index].drop_jobs();
+                self.enter(index, Phase::Ready);
+            }
+            Phase::Calling(_) => self.advance_calls(index),
+            Phase::Awaiting => self.wait_or_end(index),
+            Phase::Busy | Phase::Requesting { .. } | Phase::Ending => {}
+        }
+    }
+
+    pub fn enter(&mut self, index: usize, phase: Phase) {
+        self.workers[index].run.phase = phase;
+        self.due.insert(index);
+    }
+
+    pub fn start_run(&mut self, index: usize) {
+        (self.used, self.unsettled) = (true, true);
+        self.set_status(index, if index == 0 { Status::Running } else { Status::Queued }, None);
+        self.enter(index, Phase::Ready);
+    }
+
+    fn rest(&mut self) {
+        if self.should_wake(0) {
+            return self.start_run(0);
+        }
+        self.read_quiet_mail();
+        // The user has started or resumed an agent.
+        if !self.workers[0].expects.is_empty() && self.session.main().status == Status::Done {
+            self.enter(0, Phase::Awaiting);
+        }
+    }
+
+    fn may_not_send(&self, index: usize) -> bool {
+        let agent = &self.session.agents[index];
+        self.session.hold_on(agent).is_some() || guard::spent_budget(&self.session, agent).is_some()
+    }
+
+    fn take_turn(&mut self, index: usize) {
+        if let Some(reason) = self.workers[index].run.halted.take() {
+            return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
+        }
+        if let Some(hold) = self.session.hold_on(&self.session.agents[index]).cloned() {
+            return self.park(index, hold);
+        }
+        if !self.take_slot(index) {
+            return self.set_status(index, Status::Queued, None);
+        }
+        let worker = &self.workers[index];
+        if !worker.run.prepared || !worker.prompts.is_empty() {
+            self.set_status(index, Status::Running, None);
+            return self.prepare(index);
+        }
+        self.tell_of_plan_mode(index);
+        self.read_mail(index);
+        let run = &self.workers[index].run;
+        if !run.owed && !run.compaction.is_asked_for() {
+            return self.enter(index, Phase::Awaiting);
+        }
+        let agent = &self.session.agents[index];
+        let out_of_turns = agent.turn_limit.is_some_and(|limit| agent.turns() >= limit);
+        match guard::intervention(&self.session, agent, &self.services.guards) {
+            _ if out_of_turns => self.end(index, Status::Partial, Some(Reason::TurnLimit)),
+            Some(Intervention::End(reason)) => self.end(index, Status::Partial, Some(reason)),
+            Some(Intervention::Pause(reason)) => {
+                // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
+                if reason == Reason::Loop {
+                    self.emit(index, Event::Held(Reason::Loop));
+                }
+                self.park(index, reason);
+            }
+            // In the background a held spawn is answered at once, and the storm would go on growing.
+            None if self.has_held_spawn(index) => self.park(index, Reason::SpawnLimit),
+            None if self.should_compact(index) => self.compact(index),
+            None => self.request(index),
+        }
+    }
+
+    fn has_held_spawn(&self, index: usize) -> bool {
+        self.workers[index].expects.iter().any(|&child| self.session.agents[child].held == Some(Reason::SpawnLimit))
+    }
+
+    pub fn park(&mut self, index: usize, why: Reason) {
+        self.give_up_slot(index);
+        let status = if why == Reason::SpawnLimit { Status::Waiting } else { Status::Paused };
+        self.set_status(index, status, Some(why));
+    }
+
+    fn wait_or_end(&mut self, index: usize) {
+        let is_decided = self.workers[index].run.ending.is_some();
+        if !is_decided && self.should_wake(index) {
+            self.workers[index].run.hushed = false;
+            return self.enter(index, Phase::Ready);
+        }
+        // A subagent's stays unread, to be passed up with its report.
+        if index == 0 {
+            self.read_quiet_mail();
+        }
+        let worker = &mut self.workers[index];
+        let expects_nobody = worker.expects.is_empty();
+        if (index == 0 || expects_nobody) && std::mem::take(&mut worker.run.stop_hook.due) {
+            self.run_stop_hook(index);
+        } else if !expects_nobody {
+            self.give_up_slot(index);
+            self.set_status(index, Status::Waiting, Some(Reason::Children));
+        } else if !self.lingers(index) {
+            self.workers[index].run.ending.get_or_insert((Status::Done, None));
+            self.clean_up(index);
+        }
+    }
+
+    fn lingers(&mut self, index: usize) -> bool {
+        let worker = &mut self.workers[index];
+        let lingers =
+            index == 0 && !self.options.attended && !worker.shells.is_empty() && worker.run.lingering != Delay::Over;
+        if lingers && std::mem::replace(&mut worker.run.lingering, Delay::Waiting) == Delay::No {
+            self.start_job(index, tokio::time::sleep(LINGERING).map(|()| News::Lingered));
+        }
+        lingers
+    }
+
+    fn run_stop_hook(&mut self, index: usize) {
+        let (hooks, run) = (self.hooks(index), &mut self.workers[index].run);
+        let (active, said) = (run.stop_hook.blocks > 0, run.said.clone());
+        run.phase = Phase::Busy;
+        self.start_job(index, async move { News::StopHookRan(hooks.at_stop(active, &said).await) });
+    }
+
+    pub fn stop_hook_ran(&mut self, index: usize, outcome: HookOutcome) {
+        self.show_hook_messages(index, &outcome);
+        let stop_hook = &mut self.workers[index].run.stop_hook;
+        match outcome.block.filter(|_| outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS) {
+            Some(reason) => {
+                stop_hook.blocks += 1;
+                self.post(index, notice(&format!("A stop hook says to go on: {reason}")), true);
+            }
+            None => stop_hook.blocks = 0,
+        }
+        self.enter(index, Phase::Awaiting);
+    }
+
+    /// Whether the agent may work now. If not, it is in the queue and will be advanced when its turn comes.
+    pub fn take_slot(&mut self, index: usize) -> bool {
+        let slot = &mut self.workers[index].run.slot;
+        match *slot {
+            _ if index == 0 => {}
+            Slot::Unneeded if self.free_slots > 0 => {
+                self.free_slots -= 1;
+                *slot = Slot::Held;
+            }
+            Slot::Unneeded => {
+                *slot = Slot::Wanted;
+                // Work that has begun goes first: finishing it is what frees memory and wakes parents.
+                if self.workers[index].run.prepared {
+                    self.slot_queue.push_front(index);
+                } else {
+                    self.slot_queue.push_back(index);
+                }
+            }
+            Slot::Wanted | Slot::Held => {}
+        }
+        self.has_slot(index)
+    }
+
+    /// The main conversation needs none.
+    pub fn has_slot(&self, index: usize) -> bool {
+        index == 0 || self.workers[index].run.slot == Slot::Held
+    }
+
+    pub fn give_up_slot(&mut self, index: usize) {
+        if std::mem::take(&mut self.workers[index].run.slot) != Slot::Held {
+            return;
+        }
+        while let Some(next) = self.slot_queue.pop_front() {
+            if self.workers[next].run.slot == Slot::Wanted {
+                self.workers[next].run.slot = Slot::Held;
+                self.due.insert(next);
+                return;
+            }
+        }
+        self.free_slots += 1;
+    }
+
+    /// Has every agent at work under this one look again at what holds it.
+    pub fn advance_subtree(&mut self, index: usize) {
+        let subtree = self.session.subtree(&self.session.agents[index]);
+        self.due.extend(subtree.filter(|agent| agent.is_at_work()).map(|agent| agent.index));
+    }
+}

@@ -1,0 +1,175 @@
+//! The tools that act on agents and the session, which the supervisor carries out itself.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use serde::{Deserialize, de::DeserializeOwned};
+
+use super::{CallNews, State, agent_tool_specs::EFFORTS};
+use crate::{
+    config::Skill,
+    runtime::{
+        agent::spawn::Order,
+        context::report,
+        supervisor::{Supervisor, jobs::News},
+    },
+    session::{Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolUse, format},
+    tools::Input,
+};
+
+#[derive(Deserialize)]
+struct TodoInput {
+    todos: Vec<Todo>,
+}
+
+#[derive(Deserialize)]
+struct QuestionInput {
+    questions: Vec<Choice>,
+}
+
+#[derive(Deserialize)]
+struct PlanInput {
+    plan: String,
+}
+
+fn input<T: DeserializeOwned>(call: &ToolUse) -> Result<T, String> {
+    T::deserialize(&call.input).map_err(|error| format!("Wrong arguments for {}: {error}.", call.name))
+}
+
+/// The text of a result, an error for the model, or `None` if the result comes later.
+pub type Done = Result<Option<String>, String>;
+
+impl Supervisor {
+    pub fn run_agent_tool(&mut self, index: usize, call: ToolUse) {
+        let done = match call.name.as_str() {
+            "Agent" => self.delegate(index, &call.id, Input(&call.input)),
+            "SendMessage" => self.send_message(index, Input(&call.input)),
+            "TaskStop" => self.stop_task(index, Input(&call.input)),
+            "Skill" => self.invoke_skill(index, &call.id, Input(&call.input)),
+            "TodoWrite" => input(&call).map(|TodoInput { todos }| {
+                self.emit(index, Event::TodosSet(todos));
+                Some("The list is updated.".into())
+            }),
+            "AskUserQuestion" => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
+                true => Err("Give at least one question.".into()),
+                false => self.put_to_user(index, &call.id, Question::Choices { questions }),
+            }),
+            _ if self.session.mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
+            _ => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
+        };
+        self.finish_agent_tool(index, &call.id, Origin::Tool, done);
+    }
+
+    pub fn finish_agent_tool(&mut self, index: usize, id: &str, origin: Origin, done: Done) {
+        let is_error = done.is_err();
+        if let Some(text) = done.unwrap_or_else(Some) {
+            let result = ToolResult { tool_use_id: id.into(), content: ResultContent::Text(text), is_error };
+            self.answer_and_review(index, origin, result);
+        }
+    }
+
+    fn delegate(&mut self, index: usize, id: &str, input: Input) -> Done {
+        let (description, brief) = (input.text("description")?, input.text("prompt")?);
+        if brief.trim().is_empty() {
+            return Err("The prompt is empty: the subagent knows nothing but what you write there.".into());
+        }
+        let given = |key| input.optional(key).map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
+        let order = Order {
+            parent: index,
+            agent_type: given("subagent_type")?.unwrap_or("general-purpose").into(),
+            description: if description.trim().is_empty() { format::excerpt(brief, 40) } else { description.into() },
+            brief: brief.into(),
+            call: Some(id.into()),
+            background: input.flag("run_in_background")?.unwrap_or(true),
+            name: given("name")?.map(Into::into),
+            model: given("model")?.map(Into::into),
+            effort: input.choice("effort", &EFFORTS)?.map(Into::into),
+            isolated: input.choice("isolation", &["worktree"])?.is_some(),
+        };
+        let child = self.spawn(order)?;
+        Ok(self.await_or_announce(index, id, child))
+    }
+
+    fn await_or_announce(&mut self, index: usize, id: &str, child: usize) -> Option<String> {
+        let child = &self.session.agents[child];
+        if child.spawn.background {
+            return Some(report::launched(child));
+        }
+        self.set_state(index, id, State::Delegated);
+        None
+    }
+
+    fn addressee(&self, address: &str) -> Result<usize, String> {
+        let address = address.trim();
+        let is_it = |agent: &&crate::session::Agent| {
+            agent.id.as_str() == address || agent.spawn.name.as_deref() == Some(address)
+        };
+        self.session.agents.iter().rfind(is_it).map(|agent| agent.index).ok_or_else(|| {
+            let at_work = self.session.at_work().filter(|agent| agent.index != 0).take(30);
+            let known: Vec<_> = at_work.map(|agent| format!("{} ({})", agent.id, agent.label())).collect();
+            let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+            format!("Nothing has the id or name `{address}`. Agents at work: {known}.")
+        })
+    }
+
+    fn send_message(&mut self, index: usize, input: Input) -> Done {
+        let (target, message) = (self.addressee(input.required("to")?)?, input.text("message")?);
+        if target == index || message.trim().is_empty() {
+            return Err("A message needs some text, and another agent to go to.".into());
+        }
+        let agent = &self.session.agents[target];
+        let has_ended = target != 0 && !agent.is_at_work();
+        if self.workers[target].run.ending.as_ref().map_or(&agent.reason, |ending| &ending.1) == &Some(Reason::User)
+            && (has_ended || self.workers[target].run.ending.is_some())
+        {
+            return Err("The user stopped that agent, and only they can resume it.".into());
+        }
+        if has_ended {
+            self.resume(target, Some(index))?;
+        }
+        self.post(target, report::message(&self.session.agents[index], message), true);
+        let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
+        Ok(Some(done.into()))
+    }
+
+    fn stop_task(&mut self, index: usize, input: Input) -> Done {
+        let address = input.required("task_id").or_else(|lack| input.required("shell_id").or(Err(lack)))?.trim();
+        if self.workers[index].shells.remove(address).is_some() {
+            return Ok(Some("The command is stopped.".into()));
+        }
+        let no_command = |why| format!("{why} If it was a background command of yours, it has already ended.");
+        let target = &self.session.agents[self.addressee(address).map_err(no_command)?];
+        if !self.session.lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
+            return Err("You may stop only agents that you or your subagents started.".into());
+        }
+        if !target.is_at_work() {
+            return Ok(Some(format!("It has already ended: {}.", target.status.name())));
+        }
+        let victims: Vec<_> = self.session.subtree(target).map(|agent| agent.index).collect();
+        self.stop(&victims, Reason::Agent);
+        Ok(Some("It is being stopped.".into()))
+    }
+
+    fn invoke_skill(&mut self, index: usize, id: &str, input: Input) -> Done {
+        let (name, arguments) = (input.required("skill")?, input.optional("args")?.unwrap_or_default().to_owned());
+        let skill = self.setup.config.skill(name).filter(|skill| skill.model_invocable).cloned();
+        let skill = skill.ok_or_else(|| format!("There is no skill `{name}` that you may run."))?;
+        let (expander, id) = (self.expander(index), id.to_owned());
+        self.start_job(index, async move {
+            let text = expander.expand(&skill, &arguments).await;
+            News::of_call(id, CallNews::Expanded { skill, text })
+        });
+        Ok(None)
+    }
+
+    pub fn skill_expanded(&mut self, index: usize, id: &str, skill: Arc<Skill>, text: String) {
+        if skill.fork {
+            let done =
+                self.spawn_skill(index, Some(id), skill, text).map(|child| self.await_or_announce(index, id, child));
+            return self.finish_agent_tool(index, id, Origin::Tool, done);
+        }
+        let origin = Origin::Skill { name: Some(skill.name.clone()) };
+        self.workers[index].run.skills.push(skill);
+        self.finish_agent_tool(index, id, origin, Ok(Some(text)));
+    }
+}

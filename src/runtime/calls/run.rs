@@ -1,0 +1,96 @@
+//! Runs a tool that acts on the world, between its checkpoint and its hook.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use tokio_util::task::AbortOnDropHandle;
+
+use super::CallNews;
+use crate::{
+    config,
+    runtime::{
+        agent::worker::Phase,
+        context::report::notice,
+        supervisor::{
+            Supervisor,
+            jobs::{News, Signal},
+        },
+    },
+    session::{Block, Level, Origin, ResultContent, ToolUse},
+    tools::{self, Input, Output},
+};
+
+impl Supervisor {
+    pub fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf) {
+        let in_background = Input(&call.input).flag("run_in_background") == Ok(Some(true));
+        let mut context = tools::Context { cwd: folder, ..self.tool_context(index, in_background) };
+        let (line, id) = (self.line(index), call.id.clone());
+        context.progress = Arc::new(move |text| line.send(News::of_call(id.clone(), CallNews::Output(text.into()))));
+        let (hooks, setup, servers) = (self.hooks(index), self.setup.clone(), self.servers_with(index, &call.name));
+        let (checkpoints, prompt) = (self.journal.checkpoints(), self.session.prompts.len().saturating_sub(1));
+        let reads_instructions =
+            self.workers[index].definition.as_ref().is_none_or(|agent| index == 0 || !agent.omit_claude_md);
+        let (mailbox, home) = (self.mailbox.clone(), self.home_folder(index));
+        self.start_job(index, async move {
+            let (name, input) = (&call.name, &call.input);
+            let written = tools::written_path(&context, name, input);
+            if let Some(path) = written.clone() {
+                let checkpoints = checkpoints.clone();
+                if let Ok(Err(error)) =
+                    tokio::task::spawn_blocking(move || checkpoints.before_write(prompt, &path)).await
+                {
+                    let _ =
+                        mailbox.send(Signal::Note(Level::Warning, format!("A rewind cannot undo this edit: {error}")));
+                }
+            }
+            let mut output = match servers {
+                Some(servers) => servers.call(name, input).await,
+                None => tools::run(&context, name, input).await,
+            };
+            let mut hook = hooks.after(&call, &output.content.text(), output.is_error).await;
+            // After the hook, which is often a formatter: its change is ours too.
+            if let Some(path) = written.filter(|_| !output.is_error) {
+                let _ = tokio::task::spawn_blocking(move || checkpoints.after_write(&path)).await;
+            }
+            if let Some(text) = hook.updated_output.take() {
+                output.content = ResultContent::Text(text);
+            }
+            let read = output.file.iter().filter(|_| reads_instructions).map(|file| Path::new(&file.path));
+            let instructions = read
+                .flat_map(|path| config::instructions_for_file(&setup.environment, &setup.config, &home, path))
+                .collect();
+            News::of_call(call.id, CallNews::Ran { output, hook, instructions })
+        });
+    }
+
+    pub fn tool_ran(&mut self, index: usize, id: &str, mut output: Output) {
+        self.workers[index].run.printed.remove(id);
+        if self.step(index, id).is_some_and(|step| !step.shared) {
+            self.preambles.forget_surroundings();
+        }
+        if let Some(cwd) = output.cwd.take().filter(|_| index == 0) {
+            self.workers[0].cwd = cwd;
+        }
+        if let Some(background) = output.background.take() {
+            let (id, ended) = (background.id.clone(), background.ended);
+            let task = self.start_errand(async move { Signal::ShellEnded { index, id, block: notice(&ended.await) } });
+            self.workers[index].shells.insert(background.id, AbortOnDropHandle::new(task));
+        }
+        self.answer(index, id, output);
+    }
+
+    pub fn shell_ended(&mut self, index: usize, id: &str, block: Block) {
+        if self.workers[index].shells.remove(id).is_none() {
+            return;
+        }
+        let worker = &self.workers[index];
+        let is_users = block.origin == Origin::Shell;
+        // The user waits for this output, so it cannot wait for the conversation to be ready for it.
+        if is_users && (worker.conversation.is_none() || !matches!(worker.run.phase, Phase::Idle | Phase::Awaiting)) {
+            self.note(index, Level::Info, block.content.as_text().unwrap_or_default());
+        }
+        self.post(index, block, !is_users);
+    }
+}

@@ -1,0 +1,104 @@
+//! What a conversation begins with: the instructions that apply in a folder, and its git status.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use tokio::time::Instant;
+
+use crate::{
+    config::{self, MemoryFile},
+    process::{Scope, Spec},
+    runtime::{loaded_config::Setup, now},
+    session::{Block, Header, Message, Origin},
+};
+
+/// Agents that start within this time of each other, with no change made between, share one look at the folder.
+const SURVEY_LIFE: Duration = Duration::from_secs(1);
+
+const GIT_STATUS_LINES: usize = 40;
+
+#[derive(Default)]
+pub struct Surroundings {
+    pub instructions: Vec<MemoryFile>,
+    pub git_status: Option<String>,
+}
+
+pub type Survey = Shared<BoxFuture<'static, Arc<Surroundings>>>;
+
+/// What the latest conversations began with, for their siblings to share in memory too.
+#[derive(Default)]
+pub struct Preambles {
+    survey: Option<(Instant, PathBuf, Survey)>,
+    header: Option<Arc<Header>>,
+    message: Option<Arc<Message>>,
+}
+
+impl Preambles {
+    /// Starts to read the folder, unless a reading that began a moment ago can be shared.
+    pub fn workspace(&mut self, setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: bool) -> Survey {
+        if let Some((began, folder, survey)) = &self.survey
+            && began.elapsed() < SURVEY_LIFE
+            && *folder == cwd
+        {
+            return survey.clone();
+        }
+        let task = tokio::spawn(survey(setup, scope, cwd.clone(), with_git));
+        let survey = task.map(Result::unwrap_or_default).boxed().shared();
+        self.survey = with_git.then(|| (Instant::now(), cwd, survey.clone()));
+        survey
+    }
+
+    /// Returns the previous conversation's header if this one equals it.
+    pub fn share_header(&mut self, header: Header) -> Arc<Header> {
+        match &self.header {
+            Some(last) if **last == header => last.clone(),
+            _ => self.header.insert(Arc::new(header)).clone(),
+        }
+    }
+
+    /// Returns the previous conversation's first message if it has these blocks, or else a new one.
+    pub fn share_message(&mut self, blocks: Vec<Block>) -> Arc<Message> {
+        match &self.message {
+            Some(last) if last.blocks == blocks => last.clone(),
+            _ => self.message.insert(Arc::new(Message::user(now(), blocks))).clone(),
+        }
+    }
+
+    pub fn forget_surroundings(&mut self) {
+        self.survey = None;
+    }
+
+    /// Whether no conversation has begun in this process yet.
+    pub fn is_first(&self) -> bool {
+        self.header.is_none()
+    }
+}
+
+pub async fn survey(setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: bool) -> Arc<Surroundings> {
+    let instructions = config::instructions(&setup.environment, &setup.config, &cwd);
+    if !with_git || !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
+        return Arc::new(Surroundings { instructions, git_status: None });
+    }
+    // A repository's own configuration can name a program for fsmonitor.
+    let arguments = ["-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--short", "--branch"];
+    let captured = scope.capture(Spec { timeout: Duration::from_secs(5), ..Spec::new("git", arguments, cwd) }).await;
+    let git_status = captured.ok().filter(|captured| captured.code == Some(0)).map(|captured| {
+        let mut lines: Vec<_> = captured.stdout.lines().take(GIT_STATUS_LINES + 1).collect();
+        if let Some(last) = lines.get_mut(GIT_STATUS_LINES) {
+            *last = "(and more)";
+        }
+        lines.join("\n")
+    });
+    Arc::new(Surroundings { instructions, git_status })
+}
+
+pub fn instruction_block(file: &MemoryFile) -> Block {
+    let path = file.path.display().to_string();
+    Block::text(
+        Origin::Memory { path: path.clone() },
+        format!("Follow these instructions from {path}:\n{}", file.text.trim()),
+    )
+}

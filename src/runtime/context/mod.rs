@@ -1,0 +1,7 @@
+//! What goes into an agent's window. Nothing here knows the supervisor.
+
+pub mod compaction;
+pub mod initial;
+pub mod report;
+pub mod skills;
+pub mod user_prompt;

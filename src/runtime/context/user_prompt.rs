@@ -1,0 +1,106 @@
+//! What the user types, on its way into a conversation: hooks, skills, and `@` mentions of files and agents.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::skills::Expander;
+use crate::{
+    config::Skill,
+    permissions::{Asker, Decision},
+    runtime::{
+        hooks::{HookEvent, HookOutcome, HookSet},
+        loaded_config::Setup,
+    },
+    session::{Block, Content, Mode, Origin, ResultContent},
+    tools,
+};
+
+/// One prompt, read.
+pub struct Intake {
+    pub text: String,
+    pub hook: HookOutcome,
+    pub skill: Option<(Arc<Skill>, String)>,
+    pub attachments: Vec<Block>,
+    pub agents: Vec<String>,
+}
+
+pub struct Reader {
+    pub setup: Arc<Setup>,
+    /// Only prompts to the main conversation pass the hook.
+    pub hooks: Option<HookSet>,
+    pub expander: Expander,
+    pub context: tools::Context,
+}
+
+impl Reader {
+    pub async fn read(&self, text: String) -> Intake {
+        let mut intake =
+            Intake { text, hook: HookOutcome::default(), skill: None, attachments: Vec::new(), agents: Vec::new() };
+        if let Some(hooks) = &self.hooks {
+            intake.hook = hooks.run(HookEvent::UserPromptSubmit { prompt: &intake.text }).await;
+        }
+        if intake.hook.block.is_some() || intake.hook.halt.is_some() {
+            return intake;
+        }
+        if let Some(command) = intake.text.trim_start().strip_prefix('/') {
+            let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+            if let Some(skill) = self.setup.config.skill(name).filter(|skill| skill.user_invocable) {
+                intake.skill = Some((skill.clone(), self.expander.expand(skill, arguments).await));
+            }
+        }
+        for mention in mentions(&intake.text) {
+            let agent = mention.strip_prefix("agent-").or(mention.strip_suffix(" (agent)"));
+            match agent.and_then(|name| self.setup.config.agent(name)) {
+                Some(agent) => intake.agents.push(agent.name.clone()),
+                None => intake.attachments.extend(self.attach(mention).await),
+            }
+        }
+        intake
+    }
+
+    /// The user may show the model any file but one that a rule denies.
+    async fn attach(&self, path: &str) -> Vec<Block> {
+        let (input, context) = (json!({"file_path": path}), &self.context);
+        let is_denied = matches!(
+            context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input),
+            Decision::Deny(_)
+        );
+        if is_denied || !context.policy.place(path, &context.cwd).real.is_file() {
+            return Vec::new();
+        }
+        let heading = format!("The user attached {path}:");
+        let contents = match tools::run(context, "Read", &input).await.content {
+            ResultContent::Text(text) => vec![Content::text(format!("{heading}\n{text}"))],
+            ResultContent::Blocks(blocks) => [vec![Content::text(heading)], blocks].concat(),
+        };
+        contents
+            .into_iter()
+            .map(|content| Block { origin: Origin::Attachment { path: path.into() }, content })
+            .collect()
+    }
+}
+
+/// Each `@word` and `@"some words"` that starts a word, once, without the sentence's punctuation.
+fn mentions(text: &str) -> Vec<&str> {
+    let starts_word =
+        |at: usize| text[..at].chars().next_back().is_none_or(|before| before.is_whitespace() || before == '(');
+    let found = text.match_indices('@').filter(|(at, _)| starts_word(*at)).filter_map(|(at, _)| {
+        let rest = &text[at + 1..];
+        match rest.strip_prefix('"') {
+            Some(quoted) => quoted.split(['"', '\n']).next(),
+            None => Some(rest.split(char::is_whitespace).next()?.trim_end_matches(['.', ',', ';', ':', '!', '?', ')'])),
+        }
+    });
+    let mut seen = std::collections::HashSet::new();
+    found.filter(|mention| !mention.is_empty() && seen.insert(*mention)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn mentions_start_words_and_lose_their_punctuation() {
+        let text = "Ask @agent-reviewer, (@src/a.rs) and @\"test runner (agent)\" about me@example.com @src/a.rs. @";
+        assert_eq!(super::mentions(text), ["agent-reviewer", "src/a.rs", "test runner (agent)"]);
+    }
+}

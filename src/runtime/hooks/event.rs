@@ -1,0 +1,153 @@
+//! The events that hooks can follow, and the JSON that a hook reads for each.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use super::HookContext;
+use crate::config::HookKind;
+
+#[derive(Clone, Copy, Debug)]
+pub enum HookEvent<'a> {
+    PreToolUse {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+    },
+    PostToolUse {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+        response: &'a str,
+    },
+    PostToolUseFailure {
+        tool: &'a str,
+        input: &'a Value,
+        id: &'a str,
+        error: &'a str,
+    },
+    PermissionRequest {
+        tool: &'a str,
+        input: &'a Value,
+    },
+    UserPromptSubmit {
+        prompt: &'a str,
+    },
+    /// `active`: the agent is going on because such a hook blocked its last stop.
+    Stop {
+        active: bool,
+        last_message: &'a str,
+    },
+    SubagentStart,
+    SubagentStop {
+        active: bool,
+        last_message: &'a str,
+        transcript_path: &'a str,
+    },
+    /// `source` is `startup`, `resume`, `clear` or `compact`.
+    SessionStart {
+        source: &'a str,
+        model: &'a str,
+    },
+    /// `reason` is `clear`, `prompt_input_exit` or `other`.
+    SessionEnd {
+        reason: &'a str,
+    },
+    /// `trigger` is `manual` or `auto`.
+    PreCompact {
+        trigger: &'a str,
+        instructions: &'a str,
+    },
+}
+
+impl<'a> HookEvent<'a> {
+    pub(super) fn kind(self) -> HookKind {
+        match self {
+            Self::PreToolUse { .. } => HookKind::PreToolUse,
+            Self::PostToolUse { .. } => HookKind::PostToolUse,
+            Self::PostToolUseFailure { .. } => HookKind::PostToolUseFailure,
+            Self::PermissionRequest { .. } => HookKind::PermissionRequest,
+            Self::UserPromptSubmit { .. } => HookKind::UserPromptSubmit,
+            Self::Stop { .. } => HookKind::Stop,
+            Self::SubagentStart => HookKind::SubagentStart,
+            Self::SubagentStop { .. } => HookKind::SubagentStop,
+            Self::SessionStart { .. } => HookKind::SessionStart,
+            Self::SessionEnd { .. } => HookKind::SessionEnd,
+            Self::PreCompact { .. } => HookKind::PreCompact,
+        }
+    }
+
+    pub(super) fn call(self) -> Option<(&'a str, &'a Value)> {
+        match self {
+            Self::PreToolUse { tool, input, .. }
+            | Self::PostToolUse { tool, input, .. }
+            | Self::PostToolUseFailure { tool, input, .. }
+            | Self::PermissionRequest { tool, input } => Some((tool, input)),
+            _ => None,
+        }
+    }
+
+    /// What a matcher sees.
+    pub(super) fn subject(self, context: &'a HookContext) -> Option<&'a str> {
+        match self {
+            Self::SubagentStart | Self::SubagentStop { .. } => context.agent.as_ref().map(|(_, kind)| kind.as_str()),
+            Self::SessionStart { source: cause, .. }
+            | Self::SessionEnd { reason: cause }
+            | Self::PreCompact { trigger: cause, .. } => Some(cause),
+            _ => self.call().map(|(tool, _)| tool),
+        }
+    }
+
+    pub(super) fn input(self, context: &HookContext) -> Value {
+        let mut fields = match self {
+            Self::PreToolUse { id, .. } => json!({"tool_use_id": id}),
+            Self::PostToolUse { id, .. } => json!({"tool_use_id": id}),
+            Self::PostToolUseFailure { id, error, .. } => json!({"tool_use_id": id, "error": error}),
+            Self::PermissionRequest { .. } | Self::SubagentStart => json!({}),
+            Self::UserPromptSubmit { prompt } => json!({"prompt": prompt}),
+            Self::Stop { active, last_message } => {
+                json!({"stop_hook_active": active, "last_assistant_message": last_message})
+            }
+            Self::SubagentStop { active, last_message, transcript_path } => {
+                json!({"stop_hook_active": active, "last_assistant_message": last_message, "agent_transcript_path": transcript_path})
+            }
+            Self::SessionStart { source, model } => json!({"source": source, "model": model}),
+            Self::SessionEnd { reason } => json!({"reason": reason}),
+            Self::PreCompact { trigger, instructions } => {
+                json!({"trigger": trigger, "custom_instructions": instructions})
+            }
+        };
+        fields["session_id"] = context.session_id.as_str().into();
+        fields["transcript_path"] = context.transcript_path.to_string_lossy().into();
+        fields["cwd"] = context.cwd.to_string_lossy().into();
+        fields["permission_mode"] = context.mode.name().into();
+        fields["hook_event_name"] = self.kind().name().into();
+        if let Some((id, kind)) = &context.agent {
+            fields["agent_id"] = id.as_str().into();
+            fields["agent_type"] = kind.as_str().into();
+        }
+        if let Some((tool, input)) = self.call() {
+            fields["tool_name"] = tool.into();
+            fields["tool_input"] = input.clone();
+            // Guards match on the path, which Claude Code always gives them whole.
+            if let Some(path) = input["file_path"].as_str().filter(|path| !path.starts_with('~')) {
+                fields["tool_input"]["file_path"] =
+                    context.cwd.join(path).components().collect::<PathBuf>().to_string_lossy().into();
+            }
+        }
+        if let Self::PostToolUse { tool, response, .. } = self {
+            fields["tool_response"] = response_object(tool, &fields["tool_input"]["file_path"], response);
+        }
+        fields
+    }
+}
+
+/// Scripts pick fields such as `stdout` and `filePath` out of a response, and `jq` fails on a plain string.
+fn response_object(tool: &str, path: &Value, text: &str) -> Value {
+    match tool {
+        "Bash" => json!({"stdout": text, "stderr": "", "interrupted": false}),
+        "Read" => json!({"type": "text", "file": {"filePath": path, "content": text}}),
+        "Write" | "Edit" => json!({"filePath": path, "success": true}),
+        _ => json!({"content": [{"type": "text", "text": text}]}),
+    }
+}

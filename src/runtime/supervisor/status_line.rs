@@ -1,0 +1,51 @@
+//! Runs the user's `statusLine` command.
+
+use std::time::Duration;
+
+use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Supervisor, jobs::Signal};
+use crate::{process::Spec, protocol::Change, runtime::now};
+
+const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Supervisor {
+    pub fn refresh_status_line(&mut self) {
+        let Some(command) = self.setup.config.settings.status_line.as_ref().filter(|_| self.options.attended) else {
+            if self.surround.status_line.take().is_some() {
+                self.tell(Change::StatusLine(String::new()));
+            }
+            return;
+        };
+        let (main, cwd) = (self.session.main(), &self.workers[0].cwd);
+        let input = json!({
+            "session_id": self.id,
+            "transcript_path": self.journal.transcript_path(&main.id),
+            "cwd": cwd,
+            "model": {"id": main.equipment.model, "display_name": main.equipment.model.trim_start_matches("claude-")},
+            "workspace": {"current_dir": cwd, "project_dir": self.setup.project_root},
+            "cost": {"total_cost_usd": main.subtree.cost_usd(), "total_duration_ms": main.elapsed(now())},
+            "context_window": {
+                "context_window_size": main.equipment.window.limit,
+                "total_input_tokens": main.window_tokens,
+                "used_percentage": (main.window_share() * 100.0).round() as u64,
+            },
+        });
+        let spec = Spec {
+            stdin: input.to_string().into(),
+            timeout: STATUS_LINE_TIMEOUT,
+            output_limit: 4_096,
+            ..Spec::new("bash", ["-c", command], cwd)
+        };
+        let scope = self.session_scope();
+        self.surround.status_line = Some(AbortOnDropHandle::new(self.start_errand(async move {
+            let text = match scope.capture(spec).await {
+                Ok(captured) if captured.code == Some(0) || !captured.stdout.is_empty() => captured.stdout,
+                Ok(captured) => format!("statusLine failed: {}", captured.stderr),
+                Err(error) => format!("statusLine failed: {error}"),
+            };
+            Signal::Tell(Change::StatusLine(text.trim_end().into()))
+        })));
+    }
+}
