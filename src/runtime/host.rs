@@ -7,9 +7,9 @@ use futures::FutureExt;
 use tokio::{sync::mpsc::UnboundedSender, task::JoinHandle};
 
 use super::{
-    loaded_config::Setup,
+    loaded_config::LoadedConfig,
     now,
-    supervisor::{Supervisor, jobs::Signal},
+    supervisor::{Supervisor, jobs::SupervisorMessage},
 };
 use crate::{
     config::{Config, Environment, Flags},
@@ -62,14 +62,14 @@ pub struct Host {
     store: Store,
     client: Option<Client>,
     /// Loaded to find the endpoint, and kept so that the first session need not load it again.
-    first_setup: Option<Setup>,
+    first_setup: Option<LoadedConfig>,
     problems: Vec<Problem>,
     cleanup_days: u64,
     pub(super) sessions: BTreeMap<SessionId, Running>,
 }
 
 pub(super) struct Running {
-    pub mailbox: UnboundedSender<Signal>,
+    pub mailbox: UnboundedSender<SupervisorMessage>,
     task: JoinHandle<Option<Closed>>,
 }
 
@@ -88,7 +88,7 @@ impl Host {
     /// Fails on what would make every session fail: a bad flag, agent, mode or endpoint.
     pub fn new(launch: Launch, updates: UnboundedSender<Update>) -> anyhow::Result<Self> {
         let Launch { environment, options, preferences, problems, reaper } = launch;
-        let setup = Setup::load(&environment, &options.flags);
+        let setup = LoadedConfig::load(&environment, &options.flags);
         setup.check(&options)?;
         let models = Arc::new(preferences.models.with_targets(&setup.environment.vars));
         let silence = Duration::from_secs(preferences.guards.silent_stream_seconds);
@@ -119,13 +119,14 @@ impl Host {
 
     pub fn send(&self, id: &SessionId, action: Action) {
         if let Some(running) = self.sessions.get(id) {
-            let _ = running.mailbox.send(Signal::Action(action));
+            let _ = running.mailbox.send(SupervisorMessage::Action(action));
         }
     }
 
     pub fn open_new(&mut self) -> anyhow::Result<SessionId> {
         let client = self.client()?;
-        let setup = self.first_setup.take().unwrap_or_else(|| Setup::load(&self.environment, &self.options.flags));
+        let setup =
+            self.first_setup.take().unwrap_or_else(|| LoadedConfig::load(&self.environment, &self.options.flags));
         let id = new_id();
         let journal = self.store.create(&id);
         self.open(&id, Session::default(), journal, setup, client, self.options.clone())?;
@@ -134,7 +135,7 @@ impl Host {
 
     /// The scripted tour. It saves nothing, and none of the user's hooks, servers or rules take part.
     pub fn open_demo(&mut self) -> anyhow::Result<SessionId> {
-        let setup = Setup::new(self.environment.clone(), Config::built_in(&self.environment));
+        let setup = LoadedConfig::new(self.environment.clone(), Config::built_in(&self.environment));
         let (id, client) = (new_id(), Client::scripted());
         let options = Options { attended: true, model: Some("sonnet".into()), ..Options::default() };
         self.open(&id, Session::default(), Journal::in_memory(), setup, client, options)?;
@@ -158,7 +159,7 @@ impl Host {
         }
         let setup = match self.first_setup.take().filter(|setup| setup.environment.cwd == environment.cwd) {
             Some(setup) => setup,
-            None => Setup::load(&environment, &self.options.flags),
+            None => LoadedConfig::load(&environment, &self.options.flags),
         };
         self.open(id, session, journal, setup, client, self.options.clone())
     }
@@ -178,7 +179,7 @@ impl Host {
     /// Closes every session and ends every process. Returns the sessions that were saved.
     pub async fn shutdown(self) -> Vec<Closed> {
         for running in self.sessions.values() {
-            let _ = running.mailbox.send(Signal::Shutdown);
+            let _ = running.mailbox.send(SupervisorMessage::Shutdown);
         }
         let closed = futures::future::join_all(self.sessions.into_values().map(|running| running.task)).await;
         self.services.processes.shutdown().await;
@@ -197,22 +198,24 @@ impl Host {
         id: &SessionId,
         session: Session,
         journal: Journal,
-        setup: Setup,
+        setup: LoadedConfig,
         client: Client,
         options: Options,
     ) -> anyhow::Result<()> {
         crate::secrets::register(&setup.environment.vars);
-        let (mut supervisor, signals) = Supervisor::new(id, session, journal, setup, client, options, &self.services);
+        let (mut supervisor, messages) = Supervisor::new(id, session, journal, setup, client, options, &self.services);
         supervisor.open(&std::mem::take(&mut self.problems))?;
         let (mailbox, updates, session) = (supervisor.mailbox.clone(), self.services.updates.clone(), id.clone());
-        let task = tokio::spawn(std::panic::AssertUnwindSafe(supervisor.run(signals)).catch_unwind().map(move |ran| {
-            ran.unwrap_or_else(|_| {
-                let text = format!("the session failed inside brood; quit, then `brood --resume {session}` reopens it");
-                let _ = updates.send(Update::Notice { level: Level::Error, text });
-                let _ = updates.send(Update::Session { session, change: Change::Settled });
-                None
-            })
-        }));
+        let task =
+            tokio::spawn(std::panic::AssertUnwindSafe(supervisor.run(messages)).catch_unwind().map(move |ran| {
+                ran.unwrap_or_else(|_| {
+                    let text =
+                        format!("the session failed inside brood; quit, then `brood --resume {session}` reopens it");
+                    let _ = updates.send(Update::Notice { level: Level::Error, text });
+                    let _ = updates.send(Update::Session { session, change: Change::Settled });
+                    None
+                })
+            }));
         self.sessions.insert(id.clone(), Running { mailbox, task });
         Ok(())
     }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// What the files and variables said at one moment.
-pub struct Setup {
+pub struct LoadedConfig {
     /// With the settings' variables laid over the process's.
     pub environment: Environment,
     pub config: Config,
@@ -23,7 +23,7 @@ pub struct Setup {
     pub bare: Environment,
 }
 
-impl Setup {
+impl LoadedConfig {
     pub fn load(environment: &Environment, flags: &Flags) -> Self {
         Self::new(environment.clone(), Config::load(environment, flags))
     }

@@ -9,7 +9,7 @@ use crate::{
         context::{compaction::carried_over, report::notice},
         hooks::HookEvent,
         now,
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{Beginning, Block, Cause, Content, Event, Level, Message, Origin, Reason, Role, Status, format},
 };
@@ -59,7 +59,7 @@ impl Supervisor {
         let run = &mut self.workers[index].run;
         run.compaction.ask(focus.unwrap_or_default());
         if matches!(run.phase, Phase::Requesting { .. } | Phase::Calling(_)) {
-            self.notify(Level::Info, "It compacts before its next request.");
+            self.show_toast(Level::Info, "It compacts before its next request.");
         }
         self.due.insert(index);
         Ok(())
@@ -86,7 +86,7 @@ impl Supervisor {
         let (hooks, send) = (self.hooks(index), self.sender(index, copy));
         self.start_job(index, async move {
             let (trigger, instructions) = focus.as_deref().map_or(("auto", ""), |focus| ("manual", focus));
-            News::Replied(match hooks.run(HookEvent::PreCompact { trigger, instructions }).await.block {
+            JobEvent::Replied(match hooks.run(HookEvent::PreCompact { trigger, instructions }).await.block {
                 Some(why) => Err(model::Error::Fatal(format!("a hook blocked it: {why}"))),
                 None => send.await,
             })
@@ -107,7 +107,9 @@ impl Supervisor {
         compaction.finish(summary.is_ok());
         match summary {
             Ok(summary) => self.restart_from(index, &summary),
-            Err(error) => self.note(index, Level::Warning, format!("Compaction failed, and nothing was lost: {error}")),
+            Err(error) => {
+                self.add_note(index, Level::Warning, format!("Compaction failed, and nothing was lost: {error}"))
+            }
         }
     }
 
@@ -129,15 +131,15 @@ impl Supervisor {
             Beginning { cause: Cause::Compaction, header: old.header, base: None, inherited: Vec::new() },
         );
         self.append(index, Message::user(now(), blocks));
-        self.workers[index].run.told_of_plan_mode = None;
+        self.workers[index].run.announced_plan_mode = None;
         if index == 0 {
             // Preparing again is what waits for the hook and takes in its context.
             self.workers[0].run.prepared = false;
-            self.greet_for("compact");
+            self.run_session_start_hook("compact");
         }
         let tokens = self.window_fill(index);
-        self.emit(index, Event::WindowReset { tokens });
-        self.note(
+        self.record_event(index, Event::WindowReset { tokens });
+        self.add_note(
             index,
             Level::Info,
             format!("Compacted from {} to about {} tokens.", format::tokens(before), format::tokens(tokens)),

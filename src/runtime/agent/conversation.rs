@@ -10,7 +10,7 @@ use crate::{
     protocol::Change,
     runtime::{
         context::{
-            initial::{Surroundings, instruction_block},
+            initial::{WorkspaceInfo, instruction_block},
             report::notice,
         },
         now,
@@ -29,7 +29,7 @@ impl Supervisor {
         let worker = &mut self.workers[index];
         worker.conversation = Some(Conversation::begin(worker.conversations, &beginning));
         worker.conversations += 1;
-        self.write(index, Entry::Begin(Arc::new(beginning)));
+        self.append_entry(index, Entry::Begin(Arc::new(beginning)));
         self.record_tools(index);
     }
 
@@ -40,7 +40,7 @@ impl Supervisor {
         let tools: Vec<_> = names.map(str::to_owned).collect();
         let equipment = &self.session.agents[index].equipment;
         if *equipment.tools != tools {
-            self.emit(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
+            self.record_event(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
         }
     }
 
@@ -51,16 +51,16 @@ impl Supervisor {
             return Err(format!("none of its tools is available here: {}", listed.join(", ")));
         }
         let blocks = self.opening_blocks(index, &header, prepared);
-        let header = self.preambles.share_header(header);
+        let header = self.openings.share_header(header);
         let cause = if self.workers[index].conversations == 0 { Cause::Start } else { Cause::Clear };
         self.begin(index, Beginning { cause, header, base: None, inherited: Vec::new() });
 
-        let message = self.preambles.share_message(blocks);
+        let message = self.openings.share_message(blocks);
         self.append(index, message);
         if let Some(brief) = self.workers[index].brief.take() {
             let blocks = [Block::text(Origin::Brief, brief)].into_iter().chain(self.named_agents(index)).collect();
             self.append(index, Message::user(now(), blocks));
-            self.workers[index].run.owed = true;
+            self.workers[index].run.needs_reply = true;
         }
         Ok(())
     }
@@ -72,14 +72,14 @@ impl Supervisor {
         let (environment, config) = (&self.setup.environment, &self.setup.config);
         let instructions = config::instructions(environment, config, &environment.cwd);
         let mut prepared = Prepared::default();
-        prepared.surroundings = Some(Arc::new(Surroundings { instructions, git_status: None }));
+        prepared.workspace = Some(Arc::new(WorkspaceInfo { instructions, git_status: None }));
         prepared.memory = match self.workers[0].definition.as_ref().filter(|agent| agent.memory.is_some()) {
             Some(agent) => config::agent_memory(environment, agent),
             None => config::auto_memory(environment, config),
         };
         let header = Arc::new(self.header(0));
         let messages = vec![Message::user(now(), self.opening_blocks(0, &header, &prepared)).into()];
-        self.tell(Change::Opening(Conversation { number: self.workers[0].conversations, header, messages }));
+        self.send_change(Change::Opening(Conversation { number: self.workers[0].conversations, header, messages }));
     }
 
     fn header(&self, index: usize) -> Header {
@@ -123,7 +123,7 @@ impl Supervisor {
                 worktree.base
             );
         }
-        let status = prepared.surroundings.as_ref().and_then(|surroundings| surroundings.git_status.as_ref());
+        let status = prepared.workspace.as_ref().and_then(|workspace| workspace.git_status.as_ref());
         text.extend(status.map(|status| format!("\ngit status at the start:\n{status}")));
         text
     }
@@ -156,7 +156,7 @@ impl Supervisor {
             blocks.push(Block::text(Origin::Skill { name: None }, format!("Skills:\n{}", skills.trim_end())));
         }
         let omits = index != 0 && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
-        let files = prepared.surroundings.iter().flat_map(|surroundings| &surroundings.instructions);
+        let files = prepared.workspace.iter().flat_map(|workspace| &workspace.instructions);
         blocks.extend(files.filter(|file| file.managed || !omits).map(instruction_block));
         blocks
     }
@@ -169,14 +169,14 @@ impl Supervisor {
     }
 
     /// Appends what the files say now and the conversation does not: a changed CLAUDE.md whole, a list's new lines.
-    pub fn add_news(&mut self, index: usize, prepared: &Prepared) {
-        let (Some(conversation), Some(_)) = (&self.workers[index].conversation, &prepared.surroundings) else { return };
+    pub fn add_changed_context(&mut self, index: usize, prepared: &Prepared) {
+        let (Some(conversation), Some(_)) = (&self.workers[index].conversation, &prepared.workspace) else { return };
         for block in self.changeable_blocks(index, &conversation.header, prepared) {
             let mut known = self.known_blocks(index).filter(|known| known.origin == block.origin);
             if matches!(block.origin, Origin::Memory { .. }) {
                 if known.next_back() != Some(&block) {
                     drop(known);
-                    self.post(index, block, false);
+                    self.queue_mail(index, block, false);
                 }
                 continue;
             }
@@ -186,7 +186,7 @@ impl Supervisor {
             let new: Vec<_> = lines.filter(|line| !known.contains(line)).collect();
             if !new.is_empty() {
                 let text = format!("New or changed. {heading}\n{}", new.join("\n"));
-                self.post(index, Block::text(block.origin, text), false);
+                self.queue_mail(index, Block::text(block.origin, text), false);
             }
         }
     }
@@ -195,20 +195,20 @@ impl Supervisor {
     pub fn add_instructions(&mut self, index: usize, files: Vec<MemoryFile>) {
         for block in files.iter().map(instruction_block) {
             if !self.known_blocks(index).any(|known| known.origin == block.origin) {
-                self.post(index, block, false);
+                self.queue_mail(index, block, false);
             }
         }
     }
 
-    pub fn tell_of_plan_mode(&mut self, index: usize) {
+    pub fn announce_plan_mode(&mut self, index: usize) {
         let plans = self.mode(index) == Mode::Plan;
-        if self.workers[index].run.told_of_plan_mode.replace(plans) == Some(plans) {
+        if self.workers[index].run.announced_plan_mode.replace(plans) == Some(plans) {
             return;
         }
         let (on, off) = (notice(PLAN_MODE_ON), notice(PLAN_MODE_OFF));
         let believes = self.known_blocks(index).rfind(|block| **block == on || **block == off) == Some(&on);
         if believes != plans {
-            self.post(index, if plans { on } else { off }, false);
+            self.queue_mail(index, if plans { on } else { off }, false);
         }
     }
 }

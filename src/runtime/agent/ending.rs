@@ -1,12 +1,12 @@
 //! How a run ends: its processes first, then its one end state, then word to its parent.
 
-use super::worker::{Mail, Phase, Run};
+use super::worker::{Mail, Phase, RunState};
 use crate::{
     process::Survivor,
     protocol::Change,
     runtime::{
         context::report::{self, Outcome},
-        supervisor::{Supervisor, jobs::Signal},
+        supervisor::{Supervisor, jobs::SupervisorMessage},
         worktree,
     },
     session::{
@@ -47,20 +47,20 @@ impl Supervisor {
             return self.conclude(0, &[]);
         }
         let (owner, processes, hooks) = (self.owner(index, false), self.services.processes.clone(), self.hooks(index));
-        let put_away = self.put_away(&[index]);
+        let release_resources = self.release_resources(&[index]);
         let run = &mut self.workers[index].run;
         run.phase = Phase::Ending;
         // A run that is done has had its stop hook, which could still send it back to work.
         let unheard = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
-        let said = unheard.then(|| run.said.clone());
-        self.start_errand(async move {
+        let said = unheard.then(|| run.last_text.clone());
+        self.spawn_session_task(async move {
             if let Some(said) = said {
                 hooks.at_stop(false, &said).await;
             }
             let survivors = processes.finish(&owner).await;
-            Signal::Cleaned(Cleaned {
+            SupervisorMessage::Cleaned(Cleaned {
                 agents: vec![index],
-                worktrees: put_away.await,
+                worktrees: release_resources.await,
                 survivors,
                 stopped_processes: None,
             })
@@ -69,7 +69,7 @@ impl Supervisor {
 
     /// Closes subagents' own servers, and removes their worktrees if they are unchanged and no child works in them.
     /// `agents` is sorted.
-    pub fn put_away(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
+    pub fn release_resources(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
         let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
         for &index in agents.iter().filter(|index| **index != 0) {
             let worker = &mut self.workers[index];
@@ -96,14 +96,14 @@ impl Supervisor {
         let agents: Vec<_> = self.session.at_work().map(|agent| agent.index).collect();
         let owners: Vec<_> = agents.iter().flat_map(|&index| self.owners(index)).collect();
         self.services.processes.stop(&owners).await;
-        for (index, worktree) in self.put_away(&agents).await {
-            self.emit(index, Event::WorktreeSet(worktree));
+        for (index, worktree) in self.release_resources(&agents).await {
+            self.record_event(index, Event::WorktreeSet(worktree));
         }
     }
 
     pub fn conclude_all(&mut self, cleaned: Cleaned) {
         for (index, worktree) in cleaned.worktrees {
-            self.emit(index, Event::WorktreeSet(worktree));
+            self.record_event(index, Event::WorktreeSet(worktree));
         }
         for &index in cleaned.agents.iter().rev() {
             self.conclude(index, &cleaned.survivors);
@@ -115,10 +115,10 @@ impl Supervisor {
         subagents.iter().for_each(|agent| spend.add(&agent.spend));
         let (agents, ended) = (format::count(subagents.len(), "agent"), format::count(processes, "process"));
         match (subagents.len(), processes) {
-            (0, 0) if cleaned.agents.is_empty() => self.notify(Level::Info, "Nothing was at work there."),
-            (0, 0) => self.note(0, Level::Info, "Interrupted."),
-            (0, _) => self.note(0, Level::Info, format!("Ended {ended}.")),
-            _ => self.note(
+            (0, 0) if cleaned.agents.is_empty() => self.show_toast(Level::Info, "Nothing was at work there."),
+            (0, 0) => self.add_note(0, Level::Info, "Interrupted."),
+            (0, _) => self.add_note(0, Level::Info, format!("Ended {ended}.")),
+            _ => self.add_note(
                 0,
                 Level::Info,
                 format!("Stopped {agents} and {ended}, after {} spent.", format::spend(&spend)),
@@ -132,7 +132,7 @@ impl Supervisor {
         self.give_up_slot(index);
         let worker = &mut self.workers[index];
         worker.drop_jobs();
-        let Run { mut said, hushed, .. } = std::mem::take(&mut worker.run);
+        let RunState { last_text: mut said, suppress_wake, .. } = std::mem::take(&mut worker.run);
         let by_user = reason == Some(Reason::User);
         // What was said to it while it was ending still gets its answer.
         let asks = |mail: &Mail| match mail.block.origin {
@@ -145,27 +145,27 @@ impl Supervisor {
                 said += &report::unread(&worker.inbox);
             }
             self.read_mail(index);
-            self.workers[index].run.owed = false;
+            self.workers[index].run.needs_reply = false;
         }
         if let Some(text) = report::trouble(status, reason.as_ref()) {
-            self.note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
+            self.add_note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
         }
         let run = self.session.agents[index].runs.len().saturating_sub(1);
         if index != 0 {
-            self.write(index, Entry::Report { run, text: said.as_str().into() });
+            self.append_entry(index, Entry::Report { run, text: said.as_str().into() });
         }
         self.send_deltas();
-        self.hand_down_hold(index);
-        self.emit(index, Event::status(status, reason));
+        self.hand_down_pause(index);
+        self.record_event(index, Event::status(status, reason));
         if index == 0 {
             self.due.insert(0);
             return self.refresh_status_line();
         }
         if let Some(text) = report::survivors(survivors) {
-            self.note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
+            self.add_note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
         }
         let text = self.report_text(&self.session.agents[index], &said, survivors);
-        self.deliver(index, run, text, hushed || by_user);
+        self.deliver(index, run, text, suppress_wake || by_user);
         if !has_more || self.resume(index, None).is_err() {
             self.give_back_prompts(index);
             self.read_mail(index);
@@ -174,11 +174,11 @@ impl Supervisor {
     }
 
     /// A subagent's hold ends with it, but must not set free the children that outlive it.
-    fn hand_down_hold(&mut self, index: usize) {
+    fn hand_down_pause(&mut self, index: usize) {
         if index != 0 && self.session.agents[index].held == Some(Reason::User) {
             let is_own = |child: &&usize| self.session.agents[**child].parent == Some(index);
             for child in self.workers[index].expects.iter().filter(is_own).copied().collect::<Vec<_>>() {
-                self.emit(child, Event::Held(Reason::User));
+                self.record_event(child, Event::Held(Reason::User));
             }
         }
     }
@@ -186,8 +186,8 @@ impl Supervisor {
     pub fn give_back_prompts(&mut self, index: usize) {
         let prompts = std::mem::take(&mut self.workers[index].prompts);
         if !prompts.is_empty() {
-            self.tell(Change::Draft(prompts.join("\n\n")));
-            self.tell_queue(index);
+            self.send_change(Change::Draft(prompts.join("\n\n")));
+            self.send_queue(index);
         }
     }
 
@@ -196,11 +196,11 @@ impl Supervisor {
     }
 
     /// Hands an ended agent's report to its parent: as the result of the call that waits for it, or as mail.
-    pub fn deliver(&mut self, index: usize, run: usize, text: String, hushed: bool) {
+    pub fn deliver(&mut self, index: usize, run: usize, text: String, suppress_wake: bool) {
         let agent = &self.session.agents[index];
         let Some(parent) = agent.parent else { return };
         let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
-        let wakes = !hushed && !matches!(agent.status, Status::Stopped | Status::Interrupted);
+        let wakes = !suppress_wake && !matches!(agent.status, Status::Stopped | Status::Interrupted);
         let is_error = !matches!(agent.status, Status::Done | Status::Partial);
         let is_open = |call: &String| {
             let conversation = self.workers[parent].conversation.as_ref();
@@ -209,18 +209,19 @@ impl Supervisor {
         let waiting_call = agent.spawn.call.clone().filter(|call| !agent.spawn.background && is_open(call));
         if let Some(resumer) = self.workers[index].resumer.take() {
             self.workers[resumer].expects.remove(&index);
-            self.post(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
+            self.queue_mail(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
         }
         let waiter = &mut self.workers[parent];
         waiter.expects.remove(&index);
         // A parent that waited for nothing else ends now, and that is the stop's doing too.
-        waiter.run.hushed |= hushed && waiter.expects.is_empty() && matches!(waiter.run.phase, Phase::Awaiting);
+        waiter.run.suppress_wake |=
+            suppress_wake && waiter.expects.is_empty() && matches!(waiter.run.phase, Phase::Awaiting);
         match waiting_call {
             Some(tool_use_id) => {
                 let result = ToolResult { tool_use_id, content: ResultContent::Text(text), is_error };
                 self.answer_and_review(parent, origin, result);
             }
-            None => self.post(parent, Block::text(origin, text), wakes),
+            None => self.queue_mail(parent, Block::text(origin, text), wakes),
         }
     }
 }

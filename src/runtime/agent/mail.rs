@@ -10,7 +10,7 @@ use crate::{
         context::report::notice,
         hooks::HookOutcome,
         now,
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{Block, Level, Message, Origin},
 };
@@ -19,7 +19,7 @@ use crate::{
 const GATHERING: Duration = Duration::from_millis(300);
 
 impl Supervisor {
-    pub fn post(&mut self, index: usize, block: Block, wakes: bool) {
+    pub fn queue_mail(&mut self, index: usize, block: Block, wakes: bool) {
         self.workers[index].inbox.push(Mail { block, wakes });
         self.due.insert(index);
     }
@@ -37,7 +37,7 @@ impl Supervisor {
         }
         if has_reports && worker.run.gathering == Delay::No {
             worker.run.gathering = Delay::Waiting;
-            self.start_job(index, tokio::time::sleep(GATHERING).map(|()| News::Gathered));
+            self.start_job(index, tokio::time::sleep(GATHERING).map(|()| JobEvent::Gathered));
         }
         false
     }
@@ -58,16 +58,16 @@ impl Supervisor {
             None => index != 0 && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
         };
         if can_take_it {
-            worker.run.owed |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);
+            worker.run.needs_reply |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);
             let blocks = worker.inbox.drain(..).map(|mail| mail.block).collect();
             self.append(index, Message::user(now(), blocks));
         }
     }
 
-    pub fn heed_hook(&mut self, index: usize, hook: HookOutcome) {
+    pub fn apply_hook_outcome(&mut self, index: usize, hook: HookOutcome) {
         self.show_hook_messages(index, &hook);
         for text in hook.block.iter().chain(&hook.context) {
-            self.post(index, notice(&format!("A hook says: {text}")), false);
+            self.queue_mail(index, notice(&format!("A hook says: {text}")), false);
         }
         if hook.halt.is_some() {
             self.workers[index].run.halted = hook.halt;
@@ -76,7 +76,7 @@ impl Supervisor {
 
     pub fn show_hook_messages(&mut self, index: usize, outcome: &HookOutcome) {
         for text in &outcome.user_messages {
-            self.note(index, Level::Warning, text);
+            self.add_note(index, Level::Warning, text);
         }
     }
 }

@@ -30,13 +30,13 @@ impl Supervisor {
     pub fn set_mode(&mut self, mode: Mode) {
         if mode == Mode::BypassPermissions && self.setup.config.settings.disable_bypass {
             return self
-                .notify(Level::Warning, "The settings forbid bypassPermissions (disableBypassPermissionsMode).");
+                .show_toast(Level::Warning, "The settings forbid bypassPermissions (disableBypassPermissionsMode).");
         }
         if mode == Mode::Auto {
-            self.note(0, Level::Warning, "brood has no classifier, so auto mode behaves as acceptEdits.");
+            self.add_note(0, Level::Warning, "brood has no classifier, so auto mode behaves as acceptEdits.");
         }
-        self.emit(0, Event::ModeSet(mode));
-        self.equip_main();
+        self.record_event(0, Event::ModeSet(mode));
+        self.update_main_model();
         let subagents: Vec<_> = self.session.at_work().filter(|agent| agent.index != 0 && !agent.is_fork()).collect();
         let told = subagents.into_iter().filter_map(|agent| {
             let note = self.override_note(self.workers[agent.index].definition.as_ref()?)?;
@@ -45,7 +45,7 @@ impl Supervisor {
             Some((agent.index, equipment))
         });
         for (index, equipment) in told.collect::<Vec<_>>() {
-            self.emit(index, Event::Equipped(equipment));
+            self.record_event(index, Event::Equipped(equipment));
         }
     }
 

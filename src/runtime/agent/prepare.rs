@@ -12,15 +12,15 @@ use crate::{
     config::{self, Memory},
     runtime::{
         context::{
-            initial::{Surroundings, survey},
+            initial::{WorkspaceInfo, read_workspace},
             report::notice,
-            user_prompt::Intake,
+            user_prompt::ExpandedPrompt,
         },
         hooks::{HookEvent, HookOutcome},
         loaded_config::inline_servers,
         supervisor::{
             Supervisor,
-            jobs::{News, Signal},
+            jobs::{JobEvent, SupervisorMessage},
         },
         worktree,
     },
@@ -32,44 +32,44 @@ use crate::{
 const SERVER_WAIT: Duration = Duration::from_secs(5);
 
 /// The SessionStart hook, which runs once and which the first request waits for.
-pub type Greeting = Shared<BoxFuture<'static, Vec<String>>>;
+pub type SessionStartHook = Shared<BoxFuture<'static, Vec<String>>>;
 
 #[derive(Default)]
 pub struct Prepared {
     worktree: Option<(worktree::Unclaimed, PathBuf)>,
-    pub surroundings: Option<Arc<Surroundings>>,
+    pub workspace: Option<Arc<WorkspaceInfo>>,
     pub memory: Option<Memory>,
     /// Preloaded skills.
     pub skills: Vec<Block>,
-    greeting: Vec<String>,
+    session_start: Vec<String>,
     hook: HookOutcome,
-    intakes: Vec<Intake>,
+    expanded_prompts: Vec<ExpandedPrompt>,
 }
 
 impl Supervisor {
-    pub fn greet(&mut self) {
-        if self.greeting.is_none() {
-            self.greet_for(if self.workers[0].conversation.is_some() { "resume" } else { "startup" });
+    pub fn start_session_once(&mut self) {
+        if self.session_start.is_none() {
+            self.run_session_start_hook(if self.workers[0].conversation.is_some() { "resume" } else { "startup" });
         }
     }
 
-    pub fn greet_for(&mut self, source: &'static str) {
+    pub fn run_session_start_hook(&mut self, source: &'static str) {
         let (hooks, mailbox, model) =
             (self.hooks(0), self.mailbox.clone(), self.session.main().equipment.model.clone());
         let task = tokio::spawn(async move {
             let outcome = hooks.run(HookEvent::SessionStart { source, model: &model }).await;
             for text in outcome.user_messages {
-                let _ = mailbox.send(Signal::Note(Level::Warning, text));
+                let _ = mailbox.send(SupervisorMessage::Note(Level::Warning, text));
             }
             outcome.context
         });
-        self.greeting = Some(task.map(Result::unwrap_or_default).boxed().shared());
+        self.session_start = Some(task.map(Result::unwrap_or_default).boxed().shared());
     }
 
-    pub async fn say_goodbye(&mut self) {
+    pub async fn run_session_end_hook(&mut self) {
         let reason = if self.options.attended { "prompt_input_exit" } else { "other" };
         self.hooks(0).run(HookEvent::SessionEnd { reason }).await;
-        if let Some(servers) = self.surround.servers.take() {
+        if let Some(servers) = self.session_services.servers.take() {
             servers.close().await;
         }
     }
@@ -84,22 +84,22 @@ impl Supervisor {
             agent.worktree.as_ref().is_some_and(|kept| !kept.removed && PathBuf::from(&kept.path).is_dir());
         let new_worktree = (starts_subagent && worker.isolated && !has_worktree).then(|| format!("agent-{}", agent.id));
         let reads_nothing = own_definition.as_ref().is_some_and(|agent| index != 0 && agent.omit_git_status);
-        let wants_surroundings = (is_new || index == 0 && !worker.prompts.is_empty()) && !reads_nothing;
+        let wants_workspace = (is_new || index == 0 && !worker.prompts.is_empty()) && !reads_nothing;
         let (cwd, prompts) = (self.home_folder(index), worker.prompts.clone());
 
-        let shared_survey = (wants_surroundings && new_worktree.is_none())
-            .then(|| self.preambles.workspace(self.setup.clone(), self.session_scope(), cwd.clone(), is_new));
-        self.greet();
-        let greeting = self.greeting.clone().filter(|_| index == 0);
+        let shared_reading = (wants_workspace && new_worktree.is_none())
+            .then(|| self.openings.workspace(self.setup.clone(), self.session_scope(), cwd.clone(), is_new));
+        self.start_session_once();
+        let session_start = self.session_start.clone().filter(|_| index == 0);
         let own_servers =
             own_definition.iter().filter(|_| starts_subagent).flat_map(|agent| inline_servers(&agent.mcp_servers));
         let own_servers: Vec<_> = own_servers.collect();
         let own_servers = (!own_servers.is_empty())
             .then(|| Servers::start(own_servers, self.scope(&self.owner(index, false)), cwd.clone(), || {}));
-        let session_servers = self.surround.servers.clone().filter(|_| is_new && self.preambles.is_first());
+        let session_servers = self.session_services.servers.clone().filter(|_| is_new && self.openings.is_first());
         let awaited: Vec<_> = own_servers.iter().cloned().chain(session_servers).collect();
         let (setup, scope, hooks) = (self.setup.clone(), self.session_scope(), self.hooks(index));
-        let (expander, reader) = (self.expander(index), self.reader(index));
+        let (expander, prompt_expander) = (self.expander(index), self.prompt_expander(index));
         let run = &mut self.workers[index].run;
         run.phase = Phase::Busy;
         run.servers = own_servers.or(run.servers.take());
@@ -110,19 +110,19 @@ impl Supervisor {
                 let from_head = setup.config.settings.worktree_from_head;
                 let created = match worktree::create(&scope, &setup.environment.cwd, &name, from_head).await {
                     Ok(created) => created,
-                    Err(error) => return News::Prepared(Err(error)),
+                    Err(error) => return JobEvent::Prepared(Err(error)),
                 };
                 let folder = worktree::folder(&created.worktree, &setup.environment.cwd);
-                if wants_surroundings {
-                    prepared.surroundings = Some(survey(setup.clone(), scope, folder.clone(), true).await);
+                if wants_workspace {
+                    prepared.workspace = Some(read_workspace(setup.clone(), scope, folder.clone(), true).await);
                 }
                 prepared.worktree = Some((created, folder));
             }
-            if let Some(survey) = shared_survey {
-                prepared.surroundings = Some(survey.await);
+            if let Some(reading) = shared_reading {
+                prepared.workspace = Some(reading.await);
             }
-            if let Some(greeting) = greeting {
-                prepared.greeting = greeting.await;
+            if let Some(session_start) = session_start {
+                prepared.session_start = session_start.await;
             }
             prepared.memory = match &definition {
                 _ if !is_first => None,
@@ -143,10 +143,10 @@ impl Supervisor {
                 prepared.hook = hooks.run(HookEvent::SubagentStart).await;
             }
             for prompt in prompts {
-                prepared.intakes.push(reader.read(prompt).await);
+                prepared.expanded_prompts.push(prompt_expander.read(prompt).await);
             }
             futures::future::join_all(awaited.iter().map(|servers| servers.ready(SERVER_WAIT))).await;
-            News::Prepared(Ok(Box::new(prepared)))
+            JobEvent::Prepared(Ok(Box::new(prepared)))
         });
     }
 
@@ -166,24 +166,24 @@ impl Supervisor {
             if worker.conversation.is_some() {
                 let text =
                     format!("You now work in the git worktree {}. Leave the main checkout alone.", folder.display());
-                self.post(index, notice(&text), false);
+                self.queue_mail(index, notice(&text), false);
             }
             self.workers[index].cwd = folder;
-            self.emit(index, Event::WorktreeSet(worktree.claim()));
+            self.record_event(index, Event::WorktreeSet(worktree.claim()));
         }
         if self.workers[index].conversation.is_some() {
             // A crash can have cut that record off.
             self.record_tools(index);
-            self.add_news(index, &prepared);
+            self.add_changed_context(index, &prepared);
         } else if let Err(error) = self.begin_afresh(index, &prepared) {
             return self.end(index, Status::Failed, Some(Reason::Error(error)));
         }
-        if !prepared.greeting.is_empty() {
-            self.greeting = Some(futures::future::ready(Vec::new()).boxed().shared());
+        if !prepared.session_start.is_empty() {
+            self.session_start = Some(futures::future::ready(Vec::new()).boxed().shared());
         }
-        self.heed_hook(index, HookOutcome { context: prepared.greeting, ..HookOutcome::default() });
-        self.heed_hook(index, prepared.hook);
-        self.take_in(index, prepared.intakes);
+        self.apply_hook_outcome(index, HookOutcome { context: prepared.session_start, ..HookOutcome::default() });
+        self.apply_hook_outcome(index, prepared.hook);
+        self.accept_prompts(index, prepared.expanded_prompts);
         if index == 0 {
             std::mem::take(&mut self.deferred).into_iter().for_each(|action| self.act(action));
         }

@@ -1,6 +1,6 @@
 //! Which model an agent uses, and with how much effort.
 
-use super::spawn::Order;
+use super::spawn::SpawnRequest;
 use crate::{
     config::AgentDefinition,
     runtime::supervisor::Supervisor,
@@ -9,7 +9,7 @@ use crate::{
 
 impl Supervisor {
     /// Brings the main conversation's model up to date with the user's choice and the mode.
-    pub fn equip_main(&mut self) {
+    pub fn update_main_model(&mut self) {
         let plans_on_opus =
             self.model_choice.trim().eq_ignore_ascii_case("opusplan") && self.session.mode == Mode::Plan;
         let model = self.services.models.resolve(if plans_on_opus { "opus" } else { &self.model_choice });
@@ -19,7 +19,7 @@ impl Supervisor {
         let current = &self.session.main().equipment;
         let equipment = Equipment { window: self.services.models.window(&model), model, effort, ..current.clone() };
         if equipment != *current {
-            self.emit(0, Event::Equipped(equipment));
+            self.record_event(0, Event::Equipped(equipment));
         }
     }
 
@@ -28,7 +28,7 @@ impl Supervisor {
     }
 
     /// The call's model beats the file's, which beats the variable, which beats the main conversation's.
-    pub fn equipment_for(&self, definition: &AgentDefinition, order: &Order) -> Equipment {
+    pub fn profile_for(&self, definition: &AgentDefinition, request: &SpawnRequest) -> Equipment {
         let (environment, models, main) =
             (&self.setup.environment, &self.services.models, &self.session.main().equipment);
         let is_inherit = |name: &str| name.eq_ignore_ascii_case("inherit");
@@ -37,14 +37,14 @@ impl Supervisor {
         let is_mains_family = |name: &str| {
             main.model.split('-').any(|part| part.eq_ignore_ascii_case(name)) && models.resolve(name) != name
         };
-        let model = match order.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_forced) {
+        let model = match request.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_forced) {
             Some(name) if is_inherit(name) || is_mains_family(name) => main.model.clone(),
             chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
         };
         Equipment {
             window: models.window(&model),
             model,
-            effort: self.effort(order.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
+            effort: self.effort(request.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
             tools: Default::default(),
             notes: self.override_note(definition).into_iter().collect(),
         }

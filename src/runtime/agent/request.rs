@@ -4,10 +4,10 @@ use super::worker::{Phase, Worker};
 use crate::{
     model::{self, Progress, Reply, Request},
     runtime::{
-        calls::Step,
+        calls::CallInProgress,
         context::report::notice,
         now,
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
         Bill, Block, Call, Conversation, Delta, Event, Message, Origin, Reason, ReplyInfo, Role, Status, Surcharges,
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How many replies in a row may be cut short before the agent is given up on.
-const MOST_CUTS: u32 = 5;
+const MOST_TRUNCATIONS: u32 = 5;
 const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
 const CALL_AGAIN: &str =
     "Your last tool call was cut off or malformed, and did not run. Send it again, in smaller parts.";
@@ -31,7 +31,7 @@ impl Supervisor {
         let Some(conversation) = self.workers[index].conversation.clone() else { return };
         self.set_status(index, Status::Running, None);
         let send = self.sender(index, conversation);
-        self.start_job(index, async move { News::Replied(send.await) });
+        self.start_job(index, async move { JobEvent::Replied(send.await) });
     }
 
     /// Enters the requesting phase, and returns the request to await.
@@ -44,11 +44,11 @@ impl Supervisor {
         let (model, effort) = (equipment.model.clone(), equipment.effort.clone());
         // What did not fit gets all the room that the model has.
         let ceiling = self.services.models.info(&model).and_then(|info| info.max_output);
-        let max_tokens = ceiling.filter(|_| self.workers[index].run.cuts > 0);
+        let max_tokens = ceiling.filter(|_| self.workers[index].run.truncations > 0);
         let request = Request { model, effort, conversation, max_tokens, attended: self.options.attended };
-        let (client, line) = (self.client.clone(), self.line(index));
+        let (client, sender) = (self.client.clone(), self.job_sender(index));
         self.workers[index].run.phase = Phase::Requesting { request: String::new(), sent: false };
-        async move { client.send(request, |progress| line.send(News::Progress(progress))).await }
+        async move { client.send(request, |progress| sender.send(JobEvent::Progress(progress))).await }
     }
 
     pub fn request_progressed(&mut self, index: usize, progress: Progress) {
@@ -59,12 +59,15 @@ impl Supervisor {
                 (*request, *sent) = (format!("r{}", self.session.agents[index].bills.len()), true);
                 let (request, reason) = (request.clone(), run.compaction.is_under_way().then_some(Reason::Compaction));
                 self.set_status(index, Status::Running, reason);
-                self.emit(index, Event::Requested { request });
+                self.record_event(index, Event::Requested { request });
             }
             Progress::Started { model, usage, surcharges } => self.bill(index, &model, usage, surcharges, false),
             Progress::Waiting { reason, until } => {
                 *sent = false;
-                self.emit(index, Event::Status { status: Status::Waiting, reason: Some(reason), until: Some(until) });
+                self.record_event(
+                    index,
+                    Event::Status { status: Status::Waiting, reason: Some(reason), until: Some(until) },
+                );
             }
             Progress::Delta(delta) => self.stream(index, delta),
         }
@@ -85,7 +88,7 @@ impl Supervisor {
             lineage.filter(|owner| owner.budget.is_spent(&owner.subtree)).last().map(|owner| owner.index)
         };
         let before = spent(self);
-        self.emit(index, Event::Billed(bill));
+        self.record_event(index, Event::Billed(bill));
         if let Some(owner) = spent(self).filter(|owner| Some(*owner) != before) {
             self.advance_subtree(owner);
         }
@@ -111,21 +114,21 @@ impl Supervisor {
         let blocks = content.into_iter().map(|content| Block { origin: Origin::Model, content }).collect();
         let info = ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage };
         let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
-        let mut steps: Vec<_> = message.tool_uses().cloned().map(Step::new).collect();
+        let mut steps: Vec<_> = message.tool_uses().cloned().map(CallInProgress::new).collect();
         let (text, stop_reason) = (message.text(), stop_reason.as_deref());
         let is_cut = dropped_call || matches!(stop_reason, Some("max_tokens" | "model_context_window_exceeded"));
 
         let Worker { run, conversation, .. } = &mut self.workers[index];
-        let news = conversation.as_ref().map_or(&[][..], Conversation::unanswered);
-        if run.cuts > 0 && !news.iter().any(|message| asks_for_a_call_again(message)) {
-            run.said.push_str(&text);
+        let event = conversation.as_ref().map_or(&[][..], Conversation::unanswered);
+        if run.truncations > 0 && !event.iter().any(|message| asks_for_a_call_again(message)) {
+            run.last_text.push_str(&text);
         } else if !text.is_empty() {
-            run.said = text;
+            run.last_text = text;
         }
-        run.cuts = if is_cut && steps.is_empty() { run.cuts + 1 } else { 0 };
-        run.owed = !steps.is_empty() || stop_reason == Some("pause_turn");
+        run.truncations = if is_cut && steps.is_empty() { run.truncations + 1 } else { 0 };
+        run.needs_reply = !steps.is_empty() || stop_reason == Some("pause_turn");
         run.compaction.note_reply();
-        let cuts = run.cuts;
+        let truncations = run.truncations;
         if message.blocks.is_empty() || stop_reason == Some("refusal") {
             self.stream(index, Delta::Discard);
         }
@@ -135,20 +138,20 @@ impl Supervisor {
         if !message.blocks.is_empty() {
             self.append(index, message);
         }
-        if cuts > MOST_CUTS {
+        if truncations > MOST_TRUNCATIONS {
             let reason = Reason::Error("its replies were cut off at the output limit again and again".into());
             return self.end(index, Status::Partial, Some(reason));
         }
         if is_cut {
-            self.post(index, notice(if dropped_call { CALL_AGAIN } else { GO_ON }), true);
+            self.queue_mail(index, notice(if dropped_call { CALL_AGAIN } else { GO_ON }), true);
         }
         if !steps.is_empty() {
-            steps.iter().for_each(|step| self.emit(index, Event::Called(Call::new(request, &step.call))));
-            self.honour_promises(index, &mut steps);
+            steps.iter().for_each(|step| self.record_event(index, Event::Called(Call::new(request, &step.call))));
+            self.redirect_to_required_spawns(index, &mut steps);
             self.enter(index, Phase::Calling(steps));
-        } else if !is_cut && !self.workers[index].run.owed {
+        } else if !is_cut && !self.workers[index].run.needs_reply {
             self.workers[index].run.stop_hook.due = true;
-            self.keep_promises(index);
+            self.enforce_required_spawns(index);
             self.enter(index, Phase::Awaiting);
         }
     }
@@ -158,7 +161,7 @@ impl Supervisor {
         let run = &mut self.workers[index].run;
         let draft = std::mem::take(&mut run.draft);
         if !draft.trim().is_empty() {
-            run.said.clone_from(&draft);
+            run.last_text.clone_from(&draft);
             let blocks = vec![Block::text(Origin::Model, draft)];
             self.append(index, Message { role: Role::Assistant, at: now(), blocks, reply: None });
         }

@@ -1,6 +1,6 @@
 //! Starts an ended subagent again, with its history.
 
-use super::spawn::Order;
+use super::spawn::SpawnRequest;
 use crate::{
     runtime::supervisor::Supervisor,
     session::{Conversation, Event, format},
@@ -32,9 +32,9 @@ impl Supervisor {
             self.recover_brief(index, parent)?;
         }
         if self.session.agents[index].equipment.model.is_empty() {
-            self.equip(index, &Order { parent, ..Order::default() });
+            self.set_profile(index, &SpawnRequest { parent, ..SpawnRequest::default() });
         }
-        self.emit(index, Event::Backgrounded);
+        self.record_event(index, Event::Backgrounded);
         // It waits for its descendants, so one of them cannot also wait for it.
         let is_below =
             |resumer: usize| self.session.lineage(&self.session.agents[resumer]).any(|above| above.index == index);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use serde_json::json;
 
 use super::worker::Worker;
@@ -20,7 +19,7 @@ pub const FORK: &str = "fork";
 
 /// A request for a new agent.
 #[derive(Default)]
-pub struct Order {
+pub struct SpawnRequest {
     pub parent: usize,
     pub agent_type: String,
     pub description: String,
@@ -34,7 +33,7 @@ pub struct Order {
     pub isolated: bool,
 }
 
-impl Order {
+impl SpawnRequest {
     /// A background agent under `main`, named after the first words of its task.
     pub fn from_user(agent_type: &str, task: &str) -> Self {
         let (description, brief) = (format::excerpt(task, 40), task.to_owned());
@@ -50,7 +49,7 @@ impl Supervisor {
             return Err(format!("Agents may nest only {depth} deep. Do the work yourself."));
         }
         let input = json!({"subagent_type": agent_type});
-        if let Decision::Deny(why) = self.policy.decide(&self.standing(parent, "Agent").asker(), "Agent", &input) {
+        if let Decision::Deny(why) = self.policy.decide(&self.caller(parent, "Agent").asker(), "Agent", &input) {
             return Err(why);
         }
         match guard::spent_budget(&self.session, agent).filter(|_| !self.options.attended) {
@@ -65,89 +64,92 @@ impl Supervisor {
         let is_listed = move |name: &str| {
             listed.as_ref().is_none_or(|listed| listed.iter().any(|one| one.eq_ignore_ascii_case(name)))
         };
-        let standing = self.standing(index, "Agent");
+        let caller = self.caller(index, "Agent");
         self.setup.config.agents().filter(move |agent| {
-            let decision = self.policy.decide(&standing.asker(), "Agent", &json!({"subagent_type": agent.name}));
+            let decision = self.policy.decide(&caller.asker(), "Agent", &json!({"subagent_type": agent.name}));
             is_listed(&agent.name) && !matches!(decision, Decision::Deny(_))
         })
     }
 
-    fn definition_for(&self, order: &Order) -> Result<Arc<AgentDefinition>, String> {
-        let found = self.setup.config.agent(&order.agent_type);
-        self.admit(order.parent, found.map_or(&order.agent_type, |agent| &agent.name))?;
-        let is_limited = order.parent == 0 && self.workers[0].definition.is_some();
+    fn definition_for(&self, request: &SpawnRequest) -> Result<Arc<AgentDefinition>, String> {
+        let found = self.setup.config.agent(&request.agent_type);
+        self.admit(request.parent, found.map_or(&request.agent_type, |agent| &agent.name))?;
+        let is_limited = request.parent == 0 && self.workers[0].definition.is_some();
         let is_open = |agent: &&Arc<_>| !is_limited || self.spawnable(0).any(|other| Arc::ptr_eq(other, agent));
         found.filter(is_open).cloned().ok_or_else(|| {
-            let names: Vec<_> = self.spawnable(order.parent).map(|agent| agent.name.as_str()).collect();
-            format!("There is no agent type `{}` to start. The types are: {}.", order.agent_type, names.join(", "))
+            let names: Vec<_> = self.spawnable(request.parent).map(|agent| agent.name.as_str()).collect();
+            format!("There is no agent type `{}` to start. The types are: {}.", request.agent_type, names.join(", "))
         })
     }
 
-    pub fn spawn(&mut self, order: Order) -> Result<usize, String> {
-        let parent = &self.session.agents[order.parent];
-        let is_fork = order.agent_type.eq_ignore_ascii_case(FORK);
+    pub fn spawn(&mut self, request: SpawnRequest) -> Result<usize, String> {
+        let parent = &self.session.agents[request.parent];
+        let is_fork = request.agent_type.eq_ignore_ascii_case(FORK);
         if is_fork && parent.is_fork() {
             return Err("A fork cannot fork. Start an ordinary subagent, or do the work yourself.".into());
         }
-        if order.name.as_deref() == Some("main") {
+        if request.name.as_deref() == Some("main") {
             return Err("The name `main` is taken; choose another.".into());
         }
-        let own =
-            if is_fork { self.admit(order.parent, FORK).map(|()| None)? } else { Some(self.definition_for(&order)?) };
+        let own = if is_fork {
+            self.admit(request.parent, FORK).map(|()| None)?
+        } else {
+            Some(self.definition_for(&request)?)
+        };
         let allowed = self.services.guards.spawns_allowed(&self.session);
-        let is_storm = order.call.is_some() && self.session.agents.len() - self.session.agents_at_prompt >= allowed;
+        let is_storm = request.call.is_some() && self.session.agents.len() - self.session.agents_at_prompt >= allowed;
         if is_storm && !self.options.attended {
             return Err(format!(
                 "{allowed} agents have been started for this prompt, which is the limit. Do the rest yourself."
             ));
         }
 
-        let wants_background = order.background || own.as_ref().is_some_and(|agent| agent.background);
+        let wants_background = request.background || own.as_ref().is_some_and(|agent| agent.background);
         let may_background =
-            order.call.is_none() || !self.setup.environment.is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
+            request.call.is_none() || !self.setup.environment.is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
         let spawn = Spawn {
             parent: parent.id.clone(),
             agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
-            description: format::excerpt(&order.description, 120),
-            name: order.name.clone(),
-            call: order.call.clone(),
+            description: format::excerpt(&request.description, 120),
+            name: request.name.clone(),
+            call: request.call.clone(),
             background: wants_background && may_background,
             one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
-            inherited_tokens: is_fork.then(|| self.window_fill(order.parent)),
+            inherited_tokens: is_fork.then(|| self.window_fill(request.parent)),
             color: own.as_ref().and_then(|agent| agent.color.clone()),
             rank: None,
         };
         let (index, id) = (self.workers.len(), self.unused_id());
-        let definition = if is_fork { self.workers[order.parent].definition.clone() } else { own.clone() };
+        let definition = if is_fork { self.workers[request.parent].definition.clone() } else { own.clone() };
         self.workers.push(Worker {
-            isolated: order.isolated || own.as_ref().is_some_and(|agent| agent.isolation_worktree),
-            ..Worker::new(definition, self.home_folder(order.parent))
+            isolated: request.isolated || own.as_ref().is_some_and(|agent| agent.isolation_worktree),
+            ..Worker::new(definition, self.home_folder(request.parent))
         });
         self.record(Record { at: now(), agent: id, event: Event::Spawned(spawn) });
-        self.equip(index, &order);
+        self.set_profile(index, &request);
         match own {
-            Some(_) => self.workers[index].brief = Some(order.brief),
-            None => self.inherit(index, order.parent, &order.brief),
+            Some(_) => self.workers[index].brief = Some(request.brief),
+            None => self.inherit(index, request.parent, &request.brief),
         }
         if is_storm {
-            self.emit(index, Event::Held(Reason::SpawnLimit));
+            self.record_event(index, Event::Held(Reason::SpawnLimit));
         }
-        self.expect(order.parent, index);
+        self.expect(request.parent, index);
         self.start_run(index);
         Ok(index)
     }
 
     /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
-    pub fn equip(&mut self, index: usize, order: &Order) {
+    pub fn set_profile(&mut self, index: usize, request: &SpawnRequest) {
         let own = self.workers[index].definition.clone().filter(|_| !self.session.agents[index].is_fork());
         let equipment = match own {
             Some(definition) => {
                 self.apply_limits(index, &definition);
-                self.equipment_for(&definition, order)
+                self.profile_for(&definition, request)
             }
-            None => Equipment { notes: Vec::new(), ..self.session.agents[order.parent].equipment.clone() },
+            None => Equipment { notes: Vec::new(), ..self.session.agents[request.parent].equipment.clone() },
         };
-        self.emit(index, Event::Equipped(equipment));
+        self.record_event(index, Event::Equipped(equipment));
     }
 
     /// Runs a skill with `context: fork` in a subagent of its own.
@@ -158,7 +160,7 @@ impl Supervisor {
         skill: Arc<Skill>,
         task: String,
     ) -> Result<usize, String> {
-        let child = self.spawn(Order {
+        let child = self.spawn(SpawnRequest {
             parent,
             agent_type: skill.agent.clone().unwrap_or("general-purpose".into()),
             description: format!("/{}", skill.name),
@@ -167,7 +169,7 @@ impl Supervisor {
             background: call.is_none() || skill.background && self.options.attended,
             model: skill.model.clone(),
             effort: skill.effort.clone(),
-            ..Order::default()
+            ..SpawnRequest::default()
         })?;
         self.workers[child].run.skills.push(skill);
         Ok(child)
@@ -175,10 +177,10 @@ impl Supervisor {
 
     pub fn apply_limits(&mut self, index: usize, definition: &AgentDefinition) {
         if definition.budget != Budget::default() {
-            self.emit(index, Event::BudgetSet(definition.budget));
+            self.record_event(index, Event::BudgetSet(definition.budget));
         }
         if let Some(limit) = definition.max_turns {
-            self.emit(index, Event::TurnLimitSet(Some(limit.into())));
+            self.record_event(index, Event::TurnLimitSet(Some(limit.into())));
         }
         if !self.session.info.scripted {
             let _ = config::note_agent_run(&self.setup.environment, definition, now());
@@ -211,6 +213,6 @@ impl Supervisor {
         self.begin(index, Beginning { cause: Cause::Fork, header: source.header, base, inherited: source.messages });
         self.append(index, Message::user(now(), blocks));
         self.workers[index].seen = self.workers[parent].seen.fork();
-        self.workers[index].run.owed = true;
+        self.workers[index].run.needs_reply = true;
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{ending::Cleaned, worker::Phase};
 use crate::{
-    runtime::supervisor::{Supervisor, jobs::Signal},
+    runtime::supervisor::{Supervisor, jobs::SupervisorMessage},
     session::{Level, Reason, Status},
 };
 
@@ -21,7 +21,7 @@ impl Supervisor {
     /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
     pub fn interrupt(&mut self) {
         if self.workers[0].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
-            self.note(0, Level::Info, "Your command was interrupted.");
+            self.add_note(0, Level::Info, "Your command was interrupted.");
         }
         if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
             let (agents, mut owners) = self.foreground(0);
@@ -55,7 +55,7 @@ impl Supervisor {
 
     fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
         if reason == Reason::User {
-            agents.iter().for_each(|&index| self.overtake_ending(index));
+            agents.iter().for_each(|&index| self.stop_while_ending(index));
         }
         if agents.contains(&0) {
             self.deferred.clear();
@@ -75,14 +75,14 @@ impl Supervisor {
             worker.run.ending = Some((Status::Stopped, Some(reason.clone())));
             self.set_status(index, Status::Stopping, None);
         }
-        let (processes, put_away) = (self.services.processes.clone(), self.put_away(&victims));
-        self.start_errand(async move {
+        let (processes, release_resources) = (self.services.processes.clone(), self.release_resources(&victims));
+        self.spawn_session_task(async move {
             // The dropped jobs end their own processes as they go, and must have gone before the rest are counted.
             tokio::task::yield_now().await;
             let stopped_processes = Some(processes.stop(&owners).await).filter(|_| reason == Reason::User);
-            Signal::Cleaned(Cleaned {
+            SupervisorMessage::Cleaned(Cleaned {
                 agents: victims,
-                worktrees: put_away.await,
+                worktrees: release_resources.await,
                 survivors: Vec::new(),
                 stopped_processes,
             })
@@ -90,12 +90,12 @@ impl Supervisor {
     }
 
     /// An agent that is already ending keeps its end state, but the user's stop must leave nothing to start after it.
-    fn overtake_ending(&mut self, index: usize) {
+    fn stop_while_ending(&mut self, index: usize) {
         let worker = &mut self.workers[index];
         if !matches!(worker.run.phase, Phase::Ending) {
             return;
         }
-        worker.run.hushed = true;
+        worker.run.suppress_wake = true;
         worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
         if let Some((Status::Stopped, reason)) = &mut worker.run.ending {
             *reason = Some(Reason::User);

@@ -44,7 +44,7 @@ impl Supervisor {
             "WebSearch" => agent.equipment.model.starts_with("claude-"),
             _ => index == 0 || !FOR_MAIN_ALONE.contains(&tool),
         };
-        let servers = self.workers[index].run.servers.iter().chain(&self.surround.servers);
+        let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);
         let mut specs: Vec<ToolSpec> = Vec::new();
         for spec in tools::specs().into_iter().chain(agent_tool_specs::specs()).chain(servers.flat_map(Servers::specs))
         {
@@ -62,6 +62,8 @@ impl Supervisor {
     pub fn servers_with(&self, index: usize, tool: &str) -> Option<Servers> {
         let lineage = self.session.lineage(&self.session.agents[index]);
         let own = lineage.filter_map(|agent| self.workers[agent.index].run.servers.as_ref());
-        own.chain(&self.surround.servers).find(|servers| tool.starts_with("mcp__") && servers.has(tool)).cloned()
+        own.chain(&self.session_services.servers)
+            .find(|servers| tool.starts_with("mcp__") && servers.has(tool))
+            .cloned()
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     runtime::{
         context::report::notice,
         hooks::HookOutcome,
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
         Event, Reason, Status,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How long an unattended run that is otherwise over waits for its commands in the background.
-const LINGERING: Duration = Duration::from_secs(5);
+const SHELL_WAIT: Duration = Duration::from_secs(5);
 /// How often in a row a stop hook may send an agent back to work.
 const STOP_HOOK_BLOCKS: u32 = 8;
 
@@ -71,7 +71,7 @@ impl Supervisor {
             return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
         }
         if let Some(hold) = self.session.hold_on(&self.session.agents[index]).cloned() {
-            return self.park(index, hold);
+            return self.pause_for(index, hold);
         }
         if !self.take_slot(index) {
             return self.set_status(index, Status::Queued, None);
@@ -81,10 +81,10 @@ impl Supervisor {
             self.set_status(index, Status::Running, None);
             return self.prepare(index);
         }
-        self.tell_of_plan_mode(index);
+        self.announce_plan_mode(index);
         self.read_mail(index);
         let run = &self.workers[index].run;
-        if !run.owed && !run.compaction.is_asked_for() {
+        if !run.needs_reply && !run.compaction.is_asked_for() {
             return self.enter(index, Phase::Awaiting);
         }
         let agent = &self.session.agents[index];
@@ -95,22 +95,22 @@ impl Supervisor {
             Some(Intervention::Pause(reason)) => {
                 // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
                 if reason == Reason::Loop {
-                    self.emit(index, Event::Held(Reason::Loop));
+                    self.record_event(index, Event::Held(Reason::Loop));
                 }
-                self.park(index, reason);
+                self.pause_for(index, reason);
             }
             // In the background a held spawn is answered at once, and the storm would go on growing.
-            None if self.has_held_spawn(index) => self.park(index, Reason::SpawnLimit),
+            None if self.has_paused_spawn(index) => self.pause_for(index, Reason::SpawnLimit),
             None if self.should_compact(index) => self.compact(index),
             None => self.request(index),
         }
     }
 
-    fn has_held_spawn(&self, index: usize) -> bool {
+    fn has_paused_spawn(&self, index: usize) -> bool {
         self.workers[index].expects.iter().any(|&child| self.session.agents[child].held == Some(Reason::SpawnLimit))
     }
 
-    pub fn park(&mut self, index: usize, why: Reason) {
+    pub fn pause_for(&mut self, index: usize, why: Reason) {
         self.give_up_slot(index);
         let status = if why == Reason::SpawnLimit { Status::Waiting } else { Status::Paused };
         self.set_status(index, status, Some(why));
@@ -119,7 +119,7 @@ impl Supervisor {
     fn wait_or_end(&mut self, index: usize) {
         let is_decided = self.workers[index].run.ending.is_some();
         if !is_decided && self.should_wake(index) {
-            self.workers[index].run.hushed = false;
+            self.workers[index].run.suppress_wake = false;
             return self.enter(index, Phase::Ready);
         }
         // A subagent's stays unread, to be passed up with its report.
@@ -133,27 +133,27 @@ impl Supervisor {
         } else if !expects_nobody {
             self.give_up_slot(index);
             self.set_status(index, Status::Waiting, Some(Reason::Children));
-        } else if !self.lingers(index) {
+        } else if !self.waits_for_background_shells(index) {
             self.workers[index].run.ending.get_or_insert((Status::Done, None));
             self.clean_up(index);
         }
     }
 
-    fn lingers(&mut self, index: usize) -> bool {
+    fn waits_for_background_shells(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
-        let lingers =
-            index == 0 && !self.options.attended && !worker.shells.is_empty() && worker.run.lingering != Delay::Over;
-        if lingers && std::mem::replace(&mut worker.run.lingering, Delay::Waiting) == Delay::No {
-            self.start_job(index, tokio::time::sleep(LINGERING).map(|()| News::Lingered));
+        let waits_for_background_shells =
+            index == 0 && !self.options.attended && !worker.shells.is_empty() && worker.run.shell_wait != Delay::Over;
+        if waits_for_background_shells && std::mem::replace(&mut worker.run.shell_wait, Delay::Waiting) == Delay::No {
+            self.start_job(index, tokio::time::sleep(SHELL_WAIT).map(|()| JobEvent::ShellWaitOver));
         }
-        lingers
+        waits_for_background_shells
     }
 
     fn run_stop_hook(&mut self, index: usize) {
         let (hooks, run) = (self.hooks(index), &mut self.workers[index].run);
-        let (active, said) = (run.stop_hook.blocks > 0, run.said.clone());
+        let (active, said) = (run.stop_hook.blocks > 0, run.last_text.clone());
         run.phase = Phase::Busy;
-        self.start_job(index, async move { News::StopHookRan(hooks.at_stop(active, &said).await) });
+        self.start_job(index, async move { JobEvent::StopHookRan(hooks.at_stop(active, &said).await) });
     }
 
     pub fn stop_hook_ran(&mut self, index: usize, outcome: HookOutcome) {
@@ -162,7 +162,7 @@ impl Supervisor {
         match outcome.block.filter(|_| outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS) {
             Some(reason) => {
                 stop_hook.blocks += 1;
-                self.post(index, notice(&format!("A stop hook says to go on: {reason}")), true);
+                self.queue_mail(index, notice(&format!("A stop hook says to go on: {reason}")), true);
             }
             None => stop_hook.blocks = 0,
         }

@@ -8,10 +8,10 @@ use std::{
 
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::prompts::Promise;
+use super::prompts::RequiredSpawn;
 use crate::{
     config::{AgentDefinition, Skill},
-    runtime::{calls::Step, context::compaction::Compaction},
+    runtime::{calls::CallInProgress, context::compaction::Compaction},
     session::{Block, Conversation, Reason, Status},
     tools::{Seen, mcp::Servers},
 };
@@ -42,8 +42,8 @@ pub struct Worker {
     /// Counts the times its jobs were dropped, so that word from an old job is known as such.
     pub epoch: u64,
     /// The user has heard that its dollar budget cannot count some model.
-    pub told_of_no_price: bool,
-    pub run: Run,
+    pub warned_of_no_price: bool,
+    pub run: RunState,
 }
 
 pub struct Mail {
@@ -54,41 +54,41 @@ pub struct Mail {
 
 /// The part of a worker that ends with each run.
 #[derive(Default)]
-pub struct Run {
+pub struct RunState {
     pub phase: Phase,
     pub jobs: Vec<AbortOnDropHandle<()>>,
     pub cancel: CancellationToken,
     pub slot: Slot,
     pub prepared: bool,
     /// Whether the conversation holds something that the model has to answer.
-    pub owed: bool,
+    pub needs_reply: bool,
     /// The short wait that lets reports which arrive together share a turn.
     pub gathering: Delay,
     /// The short wait of an unattended run for its commands in the background.
-    pub lingering: Delay,
+    pub shell_wait: Delay,
     /// The text of the reply in flight.
     pub draft: String,
     /// The last thing it said, which is its report so far.
-    pub said: String,
+    pub last_text: String,
     /// The end of what each running command has printed, by call, for the result that a stop gives it.
     pub printed: HashMap<String, String>,
     /// How many replies in a row were cut short.
-    pub cuts: u32,
+    pub truncations: u32,
     pub stop_hook: StopHook,
-    pub told_of_plan_mode: Option<bool>,
+    pub announced_plan_mode: Option<bool>,
     pub compaction: Compaction,
     /// Its own MCP servers.
     pub servers: Option<Servers>,
     pub memory_folder: Option<PathBuf>,
     /// The skills invoked since the user last spoke, whose tool lists are in force.
     pub skills: Vec<Arc<Skill>>,
-    pub promises: Vec<Promise>,
+    pub required_spawns: Vec<RequiredSpawn>,
     /// The reason that a hook gave for ending it.
     pub halted: Option<String>,
     /// How it will end, once that is decided.
     pub ending: Option<(Status, Option<Reason>)>,
     /// The user's stop has brought on its end, or overtaken it, so its report wakes nobody.
-    pub hushed: bool,
+    pub suppress_wake: bool,
 }
 
 #[derive(Default)]
@@ -104,7 +104,7 @@ pub enum Phase {
         request: String,
         sent: bool,
     },
-    Calling(Vec<Step>),
+    Calling(Vec<CallInProgress>),
     /// It has had its say, and ends once it expects nobody.
     Awaiting,
     /// Its processes are being ended.

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use crate::{
     process::Scope,
     runtime::{
-        context::skills::Expander,
+        context::skills::SkillExpander,
         hooks::{HookContext, HookSet},
         supervisor::Supervisor,
     },
@@ -75,10 +75,10 @@ impl Supervisor {
         }
     }
 
-    pub fn expander(&self, index: usize) -> Expander {
+    pub fn expander(&self, index: usize) -> SkillExpander {
         let scope = self.scope(&self.owner(index, false));
         let cwd = self.workers[index].cwd.clone();
         let effort = self.session.agents[index].equipment.effort.clone();
-        Expander::new(scope, cwd, self.id.to_string(), effort, self.policy.clone(), self.standing(index, "Bash"))
+        SkillExpander::new(scope, cwd, self.id.to_string(), effort, self.policy.clone(), self.caller(index, "Bash"))
     }
 }

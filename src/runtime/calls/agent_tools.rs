@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{CallNews, State, agent_tool_specs::EFFORTS};
+use super::{CallEvent, CallState, agent_tool_specs::EFFORTS};
 use crate::{
     config::Skill,
     runtime::{
-        agent::spawn::Order,
+        agent::spawn::SpawnRequest,
         context::report,
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolUse, format},
     tools::Input,
@@ -47,7 +46,7 @@ impl Supervisor {
             "TaskStop" => self.stop_task(index, Input(&call.input)),
             "Skill" => self.invoke_skill(index, &call.id, Input(&call.input)),
             "TodoWrite" => input(&call).map(|TodoInput { todos }| {
-                self.emit(index, Event::TodosSet(todos));
+                self.record_event(index, Event::TodosSet(todos));
                 Some("The list is updated.".into())
             }),
             "AskUserQuestion" => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
@@ -74,7 +73,7 @@ impl Supervisor {
             return Err("The prompt is empty: the subagent knows nothing but what you write there.".into());
         }
         let given = |key| input.optional(key).map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
-        let order = Order {
+        let request = SpawnRequest {
             parent: index,
             agent_type: given("subagent_type")?.unwrap_or("general-purpose").into(),
             description: if description.trim().is_empty() { format::excerpt(brief, 40) } else { description.into() },
@@ -86,7 +85,7 @@ impl Supervisor {
             effort: input.choice("effort", &EFFORTS)?.map(Into::into),
             isolated: input.choice("isolation", &["worktree"])?.is_some(),
         };
-        let child = self.spawn(order)?;
+        let child = self.spawn(request)?;
         Ok(self.await_or_announce(index, id, child))
     }
 
@@ -95,7 +94,7 @@ impl Supervisor {
         if child.spawn.background {
             return Some(report::launched(child));
         }
-        self.set_state(index, id, State::Delegated);
+        self.set_state(index, id, CallState::Delegated);
         None
     }
 
@@ -127,7 +126,7 @@ impl Supervisor {
         if has_ended {
             self.resume(target, Some(index))?;
         }
-        self.post(target, report::message(&self.session.agents[index], message), true);
+        self.queue_mail(target, report::message(&self.session.agents[index], message), true);
         let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
         Ok(Some(done.into()))
     }
@@ -157,7 +156,7 @@ impl Supervisor {
         let (expander, id) = (self.expander(index), id.to_owned());
         self.start_job(index, async move {
             let text = expander.expand(&skill, &arguments).await;
-            News::of_call(id, CallNews::Expanded { skill, text })
+            JobEvent::of_call(id, CallEvent::Expanded { skill, text })
         });
         Ok(None)
     }

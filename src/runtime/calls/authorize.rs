@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::CallNews;
+use super::CallEvent;
 use crate::{
     permissions::{Asker, Decision},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookPermission, HookSet},
-        supervisor::{Supervisor, jobs::News},
+        supervisor::{Supervisor, jobs::JobEvent},
         worktree,
     },
     session::{Approval, Mode, ToolUse},
@@ -25,7 +25,7 @@ pub enum Verdict {
 }
 
 /// An [`Asker`] that a job can own.
-pub struct Standing {
+pub struct OwnedCaller {
     mode: Mode,
     cwd: PathBuf,
     read_only: bool,
@@ -36,7 +36,7 @@ pub struct Standing {
     extra_allow: Vec<String>,
 }
 
-impl Standing {
+impl OwnedCaller {
     pub fn asker(&self) -> Asker<'_> {
         Asker {
             mode: self.mode,
@@ -52,7 +52,7 @@ impl Standing {
 }
 
 impl Supervisor {
-    pub fn standing(&self, index: usize, tool: &str) -> Standing {
+    pub fn caller(&self, index: usize, tool: &str) -> OwnedCaller {
         let worker = &self.workers[index];
         let (definition, memory) = (worker.definition.as_deref(), worker.run.memory_folder.as_ref());
         let mut narrowed = definition.map(|agent| agent.scoped_rules()).unwrap_or_default();
@@ -61,7 +61,7 @@ impl Supervisor {
         narrowed.extend(for_memory_alone.map(|folder| format!("Read(/{}/**)", folder.display())));
         let lineage = || self.session.lineage(&self.session.agents[index]);
         let worktree = lineage().find_map(|agent| agent.worktree.as_ref().filter(|worktree| !worktree.removed));
-        Standing {
+        OwnedCaller {
             mode: self.mode(index),
             cwd: worker.cwd.clone(),
             read_only: definition.is_some_and(|agent| agent.read_only),
@@ -73,23 +73,23 @@ impl Supervisor {
         }
     }
 
-    pub fn vet(&mut self, index: usize, call: ToolUse) {
+    pub fn authorize(&mut self, index: usize, call: ToolUse) {
         let folder = self.workers[index].cwd.clone();
         if let Err(verdict) = self.check_tool(index, &call.name) {
-            let news = CallNews::Vetted { verdict, input: call.input, folder, hook: HookOutcome::default() };
-            return self.call_progressed(index, &call.id, news);
+            let event = CallEvent::Authorized { verdict, input: call.input, folder, hook: HookOutcome::default() };
+            return self.call_progressed(index, &call.id, event);
         }
-        let vetting = Vetting {
+        let authorizing = Authorizing {
             hooks: self.hooks(index),
-            standing: self.standing(index, &call.name),
+            caller: self.caller(index, &call.name),
             context: self.tool_context(index, false),
             attended: self.options.attended,
         };
         self.start_job(index, async move {
             let ToolUse { id, name, mut input, .. } = call;
             let mut hook = HookOutcome::default();
-            let verdict = vetting.judge(&id, &name, &mut input, &mut hook).await;
-            News::of_call(id, CallNews::Vetted { verdict, input, folder, hook })
+            let verdict = authorizing.judge(&id, &name, &mut input, &mut hook).await;
+            JobEvent::of_call(id, CallEvent::Authorized { verdict, input, folder, hook })
         });
     }
 
@@ -110,17 +110,17 @@ impl Supervisor {
     }
 }
 
-struct Vetting {
+struct Authorizing {
     hooks: HookSet,
-    standing: Standing,
+    caller: OwnedCaller,
     context: tools::Context,
     attended: bool,
 }
 
-impl Vetting {
+impl Authorizing {
     /// Hooks may rewrite `input`. What else they have to say is left in `said`.
     async fn judge(&self, id: &str, tool: &str, input: &mut Value, said: &mut HookOutcome) -> Verdict {
-        let decide = |input: &Value| self.context.policy.decide(&self.standing.asker(), tool, input);
+        let decide = |input: &Value| self.context.policy.decide(&self.caller.asker(), tool, input);
         *said = self.hooks.run(HookEvent::PreToolUse { tool, input, id }).await;
         if let Some(updated) = said.updated_input.take() {
             *input = updated;
@@ -148,7 +148,7 @@ impl Vetting {
                 }
                 if let Decision::Deny(why) = decide(input) { Verdict::Deny(why) } else { Verdict::Run }
             }
-            _ if self.attended && self.standing.mode != Mode::DontAsk => {
+            _ if self.attended && self.caller.mode != Mode::DontAsk => {
                 let preview = tools::preview(&self.context, tool, input);
                 Verdict::Ask(Approval { tool: tool.into(), preview, why, always })
             }

@@ -15,7 +15,7 @@ use super::{
     calls::{agent_tool_specs::is_agent_tool, authorize::Verdict},
     hooks::HookOutcome,
     now,
-    supervisor::{Supervisor, jobs::News},
+    supervisor::{Supervisor, jobs::JobEvent},
 };
 use crate::{
     config::{MemoryFile, Skill},
@@ -33,9 +33,9 @@ const PARALLEL_CALLS: usize = 16;
 const PRINTED_BYTES: usize = 4_000;
 
 /// One call of the latest reply, on its way.
-pub struct Step {
+pub struct CallInProgress {
     pub call: ToolUse,
-    pub state: State,
+    pub state: CallState,
     /// Whether it may run beside others.
     pub shared: bool,
     /// It runs in the folder that it was vetted for, even if a `cd` beside it has moved the agent since.
@@ -43,9 +43,9 @@ pub struct Step {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum State {
+pub enum CallState {
     Pending,
-    Vetting,
+    Authorizing,
     /// It waits for the user's permission.
     Asking,
     Cleared,
@@ -59,21 +59,21 @@ pub enum State {
     Done,
 }
 
-pub enum CallNews {
-    Vetted { verdict: Verdict, input: Value, folder: PathBuf, hook: HookOutcome },
+pub enum CallEvent {
+    Authorized { verdict: Verdict, input: Value, folder: PathBuf, hook: HookOutcome },
     Output(String),
     Ran { output: Output, hook: HookOutcome, instructions: Vec<MemoryFile> },
     Expanded { skill: Arc<Skill>, text: String },
     Reviewed(HookOutcome),
 }
 
-impl Step {
+impl CallInProgress {
     pub fn new(mut call: ToolUse) -> Self {
         if call.name == "Task" {
             call.name = "Agent".into();
         }
         let shared = is_agent_tool(&call.name) || permissions::is_read_only(&call.name, &call.input);
-        Self { call, state: State::Pending, shared, folder: PathBuf::new() }
+        Self { call, state: CallState::Pending, shared, folder: PathBuf::new() }
     }
 }
 
@@ -84,18 +84,18 @@ impl Supervisor {
             self.start_calls(index);
         }
         let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
-        let any = |states: &[State]| steps.iter().any(|step| states.contains(&step.state));
+        let any = |states: &[CallState]| steps.iter().any(|step| states.contains(&step.state));
         // A child's report is reviewed also while its parent has no slot, and that is not yet work.
         let has_slot = self.has_slot(index);
-        if steps.iter().all(|step| step.state == State::Done) {
+        if steps.iter().all(|step| step.state == CallState::Done) {
             self.enter(index, Phase::Ready);
-        } else if any(&[State::Asking, State::Questioning]) {
+        } else if any(&[CallState::Asking, CallState::Questioning]) {
             self.set_status(index, Status::Waiting, Some(Reason::Approval));
-        } else if has_slot && any(&[State::Vetting, State::Running, State::Reviewing]) {
+        } else if has_slot && any(&[CallState::Authorizing, CallState::Running, CallState::Reviewing]) {
             self.set_status(index, Status::Running, None);
         } else if let Some(hold) = hold {
-            self.park(index, hold);
-        } else if any(&[State::Pending, State::Cleared]) {
+            self.pause_for(index, hold);
+        } else if any(&[CallState::Pending, CallState::Cleared]) {
             self.set_status(index, Status::Queued, None);
         } else {
             self.give_up_slot(index);
@@ -110,89 +110,89 @@ impl Supervisor {
             let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
             let Some(step) = steps.get(place) else { return };
             let (state, shared, on_agents) = (step.state, step.shared, is_agent_tool(&step.call.name));
-            if state == State::Pending && (!shared && unfinished > 0 || !on_agents && running >= PARALLEL_CALLS) {
+            if state == CallState::Pending && (!shared && unfinished > 0 || !on_agents && running >= PARALLEL_CALLS) {
                 return;
             }
-            let can_run = state == State::Cleared && !(on_agents && earlier_agent_call);
-            if state == State::Pending || can_run {
+            let can_run = state == CallState::Cleared && !(on_agents && earlier_agent_call);
+            if state == CallState::Pending || can_run {
                 let (call, folder) = (step.call.clone(), step.folder.clone());
                 if !self.take_slot(index) {
                     return;
                 }
-                self.set_state(index, &call.id, if can_run { State::Running } else { State::Vetting });
+                self.set_state(index, &call.id, if can_run { CallState::Running } else { CallState::Authorizing });
                 match (can_run, on_agents) {
-                    (false, _) => self.vet(index, call),
+                    (false, _) => self.authorize(index, call),
                     (true, true) => self.run_agent_tool(index, call),
                     (true, false) => self.run_tool(index, call, folder),
                 }
             }
             let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
             let state = steps[place].state;
-            if !matches!(state, State::Done | State::Delegated) {
+            if !matches!(state, CallState::Done | CallState::Delegated) {
                 if !shared {
                     return;
                 }
                 unfinished += 1;
                 running += usize::from(!on_agents);
-                earlier_agent_call |= on_agents && state != State::Reviewing;
+                earlier_agent_call |= on_agents && state != CallState::Reviewing;
             }
         }
     }
 
-    pub fn step(&mut self, index: usize, id: &str) -> Option<&mut Step> {
+    pub fn step(&mut self, index: usize, id: &str) -> Option<&mut CallInProgress> {
         let Phase::Calling(steps) = &mut self.workers[index].run.phase else { return None };
-        steps.iter_mut().find(|step| step.call.id == id && step.state != State::Done)
+        steps.iter_mut().find(|step| step.call.id == id && step.state != CallState::Done)
     }
 
-    pub fn set_state(&mut self, index: usize, id: &str, state: State) {
+    pub fn set_state(&mut self, index: usize, id: &str, state: CallState) {
         if let Some(step) = self.step(index, id) {
             step.state = state;
         }
         self.due.insert(index);
     }
 
-    pub fn call_progressed(&mut self, index: usize, id: &str, news: CallNews) {
-        match news {
-            CallNews::Vetted { verdict, input, folder, hook } => {
-                self.heed_hook(index, hook);
+    pub fn call_progressed(&mut self, index: usize, id: &str, event: CallEvent) {
+        match event {
+            CallEvent::Authorized { verdict, input, folder, hook } => {
+                self.apply_hook_outcome(index, hook);
                 let Some(step) = self.step(index, id) else { return };
                 (step.call.input, step.folder) = (input, folder);
                 match verdict {
-                    Verdict::Run => step.state = State::Cleared,
-                    Verdict::Ask(approval) => self.ask(index, id, State::Asking, Question::Approval(approval)),
+                    Verdict::Run => step.state = CallState::Cleared,
+                    Verdict::Ask(approval) => self.ask(index, id, CallState::Asking, Question::Approval(approval)),
                     Verdict::Deny(why) => self.deny(index, id, why),
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }
             }
-            CallNews::Output(text) => {
+            CallEvent::Output(text) => {
                 let printed = self.workers[index].run.printed.entry(id.into()).or_default();
                 printed.push_str(&text);
                 printed.drain(..printed.floor_char_boundary(printed.len().saturating_sub(PRINTED_BYTES)));
                 self.stream(index, Delta::Output { call: id.into(), text });
             }
-            CallNews::Ran { output, hook, instructions } => {
-                self.heed_hook(index, hook);
+            CallEvent::Ran { output, hook, instructions } => {
+                self.apply_hook_outcome(index, hook);
                 self.add_instructions(index, instructions);
                 self.tool_ran(index, id, output);
             }
-            CallNews::Expanded { skill, text } => self.skill_expanded(index, id, skill, text),
-            CallNews::Reviewed(hook) => {
-                self.heed_hook(index, hook);
-                self.set_state(index, id, State::Done);
+            CallEvent::Expanded { skill, text } => self.skill_expanded(index, id, skill, text),
+            CallEvent::Reviewed(hook) => {
+                self.apply_hook_outcome(index, hook);
+                self.set_state(index, id, CallState::Done);
             }
         }
     }
 
     pub fn deny(&mut self, index: usize, id: &str, why: String) {
         let Some(tool) = self.step(index, id).map(|step| step.call.name.clone()) else { return };
-        self.emit(index, Event::Denied { call: id.into(), tool });
+        self.record_event(index, Event::Denied { call: id.into(), tool });
         self.answer(index, id, Output::error(why));
     }
 
     pub fn answer(&mut self, index: usize, id: &str, output: Output) {
         let result = ToolResult { tool_use_id: id.into(), content: output.content, is_error: output.is_error };
         self.append_result(index, Origin::Tool, result, output.file);
-        self.set_state(index, id, State::Done);
+        self.set_state(index, id, CallState::Done);
     }
 
     /// Answers a call that the supervisor carried out itself. The result goes in first, so a stop cannot lose it.
@@ -201,17 +201,17 @@ impl Supervisor {
             (result.tool_use_id.clone(), result.is_error, result.content.text().into_owned());
         self.append_result(index, origin, result, None);
         let Some(step) = self.step(index, &id) else { return };
-        step.state = State::Reviewing;
+        step.state = CallState::Reviewing;
         let (call, hooks) = (step.call.clone(), self.hooks(index));
         self.start_job(index, async move {
-            News::of_call(id, CallNews::Reviewed(hooks.after(&call, &response, is_error).await))
+            JobEvent::of_call(id, CallEvent::Reviewed(hooks.after(&call, &response, is_error).await))
         });
     }
 
     fn append_result(&mut self, index: usize, origin: Origin, result: ToolResult, file: Option<FileTouch>) {
         let outcome = Outcome::new(&result, file);
         self.append(index, Message::user(now(), vec![Block { origin, content: Content::ToolResult(result) }]));
-        self.emit(index, Event::Answered(outcome));
+        self.record_event(index, Event::Answered(outcome));
     }
 
     /// Gives every call that has no result this one, so that the conversation can go on.

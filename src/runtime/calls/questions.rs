@@ -1,27 +1,27 @@
 //! Calls that wait for the user: approvals, questions and plans.
 
-use super::{State, agent_tools::Done};
+use super::{CallState, agent_tools::Done};
 use crate::{
     runtime::supervisor::Supervisor,
     session::{Answer, Event, Mode, Origin, Question, format},
 };
 
 impl Supervisor {
-    pub fn ask(&mut self, index: usize, call: &str, state: State, question: Question) {
+    pub fn ask(&mut self, index: usize, call: &str, state: CallState, question: Question) {
         let id = self.next_number();
         self.askers.insert(id, (index, call.into()));
         self.set_state(index, call, state);
-        self.emit(index, Event::Asked { id, question });
+        self.record_event(index, Event::Asked { id, question });
     }
 
     pub fn question_answered(&mut self, id: u64, answer: Answer) {
         let Some(pending) = self.session.questions.iter().find(|pending| pending.id == id) else { return };
         let question = pending.question.clone();
         let Some((index, call)) = self.askers.remove(&id) else {
-            self.emit(0, Event::Resolved { id });
+            self.record_event(0, Event::Resolved { id });
             return self.trust_answered(matches!(answer, Answer::Allow | Answer::Always));
         };
-        self.emit(index, Event::Resolved { id });
+        self.record_event(index, Event::Resolved { id });
         match (question, answer) {
             (_, Answer::Deny { reason }) => {
                 let why =
@@ -32,7 +32,7 @@ impl Supervisor {
                 if answer == Answer::Always {
                     self.grant(&approval.always);
                 }
-                self.set_state(index, &call, State::Cleared);
+                self.set_state(index, &call, CallState::Cleared);
             }
             (question, answer) => self.user_replied(index, &call, question, answer),
         }
@@ -42,7 +42,7 @@ impl Supervisor {
         if index != 0 || !self.options.attended {
             return Err("Nobody is there to answer. Say what you would have asked in your final message.".into());
         }
-        self.ask(index, id, State::Questioning, question);
+        self.ask(index, id, CallState::Questioning, question);
         Ok(None)
     }
 
@@ -65,6 +65,6 @@ impl Supervisor {
 
     pub fn withdraw_questions(&mut self, index: usize) {
         let asked: Vec<_> = self.askers.extract_if(|_, (asker, _)| *asker == index).map(|(id, _)| id).collect();
-        asked.into_iter().for_each(|id| self.emit(index, Event::Resolved { id }));
+        asked.into_iter().for_each(|id| self.record_event(index, Event::Resolved { id }));
     }
 }

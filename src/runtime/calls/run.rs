@@ -7,7 +7,7 @@ use std::{
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::CallNews;
+use super::CallEvent;
 use crate::{
     config,
     runtime::{
@@ -15,7 +15,7 @@ use crate::{
         context::report::notice,
         supervisor::{
             Supervisor,
-            jobs::{News, Signal},
+            jobs::{JobEvent, SupervisorMessage},
         },
     },
     session::{Block, Level, Origin, ResultContent, ToolUse},
@@ -26,8 +26,9 @@ impl Supervisor {
     pub fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf) {
         let in_background = Input(&call.input).flag("run_in_background") == Ok(Some(true));
         let mut context = tools::Context { cwd: folder, ..self.tool_context(index, in_background) };
-        let (line, id) = (self.line(index), call.id.clone());
-        context.progress = Arc::new(move |text| line.send(News::of_call(id.clone(), CallNews::Output(text.into()))));
+        let (sender, id) = (self.job_sender(index), call.id.clone());
+        context.progress =
+            Arc::new(move |text| sender.send(JobEvent::of_call(id.clone(), CallEvent::Output(text.into()))));
         let (hooks, setup, servers) = (self.hooks(index), self.setup.clone(), self.servers_with(index, &call.name));
         let (checkpoints, prompt) = (self.journal.checkpoints(), self.session.prompts.len().saturating_sub(1));
         let reads_instructions =
@@ -41,8 +42,10 @@ impl Supervisor {
                 if let Ok(Err(error)) =
                     tokio::task::spawn_blocking(move || checkpoints.before_write(prompt, &path)).await
                 {
-                    let _ =
-                        mailbox.send(Signal::Note(Level::Warning, format!("A rewind cannot undo this edit: {error}")));
+                    let _ = mailbox.send(SupervisorMessage::Note(
+                        Level::Warning,
+                        format!("A rewind cannot undo this edit: {error}"),
+                    ));
                 }
             }
             let mut output = match servers {
@@ -61,21 +64,23 @@ impl Supervisor {
             let instructions = read
                 .flat_map(|path| config::instructions_for_file(&setup.environment, &setup.config, &home, path))
                 .collect();
-            News::of_call(call.id, CallNews::Ran { output, hook, instructions })
+            JobEvent::of_call(call.id, CallEvent::Ran { output, hook, instructions })
         });
     }
 
     pub fn tool_ran(&mut self, index: usize, id: &str, mut output: Output) {
         self.workers[index].run.printed.remove(id);
         if self.step(index, id).is_some_and(|step| !step.shared) {
-            self.preambles.forget_surroundings();
+            self.openings.forget_workspace();
         }
         if let Some(cwd) = output.cwd.take().filter(|_| index == 0) {
             self.workers[0].cwd = cwd;
         }
         if let Some(background) = output.background.take() {
             let (id, ended) = (background.id.clone(), background.ended);
-            let task = self.start_errand(async move { Signal::ShellEnded { index, id, block: notice(&ended.await) } });
+            let task = self.spawn_session_task(async move {
+                SupervisorMessage::ShellEnded { index, id, block: notice(&ended.await) }
+            });
             self.workers[index].shells.insert(background.id, AbortOnDropHandle::new(task));
         }
         self.answer(index, id, output);
@@ -89,8 +94,8 @@ impl Supervisor {
         let is_users = block.origin == Origin::Shell;
         // The user waits for this output, so it cannot wait for the conversation to be ready for it.
         if is_users && (worker.conversation.is_none() || !matches!(worker.run.phase, Phase::Idle | Phase::Awaiting)) {
-            self.note(index, Level::Info, block.content.as_text().unwrap_or_default());
+            self.add_note(index, Level::Info, block.content.as_text().unwrap_or_default());
         }
-        self.post(index, block, !is_users);
+        self.queue_mail(index, block, !is_users);
     }
 }

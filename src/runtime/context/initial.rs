@@ -11,44 +11,50 @@ use tokio::time::Instant;
 use crate::{
     config::{self, MemoryFile},
     process::{Scope, Spec},
-    runtime::{loaded_config::Setup, now},
+    runtime::{loaded_config::LoadedConfig, now},
     session::{Block, Header, Message, Origin},
 };
 
 /// Agents that start within this time of each other, with no change made between, share one look at the folder.
-const SURVEY_LIFE: Duration = Duration::from_secs(1);
+const READING_LIFE: Duration = Duration::from_secs(1);
 
 const GIT_STATUS_LINES: usize = 40;
 
 #[derive(Default)]
-pub struct Surroundings {
+pub struct WorkspaceInfo {
     pub instructions: Vec<MemoryFile>,
     pub git_status: Option<String>,
 }
 
-pub type Survey = Shared<BoxFuture<'static, Arc<Surroundings>>>;
+pub type WorkspaceReading = Shared<BoxFuture<'static, Arc<WorkspaceInfo>>>;
 
 /// What the latest conversations began with, for their siblings to share in memory too.
 #[derive(Default)]
-pub struct Preambles {
-    survey: Option<(Instant, PathBuf, Survey)>,
+pub struct SharedOpenings {
+    reading: Option<(Instant, PathBuf, WorkspaceReading)>,
     header: Option<Arc<Header>>,
     message: Option<Arc<Message>>,
 }
 
-impl Preambles {
+impl SharedOpenings {
     /// Starts to read the folder, unless a reading that began a moment ago can be shared.
-    pub fn workspace(&mut self, setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: bool) -> Survey {
-        if let Some((began, folder, survey)) = &self.survey
-            && began.elapsed() < SURVEY_LIFE
+    pub fn workspace(
+        &mut self,
+        setup: Arc<LoadedConfig>,
+        scope: Scope,
+        cwd: PathBuf,
+        with_git: bool,
+    ) -> WorkspaceReading {
+        if let Some((began, folder, reading)) = &self.reading
+            && began.elapsed() < READING_LIFE
             && *folder == cwd
         {
-            return survey.clone();
+            return reading.clone();
         }
-        let task = tokio::spawn(survey(setup, scope, cwd.clone(), with_git));
-        let survey = task.map(Result::unwrap_or_default).boxed().shared();
-        self.survey = with_git.then(|| (Instant::now(), cwd, survey.clone()));
-        survey
+        let task = tokio::spawn(read_workspace(setup, scope, cwd.clone(), with_git));
+        let reading = task.map(Result::unwrap_or_default).boxed().shared();
+        self.reading = with_git.then(|| (Instant::now(), cwd, reading.clone()));
+        reading
     }
 
     /// Returns the previous conversation's header if this one equals it.
@@ -67,8 +73,8 @@ impl Preambles {
         }
     }
 
-    pub fn forget_surroundings(&mut self) {
-        self.survey = None;
+    pub fn forget_workspace(&mut self) {
+        self.reading = None;
     }
 
     /// Whether no conversation has begun in this process yet.
@@ -77,10 +83,15 @@ impl Preambles {
     }
 }
 
-pub async fn survey(setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: bool) -> Arc<Surroundings> {
+pub async fn read_workspace(
+    setup: Arc<LoadedConfig>,
+    scope: Scope,
+    cwd: PathBuf,
+    with_git: bool,
+) -> Arc<WorkspaceInfo> {
     let instructions = config::instructions(&setup.environment, &setup.config, &cwd);
     if !with_git || !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
-        return Arc::new(Surroundings { instructions, git_status: None });
+        return Arc::new(WorkspaceInfo { instructions, git_status: None });
     }
     // A repository's own configuration can name a program for fsmonitor.
     let arguments = ["-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--short", "--branch"];
@@ -92,7 +103,7 @@ pub async fn survey(setup: Arc<Setup>, scope: Scope, cwd: PathBuf, with_git: boo
         }
         lines.join("\n")
     });
-    Arc::new(Surroundings { instructions, git_status })
+    Arc::new(WorkspaceInfo { instructions, git_status })
 }
 
 pub fn instruction_block(file: &MemoryFile) -> Block {

@@ -8,21 +8,21 @@ use crate::{
     config::{Piece, Skill},
     permissions::{Asker, Decision, Policy},
     process::{Scope, Spec},
-    runtime::calls::authorize::Standing,
+    runtime::calls::authorize::OwnedCaller,
     session::Mode,
 };
 
 #[derive(Clone)]
-pub struct Expander {
+pub struct SkillExpander {
     scope: Scope,
     cwd: PathBuf,
     session: String,
     effort: Option<String>,
     policy: Arc<Policy>,
-    standing: Arc<Standing>,
+    caller: Arc<OwnedCaller>,
 }
 
-impl Expander {
+impl SkillExpander {
     /// Inline commands run in `cwd` under `scope`, as far as `policy` lets this caller run them.
     pub fn new(
         scope: Scope,
@@ -30,9 +30,9 @@ impl Expander {
         session: String,
         effort: Option<String>,
         policy: Arc<Policy>,
-        standing: Standing,
+        caller: OwnedCaller,
     ) -> Self {
-        Self { scope, cwd, session, effort, policy, standing: standing.into() }
+        Self { scope, cwd, session, effort, policy, caller: caller.into() }
     }
 
     pub async fn expand(&self, skill: &Skill, arguments: &str) -> String {
@@ -48,7 +48,7 @@ impl Expander {
 
     /// Its author's word stands in for an allow rule, and so does not beat a deny or ask rule, or plan mode.
     async fn run(&self, command: &str) -> Result<String, String> {
-        let asker = self.standing.asker();
+        let asker = self.caller.asker();
         let mode = if asker.mode == Mode::DontAsk { Mode::Default } else { asker.mode };
         if let Decision::Deny(why) | Decision::Ask { why, by_rule: true, .. } =
             self.policy.decide(&Asker { mode, narrowed: &[], ..asker }, "Bash", &json!({"command": command}))

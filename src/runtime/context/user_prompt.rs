@@ -4,20 +4,20 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::skills::Expander;
+use super::skills::SkillExpander;
 use crate::{
     config::Skill,
     permissions::{Asker, Decision},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
-        loaded_config::Setup,
+        loaded_config::LoadedConfig,
     },
     session::{Block, Content, Mode, Origin, ResultContent},
     tools,
 };
 
 /// One prompt, read.
-pub struct Intake {
+pub struct ExpandedPrompt {
     pub text: String,
     pub hook: HookOutcome,
     pub skill: Option<(Arc<Skill>, String)>,
@@ -25,38 +25,43 @@ pub struct Intake {
     pub agents: Vec<String>,
 }
 
-pub struct Reader {
-    pub setup: Arc<Setup>,
+pub struct PromptExpander {
+    pub setup: Arc<LoadedConfig>,
     /// Only prompts to the main conversation pass the hook.
     pub hooks: Option<HookSet>,
-    pub expander: Expander,
+    pub expander: SkillExpander,
     pub context: tools::Context,
 }
 
-impl Reader {
-    pub async fn read(&self, text: String) -> Intake {
-        let mut intake =
-            Intake { text, hook: HookOutcome::default(), skill: None, attachments: Vec::new(), agents: Vec::new() };
+impl PromptExpander {
+    pub async fn read(&self, text: String) -> ExpandedPrompt {
+        let mut prompt = ExpandedPrompt {
+            text,
+            hook: HookOutcome::default(),
+            skill: None,
+            attachments: Vec::new(),
+            agents: Vec::new(),
+        };
         if let Some(hooks) = &self.hooks {
-            intake.hook = hooks.run(HookEvent::UserPromptSubmit { prompt: &intake.text }).await;
+            prompt.hook = hooks.run(HookEvent::UserPromptSubmit { prompt: &prompt.text }).await;
         }
-        if intake.hook.block.is_some() || intake.hook.halt.is_some() {
-            return intake;
+        if prompt.hook.block.is_some() || prompt.hook.halt.is_some() {
+            return prompt;
         }
-        if let Some(command) = intake.text.trim_start().strip_prefix('/') {
+        if let Some(command) = prompt.text.trim_start().strip_prefix('/') {
             let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
             if let Some(skill) = self.setup.config.skill(name).filter(|skill| skill.user_invocable) {
-                intake.skill = Some((skill.clone(), self.expander.expand(skill, arguments).await));
+                prompt.skill = Some((skill.clone(), self.expander.expand(skill, arguments).await));
             }
         }
-        for mention in mentions(&intake.text) {
+        for mention in mentions(&prompt.text) {
             let agent = mention.strip_prefix("agent-").or(mention.strip_suffix(" (agent)"));
             match agent.and_then(|name| self.setup.config.agent(name)) {
-                Some(agent) => intake.agents.push(agent.name.clone()),
-                None => intake.attachments.extend(self.attach(mention).await),
+                Some(agent) => prompt.agents.push(agent.name.clone()),
+                None => prompt.attachments.extend(self.attach(mention).await),
             }
         }
-        intake
+        prompt
     }
 
     /// The user may show the model any file but one that a rule denies.

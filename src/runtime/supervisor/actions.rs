@@ -3,15 +3,15 @@
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Supervisor, jobs::Signal};
+use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     protocol::{Action, Change},
     runtime::{
         agent::{
-            spawn::{FORK, Order},
+            spawn::{FORK, SpawnRequest},
             worker::Phase,
         },
-        calls::State,
+        calls::CallState,
         context::report::{self, notice},
         worktree,
     },
@@ -22,7 +22,7 @@ use crate::{
 impl Supervisor {
     pub fn act(&mut self, action: Action) {
         if let Err(why) = self.try_action(action) {
-            self.notify(Level::Warning, why);
+            self.show_toast(Level::Warning, why);
         }
     }
 
@@ -65,14 +65,14 @@ impl Supervisor {
             Action::Answer { id, answer } => self.question_answered(id, answer),
             Action::SetBudget { agent, budget } => {
                 let index = self.place(&agent)?;
-                self.emit(index, Event::BudgetSet(budget));
+                self.record_event(index, Event::BudgetSet(budget));
                 self.advance_subtree(index);
             }
-            Action::SetTurnLimit { agent, limit } => self.emit(self.place(&agent)?, Event::TurnLimitSet(limit)),
+            Action::SetTurnLimit { agent, limit } => self.record_event(self.place(&agent)?, Event::TurnLimitSet(limit)),
             Action::SetMode(mode) => self.set_mode(mode),
             Action::SetModel(name) => {
                 self.model_choice = name;
-                self.equip_main();
+                self.update_main_model();
                 self.refresh_status_line();
             }
             Action::Clear => self.clear()?,
@@ -85,12 +85,12 @@ impl Supervisor {
             Action::LoadTranscript(agent) => {
                 let entries =
                     self.journal.transcript(&agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
-                self.tell(Change::Transcript { agent, entries });
+                self.send_change(Change::Transcript { agent, entries });
             }
             Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => {
-                self.tell(Change::Records(
+                self.send_change(Change::Records(
                     self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?,
                 ));
             }
@@ -98,9 +98,9 @@ impl Supervisor {
                 let kept =
                     self.session.agents[self.place(&agent)?].worktree.clone().ok_or("That agent has no worktree.")?;
                 let scope = self.session_scope();
-                self.start_errand(async move {
+                self.spawn_session_task(async move {
                     let (diff, merge_command) = worktree::diff(&scope, &kept).await;
-                    Signal::Tell(Change::WorktreeDiff { agent, diff, merge_command })
+                    SupervisorMessage::Change(Change::WorktreeDiff { agent, diff, merge_command })
                 });
             }
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
@@ -116,12 +116,12 @@ impl Supervisor {
         if !self.session.agents[index].is_at_work()
             && let Err(why) = self.resume(index, None)
         {
-            self.tell(Change::Draft(text));
+            self.send_change(Change::Draft(text));
             return Err(why);
         }
         self.workers[index].prompts.push(text);
         if !matches!(self.workers[index].run.phase, Phase::Idle | Phase::Awaiting) {
-            self.tell_queue(index);
+            self.send_queue(index);
         }
         // A loop and a spawn storm wait for a word from the user, and this is one.
         let waits_for_user = |agent: &&crate::session::Agent| match agent.held {
@@ -130,14 +130,14 @@ impl Supervisor {
             _ => false,
         };
         let held: Vec<_> = self.session.at_work().filter(waits_for_user).map(|agent| agent.index).collect();
-        held.iter().for_each(|&held| self.lift_hold(held));
+        held.iter().for_each(|&held| self.lift_pause(held));
         // The count of spawns starts again now, as main may not read these words until the storm is over.
         if index == 0 && !held.is_empty() && self.session.main().held.is_none() {
-            self.lift_hold(0);
+            self.lift_pause(0);
         }
         if self.session.hold_on(&self.session.agents[index]).is_some() {
-            self.tell_queue(index);
-            self.notify(Level::Info, "It is paused, and reads this once you release it.");
+            self.send_queue(index);
+            self.show_toast(Level::Info, "It is paused, and reads this once you release it.");
         }
         self.due.insert(index);
         Ok(())
@@ -145,24 +145,24 @@ impl Supervisor {
 
     /// A `!` command is the user's own, so no rule applies. The model sees it with its next turn.
     fn run_shell(&mut self, command: String) {
-        self.note(0, Level::Info, format!("Running `{command}`; Esc interrupts it."));
+        self.add_note(0, Level::Info, format!("Running `{command}`; Esc interrupts it."));
         let (context, id) = (self.tool_context(0, true), format!("!{}", self.next_number()));
         let key = id.clone();
-        let task = self.start_errand(async move {
+        let task = self.spawn_session_task(async move {
             let output = tools::run(&context, "Bash", &json!({"command": command, "timeout": 600_000})).await;
-            Signal::ShellEnded {
+            SupervisorMessage::ShellEnded {
                 index: 0,
                 id,
                 block: Block::text(Origin::Shell, format!("! {command}\n{}", output.content.text())),
             }
         });
         self.workers[0].shells.insert(key, AbortOnDropHandle::new(task));
-        self.preambles.forget_surroundings();
+        self.openings.forget_workspace();
     }
 
     fn spawn_for_user(&mut self, agent_type: &str, task: &str) -> Result<(), String> {
-        let child = self.spawn(Order::from_user(agent_type, task))?;
-        self.note(0, Level::Info, format!("Started in the background: {}", self.session.agents[child].label()));
+        let child = self.spawn(SpawnRequest::from_user(agent_type, task))?;
+        self.add_note(0, Level::Info, format!("Started in the background: {}", self.session.agents[child].label()));
         Ok(())
     }
 
@@ -172,7 +172,7 @@ impl Supervisor {
             return Err("Only an agent that has ended can be resumed.".into());
         }
         self.resume(index, None)?;
-        self.post(index, notice("The user asks you to go on with your task from where you stopped."), true);
+        self.queue_mail(index, notice("The user asks you to go on with your task from where you stopped."), true);
         Ok(())
     }
 
@@ -180,7 +180,7 @@ impl Supervisor {
         if index != 0 && !self.session.agents[index].is_at_work() {
             return Err("It has already ended.".into());
         }
-        self.emit(index, Event::Held(Reason::User));
+        self.record_event(index, Event::Held(Reason::User));
         self.advance_subtree(index);
         Ok(())
     }
@@ -189,7 +189,7 @@ impl Supervisor {
         for member in self.subtree(index) {
             let agent = &self.session.agents[member];
             if agent.held.is_some() || member == 0 {
-                self.lift_hold(member);
+                self.lift_pause(member);
             }
         }
         let agent = &self.session.agents[index];
@@ -208,8 +208,8 @@ impl Supervisor {
         }
     }
 
-    fn lift_hold(&mut self, index: usize) {
-        self.emit(index, Event::Released);
+    fn lift_pause(&mut self, index: usize) {
+        self.record_event(index, Event::Released);
         // Its parent may wait for this, at the spawn limit.
         self.due.extend(self.session.agents[index].parent);
         self.advance_subtree(index);
@@ -225,8 +225,8 @@ impl Supervisor {
             return Err("No agent is working in the foreground.".into());
         }
         for (child, call, text) in awaited {
-            if self.step(0, &call).is_some_and(|step| step.state == State::Delegated) {
-                self.emit(child, Event::Backgrounded);
+            if self.step(0, &call).is_some_and(|step| step.state == CallState::Delegated) {
+                self.record_event(child, Event::Backgrounded);
                 self.answer(0, &call, Output::text(text));
             }
         }

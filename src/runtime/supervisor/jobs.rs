@@ -12,20 +12,20 @@ use crate::{
     protocol::{Action, Change},
     runtime::{
         agent::{ending::Cleaned, prepare::Prepared},
-        calls::CallNews,
+        calls::CallEvent,
         hooks::HookOutcome,
-        loaded_config::Setup,
+        loaded_config::LoadedConfig,
     },
     session::{Block, Level},
 };
 
 /// Every cause of work.
-pub enum Signal {
+pub enum SupervisorMessage {
     Action(Action),
     Job {
         index: usize,
         epoch: u64,
-        news: News,
+        event: JobEvent,
     },
     Cleaned(Cleaned),
     ShellEnded {
@@ -35,56 +35,56 @@ pub enum Signal {
     },
     Restored(Restored),
     ConfigChanged,
-    Reloaded(Box<Setup>),
+    Reloaded(Box<LoadedConfig>),
     ServersChanged,
     /// For the screen, from a job that changes no state.
-    Tell(Change),
+    Change(Change),
     Note(Level, String),
     Shutdown,
 }
 
 /// Word from one of an agent's jobs.
-pub enum News {
+pub enum JobEvent {
     Prepared(Result<Box<Prepared>, String>),
     Progress(Progress),
     Replied(Result<Reply, model::Error>),
-    Call { id: String, news: Box<CallNews> },
+    Call { id: String, event: Box<CallEvent> },
     StopHookRan(HookOutcome),
     Gathered,
-    Lingered,
+    ShellWaitOver,
     Panicked(String),
 }
 
-impl News {
-    pub fn of_call(id: String, news: CallNews) -> Self {
-        Self::Call { id, news: Box::new(news) }
+impl JobEvent {
+    pub fn of_call(id: String, event: CallEvent) -> Self {
+        Self::Call { id, event: Box::new(event) }
     }
 }
 
 /// A job's line back to the supervisor.
 #[derive(Clone)]
-pub struct Line {
-    mailbox: UnboundedSender<Signal>,
+pub struct JobSender {
+    mailbox: UnboundedSender<SupervisorMessage>,
     index: usize,
     epoch: u64,
 }
 
-impl Line {
-    pub fn send(&self, news: News) {
-        let _ = self.mailbox.send(Signal::Job { index: self.index, epoch: self.epoch, news });
+impl JobSender {
+    pub fn send(&self, event: JobEvent) {
+        let _ = self.mailbox.send(SupervisorMessage::Job { index: self.index, epoch: self.epoch, event });
     }
 }
 
 impl Supervisor {
-    pub fn line(&self, index: usize) -> Line {
-        Line { mailbox: self.mailbox.clone(), index, epoch: self.workers[index].epoch }
+    pub fn job_sender(&self, index: usize) -> JobSender {
+        JobSender { mailbox: self.mailbox.clone(), index, epoch: self.workers[index].epoch }
     }
 
     /// Starts a job that ends with the agent's run.
-    pub fn start_job(&mut self, index: usize, job: impl Future<Output = News> + Send + 'static) {
-        let line = self.line(index);
+    pub fn start_job(&mut self, index: usize, job: impl Future<Output = JobEvent> + Send + 'static) {
+        let sender = self.job_sender(index);
         let task = tokio::spawn(AssertUnwindSafe(job).catch_unwind().map(move |done| {
-            line.send(done.unwrap_or_else(|panic| News::Panicked(panic_message(&*panic))));
+            sender.send(done.unwrap_or_else(|panic| JobEvent::Panicked(panic_message(&*panic))));
         }));
         let jobs = &mut self.workers[index].run.jobs;
         // Only now and then, or a reply of many calls would cost the square of their number.
@@ -96,9 +96,12 @@ impl Supervisor {
     }
 
     /// Starts work that belongs to no run.
-    pub fn start_errand(&self, errand: impl Future<Output = Signal> + Send + 'static) -> tokio::task::JoinHandle<()> {
+    pub fn spawn_session_task(
+        &self,
+        work: impl Future<Output = SupervisorMessage> + Send + 'static,
+    ) -> tokio::task::JoinHandle<()> {
         let mailbox = self.mailbox.clone();
-        tokio::spawn(errand.map(move |signal| drop(mailbox.send(signal))))
+        tokio::spawn(work.map(move |message| drop(mailbox.send(message))))
     }
 }
 

@@ -27,16 +27,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     agent::{
-        prepare::Greeting,
+        prepare::SessionStartHook,
         worker::{Delay, Worker},
     },
-    context::initial::Preambles,
+    context::initial::SharedOpenings,
     host::{Closed, Options, Services},
-    loaded_config::Setup,
+    loaded_config::LoadedConfig,
     now,
     supervisor::{
-        jobs::{News, Signal, panic_message},
-        reconfigure::Surround,
+        jobs::{JobEvent, SupervisorMessage, panic_message},
+        reconfigure::SessionServices,
     },
 };
 use crate::{
@@ -61,12 +61,12 @@ pub struct Supervisor {
     pub services: Arc<Services>,
     pub options: Options,
     pub client: Client,
-    pub setup: Arc<Setup>,
+    pub setup: Arc<LoadedConfig>,
     pub policy: Arc<Policy>,
-    pub surround: Surround,
-    pub preambles: Preambles,
-    pub greeting: Option<Greeting>,
-    pub mailbox: UnboundedSender<Signal>,
+    pub session_services: SessionServices,
+    pub openings: SharedOpenings,
+    pub session_start: Option<SessionStartHook>,
+    pub mailbox: UnboundedSender<SupervisorMessage>,
     /// One for each of `session.agents`.
     pub workers: Vec<Worker>,
     /// The agents that may be able to move on.
@@ -101,12 +101,12 @@ impl Supervisor {
         id: &SessionId,
         session: Session,
         journal: Journal,
-        setup: Setup,
+        setup: LoadedConfig,
         client: Client,
         options: Options,
         services: &Arc<Services>,
-    ) -> (Self, UnboundedReceiver<Signal>) {
-        let (mailbox, signals) = unbounded_channel();
+    ) -> (Self, UnboundedReceiver<SupervisorMessage>) {
+        let (mailbox, messages) = unbounded_channel();
         let supervisor = Self {
             id: id.clone(),
             used: session.started != 0,
@@ -118,9 +118,9 @@ impl Supervisor {
             policy: Arc::new(setup.policy().0),
             free_slots: setup.concurrency(),
             setup: Arc::new(setup),
-            surround: Surround::default(),
-            preambles: Preambles::default(),
-            greeting: None,
+            session_services: SessionServices::default(),
+            openings: SharedOpenings::default(),
+            session_start: None,
             mailbox,
             workers: Vec::new(),
             due: BTreeSet::new(),
@@ -135,11 +135,11 @@ impl Supervisor {
             deltas: BTreeMap::new(),
             next_frame: Instant::now(),
         };
-        (supervisor, signals)
+        (supervisor, messages)
     }
 
     /// Runs until shutdown, and returns the session unless it is one that is never saved.
-    pub async fn run(mut self, mut signals: UnboundedReceiver<Signal>) -> Option<Closed> {
+    pub async fn run(mut self, mut messages: UnboundedReceiver<SupervisorMessage>) -> Option<Closed> {
         // With a handler, a limit on file size fails the write as a full disk does. Without, it ends the process.
         let _ = signal(SignalKind::from_raw(crate::process::Signal::XFSZ.as_raw()));
         let mut batch = Vec::new();
@@ -152,33 +152,33 @@ impl Supervisor {
             tokio::select! {
                 biased;
                 () = &mut frame, if !self.deltas.is_empty() => self.send_deltas(),
-                _ = signals.recv_many(&mut batch, BATCH) => {}
+                _ = messages.recv_many(&mut batch, BATCH) => {}
                 () = tokio::time::sleep(SAVE_RETRY), if self.saving == Saving::Failing => {}
             }
-            for signal in batch.drain(..) {
-                if matches!(signal, Signal::Shutdown) {
+            for message in batch.drain(..) {
+                if matches!(message, SupervisorMessage::Shutdown) {
                     return self.close().await;
                 }
-                self.handle(signal);
+                self.handle(message);
             }
         }
     }
 
-    fn handle(&mut self, signal: Signal) {
-        match signal {
-            Signal::Action(action) => self.act(action),
-            Signal::Job { index, epoch, news } if epoch == self.workers[index].epoch => {
-                self.contain(index, |supervisor| supervisor.hear(index, news))
+    fn handle(&mut self, message: SupervisorMessage) {
+        match message {
+            SupervisorMessage::Action(action) => self.act(action),
+            SupervisorMessage::Job { index, epoch, event } if epoch == self.workers[index].epoch => {
+                self.contain(index, |supervisor| supervisor.handle_job_event(index, event))
             }
-            Signal::Job { .. } | Signal::Shutdown => {}
-            Signal::Cleaned(cleaned) => self.conclude_all(cleaned),
-            Signal::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
-            Signal::Restored(restored) => self.files_restored(restored),
-            Signal::ConfigChanged => self.reload(),
-            Signal::Reloaded(setup) => self.adopt(*setup),
-            Signal::ServersChanged => self.send_catalog(),
-            Signal::Tell(change) => self.tell(change),
-            Signal::Note(level, text) => self.note(0, level, text),
+            SupervisorMessage::Job { .. } | SupervisorMessage::Shutdown => {}
+            SupervisorMessage::Cleaned(cleaned) => self.conclude_all(cleaned),
+            SupervisorMessage::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
+            SupervisorMessage::Restored(restored) => self.files_restored(restored),
+            SupervisorMessage::ConfigChanged => self.reload(),
+            SupervisorMessage::Reloaded(setup) => self.adopt(*setup),
+            SupervisorMessage::ServersChanged => self.send_catalog(),
+            SupervisorMessage::Change(change) => self.send_change(change),
+            SupervisorMessage::Note(level, text) => self.add_note(0, level, text),
         }
     }
 
@@ -189,17 +189,17 @@ impl Supervisor {
         }
     }
 
-    fn hear(&mut self, index: usize, news: News) {
-        match news {
-            News::Progress(Progress::Delta(delta)) => return self.stream(index, delta),
-            News::Progress(progress) => self.request_progressed(index, progress),
-            News::Prepared(prepared) => self.prepared(index, prepared),
-            News::Replied(reply) => self.replied(index, reply),
-            News::Call { id, news } => self.call_progressed(index, &id, *news),
-            News::StopHookRan(outcome) => self.stop_hook_ran(index, outcome),
-            News::Gathered => self.workers[index].run.gathering = Delay::Over,
-            News::Lingered => self.workers[index].run.lingering = Delay::Over,
-            News::Panicked(message) => self.crash(index, &message),
+    fn handle_job_event(&mut self, index: usize, event: JobEvent) {
+        match event {
+            JobEvent::Progress(Progress::Delta(delta)) => return self.stream(index, delta),
+            JobEvent::Progress(progress) => self.request_progressed(index, progress),
+            JobEvent::Prepared(prepared) => self.prepared(index, prepared),
+            JobEvent::Replied(reply) => self.replied(index, reply),
+            JobEvent::Call { id, event } => self.call_progressed(index, &id, *event),
+            JobEvent::StopHookRan(outcome) => self.stop_hook_ran(index, outcome),
+            JobEvent::Gathered => self.workers[index].run.gathering = Delay::Over,
+            JobEvent::ShellWaitOver => self.workers[index].run.shell_wait = Delay::Over,
+            JobEvent::Panicked(message) => self.crash(index, &message),
         }
         self.due.insert(index);
     }
@@ -212,7 +212,7 @@ impl Supervisor {
         self.save();
         if self.unsettled && self.session.at_work().len() == 0 {
             self.unsettled = false;
-            self.tell(Change::Settled);
+            self.send_change(Change::Settled);
         }
     }
 
@@ -224,7 +224,7 @@ impl Supervisor {
             Ok(()) if self.saving == Saving::Fine => {}
             Ok(()) => {
                 if std::mem::replace(&mut self.saving, Saving::Fine) == Saving::Failing {
-                    self.notify(Level::Info, "The session is being saved again, and nothing was lost.");
+                    self.show_toast(Level::Info, "The session is being saved again, and nothing was lost.");
                 }
                 self.listen();
             }
@@ -233,7 +233,7 @@ impl Supervisor {
                 self.saving = Saving::Failing;
                 let text =
                     format!("Cannot save the session: {error}. It goes on in memory, and is saved once it can be.");
-                self.note(0, Level::Error, text);
+                self.add_note(0, Level::Error, text);
             }
         }
     }
@@ -247,11 +247,11 @@ impl Supervisor {
                 let mailbox = self.mailbox.clone();
                 self.control = Some(AbortOnDropHandle::new(tokio::spawn(async move {
                     while let Some(action) = actions.next().await {
-                        let _ = mailbox.send(Signal::Action(action));
+                        let _ = mailbox.send(SupervisorMessage::Action(action));
                     }
                 })));
             }
-            Err(error) => self.notify(Level::Warning, format!("`brood stop` cannot reach this session: {error}")),
+            Err(error) => self.show_toast(Level::Warning, format!("`brood stop` cannot reach this session: {error}")),
         }
     }
 
@@ -269,9 +269,9 @@ impl Supervisor {
         self.save();
         let is_whole = self.saving != Saving::Failing;
         if !is_whole {
-            self.notify(Level::Error, Closed::NOT_WHOLE);
+            self.show_toast(Level::Error, Closed::NOT_WHOLE);
         }
-        self.say_goodbye().await;
+        self.run_session_end_hook().await;
         (self.used && self.journal.folder().is_some()).then_some(Closed { session: self.session, is_whole })
     }
 
@@ -286,29 +286,29 @@ impl Supervisor {
         }
         self.session.apply(&record);
         self.journal.record(&record);
-        self.tell(Change::Record(record));
+        self.send_change(Change::Record(record));
     }
 
-    pub fn write(&mut self, index: usize, entry: Entry) {
+    pub fn append_entry(&mut self, index: usize, entry: Entry) {
         self.send_deltas();
         let agent = self.session.agents[index].id.clone();
         self.journal.entry(&agent, &entry);
-        self.tell(Change::Entry { agent, entry });
+        self.send_change(Change::Entry { agent, entry });
     }
 
     /// Shows the user a passing message.
-    pub fn notify(&self, level: Level, text: impl Into<String>) {
+    pub fn show_toast(&self, level: Level, text: impl Into<String>) {
         let _ = self.services.updates.send(Update::Notice { level, text: text.into() });
     }
 
-    pub fn tell(&self, change: Change) {
+    pub fn send_change(&self, change: Change) {
         let _ = self.services.updates.send(Update::Session { session: self.id.clone(), change });
     }
 
     pub fn send_deltas(&mut self) {
         for (index, unsent) in std::mem::take(&mut self.deltas) {
             let agent = &self.session.agents[index].id;
-            unsent.into_iter().for_each(|delta| self.tell(Change::Delta { agent: agent.clone(), delta }));
+            unsent.into_iter().for_each(|delta| self.send_change(Change::Delta { agent: agent.clone(), delta }));
         }
     }
 }

@@ -33,7 +33,7 @@ impl Supervisor {
         self.workers.push(Worker::new(definition.clone(), setup.environment.cwd.clone()));
         self.load_conversation(0).map_err(|error| anyhow!(error))?;
 
-        self.tell(Change::Opened { state: Box::new(self.session.clone()), capabilities: Capabilities::own() });
+        self.send_change(Change::Opened { state: Box::new(self.session.clone()), capabilities: Capabilities::own() });
         self.session.abandonment().into_iter().for_each(|record| self.record(record));
         let earlier_flag = self.session.info.flag_budget_usd;
         let spent = self.session.main().subtree.cost_usd().unwrap_or(0.0);
@@ -49,7 +49,7 @@ impl Supervisor {
             // The flag caps what is spent from now on.
             flag_budget_usd: self.options.max_budget_usd.map(|cap| cap + spent),
         };
-        self.emit(0, Event::Opened(info));
+        self.record_event(0, Event::Opened(info));
         let _ = self.services.updates.send(Update::Show(self.id.clone()));
         self.recover();
 
@@ -69,7 +69,7 @@ impl Supervisor {
         let own_mode = definition.as_ref().and_then(|agent| agent.permission_mode);
         let still_planning = Some(self.session.mode).filter(|mode| *mode == crate::session::Mode::Plan);
         self.set_mode(self.options.mode.or(still_planning).or(own_mode).or(settings.default_mode).unwrap_or_default());
-        self.equip_main();
+        self.update_main_model();
         self.set_limits(is_saved, earlier_flag);
         self.take_up_setup(problems);
         if let Some(text) = definition.and_then(|agent| agent.initial_prompt.clone()).filter(|_| !is_saved) {
@@ -88,13 +88,13 @@ impl Supervisor {
         let kept = if earlier_flag.is_some() && main.budget.usd == earlier_flag { own_usd } else { main.budget.usd };
         let budget = Budget { usd: self.session.info.flag_budget_usd.or(kept), ..main.budget };
         if turns != main.turn_limit {
-            self.emit(0, Event::TurnLimitSet(turns));
+            self.record_event(0, Event::TurnLimitSet(turns));
         }
         if budget != self.session.main().budget {
-            self.emit(0, Event::BudgetSet(budget));
+            self.record_event(0, Event::BudgetSet(budget));
         }
         if self.session.main().held.is_some() {
-            self.emit(0, Event::Released);
+            self.record_event(0, Event::Released);
         }
     }
 }

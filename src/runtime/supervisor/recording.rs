@@ -14,35 +14,35 @@ use crate::{
 const SIGN_OF_LIFE: Millis = 15_000;
 
 impl Supervisor {
-    pub fn emit(&mut self, index: usize, event: Event) {
+    pub fn record_event(&mut self, index: usize, event: Event) {
         let is_unpriced = matches!(&event, Event::Billed(bill) if bill.cost_usd.is_none());
         self.record(Record { at: now(), agent: self.session.agents[index].id.clone(), event });
         if is_unpriced {
-            self.tell_of_no_price(index);
+            self.warn_of_no_price(index);
         }
     }
 
     /// The alarm alone would not reach an unattended run.
-    fn tell_of_no_price(&mut self, index: usize) {
+    fn warn_of_no_price(&mut self, index: usize) {
         let agent = &self.session.agents[index];
-        let is_untold = |owner: &&Agent| owner.budget.usd.is_some() && !self.workers[owner.index].told_of_no_price;
+        let is_untold = |owner: &&Agent| owner.budget.usd.is_some() && !self.workers[owner.index].warned_of_no_price;
         let untold = self.session.lineage(agent).find(is_untold);
         if let Some(owner) = untold {
-            self.workers[owner.index].told_of_no_price = true;
+            self.workers[owner.index].warned_of_no_price = true;
             let text = format!(
                 "{} has no known price, so the dollar budget of {} cannot count it. Give its price in config.toml, \
                  or use a token budget.",
                 agent.model(),
                 owner.label()
             );
-            self.note(0, Level::Warning, text);
+            self.add_note(0, Level::Warning, text);
         }
     }
 
     pub fn set_status(&mut self, index: usize, status: Status, reason: Option<Reason>) {
         let agent = &self.session.agents[index];
         if (agent.status, &agent.reason) != (status, &reason) {
-            self.emit(index, Event::status(status, reason));
+            self.record_event(index, Event::status(status, reason));
         }
     }
 
@@ -52,7 +52,7 @@ impl Supervisor {
         if let Some(conversation) = &mut self.workers[index].conversation {
             conversation.messages.push(message.clone());
         }
-        self.write(index, Entry::Message(message.clone()));
+        self.append_entry(index, Entry::Message(message.clone()));
         for block in &message.blocks {
             if let Origin::Report { agent, run } = &block.origin {
                 let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
@@ -62,8 +62,8 @@ impl Supervisor {
     }
 
     /// Puts a line for the user in an agent's transcript.
-    pub fn note(&mut self, index: usize, level: Level, text: impl Into<String>) {
-        self.write(index, Entry::Note { level, text: text.into() });
+    pub fn add_note(&mut self, index: usize, level: Level, text: impl Into<String>) {
+        self.append_entry(index, Entry::Note { level, text: text.into() });
     }
 
     pub fn stream(&mut self, index: usize, delta: Delta) {
@@ -76,7 +76,7 @@ impl Supervisor {
         }
         let longest_silence = SIGN_OF_LIFE.min(self.services.guards.stall_seconds.saturating_mul(1_000) / 4);
         if now().saturating_sub(self.session.agents[index].last_event) > longest_silence {
-            self.emit(index, Event::Alive);
+            self.record_event(index, Event::Alive);
         }
         if is_summary || !self.options.attended {
             return;

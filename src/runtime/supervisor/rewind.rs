@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Supervisor, jobs::Signal};
+use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     permissions,
     protocol::{Change, RewindPreview},
@@ -26,12 +26,12 @@ impl Supervisor {
         self.read_mail(0);
         let main = &mut self.workers[0];
         if main.conversation.take().is_some() {
-            (main.seen, main.run.prepared, main.run.told_of_plan_mode) = (Seen::default(), false, None);
-            self.emit(0, Event::WindowReset { tokens: 0 });
-            self.emit(0, Event::TodosSet(Vec::new()));
+            (main.seen, main.run.prepared, main.run.announced_plan_mode) = (Seen::default(), false, None);
+            self.record_event(0, Event::WindowReset { tokens: 0 });
+            self.record_event(0, Event::TodosSet(Vec::new()));
             let hooks = self.hooks(0);
             tokio::spawn(async move { hooks.run(HookEvent::SessionEnd { reason: "clear" }).await });
-            self.greet_for("clear");
+            self.run_session_start_hook("clear");
             self.start_run(0);
         }
         Ok(())
@@ -57,7 +57,7 @@ impl Supervisor {
         let (checkpoints, mailbox) = (self.journal.checkpoints(), self.mailbox.clone());
         tokio::task::spawn_blocking(move || {
             let preview = RewindPreview { prompt, files: checkpoints.preview(prompt), commands };
-            let _ = mailbox.send(Signal::Tell(Change::RewindPreview(preview)));
+            let _ = mailbox.send(SupervisorMessage::Change(Change::RewindPreview(preview)));
         });
         Ok(())
     }
@@ -81,17 +81,17 @@ impl Supervisor {
                 Beginning { cause: Cause::Rewind, header: then.header, base: Some(base), inherited: then.messages },
             );
             self.workers[0].seen = Seen::default();
-            self.emit(0, Event::Rewound { prompt });
-            self.emit(0, Event::WindowReset { tokens: self.window_fill(0) });
-            self.emit(0, Event::TodosSet(past.main().todos.clone()));
-            awaited_reports(&past, &entries).into_iter().for_each(|report| self.post(0, report, false));
-            self.tell(Change::Draft(typed.and_then(|block| block.content.as_text()).unwrap_or_default().into()));
+            self.record_event(0, Event::Rewound { prompt });
+            self.record_event(0, Event::WindowReset { tokens: self.window_fill(0) });
+            self.record_event(0, Event::TodosSet(past.main().todos.clone()));
+            awaited_reports(&past, &entries).into_iter().for_each(|report| self.queue_mail(0, report, false));
+            self.send_change(Change::Draft(typed.and_then(|block| block.content.as_text()).unwrap_or_default().into()));
         }
         if files {
             let (checkpoints, mailbox) = (self.journal.checkpoints(), self.mailbox.clone());
             tokio::task::spawn_blocking(move || {
                 let files = checkpoints.restore(prompt, overwrite);
-                let _ = mailbox.send(Signal::Restored(Restored { files, remembered: !conversation }));
+                let _ = mailbox.send(SupervisorMessage::Restored(Restored { files, remembered: !conversation }));
             });
         }
         Ok(())
@@ -102,20 +102,24 @@ impl Supervisor {
             paths.iter().map(|path| format::path(path, &self.session.info.cwd)).collect::<Vec<_>>().join(", ")
         };
         let (restored, skipped) = (list(&files.restored), list(&files.skipped));
-        self.preambles.forget_surroundings();
-        self.note(
+        self.openings.forget_workspace();
+        self.add_note(
             0,
             Level::Info,
             format!("Restored {}. {restored}", format::count(files.restored.len(), "file")).trim_end(),
         );
         if !skipped.is_empty() {
-            self.note(0, Level::Warning, format!("Left alone, as they were changed outside brood: {skipped}"));
+            self.add_note(0, Level::Warning, format!("Left alone, as they were changed outside brood: {skipped}"));
         }
         for (path, why) in files.failed {
-            self.note(0, Level::Error, format!("Cannot restore {path}: {why}"));
+            self.add_note(0, Level::Error, format!("Cannot restore {path}: {why}"));
         }
         if remembered && !restored.is_empty() {
-            self.post(0, notice(&format!("The user put these files back as they were earlier: {restored}")), false);
+            self.queue_mail(
+                0,
+                notice(&format!("The user put these files back as they were earlier: {restored}")),
+                false,
+            );
         }
     }
 }

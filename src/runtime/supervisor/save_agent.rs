@@ -17,7 +17,7 @@ impl Supervisor {
         };
         let path =
             config::create_agent_file(&self.setup.environment, name, &seed).map_err(|error| format!("{error:#}"))?;
-        self.tell(Change::AgentFile(path.display().to_string()));
+        self.send_change(Change::AgentFile(path.display().to_string()));
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Supervisor, jobs::Signal};
+use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{process::Spec, protocol::Change, runtime::now};
 
 const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -13,8 +13,8 @@ const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
 impl Supervisor {
     pub fn refresh_status_line(&mut self) {
         let Some(command) = self.setup.config.settings.status_line.as_ref().filter(|_| self.options.attended) else {
-            if self.surround.status_line.take().is_some() {
-                self.tell(Change::StatusLine(String::new()));
+            if self.session_services.status_line.take().is_some() {
+                self.send_change(Change::StatusLine(String::new()));
             }
             return;
         };
@@ -39,13 +39,13 @@ impl Supervisor {
             ..Spec::new("bash", ["-c", command], cwd)
         };
         let scope = self.session_scope();
-        self.surround.status_line = Some(AbortOnDropHandle::new(self.start_errand(async move {
+        self.session_services.status_line = Some(AbortOnDropHandle::new(self.spawn_session_task(async move {
             let text = match scope.capture(spec).await {
                 Ok(captured) if captured.code == Some(0) || !captured.stdout.is_empty() => captured.stdout,
                 Ok(captured) => format!("statusLine failed: {}", captured.stderr),
                 Err(error) => format!("statusLine failed: {error}"),
             };
-            Signal::Tell(Change::StatusLine(text.trim_end().into()))
+            SupervisorMessage::Change(Change::StatusLine(text.trim_end().into()))
         })));
     }
 }

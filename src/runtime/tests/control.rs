@@ -139,8 +139,8 @@ async fn a_panic_fails_one_agent_and_spares_its_sibling() {
     let mut seat = stage.open();
     seat.start("main");
     seat.until_streaming("doomed").await;
-    let news = super::super::supervisor::jobs::News::Panicked("index out of bounds".into());
-    seat.signal(Signal::Job { index: 1, epoch: 0, news });
+    let news = super::super::supervisor::jobs::JobEvent::Panicked("index out of bounds".into());
+    seat.signal(SupervisorMessage::Job { index: 1, epoch: 0, event: news });
     seat.until_is("doomed", Status::Failed).await;
     latch.release();
     seat.settle().await;

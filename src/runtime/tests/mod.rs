@@ -13,7 +13,7 @@ use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::{Host, Launch, Options, supervisor::jobs::Signal};
+use super::{Host, Launch, Options, supervisor::jobs::SupervisorMessage};
 use crate::{
     config::testing::Machine,
     mock::{Mock, Request},
@@ -182,12 +182,12 @@ impl Seat<'_> {
     /// Returns once everything sent so far has been acted on.
     async fn barrier(&mut self) {
         let echo = Change::StatusLine("barrier".into());
-        self.signal(Signal::Tell(echo.clone()));
+        self.signal(SupervisorMessage::Change(echo.clone()));
         self.until("the echo", |seat| seat.changes.contains(&echo)).await;
         self.changes.retain(|change| *change != echo);
     }
 
-    fn signal(&self, signal: Signal) {
+    fn signal(&self, signal: SupervisorMessage) {
         assert!(self.host.sessions[&self.id].mailbox.send(signal).is_ok());
     }
 
