@@ -158,8 +158,8 @@ mod tests {
         register_one("ANTHROPIC_API_KEY", "ollama");
         register_one(HEADERS, "X-Team: the-blue-platform-team\r\nProxy-Authorization: Bearer 5d1c0b7e9a3f4862");
         assert_eq!(
-            concealed("ollama the-blue-platform-team 5d1c0b7e9a3f4862"),
-            "ollama the-blue-platform-team ****************"
+            concealed("ollama,the-blue-platform-team,5d1c0b7e9a3f4862"),
+            "ollama,the-blue-platform-team,****************"
         );
     }
 }

@@ -15,8 +15,10 @@ use crate::{
 
 const FOLDER: &str = ".claude/worktrees";
 const DEFAULT_BRANCHES: [&str; 3] = ["origin/HEAD", "origin/main", "origin/master"];
+/// With any of these set, git acts on the repository or index that they name, whichever folder it runs in.
+const REDIRECTING_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 
-/// Git trips over another git's half-made worktree, so its list of them is changed by one at a time.
+/// Git fails on another git's half-made worktree, so only the holder of this lock changes git's list of worktrees.
 static LIST: Mutex<()> = Mutex::const_new(());
 
 struct Git<'a> {
@@ -47,7 +49,7 @@ impl Git<'_> {
     }
 }
 
-/// A worktree that no agent has yet. If its agent is stopped first, dropping it takes it away again.
+/// A new worktree that its agent has not taken over yet. If the agent is stopped first, dropping this removes it.
 pub struct Unclaimed {
     pub worktree: Worktree,
     cleaner: Option<(Handle, Scope)>,
@@ -69,7 +71,7 @@ impl Drop for Unclaimed {
     }
 }
 
-/// On a task of its own, so that a stop cannot leave it half made.
+/// Makes a worktree, on a task of its own so that a stop cannot leave it half made.
 pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Unclaimed, String> {
     let (scope, cwd, name) = (scope.clone(), cwd.to_owned(), name.to_owned());
     let making = tokio::spawn(async move {
@@ -81,30 +83,31 @@ pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> R
 
 /// Starts from the remote's default branch as last fetched, or from HEAD if `from_head` or there is none.
 async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Worktree, String> {
+    check_variables(scope).map_err(|cause| format!("A worktree cannot be used while {cause}."))?;
     let git = Git { scope, folder: cwd };
     let found = git.run(&["rev-parse", "--show-toplevel", "HEAD"]).await;
     let found = found.map_err(|error| format!("A worktree needs a git repository with a commit: {error}"))?;
     let (top, head) = found.rsplit_once('\n').unwrap_or_default();
-    // Not inside another agent's worktree, which may be removed first.
-    let checkout = checkout_of(Path::new(top)).unwrap_or(Path::new(top));
-    let (base, base_commit) = match from_head {
-        true => None,
-        false => default_branch(&git).await,
+    if !Path::new(top).is_dir() {
+        return Err(format!("A worktree needs a repository whose path is UTF-8, and {top} is not; rename it."));
     }
-    .unwrap_or_else(|| ("HEAD".into(), head.into()));
-    let lacking = match base_commit == head {
-        true => 0,
-        false => git.run(&["rev-list", "--count", &format!("{base_commit}..{head}")]).await?.parse().unwrap_or(0),
-    };
-    let warning = (lacking > 0).then(|| {
-        format!(
-            "{base} lacks {} of yours; set worktree.baseRef to \"head\" to start from HEAD",
-            count(lacking, "commit")
-        )
-    });
+    // The new worktree does not go inside another agent's, which may be removed first.
+    let checkout = checkout_of(Path::new(top)).unwrap_or(Path::new(top));
+    let default = if from_head { None } else { default_branch(&git).await };
+    let (base, base_commit) = default.unwrap_or_else(|| ("HEAD".into(), head.into()));
+    let mut warning = None;
+    if base_commit != head {
+        let lacking = git.run(&["rev-list", "--count", &format!("{base_commit}..{head}")]).await?.parse().unwrap_or(0);
+        if lacking > 0 {
+            let commits = count(lacking, "commit");
+            warning =
+                Some(format!("{base} lacks {commits} of yours; set worktree.baseRef to \"head\" to start from HEAD"));
+        }
+    }
 
-    let name = name.replace(|character: char| !character.is_ascii_alphanumeric(), "-");
-    let (folder, branch) = (checkout.join(FOLDER), format!("worktree-{name}"));
+    let folder = checkout.join(FOLDER);
+    let name = free_name(&git, &folder, &safe_name(name)).await?;
+    let branch = format!("worktree-{name}");
     let path = folder.join(&name).to_string_lossy().into_owned();
     let failed = |error: String| format!("The worktree {path} could not be made: {error}");
     keep_out_of_status(&folder).map_err(|error| failed(error.to_string()))?;
@@ -114,6 +117,13 @@ async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<
     git.run(&add).await.map_err(failed)?;
     drop(alone);
     let worktree = Worktree { path: path.clone(), branch, base, base_commit, warning, removed: false };
+    if let Err(error) = verify(scope, Path::new(&path)).await {
+        // The folder holds only the link that git just wrote. With the folder gone, git deletes no files.
+        if fs::remove_file(Path::new(&path).join(".git")).and_then(|()| fs::remove_dir(&path)).is_ok() {
+            let _ = remove(&git, &worktree, &["--force", "--force"]).await;
+        }
+        return Err(failed(error));
+    }
     if let Err(error) = (Git { scope, folder: Path::new(&path) }).run(&["reset", "--quiet", "--hard"]).await {
         let _ = remove(&git, &worktree, &["--force", "--force"]).await;
         return Err(failed(error));
@@ -124,6 +134,80 @@ async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<
     Ok(worktree)
 }
 
+fn safe_name(name: &str) -> String {
+    name.replace(|character: char| !character.is_ascii_alphanumeric(), "-")
+}
+
+/// The name, with a number added if a folder or a branch that is left from before has it.
+async fn free_name(git: &Git<'_>, folder: &Path, wanted: &str) -> Result<String, String> {
+    let branches = git.run(&["for-each-ref", "--format=%(refname)", &format!("refs/heads/worktree-{wanted}*")]).await?;
+    let is_taken = |name: &str| {
+        let has_branch = branches.lines().any(|branch| branch.strip_prefix("refs/heads/worktree-") == Some(name));
+        has_branch || folder.join(name).symlink_metadata().is_ok()
+    };
+    let mut name = wanted.to_owned();
+    let mut number = 1;
+    while is_taken(&name) {
+        number += 1;
+        name = format!("{wanted}-{number}");
+    }
+    Ok(name)
+}
+
+fn check_variables(scope: &Scope) -> Result<(), String> {
+    match REDIRECTING_VARIABLES.into_iter().find(|name| scope.variable(name).is_some()) {
+        Some(name) => Err(format!("{name} is set, which sends git to other files; start brood without it")),
+        None => Ok(()),
+    }
+}
+
+/// Checks that `path` is a linked worktree, and that git commands which run there act on its files and no others.
+async fn verify(scope: &Scope, path: &Path) -> Result<(), String> {
+    check_variables(scope)?;
+    if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+        return Err("it is not a folder".into());
+    }
+    let path = path.canonicalize().map_err(|error| error.to_string())?;
+    let found = Git { scope, folder: &path }.run(&["rev-parse", "--absolute-git-dir", "--show-toplevel"]).await?;
+    let Some(git_folder) = found.strip_suffix(&format!("\n{}", path.display())).map(Path::new) else {
+        let top = found.lines().last().unwrap_or_default();
+        return Err(format!("git commands there would act on {top}; check core.worktree in the repository's config"));
+    };
+    // Git's record of a linked worktree names that worktree's `.git` file.
+    let link = fs::read_to_string(git_folder.join("gitdir"));
+    let linked = link.and_then(|link| git_folder.join(link.trim_end_matches('\n')).canonicalize());
+    if linked.ok() != Some(path.join(".git")) {
+        return Err("git does not know it as a worktree".into());
+    }
+    Ok(())
+}
+
+/// Checks a kept worktree before its agent works in it again.
+pub async fn reenter(scope: &Scope, worktree: &Worktree) -> Result<(), String> {
+    let path = &worktree.path;
+    verify(scope, Path::new(path)).await.map_err(|cause| {
+        format!("The worktree {path} cannot be used: {cause}. Mend that, or move the folder away to get a new one.")
+    })
+}
+
+/// Finds a worktree that was made under this name by a process that was killed before it could record that.
+pub async fn find_unrecorded(scope: &Scope, cwd: &Path, name: &str) -> Option<Worktree> {
+    let name = safe_name(name);
+    let path = cwd.ancestors().map(|folder| folder.join(FOLDER).join(&name)).find(|path| path.is_dir())?;
+    let branch = format!("worktree-{name}");
+    // The oldest entry in the branch's reflog is the commit that it started from.
+    let reflog = Git { scope, folder: &path }.run(&["rev-list", "--walk-reflogs", &branch, "--"]).await.ok()?;
+    let base_commit = reflog.lines().last()?.to_owned();
+    Some(Worktree {
+        path: path.to_str()?.into(),
+        branch,
+        base: base_commit.clone(),
+        base_commit,
+        ..Worktree::default()
+    })
+}
+
+/// The name and the commit of the remote's default branch.
 async fn default_branch(git: &Git<'_>) -> Option<(String, String)> {
     let refs = DEFAULT_BRANCHES.map(|name| format!("refs/remotes/{name}"));
     let format = "--format=%(objectname) %(if)%(symref)%(then)%(symref:short)%(else)%(refname:short)%(end)";
@@ -137,7 +221,8 @@ fn keep_out_of_status(folder: &Path) -> std::io::Result<()> {
     if ignore.symlink_metadata().is_ok() { Ok(()) } else { fs::write(ignore, "*\n") }
 }
 
-/// Copies the ignored files that `.worktreeinclude` names. The worktree is of use without them.
+/// Copies the ignored files that `.worktreeinclude` names. A failure is ignored, as the worktree is of
+/// use without them.
 async fn copy_included(git: &Git<'_>, worktree: &Path) -> Option<()> {
     let named = git.run(&["ls-files", "-z", "--others", "--ignored", "--exclude-from=.worktreeinclude"]).await.ok()?;
     let ignored =
@@ -170,7 +255,7 @@ pub fn folder(worktree: &Worktree, cwd: &Path) -> PathBuf {
     same.ok().filter(|folder| folder.is_dir()).unwrap_or_else(|| worktree.path.clone().into())
 }
 
-/// Removes it with its branch if it holds nothing of the agent's; in any doubt it is kept.
+/// Unlocks a worktree, and removes it with its branch if it holds nothing of the agent's. In any doubt it is kept.
 pub async fn finish(scope: &Scope, worktree: Worktree) -> Worktree {
     let git = Git { scope, folder: checkout(&worktree) };
     let is_unchanged = is_unchanged(scope, &worktree).await == Ok(true);
@@ -183,9 +268,9 @@ pub async fn finish(scope: &Scope, worktree: Worktree) -> Worktree {
 
 async fn is_unchanged(scope: &Scope, worktree: &Worktree) -> Result<bool, String> {
     let git = Git { scope, folder: Path::new(&worktree.path) };
-    let found = git.run(&["rev-parse", "--show-prefix", "HEAD", &format!("refs/heads/{}", worktree.branch)]).await?;
-    // A prefix means that its `.git` is gone, and that git answers for the checkout around it.
-    if found != format!("\n{0}\n{0}", worktree.base_commit) {
+    verify(scope, git.folder).await?;
+    let found = git.run(&["rev-parse", "HEAD", &format!("refs/heads/{}", worktree.branch)]).await?;
+    if found != format!("{0}\n{0}", worktree.base_commit) {
         return Ok(false);
     }
     let status = git
@@ -208,9 +293,12 @@ async fn remove(git: &Git<'_>, worktree: &Worktree, options: &[&str]) -> Result<
     Ok(())
 }
 
-/// All that it holds beyond its base, committed or not, and the shell command that merges that into the checkout.
+/// All that a worktree holds beyond its base, committed or not, and the shell command that merges that into the checkout.
 pub async fn diff(scope: &Scope, worktree: &Worktree) -> (String, String) {
     let git = Git { scope, folder: Path::new(&worktree.path) };
+    if let Err(cause) = verify(scope, git.folder).await {
+        return (format!("There is no diff: {cause}"), String::new());
+    }
     let diff = changes(&git, &worktree.base_commit).await.unwrap_or_else(|error| format!("There is no diff: {error}"));
     let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
     let (own, main) = (quote(&worktree.path), quote(&checkout(worktree).to_string_lossy()));
@@ -228,7 +316,7 @@ pub async fn diff(scope: &Scope, worktree: &Worktree) -> (String, String) {
     (diff, format!("{commit}git -C {main} merge {tip}"))
 }
 
-/// Through an index of our own, so that new files show and the agent's staging stays as it is.
+/// The diff is taken through an index of our own, so that new files show and the agent's staging stays as it is.
 async fn changes(git: &Git<'_>, base: &str) -> Result<String, String> {
     let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
     let env = vec![("GIT_INDEX_FILE".to_owned(), scratch.path().join("index").to_string_lossy().into_owned())];
@@ -345,6 +433,61 @@ mod tests {
         assert!(diff.contains("-one\n+two") && diff.contains("+fresh"), "{diff}");
         repository.sh("/", &merge).await;
         assert_eq!(repository.sh(&repository.top, "cat app/a new").await, "two\nfresh\n");
+    }
+
+    #[tokio::test]
+    async fn one_that_git_redirects_is_not_used_and_leaves_no_trace() {
+        let repository = Repository::new().await;
+        let redirect =
+            "git config extensions.worktreeConfig true; git config core.worktree \"$PWD\"; echo mine > app/a";
+        repository.sh(&repository.top, redirect).await;
+        let error = make(&repository.scope, &repository.top, "a", false).await.unwrap_err();
+        assert!(error.contains("core.worktree"), "{error}");
+        let state = "cat app/a; git branch; ls .claude/worktrees; git worktree list | grep -c .";
+        assert_eq!(repository.sh(&repository.top, state).await, "mine\n* main\n1\n");
+    }
+
+    #[tokio::test]
+    async fn none_is_made_while_a_variable_redirects_git() {
+        let repository = Repository::new().await;
+        for name in REDIRECTING_VARIABLES {
+            let vars = [(name.into(), repository.top.join(".git").display().to_string())];
+            let scope = crate::process::Processes::new(None).scope("test", std::sync::Arc::new(vars.into()));
+            assert!(make(&scope, &repository.top, "a", false).await.unwrap_err().contains(name));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_folder_or_branch_that_is_left_from_before_is_neither_used_nor_touched() {
+        let repository = Repository::new().await;
+        let leave = "mkdir -p .claude/worktrees/a; echo mine > .claude/worktrees/a/file; git branch worktree-a-2";
+        repository.sh(&repository.top, leave).await;
+        let worktree = repository.create("a").await;
+        assert_eq!(worktree.branch, "worktree-a-3");
+        assert!(finish(&repository.scope, worktree).await.removed);
+        assert_eq!(repository.sh(&repository.top, "cat .claude/worktrees/a/file").await, "mine\n");
+    }
+
+    #[tokio::test]
+    async fn one_that_is_no_longer_a_worktree_is_neither_entered_nor_removed() {
+        let repository = Repository::new().await;
+        let damages = ["rm .git", "rm .git; git init -q", "echo 'gitdir: ../../../.git' > .git"];
+        for (index, damage) in damages.iter().enumerate() {
+            let worktree = repository.create(&index.to_string()).await;
+            assert_eq!(reenter(&repository.scope, &worktree).await, Ok(()));
+            repository.sh(&worktree.path, damage).await;
+            assert!(reenter(&repository.scope, &worktree).await.is_err(), "{damage}");
+            assert!(!finish(&repository.scope, worktree).await.removed, "{damage}");
+        }
+    }
+
+    #[tokio::test]
+    async fn one_that_was_never_recorded_is_found_with_its_base() {
+        let repository = Repository::new().await;
+        let made = repository.create("a").await;
+        repository.sh(&made.path, "git commit --allow-empty -qm work").await;
+        let found = find_unrecorded(&repository.scope, &repository.top.join("app"), "a").await.unwrap();
+        assert_eq!((found.path, found.base_commit), (made.path, made.base_commit));
     }
 
     #[tokio::test]

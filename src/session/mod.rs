@@ -11,6 +11,7 @@ pub mod guard;
 mod ids;
 mod message;
 mod models;
+mod path;
 mod question;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub use fold::{Pending, Session};
 pub use ids::{AgentId, Millis, SessionId, millis};
 pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
 pub use models::{ModelInfo, ModelTable};
+pub use path::SavedPath;
 #[cfg(test)]
 pub use question::ChoiceOption;
 pub use question::{Answer, Approval, Choice, Mode, Preview, Question};

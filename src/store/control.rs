@@ -20,7 +20,8 @@ const PIPE: &str = "control";
 /// POSIX keeps writes up to this size in one piece, so two terminals cannot garble each other's.
 const LONGEST_LINE: usize = 512;
 
-/// The agents' own commands run as the owner too, so nothing that could approve a call or start work passes.
+/// Whether the pipe accepts an action. Agents' commands run as the owner and can write to the pipe too, so it accepts
+/// nothing that approves a call or starts work.
 fn is_remote(action: &Action) -> bool {
     matches!(
         action,
@@ -54,13 +55,13 @@ pub fn listen(folder: &Path) -> io::Result<impl Stream<Item = Action> + use<>> {
     }))
 }
 
-/// Fails at once if nobody reads.
+/// Opens the pipe without waiting, which fails if nobody reads it.
 fn open_to_write(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?.into())
 }
 
 impl Store {
-    /// Asks the process that runs a session to stop, pause, release or limit its agents. The outcome is in its events.
+    /// Asks the process that runs a session to stop, pause, unpause or limit its agents. The outcome is in its events.
     pub fn send(&self, id: &SessionId, action: &Action) -> io::Result<()> {
         let mut line = serde_json::to_vec(action)?;
         line.push(b'\n');

@@ -36,13 +36,18 @@ struct Versioned {
 
 impl<'a> EventLine<'a> {
     pub fn new(seq: u64, record: &'a Record) -> Self {
-        let (agent, event) = (Cow::Borrowed(&record.agent), Cow::Borrowed(&record.event));
-        Self { format: FORMAT, seq, at: record.at, agent, event }
+        Self {
+            format: FORMAT,
+            seq,
+            at: record.at,
+            agent: Cow::Borrowed(&record.agent),
+            event: Cow::Borrowed(&record.event),
+        }
     }
 }
 
 #[derive(Default)]
-pub struct Batch {
+pub struct EventBatch {
     pub records: Vec<Record>,
     pub next_seq: u64,
     /// The bytes read, which leave out a last line that is not whole.
@@ -57,8 +62,10 @@ pub fn open_existing(folder: &Path, options: &OpenOptions) -> Result<File, OpenE
     files::if_exists(options.open(path(folder)))?.ok_or(OpenError::Missing)
 }
 
-pub fn read(source: impl Read) -> Result<Batch, OpenError> {
-    let (mut batch, mut damaged, mut newest) = (Batch::default(), 0, FORMAT);
+pub fn read(source: impl Read) -> Result<EventBatch, OpenError> {
+    let mut batch = EventBatch::default();
+    let mut damaged = 0;
+    let mut newest = FORMAT;
     batch.length = lines::read(source, |bytes| match serde_json::from_slice::<EventLine>(bytes) {
         Ok(line) => {
             newest = newest.max(line.format);

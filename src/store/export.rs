@@ -9,6 +9,8 @@ use crate::{
     session::{Agent, AgentId, Block, Cause, Content, Entry, Origin, Session, format},
 };
 
+/// Writes a session as Markdown.
+///
 /// `transcript` is asked for one agent at a time, so that a large session is never in memory whole.
 pub fn markdown(session: &Session, mut transcript: impl FnMut(&AgentId) -> Vec<Entry>) -> String {
     let title = if session.title.is_empty() { session.info.id.as_str() } else { &session.title };
@@ -55,19 +57,19 @@ fn write_transcript(entries: &[Entry], parts: &mut Vec<String>) {
     let mut tools = HashMap::new();
     for entry in entries {
         match entry {
-            Entry::Begin(beginning) => parts.extend(turning_point(beginning.cause).map(|text| format!("*{text}*"))),
+            Entry::Begin(beginning) => parts.extend(describe_cause(beginning.cause).map(|text| format!("*{text}*"))),
             Entry::Message(message) => {
                 tools.extend(message.tool_uses().map(|call| (call.id.as_str(), call.name.as_str())));
                 parts.extend(message.blocks.iter().filter_map(|block| write_block(block, &tools)));
             }
             Entry::Note { text, .. } => parts.push(format!("**Note**\n\n{}", quote(text))),
-            // It repeats the agent's last words.
+            // A report only repeats the agent's last words.
             Entry::Report { .. } => {}
         }
     }
 }
 
-fn turning_point(cause: Cause) -> Option<&'static str> {
+fn describe_cause(cause: Cause) -> Option<&'static str> {
     match cause {
         Cause::Start => None,
         Cause::Fork => Some("Forked from its parent's conversation."),
@@ -93,7 +95,7 @@ fn write_block(block: &Block, tools: &HashMap<&str, &str>) -> Option<String> {
     Some(format!("**{}**\n\n{body}", plain(&heading)))
 }
 
-/// `None` for the standing context that every conversation is given.
+/// The heading of a text, or `None` for the standing context that every conversation is given.
 fn speaker(origin: &Origin) -> Option<String> {
     Some(match origin {
         Origin::User => "User".into(),
@@ -121,15 +123,15 @@ fn plain(text: &str) -> String {
     line
 }
 
-/// A fence longer than any inside it.
+/// Puts a text in a code block whose fence is longer than any run of backticks in the text.
 fn fence(language: &str, text: &str) -> String {
     let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
-/// Markdown in a quotation, where an unclosed fence ends with it. A viewer would run HTML and fetch pictures, so a
-/// text that holds either is shown as it was written.
+/// Puts Markdown in a quotation, whose end also ends any unclosed fence. A viewer would run HTML and fetch pictures,
+/// so a text that holds either is shown as it was written.
 fn quote(text: &str) -> String {
     let lines: Vec<_> = format::printable(text).trim_end().lines().map(|line| format!("> {line}")).collect();
     let quoted = lines.join("\n");

@@ -10,14 +10,14 @@ use std::{
 use super::{OpenError, events, lines, transcripts};
 use crate::session::{AgentId, Entry, Record};
 
-/// Reads only the bytes that are new since its last call. A half-written line waits until it is whole.
+/// Reads a session's files, and each time only the bytes that are new. A half-written line is read once it is whole.
 pub struct Follower {
     folder: PathBuf,
     events_read: u64,
-    followed: HashMap<AgentId, Position>,
+    followed: HashMap<AgentId, ReadPosition>,
 }
 
-struct Position {
+struct ReadPosition {
     bytes: u64,
     entries: usize,
 }
@@ -27,7 +27,7 @@ impl Follower {
         Self { folder, events_read: 0, followed: HashMap::new() }
     }
 
-    /// All the records at first, then the new ones. Bodies are saved first, so `entries` called after this has
+    /// All the records at first, then the new ones. Transcripts are saved first, so `entries` called after this has
     /// every message that these records tell of. Lines that cannot be read are counted in a last `Event::Damaged`.
     pub fn records(&mut self) -> Result<Vec<Record>, OpenError> {
         let mut file = events::open_existing(&self.folder, File::options().read(true))?;
@@ -41,13 +41,19 @@ impl Follower {
     pub fn transcript(&mut self, agent: &AgentId) -> io::Result<Vec<Entry>> {
         let open = |agent: &AgentId| lines::open_at(&transcripts::path(&self.folder, agent), 0);
         let (entries, bytes) = transcripts::load(agent, &open)?;
-        self.followed.insert(agent.clone(), Position { bytes, entries: entries.len() });
+        self.followed.insert(agent.clone(), ReadPosition { bytes, entries: entries.len() });
         Ok(entries)
+    }
+
+    /// Stops following an agent's transcript, so that `entries` no longer opens its file.
+    pub fn unfollow(&mut self, agent: &AgentId) {
+        self.followed.remove(agent);
     }
 
     /// The new entries of the transcripts that were asked for.
     pub fn entries(&mut self) -> io::Result<Vec<(AgentId, Entry)>> {
-        let (mut found, mut rebased) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
+        let mut rebased = Vec::new();
         for (agent, position) in &mut self.followed {
             let source = lines::open_at(&transcripts::path(&self.folder, agent), position.bytes)?;
             let (entries, bytes) = transcripts::read(source)?;
@@ -55,7 +61,7 @@ impl Follower {
                 rebased.push((agent.clone(), position.entries));
                 continue;
             }
-            *position = Position { bytes: position.bytes + bytes, entries: position.entries + entries.len() };
+            *position = ReadPosition { bytes: position.bytes + bytes, entries: position.entries + entries.len() };
             found.extend(entries.into_iter().map(|entry| (agent.clone(), entry)));
         }
         // What a fork or a rewind inherits lies in earlier bytes.

@@ -5,23 +5,25 @@ use std::{collections::HashMap, fs, io, path::PathBuf};
 use super::Store;
 use crate::{files, protocol::SessionListing, secrets, session::SessionId};
 
-/// Another release may count differently, so it starts afresh.
+/// An index from another release is ignored, because that release may count differently.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
-type Rows = HashMap<SessionId, (u64, SessionListing)>;
+type StampedRows = HashMap<SessionId, (u64, SessionListing)>;
 
+/// Each session's row in the list, with the stamp that its files had then.
+///
 /// A stamp is any number that changes when a session's files do, such as a hash of their sizes and times.
 pub struct Index {
     path: PathBuf,
-    rows: Rows,
+    rows: StampedRows,
     changed: bool,
 }
 
 impl Store {
-    /// Empty if its file is missing, damaged or from another release.
+    /// Loads the index, which is empty if its file is missing, damaged or from another release.
     pub fn index(&self) -> Index {
         let path = self.root.join("index.json");
-        let saved = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<(String, Rows)>(&bytes).ok());
+        let saved = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<(String, StampedRows)>(&bytes).ok());
         let rows = saved.filter(|(release, _)| release == RELEASE).map(|(_, rows)| rows).unwrap_or_default();
         Index { path, rows, changed: false }
     }
@@ -44,7 +46,7 @@ impl Index {
         self.changed |= self.rows.len() != before;
     }
 
-    /// Writes it if it has changed.
+    /// Writes the index if it has changed.
     pub fn save(&mut self) -> io::Result<()> {
         if self.changed {
             let mut json = serde_json::to_vec(&(RELEASE, &self.rows))?;

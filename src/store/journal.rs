@@ -71,7 +71,7 @@ impl Journal {
     pub fn flush(&mut self) -> io::Result<()> {
         let Some(folder) = &self.folder else { return Ok(()) };
         if self.events.is_empty() && self.transcripts.is_empty() {
-            return Ok(());
+            return self.checkpoints.flush();
         }
         if self.is_deleted() {
             return Err(io::Error::new(io::ErrorKind::NotFound, format!("{} was deleted", folder.display())));
@@ -86,7 +86,8 @@ impl Journal {
             .try_for_each(|(agent, lines)| lines.write_to(&transcripts::path(folder, agent)));
         self.transcripts.retain(|_, lines| !lines.is_empty());
         written?;
-        self.events.write(writer.file())
+        self.events.write(writer.file())?;
+        self.checkpoints.flush()
     }
 
     /// Whether the session's saved events were deleted or moved away while it ran. Nothing is flushed after that,

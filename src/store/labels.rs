@@ -22,12 +22,12 @@ pub struct Label {
 }
 
 impl Store {
-    /// For sessions of either source.
+    /// The names and pins of brood's own sessions and of Claude Code's.
     pub fn labels(&self) -> BTreeMap<SessionId, Label> {
         self.read_labels().unwrap_or_default()
     }
 
-    /// A blank title gives the session its own back.
+    /// Names a session. With a blank title, the session is listed by its first prompt again.
     pub fn rename(&self, id: &SessionId, title: &str) -> io::Result<()> {
         self.relabel(id, |label| label.title = Some(title.trim().to_owned()).filter(|title| !title.is_empty()))
     }
@@ -41,7 +41,7 @@ impl Store {
         self.load(HISTORY).unwrap_or_default()
     }
 
-    /// A prompt that is already in the history moves to its end.
+    /// Adds a prompt to the history, or moves it to the end if it is already there.
     pub fn remember(&self, text: &str) -> io::Result<()> {
         if text.trim().is_empty() || text.len() > LONGEST_REMEMBERED {
             return Ok(());

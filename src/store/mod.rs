@@ -1,6 +1,6 @@
 //! Journals, checkpoints, the session index and the sweep. `docs/storage.md` describes the files.
 //!
-//! All of it is plain blocking I/O, and everything it makes is readable by the owner alone.
+//! This module does plain blocking I/O, and every file that it makes is readable by the owner alone.
 
 mod checkpoints;
 mod control;
@@ -26,7 +26,7 @@ use crate::{
     protocol::SessionListing,
     session::{Millis, Record, SessionId, millis},
 };
-pub use checkpoints::{Checkpoints, Restored};
+pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, Rewind};
 pub use export::markdown;
 pub use follower::Follower;
 pub use index::Index;
@@ -63,7 +63,7 @@ impl From<io::Error> for OpenError {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Saved {
     pub id: SessionId,
-    /// Of its events file.
+    /// When the events file last changed. `length` is that file's size.
     pub modified: Millis,
     pub length: u64,
 }
@@ -73,7 +73,7 @@ impl Store {
         Self { root: data_dir.into() }
     }
 
-    /// Holds one folder a session. It does not exist until the first is saved.
+    /// The folder that holds one folder a session. It is created when the first session is saved.
     pub fn sessions_dir(&self) -> PathBuf {
         self.root.join("sessions")
     }
@@ -92,12 +92,12 @@ impl Store {
         Journal::reopen(self.folder(id))
     }
 
-    /// Newest first.
+    /// The saved sessions, newest first.
     pub fn ids(&self) -> Vec<Saved> {
         let stat = |entry: fs::DirEntry| {
             let metadata = fs::metadata(events::path(&entry.path())).ok().filter(|metadata| metadata.len() > 0)?;
-            let (id, modified) = (SessionId::new(entry.file_name().to_str()?), millis(metadata.modified().ok()?));
-            Some(Saved { id, modified, length: metadata.len() })
+            let id = SessionId::new(entry.file_name().to_str()?);
+            Some(Saved { id, modified: millis(metadata.modified().ok()?), length: metadata.len() })
         };
         let mut saved: Vec<_> =
             fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten().filter_map(stat).collect();
@@ -108,16 +108,22 @@ impl Store {
     /// A session's row as far as its first lines tell: no totals, liveness or label.
     pub fn head(&self, saved: &Saved) -> Option<SessionListing> {
         let (info, title) = events::head(&self.folder(&saved.id))?;
-        let (id, updated) = (saved.id.clone(), saved.modified);
-        Some(SessionListing { id, title, cwd: info.cwd, branch: info.branch, updated, ..SessionListing::default() })
+        Some(SessionListing {
+            id: saved.id.clone(),
+            title,
+            cwd: info.cwd,
+            branch: info.branch,
+            updated: saved.modified,
+            ..SessionListing::default()
+        })
     }
 
-    /// The session last active of those begun in this folder.
+    /// The most recently active session of this folder.
     pub fn latest(&self, cwd: &Path) -> Option<SessionId> {
         self.ids().iter().filter_map(|saved| self.head(saved)).find(|row| Path::new(&row.cwd) == cwd).map(|row| row.id)
     }
 
-    /// Whether a process, this one included, has it open for writing.
+    /// Whether a process, this one included, has the session open for writing.
     pub fn is_live(&self, id: &SessionId) -> bool {
         File::open(events::path(&self.folder(id))).is_ok_and(|file| lock::is_held(&file))
     }
@@ -142,8 +148,24 @@ impl Store {
     pub fn sweep(&self, days: u64, now: Millis) -> usize {
         let Ok(labels) = self.read_labels() else { return 0 };
         let is_pinned = |saved: &Saved| labels.get(&saved.id).is_some_and(|label| label.pinned);
-        let is_old = |saved: &Saved| now.saturating_sub(saved.modified) > days.saturating_mul(DAY);
-        self.ids().iter().filter(|saved| is_old(saved) && !is_pinned(saved) && self.delete(&saved.id).is_ok()).count()
+        let is_old = |modified: Millis| now.saturating_sub(modified) > days.saturating_mul(DAY);
+        let mut deleted = 0;
+        for saved in self.ids() {
+            if is_old(saved.modified) && !is_pinned(&saved) && self.delete(&saved.id).is_ok() {
+                deleted += 1;
+            }
+        }
+        // A session that is deleted while it runs can still leave spilled output and checkpoints behind.
+        for entry in fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten() {
+            let is_stale = entry.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|at| is_old(millis(at)));
+            if is_stale && !events::path(&entry.path()).exists() {
+                for leftover in ["spill", "checkpoints"] {
+                    _ = fs::remove_dir_all(entry.path().join(leftover));
+                }
+                _ = fs::remove_dir(entry.path());
+            }
+        }
+        deleted
     }
 }
 

@@ -10,9 +10,10 @@ use super::{lines, safe_name};
 use crate::session::{AgentId, Cause, Conversation, Entry, Level, Origin};
 
 pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
-    match agent.is_main() {
-        true => folder.join("main.jsonl"),
-        false => folder.join("subagents").join(format!("{}.jsonl", safe_name(agent.as_str()))),
+    if agent.is_main() {
+        folder.join("main.jsonl")
+    } else {
+        folder.join("subagents").join(format!("{}.jsonl", safe_name(agent.as_str())))
     }
 }
 
@@ -30,7 +31,8 @@ pub fn load<R: Read>(agent: &AgentId, open: &impl Fn(&AgentId) -> io::Result<R>)
     load_for(agent, open, &[])
 }
 
-/// `heirs` wait for this transcript. Only a damaged journal names one of them as a base, and that is not followed.
+/// `heirs` are the agents whose loading waits for this transcript. Only a damaged journal names one of them as a base,
+/// and such a base is ignored so that the recursion ends.
 fn load_for<R: Read>(
     agent: &AgentId,
     open: &impl Fn(&AgentId) -> io::Result<R>,
@@ -44,9 +46,10 @@ fn load_for<R: Read>(
             Arc::make_mut(beginning).inherited = Conversation::latest(earlier).unwrap_or_default().messages;
         }
         let Some(base) = beginning.base.as_ref().filter(|base| !heirs.contains(&&base.agent)) else { continue };
-        let source = match base.agent == *agent {
-            true => Conversation::nth(earlier, base.conversation),
-            false => Conversation::nth(&load_for(&base.agent, open, &[heirs, &[agent]].concat())?.0, base.conversation),
+        let source = if base.agent == *agent {
+            Conversation::nth(earlier, base.conversation)
+        } else {
+            Conversation::nth(&load_for(&base.agent, open, &[heirs, &[agent]].concat())?.0, base.conversation)
         };
         let mut inherited = source.unwrap_or_default().messages;
         inherited.truncate(base.length);
@@ -55,7 +58,7 @@ fn load_for<R: Read>(
     Ok((entries, length))
 }
 
-/// If a compaction's summary was torn off or damaged, the conversation that it stood for goes on.
+/// Whether a compaction's summary was saved. If it was torn off or damaged, the earlier conversation goes on instead.
 fn opens_with_summary(entries: &[Entry]) -> bool {
     let first = entries.first().and_then(Entry::message);
     first.is_some_and(|message| message.blocks.iter().any(|block| block.origin == Origin::Summary))

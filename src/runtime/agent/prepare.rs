@@ -80,14 +80,12 @@ impl Supervisor {
         let starts_subagent = is_first && index != 0;
         let definition = worker.definition.clone();
         let own_definition = definition.clone().filter(|_| !agent.is_fork());
-        let has_worktree =
-            agent.worktree.as_ref().is_some_and(|kept| !kept.removed && PathBuf::from(&kept.path).is_dir());
-        let new_worktree = (starts_subagent && worker.isolated && !has_worktree).then(|| format!("agent-{}", agent.id));
+        let entering = if starts_subagent { Some(self.enter_worktree(index)) } else { None };
         let reads_nothing = own_definition.as_ref().is_some_and(|agent| index != 0 && agent.omit_git_status);
         let wants_workspace = (is_new || index == 0 && !worker.prompts.is_empty()) && !reads_nothing;
         let (cwd, prompts) = (self.home_folder(index), worker.prompts.clone());
 
-        let shared_reading = (wants_workspace && new_worktree.is_none())
+        let shared_reading = (wants_workspace && (!worker.isolated || agent.worktree.is_some()))
             .then(|| self.openings.workspace(self.setup.clone(), self.session_scope(), cwd.clone(), is_new));
         self.start_session_once();
         let session_start = self.session_start.clone().filter(|_| index == 0);
@@ -106,19 +104,24 @@ impl Supervisor {
 
         self.start_job(index, async move {
             let mut prepared = Prepared::default();
-            if let Some(name) = new_worktree {
-                let from_head = setup.config.settings.worktree_from_head;
-                let created = match worktree::create(&scope, &setup.environment.cwd, &name, from_head).await {
-                    Ok(created) => created,
-                    Err(error) => return JobEvent::Prepared(Err(error)),
-                };
+            let entered = match entering {
+                Some(entering) => entering.await,
+                None => Ok(None),
+            };
+            let created = match entered {
+                Ok(created) => created,
+                Err(error) => return JobEvent::Prepared(Err(error)),
+            };
+            if let Some(created) = created {
                 let folder = worktree::folder(&created.worktree, &setup.environment.cwd);
                 if wants_workspace {
                     prepared.workspace = Some(read_workspace(setup.clone(), scope, folder.clone(), true).await);
                 }
                 prepared.worktree = Some((created, folder));
             }
-            if let Some(reading) = shared_reading {
+            if let Some(reading) = shared_reading
+                && prepared.worktree.is_none()
+            {
                 prepared.workspace = Some(reading.await);
             }
             if let Some(session_start) = session_start {

@@ -26,6 +26,7 @@ impl Supervisor {
     /// Moves an agent on as far as it can go now. It is harmless to call at any time.
     pub fn advance(&mut self, index: usize) {
         match self.workers[index].run.phase {
+            Phase::Idle if self.running_rewind.is_some() => {}
             Phase::Idle if index == 0 => self.rest(),
             Phase::Idle => self.read_mail(index),
             Phase::Ready => self.take_turn(index),

@@ -21,6 +21,9 @@ use crate::{
 
 impl Supervisor {
     pub fn act(&mut self, action: Action) {
+        if let Some(rewind) = &mut self.running_rewind {
+            return rewind.postpone(action);
+        }
         if let Err(why) = self.try_action(action) {
             self.show_toast(Level::Warning, why);
         }
@@ -77,7 +80,7 @@ impl Supervisor {
             }
             Action::Clear => self.clear()?,
             Action::Compact { agent, focus } => self.ask_to_compact(self.place(&agent)?, focus)?,
-            Action::PreviewRewind { prompt } => self.preview_rewind(prompt)?,
+            Action::PreviewRewind { prompt } => self.preview_rewind(prompt),
             Action::Rewind { prompt, conversation, files, overwrite } => {
                 self.rewind(prompt, conversation, files, overwrite)?
             }

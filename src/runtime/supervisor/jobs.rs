@@ -6,7 +6,7 @@ use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Supervisor, rewind::Restored};
+use super::Supervisor;
 use crate::{
     model::{self, Progress, Reply},
     protocol::{Action, Change},
@@ -33,7 +33,8 @@ pub enum SupervisorMessage {
         id: String,
         block: Block,
     },
-    Restored(Restored),
+    RewindEnded,
+    WorktreesCleaned,
     ConfigChanged,
     Reloaded(Box<LoadedConfig>),
     ServersChanged,

@@ -9,6 +9,7 @@ mod recovery;
 pub mod rewind;
 mod save_agent;
 mod status_line;
+mod worktrees;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -83,6 +84,8 @@ pub struct Supervisor {
     /// A session that nobody has used is not saved.
     pub used: bool,
     pub unsettled: bool,
+    pub running_rewind: Option<rewind::RunningRewind>,
+    worktree_cleanup: Option<worktrees::WorktreeCleanup>,
     saving: Saving,
     control: Option<AbortOnDropHandle<()>>,
     pub deltas: BTreeMap<usize, Vec<Delta>>,
@@ -130,6 +133,8 @@ impl Supervisor {
             model_choice: String::new(),
             deferred: Vec::new(),
             unsettled: false,
+            running_rewind: None,
+            worktree_cleanup: None,
             saving: Saving::NotYet,
             control: None,
             deltas: BTreeMap::new(),
@@ -173,7 +178,8 @@ impl Supervisor {
             SupervisorMessage::Job { .. } | SupervisorMessage::Shutdown => {}
             SupervisorMessage::Cleaned(cleaned) => self.conclude_all(cleaned),
             SupervisorMessage::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
-            SupervisorMessage::Restored(restored) => self.files_restored(restored),
+            SupervisorMessage::RewindEnded => self.rewind_ended(),
+            SupervisorMessage::WorktreesCleaned => self.worktrees_cleaned(),
             SupervisorMessage::ConfigChanged => self.reload(),
             SupervisorMessage::Reloaded(setup) => self.adopt(*setup),
             SupervisorMessage::ServersChanged => self.send_catalog(),
@@ -256,6 +262,7 @@ impl Supervisor {
     }
 
     async fn close(mut self) -> Option<Closed> {
+        self.finish_file_work().await;
         for index in 0..self.workers.len() {
             self.workers[index].drop_jobs();
             self.workers[index].shells.clear();

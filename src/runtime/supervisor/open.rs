@@ -52,6 +52,8 @@ impl Supervisor {
         self.record_event(0, Event::Opened(info));
         let _ = self.services.updates.send(Update::Show(self.id.clone()));
         self.recover();
+        self.clean_up_worktrees();
+        self.continue_rewind();
 
         let own_model =
             definition.as_ref().and_then(|agent| agent.model.as_deref()).filter(|model| *model != "inherit");

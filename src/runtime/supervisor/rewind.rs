@@ -1,21 +1,54 @@
 //! Going back: to an earlier prompt, or to an empty conversation.
 
+use std::io;
+
+use futures::FutureExt;
 use serde_json::json;
+use tokio::sync::oneshot;
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     permissions,
-    protocol::{Change, RewindPreview},
+    protocol::{Action, Change, RewindPreview},
     runtime::{agent::worker::Phase, context::report::notice, hooks::HookEvent},
-    session::{Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, format},
-    store,
+    session::{
+        Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, Todo,
+        format,
+    },
+    store::{Checkpoints, RestoreError, RestoredFiles, Rewind},
     tools::Seen,
 };
 
-pub struct Restored {
-    files: store::Restored,
-    /// Whether the model still remembers the changes that were undone.
-    remembered: bool,
+/// A rewind whose files are being put back on another thread. Nothing else happens in the session meanwhile.
+pub struct RunningRewind {
+    outcome: oneshot::Receiver<Result<RewindOutcome, RewindError>>,
+    /// What the user has asked for since, to be done once the rewind is over.
+    postponed: Vec<Action>,
+}
+
+struct RewindOutcome {
+    rewind: Rewind,
+    files: RestoredFiles,
+    conversation: Option<EarlierConversation>,
+}
+
+/// The main conversation as it was before a prompt.
+struct EarlierConversation {
+    beginning: Beginning,
+    todos: Vec<Todo>,
+    awaited_reports: Vec<Block>,
+    /// The text of the prompt, which goes back to the draft.
+    typed: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RewindError {
+    #[error("Nothing was rewound, as the session's files cannot be read: {0}")]
+    Unreadable(#[from] io::Error),
+    #[error("Nothing was rewound, as that part of the transcript is missing.")]
+    Missing,
+    #[error(transparent)]
+    Files(#[from] RestoreError),
 }
 
 impl Supervisor {
@@ -26,7 +59,9 @@ impl Supervisor {
         self.read_mail(0);
         let main = &mut self.workers[0];
         if main.conversation.take().is_some() {
-            (main.seen, main.run.prepared, main.run.announced_plan_mode) = (Seen::default(), false, None);
+            main.seen = Seen::default();
+            main.run.prepared = false;
+            main.run.announced_plan_mode = None;
             self.record_event(0, Event::WindowReset { tokens: 0 });
             self.record_event(0, Event::TodosSet(Vec::new()));
             let hooks = self.hooks(0);
@@ -37,94 +72,169 @@ impl Supervisor {
         Ok(())
     }
 
-    /// The records before a prompt, and the rest.
-    fn records_around(&self, prompt: usize) -> Result<(Vec<Record>, Vec<Record>), String> {
-        let mut records = self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?;
-        let is_prompt = |record: &Record| record.agent.is_main() && matches!(record.event, Event::Prompted { .. });
-        let place = (0..records.len()).filter(|&place| is_prompt(&records[place])).nth(prompt);
-        let later = records.split_off(place.unwrap_or(records.len()));
-        Ok((records, later))
-    }
-
-    pub fn preview_rewind(&mut self, prompt: usize) -> Result<(), String> {
-        let (_, later) = self.records_around(prompt)?;
-        let calls = later.iter().filter_map(|record| match &record.event {
-            Event::Called(call) if call.tool == "Bash" => Some(call.subject.clone()),
-            _ => None,
-        });
-        let commands =
-            calls.filter(|command| !permissions::is_read_only("Bash", &json!({"command": command}))).collect();
-        let (checkpoints, mailbox) = (self.journal.checkpoints(), self.mailbox.clone());
+    pub fn preview_rewind(&mut self, prompt: usize) {
+        let read_records = self.journal.records_reader();
+        let checkpoints = self.journal.checkpoints();
+        let mailbox = self.mailbox.clone();
         tokio::task::spawn_blocking(move || {
-            let preview = RewindPreview { prompt, files: checkpoints.preview(prompt), commands };
-            let _ = mailbox.send(SupervisorMessage::Change(Change::RewindPreview(preview)));
+            let message = match read_records() {
+                Ok(records) => {
+                    let commands = changing_commands(split_at_prompt(&records, prompt).1);
+                    let preview = RewindPreview { prompt, files: checkpoints.preview(prompt), commands };
+                    SupervisorMessage::Change(Change::RewindPreview(preview))
+                }
+                Err(error) => SupervisorMessage::Note(Level::Error, format!("Cannot read the journal: {error}")),
+            };
+            let _ = mailbox.send(message);
         });
-        Ok(())
     }
 
+    /// Goes back to before a prompt. The files go first, and the conversation follows only if all of them did.
     pub fn rewind(&mut self, prompt: usize, conversation: bool, files: bool, overwrite: bool) -> Result<(), String> {
         if self.session.at_work().len() > 0 {
             return Err("Agents are at work; stop them or wait before you rewind.".into());
         }
-        let base = self.session.prompts.get(prompt).and_then(|prompt| prompt.before.clone());
+        let rewind = Rewind { prompt, prompt_count: self.session.prompts.len(), conversation, files, overwrite };
+        self.start_rewind(rewind, move |checkpoints| checkpoints.begin_rewind(rewind))
+    }
+
+    /// Finishes a rewind during which the session's last process was killed.
+    pub fn continue_rewind(&mut self) {
+        let checkpoints = self.journal.checkpoints();
+        let Some(rewind) = checkpoints.unfinished_rewind() else { return };
+        let is_current = rewind.prompt_count == self.session.prompts.len();
+        if is_current && self.start_rewind(rewind, Checkpoints::continue_rewind).is_ok() {
+            self.add_note(0, Level::Info, "brood ended during a rewind, and finishes it now.");
+        } else {
+            checkpoints.end_rewind();
+        }
+    }
+
+    fn start_rewind(
+        &mut self,
+        rewind: Rewind,
+        restore_files: impl FnOnce(&Checkpoints) -> Result<RestoredFiles, RestoreError> + Send + 'static,
+    ) -> Result<(), String> {
+        let base = self.session.prompts.get(rewind.prompt).and_then(|prompt| prompt.before.clone());
         let base = base.ok_or("There is no checkpoint at that prompt.")?;
-        if conversation {
-            let past = Session::fold(&self.records_around(prompt)?.0);
-            let entries =
-                self.journal.transcript(&base.agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
-            let mut then =
-                Conversation::nth(&entries, base.conversation).ok_or("That part of the transcript is missing.")?;
-            let later = then.messages.split_off(base.length.min(then.messages.len()));
-            let typed = later.iter().flat_map(|message| &message.blocks).find(|block| block.origin == Origin::User);
-            self.begin(
-                0,
-                Beginning { cause: Cause::Rewind, header: then.header, base: Some(base), inherited: then.messages },
-            );
-            self.workers[0].seen = Seen::default();
-            self.record_event(0, Event::Rewound { prompt });
-            self.record_event(0, Event::WindowReset { tokens: self.window_fill(0) });
-            self.record_event(0, Event::TodosSet(past.main().todos.clone()));
-            awaited_reports(&past, &entries).into_iter().for_each(|report| self.queue_mail(0, report, false));
-            self.send_change(Change::Draft(typed.and_then(|block| block.content.as_text()).unwrap_or_default().into()));
-        }
-        if files {
-            let (checkpoints, mailbox) = (self.journal.checkpoints(), self.mailbox.clone());
-            tokio::task::spawn_blocking(move || {
-                let files = checkpoints.restore(prompt, overwrite);
-                let _ = mailbox.send(SupervisorMessage::Restored(Restored { files, remembered: !conversation }));
-            });
-        }
+        let read_records = self.journal.records_reader();
+        let read_entries = self.journal.transcript_reader(&base.agent);
+        let checkpoints = self.journal.checkpoints();
+        let work = move || {
+            // Whatever can fail for the conversation is done before any file changes.
+            let mut conversation = None;
+            if rewind.conversation {
+                conversation =
+                    Some(EarlierConversation::find(&read_records()?, &read_entries()?, rewind.prompt, base)?);
+            }
+            Ok(RewindOutcome { rewind, files: restore_files(&checkpoints)?, conversation })
+        };
+        let (sender, outcome) = oneshot::channel();
+        let task = tokio::task::spawn_blocking(move || drop(sender.send(work())));
+        self.spawn_session_task(task.map(|_| SupervisorMessage::RewindEnded));
+        self.running_rewind = Some(RunningRewind { outcome, postponed: Vec::new() });
         Ok(())
     }
 
-    pub fn files_restored(&mut self, Restored { files, remembered }: Restored) {
+    /// Takes the outcome of the running rewind, and then does what was postponed for it.
+    pub fn rewind_ended(&mut self) {
+        let Some(RunningRewind { mut outcome, postponed }) = self.running_rewind.take() else { return };
+        self.conclude_rewind(outcome.try_recv().ok());
+        self.due.insert(0);
+        for action in postponed {
+            self.act(action);
+        }
+    }
+
+    pub(super) async fn await_rewind(&mut self) {
+        if let Some(running) = self.running_rewind.take() {
+            self.conclude_rewind(running.outcome.await.ok());
+        }
+    }
+
+    /// There is no outcome if the rewind's thread panicked.
+    fn conclude_rewind(&mut self, outcome: Option<Result<RewindOutcome, RewindError>>) {
+        let RewindOutcome { rewind, files, conversation } = match outcome {
+            Some(Ok(outcome)) => outcome,
+            Some(Err(error)) => return self.add_note(0, Level::Error, error.to_string()),
+            None => return self.add_note(0, Level::Error, "The rewind failed inside brood; a resume finishes it."),
+        };
+        if let Some(earlier) = conversation {
+            self.begin(0, earlier.beginning);
+            self.workers[0].seen = Seen::default();
+            self.record_event(0, Event::Rewound { prompt: rewind.prompt });
+            self.record_event(0, Event::WindowReset { tokens: self.window_fill(0) });
+            self.record_event(0, Event::TodosSet(earlier.todos));
+            for report in earlier.awaited_reports {
+                self.queue_mail(0, report, false);
+            }
+            self.send_change(Change::Draft(earlier.typed));
+        }
+        if rewind.files {
+            self.report_restored(&files, rewind);
+        }
+        self.journal.checkpoints().end_rewind();
+    }
+
+    fn report_restored(&mut self, files: &RestoredFiles, rewind: Rewind) {
         let list = |paths: &[String]| {
             paths.iter().map(|path| format::path(path, &self.session.info.cwd)).collect::<Vec<_>>().join(", ")
         };
-        let (restored, skipped) = (list(&files.restored), list(&files.skipped));
+        let restored = list(&files.restored);
+        let skipped = list(&files.skipped);
         self.openings.forget_workspace();
-        self.add_note(
-            0,
-            Level::Info,
-            format!("Restored {}. {restored}", format::count(files.restored.len(), "file")).trim_end(),
-        );
+        let count = format::count(files.restored.len(), "file");
+        self.add_note(0, Level::Info, format!("Restored {count}. {restored}").trim_end());
         if !skipped.is_empty() {
             self.add_note(0, Level::Warning, format!("Left alone, as they were changed outside brood: {skipped}"));
         }
-        for (path, why) in files.failed {
-            self.add_note(0, Level::Error, format!("Cannot restore {path}: {why}"));
-        }
-        if remembered && !restored.is_empty() {
-            self.queue_mail(
-                0,
-                notice(&format!("The user put these files back as they were earlier: {restored}")),
-                false,
-            );
+        // A model whose conversation stays still remembers the changes that were undone.
+        if !rewind.conversation && !restored.is_empty() {
+            let text = format!("The user put these files back as they were earlier: {restored}");
+            self.queue_mail(0, notice(&text), false);
         }
     }
 }
 
-/// The reports that were still to come at that time. The model would otherwise wait for them for ever.
+impl RunningRewind {
+    pub fn postpone(&mut self, action: Action) {
+        self.postponed.push(action);
+    }
+}
+
+impl EarlierConversation {
+    fn find(records: &[Record], entries: &[Entry], prompt: usize, base: Base) -> Result<Self, RewindError> {
+        let past = Session::fold(split_at_prompt(records, prompt).0);
+        let Conversation { header, mut messages, .. } =
+            Conversation::nth(entries, base.conversation).ok_or(RewindError::Missing)?;
+        let later = messages.split_off(base.length.min(messages.len()));
+        let typed = later.iter().flat_map(|message| &message.blocks).find(|block| block.origin == Origin::User);
+        Ok(Self {
+            beginning: Beginning { cause: Cause::Rewind, header, base: Some(base), inherited: messages },
+            todos: past.main().todos.clone(),
+            awaited_reports: awaited_reports(&past, entries),
+            typed: typed.and_then(|block| block.content.as_text()).unwrap_or_default().into(),
+        })
+    }
+}
+
+/// The records before a prompt, and the rest.
+fn split_at_prompt(records: &[Record], prompt: usize) -> (&[Record], &[Record]) {
+    let is_prompt = |record: &Record| record.agent.is_main() && matches!(record.event, Event::Prompted { .. });
+    let index = (0..records.len()).filter(|&index| is_prompt(&records[index])).nth(prompt);
+    records.split_at(index.unwrap_or(records.len()))
+}
+
+/// The shell commands among these records that may have changed something, which no rewind undoes.
+fn changing_commands(records: &[Record]) -> Vec<String> {
+    let calls = records.iter().filter_map(|record| match &record.event {
+        Event::Called(call) if call.tool == "Bash" => Some(call.subject.clone()),
+        _ => None,
+    });
+    calls.filter(|command| !permissions::is_read_only("Bash", &json!({"command": command}))).collect()
+}
+
+/// The reports that were still to come at the time of `past`. The model would otherwise wait for them for ever.
 fn awaited_reports(past: &Session, entries: &[Entry]) -> Vec<Block> {
     let blocks = entries.iter().filter_map(Entry::message).flat_map(|message| &message.blocks);
     let again = |block: &Block| {
@@ -132,7 +242,7 @@ fn awaited_reports(past: &Session, entries: &[Entry]) -> Vec<Block> {
             return None;
         };
         let was_awaited = past.agent(agent)?.unreported_runs().any(|open| open == *run);
-        was_awaited.then(|| Block::text(Origin::Peer { from: agent.clone() }, text))
+        if was_awaited { Some(Block::text(Origin::Peer { from: agent.clone() }, text)) } else { None }
     };
     blocks.filter_map(again).collect()
 }

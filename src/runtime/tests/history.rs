@@ -114,15 +114,21 @@ async fn a_session_that_could_not_be_saved_tries_again_by_itself_and_owns_up_at_
 
 #[tokio::test]
 async fn a_key_that_an_agent_reads_is_not_saved() {
-    let (mut stage, key) = (Stage::new(), "a-key-long-enough-to-be-secret");
+    let (mut stage, key) = (Stage::unrestricted(), "a-key-long-enough-to-be-secret");
     stage.set("ANTHROPIC_API_KEY", key);
     stage.machine.write("keys.txt", key);
-    stage.mock.script("main", [call("Read", json!({"file_path": "keys.txt"})), call("Grep", json!({"pattern": key}))]);
-    let id = stage.played("main").await.close().await;
-    for name in ["main.jsonl", "events.jsonl"] {
-        let path = stage.machine.environment.data_dir.join(format!("sessions/{id}/{name}"));
-        let saved = std::fs::read_to_string(path).unwrap();
-        assert!(!saved.contains(key) && saved.contains("*****"));
+    let in_two_pieces = "seq 20000; head -c 10 keys.txt; sleep 0.05; tail -c +11 keys.txt; seq 20000";
+    let calls = call("Read", json!({"file_path": "keys.txt"})).and(call("Grep", json!({"pattern": key})));
+    stage.mock.script("main", [calls.and(call("Bash", json!({"command": in_two_pieces}))).and(delegate("long", ANY))]);
+    stage.mock.script("long", [say(&format!("{key}{}", " word".repeat(7_000)))]);
+    stage.played("main").await.close().await;
+    let files = snapshot(&stage);
+    for name in ["main.jsonl", "events.jsonl", "output-", "report-"] {
+        let (_, bytes) = files.iter().find(|(path, _)| path.to_str().unwrap().contains(name)).unwrap();
+        assert!(String::from_utf8_lossy(bytes).contains("*****"), "{name}");
+    }
+    for (path, bytes) in files {
+        assert!(!String::from_utf8_lossy(&bytes).contains(key), "{path:?}");
     }
 }
 
@@ -224,4 +230,79 @@ async fn a_real_session_cut_at_any_byte_reopens_and_every_agent_can_go_on() {
         assert_eq!(seat.session.main().status, Status::Done);
         seat.close().await;
     }
+}
+
+/// Plays two prompts, the second of which writes `a.txt` and `b.txt`.
+async fn wrote_two_files(stage: &Stage) -> Seat<'_> {
+    let write = |name: &str| call("Write", json!({"file_path": name, "content": "new"}));
+    stage.mock.script("second", [write("a.txt").and(write("b.txt"))]);
+    let mut seat = stage.played("first").await;
+    seat.play("second").await;
+    seat
+}
+
+#[tokio::test]
+async fn a_rewind_that_cannot_restore_one_file_changes_neither_the_others_nor_the_conversation() {
+    let stage = Stage::unrestricted();
+    let mut seat = wrote_two_files(&stage).await;
+    std::fs::remove_file(stage.path("b.txt")).unwrap();
+    std::fs::create_dir(stage.path("b.txt")).unwrap();
+    seat.send(Action::Rewind { prompt: 1, conversation: true, files: true, overwrite: true });
+    seat.play("third").await;
+    assert!(seat.notes().contains("Nothing was rewound") && seat.notes().contains("b.txt"));
+    assert!(stage.read("a.txt").is_some() && stage.last("third").mentions("[[second]]"));
+}
+
+#[tokio::test]
+async fn a_rewind_that_was_killed_halfway_is_finished_before_the_next_prompt() {
+    let stage = Stage::unrestricted();
+    let id = wrote_two_files(&stage).await.close().await;
+    let (journal, _) = crate::store::Store::new(&stage.machine.environment.data_dir).reopen(&id).unwrap();
+    let rewind = crate::store::Rewind { prompt: 1, prompt_count: 2, conversation: true, files: true, overwrite: false };
+    journal.checkpoints().begin_rewind(rewind).unwrap();
+    drop(journal);
+    std::fs::write(stage.path("b.txt"), "new").unwrap();
+    let mut seat = stage.reopen(&id);
+    seat.play("third").await;
+    assert_eq!([stage.read("a.txt"), stage.read("b.txt")], [None, None]);
+    assert!(stage.last("third").mentions("[[first]]") && !stage.last("third").mentions("[[second]]"));
+}
+
+async fn shell(stage: &Stage, script: &str) -> String {
+    let scope = crate::process::Scope::scratch(&stage.machine.environment.home);
+    let ran = scope.capture(crate::process::Spec::new("sh", ["-ec", script], stage.path(""))).await.unwrap();
+    assert_eq!(ran.code, Some(0), "{script}: {}", ran.stderr);
+    ran.stdout
+}
+
+#[tokio::test]
+async fn after_a_crash_untouched_worktrees_go_and_one_that_is_no_longer_a_worktree_is_not_entered() {
+    let stage = Stage::unrestricted();
+    shell(&stage, "git init -q; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m one").await;
+    stage.define("builder", "isolation: worktree");
+    stage.mock.script("main", [launch("idle", "builder").and(launch("busy", "builder"))]);
+    stage.mock.script("idle", [say("Hm.").endless()]).script("busy", [say("Hm.").endless()]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until_streaming("idle").await;
+    let busy = seat.until_streaming("busy").await;
+    let [idle_path, busy_path] = ["idle", "busy"].map(|name| seat.agent(name).worktree.clone().unwrap().path);
+    let files = snapshot(&stage);
+    // Work in both keeps them through the orderly close, after which things are put as a crash leaves them.
+    shell(&stage, &format!("touch {idle_path}/work {busy_path}/work")).await;
+    let id = seat.close().await;
+    shell(&stage, &format!("rm {idle_path}/work; git worktree lock {idle_path}; git worktree lock {busy_path}")).await;
+    for (path, bytes) in files {
+        std::fs::write(path, bytes).unwrap();
+    }
+
+    let mut seat = stage.reopen(&id);
+    seat.until("the clean-up", |seat| seat.agent("idle").worktree.as_ref().unwrap().removed).await;
+    let listed = shell(&stage, "git worktree list --porcelain").await;
+    assert!(listed.contains(&busy_path) && !listed.contains(&idle_path) && !listed.contains("locked"), "{listed}");
+
+    shell(&stage, &format!("rm {busy_path}/.git")).await;
+    seat.send(Action::Resume(busy));
+    seat.until_is("busy", Status::Failed).await;
+    assert_eq!(stage.mock.of("busy").len(), 1);
 }
