@@ -26,6 +26,7 @@ pub use event::{
     TodoStatus, Worktree, fingerprint,
 };
 pub use fold::{Pending, Session};
+pub use grant::grant_ends_with_session;
 pub use ids::{AgentId, Millis, SessionId, millis};
 pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
 pub use models::{ModelInfo, ModelTable};

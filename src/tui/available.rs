@@ -1,60 +1,43 @@
-//! Which keys and commands a session's capabilities allow. Only those are offered.
+//! The capability that each key and command needs. The rest work in any session.
 
 use super::{keys::KeyAction, slash::SlashAction};
 use crate::protocol::{Capabilities, Capability};
 
 pub fn allow_key(action: KeyAction, capabilities: &Capabilities) -> bool {
-    match action {
-        KeyAction::Stop | KeyAction::StopAll => capabilities.has(Capability::Stop),
-        KeyAction::Pause | KeyAction::PauseAll => capabilities.has(Capability::Pause),
-        KeyAction::Budget => capabilities.has(Capability::Budget),
-        KeyAction::Background
-        | KeyAction::Answer
-        | KeyAction::CycleMode
-        | KeyAction::Resume
-        | KeyAction::Diff
-        | KeyAction::TurnLimit
-        | KeyAction::SaveAgent
-        | KeyAction::Allow
-        | KeyAction::AllowAlways
-        | KeyAction::AllowSame
-        | KeyAction::Deny
-        | KeyAction::DenySame
-        | KeyAction::Tick
-        | KeyAction::RunAgent
-        | KeyAction::NewAgent
-        | KeyAction::EditAgent
-        | KeyAction::RewindBoth
-        | KeyAction::RewindConversation
-        | KeyAction::RewindSparing
-        | KeyAction::RewindFiles => capabilities.has(Capability::Drive),
-        _ => true,
-    }
+    needed_by_key(action).is_none_or(|needed| capabilities.has(needed))
 }
 
 pub fn allow_command(action: SlashAction, capabilities: &Capabilities) -> bool {
-    match action {
-        SlashAction::Key(action) => allow_key(action, capabilities),
-        SlashAction::Budget => capabilities.has(Capability::Budget),
-        SlashAction::Pause | SlashAction::Unpause => capabilities.has(Capability::Pause),
-        SlashAction::Terminate => capabilities.has(Capability::Terminate),
-        SlashAction::Exit
-        | SlashAction::Export
-        | SlashAction::Filter
-        | SlashAction::Mouse
-        | SlashAction::Pin
-        | SlashAction::Rename
-        | SlashAction::Theme => true,
-        SlashAction::Clear
-        | SlashAction::Compact
-        | SlashAction::Definitions
-        | SlashAction::Interrupt
-        | SlashAction::Mode
-        | SlashAction::Model
-        | SlashAction::Rewind
-        | SlashAction::Servers
-        | SlashAction::StatusLine
-        | SlashAction::Subtask
-        | SlashAction::TurnLimit => capabilities.has(Capability::Drive),
-    }
+    needed_by_command(action).is_none_or(|needed| capabilities.has(needed))
+}
+
+pub fn needed_by_key(action: KeyAction) -> Option<Capability> {
+    use KeyAction::*;
+    Some(match action {
+        Stop | StopAll => Capability::Stop,
+        Pause | PauseAll => Capability::Pause,
+        Budget => Capability::Budget,
+        Background => Capability::Background,
+        Resume => Capability::Resume,
+        TurnLimit => Capability::TurnLimit,
+        Answer | Allow | AllowAlways | AllowSame | Deny | DenySame | Tick => Capability::Answer,
+        RewindBoth | RewindConversation | RewindSparing | RewindFiles => Capability::Rewind,
+        CycleMode | Diff | SaveAgent | RunAgent | NewAgent | EditAgent => Capability::Drive,
+        _ => return None,
+    })
+}
+
+pub fn needed_by_command(action: SlashAction) -> Option<Capability> {
+    use SlashAction::*;
+    Some(match action {
+        Key(action) => return needed_by_key(action),
+        Budget => Capability::Budget,
+        Pause | Unpause => Capability::Pause,
+        Terminate => Capability::Terminate,
+        Rewind => Capability::Rewind,
+        Subtask => Capability::Fork,
+        TurnLimit => Capability::TurnLimit,
+        Clear | Compact | Definitions | Interrupt | Mode | Model | Servers | StatusLine => Capability::Drive,
+        Exit | Export | Filter | Mouse | Pin | Rename | Theme => return None,
+    })
 }

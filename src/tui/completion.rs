@@ -48,7 +48,7 @@ pub struct Popup {
     pub picked: bool,
 }
 
-/// Made on first use, as it allocates its whole matrix.
+/// The matcher is made on first use, because it allocates its whole matrix at once.
 #[derive(Default)]
 pub struct Completer(Option<Matcher>);
 
@@ -57,8 +57,11 @@ impl Completer {
     pub fn command(&mut self, typed: &str, ctx: &ViewContext) -> Option<Popup> {
         let (name, argument) = slash::split(typed)?;
         if typed.contains(char::is_whitespace) {
-            let candidates = self.rank(argument, arguments(slash::find(name)?, ctx));
-            return Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates);
+            let command = slash::find(name)?;
+            let mut candidates = self.rank(argument, arguments(command, ctx));
+            let current = if argument.is_empty() { mark_current(&mut candidates, command, ctx) } else { 0 };
+            let popup = Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates)?;
+            return Some(Popup { selected: current, ..popup });
         }
         let own = SLASHES.iter().filter(|slash| available::allow_command(slash.action, ctx.capabilities));
         let own = own.map(|slash| (slash.name, slash.argument, slash.help));
@@ -123,6 +126,31 @@ impl Completer {
 
 pub fn mention_query(typed: &str) -> &str {
     typed.strip_prefix('@').unwrap_or(typed).trim_start_matches('"')
+}
+
+/// Marks the value now in use, adding it if the list lacks it, and returns its place. Enter then changes nothing.
+fn mark_current(candidates: &mut Vec<Candidate>, command: &slash::Slash, ctx: &ViewContext) -> usize {
+    let current = match command.action {
+        SlashAction::Model => ctx.session.main().equipment.model.as_str(),
+        SlashAction::Mode => ctx.session.mode.name(),
+        SlashAction::Theme => ctx.theme.name.as_str(),
+        _ => return 0,
+    };
+    if current.is_empty() {
+        return 0;
+    }
+    let models = &ctx.options.preferences.models;
+    let is_current = |candidate: &Candidate| {
+        candidate.text.eq_ignore_ascii_case(current)
+            || command.action == SlashAction::Model && models.resolve(&candidate.text) == current
+    };
+    let place = candidates.iter().position(is_current).unwrap_or_else(|| {
+        candidates.insert(0, Candidate { text: current.into(), label: current.into(), detail: String::new() });
+        0
+    });
+    let detail = &mut candidates[place].detail;
+    *detail = format!("{detail} (in use)").trim_start().into();
+    place
 }
 
 fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidate)> {

@@ -13,7 +13,7 @@ use tokio::{
 
 use super::{
     Exit, Handle, ScreenOptions,
-    app::{App, AppRequest},
+    app::{App, AppRequest, Moment},
     terminal::Terminal,
 };
 use crate::{
@@ -26,7 +26,7 @@ const REST: Duration = Duration::from_millis(66);
 /// The shorter rest while the answer to one of the user's commands may be arriving, and how long that lasts.
 const EAGER_REST: Duration = Duration::from_millis(12);
 const EAGER_SPAN: Duration = Duration::from_millis(120);
-/// The most updates, and the most input events, that are taken before looking up.
+/// The most updates, and the most bursts of input, that are taken before looking up.
 const BATCH: usize = 512;
 
 pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit> {
@@ -34,7 +34,9 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
     let (mut terminated, mut hung_up, mut interrupted) = (signal(terminate)?, signal(hangup)?, signal(interrupt)?);
     let (sender, mut events) = unbounded_channel();
     let mut terminal = Terminal::open(options.preferences.mouse, sender)?;
-    let mut app = App::new(options, now());
+    let started = Instant::now();
+    let now = || Moment { wall: millis(SystemTime::now()), uptime: started.elapsed().as_millis() as Millis };
+    let mut app = App::new(options, now().wall);
     let (mut rest_until, mut last_command) = (Instant::now(), Instant::now());
     let (mut inputs, mut batch) = (Vec::new(), Vec::new());
     let (mut has_backlog, mut last_frame) = (false, Instant::now());
@@ -43,7 +45,8 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
             match request {
                 AppRequest::Quit => return Ok(Exit::Quit),
                 AppRequest::Send(_) | AppRequest::Terminal(_) => {
-                    (rest_until, last_command) = (Instant::now(), Instant::now())
+                    rest_until = Instant::now();
+                    last_command = rest_until;
                 }
                 _ => {}
             }
@@ -59,7 +62,7 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
                 drawn => drawn?,
             }
         }
-        let deadline = app.deadline().map(|at| Instant::now() + Duration::from_millis(at.saturating_sub(now())));
+        let deadline = app.deadline().map(|at| started + Duration::from_millis(at));
         let next_batch = async {
             if rest_until > Instant::now() {
                 sleep_until(rest_until).await;
@@ -76,8 +79,8 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
             },
             _ = events.recv_many(&mut inputs, BATCH) => {
                 app.advance(now());
-                for event in inputs.drain(..) {
-                    app.input(event?);
+                for burst in inputs.drain(..) {
+                    app.burst(burst?);
                 }
             }
             () = sleep_until(deadline.unwrap_or(rest_until)), if deadline.is_some() => app.advance(now()),
@@ -125,8 +128,4 @@ fn serve(request: AppRequest, terminal: &mut Terminal, handle: &Handle) -> io::R
         AppRequest::Suspend => terminal.suspend(),
         AppRequest::Quit => Ok(()),
     }
-}
-
-fn now() -> Millis {
-    millis(SystemTime::now())
 }

@@ -7,7 +7,7 @@ use ratatui::{
 
 use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text, views::from_home};
 use crate::protocol::Capability;
-use crate::session::{Mode, Reason, Source, format};
+use crate::session::{Mode, Reason, format};
 
 const GAP: &str = "  ";
 
@@ -79,7 +79,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
         add(10, " scripted ".into(), badge(theme.warning));
     }
     if !ctx.capabilities.has(Capability::Drive) {
-        let source = if session.info.source == Source::ClaudeCode && width >= 120 { " Claude Code" } else { "" };
+        let source = if width >= 120 { format!(" {}", session.info.source.label()) } else { String::new() };
         match session.open {
             true => add(7, format!(" watching{source} "), badge(theme.accent)),
             false => add(7, " ended ".into(), badge(theme.dim)),
@@ -88,7 +88,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     if let Some(reason) = &session.main().held {
         add(
             8,
-            if *reason == Reason::User { " all paused ".into() } else { format!(" held: {reason} ") },
+            if *reason == Reason::User { " all paused ".into() } else { format!(" paused: {reason} ") },
             badge(theme.warning),
         );
     }
@@ -126,11 +126,13 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     if total.cost_usd().is_some() && main.budget.tokens.is_none() {
         add(1, format!("{} tok", format::tokens(total.usage.total())), theme.dim);
     }
-    let is_notional = session.info.source == Source::ClaudeCode && total.cost_usd().is_some();
-    let basis = if is_notional { " at API prices" } else { "" };
+    let basis = match session.info.source.price_note() {
+        Some(note) if total.cost_usd().is_some() => format!(" {note}"),
+        _ => String::new(),
+    };
     match main.budget.used(total) {
-        Some(used) => add(8, format::budget(&main.budget, total) + basis, theme.gauge(used)),
-        None => add(8, format::spend(total) + basis, theme.strong),
+        Some(used) => add(8, format::budget(&main.budget, total) + &basis, theme.gauge(used)),
+        None => add(8, format::spend(total) + &basis, theme.strong),
     }
     // Only while something works: a rate that decays would need an idle app to wake.
     if session.at_work().len() > 0 {

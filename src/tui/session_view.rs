@@ -36,13 +36,15 @@ pub struct SessionView {
     pub forks: Tree,
     pub questions: Questions,
     pub attention: Attention,
+    /// The session's draft while another session is in front. In front, the prompt holds the draft.
+    pub draft: String,
     /// Whether the main conversation has nothing to show yet.
     pub is_blank: bool,
     /// A mode that was asked for and is not confirmed yet, so that quick presses go on from it.
     pub asked_mode: Option<Mode>,
     /// The mode cycle offers bypassPermissions only to a session that has been in it.
     pub has_bypassed: bool,
-    /// The second for which `signals` holds, unless an event has come since.
+    /// The second for which `attention` holds, unless an event has come since.
     assessed: Option<Millis>,
 }
 
@@ -56,6 +58,7 @@ impl Default for SessionView {
             questions: Questions::default(),
             attention: Attention::default(),
 
+            draft: String::new(),
             is_blank: true,
             asked_mode: None,
             has_bypassed: false,
@@ -84,7 +87,8 @@ impl SessionView {
             Change::Opened { state, .. } => {
                 let opened = self.conversation.opened.take();
                 let replica = std::mem::take(&mut self.replica);
-                *self = Self { replica, has_bypassed: state.mode == Mode::BypassPermissions, ..Self::default() };
+                let draft = std::mem::take(&mut self.draft);
+                *self = Self { replica, draft, has_bypassed: state.mode == Mode::BypassPermissions, ..Self::default() };
                 if let Some(opened) = opened {
                     self.open(&opened.agent);
                 }
@@ -119,15 +123,17 @@ impl SessionView {
     /// Shows an agent's conversation in place of the one on show.
     pub fn open(&mut self, agent: &AgentId) {
         let is_subagent = !agent.is_main() && self.replica.session.agent(agent).is_some();
-        self.conversation.opened = is_subagent.then(|| Opened {
+        if !is_subagent {
+            self.conversation.opened = None;
+            return;
+        }
+        self.conversation.opened = Some(Opened {
             agent: agent.clone(),
             transcript: Transcript::new(agent.clone()),
             others: [views::brief, views::files, views::tools].map(|tab| tab(agent.clone())),
             tab: 0,
         });
-        if is_subagent {
-            self.fill_transcript(agent);
-        }
+        self.fill_transcript(agent);
     }
 
     /// Keeps the transcripts of `main`, the open agent and these alone, and returns the actions that load them.

@@ -4,6 +4,7 @@ use std::{
     io::{self, BufWriter, Stdout, Write},
     sync::atomic::{AtomicBool, Ordering},
     thread,
+    time::Duration,
 };
 
 use crossterm::{
@@ -11,7 +12,8 @@ use crossterm::{
     cursor::Show,
     event::{
         DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange, Event, EventStream,
-        KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+        KeyCode, KeyEventKind, KeyModifiers, KeyboardEnhancementFlags, PopKeyboardEnhancementFlags,
+        PushKeyboardEnhancementFlags,
     },
     execute, queue,
     style::{Print, ResetColor},
@@ -31,19 +33,26 @@ const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 /// Room for a whole frame, so that it leaves in one write.
 const FRAME_BYTES: usize = 64 * 1024;
 
-/// Global because the panic hook must know.
+/// How long to wait for more input after one event, after some text, and after much text. A paste over a slow link
+/// arrives in pieces, but a single key must not be delayed.
+const WAIT_AFTER_KEY: Duration = Duration::from_micros(100);
+const WAIT_AFTER_TEXT: Duration = Duration::from_millis(8);
+const WAIT_AFTER_MUCH_TEXT: Duration = Duration::from_millis(80);
+const MUCH_TEXT: usize = 200;
+
+/// Whether the terminal is in our modes. This is global because the panic hook must know.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     mouse: bool,
-    events: UnboundedSender<io::Result<Event>>,
+    events: UnboundedSender<io::Result<Vec<Event>>>,
     /// Dropping it ends the thread that reads the keyboard.
     reader: Option<oneshot::Sender<()>>,
 }
 
 impl Terminal {
-    pub fn open(mouse: bool, events: UnboundedSender<io::Result<Event>>) -> io::Result<Self> {
+    pub fn open(mouse: bool, events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
         let mut terminal = Self { screen: ratatui::Terminal::new(backend)?, mouse, events, reader: None };
         guard_against_panics();
@@ -137,15 +146,49 @@ fn guard_against_panics() {
 }
 
 /// Reads on a thread of its own, because crossterm's read never returns from a terminal that has hung up.
-fn read_events(events: UnboundedSender<io::Result<Event>>) -> io::Result<oneshot::Sender<()>> {
+fn read_events(events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<oneshot::Sender<()>> {
     let (stop, stopped) = oneshot::channel();
     let mut stream = EventStream::new().take_until(stopped);
     thread::Builder::new().name("keyboard".into()).spawn(move || {
         futures::executor::block_on(async {
             while let Some(event) = stream.next().await
-                && events.send(event).is_ok()
+                && events.send(event.and_then(read_burst)).is_ok()
             {}
         });
     })?;
     Ok(stop)
+}
+
+/// Reads everything that arrived together with an event.
+fn read_burst(first: Event) -> io::Result<Vec<Event>> {
+    let mut text_run = usize::from(typed_character(&first).is_some());
+    let mut burst = vec![first];
+    loop {
+        let wait = match text_run {
+            0 | 1 => WAIT_AFTER_KEY,
+            2..MUCH_TEXT => WAIT_AFTER_TEXT,
+            _ => WAIT_AFTER_MUCH_TEXT,
+        };
+        // crossterm does not look at all if the wait has passed before it begins, as when this thread loses the processor.
+        if !crossterm::event::poll(wait)? && !crossterm::event::poll(WAIT_AFTER_KEY)? {
+            return Ok(burst);
+        }
+        let event = crossterm::event::read()?;
+        text_run = if typed_character(&event).is_some() { text_run + 1 } else { 0 };
+        burst.push(event);
+    }
+}
+
+/// The character of plain text that an event stands for, line ends and tabs included.
+pub fn typed_character(event: &Event) -> Option<char> {
+    let Event::Key(key) = event else { return None };
+    match (key.code, key.modifiers) {
+        _ if key.kind == KeyEventKind::Release => None,
+        (KeyCode::Char(character), KeyModifiers::NONE | KeyModifiers::SHIFT) => Some(character),
+        (KeyCode::Enter, KeyModifiers::NONE) => Some('\r'),
+        (KeyCode::Tab, KeyModifiers::NONE) => Some('\t'),
+        // In raw mode a line feed reads as Ctrl+J.
+        (KeyCode::Char('j'), KeyModifiers::CONTROL) => Some('\n'),
+        _ => None,
+    }
 }

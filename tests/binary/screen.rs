@@ -43,8 +43,13 @@ fn an_approval_waits_for_enter() {
     let home = Home::new(&mock);
     let mut terminal = home.terminal(&[]);
     terminal.submit("Play [[main]]");
-    terminal.see("allow once");
+    terminal.see("▸ Allow once");
     assert!(!home.path("approved").exists());
+    terminal.press("also");
+    terminal.see("❯ also");
+    assert!(!home.path("approved").exists());
+    terminal.press(&control('u'));
+    terminal.see("▸ Allow once");
     terminal.press(ENTER);
     terminal.see("Touched.");
     assert!(home.path("approved").exists());
@@ -104,4 +109,20 @@ fn the_editor_gets_the_terminal_and_its_keys() {
     terminal.press("and polished\r");
     terminal.see("rough and polished");
     assert!(terminal.screen().alternate_screen());
+}
+
+#[test]
+fn a_paste_without_brackets_stays_one_draft_even_in_the_tree() {
+    let mock = Mock::start();
+    mock.script("main", [say("Read it.")]);
+    let home = Home::new(&mock);
+    let mut terminal = home.terminal(&[]);
+    terminal.see("Ask for anything");
+    terminal.press(TAB);
+    terminal.see("Enter open");
+    terminal.press(&format!("{}Play [[main]]\r", "all:\r\tx y\r".repeat(1000)));
+    terminal.see("Play [[main]]");
+    terminal.press(ENTER);
+    terminal.see("Read it.");
+    assert_eq!(mock.wait_for("main", 0).body.to_string().matches("all:\\n\\tx y").count(), 1000);
 }

@@ -1,4 +1,4 @@
-//! Which acts are on offer now, and what each does. Those on one agent are in `agents`.
+//! Which key actions are on offer now, and what each does. Those on one agent are in `agents`.
 
 use super::{App, AppRequest, Focus, dialogs::Confirmation};
 use crate::{
@@ -18,12 +18,10 @@ use crate::{
 const ESCAPE_SPAN: Millis = 500;
 /// How quick a double Esc must be. Older tmux delivers two quick presses as one, so there is time to read the hint.
 const DOUBLE_ESCAPE: Millis = 2_000;
-/// A request that has just come into sight ignores answers this long, so that a double press does not answer it unread.
-const UNREAD: Millis = 300;
 const QUIT_SPAN: Millis = 2_000;
 
 impl App {
-    /// Whether an act would do something now. Only these are hinted and dispatched.
+    /// Whether an action would do something now. Only these are hinted and dispatched.
     pub(super) fn offers(&self, action: KeyAction) -> bool {
         let (context, home) = (self.context(), action.row().context);
         if !available::allow_key(action, &self.front.replica.capabilities) {
@@ -33,8 +31,7 @@ impl App {
             KeyAction::Back | KeyAction::Quit | KeyAction::Suspend | KeyAction::Redraw => true,
             KeyAction::StopAll | KeyAction::PauseAll => self.obstacle(action).is_none(),
             _ if matches!(context, KeyContext::Field | KeyContext::Confirm) => home == context,
-            KeyAction::ListHelp => context != KeyContext::Question,
-            KeyAction::Help => true,
+            KeyAction::Help | KeyAction::ListHelp => true,
             KeyAction::Sessions | KeyAction::NextSession | KeyAction::Answer | KeyAction::Background => {
                 self.obstacle(action).is_none()
             }
@@ -52,14 +49,16 @@ impl App {
         }
     }
 
-    /// Why an act that the session allows would do nothing now.
+    /// Why an action that the session allows would do nothing now.
     pub(super) fn obstacle(&self, action: KeyAction) -> Option<&'static str> {
         let session = &self.front.replica.session;
         let in_foreground = || session.at_work().any(|agent| agent.depth == 1 && !agent.spawn.background);
         match action {
             KeyAction::Answer if !self.has_question() => Some("Nothing waits for an answer"),
             KeyAction::Background if !in_foreground() => Some("No agent is working in the foreground"),
-            KeyAction::StopAll if self.stoppable().next().is_none() => Some("No background agent is at work"),
+            KeyAction::StopAll if self.stop_all_action().stop_targets(session).next().is_none() => {
+                Some("No background agent is at work")
+            }
             KeyAction::PauseAll if session.at_work().len() == 0 && session.main().held.is_none() => {
                 Some("Nothing is at work")
             }
@@ -70,9 +69,9 @@ impl App {
             KeyAction::Todos if self.front.shown().todos.iter().all(|todo| todo.status == TodoStatus::Completed) => {
                 Some("Nothing is left to do on a todo list")
             }
-            KeyAction::NextSession if self.others.is_empty() => Some("No other session is open here"),
+            KeyAction::NextSession if self.shared.tabs.behind().is_empty() => Some("No other session is open here"),
             KeyAction::NextAlarm if self.front.attention.next_after(0).is_none() => {
-                Some("There is no alarm and no request")
+                Some("There is no alarm and no question")
             }
             _ if self.context() == KeyContext::Agents => self.obstacle_for(action, self.selected()?),
             _ => None,
@@ -81,8 +80,10 @@ impl App {
 
     /// Says why a key that is bound did nothing.
     pub(super) fn explain(&mut self, action: KeyAction) {
-        if !available::allow_key(action, &self.front.replica.capabilities) {
-            self.explain_watching(matches!(action, KeyAction::Stop | KeyAction::StopAll | KeyAction::Budget));
+        if let Some(needed) = available::needed_by_key(action)
+            && !self.front.replica.can(needed)
+        {
+            self.explain_missing(needed);
         } else if let Some(why) = self.obstacle(action) {
             self.say(Level::Info, why);
         }
@@ -146,28 +147,32 @@ impl App {
                 self.prompt.complete();
                 self.complete_afresh();
             }
-            _ => self
-                .prompt
-                .popup
-                .iter_mut()
-                .for_each(|popup| popup.step(if action == KeyAction::NextCompletion { 1 } else { -1 })),
+            _ => {
+                if let Some(popup) = &mut self.prompt.popup {
+                    popup.step(if action == KeyAction::NextCompletion { 1 } else { -1 });
+                }
+            }
         }
     }
 
+    /// A key that answers counts only while the question and its choices are in view, and have been for a moment.
     fn answer(&mut self, action: KeyAction) {
-        let now = self.shared.now;
-        let is_too_soon =
-            now <= self.last_grab || self.front.questions.shown().is_none_or(|shown| now < shown + UNREAD);
-        if is_too_soon && action.row().context == KeyContext::Question {
-            // The wait starts again, so that a key that is held down does not work through the queue.
-            return self.front.questions.hide();
+        if action.row().context == KeyContext::Question && action != KeyAction::Tick {
+            let Some(since) = self.front.questions.in_view_since() else { return };
+            if !self.grab.admits_answer(since, self.uptime) {
+                return;
+            }
         }
-        let outcome = self.front.questions.action(action, &self.front.replica.session);
-        self.conclude(outcome);
+        let step = self.front.questions.press(action, &self.front.replica.session);
+        self.conclude(step);
+    }
+
+    /// Makes Esc do nothing at the prompt for a moment, so that one press too many does not interrupt the turn.
+    pub(super) fn rest_escape(&mut self) {
+        self.escape_rests_until = self.uptime + ESCAPE_SPAN;
     }
 
     fn back(&mut self) {
-        let now = self.shared.now;
         let pane_has_keys = !self.views.is_empty() || self.focus == Focus::Transcript;
         if self.confirmation.is_some() {
             self.settle_confirmation(false);
@@ -182,24 +187,28 @@ impl App {
         } else if self.focus != Focus::Prompt {
             self.set_focus(Focus::Prompt);
         } else if !self.prompt.dismiss() && self.front.conversation.opened.take().is_none() {
-            return if now >= self.last_close + ESCAPE_SPAN {
-                self.escape_at_prompt()
-            };
+            if self.uptime >= self.escape_rests_until {
+                self.escape_at_prompt();
+            }
+            return;
         }
-        self.last_close = now;
+        self.rest_escape();
     }
 
     fn escape_at_prompt(&mut self) {
         let (replica, is_empty) = (&self.front.replica, self.prompt.editor.is_empty());
-        let can_rewind = replica.can(Capability::Drive) && replica.session.prompts.iter().any(|prompt| !prompt.rewound);
-        // Also outside a turn, as a `!` command may be running. With nothing in the foreground it does nothing.
+        let can_rewind =
+            replica.can(Capability::Rewind) && replica.session.prompts.iter().any(|prompt| !prompt.rewound);
+        // The interrupt is sent outside a turn too, because a `!` command may be running.
         if replica.can(Capability::Drive) {
             self.send_action(Action::Interrupt);
         }
         if !self.is_in_turn() && (!is_empty || can_rewind) {
             match (self.is_repeat(KeyAction::Back, DOUBLE_ESCAPE), is_empty) {
                 (true, true) => self.show_view(views::rewind()),
-                (true, false) => drop(self.prompt.retire()),
+                (true, false) => {
+                    self.prompt.retire();
+                }
                 (false, _) => {
                     let (key, does) =
                         (self.shared.keys.label(KeyAction::Back), if is_empty { "rewind" } else { "clear the draft" });
@@ -216,11 +225,12 @@ impl App {
         self.front.replica.can(Capability::Drive) && main.is_at_work() && !only_waits
     }
 
-    /// Whether the same act came just before; if not, the next one within `span` will be a repeat.
+    /// Whether the same action came just before. If not, the next one within `span` will count as a repeat.
     pub(super) fn is_repeat(&mut self, action: KeyAction, span: Millis) -> bool {
-        let now = self.shared.now;
-        let is_repeat = self.armed.take().is_some_and(|(armed, until)| armed == action && now <= until);
-        self.armed = (!is_repeat).then_some((action, now + span));
+        let is_repeat = self.armed.take().is_some_and(|(armed, until)| armed == action && self.uptime <= until);
+        if !is_repeat {
+            self.armed = Some((action, self.uptime + span));
+        }
         is_repeat
     }
 
@@ -253,7 +263,9 @@ impl App {
         if focus == Focus::Transcript {
             self.set_focus(Focus::Prompt);
         }
-        self.front.conversation.opened.iter_mut().for_each(|opened| opened.tab = tab % Opened::TABS.len());
+        if let Some(opened) = &mut self.front.conversation.opened {
+            opened.tab = tab % Opened::TABS.len();
+        }
         self.set_focus(focus);
     }
 
@@ -282,10 +294,10 @@ impl App {
         self.say_until_disarmed(Level::Info, format!("Press {} again to quit", self.shared.keys.label(action)));
     }
 
-    /// Asks first if that would cut work short. The demo's work is worth nothing.
+    /// Quits, after a confirmation if that would stop agents. The demo's agents do not count.
     pub(super) fn quit(&mut self) {
         let own = self
-            .desks()
+            .session_views()
             .map(|tab| &tab.replica)
             .filter(|it| it.capabilities.has(Capability::Drive) && !it.session.info.scripted);
         match own.map(|replica| replica.session.at_work().len()).sum() {

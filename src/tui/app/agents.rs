@@ -1,9 +1,9 @@
-//! Acts on one agent, from the tree's keys or from a slash command, and on all of them at once.
+//! Actions on one agent, from the tree's keys or from a slash command, and on all agents at once.
 
 use super::{App, Focus, dialogs::FieldPurpose};
 use crate::{
     protocol::{Action, Capability},
-    session::{Agent, AgentId, Entry, Level, Millis, Role, Source, Status, format},
+    session::{Agent, AgentId, Entry, Level, Millis, Role, Status, format},
     tui::{
         keys::{KeyAction, KeyContext},
         tree::Tree,
@@ -13,8 +13,8 @@ use crate::{
 
 const STOP_ALL_SPAN: Millis = 3_000;
 
-const HOOK_ADVICE: &str = "Run `brood hook install` once to stop or cap Claude Code's subagents from here. \
-    A stop then takes effect at that agent's next tool call; a command already running is not interrupted.";
+const HOOK_OFFER: &str = "Stopping or capping a subagent of Claude Code takes a hook in Claude Code's settings. \
+    A stop then takes effect at that agent's next tool call.\n\nRun `brood hook install` now?";
 
 impl App {
     /// The fork panel if it has the focus, or else the tree.
@@ -27,7 +27,7 @@ impl App {
         self.front.replica.session.agents.get(tree.selected()?)
     }
 
-    /// Why one of the tree's acts would do nothing to this agent.
+    /// Why one of the tree's actions would do nothing to this agent.
     pub(super) fn obstacle_for(&self, action: KeyAction, agent: &Agent) -> Option<&'static str> {
         let session = &self.front.replica.session;
         let is_main = agent.parent.is_none();
@@ -37,21 +37,23 @@ impl App {
             KeyAction::Stop if is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && session.hold_on(agent).is_some() => {
-                Some("It is held from higher up the tree; release it there")
+                Some("An agent above this one is paused; unpause that one")
             }
-            KeyAction::Resume if agent.is_at_work() => Some("It is still at work"),
+            KeyAction::Resume if agent.is_at_work() => Some("This agent is still at work"),
             KeyAction::Resume if is_main && agent.status == Status::Done => {
-                Some("The main conversation is ready for a prompt")
+                Some("The main conversation is idle; send it a prompt")
             }
             KeyAction::Resume | KeyAction::Budget | KeyAction::TurnLimit
                 if agent.spawn.one_shot && !agent.is_at_work() =>
             {
-                Some("It answers once and cannot be resumed")
+                Some("This agent answers once and cannot be resumed")
             }
             KeyAction::CopyReport if agent.runs.iter().all(|run| run.ended.is_none()) => {
-                Some("It has not reported yet")
+                Some("This agent has not reported yet")
             }
-            KeyAction::Diff if agent.worktree.as_ref().is_none_or(|it| it.removed) => Some("It has no worktree"),
+            KeyAction::Diff if agent.worktree.as_ref().is_none_or(|it| it.removed) => {
+                Some("This agent works in the project's own folder, not in a worktree")
+            }
             KeyAction::SaveAgent if is_main || agent.is_fork() => Some("Only a subagent can be saved as an agent file"),
             _ => None,
         }
@@ -71,15 +73,14 @@ impl App {
         let (id, label) = (id.clone(), format::excerpt(&agent.label(), 40));
         match action {
             KeyAction::Open => self.open_agent(&id),
+            KeyAction::Stop if id.is_main() && self.front.replica.can(Capability::StopMain) => {
+                self.confirm_action("Stop the main conversation and every agent?", Action::Stop(id));
+            }
             KeyAction::Stop if id.is_main() => {
-                let (question, action) = match self.front.replica.session.info.source {
-                    Source::Brood => ("Stop the main conversation and every agent?", Action::Stop(id)),
-                    Source::ClaudeCode => ("Stop every subagent at its next tool call?", Action::StopSubagents),
-                };
-                self.confirm_action(question, action);
+                self.confirm_action("Stop every subagent at its next tool call?", Action::StopSubagents);
             }
             KeyAction::Stop => self.send_action(Action::Stop(id)),
-            KeyAction::Pause if self.is_held(agent) => self.send_action(Action::Release(id)),
+            KeyAction::Pause if self.is_paused(agent) => self.send_action(Action::Release(id)),
             KeyAction::Pause => self.send_action(Action::Pause(id)),
             KeyAction::Resume => self.send_action(Action::Resume(id)),
             KeyAction::Context => self.show_view(views::context(id)),
@@ -108,8 +109,8 @@ impl App {
         }
     }
 
-    /// Whether the pause key would release it. The spawn limit holds a whole session, so `main` stands for it.
-    pub(super) fn is_held(&self, agent: &Agent) -> bool {
+    /// Whether the pause key would unpause an agent. The spawn limit pauses a whole session, for which `main` stands.
+    pub(super) fn is_paused(&self, agent: &Agent) -> bool {
         agent.held.is_some()
             || agent.status == Status::Paused
             || agent.parent.is_none() && self.front.attention.is_at_spawn_limit
@@ -133,40 +134,37 @@ impl App {
         };
         match report.or_else(last_reply) {
             Some(text) => self.copy(text),
-            None => self.say(Level::Info, "It left no report"),
+            None => self.say(Level::Info, "This agent left no report"),
         }
         self.copying = None;
     }
 
-    /// The agents that the stop chord would end. Esc cannot reach Claude Code's foreground ones, so there it ends all.
-    pub(super) fn stoppable(&self) -> impl Iterator<Item = &Agent> {
-        let session = &self.front.replica.session;
-        let is_behind = |agent: &&Agent| {
-            session.info.source == Source::ClaudeCode || session.lineage(agent).any(|it| it.spawn.background)
-        };
-        session.at_work().filter(|agent| agent.parent.is_some()).filter(is_behind)
+    /// What the stop chord sends. Where the main conversation cannot be stopped, Esc cannot reach the foreground agents
+    /// either, so the chord stops those too.
+    pub(super) fn stop_all_action(&self) -> Action {
+        if self.front.replica.can(Capability::StopMain) { Action::StopBackground } else { Action::StopSubagents }
     }
 
     pub(super) fn stop_all_if_repeated(&mut self) {
         if self.is_repeat(KeyAction::StopAll, STOP_ALL_SPAN) {
             return self.stop_all();
         }
-        let noun =
-            if self.front.replica.session.info.source == Source::Brood { "background agent" } else { "subagent" };
-        let (key, agents) = (self.shared.keys.label(KeyAction::StopAll), format::count(self.stoppable().count(), noun));
+        let stop = self.stop_all_action();
+        let noun = if stop == Action::StopBackground { "background agent" } else { "subagent" };
+        let agents = format::count(stop.stop_targets(&self.front.replica.session).count(), noun);
+        let key = self.shared.keys.label(KeyAction::StopAll);
         self.say_until_disarmed(Level::Warning, format!("Press {key} again to stop {agents}"));
     }
 
     pub(super) fn stop_all(&mut self) {
-        self.send_action(match self.front.replica.session.info.source {
-            Source::Brood => Action::StopBackground,
-            Source::ClaudeCode => Action::StopSubagents,
-        });
+        self.send_action(self.stop_all_action());
     }
 
     pub(super) fn next_alarm(&mut self) {
-        let from =
-            self.selected().filter(|_| self.context() == KeyContext::Agents).map_or(usize::MAX, |agent| agent.index);
+        let from = match self.selected() {
+            Some(agent) if self.context() == KeyContext::Agents => agent.index,
+            _ => usize::MAX,
+        };
         let tab = &mut self.front;
         let session = &tab.replica.session;
         let Some(agent) = tab.attention.next_after(from).map(|index| &session.agents[index]) else { return };
@@ -180,25 +178,16 @@ impl App {
         self.set_focus(focus);
     }
 
-    /// Says why the session in front cannot do something, and what can be done instead.
-    pub(super) fn explain_watching(&mut self, hook_would_help: bool) {
-        let (session, capabilities) = (&self.front.replica.session, &self.front.replica.capabilities);
-        let sessions = self.shared.keys.label(KeyAction::Sessions);
-        let why = match session.info.source {
-            _ if !self.has_session() => format!("No session is open yet; {sessions} lists them"),
-            Source::Brood if !session.open => format!("This session has ended; resume it from the list ({sessions})"),
-            _ if !session.open => "This session has ended".into(),
-            Source::ClaudeCode if hook_would_help && capabilities.has(Capability::Terminate) => {
-                return self.confirm_termination(&format!("{HOOK_ADVICE}\n\n"));
-            }
-            Source::ClaudeCode if hook_would_help => HOOK_ADVICE.into(),
-            _ => "This session is only watched here; do that in the terminal where it runs".into(),
-        };
-        self.say(Level::Warning, why);
-    }
-
-    pub(super) fn confirm_termination(&mut self, preface: &str) {
-        let question = format!("{preface}End this whole Claude Code session now, by signal, with all its agents?");
-        self.confirm_action(&question, Action::Terminate);
+    /// Says why the session in front lacks a capability, or offers the hook if that would add it.
+    pub(super) fn explain_missing(&mut self, needed: Capability) {
+        let replica = &self.front.replica;
+        if !self.has_session() {
+            let sessions = self.shared.keys.label(KeyAction::Sessions);
+            self.say(Level::Warning, format!("No session is open yet; {sessions} lists them"));
+        } else if matches!(needed, Capability::Stop | Capability::Budget) && replica.can(Capability::InstallHook) {
+            self.confirm_action(HOOK_OFFER, Action::InstallHook);
+        } else if let Some(why) = replica.capabilities.why_not(needed) {
+            self.say(Level::Warning, why.to_owned());
+        }
     }
 }

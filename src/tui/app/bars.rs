@@ -125,14 +125,15 @@ impl App {
             KeyAction::Back if self.views.len() == 1 && !self.has_session() && !self.shared.options.can_run => {
                 return None;
             }
+            KeyAction::Allow if self.front.questions.in_view_since().is_none() => return None,
             KeyAction::Answer if self.focus == Focus::Question => return None,
             KeyAction::FocusNext => match self.focus {
                 Focus::Agents if tab.forks.len() > 0 => "forks",
                 Focus::Agents | Focus::Forks => "prompt",
                 _ => "agents",
             },
-            KeyAction::Pause if self.selected().is_some_and(|agent| self.is_held(agent)) => "release",
-            KeyAction::PauseAll if self.is_held(main) => "release all",
+            KeyAction::Pause if self.selected().is_some_and(|agent| self.is_paused(agent)) => "unpause",
+            KeyAction::PauseAll if self.is_paused(main) => "unpause all",
             _ => return Some(action.row().hint).filter(|hint| !hint.is_empty()),
         })
     }
@@ -162,7 +163,7 @@ impl App {
     pub(super) fn fork_estimate(&self) -> Option<String> {
         let (name, _) = slash::split(self.prompt.editor.first_line())?;
         slash::find(name)
-            .filter(|command| command.action == SlashAction::Subtask && self.front.replica.can(Capability::Drive))?;
+            .filter(|command| command.action == SlashAction::Subtask && self.front.replica.can(Capability::Fork))?;
         let main = self.front.replica.session.main();
         let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };
         let reply = if main.window_estimated { 0 } else { last.usage.output_tokens };
@@ -185,7 +186,7 @@ impl App {
         let agent = self.front.shown();
         match agent.parent {
             _ if self.prompt.is_searching() => "part of an earlier prompt",
-            _ if !self.front.replica.can(Capability::Drive)
+            _ if !self.front.replica.can(if agent.id.is_main() { Capability::Drive } else { Capability::Steer })
                 && (self.has_session() || self.shared.options.start != FirstScreen::Session) =>
             {
                 "/ for commands"

@@ -1,5 +1,6 @@
 //! The one-line input and the confirmation.
 
+use crossterm::event::{KeyCode, KeyEvent};
 use ratatui::{
     buffer::Buffer,
     layout::{Constraint, Rect},
@@ -13,9 +14,9 @@ use crate::{
     session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,
-        keys::KeyAction,
+        keys::{KeyAction, KeyContext},
         pane::{ViewContext, ViewEffect, ViewInput},
-        question::Outcome,
+        question::QuestionStep,
         slash, text,
     },
 };
@@ -28,15 +29,16 @@ pub(super) struct Field {
 
 #[derive(Clone)]
 pub(super) enum FieldPurpose {
-    /// The top pane asked for it.
+    /// The top pane asked for this input.
     Pane,
     Filter,
     Budget(AgentId),
     TurnLimit(AgentId),
     AgentName(AgentId),
-    /// Why these requests are denied.
+    /// The reason for denying the questions with these ids.
     Reason(Vec<u64>),
-    OwnWords,
+    /// The user's own answer to the question with this id.
+    OwnWords(u64),
 }
 
 pub(super) struct Confirmation {
@@ -48,7 +50,7 @@ pub(super) struct Confirmation {
 impl Field {
     pub fn placeholder(&self) -> &'static str {
         match self.purpose {
-            FieldPurpose::Pane | FieldPurpose::OwnWords => "",
+            FieldPurpose::Pane | FieldPurpose::OwnWords(_) => "",
             FieldPurpose::Filter => "type, task, status, model or alarm",
             FieldPurpose::Budget(_) => "$2.50, 500k tokens, or none",
             FieldPurpose::TurnLimit(_) => "a number, or none",
@@ -66,11 +68,13 @@ impl Confirmation {
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
         let (theme, width) = (ctx.theme, screen.width.min(68));
         let mut lines = text::wrap_text(&self.question, theme.text, usize::from(width.saturating_sub(6)));
-        let key = |action| Span::styled(ctx.keys.label(action), theme.key);
-        lines.extend([
-            Line::default(),
-            Line::from(vec![key(KeyAction::Yes), " yes   ".into(), key(KeyAction::No), " no".into()]),
-        ]);
+        let key = |label: String| Span::styled(label, theme.key);
+        let mut no = ctx.keys.label(KeyAction::No);
+        if ctx.keys.actions(KeyContext::Confirm, &[KeyEvent::from(KeyCode::Enter).into()]).is_empty() {
+            no += " or Enter";
+        }
+        let keys = vec![key(ctx.keys.label(KeyAction::Yes)), " yes   ".into(), key(no), " no".into()];
+        lines.extend([Line::default(), Line::from(keys)]);
         let area = screen.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16 + 4));
         let block = theme.pane("confirm", true).padding(Padding::symmetric(2, u16::from(area.height > 6)));
         let inner = block.inner(area);
@@ -82,10 +86,14 @@ impl Confirmation {
 
 impl App {
     pub(super) fn settle_confirmation(&mut self, is_yes: bool) {
-        if let Some(confirmation) = self.confirmation.take().filter(|_| is_yes) {
-            self.requests.extend(confirmation.quits.then_some(AppRequest::Quit));
-            self.carry_out(confirmation.then);
+        let Some(confirmation) = self.confirmation.take() else { return };
+        if !is_yes {
+            return;
         }
+        if confirmation.quits {
+            self.requests.push(AppRequest::Quit);
+        }
+        self.carry_out(confirmation.then);
     }
 
     pub(super) fn ask(&mut self, label: String, text: &str, purpose: FieldPurpose) {
@@ -139,7 +147,8 @@ impl App {
             FieldPurpose::Pane => self.tell_pane(ViewInput::Typed(text)),
             FieldPurpose::Filter => self.tree_mut().set_filter(text),
             FieldPurpose::Reason(ids) => {
-                self.conclude(Outcome::Answer(ids, Answer::Deny { reason: (!text.is_empty()).then(|| text.into()) }));
+                let reason = if text.is_empty() { None } else { Some(text.into()) };
+                self.conclude(QuestionStep::Answer(ids, Answer::Deny { reason }));
             }
             _ if text.is_empty() => {}
             FieldPurpose::Budget(agent) => {
@@ -164,20 +173,20 @@ impl App {
             FieldPurpose::AgentName(agent) => {
                 self.send_action(Action::CreateAgent { name: text.into(), from: AgentSeed::Run(agent) })
             }
-            FieldPurpose::OwnWords => {
-                let outcome = self.front.questions.choose(Some(text), &self.front.replica.session);
-                self.conclude(outcome);
+            FieldPurpose::OwnWords(id) => {
+                let step = self.front.questions.choose(id, Some(text), &self.front.replica.session);
+                self.conclude(step);
             }
         }
         Ok(())
     }
 
-    pub(super) fn conclude(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Nothing => {}
-            Outcome::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
-            Outcome::AskOwnWords => self.ask("Your answer".into(), "", FieldPurpose::OwnWords),
-            Outcome::Answer(ids, answer) => {
+    pub(super) fn conclude(&mut self, step: QuestionStep) {
+        match step {
+            QuestionStep::Nothing => {}
+            QuestionStep::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
+            QuestionStep::AskOwnWords(id) => self.ask("Your answer".into(), "", FieldPurpose::OwnWords(id)),
+            QuestionStep::Answer(ids, answer) => {
                 for id in ids {
                     self.front.questions.mark_answered(id);
                     self.send_action(Action::Answer { id, answer: answer.clone() });

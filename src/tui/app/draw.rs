@@ -13,7 +13,6 @@ use crate::protocol::Capability;
 use crate::{
     session::format,
     tui::{
-        attention::waits_for_user,
         header,
         keys::{KeyAction, KeyContext},
         session_view::Opened,
@@ -44,13 +43,14 @@ pub(super) struct Areas {
 impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
         self.refresh();
-        (self.is_dirty, self.areas) = (false, Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() });
+        self.is_dirty = false;
+        self.areas = Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() };
         let (screen, buffer) = (frame.area(), frame.buffer_mut());
         buffer.set_style(screen, self.shared.theme.base);
         let mut rest = screen;
         let cells = usize::from(screen.width.saturating_sub(2));
         if screen.height >= 4 {
-            let elsewhere = self.others.iter().filter(|tab| waits_for_user(&tab.replica.session)).count();
+            let elsewhere = self.shared.tabs.waiting().count();
             let header = header::line(cells, &self.view_context(), &self.front.attention, elsewhere);
             text::draw([&header], indented(cut_top(&mut rest, 1)), buffer);
             let foot = self.foot(cells);
@@ -61,7 +61,9 @@ impl App {
             confirmation.draw(screen, buffer, &self.view_context());
         }
         self.shared.theme.finish(buffer);
-        if let Some(cursor) = cursor.filter(|_| self.context().takes_text()) {
+        if let Some(cursor) = cursor
+            && self.context().takes_text()
+        {
             frame.set_cursor_position(cursor);
         }
     }
@@ -84,15 +86,23 @@ impl App {
         self.show_asker();
         self.draw_forks(&mut body, buffer);
         let cursor = self.draw_input(&mut body, buffer);
-        let (mut left, agents) = self.split(body);
-        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Question);
-        if ctx.capabilities.has(Capability::Drive) {
-            self.areas.question = self.front.questions.draw(left, buffer, &ctx);
-            left.height -= self.areas.question.height;
+        let (mut left, mut agents) = self.split(body);
+        if self.has_question() {
+            let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Question);
+            if self.front.questions.fits(left, &ctx) {
+                self.areas.question = self.front.questions.draw(left, buffer, &ctx, self.uptime);
+                left.height -= self.areas.question.height;
+            } else {
+                // A question that does not fit beside or above the tree takes the tree's room too.
+                self.areas.question = self.front.questions.draw(body, buffer, &ctx, self.uptime);
+                (left, agents) = self.split(Rect { height: body.height - self.areas.question.height, ..body });
+            }
         }
         self.draw_conversation(left, buffer);
         self.draw_agents(agents, buffer);
-        if let Some(popup) = self.prompt.popup.as_ref().filter(|_| self.context() == KeyContext::Completion) {
+        if let Some(popup) = &self.prompt.popup
+            && self.context() == KeyContext::Completion
+        {
             popup.draw(Rect { width: left.width, ..body }, buffer, &self.shared.theme);
         }
         cursor
@@ -104,7 +114,11 @@ impl App {
         let session = &tab.replica.session;
         let Some(asker) = tab.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
         let trees = [(&mut tab.tree, Focus::Agents), (&mut tab.forks, Focus::Forks)];
-        trees.into_iter().filter(|(_, own)| *own != focus).for_each(|(tree, _)| tree.show(session, asker));
+        for (tree, own) in trees {
+            if own != focus {
+                tree.show(session, asker);
+            }
+        }
     }
 
     /// The areas of the conversation and of the tree.
@@ -117,7 +131,7 @@ impl App {
         }
         let (height, detail) =
             (usize::from(body.height), self.detail(body.width).map_or(0, |(_, lines)| lines.len() + 1));
-        // Whichever has the keys gets the room, but a request must always be readable.
+        // Whichever has the keys gets the room, but a question must always be readable.
         let most = match self.focus {
             _ if self.has_question() => height / 3,
             Focus::Agents | Focus::Forks => height * 3 / 4,
@@ -134,7 +148,7 @@ impl App {
             self.front.conversation.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
         let tab_cells = text::spans_width(&tabs);
         let title = match agent.parent {
-            None if self.shared.open.len() > 1 || !ctx.capabilities.has(Capability::Drive) => {
+            None if self.shared.tabs.ids().len() > 1 || !ctx.capabilities.has(Capability::Drive) => {
                 format!("main  {}", ctx.session.title).trim_end().to_owned()
             }
             _ => agent.label(),
@@ -236,7 +250,7 @@ impl App {
             Some(field) => (field.label.clone(), field.placeholder()),
             None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
             None if self.prompt.editor.first_line().starts_with('!') => ("shell".into(), ""),
-            None if agent.parent.is_some() && self.front.replica.can(Capability::Drive) => {
+            None if agent.parent.is_some() && self.front.replica.can(Capability::Steer) => {
                 (format!("to {}", agent.label()), self.placeholder())
             }
             None => (String::new(), self.placeholder()),

@@ -5,13 +5,16 @@ use ratatui::layout::Position;
 
 use super::{App, Focus};
 use crate::{
-    session::Level,
+    session::{Level, Millis},
     tui::{
         editor::{self, Editor},
         keys::{KeyAction, KeyContext, Stroke},
         pane::ViewInput,
     },
 };
+
+/// After a letter that is no key of a view, this long without another key shows that the typing has ended.
+const TYPING_SPAN: Millis = 600;
 
 /// The rows that a mouse event scrolls by.
 pub fn wheel(mouse: MouseEvent) -> isize {
@@ -31,35 +34,81 @@ impl App {
             Event::Mouse(mouse) if mouse.kind == MouseEventKind::Down(MouseButton::Left) || wheel(mouse) != 0 => {
                 self.mouse(mouse);
             }
-            Event::Resize(..) => {}
-            Event::FocusGained | Event::FocusLost => return self.is_in_front = Some(event == Event::FocusGained),
+            Event::Resize(..) => self.front.questions.hide(),
+            Event::FocusGained | Event::FocusLost => return self.bell.note_terminal_focus(event == Event::FocusGained),
             _ => return,
         }
         self.is_dirty = true;
     }
 
     fn key(&mut self, key: KeyEvent) {
-        (self.last_key, self.last_bell) = (self.shared.now, 0);
+        self.note_key();
         self.notice.take_if(|notice| notice.level != Level::Error);
         let (stroke, context) = (Stroke::from(key), self.context());
         if self.is_escape_and_key(key) {
             self.key(KeyCode::Esc.into());
             return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
         }
-        let strokes: Vec<_> = self.prefix.take().into_iter().chain([stroke]).collect();
-        if strokes.len() == 1 && !self.shared.keys.after(context, stroke).is_empty() {
+        if let Some(prefix) = self.prefix.take() {
+            let actions = self.shared.keys.actions(context, &[prefix, stroke.on_latin_layout()]);
+            self.dispatch(&actions);
+            return;
+        }
+        if !self.shared.keys.after(context, stroke).is_empty() {
             self.prefix = Some(stroke);
             return;
         }
-        let actions = self.shared.keys.actions(context, &strokes);
-        self.armed.take_if(|(armed, _)| !actions.contains(armed));
-        let types = context.takes_text() || context == KeyContext::Question && stroke.is_text();
-        match (actions.iter().find(|action| self.offers(**action)), actions.first()) {
-            (Some(&action), _) => self.perform(action),
-            (None, _) if strokes.len() == 1 && types => self.edit(|editor| editor.key(stroke.event())),
-            (None, Some(&action)) => self.explain(action),
-            (None, None) => {}
+        let is_typing = self.uptime < self.typing_until && !self.views.is_empty() && !context.takes_text();
+        if is_typing && (stroke.is_text() || key.code == KeyCode::Enter) {
+            return self.stray_letter(stroke);
         }
+        let mut actions = self.shared.keys.actions(context, &[stroke]);
+        if context == KeyContext::Question && stroke.is_text() {
+            // On a question, letters belong to the draft. The exceptions are ticking and the user's own bindings.
+            actions.retain(|action| *action == KeyAction::Tick || self.shared.keys.is_rebound(*action));
+        }
+        if context == KeyContext::Confirm && key.code == KeyCode::Enter && actions.is_empty() {
+            actions.push(KeyAction::No);
+        }
+        if context.takes_text() || context == KeyContext::Question && stroke.is_text() {
+            actions.retain(|action| self.offers(*action));
+        }
+        if self.dispatch(&actions) {
+            return;
+        }
+        if context.takes_text() {
+            self.edit(|editor| editor.key(stroke.event()));
+        } else if stroke.is_text() {
+            self.stray_letter(stroke);
+        }
+    }
+
+    /// Performs the first of these actions that is on offer, or says why none is. Returns false if there are none.
+    fn dispatch(&mut self, actions: &[KeyAction]) -> bool {
+        self.armed.take_if(|(armed, _)| !actions.contains(armed));
+        let Some(&first) = actions.first() else { return false };
+        match actions.iter().find(|action| self.offers(**action)) {
+            Some(&action) => self.perform(action),
+            None => self.explain(first),
+        }
+        true
+    }
+
+    /// Takes a letter that is no key here as the start of a sentence, so that the letters after it do not act as keys.
+    fn stray_letter(&mut self, stroke: Stroke) {
+        self.confirmation = None;
+        if self.views.is_empty() {
+            self.edit(|editor| editor.key(stroke.event()));
+        } else {
+            self.typing_until = self.uptime + TYPING_SPAN;
+            let back = self.shared.keys.label(KeyAction::Back);
+            self.say(Level::Info, format!("Nothing can be typed here; {back} closes this view"));
+        }
+    }
+
+    fn note_key(&mut self) {
+        self.grab.note_key(self.uptime);
+        self.bell.note_key(self.uptime);
     }
 
     /// A key that closely follows Esc arrives as that key with Alt, and in stock tmux "closely" is half a second.
@@ -72,14 +121,22 @@ impl App {
             && keys.after(context, stroke).is_empty()
     }
 
+    /// Puts text in the field if there is one, and else in the draft, whatever has the focus.
     fn paste(&mut self, text: &str) {
-        self.last_key = self.shared.now;
+        self.note_key();
+        self.prefix = None;
+        self.armed = None;
+        self.confirmation = None;
+        self.notice.take_if(|notice| notice.level != Level::Error);
         if self.prompt.editor.bytes() + text.len() > editor::LONGEST {
             self.say(Level::Warning, editor::TOO_LONG);
         } else if self.field.is_some() {
-            self.edit(|editor| editor.insert(&text.trim().replace(['\r', '\n'], " ")));
-        } else if self.views.is_empty() && self.confirmation.is_none() {
+            self.edit(|editor| editor.insert(&text.trim_matches(['\r', '\n']).replace(['\r', '\n', '\t'], " ")));
+        } else {
             self.edit(|editor| editor.insert(text));
+            if !self.views.is_empty() {
+                self.say(Level::Info, "Pasted into the draft, behind this view");
+            }
         }
     }
 
@@ -93,7 +150,12 @@ impl App {
             }
             return;
         }
-        self.set_focus(Focus::Prompt);
+        // Typing does not put a question off: the question takes the focus again once the draft is gone.
+        let was_put_off = self.front.questions.is_put_off();
+        if self.views.is_empty() {
+            self.set_focus(Focus::Prompt);
+        }
+        self.front.questions.put_off(was_put_off);
         change(&mut self.prompt.editor);
         self.complete_afresh();
     }
@@ -110,13 +172,14 @@ impl App {
             return;
         }
         if !self.views.is_empty() {
-            return if areas.pane.contains(at) {
-                self.tell_pane(ViewInput::Mouse(mouse))
-            };
+            if areas.pane.contains(at) {
+                self.tell_pane(ViewInput::Mouse(mouse));
+            }
+            return;
         }
         let trees = [(Focus::Agents, self.front.tree.area()), (Focus::Forks, self.front.forks.area())];
         if areas.question.contains(at) {
-            if by == 0 { self.set_focus(Focus::Question) } else { self.front.questions.scroll(by) }
+            if by == 0 { self.set_focus(Focus::Question) } else { self.front.questions.scroll(by, false) }
         } else if let Some((focus, _)) = trees.into_iter().find(|(_, area)| area.contains(at)) {
             let had_focus = self.focus == focus;
             let tree = if focus == Focus::Agents { &mut self.front.tree } else { &mut self.front.forks };

@@ -1,11 +1,15 @@
-//! The app's state. Taking in an update or a key does no I/O: what must be done outside is left as a [`AppRequest`].
+//! The app's state. Taking in an update or a key does no I/O: what must be done outside is left as an [`AppRequest`].
 
 mod actions;
 mod agents;
 mod bars;
+mod bell;
+mod burst;
 mod dialogs;
 mod draw;
+mod focus_grab;
 mod input;
+mod session_tabs;
 mod submit;
 #[cfg(test)]
 mod tests;
@@ -24,15 +28,24 @@ use super::{
 };
 use crate::{
     protocol::{Action, Capability, Command, Problem, SessionReplica, TerminalRequest},
-    session::{AgentId, Level, Millis, SessionId, format},
+    session::{AgentId, Level, Millis, format},
 };
+use bell::Bell;
 use dialogs::{Confirmation, Field, FieldPurpose};
+use focus_grab::FocusGrab;
+use session_tabs::SessionTabs;
 
-/// A request takes the focus only after this long without a key, and only once it has been in sight for a moment.
-const QUIET_KEYS: Millis = 1_000;
-const IN_SIGHT: Millis = 500;
 /// How soon a pane that waits for work of its own is drawn again.
 const SETTLING: Millis = 40;
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub struct Moment {
+    /// The time of day, which sessions' events carry. The user or the system may set it back.
+    pub wall: Millis,
+    /// The time since the app started, which never goes back. Every timer for keys, focus and notices uses it.
+    pub uptime: Millis,
+}
 
 #[derive(Debug, PartialEq)]
 pub enum AppRequest {
@@ -46,8 +59,9 @@ pub enum AppRequest {
     Quit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Focus {
+    #[default]
     Prompt,
     Agents,
     Forks,
@@ -55,12 +69,13 @@ enum Focus {
     Question,
 }
 
-/// What every scene shares, whichever session is in front.
+/// What every pane may read, whichever session is in front.
 struct SharedUi {
     options: ScreenOptions,
     theme: Theme,
     keys: Keymap,
-    open: Vec<SessionId>,
+    tabs: SessionTabs,
+    /// The time of day.
     now: Millis,
 }
 
@@ -74,7 +89,7 @@ pub struct App {
     shared: SharedUi,
     /// The session in front; an empty one until the first is shown.
     front: SessionView,
-    others: Vec<SessionView>,
+
     prompt: PromptBox,
     /// What was submitted before there was a session to take it.
     kept: Vec<String>,
@@ -85,23 +100,22 @@ pub struct App {
     focus: Focus,
     /// The first key of a chord.
     prefix: Option<Stroke>,
-    /// An act that takes effect if it is repeated before this time.
+    /// An action that takes effect if it is repeated before this time.
     armed: Option<(KeyAction, Millis)>,
     notice: Option<Toast>,
     problems: Vec<Problem>,
     /// The agent whose report is copied once its transcript has loaded.
     copying: Option<AgentId>,
-    last_key: Millis,
-    last_close: Millis,
-    /// When a request last took the focus by itself. A key of that same moment was meant for something else.
-    last_grab: Millis,
-    /// Where the focus returns when no request is left.
-    grabbed_from: Focus,
-    last_bell: Millis,
-    /// The latest news that rang no bell, because the user may still have been looking.
-    unheard: Option<String>,
-    /// Whether the terminal has the desktop's focus, if it tells.
-    is_in_front: Option<bool>,
+    /// The time since the app started. Every other time in this struct is on that clock.
+    uptime: Millis,
+    /// Until this time Esc does nothing at the prompt, because it has just closed something.
+    escape_rests_until: Millis,
+    /// Until this time letters and Enter do not act on a view, because the user seems to be typing a sentence.
+    typing_until: Millis,
+    /// Whether the user has asked for another session, so that what they type from now on is meant for that one.
+    is_draft_for_next: bool,
+    grab: FocusGrab,
+    bell: Bell,
     has_mouse: bool,
     shows_todos: bool,
     areas: draw::Areas,
@@ -116,7 +130,7 @@ impl SharedUi {
             capabilities: &replica.capabilities,
             catalog: &replica.catalog,
             entries: &replica.entries,
-            open: &self.open,
+            open: self.tabs.ids(),
             theme: &self.theme,
             keys: &self.keys,
             options: &self.options,
@@ -136,9 +150,9 @@ impl App {
         problems.extend(mistakes);
         let mut app = Self {
             has_mouse: preferences.mouse,
-            shared: SharedUi { options, theme, keys, open: Vec::new(), now },
+            shared: SharedUi { options, theme, keys, tabs: SessionTabs::default(), now },
             front: SessionView::default(),
-            others: Vec::new(),
+
             prompt: PromptBox::default(),
             kept: Vec::new(),
             confirmation: None,
@@ -150,13 +164,12 @@ impl App {
             notice: None,
             problems: problems.clone(),
             copying: None,
-            last_key: now,
-            last_close: 0,
-            last_grab: 0,
-            grabbed_from: Focus::Prompt,
-            last_bell: 0,
-            unheard: None,
-            is_in_front: None,
+            uptime: 0,
+            escape_rests_until: 0,
+            typing_until: 0,
+            is_draft_for_next: false,
+            grab: FocusGrab::default(),
+            bell: Bell::default(),
             shows_todos: true,
             areas: draw::Areas::default(),
             is_dirty: true,
@@ -173,7 +186,7 @@ impl App {
         self.is_dirty
     }
 
-    /// What must be done outside, in order. It includes loading the transcripts that have come to be wanted.
+    /// What must be done outside, in order, including the loading of transcripts that a pane now needs.
     pub fn take_requests(&mut self) -> Vec<AppRequest> {
         if self.has_session() {
             let wanted = self.views.iter().filter_map(|view| view.agent()).chain(&self.copying).cloned().collect();
@@ -184,42 +197,51 @@ impl App {
         std::mem::take(&mut self.requests)
     }
 
-    /// When the passing of time alone would next change the screen. An idle app has no such time.
+    /// The uptime at which the passing of time alone would next change the screen. An idle app has no such time.
     pub fn deadline(&self) -> Option<Millis> {
-        let now = self.shared.now;
-        let tick = (self.front.replica.session.at_work().len() > 0).then_some((now / 1000 + 1) * 1000);
-        let settled = self.top_pane().is_settling().then_some(now + SETTLING);
-        let expiry = self.notice.as_ref().map(|notice| notice.until);
-        [tick, settled, expiry, self.question_due()].into_iter().flatten().min()
+        let mut times = Vec::from_iter(self.question_due());
+        times.extend(self.notice.as_ref().map(|notice| notice.until));
+        if self.front.replica.session.at_work().len() > 0 {
+            times.push(self.uptime + 1000 - self.shared.now % 1000);
+        }
+        if self.top_pane().is_settling() {
+            times.push(self.uptime + SETTLING);
+        }
+        times.into_iter().min()
     }
 
-    pub fn advance(&mut self, now: Millis) {
+    pub fn advance(&mut self, moment: Moment) {
+        let now = moment.uptime;
         self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
-        self.shared.now = now;
+        self.shared.now = moment.wall;
+        self.uptime = now;
         self.notice.take_if(|notice| notice.until <= now);
         self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {
             self.set_focus(Focus::Question);
-            self.last_grab = now;
+            self.grab.note_grab(now);
         }
     }
 
-    /// When the request on show takes the focus, if nothing else happens.
+    /// When the question on show takes the focus, if nothing else happens.
     fn question_due(&self) -> Option<Millis> {
         let is_free = matches!(self.context(), KeyContext::Prompt | KeyContext::Agents)
             && self.prompt.editor.is_empty()
             && self.prefix.is_none()
             && !self.front.questions.is_put_off();
-        let shown = self.front.questions.shown().filter(|_| is_free && self.has_question())?;
-        Some((shown + IN_SIGHT).max(self.last_key + QUIET_KEYS))
+        if !is_free || !self.has_question() {
+            return None;
+        }
+        Some(self.grab.due(self.front.questions.in_view_since()?))
     }
 
     fn has_session(&self) -> bool {
-        self.shared.open.contains(self.front.id())
+        self.shared.tabs.ids().contains(self.front.id())
     }
 
     fn has_question(&self) -> bool {
-        self.front.replica.can(Capability::Drive) && self.front.questions.pending(&self.front.replica.session).is_some()
+        self.front.replica.can(Capability::Answer)
+            && self.front.questions.pending(&self.front.replica.session).is_some()
     }
 
     fn view_context(&self) -> ViewContext<'_> {
@@ -230,7 +252,7 @@ impl App {
     fn refresh(&mut self) {
         self.front.refresh(&self.shared.options.preferences.guards, self.shared.now);
         self.focus = match self.focus {
-            Focus::Question if !self.has_question() => self.grabbed_from,
+            Focus::Question if !self.has_question() => self.grab.returns_to(),
             Focus::Forks if self.front.forks.len() == 0 && self.front.forks.filter().is_empty() => Focus::Prompt,
             focus => focus,
         };
@@ -268,11 +290,11 @@ impl App {
         for effect in effects {
             match effect {
                 ViewEffect::Send(Command::Resume(id))
-                    if self.desks().any(|it| *it.id() == id && it.replica.can(Capability::Drive)) =>
+                    if self.session_views().any(|it| *it.id() == id && it.replica.can(Capability::Drive)) =>
                 {
                     self.show_session(&id);
                 }
-                ViewEffect::Send(Command::Watch(id)) if self.shared.open.contains(&id) => self.show_session(&id),
+                ViewEffect::Send(Command::Watch(id)) if self.shared.tabs.ids().contains(&id) => self.show_session(&id),
                 ViewEffect::Send(command) => self.send(command),
                 ViewEffect::Terminal(request) => self.request(request),
                 ViewEffect::Close => self.close_view(),
@@ -281,7 +303,9 @@ impl App {
                 ViewEffect::Notice(level, text) => self.say(level, text),
                 ViewEffect::Ask { label, text } => self.ask(label, &text, FieldPurpose::Pane),
                 ViewEffect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
-                ViewEffect::Theme(name) => drop(self.use_theme(&name)),
+                ViewEffect::Theme(name) => {
+                    self.use_theme(&name);
+                }
             }
         }
     }
@@ -290,8 +314,8 @@ impl App {
         self.requests.push(AppRequest::Terminal(request));
     }
 
-    fn desks(&self) -> impl Iterator<Item = &SessionView> {
-        std::iter::once(&self.front).chain(&self.others)
+    fn session_views(&self) -> impl Iterator<Item = &SessionView> {
+        std::iter::once(&self.front).chain(self.shared.tabs.behind())
     }
 
     fn set_focus(&mut self, focus: Focus) {
@@ -302,8 +326,9 @@ impl App {
         self.prompt.dismiss();
         if before == Focus::Question {
             self.front.questions.put_off(true);
+            self.front.questions.reset_selection();
         } else if focus == Focus::Question {
-            self.grabbed_from = before;
+            self.grab.note_taken_from(before);
         }
         if before == Focus::Transcript || focus == Focus::Transcript {
             let ctx = self.shared.view_context(&self.front.replica, focus == Focus::Transcript);
@@ -316,12 +341,16 @@ impl App {
         }
     }
 
-    /// Puts a view on top. If its like is on top already that closes, and if it is lower down it is uncovered.
+    /// Puts a view on top. A view with the same title closes instead if it is on top, or is uncovered if it is lower.
     fn show_view(&mut self, view: Box<dyn View>) {
         let title = view.title(&self.view_context());
         match self.views.iter().rev().position(|open| open.title(&self.view_context()) == title) {
             Some(0) => self.leave_view(),
-            Some(above) => (0..above).for_each(|_| self.close_view()),
+            Some(above) => {
+                for _ in 0..above {
+                    self.close_view();
+                }
+            }
             None => {
                 self.views.push(view);
                 self.tell_pane(ViewInput::Opened);
@@ -345,7 +374,9 @@ impl App {
 
     fn close_view(&mut self) {
         if let Some(mut view) = self.views.pop() {
-            (self.field, self.confirmation, self.last_close) = (None, None, self.shared.now);
+            self.field = None;
+            self.confirmation = None;
+            self.rest_escape();
             let effects = view.handle(ViewInput::Closed, &self.view_context());
             self.carry_out(effects);
         }
@@ -363,7 +394,7 @@ impl App {
         self.front.open(agent);
     }
 
-    /// Tells whether there is such a theme.
+    /// Draws in the theme of this name from now on, and returns whether there is one.
     fn use_theme(&mut self, name: &str) -> bool {
         let themes = &self.shared.options.preferences.themes;
         let (theme, problems) = Theme::load(Some(name), themes, self.shared.theme.support);
@@ -381,6 +412,9 @@ impl App {
     }
 
     fn send(&mut self, command: Command) {
+        if matches!(command, Command::New | Command::Demo | Command::Resume(_) | Command::Watch(_)) {
+            self.is_draft_for_next = self.prompt.editor.is_empty();
+        }
         self.requests.push(AppRequest::Send(command));
     }
 
@@ -397,8 +431,9 @@ impl App {
             None => text,
         };
         let base = if level == Level::Error { 8_000 } else { 2_500 };
-        let until = self.shared.now + base + 40 * text.len().min(300) as Millis;
-        (self.notice, self.is_dirty) = (Some(Toast { level, text, until }), true);
+        let until = self.uptime + base + 40 * text.len().min(300) as Millis;
+        self.notice = Some(Toast { level, text, until });
+        self.is_dirty = true;
     }
 
     fn report(&mut self, problems: &[Problem]) {

@@ -17,7 +17,8 @@ use crate::{
 };
 
 impl App {
-    /// A draft that cannot be run stays in the prompt, with the reason below it.
+    /// A prompt that cannot be sent stays in the draft. A refused command goes to the history, so that it does not
+    /// become the start of the next prompt.
     pub(super) fn submit(&mut self) {
         if self.prompt.editor.before_cursor().ends_with('\\') && !self.prompt.is_searching() {
             return self.edit(|editor| editor.replace(1, "\n"));
@@ -40,6 +41,10 @@ impl App {
         match self.run(text.trim_end()) {
             Ok(()) if is_new => self.request(TerminalRequest::RememberPrompt(text)),
             Ok(()) => {}
+            Err(why) if slash::split(&text).is_some() || text.trim() == "!" => {
+                let earlier = self.shared.keys.label(KeyAction::Earlier);
+                self.say(Level::Warning, format!("{why} ({earlier} brings it back)"));
+            }
             Err(why) => {
                 self.prompt.set(&text);
                 self.say(Level::Warning, why);
@@ -47,26 +52,22 @@ impl App {
         }
     }
 
-    /// Lets Enter take a completion where that is what the user means, and tells whether to go on and send.
+    /// Lets Enter take a completion where that is what the user means, and returns whether to go on and send.
     fn settle_popup(&mut self) -> bool {
         let Some(popup) = &self.prompt.popup else { return !self.prompt.is_searching() };
-        let (typed, offered) = (popup.typed.trim().to_lowercase(), popup.selected().text.trim().to_lowercase());
-        let is_required = || {
-            let command = slash::split(self.prompt.editor.first_line()).and_then(|(name, _)| slash::find(name));
-            command.is_some_and(|command| command.argument.starts_with('<'))
-        };
-        let (takes, sends) = match popup.subject {
-            Subject::History => (true, false),
-            Subject::Mention => (popup.picked, !popup.picked),
-            Subject::Argument => (popup.picked || typed.is_empty() && is_required(), true),
-            Subject::Command if !popup.picked && slash::find(&typed[1..]).is_some() => (false, true),
-            // A loose match is shown in full before it can run.
-            Subject::Command => (true, popup.picked || typed.len() > 1 && offered.starts_with(&typed)),
-        };
-        if takes {
+        let (subject, picked) = (popup.subject, popup.picked);
+        let command = slash::split(self.prompt.editor.first_line()).and_then(|(name, _)| slash::find(name));
+        let needs_argument =
+            popup.typed.trim().is_empty() && command.is_some_and(|command| command.argument.starts_with('<'));
+        // A command runs only as it was typed, or as it was picked with the arrows.
+        if picked || subject == Subject::History || subject == Subject::Argument && needs_argument {
             self.prompt.complete();
         }
-        sends
+        match subject {
+            Subject::History => false,
+            Subject::Mention => !picked,
+            Subject::Command | Subject::Argument => true,
+        }
     }
 
     pub(super) fn run(&mut self, text: &str) -> Result<(), String> {
@@ -78,23 +79,21 @@ impl App {
                 self.kept.push(text.into())
             }
             (Some((command, argument)), _) => self.run_command(command, argument)?,
-            (None, Some((name, _))) if !self.may_be_custom(name) => {
-                let nearest = SLASHES.iter().min_by_key(|slash| strsim::damerau_levenshtein(slash.name, name));
-                return Err(format!(
-                    "There is no command /{name}; did you mean /{}?",
-                    nearest.map_or("help", |it| it.name)
-                ));
-            }
-            _ if !self.front.replica.can(Capability::Drive) => {
-                return Err("Nothing can be said to a session that is only watched; slash commands work".into());
-            }
+            (None, Some((name, _))) if !self.may_be_custom(name) => return Err(self.unknown_command(name)),
             _ => {
+                let is_for_main = text.starts_with('!') || self.front.shown().id.is_main();
+                let needed = if is_for_main { Capability::Drive } else { Capability::Steer };
+                if let Some(why) = self.front.replica.capabilities.why_not(needed) {
+                    return Err(why.into());
+                }
                 // A shell command and its output belong to the main conversation, so that is brought into view.
                 if text.starts_with('!') {
                     self.open_agent(&AgentId::main());
                 }
                 let agent = self.front.shown().id.clone();
-                self.front.conversation.transcript(&agent).into_iter().for_each(|transcript| transcript.follow());
+                if let Some(transcript) = self.front.conversation.transcript(&agent) {
+                    transcript.follow();
+                }
                 self.front.questions.put_off(false);
                 match text.strip_prefix('!').map(str::trim) {
                     Some("") => return Err("Write a shell command after the !".into()),
@@ -106,6 +105,20 @@ impl App {
         Ok(())
     }
 
+    /// Says that there is no such command, and names one only if the user may well have meant it.
+    fn unknown_command(&self, name: &str) -> String {
+        let typed = name.to_lowercase();
+        let custom = self.front.replica.catalog.commands.iter().map(|command| command.name.as_str());
+        let distance = |known: &str| strsim::damerau_levenshtein(known, &typed);
+        let is_near = |known: &&str| {
+            !typed.is_empty() && known.starts_with(&typed) || distance(known) <= (typed.len() / 3).min(2)
+        };
+        match SLASHES.iter().map(|slash| slash.name).chain(custom).filter(is_near).min_by_key(|known| distance(known)) {
+            Some(nearest) => format!("There is no command /{name}; did you mean /{nearest}?"),
+            None => format!("There is no command /{name}; /help lists them"),
+        }
+    }
+
     /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
     fn may_be_custom(&self, name: &str) -> bool {
         let (catalog, drives) = (&self.front.replica.catalog, self.front.replica.can(Capability::Drive));
@@ -114,7 +127,7 @@ impl App {
 
     fn run_command(&mut self, command: &Slash, argument: &str) -> Result<(), String> {
         let (session, shown) = (self.front.id().clone(), self.front.shown().id.clone());
-        let given = (!argument.is_empty()).then(|| argument.to_owned());
+        let given = if argument.is_empty() { None } else { Some(argument.to_owned()) };
         if command.argument.is_empty() && given.is_some() {
             return Err(format!("/{} takes nothing after it", command.name));
         }
@@ -123,16 +136,14 @@ impl App {
             return Ok(());
         }
         let needs_session = matches!(command.action, SlashAction::Export | SlashAction::Pin | SlashAction::Rename);
-        if !available::allow_command(command.action, &self.front.replica.capabilities)
-            || needs_session && !self.has_session()
+        if needs_session && !self.has_session() {
+            self.explain_missing(Capability::Drive);
+            return Ok(());
+        }
+        if let Some(needed) = available::needed_by_command(command.action)
+            && !self.front.replica.can(needed)
         {
-            if command.action == SlashAction::Terminate {
-                return Err("/terminate ends a live Claude Code session that is being watched".into());
-            }
-            self.explain_watching(matches!(
-                command.action,
-                SlashAction::Key(KeyAction::Stop | KeyAction::StopAll) | SlashAction::Budget
-            ));
+            self.explain_missing(needed);
             return Ok(());
         }
         match command.action {
@@ -140,11 +151,15 @@ impl App {
                 let agent = self.named(argument, shown)?;
                 let obstacle =
                     self.front.replica.session.agent(&agent).and_then(|agent| self.obstacle_for(action, agent));
-                obstacle.map_or(Ok(()), Err)?;
+                if let Some(why) = obstacle {
+                    return Err(why.into());
+                }
                 self.act_on(action, &agent);
             }
             SlashAction::Key(action) => {
-                self.obstacle(action).map_or(Ok(()), Err)?;
+                if let Some(why) = self.obstacle(action) {
+                    return Err(why.into());
+                }
                 match action {
                     KeyAction::StopAll => self.stop_all(),
                     KeyAction::NewSession => self.send(Command::New),
@@ -195,7 +210,12 @@ impl App {
                 self.send_action(Action::RunAgent { agent_type: "statusline-setup".into(), task });
             }
             SlashAction::Subtask => self.send_action(Action::Fork(argument.into())),
-            SlashAction::Terminate => self.confirm_termination(""),
+            SlashAction::Terminate => {
+                self.confirm_action(
+                    "End this whole Claude Code session now, by signal, with all its agents?",
+                    Action::Terminate,
+                );
+            }
             SlashAction::Theme if given.is_none() => self.show_view(views::themes()),
             SlashAction::Theme if self.use_theme(argument) => {
                 self.request(TerminalRequest::RememberTheme(self.shared.theme.name.clone()))

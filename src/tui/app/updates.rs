@@ -1,16 +1,11 @@
-//! Updates from the host, and which of them are worth a frame or a bell.
+//! Updates from the hub, and which of them are worth a frame or a bell.
 
 use super::{App, AppRequest, Focus};
 use crate::{
     protocol::{Capability, Change, Command, Update},
-    session::{Event, Level, Millis, Reason, SessionId, Status, format},
+    session::{Event, Level, Reason, SessionId, Status, format},
     tui::{attention::waits_for_user, editor, session_view::SessionView},
 };
-
-/// Where the terminal never reports its focus, as in stock tmux, this long without a key counts as away.
-const AWAY: Millis = 30_000;
-/// Twenty agents that ask at once ring once.
-const BELL_GAP: Millis = 5_000;
 
 impl App {
     pub fn update(&mut self, update: Update) {
@@ -27,9 +22,13 @@ impl App {
             }
             Update::History(prompts) => self.prompt.learn_history(prompts.clone()),
             Update::Edited(Some(draft)) if draft.len() > editor::LONGEST => self.say(Level::Warning, editor::TOO_LONG),
-            Update::Edited(draft) => draft.iter().for_each(|draft| self.prompt.set(draft.trim_end())),
-            Update::Notice { level, text } => self.say(*level, text),
-            Update::Sessions(_) | Update::Preview(_) => {}
+            Update::Edited(Some(draft)) => self.prompt.set(draft.trim_end()),
+            Update::Notice { level, text } => {
+                // A notice is also how the hub says that the session asked for will not come.
+                self.is_draft_for_next &= *level == Level::Info;
+                self.say(*level, text);
+            }
+            Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
         }
         self.is_dirty |= !matches!(update, Update::Session { .. }) || !self.views.is_empty();
         let ctx = self.shared.view_context(&self.front.replica, true);
@@ -37,20 +36,35 @@ impl App {
         self.carry_out(effects);
     }
 
+    /// Brings an open session to the front. The draft stays with the session that it was written for.
     pub(super) fn show_session(&mut self, id: &SessionId) {
         self.close_views();
-        let Some(place) = self.others.iter().position(|tab| tab.id() == id) else { return };
+        let is_draft_for_next = std::mem::take(&mut self.is_draft_for_next);
+        let Some(next) = self.shared.tabs.take(id) else { return };
         self.set_focus(Focus::Prompt);
-        (self.field, self.confirmation, self.armed, self.copying) = (None, None, None, None);
+        self.prompt.dismiss();
+        self.field = None;
+        self.confirmation = None;
+        self.armed = None;
+        self.copying = None;
         let had_session = self.has_session();
-        let mut left = std::mem::replace(&mut self.front, self.others.remove(place));
+        let mut left = std::mem::replace(&mut self.front, next);
         if had_session && (left.replica.can(Capability::Drive) || left.replica.session.open) {
+            if !is_draft_for_next {
+                left.draft = self.prompt.editor.text();
+                self.prompt.set("");
+            }
             left.questions.hide();
-            self.others.push(left);
+            self.shared.tabs.put_behind(left);
         } else if had_session {
-            self.shared.open.retain(|open| open != left.id());
+            if !is_draft_for_next {
+                self.prompt.retire();
+            }
+            self.shared.tabs.close(left.id());
             self.send(Command::Unwatch(left.id().clone()));
         }
+        let draft = std::mem::take(&mut self.front.draft);
+        self.prompt.set(&joined(&draft, &self.prompt.editor.text()));
         for text in std::mem::take(&mut self.kept) {
             if let Err(why) = self.run(&text) {
                 self.say(Level::Warning, why);
@@ -59,22 +73,22 @@ impl App {
     }
 
     pub(super) fn next_session(&mut self) {
-        let waiting = self.others.iter().find(|tab| waits_for_user(&tab.replica.session));
-        if let Some(id) = waiting.or(self.others.first()).map(|tab| tab.id().clone()) {
+        if let Some(id) = self.shared.tabs.next().cloned() {
             self.show_session(&id);
         }
     }
 
     fn change(&mut self, id: &SessionId, change: &Change) {
         let is_front = self.has_session() && self.front.id() == id;
-        if matches!(change, Change::Opened { .. }) && !self.shared.open.contains(id) {
-            self.shared.open.push(id.clone());
-            self.others.push(SessionView::default());
-            self.others.last_mut().into_iter().for_each(|tab| tab.replica.session.info.id = id.clone());
+        if matches!(change, Change::Opened { .. }) {
+            self.shared.tabs.open(id);
         }
-        let tab = if is_front { Some(&mut self.front) } else { self.others.iter_mut().find(|tab| tab.id() == id) };
+        let tab = if is_front { Some(&mut self.front) } else { self.shared.tabs.behind_mut(id) };
         let Some(tab) = tab else { return };
         tab.apply(id, change);
+        if !is_front && let Change::Draft(text) = change {
+            tab.draft = joined(text, &tab.draft);
+        }
         let (is_shown, news) = (is_front && is_visible(tab, change, !self.views.is_empty()), news(tab, change));
         let may_change_header = matches!(change, Change::Record(record) if matches!(record.event,
             Event::Asked { .. } | Event::Resolved { .. } | Event::Held(_) | Event::Released | Event::Status { .. }));
@@ -83,9 +97,9 @@ impl App {
             self.ring(news);
         }
         match change {
-            Change::Draft(text) => {
-                let draft = self.prompt.editor.text();
-                self.prompt.set(&if draft.is_empty() { text.clone() } else { format!("{text}\n{draft}") });
+            Change::Draft(text) if is_front => {
+                self.prompt.dismiss();
+                self.prompt.set(&joined(text, &self.prompt.editor.text()));
             }
             Change::AgentFile(path) => {
                 self.say(Level::Info, format!("Saved {}", format::path(path, &self.front.replica.session.info.cwd)));
@@ -96,28 +110,26 @@ impl App {
     }
 
     fn ring(&mut self, news: String) {
-        let now = self.shared.now;
-        if !self.is_away() {
-            self.unheard = self.is_in_front.is_none().then_some(news);
-        } else if self.shared.options.preferences.notifications && now >= self.last_bell + BELL_GAP {
-            self.last_bell = now;
+        if let Some(news) = self.bell.announce(news, self.uptime)
+            && self.shared.options.preferences.notifications
+        {
             self.requests.push(AppRequest::Notify(news));
         }
     }
 
-    /// Rings for a request that came before the user's silence was long enough to tell that they had gone.
+    /// Rings for a question that came just before the user left, if one still waits.
     pub(super) fn ring_if_unheard(&mut self) {
-        if self.is_away()
-            && let Some(news) = self.unheard.take()
-            && self.desks().any(|tab| waits_for_user(&tab.replica.session))
+        if let Some(news) = self.bell.take_unheard(self.uptime)
+            && self.session_views().any(|tab| waits_for_user(&tab.replica.session))
         {
             self.ring(news);
         }
     }
+}
 
-    fn is_away(&self) -> bool {
-        self.is_in_front.map_or(self.shared.now >= self.last_key + AWAY, |is_in_front| !is_in_front)
-    }
+/// Two drafts as one, each on lines of its own.
+fn joined(first: &str, second: &str) -> String {
+    if first.is_empty() || second.is_empty() { [first, second].concat() } else { format!("{first}\n{second}") }
 }
 
 fn is_visible(tab: &SessionView, change: &Change, is_covered: bool) -> bool {
@@ -142,7 +154,7 @@ fn news(tab: &SessionView, change: &Change) -> Option<String> {
                 Event::Held(reason) | Event::Status { status: Status::Paused, reason: Some(reason), .. }
                     if *reason != Reason::User =>
                 {
-                    format!("is held ({reason})")
+                    format!("is paused ({reason})")
                 }
                 _ => return None,
             };

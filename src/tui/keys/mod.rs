@@ -14,11 +14,13 @@ type Chord = Vec<Stroke>;
 pub struct Keymap {
     /// The chords of each row of the table.
     chords: Vec<Vec<Chord>>,
+    /// The rows whose keys the user has given.
+    rebound: Vec<usize>,
 }
 
 impl Default for Keymap {
     fn default() -> Self {
-        Self { chords: (0..ROWS.len()).map(default_chords).collect() }
+        Self { chords: (0..ROWS.len()).map(default_chords).collect(), rebound: Vec::new() }
     }
 }
 
@@ -48,29 +50,35 @@ impl Keymap {
             keymap.chords[index] = default_chords(index);
             report(binding, message);
         }
+        keymap.rebound = rebound.into_iter().map(|(index, _)| index).collect();
         problems.sort_by_key(|problem| problem.line);
         (keymap, problems)
     }
 
-    /// The acts bound to these strokes, the nearest context's first.
+    /// Whether an action's keys come from `config.toml`.
+    pub fn is_rebound(&self, action: KeyAction) -> bool {
+        self.rebound.contains(&(action as usize))
+    }
+
+    /// The actions bound to these strokes, the nearest context's first.
     pub fn actions(&self, context: KeyContext, strokes: &[Stroke]) -> Vec<KeyAction> {
         let bound = self.reachable(context).filter(|(_, chord)| *chord == strokes);
         bound.map(|(action, _)| action).collect()
     }
 
-    /// The acts whose chords begin with this stroke, each with the stroke that completes it.
+    /// The actions whose chords begin with this stroke, each with the stroke that completes it.
     pub fn after(&self, context: KeyContext, prefix: Stroke) -> Vec<(KeyAction, Stroke)> {
         let longer = self.reachable(context).filter(|(_, chord)| chord.len() == 2 && chord[0] == prefix);
         longer.map(|(action, chord)| (action, chord[1])).collect()
     }
 
-    /// An act's first key in short form, such as `^X^K`; empty if the user unbound it.
+    /// An action's first key in short form, such as `^X^K`; empty if the user unbound it.
     pub fn label(&self, action: KeyAction) -> String {
         let strokes = self.chords[action as usize].first().into_iter().flatten();
         strokes.map(|stroke| format!("{stroke:#}")).collect::<Vec<_>>().join(" ").replace(" ^", "^")
     }
 
-    /// All its keys in full, such as `Ctrl+X Ctrl+K`.
+    /// All of an action's keys in full, such as `Ctrl+X Ctrl+K`.
     pub fn names(&self, action: KeyAction) -> Vec<String> {
         self.chords[action as usize].iter().map(|chord| spell(chord)).collect()
     }

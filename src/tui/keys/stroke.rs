@@ -37,7 +37,7 @@ impl Stroke {
         let (code, modifiers) = match code {
             KeyCode::BackTab => (KeyCode::Tab, modifiers | KeyModifiers::SHIFT),
             KeyCode::Char(letter) if modifiers.contains(KeyModifiers::CONTROL) => {
-                (KeyCode::Char(letter.to_ascii_lowercase()), unshifted)
+                (KeyCode::Char(latin_key(letter).to_ascii_lowercase()), unshifted)
             }
             KeyCode::Char(letter) if modifiers != unshifted => (KeyCode::Char(letter.to_ascii_uppercase()), unshifted),
             _ => (code, modifiers),
@@ -45,7 +45,15 @@ impl Stroke {
         Self { code, modifiers }
     }
 
-    /// Whether it types a character.
+    /// The same key as a Latin layout reports it. The second key of a chord is never text, so its layout is no matter.
+    pub fn on_latin_layout(self) -> Self {
+        match self.code {
+            KeyCode::Char(letter) => Self { code: KeyCode::Char(latin_key(letter)), ..self },
+            _ => self,
+        }
+    }
+
+    /// Whether the stroke types a character.
     pub fn is_text(self) -> bool {
         matches!(self.code, KeyCode::Char(_)) && self.modifiers.is_empty()
     }
@@ -53,6 +61,18 @@ impl Stroke {
     pub fn event(self) -> KeyEvent {
         KeyEvent::new(self.code, self.modifiers)
     }
+}
+
+/// The Latin letter on the key that types this Cyrillic or Greek letter. Under the kitty protocol a terminal reports
+/// Ctrl+C as Ctrl and the layout's own letter, and crossterm drops the base key that could come with it.
+fn latin_key(letter: char) -> char {
+    const LAYOUTS: [(&str, &str); 2] = [
+        ("йцукенгшщзфывапролдячсмитьі", "qwertyuiopasdfghjklzxcvbnms"),
+        ("ςερτυθιοπασδφγηξκλζχψωβνμ", "wertyuiopasdfghjklzxcvbnm"),
+    ];
+    let small = letter.to_lowercase().next().unwrap_or(letter);
+    let mut pairs = LAYOUTS.into_iter().flat_map(|(own, latin)| own.chars().zip(latin.chars()));
+    pairs.find(|(own, _)| *own == small).map_or(letter, |(_, latin)| latin)
 }
 
 impl From<KeyEvent> for Stroke {

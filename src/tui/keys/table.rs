@@ -87,10 +87,10 @@ table! {
         Back "back" ["esc"] "back" "Close the top view; at the main prompt, interrupt the turn; twice when idle, rewind";
         FocusNext "focus_next" ["tab"] "focus" "Move the focus: prompt, agents, forks";
         FocusBack "focus_back" ["shift+tab"] "" "Move the focus back";
-        Answer "answer" ["ctrl+x a"] "answer" "Go to the request that waits";
+        Answer "answer" ["ctrl+x a"] "answer" "Go to the approval or question that waits";
         Background "background" ["ctrl+b", "ctrl+x b"] "background" "Send the foreground agents to the background";
         StopAll "stop_all" ["ctrl+x ctrl+k"] "stop all" "Stop every background agent; press twice in 3 s";
-        PauseAll "pause_all" ["ctrl+x ctrl+p"] "pause all" "Hold or release every agent";
+        PauseAll "pause_all" ["ctrl+x ctrl+p"] "pause all" "Pause or unpause every agent";
         NextTab "next_tab" ["ctrl+x t"] "tabs" "In an open agent, the next tab: transcript, brief, files, tools";
         Browse "browse" ["ctrl+o"] "transcript" "Move into the transcript, to unfold, search and copy";
         PageUp "page_up" ["pageup"] "" "Scroll a page up";
@@ -122,13 +122,13 @@ table! {
     Agents {
         Open "open" ["enter"] "open" "Open its live transcript, with the prompt addressed to it";
         Stop "stop" ["x"] "stop" "Stop its subtree at once; on `main`, after a confirmation";
-        Pause "pause" ["p"] "pause" "Pause or release its subtree";
+        Pause "pause" ["p"] "pause" "Pause or unpause its subtree";
         Resume "resume" ["r"] "resume" "Resume it, once it has ended";
         Context "context" ["c"] "context" "What fills its window";
         Budget "budget" ["b"] "budget" "Set its subtree's budget, in dollars or tokens";
         CopyReport "copy_report" ["y"] "copy" "Copy its report";
         Diff "diff" ["d"] "diff" "Its worktree's diff, and the command that merges it";
-        NextAlarm "next_alarm" ["!"] "next alarm" "Select the next alarm or request";
+        NextAlarm "next_alarm" ["!"] "next alarm" "Select the next alarm or question";
         Sort "sort" ["s"] "sort" "Sort by spend, window or age";
         Filter "filter" ["/"] "filter" "Filter the rows";
         Timeline "timeline" ["t"] "timeline" "Every agent as a bar in time";
@@ -137,12 +137,12 @@ table! {
         SaveAgent "save_agent" ["w"] "" "Save it as an agent file";
     }
     Question {
-        Allow "allow" ["enter"] "" "Allow once, or take the selected answer";
-        AllowAlways "allow_always" ["a"] "" "Allow, and do not ask again";
-        AllowSame "allow_same" ["A"] "" "Allow every identical request once";
-        Deny "deny" ["n"] "" "Deny, with an optional reason";
-        DenySame "deny_same" ["N"] "" "Deny every identical request";
-        Tick "tick" ["space"] "" "Tick an answer, where several can be given";
+        Allow "allow" ["enter"] "choose" "Take the selected choice";
+        AllowAlways "allow_always" [] "" "Allow, and do not ask again";
+        AllowSame "allow_same" [] "" "Allow every identical approval once";
+        Deny "deny" [] "" "Deny, with an optional reason";
+        DenySame "deny_same" [] "" "Deny every identical approval";
+        Tick "tick" ["space"] "tick" "Tick an answer, where several can be given";
     }
     Transcript {
         Unfold "unfold" ["enter"] "unfold" "Unfold or fold the selected item; on a delegation, open that agent";
@@ -202,8 +202,8 @@ table! {
         FieldDown "field_down" ["down", "ctrl+n"] "" "Select down while typing";
     }
     Confirm {
-        Yes "yes" ["y", "enter"] "yes" "Go ahead";
-        No "no" ["n"] "no" "Leave it";
+        Yes "yes" ["y"] "yes" "Go ahead";
+        No "no" ["n"] "no" "Leave it; Enter does the same";
     }
 }
 

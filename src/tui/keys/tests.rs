@@ -67,7 +67,9 @@ fn the_docs_page_matches_the_tables() {
     for rows in ROWS.chunk_by(|one, other| one.context == other.context) {
         tables += &format!("\n## {}\n\n| Key | Does | Action |\n|---|---|---|\n", rows[0].context.title());
         for row in rows {
-            tables += &format!("| `{}` | {} | `{}` |\n", keymap.names(row.action).join("`, `"), row.help, row.name);
+            let names = keymap.names(row.action);
+            let keys = if names.is_empty() { "none".into() } else { format!("`{}`", names.join("`, `")) };
+            tables += &format!("| {keys} | {} | `{}` |\n", row.help, row.name);
         }
     }
     tables += "\n## Editing\n\n| Key | Does |\n|---|---|\n";

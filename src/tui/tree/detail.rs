@@ -2,10 +2,9 @@
 
 use ratatui::text::{Line, Span};
 
-use crate::protocol::Capability;
 use crate::{
     session::{Agent, Reason, Status, format},
-    tui::{attention::Attention, header::model_name, keys::KeyAction, pane::ViewContext, text},
+    tui::{attention::Attention, available, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
 const SPARKLINE_CELLS: usize = 20;
@@ -61,14 +60,18 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
 fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     let remedy = match (agent.status, reason) {
-        _ if !ctx.capabilities.has(Capability::Drive) => None,
         (Status::Paused, Reason::Budget) => Some((KeyAction::Budget, "raises it")),
-        (Status::Paused, _) => Some((KeyAction::Pause, "releases it")),
+        (Status::Paused, _) => Some((KeyAction::Pause, "unpauses it")),
         (_, Reason::SpawnLimit) => Some((KeyAction::PauseAll, "lets more start")),
         (status, _) if status.is_end() && !agent.spawn.one_shot => Some((KeyAction::Resume, "resumes it")),
         _ => None,
     };
-    let remedy = remedy.map(|(action, does)| format!(" ({} {does})", ctx.keys.label(action))).unwrap_or_default();
+    let remedy = match remedy {
+        Some((action, does)) if available::allow_key(action, ctx.capabilities) => {
+            format!(" ({} {does})", ctx.keys.label(action))
+        }
+        _ => String::new(),
+    };
     Some(format!("{}: {}{remedy}", agent.status.name(), format::excerpt(&reason.to_string(), 300)))
 }
 

@@ -182,7 +182,7 @@ pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attent
         }
         (.., Some(alarm)) => say("▲", alarm.name(), theme.alarm),
         (Status::Done, ..) if agent.parent.is_none() && ctx.session.open => {
-            say("○", if agent.held.is_some() { "paused" } else { "ready" }, theme.dim)
+            say("○", if agent.held.is_some() { "paused" } else { "idle" }, theme.dim)
         }
         (Status::Running, ..) if ctx.session.hold_on(agent).is_some() => {
             say(glyph, "pausing", theme.status(Status::Paused))

@@ -14,7 +14,7 @@ use super::{
     table::{Column, ColumnTable},
 };
 use crate::{
-    session::{Session, Source, Spend, context::cache_hit_rate, format},
+    session::{Session, Spend, context::cache_hit_rate, format},
     tui::{
         keys::{KeyAction, KeyContext},
         pane::{View, ViewContext, ViewEffect, ViewInput},
@@ -92,7 +92,7 @@ fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>>
         format::count(total.requests as usize, "request"),
     ];
     facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", parts::percent(rate))));
-    facts.extend((session.info.source == Source::ClaudeCode).then(|| "at API prices".into()));
+    facts.extend(session.info.source.price_note().map(String::from));
     facts.extend(session.info.scripted.then(|| "scripted: nothing is billed".into()));
     facts.extend(total.is_lower_bound().then(|| match total.has_unpriced() {
         true => "a model here has no known price".into(),

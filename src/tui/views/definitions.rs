@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     protocol::{
-        Action, AgentListing, AgentSeed, Capability, Catalog, Change, Command, EditTarget, Problem, Scope, Severity,
+        Action, AgentListing, AgentSeed, Capability, Catalog, Change, EditTarget, Problem, Scope, Severity,
         TerminalRequest, Update,
     },
     session::format,

@@ -194,6 +194,6 @@ fn a_rebound_key_works_and_is_hinted_and_a_mistake_is_reported() {
     rig.wait(60_000);
     rig.press("tab down");
     rig.see(&["Delete stop"]);
-    rig.press("x delete");
-    assert_eq!(rig.actions(), [Action::Stop(id("prices"))]);
+    rig.press("delete x");
+    assert_eq!((rig.actions(), rig.draft()), (vec![Action::Stop(id("prices"))], "x".into()));
 }

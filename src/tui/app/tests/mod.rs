@@ -1,5 +1,6 @@
 //! The app without a terminal: updates and keys in; the screen and requests out.
 
+mod accidents;
 mod keys;
 mod prompt;
 mod questions;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use crossterm::event::Event as Input;
 use ratatui::{Terminal, backend::TestBackend};
 
-use super::{App, AppRequest};
+use super::{App, AppRequest, Moment};
 use crate::protocol::*;
 use crate::{
     session::*,
@@ -24,6 +25,7 @@ struct Rig {
     app: App,
     terminal: Terminal<TestBackend>,
     now: Millis,
+    uptime: Millis,
     /// The session that changes go to.
     session: SessionId,
 }
@@ -39,7 +41,7 @@ fn options() -> ScreenOptions {
 impl Rig {
     fn before_a_session(options: ScreenOptions) -> Self {
         let terminal = Terminal::new(TestBackend::new(150, 32)).unwrap();
-        Self { app: App::new(options, START), terminal, now: START, session: SessionId::new("one") }
+        Self { app: App::new(options, START), terminal, now: START, uptime: 0, session: SessionId::new("one") }
     }
 
     fn new() -> Self {
@@ -80,7 +82,7 @@ impl Rig {
         let commands =
             vec![CommandListing { name: "deploy".into(), description: "Ship it".into(), argument_hint: None }];
         self.change(Change::Catalog(Arc::new(Catalog { agents: agents.into(), commands, ..Catalog::default() })));
-        self.app.update(Update::Show(self.session.clone()));
+        self.update(Update::Show(self.session.clone()));
     }
 
     fn fan_out(&mut self) {
@@ -98,8 +100,12 @@ impl Rig {
         self.requests();
     }
 
+    fn update(&mut self, update: Update) {
+        self.app.update(through_json(&update));
+    }
+
     fn change(&mut self, change: Change) {
-        self.app.update(Update::Session { session: self.session.clone(), change });
+        self.update(Update::Session { session: self.session.clone(), change });
     }
 
     fn record(&mut self, agent: &str, event: Event) {
@@ -179,7 +185,8 @@ impl Rig {
     fn wait(&mut self, span: Millis) {
         self.screen();
         self.now += span;
-        self.app.advance(self.now);
+        self.uptime += span;
+        self.app.advance(Moment { wall: self.now, uptime: self.uptime });
     }
 
     /// Keys as `config.toml` spells them, with spaces between.
@@ -196,6 +203,20 @@ impl Rig {
         }
     }
 
+    /// Text that arrives as keys all at once, as a paste does in a terminal without bracketed paste.
+    fn burst(&mut self, text: &str) {
+        let key = |character| match character {
+            '\r' => "enter".into(),
+            '\n' => "ctrl+j".into(),
+            '\t' => "tab".into(),
+            ' ' => "space".into(),
+            other => other.to_string(),
+        };
+        self.app.burst(
+            text.chars().map(|character| Input::Key(key(character).parse::<Stroke>().unwrap().event())).collect(),
+        );
+    }
+
     fn submit(&mut self, text: &str) {
         self.type_in(text);
         self.press("enter");
@@ -206,7 +227,12 @@ impl Rig {
     }
 
     fn requests(&mut self) -> Vec<AppRequest> {
-        self.app.take_requests()
+        let over_the_wire = |request| match request {
+            AppRequest::Send(command) => AppRequest::Send(through_json(&command)),
+            AppRequest::Terminal(request) => AppRequest::Terminal(through_json(&request)),
+            other => other,
+        };
+        self.app.take_requests().into_iter().map(over_the_wire).collect()
     }
 
     /// The actions sent since last asked, but for the loading of transcripts.

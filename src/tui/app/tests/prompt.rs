@@ -49,7 +49,7 @@ fn the_prompt_grows_with_its_draft_and_shows_its_start_again_when_that_shrinks()
 #[test]
 fn history_is_recalled_and_searched_without_losing_the_draft() {
     let mut rig = Rig::new();
-    rig.app.update(Update::History(vec!["fix the parser".into(), "run the tests".into()]));
+    rig.update(Update::History(vec!["fix the parser".into(), "run the tests".into()]));
     rig.type_in("new");
     rig.press("up up");
     assert_eq!(rig.draft(), "fix the parser");
@@ -64,14 +64,14 @@ fn history_is_recalled_and_searched_without_losing_the_draft() {
 fn mentions_complete_with_tab_and_enter_sends_what_was_typed() {
     let mut rig = Rig::new();
     rig.type_in("ask @rev");
-    rig.app.update(Update::Files { query: "rev".into(), paths: vec![".claude/agents/reviewer.md".into()] });
+    rig.update(Update::Files { query: "rev".into(), paths: vec![".claude/agents/reviewer.md".into()] });
     rig.press("tab");
     rig.type_in("about @my");
     assert!(rig.requests().contains(&AppRequest::Terminal(TerminalRequest::CompleteFiles {
         cwd: "/home/ada/shop".into(),
         query: "my".into()
     })));
-    rig.app.update(Update::Files { query: "my".into(), paths: vec!["my notes.md".into()] });
+    rig.update(Update::Files { query: "my".into(), paths: vec!["my notes.md".into()] });
     rig.press("tab");
     rig.submit("and @Exp");
     assert_eq!(rig.actions(), [said("ask @agent-reviewer about @\"my notes.md\" and @Exp")]);
@@ -90,7 +90,7 @@ fn slash_commands_become_actions() {
         ("/model my-own", Action::SetModel("my-own".into())),
         ("/mode accept-edits", Action::SetMode(Mode::AcceptEdits)),
         ("/compact the API", Action::Compact { agent: id("main"), focus: Some("the API".into()) }),
-        ("/cle", Action::Clear),
+        ("/clear", Action::Clear),
         ("/deploy now", said("/deploy now")),
         ("/etc/hosts is wrong", said("/etc/hosts is wrong")),
         ("! ls -l", Action::Shell("ls -l".into())),
@@ -102,14 +102,16 @@ fn slash_commands_become_actions() {
 }
 
 #[test]
-fn a_command_that_cannot_run_stays_in_the_prompt_with_its_cause() {
+fn a_command_that_cannot_run_says_why_and_goes_to_the_history() {
     for (typed, cause) in
         [("/contxet 2", "did you mean /context"), ("/stop nobody", "no agent matches"), ("/clear up", "takes nothing")]
     {
         let mut rig = Rig::busy();
         rig.submit(typed);
         rig.see(&[cause]);
-        assert_eq!((rig.actions(), rig.draft()), (vec![], typed.into()));
+        assert_eq!((rig.actions(), rig.draft()), (vec![], String::new()));
+        rig.press("up");
+        assert_eq!(rig.draft(), typed);
     }
 }
 
@@ -126,8 +128,8 @@ fn the_editor_takes_the_draft_and_a_failed_one_leaves_it() {
     rig.type_in("rough");
     rig.press("ctrl+g");
     assert_eq!(rig.requests(), [AppRequest::Terminal(TerminalRequest::Edit(EditTarget::Draft("rough".into())))]);
-    rig.app.update(Update::Edited(None));
+    rig.update(Update::Edited(None));
     assert_eq!(rig.draft(), "rough");
-    rig.app.update(Update::Edited(Some("polished\r\n".into())));
+    rig.update(Update::Edited(Some("polished\r\n".into())));
     assert_eq!(rig.draft(), "polished");
 }

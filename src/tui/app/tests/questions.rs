@@ -7,7 +7,7 @@ fn answer(id: u64, answer: Answer) -> Action {
 }
 
 #[test]
-fn keys_typed_as_a_request_appears_do_not_answer_it() {
+fn keys_typed_as_a_question_appears_do_not_answer_it() {
     let mut rig = Rig::busy();
     rig.ask("refunds", 1, approval("rm -r build"));
     rig.wait(100);
@@ -25,7 +25,7 @@ fn keys_typed_as_a_request_appears_do_not_answer_it() {
 }
 
 #[test]
-fn a_request_behind_a_view_must_be_seen_before_it_takes_the_focus() {
+fn a_question_behind_a_view_must_be_seen_before_it_takes_the_focus() {
     let mut rig = Rig::busy();
     rig.press("f1");
     rig.ask("refunds", 1, approval("make"));
@@ -35,7 +35,7 @@ fn a_request_behind_a_view_must_be_seen_before_it_takes_the_focus() {
 }
 
 #[test]
-fn a_double_press_answers_one_request_and_identical_ones_go_together() {
+fn a_double_press_answers_one_question_and_identical_ones_go_together() {
     let mut rig = Rig::busy();
     for (number, agent, command) in
         [(1, "main", "ls"), (2, "gifts", "make"), (3, "prices", "rm x"), (4, "refunds", "make")]
@@ -43,19 +43,19 @@ fn a_double_press_answers_one_request_and_identical_ones_go_together() {
         rig.ask(agent, number, approval(command));
     }
     rig.wait(400);
-    rig.press("ctrl+x a a a");
+    rig.press("ctrl+x a down enter enter");
     assert_eq!(rig.actions(), [answer(1, Answer::Always)]);
-    rig.wait(400);
-    rig.press("A");
-    rig.wait(400);
-    rig.press("n");
+    rig.wait(700);
+    rig.press("down down down enter");
+    rig.wait(700);
+    rig.press("down down down enter");
     rig.submit("keep it");
     let denial = Answer::Deny { reason: Some("keep it".into()) };
     assert_eq!(rig.actions(), [answer(2, Answer::Allow), answer(4, Answer::Allow), answer(3, denial)]);
 }
 
 #[test]
-fn a_request_that_is_put_off_leaves_the_keys_alone() {
+fn a_question_that_is_put_off_leaves_the_keys_alone() {
     let mut rig = Rig::busy();
     rig.ask("refunds", 1, approval("make"));
     rig.wait(1_000);
@@ -70,7 +70,9 @@ fn questions_take_ticks_and_the_users_own_words() {
     let mut rig = Rig::new();
     rig.ask("main", 7, choices());
     rig.wait(400);
-    rig.press("ctrl+x a space down space enter down down enter");
+    rig.press("ctrl+x a space down space enter enter");
+    rig.wait(700);
+    rig.press("down down enter");
     rig.submit("Postgres");
     assert_eq!(rig.actions(), [answer(7, Answer::Chosen(vec!["lint, tests".into(), "Postgres".into()]))]);
 }
@@ -86,7 +88,7 @@ fn a_long_command_says_that_there_is_more_and_scrolls_to_its_end() {
         Question::Approval(Approval { tool: "Bash".into(), preview, why: String::new(), always: vec![] }),
     );
     rig.see(&["of 31"]);
-    rig.press("ctrl+x a pagedown pagedown pagedown");
+    rig.press("ctrl+x a pagedown pagedown pagedown pagedown pagedown pagedown");
     rig.see(&["rm -rf ␛[2Jdata"]);
 }
 

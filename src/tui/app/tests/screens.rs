@@ -86,7 +86,11 @@ fn an_open_agent() {
 #[test]
 fn a_watched_session() {
     let mut rig = Rig::before_a_session(options());
-    rig.open("theirs", Source::ClaudeCode, Capabilities::default().with([Capability::Terminate]));
+    rig.open(
+        "theirs",
+        Source::ClaudeCode,
+        Capabilities::default().with([Capability::Terminate, Capability::InstallHook]),
+    );
     rig.fan_out();
     rig.record("main", Event::Damaged { lines: 2 });
     rig.status("refunds", Status::Waiting, Some(Reason::Approval));
@@ -149,7 +153,7 @@ proptest! {
         rig.ask("main", 2, choices());
         for (row, columns, rows) in steps {
             rig.resize(columns, rows);
-            rig.press(ROWS[row].keys[0]);
+            rig.press(ROWS[row].keys.first().unwrap_or(&"enter"));
             rig.wait(400);
             prop_assert!(!rig.screen().contains(|cell: char| cell.is_control() && cell != '\n'));
         }

@@ -4,13 +4,13 @@ use super::*;
 use crate::protocol::Capability;
 
 fn watched() -> Capabilities {
-    Capabilities::default().with([Capability::Terminate])
+    Capabilities::none("Claude Code runs this session").with([Capability::Terminate, Capability::InstallHook])
 }
 
 #[test]
 fn an_idle_app_has_no_deadline_and_a_working_one_ticks_each_second() {
     let mut rig = Rig::busy();
-    assert_eq!(rig.app.deadline(), Some(rig.now + 1_000));
+    assert_eq!(rig.app.deadline(), Some(rig.uptime + 1_000));
     for agent in ["prices", "refunds", "gifts"] {
         rig.status(agent, Status::Done, None);
     }
@@ -43,13 +43,15 @@ fn a_watched_session_offers_only_what_works_and_explains_the_hook() {
     assert!(!rig.shows(&["x stop"]) && !rig.shows(&["p pause"]));
     rig.press("x");
     rig.see(&["brood hook install"]);
+    rig.press("enter p");
+    rig.see(&["Claude Code runs this session"]);
     assert_eq!(rig.actions(), []);
-    rig.press("y");
+    rig.press("x y");
     rig.change(Change::Capabilities(watched().with([Capability::Stop])));
     rig.see(&["x stop"]);
     rig.press("x esc");
     rig.submit("hello");
-    assert_eq!((rig.actions(), rig.draft()), (vec![Action::Terminate, Action::Stop(id("prices"))], "hello".into()));
+    assert_eq!((rig.actions(), rig.draft()), (vec![Action::InstallHook, Action::Stop(id("prices"))], "hello".into()));
 }
 
 #[test]

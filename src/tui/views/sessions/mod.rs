@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     protocol::{Command, SessionListing, Totals, Update},
-    session::{Agent, SessionId, Source, format},
+    session::{Agent, SessionId, format},
     tui::{
         keys::{KeyAction, KeyContext},
         pane::{View, ViewContext, ViewEffect, ViewInput},
@@ -109,7 +109,7 @@ impl Sessions {
         let listing = self.selected()?.clone();
         let session = listing.id.clone();
         self.picked = Some(session.clone());
-        let can_resume = listing.source == Source::Brood && ctx.options.can_run && !listing.live;
+        let can_resume = listing.is_stored_by_brood() && ctx.options.can_run && !listing.live;
         Some(match action {
             KeyAction::OpenSession if can_resume => ViewEffect::Send(Command::Resume(session)),
             KeyAction::OpenSession | KeyAction::WatchSession => ViewEffect::Send(Command::Watch(session)),
@@ -254,7 +254,7 @@ impl View for Sessions {
     }
 
     fn offers(&self, action: KeyAction, ctx: &ViewContext) -> bool {
-        let is_ours = self.selected().is_some_and(|listing| listing.source == Source::Brood);
+        let is_ours = self.selected().is_some_and(|listing| listing.is_stored_by_brood());
         match action {
             KeyAction::Back => !self.filter.is_empty(),
             KeyAction::NewSession => ctx.options.can_run,

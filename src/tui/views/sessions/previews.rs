@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use ratatui::text::{Line, Span};
 
-use super::rows::{source_name, title};
+use super::rows::title;
 use crate::{
     protocol::{Command, SessionListing, Totals},
     session::{Agent, Millis, Session, SessionId, format, guard},
@@ -60,7 +60,7 @@ impl Previews {
         let theme = ctx.theme;
         let branch = listing.branch.as_ref().map(|branch| format!(" on {branch}")).unwrap_or_default();
         let place =
-            format!("  {}{branch} · {} · {}", parts::from_home(&listing.cwd, ctx), source_name(listing), listing.id);
+            format!("  {}{branch} · {} · {}", parts::from_home(&listing.cwd, ctx), listing.source.label(), listing.id);
         let mut lines =
             vec![text::fit([Span::styled(title(listing), theme.strong), Span::styled(place, theme.dim)], width)];
         let Some(session) = self.trees.get(&listing.id) else { return lines };

@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use crate::{
     protocol::SessionListing,
-    session::{Source, Status, format},
+    session::{Status, format},
     tui::{
         pane::ViewContext,
         text,
@@ -32,13 +32,6 @@ pub fn table(width: usize, folders_differ: bool) -> ColumnTable<8> {
 
 pub fn title(listing: &SessionListing) -> &str {
     if listing.title.is_empty() { "(no prompt yet)" } else { &listing.title }
-}
-
-pub fn source_name(listing: &SessionListing) -> &'static str {
-    match listing.source {
-        Source::Brood => "brood",
-        Source::ClaudeCode => "Claude Code",
-    }
 }
 
 fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
@@ -73,7 +66,7 @@ pub fn row(listing: &SessionListing, table: &ColumnTable<8>, ctx: &ViewContext) 
         vec![pin, name].into(),
         dim(text::truncate_start(&parts::from_home(&listing.cwd, ctx), table.width_of(1))),
         dim(listing.branch.clone().unwrap_or_default()),
-        dim(source_name(listing).into()),
+        dim(listing.source.label().into()),
         dim(parts::age(listing.updated, ctx.now)),
         state(listing, theme).into(),
         Line::styled(agents, theme.text),

@@ -1,0 +1,245 @@
+//! Draws a question: who asks, what is asked, and the choices. Only the middle part scrolls.
+
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+    widgets::{Padding, Widget},
+};
+
+use super::{Questions, ShownQuestion, menu::MenuItem};
+use crate::{
+    session::{Millis, Pending, Preview, Question, format},
+    tui::{keys::KeyAction, markdown, pane::ViewContext, text},
+};
+
+/// A question can be answered only while this many rows of what it asks are in view, or all of them.
+const FEWEST_BODY_ROWS: usize = 3;
+/// A question can be answered only at this width or more.
+const FEWEST_COLUMNS: u16 = 24;
+/// The rows that one choice may take. The whole text of a longer one is added to the part that scrolls.
+const CHOICE_ROWS: usize = 2;
+
+/// The part that scrolls. A long diff or plan is costly to lay out, so its lines are kept between frames.
+#[derive(Default)]
+pub(super) struct QuestionBody {
+    lines: Vec<Line<'static>>,
+    /// How many of the lines show what is asked. The rest are notes.
+    asked_rows: usize,
+    /// The width, the theme and the number of answers given that the lines were made for.
+    made_for: Option<(usize, String, usize)>,
+    rows_shown: usize,
+}
+
+impl QuestionBody {
+    pub fn rows_shown(&self) -> usize {
+        self.rows_shown
+    }
+}
+
+impl Questions {
+    /// Whether the question on show could be answered if it were drawn in this room. So too if there is none.
+    pub fn fits(&mut self, room: Rect, ctx: &ViewContext) -> bool {
+        let (Some(pending), Some(current)) = (self.pending(ctx.session), &mut self.current) else { return true };
+        let width = usize::from(room.width.saturating_sub(4));
+        let choices = current.choice_lines(pending, width, ctx).len();
+        let fixed = 2 + usize::from(matches!(pending.question, Question::Approval(_))) + choices;
+        room.width >= FEWEST_COLUMNS && usize::from(room.height) > fixed + FEWEST_BODY_ROWS
+    }
+
+    /// Draws at the foot of `room`, as tall as the question needs, and returns the area taken.
+    pub fn draw(&mut self, room: Rect, buffer: &mut Buffer, ctx: &ViewContext, uptime: Millis) -> Rect {
+        let (session, theme) = (ctx.session, ctx.theme);
+        let Some(pending) = self.pending(session) else { return Rect::default() };
+        let waiting = self.waiting(session).count();
+        let identical = self.waiting(session).filter(|other| other.question == pending.question);
+        let identical = identical.map(|other| other.id).collect();
+        let Some(current) = &mut self.current else { return Rect::default() };
+        current.identical = identical;
+        let width = usize::from(room.width.saturating_sub(4));
+        current.lay_out(pending, width, ctx);
+        let choices = current.choice_lines(pending, width, ctx);
+        let needed = 2 + choices.len() + current.body.asked_rows.clamp(1, FEWEST_BODY_ROWS);
+        if room.width < FEWEST_COLUMNS || usize::from(room.height) < needed {
+            current.in_view_since = None;
+            return draw_too_small(room, buffer, ctx);
+        }
+        current.in_view_since.get_or_insert(uptime);
+
+        let mut head = asker(pending, width, ctx);
+        head.truncate(usize::from(room.height) - needed);
+        let fixed = 2 + head.len() + choices.len();
+        let total = current.body.lines.len();
+        let rows = total.min(usize::from(room.height) - fixed);
+        let mut gap = Vec::new();
+        if usize::from(room.height) >= fixed + rows + 2 {
+            gap.push(Line::default());
+            if !head.is_empty() {
+                head.push(Line::default());
+            }
+        }
+        current.body.rows_shown = rows;
+        current.scroll = current.scroll.min(total - rows);
+        let height = (2 + head.len() + rows + gap.len() + choices.len()) as u16;
+        let area = Rect { y: room.bottom() - height, height, ..room };
+
+        let title = Line::styled(format!(" ◆ {} ", current.title(pending)), theme.attention);
+        let mut block = theme.pane("", ctx.focused).title(title).padding(Padding::horizontal(1));
+        if ctx.focused {
+            block = block.border_style(theme.attention);
+        } else {
+            let key = Span::styled(format!(" {}", ctx.keys.label(KeyAction::Answer)), theme.key);
+            block = block.title_bottom(Line::from(vec![key, Span::styled(" to answer ", theme.dim)]));
+        }
+        if waiting > 1 {
+            block = block.title(Line::styled(format!(" {} more waiting ", waiting - 1), theme.dim).right_aligned());
+        }
+        if rows < total {
+            let key = ctx.keys.label(KeyAction::PageDown);
+            let extent = format!(" {key}: lines {}-{} of {total} ", current.scroll + 1, current.scroll + rows);
+            block = block.title_bottom(Line::styled(extent, theme.warning).right_aligned());
+        }
+        let inner = block.inner(area);
+        theme.clear(area, buffer);
+        block.render(area, buffer);
+        let shown = &current.body.lines[current.scroll..current.scroll + rows];
+        text::draw(head.iter().chain(shown).chain(&gap).chain(&choices), inner, buffer);
+        area
+    }
+}
+
+impl ShownQuestion {
+    fn title(&self, pending: &Pending) -> String {
+        match &pending.question {
+            Question::Approval(approval) => format!("Allow {}?", text::truncate(&approval.tool, 48)),
+            Question::Plan { .. } => "Go ahead with this plan?".into(),
+            Question::Trust { .. } => "Trust this project?".into(),
+            Question::Choices { questions } => {
+                let header = self.choice(pending).map(|choice| &*choice.header).filter(|header| !header.is_empty());
+                let place = format!(" ({} of {})", self.answers.len() + 1, questions.len());
+                text::truncate(header.unwrap_or("A question"), 40) + if questions.len() > 1 { &place } else { "" }
+            }
+        }
+    }
+
+    /// Makes the part that scrolls fit the width. Everything that is being agreed to is wrapped there, and never cut.
+    fn lay_out(&mut self, pending: &Pending, width: usize, ctx: &ViewContext) {
+        let wanted = Some((width, ctx.theme.name.clone(), self.answers.len()));
+        if self.body.made_for == wanted {
+            return;
+        }
+        let mut lines = match self.choice(pending) {
+            Some(choice) => text::wrap_text(&choice.question, ctx.theme.strong, width),
+            None => asked(&pending.question, width, ctx),
+        };
+        let asked_rows = lines.len();
+        if let Question::Approval(approval) = &pending.question
+            && !approval.why.is_empty()
+        {
+            lines.extend(text::wrap_text(&approval.why, ctx.theme.dim, width));
+        }
+        for item in self.menu(pending) {
+            let whole = self.item_lines(item, pending, false, width, ctx);
+            if whole.len() > CHOICE_ROWS {
+                lines.extend(whole);
+            }
+        }
+        self.body = QuestionBody { lines, asked_rows, made_for: wanted, rows_shown: 0 };
+    }
+
+    fn choice_lines(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+        let menu = self.menu(pending);
+        let selected = self.place_in(&menu);
+        let mut lines = Vec::new();
+        for (place, item) in menu.into_iter().enumerate() {
+            let mut rows = self.item_lines(item, pending, ctx.focused && place == selected, width, ctx);
+            if rows.len() > CHOICE_ROWS {
+                let overflow = rows.split_off(CHOICE_ROWS - 1);
+                rows.push(text::fit(overflow.into_iter().take(2).flat_map(|row| row.spans), width));
+            }
+            lines.extend(rows);
+        }
+        lines
+    }
+
+    fn item_lines(
+        &self,
+        item: MenuItem,
+        pending: &Pending,
+        is_selected: bool,
+        width: usize,
+        ctx: &ViewContext,
+    ) -> Vec<Line<'static>> {
+        let (theme, choice) = (ctx.theme, self.choice(pending));
+        let tick = match item {
+            MenuItem::Option(index) if self.ticked.contains(&index) => "[x] ",
+            MenuItem::Option(_) if choice.is_some_and(|choice| choice.multi_select) => "[ ] ",
+            _ => "",
+        };
+        let (name, detail) = item.words(&pending.question, choice, self.identical.len(), &ctx.session.info.cwd);
+        let gap = if matches!(item, MenuItem::Option(_)) { "  " } else { " " };
+        let style = match (is_selected, ctx.focused) {
+            (true, _) => theme.key,
+            (false, true) => theme.text,
+            (false, false) => theme.dim,
+        };
+        let mut words = vec![Span::styled(name, style)];
+        if !detail.is_empty() {
+            words.push(Span::styled(format!("{gap}{detail}"), theme.dim));
+        }
+        let mark = Span::styled(format!("{} {tick}", if is_selected { "▸" } else { " " }), theme.accent);
+        text::hang(mark, text::wrap(&words, width.saturating_sub(2 + tick.len())))
+    }
+}
+
+/// Stands in for a question that has no room.
+fn draw_too_small(room: Rect, buffer: &mut Buffer, ctx: &ViewContext) -> Rect {
+    let lines = text::wrap_text("◆ Enlarge the terminal to answer", ctx.theme.attention, room.width.into());
+    let height = room.height.min(lines.len() as u16);
+    let area = Rect { y: room.bottom() - height, height, ..room };
+    text::draw(&lines, area, buffer);
+    area
+}
+
+/// Who asks for an approval, by type and task, after its path in the tree.
+fn asker(pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let (Question::Approval(_), Some(agent)) = (&pending.question, ctx.session.agent(&pending.agent)) else {
+        return Vec::new();
+    };
+    let theme = ctx.theme;
+    let mut path: Vec<_> = ctx.session.lineage(agent).skip(1).map(|it| format!("{} › ", it.spawn.agent_type)).collect();
+    path.reverse();
+    let spans = [
+        Span::styled(text::truncate_start(&path.concat(), width / 2), theme.dim),
+        Span::styled(&agent.spawn.agent_type, theme.agent(agent)),
+        Span::styled(format!("  {}", agent.spawn.description), theme.text),
+    ];
+    text::wrap(&spans, width).into_iter().take(2).collect()
+}
+
+/// The command, change, plan or project that the user is asked to allow.
+fn asked(question: &Question, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+    let theme = ctx.theme;
+    let marked = |mark: &'static str, words: &str| {
+        let lines = text::wrap_code(&[Span::styled(words, theme.strong)], width.saturating_sub(2));
+        text::hang(Span::styled(mark, theme.dim), lines)
+    };
+    match question {
+        Question::Approval(approval) => match &approval.preview {
+            Preview::Command(command) => marked("$ ", command.trim_start()),
+            Preview::Text(words) => text::wrap_text(words, theme.text, width),
+            Preview::Diff { path, diff } => {
+                let path = text::wrap_text(format::path(path, &ctx.session.info.cwd), theme.strong, width);
+                [path, text::diff_lines(diff, width, theme)].concat()
+            }
+        },
+        Question::Plan { plan } => markdown::lines(plan, width, theme),
+        Question::Trust { project, items } => {
+            let mut lines =
+                text::wrap_text(&format!("If you trust {project}, it may run or allow:"), theme.text, width);
+            lines.extend(items.iter().flat_map(|item| marked("• ", item)));
+            lines
+        }
+        Question::Choices { .. } => Vec::new(),
+    }
+}
