@@ -74,6 +74,10 @@ impl SessionFollower {
         self.reader.transcript(agent)
     }
 
+    pub fn unfollow(&mut self, agent: &AgentId) {
+        self.reader.unfollow(agent);
+    }
+
     /// The folders whose changes [`Self::notice`] must hear of.
     pub fn folders(&self) -> Vec<PathBuf> {
         self.reader.folders()

@@ -394,7 +394,7 @@ impl MonitorThread {
 
     fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
         self.refresh_processes();
-        if !matches!(action, Action::LoadTranscript(_) | Action::LoadRecords) {
+        if !matches!(action, Action::LoadTranscript(_) | Action::UnloadTranscript(_) | Action::LoadRecords) {
             self.refresh_hook();
         }
         // The screen gets every earlier change first, so that an answer fits the session as the screen has it.
@@ -411,6 +411,7 @@ impl MonitorThread {
                 let entries = follower.transcript(agent).context("cannot read the transcript")?;
                 self.send_change(follower.id(), Change::Transcript { agent: agent.clone(), entries });
             }
+            Action::UnloadTranscript(agent) => follower.unfollow(agent),
             Action::LoadRecords => {
                 self.send_change(follower.id(), Change::Records(follower.records(&self.directory, &self.processes)?));
             }

@@ -59,6 +59,9 @@ pub trait SourceReader: Send {
     /// An agent's transcript so far. Later polls report what is added to it.
     fn transcript(&mut self, agent: &AgentId) -> anyhow::Result<Vec<Entry>>;
 
+    /// Stops reporting what is added to an agent's transcript.
+    fn unfollow(&mut self, agent: &AgentId);
+
     fn capabilities(&self, processes: &ClaudeProcesses, has_hook: bool) -> Capabilities;
 
     /// Carries out an action, and returns what to tell the user if the tree does not show it all.

@@ -108,6 +108,8 @@ pub enum Action {
     },
     /// Answered by `Change::Transcript`.
     LoadTranscript(AgentId),
+    /// The screen has dropped this transcript, so whoever follows it on disk can stop. There is no answer.
+    UnloadTranscript(AgentId),
     /// Answered by `Change::Records`.
     LoadRecords,
     /// Answered by `Change::Catalog`, with the runs counted afresh.

@@ -71,12 +71,13 @@ impl SessionReplica {
         self.in_flight.get(agent).map_or(&[], Vec::as_slice)
     }
 
-    /// Drops the transcripts of all other agents, and returns the actions that load those still missing.
+    /// Drops the transcripts of all other agents, and returns the actions that let go of them and load those missing.
     pub fn keep_transcripts(&mut self, wanted: HashSet<AgentId>) -> Vec<Action> {
         self.entries.retain(|agent, _| wanted.contains(agent));
-        let loads = wanted.difference(&self.requested).cloned().map(Action::LoadTranscript).collect();
+        let loads = wanted.difference(&self.requested).cloned().map(Action::LoadTranscript);
+        let actions = loads.chain(self.requested.difference(&wanted).cloned().map(Action::UnloadTranscript)).collect();
         self.requested = wanted;
-        loads
+        actions
     }
 
     fn record(&mut self, record: &Record) {

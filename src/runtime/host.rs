@@ -151,7 +151,7 @@ impl Host {
         let client = self.client()?;
         let (journal, records) = self.store.reopen(id).with_context(|| format!("cannot resume {id}"))?;
         let session = Session::fold(&records);
-        let cwd = Some(PathBuf::from(&session.info.cwd)).filter(|cwd| cwd.is_absolute());
+        let cwd = Some(session.info.folder(&self.environment.cwd).to_owned()).filter(|cwd| cwd.is_absolute());
         let environment =
             Environment { cwd: cwd.unwrap_or_else(|| self.environment.cwd.clone()), ..self.environment.clone() };
         if !environment.cwd.is_dir() {

@@ -1,10 +1,10 @@
 //! Everything that happens in a session. These types are the journal's format: add to them, and never change a serialised name.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Base, Budget, Millis, Mode, Question, SessionId, ToolResult, ToolUse, Usage, Window};
+use super::{AgentId, Base, Budget, Millis, Mode, Question, SavedPath, SessionId, ToolResult, ToolUse, Usage, Window};
 
 /// An event, with when it happened and to whom. Events of the whole session belong to `main`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,7 +104,11 @@ impl Event {
 pub struct SessionInfo {
     pub id: SessionId,
     pub source: Source,
+    /// The session's folder, for display. `folder` gives the path to work in.
     pub cwd: String,
+    /// The same folder, exactly, since `cwd` loses any bytes that are not UTF-8. Release 0.1 did not save this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exact_cwd: Option<SavedPath>,
     pub branch: Option<String>,
     /// Whether someone is there to answer; false under `-p`.
     pub attended: bool,
@@ -117,6 +121,19 @@ pub struct SessionInfo {
     /// The dollar budget that `--max-budget-usd` gave `main`, which ends with this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flag_budget_usd: Option<f64>,
+}
+
+impl SessionInfo {
+    /// The folder that the session works in, as seen by a process that runs in `current`.
+    ///
+    /// A session that has only the lossy name of its folder is taken to be in `current` if that has the same name.
+    pub fn folder<'a>(&'a self, current: &'a Path) -> &'a Path {
+        match &self.exact_cwd {
+            Some(exact) => exact.as_path(),
+            None if current.to_string_lossy() == self.cwd => current,
+            None => Path::new(&self.cwd),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -120,7 +120,8 @@ impl Store {
 
     /// The most recently active session of this folder.
     pub fn latest(&self, cwd: &Path) -> Option<SessionId> {
-        self.ids().iter().filter_map(|saved| self.head(saved)).find(|row| Path::new(&row.cwd) == cwd).map(|row| row.id)
+        let is_here = |id: &SessionId| events::head(&self.folder(id)).is_some_and(|(info, _)| info.folder(cwd) == cwd);
+        self.ids().into_iter().map(|saved| saved.id).find(is_here)
     }
 
     /// Whether a process, this one included, has the session open for writing.

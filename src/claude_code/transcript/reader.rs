@@ -142,6 +142,11 @@ impl TranscriptReader {
         entries
     }
 
+    /// Stops reporting what is added to an agent's transcript.
+    pub fn unfollow(&mut self, agent: &AgentId) {
+        self.cursors.remove(agent);
+    }
+
     fn follow(&mut self, agent: Option<AgentId>, path: PathBuf) {
         if self.paths.insert(path.clone()) {
             let classifier = LineClassifier::new(agent.clone().unwrap_or_default(), self.detail);

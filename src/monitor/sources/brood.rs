@@ -137,6 +137,10 @@ impl SourceReader for JournalReader {
         Ok(self.follower.transcript(agent)?)
     }
 
+    fn unfollow(&mut self, agent: &AgentId) {
+        self.follower.unfollow(agent);
+    }
+
     fn capabilities(&self, _: &ClaudeProcesses, _: bool) -> Capabilities {
         use Capability::{Budget, Pause, Stop, StopMain};
         if !self.is_live {

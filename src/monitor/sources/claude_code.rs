@@ -143,6 +143,10 @@ impl SourceReader for WatchedSession {
         Ok(self.reader.transcript(agent))
     }
 
+    fn unfollow(&mut self, agent: &AgentId) {
+        self.reader.unfollow(agent);
+    }
+
     fn capabilities(&self, processes: &ClaudeProcesses, has_hook: bool) -> Capabilities {
         use Capability::{Budget, InstallHook, Stop, Terminate};
         if !self.is_live() {

@@ -90,6 +90,7 @@ impl Supervisor {
                     self.journal.transcript(&agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
                 self.send_change(Change::Transcript { agent, entries });
             }
+            Action::UnloadTranscript(_) => {}
             Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => {

@@ -41,6 +41,7 @@ impl Supervisor {
             id: self.id.clone(),
             source: Source::Brood,
             cwd: setup.environment.cwd.display().to_string(),
+            exact_cwd: Some(setup.environment.cwd.as_path().into()),
             branch: branch(&setup.project_root),
             attended: self.options.attended,
             scripted: self.journal.folder().is_none(),

@@ -306,3 +306,21 @@ async fn after_a_crash_untouched_worktrees_go_and_one_that_is_no_longer_a_worktr
     seat.until_is("busy", Status::Failed).await;
     assert_eq!(stage.mock.of("busy").len(), 1);
 }
+
+/// macOS refuses such names.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_folder_whose_name_is_not_utf_8_continues_its_own_session() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+    let mut stage = Stage::new();
+    let [acute, grave] = [b"caf\xe9", b"caf\xe8"].map(|name| stage.path("").join(OsStr::from_bytes(name)));
+    let mut ids = Vec::new();
+    for folder in [&acute, &grave] {
+        std::fs::create_dir(folder).unwrap();
+        stage.machine.environment.cwd = folder.clone();
+        ids.push(stage.played("first").await.close().await);
+    }
+    let store = crate::store::Store::new(&stage.machine.environment.data_dir);
+    assert_eq!([store.latest(&acute).unwrap(), store.latest(&grave).unwrap()], ids[..]);
+    assert_eq!(stage.reopen(&ids[0]).session.info.folder(&grave), acute);
+}

@@ -241,7 +241,7 @@ impl Rig {
             AppRequest::Send(Command::Session { action, .. }) => Some(action),
             _ => None,
         });
-        actions.filter(|action| !matches!(action, Action::LoadTranscript(_))).collect()
+        actions.filter(|action| !matches!(action, Action::LoadTranscript(_) | Action::UnloadTranscript(_))).collect()
     }
 
     fn resize(&mut self, columns: u16, rows: u16) {
