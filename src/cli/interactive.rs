@@ -42,10 +42,11 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         can_run: host.can_run(),
     };
     let (terminal, terminal_requests) = unbounded_channel();
-    runtime.spawn(TerminalServices::new(environment, updates.clone()).serve(terminal_requests));
+    let services = TerminalServices::new(environment, updates.clone());
     let hub = Hub::new(host, monitor, updates);
     let agents = thread::spawn(move || {
-        let sessions = runtime.block_on(hub.run(command_queue));
+        let (sessions, ()) =
+            runtime.block_on(async { tokio::join!(hub.run(command_queue), services.serve(terminal_requests)) });
         runtime.shutdown_background();
         sessions
     });

@@ -23,9 +23,11 @@ pub fn start(environment: &Environment, verbose: bool) {
     let writer = move || {
         open(&path).map_or(Box::new(io::sink()) as Box<dyn Write>, |file| Box::new(ConcealingWriter::new(file)))
     };
-    // Only our own lines: a library's may quote a header or a body.
+    // Only brood's own lines are logged, as a library's may quote a header or a body.
     let ours = Targets::new().with_target("brood", if verbose { Level::DEBUG } else { Level::WARN });
-    let _ = tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_writer(writer).finish().with(ours).try_init();
+    // A failure to log would by default be printed to standard error, in the middle of the screen.
+    let format = tracing_subscriber::fmt().log_internal_errors(false);
+    let _ = format.with_max_level(Level::DEBUG).with_writer(writer).finish().with(ours).try_init();
 }
 
 fn open(path: &Path) -> io::Result<File> {

@@ -31,21 +31,26 @@ const MOST_MATCHES: usize = 50;
 /// One walk serves the keys of one mention.
 const LISTING_LIFE: Duration = Duration::from_secs(10);
 
+/// How long quitting waits for the history to be saved.
+const SAVING_AT_EXIT: Duration = Duration::from_millis(500);
+
+type Save = Box<dyn FnOnce() -> anyhow::Result<()> + Send>;
+
 pub struct TerminalServices {
     environment: Arc<Environment>,
     store: Store,
     updates: UnboundedSender<Update>,
-    listing: Arc<Mutex<Option<Listing>>>,
+    listing: Arc<Mutex<Option<FileListing>>>,
     latest_query: Arc<AtomicU64>,
 }
 
-struct Listing {
+struct FileListing {
     cwd: String,
     made: Instant,
     paths: Vec<String>,
 }
 
-impl Listing {
+impl FileListing {
     fn of(cwd: String) -> Self {
         let walk =
             ignore::WalkBuilder::new(&cwd).hidden(false).filter_entry(|entry| entry.file_name() != ".git").build();
@@ -74,29 +79,36 @@ impl TerminalServices {
         }
     }
 
-    /// Serves the screen's requests until it lets go of its handle.
+    /// Serves the screen's requests until it lets go of its handle, and then finishes saving.
     pub async fn serve(self, mut requests: UnboundedReceiver<TerminalRequest>) {
         let _ = self.updates.send(Update::History(self.store.history()));
+        let (saves, queue) = std::sync::mpsc::channel::<Save>();
+        let updates = self.updates.clone();
+        // A save can wait for another process's lock, so saves have a thread of their own, which keeps their order.
+        let saver = tokio::task::spawn_blocking(move || {
+            for error in queue.into_iter().filter_map(|save| save().err()) {
+                let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+            }
+        });
         while let Some(request) = requests.recv().await {
-            if let Err(error) = self.carry_out(request) {
-                let _ = self.updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+            match request {
+                TerminalRequest::CompleteFiles { cwd, query } => self.complete_files(cwd, query),
+                TerminalRequest::Copy(text) => self.copy(text),
+                TerminalRequest::Edit(target) => self.edit(target),
+                TerminalRequest::RememberPrompt(text) => {
+                    let store = self.store.clone();
+                    let _ =
+                        saves.send(Box::new(move || store.remember(&text).context("cannot save the prompt history")));
+                }
+                TerminalRequest::RememberTheme(name) => {
+                    let environment = self.environment.clone();
+                    let save = move || config::save_theme(&environment, &name).context("cannot save the theme");
+                    let _ = saves.send(Box::new(save));
+                }
             }
         }
-    }
-
-    fn carry_out(&self, request: TerminalRequest) -> anyhow::Result<()> {
-        match request {
-            TerminalRequest::CompleteFiles { cwd, query } => self.complete_files(cwd, query),
-            TerminalRequest::RememberPrompt(text) => {
-                self.store.remember(&text).context("cannot save the prompt history")?
-            }
-            TerminalRequest::RememberTheme(name) => {
-                config::save_theme(&self.environment, &name).context("cannot save the theme")?
-            }
-            TerminalRequest::Copy(text) => self.copy(text),
-            TerminalRequest::Edit(target) => self.edit(target),
-        }
-        Ok(())
+        drop(saves);
+        let _ = tokio::time::timeout(SAVING_AT_EXIT, saver).await;
     }
 
     fn complete_files(&self, cwd: String, query: String) {
@@ -108,7 +120,7 @@ impl TerminalServices {
                 return;
             }
             let fresh = slot.take().filter(|listing| listing.cwd == cwd && listing.made.elapsed() < LISTING_LIFE);
-            let listing = slot.insert(fresh.unwrap_or_else(|| Listing::of(cwd)));
+            let listing = slot.insert(fresh.unwrap_or_else(|| FileListing::of(cwd)));
             let pattern = Pattern::new(&query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
             let matches = pattern.match_list(&listing.paths, &mut Matcher::new(Config::DEFAULT.match_paths()));
             let paths = matches.into_iter().take(MOST_MATCHES).map(|(path, _)| path.clone()).collect();

@@ -1,13 +1,13 @@
 //! `brood -p`, and the commands that help to set it up.
 
-use std::{fs, net::TcpListener};
+use std::{fs, net::TcpListener, process::Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{
-    home::{API_KEY, Home},
-    mock::{Mock, call, delegate, fail, launch, say},
+    home::{API_KEY, BINARY, Home},
+    mock::{Latch, Mock, call, delegate, fail, launch, say, until},
 };
 
 fn send(signal: Signal, pid: u32) {
@@ -153,4 +153,44 @@ fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(Home::offline().run(&["completions", shell]).stdout.contains("max-budget-usd"), "{shell}");
     }
+}
+
+#[test]
+fn a_run_under_nohup_survives_a_hangup() {
+    let (mock, latch) = (Mock::start(), Latch::default());
+    mock.script("main", [say("FINISHED").delayed(&latch)]);
+    let mut home = Home::new(&mock);
+    home.program = "nohup".into();
+    let run = home.start(&[BINARY, "-p", "Play [[main]]"]);
+    mock.wait_for("main", 0);
+    send(Signal::HUP, run.pid());
+    latch.release();
+    let finished = run.finish();
+    assert_eq!((finished.code, finished.stdout.trim()), (Some(0), "FINISHED"));
+}
+
+#[test]
+fn a_reader_that_stalls_holds_up_neither_the_agents_nor_sigterm() {
+    let mock = Mock::start();
+    let long = say(&"word ".repeat(60_000)).and(call("Read", json!({"file_path": "README.md"})));
+    mock.script("main", [long, say("More").endless()]);
+    let home = Home::new(&mock);
+    let mut command = home.command(&["-p", "Play [[main]]", "--output-format", "stream-json"]);
+    let mut run = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    mock.wait_for("main", 1);
+    send(Signal::TERM, run.id());
+    until("the run to end", || run.try_wait().unwrap().is_some());
+    assert_eq!(run.wait().unwrap().code(), Some(143));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_log_that_cannot_be_written_prints_nothing() {
+    let mock = Mock::start();
+    mock.script("main", [say("FINISHED")]);
+    let home = Home::new(&mock);
+    fs::create_dir_all(home.data_dir()).unwrap();
+    std::os::unix::fs::symlink("/dev/full", home.data_dir().join("brood.log")).unwrap();
+    let finished = home.run(&["-p", "Play [[main]]", "--verbose"]);
+    assert_eq!((finished.stdout.trim(), finished.stderr.as_str()), ("FINISHED", ""));
 }

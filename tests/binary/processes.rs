@@ -16,6 +16,9 @@ fn is_alive(pid: &str) -> bool {
 
 #[test]
 fn every_kind_of_escapee_ends_with_brood() {
+    // Under `nohup cargo test`, brood would inherit an ignored SIGHUP. A handler here gives it the default.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()) }).unwrap();
     let stay = "/bin/sh -c 'echo $$ >> pids; exec /bin/sleep 600'";
     let escapes = format!("nohup {stay} & env -i {stay} & trap '' TERM; setsid {stay} &");
     // The last one wipes its tag, so it first waits for its input to close: by then the reaper has been told of it.

@@ -1,62 +1,90 @@
 //! `brood -p`: one prompt, run until nothing is at work.
 
 mod output;
+mod signals;
 
 use std::{
     io::{self, IsTerminal, Read},
     process::ExitCode,
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, ensure};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::mpsc::unbounded_channel,
-};
+use output::Output;
+use signals::EndingSignals;
+use tokio::sync::{mpsc::unbounded_channel, oneshot};
 
-use super::{Start, agent_runtime, exit_by, warn};
+use super::{Start, agent_runtime, arguments::OutputFormat, exit_by, warn};
 use crate::{
     protocol::{Action, Change, Update},
     session::AgentId,
 };
-use output::Output;
 
 const LARGEST_INPUT: u64 = 10 << 20;
 /// Beside a prompt, how long an open pipe may stay silent before it is taken for one that nobody writes to.
-const SILENT_PIPE: std::time::Duration = std::time::Duration::from_secs(3);
+const SILENT_PIPE: Duration = Duration::from_secs(3);
+/// How long the result may take to print once a signal has asked the run to end.
+const PRINTING_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
 pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     let text = prompt(start.arguments.prompt.as_deref())?;
     let runtime = agent_runtime()?;
-    let code = runtime.block_on(async {
-        let (updates, mut queue) = unbounded_channel();
-        let kinds = [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()];
-        let mut signals = kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>()?;
-        let mut signalled = futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
-        let mut host = start.host(updates)?;
-        let id = start.open(&mut host)?;
-        host.send(&id, Action::Say { agent: AgentId::main(), text });
-        host.sweep();
-
-        let mut output = Output::new(start.arguments.output_format);
-        let ending = loop {
-            tokio::select! {
-                biased;
-                (_, which, _) = &mut signalled => break Some(kinds[which].as_raw_value()),
-                update = queue.recv() => match update {
-                    Some(Update::Session { change: Change::Settled, .. }) | None => break None,
-                    Some(update) => output.hear(update),
-                },
-            }
-        };
-        host.shutdown().await;
-        while let Ok(update) = queue.try_recv() {
-            output.hear(update);
-        }
-        let code = output.finish()?;
-        Ok(ending.map_or(code, exit_by))
-    });
+    let code = runtime.block_on(run_to_end(start, text));
     runtime.shutdown_background();
     code
+}
+
+async fn run_to_end(start: &Start, text: String) -> anyhow::Result<ExitCode> {
+    let mut signals = EndingSignals::listen()?;
+    let (sender, mut updates) = unbounded_channel();
+    let mut host = start.host(sender)?;
+    let id = start.open(&mut host)?;
+    host.send(&id, Action::Say { agent: AgentId::main(), text });
+    host.sweep();
+
+    let (printer, mut printed) = start_printer(start.arguments.output_format);
+    let mut signalled = None;
+    let mut is_settled = false;
+    while !is_settled && signalled.is_none() {
+        let mut batch = Vec::new();
+        tokio::select! {
+            biased;
+            signal = signals.next() => signalled = Some(signal),
+            count = updates.recv_many(&mut batch, usize::MAX) => {
+                is_settled = count == 0 || batch.iter().any(|it| matches!(it, Update::Session { change: Change::Settled, .. }));
+                let _ = printer.send(batch);
+            }
+        }
+    }
+    host.shutdown().await;
+    let _ = printer.send(std::iter::from_fn(|| updates.try_recv().ok()).collect());
+    drop(printer);
+
+    let signal = match signalled {
+        Some(signal) => signal,
+        None => tokio::select! {
+            code = &mut printed => return code?,
+            signal = signals.next() => signal,
+        },
+    };
+    let _ = tokio::time::timeout(PRINTING_AFTER_SIGNAL, printed).await;
+    Ok(exit_by(signal))
+}
+
+/// Starts the thread that prints. A reader that stalls blocks that thread alone, and neither an agent nor a stop.
+fn start_printer(format: OutputFormat) -> (mpsc::Sender<Vec<Update>>, oneshot::Receiver<anyhow::Result<ExitCode>>) {
+    let (sender, batches) = mpsc::channel::<Vec<Update>>();
+    let (done, printed) = oneshot::channel();
+    thread::spawn(move || {
+        let mut output = Output::new(format);
+        for update in batches.into_iter().flatten() {
+            output.hear(update);
+        }
+        let _ = done.send(output.finish());
+    });
+    (sender, printed)
 }
 
 /// The argument, and whatever is piped in.
