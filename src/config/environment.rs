@@ -17,10 +17,11 @@ pub struct Environment {
     pub home: PathBuf,
     /// `~/.claude`, or `CLAUDE_CONFIG_DIR`.
     pub claude_dir: PathBuf,
+    /// The folder in which an organisation puts the settings that users cannot override.
     pub managed_dir: PathBuf,
-    /// Our own, which holds `config.toml`.
+    /// brood's own config folder, which holds `config.toml`.
     pub config_dir: PathBuf,
-    /// Our own, which holds sessions, trust and grants.
+    /// brood's own data folder, which holds sessions, trust and grants.
     pub data_dir: PathBuf,
     pub vars: BTreeMap<String, String>,
 }
@@ -28,7 +29,7 @@ pub struct Environment {
 /// The flags that add to the files, as they were typed.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
-    /// JSON, or the path of a file of it; so too `settings` and `mcp_config`.
+    /// This flag, `settings` and `mcp_config` each take JSON or the path of a JSON file.
     pub agents: Option<String>,
     pub settings: Option<String>,
     pub mcp_config: Vec<String>,
@@ -39,6 +40,7 @@ pub struct Flags {
 }
 
 impl Environment {
+    /// Reads the folders and variables of this process.
     pub fn capture() -> anyhow::Result<Self> {
         let no_home = "cannot find your home folder; set HOME";
         let own = directories::ProjectDirs::from("", "", "brood").context(no_home)?;
@@ -57,7 +59,7 @@ impl Environment {
         Ok(environment)
     }
 
-    /// A variable without the spaces around it. A blank one counts as unset.
+    /// A variable's value without the spaces around it. A blank variable counts as unset.
     pub fn var(&self, name: &str) -> Option<&str> {
         self.vars.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
@@ -76,11 +78,12 @@ impl Environment {
         self.cwd.ancestors().find(|folder| folder.join(".git").exists())
     }
 
-    /// A path as the user wrote it: from `~`, from the current folder, or absolute.
+    /// Resolves a path as the user wrote it: starting with `~`, relative to the current folder, or absolute.
     pub fn path(&self, written: impl AsRef<Path>) -> PathBuf {
         self.path_from(&self.cwd, written)
     }
 
+    /// As [`Self::path`], but a relative path starts from `folder`.
     pub(super) fn path_from(&self, folder: &Path, written: impl AsRef<Path>) -> PathBuf {
         let written = written.as_ref();
         written
@@ -117,7 +120,7 @@ impl Environment {
     }
 }
 
-/// The variables are left out, as they hold credentials.
+/// `Debug` leaves out the variables, because they hold credentials.
 impl std::fmt::Debug for Environment {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.debug_struct("Environment").field("cwd", &self.cwd).field("home", &self.home).finish_non_exhaustive()

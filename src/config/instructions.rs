@@ -1,4 +1,4 @@
-//! CLAUDE.md and its kin: the hierarchy, imports, rules and AGENTS.md.
+//! Gathers the instruction files: CLAUDE.md at every level, the files that it imports, `.claude/rules` and AGENTS.md.
 
 use std::{
     collections::HashSet,
@@ -25,29 +25,29 @@ use super::{
 use crate::protocol::Scope;
 
 const LARGEST_FILE: u64 = 4 * MIB;
+/// How many imports deep a file is still read.
 const MOST_HOPS: usize = 4;
 const CLAUDE_FILES: [&str; 3] = ["CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"];
 const AGENTS_FILES: [&str; 2] = ["AGENTS.md", ".claude/AGENTS.md"];
 const RULE_SCHEMA: Schema = Schema { restricting: &[], other: &["paths"], mistaken: &[] };
 
+/// One instruction file, as the model is given it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct MemoryFile {
     pub path: PathBuf,
     pub text: String,
-    /// From the organisation, and so kept by `omitClaudeMd`.
+    /// The file is the organisation's, so an agent gets it even with `omitClaudeMd`.
     pub managed: bool,
 }
 
-/// What an agent working in `cwd` starts with, the most general first.
+/// See [`super::instructions()`].
 pub(super) fn at_start(environment: &Environment, settings: &Settings, trust: &Trust, cwd: &Path) -> Vec<MemoryFile> {
     let mut collector = InstructionCollector::new(environment, settings, trust);
     collector.at_start(cwd);
     collector.files
 }
 
-/// What applies to a file beyond that: CLAUDE.md in the folders down to it, and the rules whose `paths` match it.
-///
-/// Every call gives all of them. The caller remembers which it has shown.
+/// See [`super::instructions_for_file`].
 pub(super) fn for_file(
     environment: &Environment,
     settings: &Settings,
@@ -94,8 +94,10 @@ struct InstructionCollector<'a> {
     settings: &'a Settings,
     trust: &'a Trust,
     root: PathBuf,
+    /// The real paths of the files that have been looked at, so that none is read twice.
     seen: HashSet<PathBuf>,
     files: Vec<MemoryFile>,
+    /// The items of trust that the files left out would need.
     untrusted: Vec<String>,
     unreadable: Vec<(PathBuf, String)>,
 }
@@ -121,7 +123,7 @@ impl<'a> InstructionCollector<'a> {
         self.file(&claude_dir.join("CLAUDE.md"), Scope::User, 0);
         self.rules(claude_dir, Scope::User, None);
         let uses_agents_md = self.uses_agents_md(cwd);
-        from_the_top(cwd).for_each(|folder| self.folder(folder, uses_agents_md));
+for folder in from_the_top(cwd) { self.folder(folder, uses_agents_md); }
     }
 
     fn has_claude_md(&self, folder: &Path) -> bool {
@@ -131,6 +133,7 @@ impl<'a> InstructionCollector<'a> {
             .any(|path| path.is_file() && !path.starts_with(&self.environment.claude_dir))
     }
 
+    /// AGENTS.md is read only if no folder from `cwd` upwards has a CLAUDE.md.
     fn uses_agents_md(&self, cwd: &Path) -> bool {
         !cwd.ancestors().any(|folder| self.has_claude_md(folder))
     }
@@ -143,11 +146,12 @@ impl<'a> InstructionCollector<'a> {
     fn folder(&mut self, folder: &Path, with_agents_md: bool) {
         let scope = self.scope_of(folder);
         let names = if with_agents_md { &AGENTS_FILES[..] } else { &CLAUDE_FILES };
-        names.iter().for_each(|name| self.file(&folder.join(name), scope, 0));
+for name in names { self.file(&folder.join(name), scope, 0); }
         self.rules(&folder.join(".claude"), scope, None);
     }
 
-    /// The rules without `paths` or, given a folder and a file under it, those whose `paths` match the file.
+    /// Adds the rules in `home`. Without a `target`, those are the rules that have no `paths`. With a `target`, which
+    /// is a folder and a file under it, they are the rules whose `paths` match the file.
     fn rules(&mut self, home: &Path, scope: Scope, target: Option<(&Path, &Path)>) {
         for path in disk::markdown_under(&home.join("rules")).0 {
             let Some(text) = self.read(&path, scope) else { continue };
@@ -175,8 +179,10 @@ impl<'a> InstructionCollector<'a> {
         }
     }
 
+    /// A file's text, unless the file is absent, read already, excluded, untrusted or unreadable.
     fn read(&mut self, path: &Path, scope: Scope) -> Option<String> {
-        let real = path.canonicalize().ok().filter(|real| !real.is_dir() && self.seen.insert(real.clone()))?;
+let real = path.canonicalize().ok()?;
+if real.is_dir() || !self.seen.insert(real.clone()) { return None; }
         if scope != Scope::Managed && self.settings.claude_md_excludes.iter().any(|glob| matches(glob, path)) {
             return None;
         }
@@ -188,11 +194,13 @@ impl<'a> InstructionCollector<'a> {
                 return None;
             }
         }
-        disk::read_text(&real, LARGEST_FILE)
-            .map_err(|error| self.unreadable.push((path.into(), error.to_string())))
-            .ok()?
+disk::read_text(&real, LARGEST_FILE).unwrap_or_else(|error| {
+self.unreadable.push((path.into(), error.to_string()));
+None
+})
     }
 
+    /// Adds a file, and then the files that it imports. `hops` counts the imports that led to it.
     fn add(&mut self, path: &Path, text: &str, scope: Scope, hops: usize) {
         let (text, imports) = scan(text);
         // A worktree lies inside its repository, whose files would otherwise come twice.
@@ -200,7 +208,8 @@ impl<'a> InstructionCollector<'a> {
             return;
         }
         self.files.push(MemoryFile { path: path.into(), text, managed: scope == Scope::Managed });
-        for import in imports.iter().filter(|_| hops < MOST_HOPS) {
+if hops >= MOST_HOPS { return; }
+for import in &imports {
             let folder = path.parent().unwrap_or(path);
             let bare = import.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '*', '_']);
             let candidates = [import, bare, bare.split('#').next().unwrap_or(bare)];
@@ -213,7 +222,7 @@ impl<'a> InstructionCollector<'a> {
     }
 }
 
-/// The text without its block comments, and the `@path` imports outside its code.
+/// Returns the text without its HTML block comments, and the `@path` imports that stand outside code.
 fn scan(text: &str) -> (String, Vec<String>) {
     if !text.contains('@') && !text.contains("<!--") {
         return (text.trim().into(), Vec::new());
@@ -244,7 +253,7 @@ fn scan(text: &str) -> (String, Vec<String>) {
     (kept.trim().into(), imports)
 }
 
-/// The patterns of `paths`: a list, or one text with commas outside braces.
+/// The patterns in a rule's `paths`, which is a list or one text that is split at the commas outside braces.
 fn globs(value: &Value) -> Vec<String> {
     let Some(text) = value.as_str() else { return value.as_array().into_iter().flatten().flat_map(globs).collect() };
     let mut depth = 0_usize;

@@ -70,9 +70,10 @@ use crate::protocol::{Catalog, CommandListing, Problem, Scope};
 #[derive(Clone, Debug, Default)]
 pub struct Config {
     pub settings: Settings,
-    /// One for each name.
+    /// The skills and commands, of which no two have the same name.
     pub skills: Vec<Arc<Skill>>,
     pub servers: Vec<ServerConfig>,
+    /// Every warning and error that was found.
     pub problems: Vec<Problem>,
     /// The problems to show once at start: the errors, and whatever was asked for that brood does not do.
     pub notices: Vec<Problem>,
@@ -86,7 +87,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Never fails: a bad file or flag is a problem, and the rest still loads.
+    /// Loads everything. This never fails: a bad file or flag is recorded as a problem, and the rest still loads.
     pub fn load(environment: &Environment, flags: &Flags) -> Self {
         let mut loader = Loader::new(environment);
         let grants = load_saved_trust(&mut loader, flags);
@@ -123,24 +124,25 @@ impl Config {
         config
     }
 
-    /// By its exact name or else, as people type it, in any letter case.
+    /// Finds an agent by its exact name or, failing that, by its name in any letter case.
     pub fn agent(&self, name: &str) -> Option<&Arc<AgentDefinition>> {
         let name = name.trim();
         let exact = self.agents().find(|agent| agent.name == name);
         exact.or_else(|| self.agents().find(|agent| agent.name.eq_ignore_ascii_case(name)))
     }
 
-    /// The definitions that no other shadows.
+    /// The definitions in use, leaving out those that another of the same name shadows.
     pub fn agents(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         self.agents.unshadowed()
     }
 
-    /// With or without the slash.
+    /// Finds a skill by its name, with or without a leading slash.
     pub fn skill(&self, name: &str) -> Option<&Arc<Skill>> {
         skill::find(&self.skills, name)
     }
 
-    /// The lists for the screen, but for the servers, whose state only the runtime knows.
+    /// The lists of agents, commands and problems for the screen. The list of servers is left empty, because only the
+    /// runtime knows their state.
     pub fn catalog(&self, environment: &Environment) -> Catalog {
         let command = |skill: &Arc<Skill>| CommandListing {
             name: skill.name.clone(),
@@ -155,7 +157,7 @@ impl Config {
         }
     }
 
-    /// The files and folders whose change calls for loading again. Some may not exist yet.
+    /// The files and folders that should cause a reload when they change. Some may not exist yet.
     pub fn watch_paths(&self) -> Vec<PathBuf> {
         self.watch_paths.clone()
     }

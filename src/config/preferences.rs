@@ -1,6 +1,6 @@
-//! Our own `config.toml`, read key by key so that one mistake costs one setting.
+//! Reads brood's own `config.toml` key by key, so that one mistake costs only one setting, and saves the chosen theme.
 
-use std::{io, ops::Range};
+use std::{io,ops::{Range}};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{
@@ -8,20 +8,14 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-use super::{
-    environment::Environment,
-    parse::disk::{self, MIB},
-    spelling, state,
-};
-use crate::{
-    protocol::{Binding, Preferences, Problem, Severity, ThemeFile},
-    session::{ModelInfo, ModelTable, guard::Thresholds},
-};
+use super::{environment::{Environment},spelling,parse::{disk::{self,MIB}}};
+use crate::{protocol::{Preferences,Severity,Binding,Problem,ThemeFile},session::{ModelInfo,guard::{Thresholds},ModelTable},files};
 
 const KEYS: [&str; 8] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "aliases", "models"];
 /// A file with more broken lines than this is not TOML at all.
 const MOST_BROKEN_LINES: usize = 20;
 
+/// The preferences from `config.toml`, the theme files and the saved choice of theme, with the problems found in them.
 pub fn preferences(environment: &Environment) -> (Preferences, Vec<Problem>) {
     let (mut preferences, mut problems) = read_file(environment);
     preferences.theme = chosen_theme(environment, preferences.theme.as_deref()).or(preferences.theme);
@@ -64,7 +58,7 @@ impl PreferencesReader {
         self.problems.push(Problem { path: self.preferences.path.clone(), line, severity: Severity::Error, message });
     }
 
-    /// Blanks each line that is not TOML until the rest is.
+    /// Reads the settings in `text`. Each line that is not valid TOML is reported and blanked, until the rest parses.
     fn read(&mut self, text: String) {
         // Text copied from a web page can hold no-break spaces, which TOML takes for letters.
         self.text = text.replace('\u{a0}', " ");
@@ -72,15 +66,16 @@ impl PreferencesReader {
             let text = self.text.clone();
             let error = match DeTable::parse(&text) {
                 Ok(table) => {
-                    return table.into_inner().into_iter().for_each(|(key, item)| self.setting(key.get_ref(), item));
+for (key, item) in table.into_inner() { self.setting(key.get_ref(), item); }
+return;
                 }
                 Err(error) => error,
             };
             self.report(error.span(), format!("not valid TOML: {}", error.message().trim()));
             let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
-            // An error at the very end is the last line's.
+            // An error at the very end of the text belongs to the last line.
             let start = text[..at.min(text.trim_end().len())].rfind('\n').map_or(0, |before| before + 1);
-            // The keys under a broken heading go with it, or they would land in the table above.
+            // The keys under a broken heading are blanked with it, or they would land in the table above.
             let ending = if text[start..].trim_start().starts_with('[') { "\n[" } else { "\n" };
             let end = text[start..].find(ending).map_or(text.len(), |length| start + length);
             self.text.replace_range(start..end, &"\n".repeat(text[start..end].matches('\n').count()));
@@ -136,6 +131,7 @@ impl PreferencesReader {
         self.preferences.bindings.sort_by_key(|binding| binding.line);
     }
 
+    /// Converts a value to `T`, or reports why it cannot be converted.
     fn typed<T: DeserializeOwned>(&mut self, key: &str, item: TomlItem) -> Option<T> {
         let span = item.span();
         T::deserialize(ValueDeserializer::from(item))
@@ -143,6 +139,7 @@ impl PreferencesReader {
             .ok()
     }
 
+    /// The keys and values of a table. Anything but a table is reported, and has none.
     fn table<'a>(&mut self, key: &str, item: TomlItem<'a>) -> Vec<(String, TomlItem<'a>)> {
         let span = item.span();
         let DeValue::Table(table) = item.into_inner() else {
@@ -152,7 +149,7 @@ impl PreferencesReader {
         table.into_iter().map(|(key, item)| (key.get_ref().trim().into(), item)).collect()
     }
 
-    /// A struct from the keys of a table that are right, with defaults for the rest.
+    /// Builds a struct from the valid keys of a table. Each invalid key is reported, and keeps its default.
     fn partial<T: DeserializeOwned + Default>(&mut self, name: &str, item: TomlItem) -> T {
         let mut good = Table::new();
         for (key, item) in self.table(name, item) {
@@ -186,7 +183,7 @@ impl PreferencesReader {
     }
 }
 
-/// The parser names Rust's types.
+/// Rewords an error of the TOML parser, which names Rust's types.
 fn in_plain_words(error: &toml::de::Error) -> String {
     match error.message().trim().rsplit_once("expected ") {
         Some((found, "usize" | "u64" | "u32" | "u8")) => format!("{found}expected a whole number without quotes"),
@@ -196,7 +193,8 @@ fn in_plain_words(error: &toml::de::Error) -> String {
     }
 }
 
-/// A threshold or window of 0 would fire at once. A price, which is in a table of its own, may be 0.
+/// Whether a value is in range. A count must not be 0, because a threshold or window of 0 would fire at once. A price,
+/// which is in a table of its own, may be 0.
 fn is_in_range(value: &Value) -> bool {
     let is_price = |value: &Value| {
         value
@@ -207,20 +205,24 @@ fn is_in_range(value: &Value) -> bool {
     value.as_table().map_or(value.as_integer() != Some(0), |price| price.values().all(is_price))
 }
 
+/// The theme that the user chose on the screen.
 #[derive(Serialize, Deserialize)]
 struct ThemeChoice {
     chosen: String,
-    /// What `config.toml` said at the time. Once it says something else, that is the later word.
+    /// The theme that `config.toml` named at the time. If the file now names another, the file is newer and wins.
     instead_of: Option<String>,
 }
 
+/// Remembers the theme that the user chose on the screen.
 pub fn save_theme(environment: &Environment, name: &str) -> io::Result<()> {
     let instead_of = read_file(environment).0.theme;
-    state::write_json(&environment.data_dir.join("theme.json"), &ThemeChoice { chosen: name.into(), instead_of })
+let choice = ThemeChoice { chosen: name.into(), instead_of };
+files::replace_private(&environment.data_dir.join("theme.json"), &serde_json::to_vec_pretty(&choice)?)
 }
 
+/// The saved choice of theme, unless the `configured` one has changed since the choice was made.
 fn chosen_theme(environment: &Environment, configured: Option<&str>) -> Option<String> {
     let text = disk::read_text(&environment.data_dir.join("theme.json"), MIB).ok()??;
     let choice: ThemeChoice = serde_json::from_str(&text).ok()?;
-    (choice.instead_of.as_deref() == configured).then_some(choice.chosen)
+if choice.instead_of.as_deref() == configured { Some(choice.chosen) } else { None }
 }

@@ -1,26 +1,21 @@
-//! What we keep in our own data folder: trust, grants, each agent's runs and the chosen theme.
+//! Saves the user's trust and grants in brood's data folder.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::{path::{PathBuf},fs::{File},io,collections::{BTreeSet}};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    environment::Environment,
-    parse::disk::{self, MIB},
-};
+use crate::{files,secrets,session::{fingerprint}};
+use super::{environment::{Environment},parse::{disk::{self,MIB}}};
 
 /// What the user has agreed to in one project.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct ProjectTrust {
+    /// The project's root, which tells apart two projects whose files happen to get the same name.
     root: String,
+    /// The items of trust, in the words that the user was shown.
     pub trusted: BTreeSet<String>,
+    /// The allow rules that the user saved by answering "always".
     pub allow: Vec<String>,
 }
 
@@ -29,6 +24,7 @@ impl ProjectTrust {
         environment.data_dir.join("trust").join(file_name(&environment.project_root().to_string_lossy()) + ".json")
     }
 
+    /// Reads what is saved for the current project, which is nothing if there is no file.
     pub fn read(environment: &Environment) -> io::Result<Self> {
         let root = environment.project_root().display().to_string();
         let damaged =
@@ -40,13 +36,15 @@ impl ProjectTrust {
 
     fn update(environment: &Environment, change: impl FnOnce(&mut Self)) -> io::Result<()> {
         let path = Self::path(environment);
-        // Two sessions may save at once. The lock is on the folder, as the file is replaced.
-        let folder = File::open(make_folder_for(&path)?)?;
-        folder.lock()?;
+        // Two sessions may save at once. The lock is on the folder, because the file is replaced and would lose it.
+let folder_path = path.parent().unwrap_or(&path);
+files::create_private_folder(folder_path)?;
+let folder = File::open(folder_path)?;
+files::lock_briefly(&folder, folder_path)?;
         let mut project =
             Self::read(environment).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         change(&mut project);
-        write_json(&path, &project)
+        files::replace_private(&path, &serde_json::to_vec_pretty(&project)?)
     }
 }
 
@@ -55,8 +53,10 @@ pub fn save_trust(environment: &Environment, items: &[String]) -> io::Result<()>
     ProjectTrust::update(environment, |project| project.trusted.extend(items.iter().cloned()))
 }
 
-/// Saves an allow rule for this project.
+/// Saves an allow rule for this project. A rule that holds a credential is refused, because credentials are never
+/// saved.
 pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
+if secrets::concealed(rule) != rule { return Err(io::Error::other("the rule holds a credential")); }
     ProjectTrust::update(environment, |project| {
         if !project.allow.iter().any(|saved| saved == rule) {
             project.allow.push(rule.into());
@@ -64,24 +64,20 @@ pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
     })
 }
 
-/// A short file name for any text: its readable end, and its FNV-1a hash, which unlike std's is the same in every release.
+/// A short file name for any text: the end of the text, for people to read, and a hash that is the same in every
+/// release.
 pub(super) fn file_name(text: &str) -> String {
-    let hash = text
-        .bytes()
-        .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+let hash = fingerprint(text);
     let readable = text.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!("{}-{hash:016x}", readable[readable.len().saturating_sub(60)..].trim_matches('-'))
 }
 
-pub(super) fn make_folder_for(file: &Path) -> io::Result<&Path> {
-    let folder = file.parent().unwrap_or(file);
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    Ok(folder)
-}
 
-pub(super) fn write_json(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(make_folder_for(path)?)?;
-    file.write_all(&serde_json::to_vec_pretty(value)?)?;
-    file.persist(path)?;
-    Ok(())
+
+#[cfg(test)]
+mod tests {
+#[test]
+fn file_names_are_those_of_earlier_releases() {
+assert_eq!(super::file_name("a"), "a-af63dc4c8601ec8c");
+}
 }

@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use crate::session::{Mode, format};
 
+/// The items that the user has agreed to in one project.
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
-    /// `--trust`.
+    /// `--trust` was given, so every item is agreed to.
     everything: bool,
     items: BTreeSet<String>,
 }
@@ -18,12 +19,14 @@ impl Trust {
         Self { everything, items }
     }
 
+    /// Whether the user has agreed to exactly this item.
     pub fn covers(&self, item: &str) -> bool {
         self.everything || self.items.contains(item)
     }
 }
 
-/// Quotes a project's own text for an item: whole, on one line, and never alike for two different texts.
+/// Quotes a project's text for use in an item. The result is complete and on one line, and two different texts never
+/// give the same result.
 pub(super) fn quote(text: &str) -> String {
     let is_plain = !text.contains(['`', '\n', '\r', '\t']) && format::printable(text) == text;
     if is_plain { format!("`{text}`") } else { format!("{text:?}") }

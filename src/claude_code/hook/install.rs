@@ -1,17 +1,12 @@
 //! Adds the hook to Claude Code's settings and removes it again. The rest of the file stays as the user wrote it.
 
-use std::{
-    fs,
-    io::{self, Write},
-    ops::Range,
-    path::Path,
-};
+use std::{path::{Path},fs,io,ops::{Range}};
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
-use super::json_edit;
-use crate::claude_code::home::Home;
+use super::{json_edit};
+use crate::{files,claude_code::{home::{Home}}};
 
 /// The events that the hook listens to.
 pub const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
@@ -128,17 +123,10 @@ fn edit(path: &Path, change: impl FnOnce(&mut String, &Value) -> anyhow::Result<
     Ok(true)
 }
 
-/// Atomic, and through a link rather than over it, as settings are often kept in a repository of dotfiles.
+/// Replaces the file in one step, and through a link rather than over it, because settings are often kept in a
+/// repository of dotfiles. A new file is private, because settings can hold credentials.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let target = fs::canonicalize(path).unwrap_or_else(|_| path.into());
-    let folder = target.parent().unwrap_or(Path::new("."));
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = fs::metadata(&target) {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(target)?;
-    Ok(())
+if !path.exists() { return files::replace_private(path, text.as_bytes()); }
+files::replace(path, text.as_bytes())?;
+fs::File::open(path)?.sync_all()
 }

@@ -18,7 +18,7 @@ const FILES: [&str; 6] = [
     include_str!("../../../assets/agents/statusline-setup.md"),
 ];
 
-/// The pages that the guide answers from.
+/// The pages of the manual, from which the `claude-code-guide` agent answers.
 const MANUAL: &[&str] = &[
     include_str!("../../../docs/agents.md"),
     include_str!("../../../docs/command-line.md"),
@@ -33,6 +33,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/watching.md"),
 ];
 
+/// The built-in agents that the environment's variables have not switched off.
 pub fn agents(loader: &mut Loader) -> Vec<AgentDefinition> {
     if loader.environment.is_on("CLAUDE_AGENT_SDK_DISABLE_BUILTIN_AGENTS") {
         return Vec::new();
@@ -47,7 +48,7 @@ fn read(text: &str, loader: &mut Loader) -> Option<AgentDefinition> {
     let fields = Fields::new(document.entries?, &header::SCHEMA, &mut source);
     let mut agent = header::read(fields.text("name")?, document.body, &fields, &mut source)?;
     match agent.name.as_str() {
-        "Explore" | "Plan" => (agent.read_only, agent.one_shot, agent.omit_git_status) = (true, true, true),
+        "Explore" | "Plan" => { agent.read_only = true; agent.one_shot = true; agent.omit_git_status = true; }
         "claude-code-guide" => {
             agent.read_only = true;
             agent.prompt = agent.prompt.replace("{manual}", &MANUAL.join("\n"));

@@ -1,17 +1,12 @@
-//! New agent files.
+//! Writes new agent files, from a template or from an agent that has run.
 
-use std::{
-    fs::File,
-    io::{ErrorKind, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::PathBuf,
-};
+use std::{path::{PathBuf},io::{Write,ErrorKind},fs::{File}};
 
 use anyhow::{Context, bail};
 use serde_json::{Map, Value, json};
 
-use super::{definition::AgentDefinition, header};
-use crate::config::{environment::Environment, state};
+use super::{definition::{AgentDefinition},header};
+use crate::{files,config::{environment::{Environment}}};
 
 /// What a new agent file starts from.
 #[derive(Clone, Debug)]
@@ -30,7 +25,7 @@ pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> 
     if name.starts_with('.') || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
         bail!("`{name}` cannot name an agent's file; use letters, digits and hyphens, as in `code-reviewer`");
     }
-    // Each of these is a whole agent file but for its name.
+    // Each template is a whole agent file except for its `name` key.
     let template = match seed {
         Seed::Blank => include_str!("../../../assets/templates/blank.md").into(),
         Seed::Reviewer => include_str!("../../../assets/templates/reviewer.md").into(),
@@ -41,8 +36,7 @@ pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> 
     };
     let text = template.replacen("---\n", &format!("---\nname: {}", serde_yaml::to_string(name)?), 1);
     let path = environment.project_root().join(".claude/agents").join(format!("{name}.md"));
-    let created = state::make_folder_for(&path)
-        .and_then(|_| File::options().write(true).create_new(true).mode(0o600).open(&path));
+let created = files::open_private(&path, File::options().write(true).create_new(true));
     match created.and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{} exists; edit it, or choose another name", path.display())

@@ -11,6 +11,7 @@ use crate::{
     session::{Budget, Mode},
 };
 
+/// What an agent of one type is told, and what it may do.
 #[derive(Clone, Debug, Default)]
 pub struct AgentDefinition {
     pub name: String,
@@ -18,7 +19,7 @@ pub struct AgentDefinition {
     pub prompt: String,
     pub scope: Scope,
     pub path: Option<PathBuf>,
-    /// As written; `None` for all tools. Ask [`Self::offers`] what it means.
+    /// The `tools` list as it was written, or `None` for all tools. [`Self::offers`] says what the list means.
     pub tools: Option<Vec<String>>,
     pub disallowed_tools: Vec<String>,
     /// An alias, an id or `inherit`.
@@ -27,7 +28,7 @@ pub struct AgentDefinition {
     pub max_turns: Option<u32>,
     pub background: bool,
     pub color: Option<String>,
-    /// Never `BypassPermissions`, which a file cannot grant.
+    /// This is never `BypassPermissions`, which a file cannot grant.
     pub permission_mode: Option<Mode>,
     pub isolation_worktree: bool,
     pub memory: Option<MemoryScope>,
@@ -38,17 +39,18 @@ pub struct AgentDefinition {
     pub initial_prompt: Option<String>,
     pub omit_claude_md: bool,
     pub budget: Budget,
-    /// It can change nothing, through its shell either, whatever the rules allow.
+    /// The agent can change nothing, not even through its shell, whatever the rules allow.
     pub read_only: bool,
-    /// It cannot be resumed. Only built-ins have this and the next.
+    /// The agent cannot be resumed. Only a built-in agent can have this or `omit_git_status`.
     pub one_shot: bool,
     pub omit_git_status: bool,
+    /// The `model` key as it was written, for display.
     pub written_model: Option<String>,
     pub unknown_keys: Vec<String>,
 }
 
 impl AgentDefinition {
-    /// Whether its own two lists leave it this tool, in whole or in part.
+    /// Whether `tools` and `disallowedTools` leave the agent this tool, in whole or in part.
     pub fn offers(&self, tool: &str) -> bool {
         let is_listed = |tools: &Vec<String>| tools.iter().any(|entry| tool_list::covers(entry, tool));
         self.tools.as_ref().is_none_or(is_listed) && !self.denies(tool)
@@ -59,10 +61,11 @@ impl AgentDefinition {
         self.disallowed_tools.iter().any(|entry| tool_list::covers(entry, tool))
     }
 
-    /// The types in `Agent(a, b)`; `None` if it is not limited to any.
+    /// The agent types that `Agent(a, b)` in `tools` limits the agent to, or `None` if there is no such limit.
     pub fn spawnable(&self) -> Option<Vec<String>> {
         let lists: Vec<_> = self.narrowed().filter(|(tool, _)| *tool == "Agent").map(|(_, types)| types).collect();
-        (!lists.is_empty()).then(|| tool_list::split(&lists.join(",")).unwrap_or_default())
+if lists.is_empty() { return None; }
+Some(tool_list::split(&lists.join(",")).unwrap_or_default())
     }
 
     /// Entries of `tools` such as `Bash(git *)`. A tool named here may be used only for calls that one of them matches.
@@ -70,18 +73,15 @@ impl AgentDefinition {
         self.narrowed().filter(|(tool, _)| *tool != "Agent").map(|(tool, scope)| format!("{tool}({scope})")).collect()
     }
 
-    /// What it has of this tool: the name, the entries that narrow it, or nothing.
+    /// What the agent has of this tool: its name if it has all of it, the entries that narrow it, or nothing.
     pub fn entries_for(&self, tool: &str) -> Vec<String> {
-        let mut entries = self.scoped_rules();
-        entries.retain(|rule| tool_list::covers(rule, tool));
-        match self.offers(tool) {
-            false => Vec::new(),
-            true if entries.is_empty() => vec![tool.into()],
-            true => entries,
-        }
+if !self.offers(tool) { return Vec::new(); }
+let mut entries = self.scoped_rules();
+entries.retain(|rule| tool_list::covers(rule, tool));
+if entries.is_empty() { vec![tool.into()] } else { entries }
     }
 
-    /// The entries with parentheses, but for those whose tool is also listed whole.
+    /// The tool and the scope of each entry with parentheses, except where the same tool is also listed without any.
     pub(super) fn narrowed(&self) -> impl Iterator<Item = (&str, &str)> {
         let entries = || self.tools.iter().flatten().map(|entry| tool_list::parts(entry));
         let whole: std::collections::HashSet<_> =
@@ -90,6 +90,7 @@ impl AgentDefinition {
     }
 }
 
+/// Where an agent keeps its notes between runs, as its `memory` key says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryScope {
     User,

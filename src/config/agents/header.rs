@@ -58,6 +58,7 @@ pub const SCHEMA: Schema = Schema {
 
 const LONGEST_NAME: usize = 256;
 
+/// Checks that a name can be an agent's. The error is the message for the user.
 pub fn check_name(name: &str) -> Result<(), String> {
     let fault = match name {
         "" => "it is empty",
@@ -71,7 +72,8 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Err(format!("`{}` cannot name an agent, as {fault}; use one such as `code-reviewer`", format::excerpt(name, 60)))
 }
 
-/// `None` if the source has had an error: an agent does not run without a restriction that its author gave it.
+/// Reads one definition. Returns `None` if the source has had an error, because an agent must not run without a
+/// restriction that its author gave it.
 pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSource) -> Option<AgentDefinition> {
     let written_model = fields.text("model");
     let mut agent = AgentDefinition {
@@ -101,7 +103,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
         },
         written_model,
         read_only: fields.flag("readonly", source).unwrap_or(false),
-        unknown_keys: fields.unknown.iter().map(|entry| entry.key.clone()).collect(),
+        unknown_keys: fields.unknown().iter().map(|entry| entry.key.clone()).collect(),
         ..AgentDefinition::default()
     };
     let hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default();
@@ -111,7 +113,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
         return None;
     }
     if agent.read_only {
-        // Without Agent, as a subagent's shell would not be read-only.
+        // The Agent tool is taken away too, because a subagent's shell would not be read-only.
         agent.disallowed_tools.extend(["Write", "Edit", "Agent"].map(String::from));
     }
     lint::check_read_only(&agent, &hooks, fields, source);
@@ -137,10 +139,9 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
 fn restrict_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     agent.permission_mode = agent.permission_mode.filter(|mode| !trust::is_looser(*mode, Mode::Default));
     agent.initial_prompt = None;
-    let keys = ["hooks", "mcpServers", "initialPrompt"]
-        .into_iter()
-        .chain(agent.permission_mode.is_none().then_some("permissionMode"));
-    for key in keys.filter(|key| fields.value(key).is_some()) {
+let mut keys = vec!["hooks", "mcpServers", "initialPrompt"];
+if agent.permission_mode.is_none() { keys.push("permissionMode"); }
+    for key in keys.into_iter().filter(|key| fields.value(key).is_some()) {
         source.warn(
             fields.line(key),
             format!("`{key}` is ignored in a plugin; copy the file to .claude/agents to use it"),
@@ -148,6 +149,7 @@ fn restrict_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &
     }
 }
 
+/// Reads `tools`, or `allowedTools` in its place. `None` stands for all tools.
 fn allow_list(fields: &Fields, source: &mut ConfigSource) -> Option<Vec<String>> {
     let key = if fields.get("tools").is_some() { "tools" } else { "allowedTools" };
     if let Some(entry) = fields.get("allowedTools") {

@@ -1,4 +1,4 @@
-//! Finds where a file that can be read would still give an agent other powers than its author meant.
+//! Finds the places where a valid file would still give an agent other powers than its author meant.
 
 use super::definition::AgentDefinition;
 use crate::{
@@ -23,8 +23,9 @@ const FOREIGN_RESTRICTIONS: [(&str, &str, &str); 3] = [
     ("worktree useWorktree isolate isolated", "true worktree", "write `isolation: worktree`"),
 ];
 
+/// Reports, as errors, the keys by which other programs restrict an agent and which would do nothing here.
 pub fn check_foreign_restrictions(fields: &Fields, source: &mut ConfigSource) {
-    for entry in &fields.unknown {
+    for entry in fields.unknown() {
         let value = entry.value.to_string();
         let says = |words| value.split(['"', ' ']).any(|word| spelling::is_among(words, word));
         let is_meant =
@@ -35,6 +36,7 @@ pub fn check_foreign_restrictions(fields: &Fields, source: &mut ConfigSource) {
     }
 }
 
+/// Reports the names in `tools` and `disallowedTools` that match no tool.
 pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     let line = fields.line("tools").or(fields.line("allowedTools"));
     let unknown: Vec<_> = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry)).collect();
@@ -45,13 +47,14 @@ pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut C
             Some(intended) => format!("`{name}` (did you mean `{intended}`?)"),
             None => format!("`{name}`"),
         };
-        let names: Vec<_> =
-            unknown.iter().take(12).map(describe).chain((unknown.len() > 12).then(|| "…".into())).collect();
+let mut names: Vec<_> = unknown.iter().take(12).map(describe).collect();
+if unknown.len() > names.len() { names.push("…".into()); }
         source.warn(line, format!("unknown in `tools`, and so left out: {}; remove or correct each", names.join(", ")));
     }
     check_denied_names(&agent.disallowed_tools, "disallowedTools", fields, source);
 }
 
+/// Warns if an agent has neither Write nor Edit, and so looks read-only, but can write through Bash or a subagent.
 pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, source: &mut ConfigSource) {
     let is_guarded = source.scope == Scope::BuiltIn
         || agent.read_only

@@ -12,14 +12,16 @@ use crate::config::{
 const MOST_LINES: usize = 200;
 const MOST_BYTES: usize = 25_000;
 
+/// A folder of notes, and the part of them that an agent is given at its start.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Memory {
-    /// It may not exist yet.
+    /// The folder may not exist yet.
     pub folder: PathBuf,
     /// The start of the folder's `MEMORY.md`; empty if there is none.
     pub text: String,
 }
 
+/// The notes of an agent whose definition has a `memory` key.
 pub fn agent_memory(environment: &Environment, agent: &AgentDefinition) -> Option<Memory> {
     let scope = agent.memory?;
     let root = environment.project_root();
@@ -32,14 +34,16 @@ pub fn agent_memory(environment: &Environment, agent: &AgentDefinition) -> Optio
     let folder = home.join(if name.bytes().all(|byte| byte == b'.') { name.replace('.', "-") } else { name });
     // The agent writes here without asking, so a link in the project must not lead it elsewhere.
     let has_link = folder.join("MEMORY.md").ancestors().take_while(|path| *path != root).any(Path::is_symlink);
-    (scope == MemoryScope::User || !has_link).then(|| read(folder))
+if has_link && scope != MemoryScope::User { return None; }
+Some(read(folder))
 }
 
 /// What Claude Code has remembered about this project, if anything.
 pub fn auto_memory(environment: &Environment, settings: &Settings) -> Option<Memory> {
     let project = environment.project_root().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let folder = environment.claude_dir.join("projects").join(project).join("memory");
-    settings.auto_memory.then(|| read(folder)).filter(|memory| !memory.text.is_empty())
+if !settings.auto_memory { return None; }
+Some(read(folder)).filter(|memory| !memory.text.is_empty())
 }
 
 fn read(folder: PathBuf) -> Memory {

@@ -32,15 +32,18 @@ const MAIN_TOOLS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 #[derive(Clone, Debug, Default)]
 pub struct AgentRegistry {
-    /// By scope, each with the path or flag of the definition that shadows it.
+    /// The definitions in order of precedence, each with the path or flag of the definition that shadows it, if any
+    /// does.
     definitions: Vec<(Arc<AgentDefinition>, Option<String>)>,
 }
 
 impl AgentRegistry {
+    /// The definition that each name stands for.
     pub fn unshadowed(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         self.definitions.iter().filter(|(_, shadow)| shadow.is_none()).map(|(agent, _)| agent)
     }
 
+    /// Every definition as the screen lists it, including the shadowed ones.
     pub fn listings(
         &self,
         environment: &Environment,
@@ -68,7 +71,8 @@ impl AgentRegistry {
     }
 }
 
-/// What it gets as a subagent. A server's tools are known only once it runs, so they appear as patterns.
+/// The tools that an agent gets as a subagent. A server's tools are known only once it runs, so they appear as
+/// patterns.
 fn effective_tools(agent: &AgentDefinition, settings: &Settings, servers: &[ServerConfig]) -> Vec<String> {
     let own = TOOL_NAMES.into_iter().filter(|tool| !MAIN_TOOLS.contains(tool));
     let mut tools: Vec<_> = own.flat_map(|tool| agent.entries_for(tool)).collect();
@@ -91,10 +95,11 @@ fn effective_tools(agent: &AgentDefinition, settings: &Settings, servers: &[Serv
 
 /// What a file turned out to be.
 enum ParsedAgent {
-    /// With the line of its name.
+    /// A valid definition, and the line of its `name` key.
     Agent(Box<AgentDefinition>, Option<usize>),
-    /// It has this name, and an error.
+    /// A definition of this name that has an error.
     Refused(String),
+    /// The file does not define an agent.
     Nothing,
 }
 
@@ -107,10 +112,13 @@ struct RegistryBuilder<'a> {
     servers: &'a [ServerConfig],
 }
 
+/// A registry of the built-in agents alone.
 pub fn built_in(loader: &mut Loader) -> AgentRegistry {
     AgentRegistry { definitions: built_in::agents(loader).into_iter().map(|agent| (Arc::new(agent), None)).collect() }
 }
 
+/// Loads the definitions of every scope, from the highest precedence to the lowest: managed, `--agents`, project, user,
+/// plugins and built-in.
 pub fn load(
     loader: &mut Loader,
     flags: &Flags,
@@ -131,7 +139,7 @@ pub fn load(
     }
     builder.add_tree(loader, &environment.claude_dir.join("agents"), Scope::User, None);
     for plugin in plugins {
-        plugin.agents.iter().for_each(|path| builder.add_tree(loader, path, Scope::Plugin, Some(plugin)));
+for path in &plugin.agents { builder.add_tree(loader, path, Scope::Plugin, Some(plugin)); }
     }
     for agent in built_in::agents(loader) {
         builder.add(agent, "built-in".into());
@@ -142,7 +150,7 @@ pub fn load(
 
 impl RegistryBuilder<'_> {
     fn add(&mut self, mut agent: AgentDefinition, origin: String) {
-        agent.memory = agent.memory.filter(|_| self.settings.auto_memory);
+if !self.settings.auto_memory { agent.memory = None; }
         if !self.settings.runs_hooks_of(agent.scope) {
             agent.hooks = Arc::default();
         }
@@ -151,11 +159,13 @@ impl RegistryBuilder<'_> {
         self.registry.definitions.push((Arc::new(agent), shadow));
     }
 
-    /// A refused definition keeps its name, or a laxer one from a lower scope would run in its place.
+    /// Reserves the name of a definition that has an error. Otherwise a less restricted definition from a lower scope
+    /// would run in its place.
     fn refuse(&mut self, name: String, origin: &str) {
         self.taken.entry(name).or_insert_with(|| format!("{origin}, which has an error"));
     }
 
+    /// Adds the agent files at any depth under a folder.
     fn add_tree(&mut self, loader: &mut Loader, folder: &Path, scope: Scope, plugin: Option<&Plugin>) {
         let mut in_tree: HashMap<String, PathBuf> = HashMap::new();
         let mut refused = Vec::new();
@@ -185,10 +195,10 @@ impl RegistryBuilder<'_> {
                 ParsedAgent::Nothing => {}
             }
         }
-        refused.into_iter().for_each(|(name, path)| self.refuse(name, &path.display().to_string()));
+for (name, path) in refused { self.refuse(name, &path.display().to_string()); }
     }
 
-    /// `prefix` is what a plugin puts before the name.
+    /// Reads one file. `prefix` is what a plugin puts before the agent's name.
     fn read_file(&self, source: &mut ConfigSource, prefix: Option<String>) -> ParsedAgent {
         source.consequence = "the agent is not loaded: ";
         let stem = disk::stem(&source.path);
@@ -212,7 +222,9 @@ impl RegistryBuilder<'_> {
             source.warn(Some(document.line), message);
         }
         let fields = Fields::new(entries, &header::SCHEMA, source);
-        let Some(name) = fields.text("name").or(prefix.is_some().then(|| stem.clone())) else {
+// A plugin's agent may go by its file's name.
+let fallback = if prefix.is_some() { Some(stem.clone()) } else { None };
+let Some(name) = fields.text("name").or(fallback) else {
             source.warn(
                 Some(document.line),
                 format!("without a `name` this is not loaded as an agent; add `name: {stem}`"),
@@ -247,6 +259,7 @@ impl RegistryBuilder<'_> {
         ParsedAgent::Agent(Box::new(agent), fields.line("name"))
     }
 
+    /// Checks that the skills and servers that an agent names exist, and drops the skills that cannot be preloaded.
     fn resolve_references(&self, agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
         let plugin = agent.name.split_once(':').map(|(plugin, _)| plugin);
         let mut resolve = |name: &String| {
@@ -261,7 +274,7 @@ impl RegistryBuilder<'_> {
         };
         agent.skills = agent.skills.iter().filter_map(&mut resolve).collect();
         for server in &agent.mcp_servers {
-            // While something waits for trust, the server may be part of it.
+            // While anything waits for trust, a missing server may be one of those things, so it is not reported.
             if let AgentServer::Named(name) = server
                 && source.loader.untrusted.is_empty()
                 && !self.servers.iter().any(|server| server.name == *name)
@@ -292,7 +305,8 @@ impl RegistryBuilder<'_> {
     }
 }
 
-/// A README is an agent only if it plainly is one, so nothing else about it is a problem.
+/// Whether a file is a README, which is skipped without any warning. A README with a `name` and a `description` is an
+/// agent all the same.
 fn is_documentation(path: &Path) -> bool {
     let is_agent = || {
         let text = disk::read_text(path, MIB).ok()??;
@@ -302,11 +316,11 @@ fn is_documentation(path: &Path) -> bool {
     disk::is_readme(path) && is_agent() != Some(true)
 }
 
+/// Warns if the descriptions, which are sent with every request that can delegate, have grown too long together.
 fn check_size(registry: &AgentRegistry, loader: &mut Loader) {
     let custom = || registry.unshadowed().filter(|agent| agent.scope != Scope::BuiltIn);
     let total: u64 = custom().map(|agent| estimate_tokens(&agent.description)).sum();
-    if let Some(longest) =
-        custom().max_by_key(|agent| agent.description.len()).filter(|_| total > MOST_DESCRIPTION_TOKENS)
+if total > MOST_DESCRIPTION_TOKENS && let Some(longest) = custom().max_by_key(|agent| agent.description.len())
     {
         let message = format!(
             "agent descriptions total about {} tokens, over 15,000, and every request that can delegate pays for them; \

@@ -1,41 +1,31 @@
 //! Counts how often each agent has run.
 
-use std::{
-    fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::OpenOptionsExt,
-    path::PathBuf,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{path::{PathBuf},io::{Write,self},time::{Duration,UNIX_EPOCH},fs::{self,File}};
 
-use super::definition::AgentDefinition;
-use crate::{
-    config::{
-        environment::Environment,
-        state::{file_name, make_folder_for},
-    },
-    protocol::Scope,
-    session::{Millis, millis},
-};
+use super::{definition::{AgentDefinition}};
+use crate::{config::{environment::{Environment},state::{file_name}},session::{millis,Millis},files,protocol::{Scope}};
 
-/// Appends one byte to the agent's tally, whose length is then its runs and whose time is its last use. That needs no
-/// lock and no reading, however many start at once.
+/// Counts one run by appending a byte to the agent's counter file. The file's length is then the number of runs, and
+/// its time is the last use. This needs no lock and no read, however many agents start at once.
 pub fn note_agent_run(environment: &Environment, agent: &AgentDefinition, at: Millis) -> io::Result<()> {
     let path = counter_path(environment, agent);
-    make_folder_for(&path)?;
-    let mut counter = File::options().append(true).create(true).mode(0o600).open(path)?;
+let mut counter = files::open_private(&path, File::options().append(true).create(true))?;
     counter.write_all(b".")?;
     counter.set_modified(UNIX_EPOCH + Duration::from_millis(at))
 }
 
-/// How many runs, and when the last began.
+/// How many times the agent has run, and when the last run began.
 pub(super) fn agent_runs(environment: &Environment, agent: &AgentDefinition) -> Option<(u64, Millis)> {
     let counter = fs::metadata(counter_path(environment, agent)).ok()?;
     Some((counter.len(), millis(counter.modified().ok()?)))
 }
 
-/// Two projects' agents of one name are counted apart. A plugin's goes by its name, as its path changes with each version.
+/// The counter is named after the agent's path, so that two projects' agents of one name are counted apart. A plugin's
+/// agent goes by its name, because its path changes with each version.
 fn counter_path(environment: &Environment, agent: &AgentDefinition) -> PathBuf {
-    let path = agent.path.as_ref().filter(|_| agent.scope != Scope::Plugin).map(|path| path.to_string_lossy());
-    environment.data_dir.join("agent-runs").join(file_name(path.as_deref().unwrap_or(&agent.name)))
+let key = match &agent.path {
+Some(path) if agent.scope != Scope::Plugin => path.to_string_lossy(),
+_ => agent.name.as_str().into(),
+};
+environment.data_dir.join("agent-runs").join(file_name(&key))
 }

@@ -8,14 +8,17 @@ use std::{
 
 pub const MIB: u64 = 1 << 20;
 const DEEPEST_FOLDER: usize = 16;
-/// The byte order mark, and what pasting brings along. Unseen in a key or a rule, one would make it match nothing.
+/// The byte order mark, and the invisible characters that pasting brings along. In a key or a rule, one of them would
+/// make it match nothing, for no reason that the user could see.
 const INVISIBLE: [char; 5] = ['\u{feff}', '\u{200b}', '\u{200e}', '\u{200f}', '\u{2060}'];
 
+/// The number of the line, from 1, that holds the byte at `offset`.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
-/// A file's text without carriage returns or invisible marks; `None` if there is no such file.
+/// A file's text without carriage returns or invisible characters, or `None` if there is no such file. A file of more
+/// than `limit` bytes is an error.
 pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
     let metadata = match fs::metadata(path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
@@ -35,6 +38,7 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
     Ok(Some(text.replace(INVISIBLE, "").replace("\r\n", "\n").replace('\r', "\n")))
 }
 
+/// The Markdown files at any depth under a folder, in the order of their paths, and the errors met on the way.
 pub fn markdown_under(folder: &Path) -> (Vec<PathBuf>, Vec<ignore::Error>) {
     let (mut files, mut errors) = (Vec::new(), Vec::new());
     if !folder.exists() {
@@ -61,20 +65,22 @@ pub fn entries_of(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Whether the path has this extension, in any letter case.
 pub fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
+/// The file's name without its extension.
 pub fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into()
 }
 
 pub fn is_readme(path: &Path) -> bool {
-    // Also a translation, such as `README.zh-CN.md`.
+    // A translation, such as `README.zh-CN.md`, counts too.
     stem(path).split(['.', '_']).next().is_some_and(|name| name.eq_ignore_ascii_case("readme"))
 }
 
-/// The folders between `folder` and a file under it, each followed by a colon, as they appear in a name.
+/// The prefix that subfolders give to a name: `a:b:` for the file `folder/a/b/name.md`.
 pub fn namespace(folder: &Path, file: &Path) -> String {
     let between = file.strip_prefix(folder).ok().and_then(Path::parent).unwrap_or(Path::new(""));
     between.iter().map(|part| format!("{}:", part.to_string_lossy())).collect()

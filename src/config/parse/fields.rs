@@ -21,7 +21,7 @@ pub fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// A list, or one item that was not put in a list.
+/// The items of a list. Any other value counts as a list of one, and null as an empty list.
 pub fn items(value: &Value) -> &[Value] {
     match value {
         Value::Array(items) => items,
@@ -30,13 +30,17 @@ pub fn items(value: &Value) -> &[Value] {
     }
 }
 
+/// The keys of one header or JSON object, matched against a schema.
+///
+/// A method that takes a `source` reports a bad value to it, and then returns what it would for an absent key.
 pub struct Fields {
     schema: &'static Schema,
     known: Vec<(&'static str, KeyValue)>,
-    pub unknown: Vec<KeyValue>,
+    unknown: Vec<KeyValue>,
 }
 
 impl Fields {
+    /// As [`Self::new`], for the members of a JSON object.
     pub fn from_json(object: Map<String, Value>, schema: &'static Schema, source: &mut ConfigSource) -> Self {
         let entry = |(key, value): (String, Value)| {
             let line = schema.key(&key).or_else(|| schema.intended_key(&key)).and_then(|_| source.line_of(&key));
@@ -46,6 +50,7 @@ impl Fields {
         Self::new(entries, schema, source)
     }
 
+    /// Sorts the entries into known and unknown keys, and reports those that are misspelt or repeated.
     pub fn new(entries: Vec<KeyValue>, schema: &'static Schema, source: &mut ConfigSource) -> Self {
         let mut fields = Self { schema, known: Vec::new(), unknown: Vec::new() };
         let (known, unknown): (Vec<_>, Vec<_>) =
@@ -63,7 +68,7 @@ impl Fields {
             }
         }
         for entry in unknown {
-            // Other programs' agent files have a `mode`, which is no slip for `model`.
+            // Other programs' agent files have a key `mode`, which is not a mistake for `model`.
             match schema.intended_key(&entry.key) {
                 Some(key)
                     if schema.restricting.contains(&key)
@@ -82,15 +87,20 @@ impl Fields {
         fields
     }
 
+    /// Reports a problem with a key: as an error if the key is a restriction, and otherwise as a warning.
     fn report(&self, key: &str, line: Option<usize>, message: String, source: &mut ConfigSource) {
         if self.schema.restricting.contains(&key) { source.error(line, message) } else { source.warn(line, message) }
     }
 
-    pub fn get(&self, key: &str) -> Option<&KeyValue> {
+/// The entries whose keys are not in the schema.
+pub fn unknown(&self) -> &[KeyValue] { &self.unknown }
+
+/// The entry for a key, which is named as the schema spells it.
+pub fn get(&self, key: &str) -> Option<&KeyValue> {
         self.known.iter().find(|(known, _)| *known == key).map(|(_, entry)| entry)
     }
 
-    /// A value that is not null.
+    /// The key's value, unless it is absent or null.
     pub fn value(&self, key: &str) -> Option<&Value> {
         self.get(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
@@ -105,13 +115,14 @@ impl Fields {
         self.report(key, self.line(key), format!("`{key}` must be {must}, not `{found}`"), source);
     }
 
-    /// Any value as text that is not blank.
+    /// The key's value as trimmed text, whatever its type, unless that text is blank.
     pub fn text(&self, key: &str) -> Option<String> {
         let value = self.value(key)?;
         let text = scalar(value).or_else(|| self.get(key)?.written.clone()).unwrap_or_else(|| value.to_string());
         Some(text.trim().to_owned()).filter(|text| !text.is_empty())
     }
 
+    /// Converts the key's text with `parse`. If that fails, reports that the value is not what it `must` be.
     pub fn parse<T>(
         &self,
         key: &str,
@@ -130,24 +141,25 @@ impl Fields {
         self.parse(key, "true or false", source, parse_bool)
     }
 
-    /// One of a few words, in any case style.
+    /// The one of `words` that the key's value is, whatever its letter case and separators.
     pub fn choice(&self, key: &str, words: &[&'static str], source: &mut ConfigSource) -> Option<&'static str> {
         let must = format!("one of {}", words.join(", "));
         self.parse(key, &must, source, |text| words.iter().copied().find(|word| is_same_word(word, text)))
     }
 
+    /// The key's value as a whole number above 0.
     pub fn count(&self, key: &str, source: &mut ConfigSource) -> Option<u64> {
         self.parse(key, "a whole number above 0, in plain digits", source, |text| {
             text.strip_suffix(".0").unwrap_or(text).replace('_', "").parse().ok().filter(|count| *count > 0)
         })
     }
 
-    /// A list of names in any spelling.
+    /// The key's value as a list of names, written as a YAML list or as one text.
     pub fn names(&self, key: &str, source: &mut ConfigSource) -> Vec<String> {
         self.list(key, "a list of names, with commas between them", source, tool_list::split).unwrap_or_default()
     }
 
-    /// A list of tools in any spelling. `None` only if the key is absent or its value was reported.
+    /// The key's value as a list of tools. Returns `None` only if the key is absent or its value was reported.
     pub fn tools(&self, key: &str, source: &mut ConfigSource) -> Option<Vec<String>> {
         let must =
             "a list of names such as `Read, Bash(git *)`, with every parenthesis closed and no remark or exception";
@@ -165,7 +177,8 @@ impl Fields {
         let text = match &entry.value {
             Value::Null => Some(String::new()),
             Value::String(text) => Some(text.clone()),
-            // Joined again, as YAML cuts `[Agent(a, b)]` at the comma and takes `- Bash(echo a: b)` for a map.
+            // The items are joined and split again, because YAML cuts `[Agent(a, b)]` at the comma and takes `-
+            // Bash(echo a: b)` for a map.
             Value::Array(items) => {
                 let items: Option<Vec<_>> = items.iter().filter(|item| !item.is_null()).map(scalar).collect();
                 items.map(|items| items.join(", ")).or_else(|| entry.written.clone())
@@ -179,7 +192,7 @@ impl Fields {
         list
     }
 
-    /// A list whose items are taken whole. One string counts as a list of one.
+    /// The key's value as a list of strings, which are not split further. One string counts as a list of one.
     pub fn strings(&self, key: &str, source: &mut ConfigSource) -> Vec<String> {
         let Some(value) = self.value(key) else { return Vec::new() };
         let items = items(value);
@@ -195,6 +208,7 @@ impl Fields {
             .collect()
     }
 
+    /// The key's value as an object, which is empty if the key is absent.
     pub fn object(&self, key: &str, source: &mut ConfigSource) -> Map<String, Value> {
         match self.value(key) {
             Some(Value::Object(object)) => return object.clone(),

@@ -1,4 +1,4 @@
-//! Reading files, and keeping account of their problems and of what they need trust for.
+//! Collects the problems of one load, and the items that the project needs trust for.
 
 use std::path::{Path, PathBuf};
 
@@ -14,10 +14,13 @@ use crate::{
 /// The state of one [`crate::config::Config::load`].
 pub struct Loader {
     pub environment: Environment,
+    /// The project's root.
     pub root: PathBuf,
     pub trust: Trust,
+    /// The items that were left out for lack of trust.
     pub untrusted: Vec<String>,
     pub problems: Vec<Problem>,
+    /// The problems that are also shown at start.
     pub notices: Vec<Problem>,
     pub watch_paths: Vec<PathBuf>,
 }
@@ -35,7 +38,7 @@ impl Loader {
         }
     }
 
-    /// Starts on a file, or on a flag or variable given by its name.
+    /// Begins reading a file, or a flag or variable whose name is given as the `path`.
     pub fn source(&mut self, path: impl Into<PathBuf>, scope: Scope) -> ConfigSource<'_> {
         ConfigSource { loader: self, path: path.into(), scope, text: String::new(), consequence: "", failed: false }
     }
@@ -56,26 +59,28 @@ pub struct ConfigSource<'a> {
     pub loader: &'a mut Loader,
     pub path: PathBuf,
     pub scope: Scope,
-    /// The JSON that was read, in which to look for a key's line.
+    /// The JSON that was read, which is kept in order to find the line of a key.
     text: String,
-    /// What an error here leads to, as the opening of its message.
+    /// The opening of each error's message, which says what the error leads to, such as "the agent is not loaded: ".
     pub consequence: &'static str,
-    /// Whether it has had an error.
+    /// Whether an error has been reported for this source.
     pub failed: bool,
 }
 
 impl ConfigSource<'_> {
+    /// Reports a problem that is listed, but not shown at start.
     pub fn warn(&mut self, line: Option<usize>, message: impl Into<String>) {
         let path = self.path.display().to_string();
         self.loader.problems.push(Problem { path, line, severity: Severity::Warning, message: message.into() });
     }
 
-    /// A warning that is also shown at start, because something that was asked for will not happen.
+    /// Reports a warning that is also shown at start, because something that was asked for will not happen.
     pub fn notice(&mut self, line: Option<usize>, message: impl Into<String>) {
         self.warn(line, message);
         self.loader.notices.extend(self.loader.problems.last().cloned());
     }
 
+    /// Reports an error, which is shown at start, and marks the source as failed.
     pub fn error(&mut self, line: Option<usize>, message: impl Into<String>) {
         let path = self.path.display().to_string();
         let message = self.consequence.to_owned() + &message.into();
@@ -85,7 +90,8 @@ impl ConfigSource<'_> {
         self.failed = true;
     }
 
-    /// Whether this file may do what `action` describes. A project's may only if the user has agreed to just that.
+    /// Whether this source may do what `action` describes. A project's file may only if the user has agreed to exactly
+    /// that. Otherwise the action is added to the items that the user will be asked about.
     pub fn admits(&mut self, action: &str) -> bool {
         if self.scope != Scope::Project {
             return true;
@@ -99,13 +105,13 @@ impl ConfigSource<'_> {
         is_covered
     }
 
-    /// The folder whose `.claude` holds this file, if it is a project's.
+    /// For a project's file, the folder whose `.claude` holds it.
     pub fn project_dir(&self) -> Option<PathBuf> {
-        let folder = self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?;
-        (self.scope == Scope::Project).then(|| folder.into())
+if self.scope != Scope::Project { return None; }
+Some(self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?.into())
     }
 
-    /// The file's text; `None` if there is no such file, or after an error.
+    /// The file's text. Returns `None` if there is no such file, or after reporting why it cannot be read.
     pub fn read(&mut self, limit: u64) -> Option<String> {
         read_text(&self.path, limit).unwrap_or_else(|error| {
             self.error(Some(1), error.to_string());
@@ -113,12 +119,13 @@ impl ConfigSource<'_> {
         })
     }
 
+    /// As [`Self::read`], for a file that holds one JSON object. A blank file counts as an empty object.
     pub fn read_json(&mut self, limit: u64) -> Option<Map<String, Value>> {
         let text = self.read(limit)?;
         self.parse_json(text)
     }
 
-    /// The value of a flag that takes JSON or the path of a file of it.
+    /// Reads the value of a flag that takes either a JSON object or the path of a file that holds one.
     pub fn flag_json(&mut self, value: &str) -> Option<Map<String, Value>> {
         let value = value.trim();
         if value.starts_with(['{', '[']) {
@@ -151,7 +158,8 @@ impl ConfigSource<'_> {
         None
     }
 
-    /// JSON keeps only the last of two equal keys, which can drop a list of restrictions unseen.
+    /// Reports a repeated key, as an error if it is one of `restricting`. JSON keeps only the last of two equal keys,
+    /// so a list of restrictions could otherwise be dropped unnoticed.
     pub fn check_repeated_keys(&mut self, restricting: &[&str]) {
         // Unlike JSON's own value type, YAML's refuses a repeated key.
         let Err(error) = serde_json::from_str::<serde_yaml::Value>(&self.text) else { return };

@@ -6,6 +6,7 @@ use crate::session::{Mode, format};
 const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 
+/// Reads the `model` key: an alias, an id or `inherit`.
 pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
     let written = fields.text("model")?;
     let lower = written.to_lowercase();
@@ -15,7 +16,7 @@ pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
     if !written.contains(char::is_whitespace) {
         return Some(written);
     }
-    // A display name such as `Claude Sonnet 4.5`, which the API would refuse.
+    // A value with spaces is a display name such as `Claude Sonnet 4.5`, which the API would refuse.
     let used = FAMILIES.into_iter().find(|family| lower.contains(family)).unwrap_or("inherit");
     let shown = format::excerpt(&written, 60);
     source.warn(
@@ -25,10 +26,12 @@ pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
     Some(used.into())
 }
 
+/// Reads a level of effort from `key`.
 pub fn effort(fields: &Fields, key: &str, source: &mut ConfigSource) -> Option<String> {
     fields.choice(key, &EFFORTS, source).map(String::from)
 }
 
+/// Reads a permission mode from `key`.
 pub fn mode(fields: &Fields, key: &str, source: &mut ConfigSource) -> Option<Mode> {
     let must = "one of default, acceptEdits, plan, dontAsk, auto, bypassPermissions";
     fields.parse(key, must, source, |text| text.replace(' ', "").parse().ok())

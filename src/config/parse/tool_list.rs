@@ -11,16 +11,17 @@ const UNSUPPORTED_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronL
     KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell \
     ReadMcpResourceTool SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskUpdate TodoRead ToolSearch Workflow";
 
-/// Words that make a sentence of a list, in which a tool may be named in order to forbid it.
+/// Words that show a text to be a sentence and not a list. A sentence may name a tool in order to forbid it.
 const SENTENCE_WORDS: &str = "except but not no never without excluding minus only for to";
 
-/// Splits at commas, spaces and list marks outside parentheses. `None` if the parentheses do not balance.
+/// Splits a list at the commas, spaces and list marks outside parentheses. Returns `None` if the parentheses do not
+/// balance.
 pub fn split(text: &str) -> Option<Vec<String>> {
     Some(bare_entries(items(text)?))
 }
 
-/// As [`split`], but also `None` for text that names a tool and may not mean to list it: `all except Write`, `!Write`,
-/// `Bash git *`.
+/// As [`split`], but also returns `None` for text that names a tool and may not mean to list it, such as `all except
+/// Write`, `!Write` or `Bash git *`.
 pub fn split_tools(text: &str) -> Option<Vec<String>> {
     let items = items(text)?;
     // A dash is a list mark if the list opens with one, and otherwise a minus.
@@ -31,29 +32,33 @@ pub fn split_tools(text: &str) -> Option<Vec<String>> {
         let is_stray = |word: &&str| {
             let is_plainly_prose =
                 is_among(SENTENCE_WORDS, word) || word.ends_with(':') || !word.contains(char::is_alphanumeric);
-            // Between spaces alone, an unknown word may be another program's tool. Beside commas it would have its own.
+            // In a list with only spaces, an unknown word may be another program's tool. In a list with commas, a tool
+            // would be an item of its own, so an unknown word beside a tool is prose.
             is_plainly_prose
                 || items.len() > 1 && !is_supported(word) && !is_unsupported(word) && !is_among("tools", word)
         };
         words.len() > 1 && words.iter().any(|word| is_supported(word)) && words.iter().any(is_stray)
     };
-    let is_list = !items.iter().flatten().any(is_negated) && !items.iter().any(is_sentence);
-    is_list.then(|| bare_entries(items))
+if items.iter().flatten().any(is_negated) || items.iter().any(is_sentence) { return None; }
+Some(bare_entries(items))
 }
 
-/// The words between each two commas or line ends, without the mark that opens an item of a Markdown list.
+/// Splits the text into items at commas and line ends, and each item into words. The mark that opens an item of a
+/// Markdown list is dropped.
 fn items(text: &str) -> Option<Vec<Vec<String>>> {
-    let (mut items, mut words, mut word) = (Vec::new(), Vec::<String>::new(), String::new());
+let mut items: Vec<Vec<String>> = Vec::new();
+let mut words: Vec<String> = Vec::new();
+let mut word = String::new();
     let mut depth = 0_usize;
     let mut in_comment = false;
     for character in text.replace('\u{a0}', " ").replace('（', "(").replace('）', ")").chars().chain(['\n']) {
         in_comment = character != '\n' && (in_comment || character == '#' && word.is_empty());
-        // `Bash[git *]` is no list within a list.
+        // A `[` opens a list only at the start of an item, so `Bash[git *]` stays one item.
         let ends_item = ",;|]，、\n".contains(character) || character == '[' && word.is_empty() && words.is_empty();
         match character {
             _ if in_comment => continue,
             '(' => {
-                // `Bash (git *)` is one entry. As two, the first would grant all of Bash.
+                // `Bash (git *)` is one entry. Read as two entries, the first would grant all of Bash.
                 if word.is_empty() {
                     word = words.pop().or_else(|| items.last_mut().and_then(Vec::pop)).unwrap_or_default();
                 }
@@ -64,7 +69,7 @@ fn items(text: &str) -> Option<Vec<Vec<String>>> {
                 let ended = std::mem::take(&mut word);
                 // YAML folds a numbered list into one line, so its numbers can stand anywhere.
                 let is_number = ended.strip_suffix('.').is_some_and(|number| number.parse::<u8>().is_ok());
-                words.extend((!ended.is_empty() && !is_number && !is_among("and &", &ended)).then_some(ended));
+if !ended.is_empty() && !is_number && !is_among("and &", &ended) { words.push(ended); }
                 if ends_item && !words.is_empty() {
                     let marks = usize::from(words.len() > 1 && is_among("* + •", &words[0]));
                     items.push(words.drain(..).skip(marks).collect());
@@ -75,7 +80,7 @@ fn items(text: &str) -> Option<Vec<Vec<String>>> {
         }
         word.push(character);
     }
-    (depth == 0).then_some(items)
+if depth == 0 { Some(items) } else { None }
 }
 
 fn bare_entries(items: Vec<Vec<String>>) -> Vec<String> {
@@ -86,7 +91,7 @@ fn bare(word: &str) -> &str {
     word.trim_matches(QUOTES).trim_start_matches('-').trim_end_matches('.')
 }
 
-/// Whether it is a word that people write for `*`.
+/// Whether the entry is a word that people write for `*`.
 pub fn means_all(entry: &str) -> bool {
     is_among("all everything inherit", entry)
 }
@@ -96,19 +101,20 @@ pub fn is_supported(entry: &str) -> bool {
     entry.to_ascii_lowercase().starts_with("mcp__") || TOOL_NAMES.iter().any(|tool| covers(entry, tool))
 }
 
-/// An entry's tool, under our name for it, and what the parentheses narrow it to.
+/// Splits an entry such as `Bash(git *)` into the tool's canonical name and the scope in the parentheses.
 pub fn parts(entry: &str) -> (&str, Option<&str>) {
     let (name, scope) = entry.split_once('(').map_or((entry, None), |(name, rest)| (name, Some(rest)));
     let scope = scope.map(|rest| rest.strip_suffix(')').unwrap_or(rest).trim());
     (canonical_name(name).unwrap_or(name), scope.filter(|scope| *scope != "*"))
 }
 
-/// The name of one of our own tools, from any letter case or its old name.
+/// The canonical name of one of brood's tools, given its name in any letter case or its former name.
 pub fn canonical_name(name: &str) -> Option<&'static str> {
     let name = if name.eq_ignore_ascii_case("Task") { "Agent" } else { name };
     TOOL_NAMES.into_iter().find(|tool| is_same_word(tool, name))
 }
 
+/// Whether this is a tool of Claude Code's that brood does not have.
 pub fn is_unsupported(name: &str) -> bool {
     is_among(UNSUPPORTED_TOOLS, name)
 }
@@ -125,7 +131,7 @@ pub fn covers(entry: &str, tool: &str) -> bool {
     matches_pattern(&name, &tool)
 }
 
-/// `*` is any text, and a server's name also stands for its tools.
+/// Whether an MCP tool's name matches a pattern. `*` matches any text, and a server's name matches all of its tools.
 fn matches_pattern(pattern: &str, tool: &str) -> bool {
     let is_end = |rest: &str| rest.is_empty() || rest.starts_with("__");
     let mut pieces = pattern.split('*');

@@ -3,7 +3,8 @@
 use super::{fields::Fields, loader::ConfigSource, tool_list};
 use crate::{config::spelling, session::TOOL_NAMES};
 
-/// A misspelt name in a deny list would leave the agent the very tool that its author meant to take away.
+/// Reports the names in a deny list that match no tool. A misspelt name is an error, because it would leave the agent
+/// the very tool that its author meant to take away.
 pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source: &mut ConfigSource) {
     for (name, intended) in entries.iter().filter_map(|entry| unknown_tool(entry)) {
         let is_break = |c: char| !c.is_alphanumeric() && c != '_';
@@ -22,11 +23,12 @@ pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source
     }
 }
 
-/// The name in an entry that matches no tool, and the tool it may be a slip for.
+/// For an entry that matches no tool, returns its name and the tool that it may be a typing mistake for.
 pub fn unknown_tool(entry: &str) -> Option<(&str, Option<&'static str>)> {
     let name = tool_list::parts(entry).0;
     if tool_list::is_supported(entry) {
         return None;
     }
-    Some((name, spelling::misspelt(name, TOOL_NAMES).filter(|_| !tool_list::is_unsupported(name))))
+if tool_list::is_unsupported(name) { return Some((name, None)); }
+Some((name, spelling::misspelt(name, TOOL_NAMES)))
 }

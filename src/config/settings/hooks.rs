@@ -21,6 +21,7 @@ const UNSUPPORTED_EVENTS: &str = "Notification PostCompact PostToolBatch UserPro
     ElicitationResult ConfigChange WorktreeCreate WorktreeRemove InstructionsLoaded CwdChanged FileChanged \
     DirectoryAdded MessageDisplay PreSkillShellCommand";
 
+/// The events at which brood runs hooks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HookKind {
     PreToolUse,
@@ -51,6 +52,7 @@ impl HookKind {
         Self::PreCompact,
     ];
 
+    /// The event's name in the settings and in a hook's input.
     pub fn name(self) -> &'static str {
         match self {
             Self::PreToolUse => "PreToolUse",
@@ -80,31 +82,34 @@ impl HookKind {
     }
 }
 
+/// A list of hooks, in the order in which they were configured.
 #[derive(Clone, Debug, Default)]
-pub struct Hooks(pub(super) Vec<Hook>);
+pub struct Hooks(Vec<Hook>);
 
 /// One command hook.
 #[derive(Clone, Debug)]
 pub struct Hook {
     pub kind: HookKind,
     pub command: String,
-    /// With these, `command` is a program and no shell is involved.
+    /// If there are arguments, `command` is a program that is run without a shell.
     pub args: Option<Vec<String>>,
     pub timeout: Duration,
     /// A permission rule that the tool call must match.
     pub condition: Option<String>,
-    /// Nothing waits for it, and its answer is not read.
+    /// The hook runs in the background, and its answer is not read.
     pub detached: bool,
+    /// If the hook fails, that counts as a refusal.
     pub blocks_on_failure: bool,
-    /// The variables that name its own project's or plugin's folders.
+    /// The variables that name the folders of the hook's project or plugin.
     pub folders: BTreeMap<String, String>,
     matcher: Matcher,
-    /// In an agent's own file, `Stop` also means `SubagentStop`.
+    /// The hook is from an agent's or a skill's own file, where `Stop` also means `SubagentStop`.
     of_agent: bool,
 }
 
 impl Hooks {
-    /// `subject` is what a matcher sees, for the events that have one: a tool, an agent type or a cause.
+    /// The hooks to run at an event. `subject` is what a matcher is compared with, for the events that have one: a
+    /// tool, an agent type or a cause.
     pub fn matching<'a>(&'a self, kind: HookKind, subject: Option<&'a str>) -> impl Iterator<Item = &'a Hook> {
         self.0.iter().filter(move |hook| match (hook.kind, kind) {
             (HookKind::Stop, HookKind::SubagentStop) => hook.of_agent,
@@ -112,25 +117,32 @@ impl Hooks {
         })
     }
 
-    pub fn guards_tools(&self) -> bool {
+/// Adds `others` after these hooks.
+pub(super) fn append(&mut self, others: Hooks) { self.0.extend(others.0); }
+
+/// Whether any of the hooks runs before a tool call, and so can refuse it.
+pub fn guards_tools(&self) -> bool {
         self.matching(HookKind::PreToolUse, None).next().is_some()
     }
 
+    /// Marks the hooks as coming from an agent's or a skill's own file.
     pub fn of_agent(mut self) -> Self {
-        self.0.iter_mut().for_each(|hook| hook.of_agent = true);
+for hook in &mut self.0 { hook.of_agent = true; }
         self
     }
 
+    /// Gives each hook the variables that name its plugin's folders.
     pub fn of_plugin(mut self, folders: &BTreeMap<String, String>) -> Self {
-        self.0.iter_mut().for_each(|hook| hook.folders.extend(folders.clone()));
+for hook in &mut self.0 { hook.folders.extend(folders.clone()); }
         self
     }
 
+    /// Keeps only the hooks that `source` is trusted to run.
     pub fn admitted(mut self, source: &mut ConfigSource) -> Self {
         self.0.retain(|hook| {
             let words: Vec<_> =
                 [&hook.command].into_iter().chain(hook.args.iter().flatten()).map(|word| quote(word)).collect();
-            let limits = [Some(&hook.matcher.written).filter(|matcher| !matcher.is_empty()), hook.condition.as_ref()];
+            let limits = [hook.matcher.written(), hook.condition.as_ref()];
             let limits: String = limits.into_iter().flatten().map(|limit| format!(" for {}", quote(limit))).collect();
             source.admits(&format!("run {} at {}{limits}", words.join(" "), hook.kind.name()))
         });
@@ -138,7 +150,7 @@ impl Hooks {
     }
 }
 
-/// Reads the value of a `hooks` key. Other tools' shapes, such as `pre:` and `post:` scripts, draw only a warning.
+/// Reads the value of a `hooks` key. Other programs' formats, such as `pre:` and `post:` scripts, get only a warning.
 pub fn read(entry: &KeyValue, source: &mut ConfigSource) -> Hooks {
     let mut reader = HookReader { source, line: entry.line, hooks: Vec::new() };
     match &entry.value {
@@ -165,7 +177,8 @@ struct HookReader<'a, 'b> {
 }
 
 impl HookReader<'_, '_> {
-    /// A hook before a tool call is a restriction, so one that cannot be read is an error.
+    /// Reports a hook that cannot be read. A `PreToolUse` hook is a restriction, so for that event the report is an
+    /// error.
     fn report_invalid(&mut self, kind: Option<HookKind>, message: impl Into<String>) {
         match kind {
             Some(HookKind::PreToolUse) => self.source.error(self.line, message),
@@ -181,7 +194,7 @@ impl HookReader<'_, '_> {
             let named = |name: &str| HookKind::ALL.into_iter().find(|kind| spelling::is_same_word(kind.name(), name));
             if let Some(kind) = named(name) {
                 self.line = self.source.line_of(name).or(start);
-                items(groups).iter().for_each(|group| self.group(kind, group));
+for group in items(groups) { self.group(kind, group); }
             } else if UNSUPPORTED_EVENTS.split_whitespace().any(|event| event == name) {
                 self.report_unsupported_event(name, groups, start);
             } else if let Some(intended) = spelling::misspelt(name, HookKind::ALL.map(HookKind::name)) {
@@ -216,10 +229,11 @@ impl HookReader<'_, '_> {
         }
     }
 
+    /// Reads one item of an event's list: a matcher, and the handlers that it applies to.
     fn group(&mut self, kind: HookKind, group: &Value) {
         let written = match &group["matcher"] {
             Value::Array(names) => names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join("|"),
-            // Taken for no matcher, it would have a hook that approves one tool approve all.
+            // If this were read as no matcher, a hook that approves one tool would approve them all.
             Value::Object(_) => return self.report_invalid(Some(kind), "a `matcher` must be text, as in `Edit|Write`"),
             other => fields::scalar(other).unwrap_or_default(),
         };
@@ -228,10 +242,10 @@ impl HookReader<'_, '_> {
                 format!("the matcher `{written}` is not a regular expression; list the names, as in `Edit|Write`");
             return self.report_invalid(Some(kind), message);
         };
-        if let Some(why) = matcher.why_it_misses_calls().filter(|_| kind.is_about_a_tool()) {
+if kind.is_about_a_tool() && let Some(why) = matcher.why_it_misses_calls() {
             self.source.notice(self.line, format!("the {} matcher `{written}` misses calls: {why}", kind.name()));
         }
-        // A handler written straight into the event's list says plainly enough what it wants.
+        // A handler that stands directly in the event's list, without a group around it, is accepted too.
         for handler in items(group.get("hooks").unwrap_or(group)).iter().filter(|handler| !is_broods_hook(handler)) {
             self.handler(kind, &matcher, handler);
         }
@@ -279,7 +293,7 @@ impl HookReader<'_, '_> {
     }
 }
 
-/// `brood hook install` adds these for Claude Code's sessions. Our own need no hook to be stopped.
+/// Whether `brood hook install` added this handler. It serves Claude Code's sessions, and brood's own sessions skip it.
 fn is_broods_hook(handler: &Value) -> bool {
     let command = handler["command"].as_str().unwrap_or_default().trim_end();
     command.trim_end_matches(" 2>/dev/null || true").ends_with(" hook answer")

@@ -59,24 +59,30 @@ const PERMISSIONS: Schema = Schema {
 };
 const TEAMS_VARIABLE: &str = "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS";
 
+/// The settings in force, after every layer has been applied.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// From every file, the flags and the saved grants.
+    /// The permission rules of every file, the flags and the saved grants.
     pub rules: RuleTexts,
-    /// Absolute, with those of `--add-dir`.
+    /// The absolute paths of the additional working folders, including those of `--add-dir`.
     pub additional_dirs: Vec<PathBuf>,
     pub default_mode: Option<Mode>,
+    /// The mode `bypassPermissions` is forbidden.
     pub disable_bypass: bool,
     pub env: BTreeMap<String, String>,
     pub hooks: Arc<Hooks>,
     pub model: Option<String>,
     pub effort: Option<String>,
+    /// The agent that the main conversation runs as.
     pub agent: Option<String>,
+    /// For how many days an unused session is kept.
     pub cleanup_days: u64,
+    /// A new worktree starts from the current commit.
     pub worktree_from_head: bool,
     pub auto_memory: bool,
-    /// A shell command.
+    /// The shell command that prints the status line.
     pub status_line: Option<String>,
+    /// Whether each plugin is switched on, by its id.
     pub(super) plugins: BTreeMap<String, bool>,
     pub claude_md_excludes: Vec<String>,
     pub(super) disabled_servers: Vec<String>,
@@ -107,17 +113,17 @@ impl Default for Settings {
     }
 }
 
-/// Our own status line: a shell script, which beats `statusLine` in the settings.
+/// The path of brood's own status line script, which takes precedence over `statusLine` in the settings.
 pub fn status_line_path(environment: &Environment) -> PathBuf {
     environment.config_dir.join("statusline.sh")
 }
 
-/// The settings, and whether any restriction in them could not be read.
+/// Loads the settings, and says whether any restriction in them could not be read. `grants` are the saved allow rules.
 pub fn load(loader: &mut Loader, flags: &Flags, grants: Vec<String>) -> (Settings, bool) {
     let environment = loader.environment.clone();
     let Environment { cwd, claude_dir, managed_dir, .. } = &environment;
     let mut layers = Layers::default();
-    // From the lowest to the highest, so that a later value replaces an earlier one.
+    // The layers are added from the lowest precedence to the highest, so that a later value replaces an earlier one.
     layers.add_file(loader, claude_dir.join("settings.json"), Scope::User, claude_dir);
     let root = loader.root.clone();
     let mut folders = vec![&root, cwd];
@@ -139,6 +145,7 @@ pub fn load(loader: &mut Loader, flags: &Flags, grants: Vec<String>) -> (Setting
 }
 
 impl Settings {
+    /// Applies the environment variables that act as settings.
     pub fn apply_variables(&mut self, loader: &mut Loader) {
         self.auto_memory &= !loader.environment.is_on("CLAUDE_CODE_DISABLE_AUTO_MEMORY");
         if loader.environment.is_on(TEAMS_VARIABLE) {
@@ -147,11 +154,14 @@ impl Settings {
         }
     }
 
+    /// Whether hooks from this scope may run.
     pub fn runs_hooks_of(&self, scope: Scope) -> bool {
         !self.managed_hooks_only || scope == Scope::Managed
     }
 }
 
+/// The settings so far. Hooks and allow rules keep their scope until the end, because a later layer may switch off all
+/// but the managed ones.
 #[derive(Default)]
 struct Layers {
     settings: Settings,
@@ -188,7 +198,7 @@ impl Layers {
         for (flag, values) in [("--allowedTools", &flags.allowed_tools), ("--disallowedTools", &flags.disallowed_tools)]
         {
             let mut source = loader.source(flag, Scope::Flag);
-            // Joined first, as a shell splits an unquoted rule at its spaces.
+            // The values are joined before they are split, because a shell splits an unquoted rule at its spaces.
             let Some(rules) = tool_list::split(&values.join(" ")) else {
                 source.error(None, "a parenthesis is not closed; write each rule as in \"Bash(git diff *)\"");
                 self.unreadable = true;
@@ -226,7 +236,7 @@ impl Layers {
         settings.auto_memory = fields.flag("autoMemoryEnabled", source).unwrap_or(settings.auto_memory);
         settings.claude_md_excludes.extend(fields.strings("claudeMdExcludes", source));
         settings.disabled_servers.extend(fields.strings("disabledMcpjsonServers", source));
-        // The sweep covers the sessions of every project, so no one project may shorten it.
+        // The cleanup covers the sessions of every project, so no single project may shorten the period.
         if let Some(days) = fields.count("cleanupPeriodDays", source) {
             settings.cleanup_days = if source.scope == Scope::Project { days.max(settings.cleanup_days) } else { days };
         }
@@ -275,7 +285,8 @@ impl Layers {
         if let Some(entry) = fields.get("hooks") {
             self.hooks.push((source.scope, hooks::read(entry, source).admitted(source)));
         }
-        // Either way this needs trust: it would switch off the user's guards, or switch on what they switched off.
+        // A change in either direction needs trust, because it switches off the user's hooks or switches on hooks that
+        // the user switched off.
         if let Some(disables) =
             fields.flag("disableAllHooks", source).filter(|disables| *disables != self.hooks_disabled_by.is_some())
             && source.admits(if disables { "switch off all hooks" } else { "switch hooks back on" })
@@ -287,7 +298,7 @@ impl Layers {
         }
     }
 
-    /// The keys besides hooks that lead to running something.
+    /// Reads the keys other than `hooks` that can lead to running code.
     fn add_code(&mut self, fields: &Fields, source: &mut ConfigSource) {
         for (name, value) in fields.object("env", source) {
             let name = name.trim();
@@ -325,10 +336,11 @@ impl Layers {
         let allow = allow.into_iter().filter(|(scope, _)| !managed_rules_only || *scope == Scope::Managed);
         settings.rules.allow = allow.map(|(_, rule)| rule).collect();
         settings.managed_hooks_only |= hooks_disabled_by.is_some();
-        let hooks = hooks
-            .into_iter()
-            .filter(|(scope, _)| settings.runs_hooks_of(*scope) && hooks_disabled_by != Some(Scope::Managed));
-        settings.hooks = Arc::new(Hooks(hooks.flat_map(|(_, hooks)| hooks.0).collect()));
+let mut in_force = Hooks::default();
+for (scope, hooks) in hooks {
+if settings.runs_hooks_of(scope) && hooks_disabled_by != Some(Scope::Managed) { in_force.append(hooks); }
+}
+settings.hooks = Arc::new(in_force);
         let path = status_line_path(&loader.environment);
         loader.watch_paths.push(path.clone());
         if let Some(script) = loader.source(path, Scope::User).read(MIB) {
@@ -344,7 +356,7 @@ fn rule(text: String, root: &Path, source: &ConfigSource) -> RuleText {
     RuleText { text: text.replace('\u{a0}', " "), root: root.into(), source: source.path.display().to_string(), line }
 }
 
-/// Settings that the user would be wrong to believe in force.
+/// Warns about the settings that brood ignores and that the user might rely on.
 fn report_unsupported(fields: &Fields, source: &mut ConfigSource) {
     let effects = [
         ("sandbox", "commands run without one; use deny rules, or run brood in a container"),

@@ -9,11 +9,12 @@ use crate::{
     session::TOOL_NAMES,
 };
 
+/// A hook's `matcher`: either a list of names, such as `Edit|Write`, or a regular expression.
 #[derive(Clone, Debug)]
 pub struct Matcher {
-    /// Empty if it matches everything.
-    pub written: String,
-    /// Unless it is a list of plain names.
+    /// The matcher's text, which is empty if it matches everything.
+    written: String,
+    /// The compiled expression, or `None` if the matcher is a list of plain names.
     pattern: Option<Arc<Regex>>,
 }
 
@@ -24,13 +25,17 @@ impl Matcher {
         Ok(Self { written: written.into(), pattern: if is_names { None } else { Some(Regex::new(written)?.into()) } })
     }
 
-    pub fn matches(&self, subject: &str) -> bool {
+/// The matcher's text, or `None` if it matches everything.
+pub fn written(&self) -> Option<&String> { if self.written.is_empty() { None } else { Some(&self.written) } }
+
+/// Whether the hook is for this tool, agent type or cause. A matcher for `Task` also matches its new name, `Agent`.
+pub fn matches(&self, subject: &str) -> bool {
         let Some(pattern) = &self.pattern else {
             let is_named =
                 |name: &str| name.eq_ignore_ascii_case(subject) || tool_list::canonical_name(name) == Some(subject);
             return self.written.is_empty() || self.alternatives().any(is_named);
         };
-        // A search that gives up counts as a match, so that a guard runs.
+        // A search that fails at the engine's limits counts as a match, so that a hook which guards a tool still runs.
         let finds = |text: &str| {
             let options = SearchOptions::SEARCH_OPTION_NONE;
             !matches!(pattern.search_with_param(text, 0, text.len(), options, None, MatchParam::default()), Ok(None))

@@ -21,19 +21,21 @@ use crate::{
 
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 
+/// One installed and enabled plugin.
 pub struct Plugin {
     pub name: String,
     root: PathBuf,
     manifest: Value,
-    /// The variables that name its folders.
+    /// The variables that name the plugin's folders, such as `CLAUDE_PLUGIN_ROOT`.
     pub folders: BTreeMap<String, String>,
-    /// Folders, or single files.
+    /// Where the plugin's agents are. Here and in `skills` and `commands`, a path may be a folder or a single file.
     pub agents: Vec<PathBuf>,
     pub skills: Vec<PathBuf>,
     pub commands: Vec<PathBuf>,
 }
 
 impl Plugin {
+    /// Replaces each `${NAME}` of [`Self::folders`] in a text.
     pub fn expand(&self, text: &str) -> String {
         self.folders.iter().fold(text.into(), |text, (name, folder)| text.replace(&format!("${{{name}}}"), folder))
     }
@@ -58,6 +60,7 @@ impl Plugin {
     }
 }
 
+/// The installed plugins that apply to this project and are not switched off.
 pub fn enabled(loader: &mut Loader, settings: &Settings) -> Vec<Plugin> {
     let environment = &loader.environment;
     let folder = environment.var("CLAUDE_CODE_PLUGIN_CACHE_DIR").map(|folder| environment.path(folder));
@@ -67,14 +70,15 @@ pub fn enabled(loader: &mut Loader, settings: &Settings) -> Vec<Plugin> {
     let installed = loader.source(&index, Scope::User).read_json(MIB).unwrap_or_default();
     let mut plugins = Vec::new();
     for (id, installs) in installed.get("plugins").and_then(Value::as_object).into_iter().flatten() {
-        let setting = settings.plugins.get(id).copied();
+let setting = settings.plugins.get(id).copied();
+if setting == Some(false) { continue; }
         let installs = fields::items(installs);
         let is_for = |install: &&Value| {
             install["projectPath"].as_str().is_some_and(|path| loader.environment.cwd.starts_with(path))
         };
         let install =
             installs.iter().find(is_for).or_else(|| installs.iter().find(|install| install["projectPath"].is_null()));
-        let Some(root) = install.and_then(|install| install["installPath"].as_str()).filter(|_| setting != Some(false))
+        let Some(root) = install.and_then(|install| install["installPath"].as_str())
         else {
             continue;
         };
@@ -109,6 +113,7 @@ fn locations(root: &Path, usual: &str, named: &Value) -> Vec<PathBuf> {
     [usual.clone()].into_iter().chain(others.filter(|path| !path.starts_with(&usual))).collect()
 }
 
+/// Adds the plugins' hooks to those of the settings.
 pub fn add_hooks(loader: &mut Loader, plugins: &[Plugin], settings: &mut Settings) {
     if !settings.runs_hooks_of(Scope::Plugin) {
         return;
@@ -117,7 +122,7 @@ pub fn add_hooks(loader: &mut Loader, plugins: &[Plugin], settings: &mut Setting
         plugin.read_part(loader, "hooks", "hooks/hooks.json", |mut object, source| {
             let value = object.remove("hooks").unwrap_or(Value::Object(object));
             let entry = KeyValue { key: "hooks".into(), value, written: None, line: source.line_of("hooks") };
-            Arc::make_mut(&mut settings.hooks).0.extend(hooks::read(&entry, source).of_plugin(&plugin.folders).0);
+            Arc::make_mut(&mut settings.hooks).append(hooks::read(&entry, source).of_plugin(&plugin.folders));
         });
     }
 }

@@ -29,13 +29,14 @@ const LARGEST_USER_FILE: u64 = 64 * MIB;
 /// One item of an agent's `mcpServers`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum AgentServer {
-    /// A server of the session's, whose connection it shares.
+    /// The name of one of the session's servers, whose connection the agent shares.
     Named(String),
-    /// Its own, which starts and ends with it.
+    /// A server of the agent's own, which starts and ends with the agent.
     Inline(ServerConfig),
 }
 
-/// Of two servers with one name, the first found wins.
+/// Finds the session's servers: in the flags, the user's entries for this project, `.mcp.json`, the user's own entries
+/// and the plugins, in that order. Of two servers with one name, the first found wins.
 pub fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[Plugin]) -> Vec<ServerConfig> {
     let mut servers = Vec::new();
     for value in &flags.mcp_config {
@@ -121,6 +122,7 @@ fn add(servers: &mut Vec<ServerConfig>, listed: Map<String, Value>, source: &mut
     }
 }
 
+/// Reads an agent's `mcpServers`.
 pub fn of_agent(fields: &Fields, source: &mut ConfigSource) -> Vec<AgentServer> {
     let items = match fields.value("mcpServers") {
         Some(Value::Array(items)) => items.clone(),
@@ -143,6 +145,7 @@ pub fn of_agent(fields: &Fields, source: &mut ConfigSource) -> Vec<AgentServer> 
     servers
 }
 
+/// Reads one server's entry. Returns `None` if the entry is invalid, disabled or not trusted.
 fn read(name: &str, entry: &Value, line: Option<usize>, source: &mut ConfigSource) -> Option<ServerConfig> {
     let name = name.trim();
     let mut transport = match transport(entry) {
@@ -198,6 +201,7 @@ fn transport(entry: &Value) -> Result<Transport, String> {
     }
 }
 
+/// The item of trust for a server, which shows everything that would be run or sent.
 fn describe(name: &str, transport: &Transport) -> String {
     let (way, words, table) = match transport {
         Transport::Stdio { command, args, env } => ("start", [command].into_iter().chain(args).collect(), env),

@@ -1,4 +1,4 @@
-//! Skills and `.claude/commands`, which are the same thing in two layouts.
+//! Finds the skills and commands of every scope, and reads their headers.
 
 use std::{collections::HashSet, path::Path, sync::Arc};
 
@@ -40,18 +40,19 @@ const SCHEMA: Schema = Schema {
     mistaken: &[("deniedTools denyTools blockedTools forbiddenTools", "disallowed-tools")],
 };
 
-/// The user's skill beats the project's, the reverse of agents, and any skill beats a command.
+/// Loads one skill for each name. The user's skill takes precedence over the project's, which is the reverse of the
+/// order for agents, and any skill takes precedence over a command.
 pub fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[Plugin]) -> Vec<Arc<Skill>> {
     let environment = &loader.environment;
     let mut homes =
         vec![(environment.managed_dir.join(".claude"), Scope::Managed), (environment.claude_dir.clone(), Scope::User)];
     homes.extend(environment.project_folders(flags).into_iter().map(|folder| (folder, Scope::Project)));
     let mut collector = SkillCollector { settings, skills: Vec::new(), names: HashSet::new() };
-    homes.iter().for_each(|(home, scope)| collector.add_skills(loader, &home.join("skills"), *scope, None));
-    homes.iter().for_each(|(home, scope)| collector.add_commands(loader, &home.join("commands"), *scope, None));
-    for plugin in plugins {
-        plugin.skills.iter().for_each(|folder| collector.add_skills(loader, folder, Scope::Plugin, Some(plugin)));
-        plugin.commands.iter().for_each(|folder| collector.add_commands(loader, folder, Scope::Plugin, Some(plugin)));
+for (home, scope) in &homes { collector.add_skills(loader, &home.join("skills"), *scope, None); }
+for (home, scope) in &homes { collector.add_commands(loader, &home.join("commands"), *scope, None); }
+for plugin in plugins {
+for folder in &plugin.skills { collector.add_skills(loader, folder, Scope::Plugin, Some(plugin)); }
+for folder in &plugin.commands { collector.add_commands(loader, folder, Scope::Plugin, Some(plugin)); }
     }
     collector.skills
 }
@@ -59,7 +60,7 @@ pub fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[
 struct SkillCollector<'a> {
     settings: &'a Settings,
     skills: Vec<Arc<Skill>>,
-    /// With the names of those that failed to load, which no other may then take.
+    /// The names in use. A skill that failed to load keeps its name, so that no other runs in its place.
     names: HashSet<String>,
 }
 
@@ -124,17 +125,14 @@ impl SkillCollector<'_> {
             has_files: is_main_file(&source.path) && disk::entries_of(source.path.parent()?).len() > 1,
             ..Skill::default()
         };
-        let hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default().of_agent();
+let mut hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default().of_agent();
+if let Some(plugin) = plugin { hooks = hooks.of_plugin(&plugin.folders); }
         tool_names::check_denied_names(&skill.disallowed_tools, "disallowed-tools", &fields, source);
         if source.failed {
             return None;
         }
         if self.settings.runs_hooks_of(source.scope) {
-            skill.hooks = plugin
-                .into_iter()
-                .fold(hooks, |hooks, plugin| hooks.of_plugin(&plugin.folders))
-                .admitted(source)
-                .into();
+            skill.hooks = hooks.admitted(source).into();
         }
         for key in ["model", "effort"]
             .into_iter()
@@ -149,7 +147,8 @@ impl SkillCollector<'_> {
         for command in body::commands(document.body) {
             skill.shell_withheld |= !source.admits(&format!("run {} when the skill is used", quote(command)));
         }
-        // A project's skills are in the working folder already.
+        // The model must be able to read the skill's other files. A project's are in the working folder, and need no
+        // rule.
         if skill.has_files && source.scope != Scope::Project {
             let folder = skill.folder.canonicalize().unwrap_or_else(|_| skill.folder.clone());
             skill.allowed_tools.push(format!("Read(/{}/**)", globset::escape(&folder.to_string_lossy())));

@@ -8,38 +8,39 @@ use crate::{
 };
 
 const LONGEST_DESCRIPTION: usize = 1_536;
-/// Characters for all descriptions together: about 1% of a 200k window.
+/// How many characters all descriptions together may take: about 1% of a window of 200,000 tokens.
 const LISTING_BUDGET: usize = 8_000;
 
+/// A prompt that the user can run as a slash command, and that the model can load with the Skill tool.
 #[derive(Clone, Debug, Default)]
 pub struct Skill {
-    /// What follows the slash.
+    /// The name, without the slash.
     pub name: String,
     pub description: String,
     pub argument_hint: Option<String>,
-    /// As written. [`Self::expand`] gives what to send.
+    /// The body as it was written. [`Self::expand`] gives the text to send.
     pub body: String,
     pub folder: PathBuf,
     /// `context: fork`: the body is the task of a fresh subagent.
     pub fork: bool,
     pub agent: Option<String>,
-    /// For a fork.
+    /// With `fork`, whether the subagent runs in the background.
     pub background: bool,
     pub model: Option<String>,
     pub effort: Option<String>,
-    /// Rules that are approved while it is in use.
+    /// The permission rules that are allowed while the skill is in use.
     pub allowed_tools: Vec<String>,
     pub disallowed_tools: Vec<String>,
-    /// In force while it is in use.
+    /// The hooks that run while the skill is in use.
     pub hooks: Arc<Hooks>,
     pub user_invocable: bool,
     pub model_invocable: bool,
     /// The names that `arguments` gives to the positions.
     pub(super) argument_names: Vec<String>,
     pub(super) project: PathBuf,
-    /// Other files lie beside it, which its body may name by relative paths.
+    /// Other files lie beside the skill's own, and its body may name them by relative paths.
     pub(super) has_files: bool,
-    /// Its inline commands wait for trust.
+    /// The skill's inline commands are not run, because the project is not trusted.
     pub(super) shell_withheld: bool,
 }
 
@@ -56,7 +57,8 @@ pub fn listing(skills: &[Arc<Skill>]) -> String {
     let mut lengths: Vec<_> = skills.iter().map(|skill| skill.description.chars().count()).collect();
     lengths.sort_unstable();
     // Short descriptions stay whole, and the long ones share what is left.
-    let (mut left, mut limit) = (LISTING_BUDGET, LONGEST_DESCRIPTION);
+let mut left = LISTING_BUDGET;
+let mut limit = LONGEST_DESCRIPTION;
     for (index, length) in lengths.iter().enumerate() {
         let share = left / (lengths.len() - index);
         if *length > share {
@@ -72,6 +74,7 @@ pub fn listing(skills: &[Arc<Skill>]) -> String {
     lines.join("\n")
 }
 
+/// Finds a skill by its exact name or, failing that, in any letter case. A leading slash is ignored.
 pub fn find<'a>(skills: &'a [Arc<Skill>], name: &str) -> Option<&'a Arc<Skill>> {
     let name = name.trim().trim_start_matches('/');
     let exact = skills.iter().find(|skill| skill.name == name);
