@@ -1,12 +1,12 @@
 //! Assembles a reply from the events of its stream.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{collections::{BTreeMap},borrow::{Cow}};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Progress, Reply, body, failure::ApiError};
-use crate::session::{Content, Delta};
+use super::{Progress,failure::{ApiError},Reply,body};
+use crate::{session::{Delta,Content,ApiUsage}};
 
 /// The events that we read. Others may come in any shape.
 pub const EVENTS: [&str; 6] =
@@ -22,7 +22,7 @@ struct StreamEvent<'a> {
     message: Option<MessageStart>,
     content_block: Option<Map<String, Value>>,
     delta: EventDelta,
-    usage: Option<UsageUpdate>,
+    usage: Option<ApiUsage>,
     error: Option<ApiError>,
 }
 
@@ -30,7 +30,7 @@ struct StreamEvent<'a> {
 struct MessageStart {
     id: Option<String>,
     model: Option<String>,
-    usage: Option<UsageUpdate>,
+    usage: Option<ApiUsage>,
 }
 
 #[derive(Default, Deserialize)]
@@ -43,26 +43,12 @@ struct EventDelta {
     stop_reason: Option<String>,
 }
 
-/// The usage so far. A count that is given replaces the earlier one, and one that is absent or null leaves it as it is.
-#[derive(Deserialize)]
-struct UsageUpdate {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation: Option<CacheWriteUpdate>,
-    server_tool_use: Option<ServerToolUse>,
-}
 
 #[derive(Deserialize)]
 struct CacheWriteUpdate {
     ephemeral_1h_input_tokens: Option<u64>,
 }
 
-#[derive(Deserialize)]
-struct ServerToolUse {
-    web_search_requests: Option<u64>,
-}
 
 pub enum StreamStep {
     Quiet,
@@ -143,24 +129,9 @@ impl ReplyBuilder {
         delta
     }
 
-    fn count(&mut self, counts: Option<UsageUpdate>) {
-        let Some(counts) = counts else { return };
-        let Reply { usage, surcharges, .. } = &mut self.reply;
-        let updates = [
-            (&mut usage.input_tokens, counts.input_tokens),
-            (&mut usage.output_tokens, counts.output_tokens),
-            (&mut usage.cache_creation_input_tokens, counts.cache_creation_input_tokens),
-            (&mut usage.cache_read_input_tokens, counts.cache_read_input_tokens),
-            (
-                &mut surcharges.hour_cache_tokens,
-                counts.cache_creation.and_then(|cache| cache.ephemeral_1h_input_tokens),
-            ),
-            (&mut surcharges.web_searches, counts.server_tool_use.and_then(|tools| tools.web_search_requests)),
-        ];
-        for (count, update) in updates {
-            *count = update.unwrap_or(*count);
-        }
-    }
+fn count(&mut self, counts: Option<ApiUsage>) {
+if let Some(counts) = counts { counts.overwrite(&mut self.reply.usage, &mut self.reply.surcharges); }
+}
 }
 
 impl PartialBlock {

@@ -1,6 +1,7 @@
 //! Pure data and functions: events, messages, and the fold that every view reads.
 
 mod agent;
+mod api_usage;
 mod bills;
 pub mod context;
 mod event;
@@ -20,6 +21,7 @@ mod transcript;
 mod usage;
 
 pub use agent::{Agent, Conflict, Round, Run};
+pub use api_usage::ApiUsage;
 pub use bills::{Bills, RequestCost};
 pub use event::{
     Bill, Call, Equipment, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,

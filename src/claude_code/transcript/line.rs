@@ -1,7 +1,7 @@
 //! One line of a transcript, as Claude Code writes it. Message bodies are borrowed or left unparsed, because most lines
 //! are read only for their totals. Every key is optional, because the keys differ between versions.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::{marker::{PhantomData},fmt,ops::{Deref},borrow::{Cow}};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::session::{Millis, Surcharges, Usage};
+use crate::{session::{Millis,ApiUsage}};
 
 /// The keys that brood reads from any type of line.
 #[derive(Default, Deserialize)]
@@ -63,7 +63,7 @@ pub struct RawMessage<'a> {
     pub id: Text<'a>,
     pub model: Text<'a>,
     pub stop_reason: Text<'a>,
-    pub usage: Option<Counts>,
+    pub usage: Option<ApiUsage>,
     pub content: RawBlocks<'a>,
 }
 
@@ -118,44 +118,9 @@ pub struct Params<'a> {
     pub from: Option<&'a RawValue>,
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-pub struct Counts {
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-    cache_creation: Option<CacheWrites>,
-    server_tool_use: Option<ServerTools>,
-}
 
-#[derive(Clone, Copy, Deserialize)]
-struct CacheWrites {
-    ephemeral_1h_input_tokens: Option<u64>,
-}
 
-#[derive(Clone, Copy, Deserialize)]
-struct ServerTools {
-    web_search_requests: Option<u64>,
-}
 
-impl Counts {
-    pub fn usage(&self) -> Usage {
-        Usage {
-            input_tokens: self.input_tokens.unwrap_or(0),
-            output_tokens: self.output_tokens.unwrap_or(0),
-            cache_creation_input_tokens: self.cache_creation_input_tokens.unwrap_or(0),
-            cache_read_input_tokens: self.cache_read_input_tokens.unwrap_or(0),
-        }
-    }
-
-    pub fn surcharges(&self) -> Surcharges {
-        Surcharges {
-            hour_cache_tokens: self.cache_creation.and_then(|writes| writes.ephemeral_1h_input_tokens).unwrap_or(0),
-            web_searches: self.server_tool_use.and_then(|tools| tools.web_search_requests).unwrap_or(0),
-        }
-    }
-}
 
 impl<'a> TranscriptLine<'a> {
     /// Returns `None` for a damaged line. A line that is no user or assistant message may use the same keys with other
