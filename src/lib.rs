@@ -6,6 +6,7 @@ mod claude_code;
 mod cli;
 mod config;
 mod files;
+mod folder_watcher;
 mod hub;
 mod model;
 mod monitor;

@@ -1,24 +1,21 @@
 //! Tells when configuration changes, also in folders that do not exist yet.
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    thread,
-    time::{Duration, Instant},
-};
+use std::{sync::{mpsc::{self,Sender,Receiver,RecvTimeoutError}},thread,time::{Instant,Duration},path::{PathBuf}};
 
-use notify::{Event, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher, event::ModifyKind};
+use notify::{Event, EventKind, EventKindMask, RecursiveMode, event::ModifyKind};
 
-/// An editor saves in several steps. A change is told once they have ended, or after the longest wait.
+use crate::{folder_watcher::{FolderWatcher,Debouncer,self}};
+
+/// An editor saves in several steps, so a change is reported only after this long without another.
 const QUIET: Duration = Duration::from_millis(80);
+/// Changes that keep coming are reported after this long all the same.
 const LONGEST_WAIT: Duration = Duration::from_millis(800);
 
 /// Watches until it is dropped.
 #[derive(Debug)]
-pub struct Watch(Sender<Signal>);
+pub struct Watch(Sender<WatchMessage>);
 
-enum Signal {
+enum WatchMessage {
     Changed,
     Stop,
 }
@@ -26,88 +23,81 @@ enum Signal {
 impl Drop for Watch {
     fn drop(&mut self) {
         // If the thread has gone, there is nothing to stop.
-        let _ = self.0.send(Signal::Stop);
+        let _ = self.0.send(WatchMessage::Stop);
     }
 }
 
 /// Calls `on_change`, on a thread of its own, when one of these files or anything in one of these folders changes.
-pub fn watch(paths: Vec<PathBuf>, on_change: impl Fn() + Send + 'static) -> Watch {
-    let (sender, signals) = mpsc::channel();
-    let started = start(paths, sender.clone()).and_then(|(watcher, paths)| {
-        let thread = thread::Builder::new().name("config-watch".into());
-        Ok(thread.spawn(move || follow(watcher, &paths, &signals, on_change))?)
+pub fn watch(mut paths: Vec<PathBuf>, on_change: impl Fn() + Send + 'static) -> Watch {
+    // A settings file is often a link into a folder of dotfiles, where the editing happens.
+    let linked: Vec<_> =
+        paths.iter().filter(|path| path.is_symlink() && path.is_file()).flat_map(|path| path.canonicalize()).collect();
+    paths.extend(linked);
+    let (sender, messages) = mpsc::channel();
+    let changes = sender.clone();
+    let wanted = paths.clone();
+    let mut watcher = FolderWatcher::new(EventKindMask::CORE, move |event| {
+        if concerns(&event, &wanted) {
+            let _ = changes.send(WatchMessage::Changed);
+        }
     });
-    if let Err(error) = started {
+    // The watches are set on the caller's thread, so that no change is missed once this function has returned.
+    set_watches(&mut watcher, &paths);
+    let thread = thread::Builder::new().name("config-watch".into());
+    if let Err(error) = thread.spawn(move || report_changes(watcher, &paths, &messages, on_change)) {
         tracing::warn!("changes to agent files will not be noticed: {error}");
     }
     Watch(sender)
 }
 
-/// On the caller's thread, so that no change after [`watch`] returns is missed.
-fn start(mut paths: Vec<PathBuf>, changes: Sender<Signal>) -> notify::Result<(RecommendedWatcher, Vec<PathBuf>)> {
-    // A settings file is often a link into a folder of dotfiles, where the editing happens.
-    let linked: Vec<_> =
-        paths.iter().filter(|path| path.is_symlink() && path.is_file()).flat_map(|path| path.canonicalize()).collect();
-    paths.extend(linked);
-    let wanted = paths.clone();
-    let handler = move |event: notify::Result<Event>| {
-        if event.is_ok_and(|event| concerns(&event, &wanted)) {
-            let _ = changes.send(Signal::Changed);
+fn report_changes(mut watcher: FolderWatcher, paths: &[PathBuf], messages: &Receiver<WatchMessage>, on_change: impl Fn()) {
+    let mut debouncer = Debouncer::new(QUIET, LONGEST_WAIT);
+    loop {
+        let message = match debouncer.due() {
+            Some(due) => messages.recv_timeout(due.saturating_duration_since(Instant::now())),
+            None => messages.recv().map_err(RecvTimeoutError::from),
+        };
+        match message {
+            Ok(WatchMessage::Changed) => debouncer.note_change(Instant::now()),
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(WatchMessage::Stop) | Err(RecvTimeoutError::Disconnected) => return,
         }
-    };
-    let mut watcher =
-        RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE))?;
-    arm(&mut watcher, &paths);
-    Ok((watcher, paths))
-}
-
-fn follow(mut watcher: RecommendedWatcher, paths: &[PathBuf], signals: &Receiver<Signal>, on_change: impl Fn()) {
-    while let Ok(Signal::Changed) = signals.recv() {
-        let latest = Instant::now() + LONGEST_WAIT;
-        while Instant::now() < latest {
-            match signals.recv_timeout(QUIET) {
-                Ok(Signal::Changed) => {}
-                Err(RecvTimeoutError::Timeout) => break,
-                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
-            }
+        if debouncer.take_due(Instant::now()) {
+            // The watches are renewed before the caller reads the files again, so that no change falls between the two.
+            set_watches(&mut watcher, paths);
+            on_change();
         }
-        // Before the caller reads the files again, so that no change falls between the two.
-        arm(&mut watcher, paths);
-        on_change();
     }
 }
 
+/// Whether an event is about a wanted path, or creates, removes or renames a folder above one.
 fn concerns(event: &Event, wanted: &[PathBuf]) -> bool {
     let is_structural =
         matches!(event.kind, EventKind::Create(_) | EventKind::Remove(_) | EventKind::Modify(ModifyKind::Name(_)));
     let touches = |path: &PathBuf| {
         wanted.iter().any(|wanted| path.starts_with(wanted) || is_structural && wanted.starts_with(path))
     };
-    event.need_rescan() || event.paths.iter().any(touches)
+    event.paths.iter().any(touches) || event.paths == [folder_watcher::everything()]
 }
 
-/// Watches each folder that exists and, for everything else, the nearest folder above that does.
-fn arm(watcher: &mut RecommendedWatcher, paths: &[PathBuf]) {
-    let mut armed = BTreeMap::new();
-    // A folder can appear while its parent is being put under watch, so go on until nothing has.
-    for _ in 0..8 {
-        let plan = plan(paths);
-        if plan == armed {
-            return;
-        }
-        for (folder, mode) in &plan {
-            if let Err(error) = watcher.watch(folder, *mode) {
-                tracing::warn!("cannot watch {}: {error}", folder.display());
-            }
-        }
-        armed = plan;
+/// Watches each path that is a folder with all that is in it, and the folder above every path.
+fn set_watches(watcher: &mut FolderWatcher, paths: &[PathBuf]) {
+    let mut folders = Vec::new();
+    for path in paths {
+        folders.push((path.clone(), RecursiveMode::Recursive));
+        folders.extend(path.parent().map(|parent| (parent.into(), RecursiveMode::NonRecursive)));
     }
-}
-
-fn plan(paths: &[PathBuf]) -> BTreeMap<&Path, RecursiveMode> {
-    let above = paths.iter().filter_map(|path| path.ancestors().skip(1).find(|folder| folder.is_dir()));
-    let existing = paths.iter().filter(|path| path.is_dir()).map(|path| (path.as_path(), RecursiveMode::Recursive));
-    above.map(|folder| (folder, RecursiveMode::NonRecursive)).chain(existing).collect()
+    // A folder that was deleted and made again has lost its watch, so all of the watches are dropped and set afresh.
+    watcher.watch([]);
+    // A folder can appear while its parent is being put under watch, so this repeats until none has.
+    for _ in 0..8 {
+        if watcher.watch(folders.clone()).is_empty() {
+            break;
+        }
+    }
+    if watcher.needs_polling() {
+        tracing::warn!("changes to agent files may not be noticed, as the system would not watch every folder");
+    }
 }
 
 #[cfg(test)]

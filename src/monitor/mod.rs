@@ -6,7 +6,6 @@
 
 mod directory;
 mod export;
-mod folder_watcher;
 mod follower;
 mod guards;
 mod list;

@@ -1,33 +1,13 @@
 //! The monitor's thread. It sleeps until a command comes, a file changes or a deadline passes.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::ControlFlow,
-    path::PathBuf,
-    sync::{
-        Arc, OnceLock,
-        mpsc::{self, Receiver, Sender},
-    },
-    thread,
-    time::{Duration, Instant},
-};
+use std::{sync::{Arc,OnceLock,mpsc::{self,Sender,Receiver}},ops::{ControlFlow},collections::{HashMap,HashSet},thread,time::{Instant,Duration},path::{PathBuf}};
 
 use anyhow::{Context, bail};
+use notify::{EventKindMask, RecursiveMode};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{
-    SessionDirectory, SessionFollower, export,
-    folder_watcher::{self, FolderWatcher},
-    guards::GuardEnforcer,
-    list::SessionList,
-    rows::ListRow,
-    source::{ClaudeProcesses, SharedLocation},
-};
-use crate::{
-    claude_code::{Detail, PollResult, hook},
-    protocol::{Action, Capabilities, Capability, Change, Command, Update},
-    session::{AgentId, Budget, Level, Session, SessionId},
-};
+use super::{list::{SessionList},SessionFollower,source::{ClaudeProcesses,SharedLocation},export,guards::{GuardEnforcer},SessionDirectory,rows::{ListRow}};
+use crate::{session::{Budget,Level,SessionId,Session,AgentId},claude_code::{Detail,PollResult,hook},protocol::{Command,Update,Change,Action,Capability,Capabilities},folder_watcher::{FolderWatcher,Debouncer,self}};
 
 /// File changes are gathered for this long, since a busy session makes hundreds a second.
 const GATHER: Duration = Duration::from_millis(25);
@@ -78,7 +58,7 @@ struct MonitorThread {
     inbox: Sender<MonitorMessage>,
     watcher: FolderWatcher,
     changed: HashSet<PathBuf>,
-    gather_until: Option<Instant>,
+    debouncer: Debouncer,
     processes: ClaudeProcesses,
     has_hook: bool,
     watched: HashMap<SessionId, OpenedSession>,
@@ -103,9 +83,10 @@ impl MonitorThread {
     fn new(directory: SessionDirectory, updates: UnboundedSender<Update>, inbox: Sender<MonitorMessage>) -> Self {
         let changes = inbox.clone();
         Self {
-            watcher: FolderWatcher::new(move |paths| _ = changes.send(MonitorMessage::Changed(paths))),
+// brood's own reading must wake nobody, but a file closed after writing may mean that its writer died.
+watcher: FolderWatcher::new(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, move |event| _ = changes.send(MonitorMessage::Changed(event.paths))),
             changed: HashSet::new(),
-            gather_until: None,
+            debouncer: Debouncer::new(GATHER, GATHER),
             processes: directory.processes(),
             has_hook: hook::is_installed(directory.claude_home()),
             watched: HashMap::new(),
@@ -151,15 +132,14 @@ impl MonitorThread {
 
     fn deadline(&self) -> Option<Instant> {
         let watched = self.watched.values().filter_map(|opened| opened.follower.deadline());
-        watched.chain(self.list.as_ref().and_then(SessionList::deadline)).chain(self.gather_until).min()
+        watched.chain(self.list.as_ref().and_then(SessionList::deadline)).chain(self.debouncer.due()).min()
     }
 
     fn gather(&mut self, paths: Vec<PathBuf>) {
         for path in paths {
-            self.watcher.distrust(&path);
+            self.watcher.rewatch(&path);
             self.changed.insert(path);
-            let until = Instant::now() + GATHER;
-            self.gather_until = Some(self.gather_until.map_or(until, |earlier| earlier.min(until)));
+self.debouncer.note_change(Instant::now());
         }
     }
 
@@ -184,18 +164,19 @@ impl MonitorThread {
             folders.push(self.directory.claude_home().processes_folder());
             folders.push(self.directory.environment().claude_dir.clone());
         }
-        let added = self.watcher.watch(folders);
+// No folder is watched recursively, because a long history has thousands and only a few of them can change.
+let added = self.watcher.watch(folders.into_iter().map(|folder| (folder, RecursiveMode::NonRecursive)));
         if !added.is_empty() {
             self.changed.extend(added);
-            self.gather_until = Some(Instant::now() + GATHER);
-        } else if self.watcher.is_deaf && self.gather_until.is_none() {
+            self.debouncer.note_change(Instant::now());
+        } else if self.watcher.needs_polling() && self.debouncer.due().is_none() {
             self.changed.insert(folder_watcher::everything());
-            self.gather_until = Some(Instant::now() + POLL_PAUSE);
+            self.debouncer.schedule(Instant::now() + POLL_PAUSE);
         }
     }
 
     fn take_changes(&mut self) {
-        if self.gather_until.take_if(|until| *until <= Instant::now()).is_none() {
+        if !self.debouncer.take_due(Instant::now()) {
             return;
         }
         let changed = std::mem::take(&mut self.changed);

@@ -1,4 +1,7 @@
 //! Adds to and removes from JSON as text, so that the rest of a person's file stays as they wrote it.
+//!
+//! Removing what was added must give back every byte. The `jsonc-parser` crate cannot do that, because it spreads a
+//! one-line object or list over several lines when it adds to it.
 
 use std::{fmt, ops::Range};
 
