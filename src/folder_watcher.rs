@@ -3,7 +3,11 @@
 //!
 //! This module imports no other, so every module may use it. Nothing here runs on a timer, so an idle program sleeps.
 
-use std::{collections::BTreeMap, path::{Path, PathBuf}, time::{Duration, Instant}};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
 
 use notify::{Config, ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 
@@ -40,7 +44,9 @@ impl FolderWatcher {
     /// Drops the watch on a path, so that the next [`Self::watch`] sets it afresh. A folder that has itself changed may
     /// have been deleted and made again, which loses its watch.
     pub fn rewatch(&mut self, path: &Path) {
-        if self.watched.remove(path).is_some() && let Some(watcher) = &mut self.watcher {
+        if self.watched.remove(path).is_some()
+            && let Some(watcher) = &mut self.watcher
+        {
             // This fails if the folder is gone, and then so is its watch.
             let _ = watcher.unwatch(path);
         }
@@ -52,7 +58,9 @@ impl FolderWatcher {
         let mut wanted = BTreeMap::new();
         for (folder, mode) in folders {
             match folder.ancestors().find(|above| self.watched.contains_key(*above) || above.is_dir()) {
-                Some(nearest) if nearest == folder && mode == RecursiveMode::Recursive => _ = wanted.insert(folder, mode),
+                Some(nearest) if nearest == folder && mode == RecursiveMode::Recursive => {
+                    _ = wanted.insert(folder, mode)
+                }
                 Some(nearest) => _ = wanted.entry(nearest.into()).or_insert(RecursiveMode::NonRecursive),
                 None => {}
             }
@@ -124,15 +132,18 @@ mod tests {
 
     #[test]
     fn a_burst_is_due_once_it_is_quiet_or_after_the_longest_wait() {
-let start = Instant::now();
-let at = |millis| start + Duration::from_millis(millis);
-let mut debouncer = Debouncer::new(Duration::from_millis(10), Duration::from_millis(25));
-let dues = [0, 8, 16, 24].map(|now| { debouncer.note_change(at(now)); debouncer.due().unwrap() });
-assert_eq!(dues, [10, 18, 25, 25].map(at));
-assert!(!debouncer.take_due(at(24)) && debouncer.take_due(at(25)));
-assert_eq!(debouncer.due(), None);
-debouncer.note_change(at(100));
-assert_eq!(debouncer.due(), Some(at(110)));
+        let start = Instant::now();
+        let at = |millis| start + Duration::from_millis(millis);
+        let mut debouncer = Debouncer::new(Duration::from_millis(10), Duration::from_millis(25));
+        let dues = [0, 8, 16, 24].map(|now| {
+            debouncer.note_change(at(now));
+            debouncer.due().unwrap()
+        });
+        assert_eq!(dues, [10, 18, 25, 25].map(at));
+        assert!(!debouncer.take_due(at(24)) && debouncer.take_due(at(25)));
+        assert_eq!(debouncer.due(), None);
+        debouncer.note_change(at(100));
+        assert_eq!(debouncer.due(), Some(at(110)));
     }
 
     #[test]

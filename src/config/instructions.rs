@@ -123,7 +123,9 @@ impl<'a> InstructionCollector<'a> {
         self.file(&claude_dir.join("CLAUDE.md"), Scope::User, 0);
         self.rules(claude_dir, Scope::User, None);
         let uses_agents_md = self.uses_agents_md(cwd);
-for folder in from_the_top(cwd) { self.folder(folder, uses_agents_md); }
+        for folder in from_the_top(cwd) {
+            self.folder(folder, uses_agents_md);
+        }
     }
 
     fn has_claude_md(&self, folder: &Path) -> bool {
@@ -146,7 +148,9 @@ for folder in from_the_top(cwd) { self.folder(folder, uses_agents_md); }
     fn folder(&mut self, folder: &Path, with_agents_md: bool) {
         let scope = self.scope_of(folder);
         let names = if with_agents_md { &AGENTS_FILES[..] } else { &CLAUDE_FILES };
-for name in names { self.file(&folder.join(name), scope, 0); }
+        for name in names {
+            self.file(&folder.join(name), scope, 0);
+        }
         self.rules(&folder.join(".claude"), scope, None);
     }
 
@@ -181,8 +185,10 @@ for name in names { self.file(&folder.join(name), scope, 0); }
 
     /// A file's text, unless the file is absent, read already, excluded, untrusted or unreadable.
     fn read(&mut self, path: &Path, scope: Scope) -> Option<String> {
-let real = path.canonicalize().ok()?;
-if real.is_dir() || !self.seen.insert(real.clone()) { return None; }
+        let real = path.canonicalize().ok()?;
+        if real.is_dir() || !self.seen.insert(real.clone()) {
+            return None;
+        }
         if scope != Scope::Managed && self.settings.claude_md_excludes.iter().any(|glob| matches(glob, path)) {
             return None;
         }
@@ -194,10 +200,10 @@ if real.is_dir() || !self.seen.insert(real.clone()) { return None; }
                 return None;
             }
         }
-disk::read_text(&real, LARGEST_FILE).unwrap_or_else(|error| {
-self.unreadable.push((path.into(), error.to_string()));
-None
-})
+        disk::read_text(&real, LARGEST_FILE).unwrap_or_else(|error| {
+            self.unreadable.push((path.into(), error.to_string()));
+            None
+        })
     }
 
     /// Adds a file, and then the files that it imports. `hops` counts the imports that led to it.
@@ -208,8 +214,10 @@ None
             return;
         }
         self.files.push(MemoryFile { path: path.into(), text, managed: scope == Scope::Managed });
-if hops >= MOST_HOPS { return; }
-for import in &imports {
+        if hops >= MOST_HOPS {
+            return;
+        }
+        for import in &imports {
             let folder = path.parent().unwrap_or(path);
             let bare = import.trim_end_matches(['.', ',', ';', ':', '!', '?', ')', ']', '*', '_']);
             let candidates = [import, bare, bare.split('#').next().unwrap_or(bare)];

@@ -1,6 +1,6 @@
 //! Reads brood's own `config.toml` key by key, so that one mistake costs only one setting, and saves the chosen theme.
 
-use std::{io,ops::{Range}};
+use std::{io, ops::Range};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toml::{
@@ -8,8 +8,16 @@ use toml::{
     de::{DeTable, DeValue, ValueDeserializer},
 };
 
-use super::{environment::{Environment},spelling,parse::{disk::{self,MIB}}};
-use crate::{protocol::{Preferences,Severity,Binding,Problem,ThemeFile},session::{ModelInfo,guard::{Thresholds},ModelTable},files};
+use super::{
+    environment::Environment,
+    parse::disk::{self, MIB},
+    spelling,
+};
+use crate::{
+    files,
+    protocol::{Binding, Preferences, Problem, Severity, ThemeFile},
+    session::{ModelInfo, ModelTable, guard::Thresholds},
+};
 
 const KEYS: [&str; 8] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "aliases", "models"];
 /// A file with more broken lines than this is not TOML at all.
@@ -66,8 +74,10 @@ impl PreferencesReader {
             let text = self.text.clone();
             let error = match DeTable::parse(&text) {
                 Ok(table) => {
-for (key, item) in table.into_inner() { self.setting(key.get_ref(), item); }
-return;
+                    for (key, item) in table.into_inner() {
+                        self.setting(key.get_ref(), item);
+                    }
+                    return;
                 }
                 Err(error) => error,
             };
@@ -216,13 +226,13 @@ struct ThemeChoice {
 /// Remembers the theme that the user chose on the screen.
 pub fn save_theme(environment: &Environment, name: &str) -> io::Result<()> {
     let instead_of = read_file(environment).0.theme;
-let choice = ThemeChoice { chosen: name.into(), instead_of };
-files::replace_private(&environment.data_dir.join("theme.json"), &serde_json::to_vec_pretty(&choice)?)
+    let choice = ThemeChoice { chosen: name.into(), instead_of };
+    files::replace_private(&environment.data_dir.join("theme.json"), &serde_json::to_vec_pretty(&choice)?)
 }
 
 /// The saved choice of theme, unless the `configured` one has changed since the choice was made.
 fn chosen_theme(environment: &Environment, configured: Option<&str>) -> Option<String> {
     let text = disk::read_text(&environment.data_dir.join("theme.json"), MIB).ok()??;
     let choice: ThemeChoice = serde_json::from_str(&text).ok()?;
-if choice.instead_of.as_deref() == configured { Some(choice.chosen) } else { None }
+    if choice.instead_of.as_deref() == configured { Some(choice.chosen) } else { None }
 }

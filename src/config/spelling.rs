@@ -28,9 +28,11 @@ pub fn misspelt<'a>(written: &str, words: impl IntoIterator<Item = &'a str>) -> 
             (..13, true) => 2,
             (_, true) => 3,
         };
-if right.len().abs_diff(written.len()) > most { return None; }
-let distance = strsim::osa_distance(&right, &written);
-if distance <= most { Some((distance, word)) } else { None }
+        if right.len().abs_diff(written.len()) > most {
+            return None;
+        }
+        let distance = strsim::osa_distance(&right, &written);
+        if distance <= most { Some((distance, word)) } else { None }
     };
     words.into_iter().filter_map(distance_if_close).min().map(|(_, word)| word)
 }

@@ -1,11 +1,14 @@
 //! Saves the user's trust and grants in brood's data folder.
 
-use std::{path::{PathBuf},fs::{File},io,collections::{BTreeSet}};
+use std::{collections::BTreeSet, fs::File, io, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{files,secrets,session::{fingerprint}};
-use super::{environment::{Environment},parse::{disk::{self,MIB}}};
+use super::{
+    environment::Environment,
+    parse::disk::{self, MIB},
+};
+use crate::{files, secrets, session::fingerprint};
 
 /// What the user has agreed to in one project.
 #[derive(Default, Serialize, Deserialize)]
@@ -37,10 +40,10 @@ impl ProjectTrust {
     fn update(environment: &Environment, change: impl FnOnce(&mut Self)) -> io::Result<()> {
         let path = Self::path(environment);
         // Two sessions may save at once. The lock is on the folder, because the file is replaced and would lose it.
-let folder_path = path.parent().unwrap_or(&path);
-files::create_private_folder(folder_path)?;
-let folder = File::open(folder_path)?;
-files::lock_briefly(&folder, folder_path)?;
+        let folder_path = path.parent().unwrap_or(&path);
+        files::create_private_folder(folder_path)?;
+        let folder = File::open(folder_path)?;
+        files::lock_briefly(&folder, folder_path)?;
         let mut project =
             Self::read(environment).map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;
         change(&mut project);
@@ -56,7 +59,9 @@ pub fn save_trust(environment: &Environment, items: &[String]) -> io::Result<()>
 /// Saves an allow rule for this project. A rule that holds a credential is refused, because credentials are never
 /// saved.
 pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
-if secrets::concealed(rule) != rule { return Err(io::Error::other("the rule holds a credential")); }
+    if secrets::concealed(rule) != rule {
+        return Err(io::Error::other("the rule holds a credential"));
+    }
     ProjectTrust::update(environment, |project| {
         if !project.allow.iter().any(|saved| saved == rule) {
             project.allow.push(rule.into());
@@ -67,17 +72,15 @@ if secrets::concealed(rule) != rule { return Err(io::Error::other("the rule hold
 /// A short file name for any text: the end of the text, for people to read, and a hash that is the same in every
 /// release.
 pub(super) fn file_name(text: &str) -> String {
-let hash = fingerprint(text);
+    let hash = fingerprint(text);
     let readable = text.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     format!("{}-{hash:016x}", readable[readable.len().saturating_sub(60)..].trim_matches('-'))
 }
 
-
-
 #[cfg(test)]
 mod tests {
-#[test]
-fn file_names_are_those_of_earlier_releases() {
-assert_eq!(super::file_name("a"), "a-af63dc4c8601ec8c");
-}
+    #[test]
+    fn file_names_are_those_of_earlier_releases() {
+        assert_eq!(super::file_name("a"), "a-af63dc4c8601ec8c");
+    }
 }

@@ -1,10 +1,15 @@
 //! Tells when configuration changes, also in folders that do not exist yet.
 
-use std::{sync::{mpsc::{self,Sender,Receiver,RecvTimeoutError}},thread,time::{Instant,Duration},path::{PathBuf}};
+use std::{
+    path::PathBuf,
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    thread,
+    time::{Duration, Instant},
+};
 
 use notify::{Event, EventKind, EventKindMask, RecursiveMode, event::ModifyKind};
 
-use crate::{folder_watcher::{FolderWatcher,Debouncer,self}};
+use crate::folder_watcher::{self, Debouncer, FolderWatcher};
 
 /// An editor saves in several steps, so a change is reported only after this long without another.
 const QUIET: Duration = Duration::from_millis(80);
@@ -50,7 +55,12 @@ pub fn watch(mut paths: Vec<PathBuf>, on_change: impl Fn() + Send + 'static) -> 
     Watch(sender)
 }
 
-fn report_changes(mut watcher: FolderWatcher, paths: &[PathBuf], messages: &Receiver<WatchMessage>, on_change: impl Fn()) {
+fn report_changes(
+    mut watcher: FolderWatcher,
+    paths: &[PathBuf],
+    messages: &Receiver<WatchMessage>,
+    on_change: impl Fn(),
+) {
     let mut debouncer = Debouncer::new(QUIET, LONGEST_WAIT);
     loop {
         let message = match debouncer.due() {

@@ -1,12 +1,12 @@
 //! Assembles a reply from the events of its stream.
 
-use std::{collections::{BTreeMap},borrow::{Cow}};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Progress,failure::{ApiError},Reply,body};
-use crate::{session::{Delta,Content,ApiUsage}};
+use super::{Progress, Reply, body, failure::ApiError};
+use crate::session::{ApiUsage, Content, Delta};
 
 /// The events that we read. Others may come in any shape.
 pub const EVENTS: [&str; 6] =
@@ -42,13 +42,6 @@ struct EventDelta {
     citation: Option<Box<Value>>,
     stop_reason: Option<String>,
 }
-
-
-#[derive(Deserialize)]
-struct CacheWriteUpdate {
-    ephemeral_1h_input_tokens: Option<u64>,
-}
-
 
 pub enum StreamStep {
     Quiet,
@@ -129,9 +122,11 @@ impl ReplyBuilder {
         delta
     }
 
-fn count(&mut self, counts: Option<ApiUsage>) {
-if let Some(counts) = counts { counts.overwrite(&mut self.reply.usage, &mut self.reply.surcharges); }
-}
+    fn count(&mut self, counts: Option<ApiUsage>) {
+        if let Some(counts) = counts {
+            counts.overwrite(&mut self.reply.usage, &mut self.reply.surcharges);
+        }
+    }
 }
 
 impl PartialBlock {

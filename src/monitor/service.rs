@@ -1,13 +1,34 @@
 //! The monitor's thread. It sleeps until a command comes, a file changes or a deadline passes.
 
-use std::{sync::{Arc,OnceLock,mpsc::{self,Sender,Receiver}},ops::{ControlFlow},collections::{HashMap,HashSet},thread,time::{Instant,Duration},path::{PathBuf}};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{
+        Arc, OnceLock,
+        mpsc::{self, Receiver, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, bail};
 use notify::{EventKindMask, RecursiveMode};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{list::{SessionList},SessionFollower,source::{ClaudeProcesses,SharedLocation},export,guards::{GuardEnforcer},SessionDirectory,rows::{ListRow}};
-use crate::{session::{Budget,Level,SessionId,Session,AgentId},claude_code::{Detail,PollResult,hook},protocol::{Command,Update,Change,Action,Capability,Capabilities},folder_watcher::{FolderWatcher,Debouncer,self}};
+use super::{
+    SessionDirectory, SessionFollower, export,
+    guards::GuardEnforcer,
+    list::SessionList,
+    rows::ListRow,
+    source::{ClaudeProcesses, SharedLocation},
+};
+use crate::{
+    claude_code::{Detail, PollResult, hook},
+    folder_watcher::{self, Debouncer, FolderWatcher},
+    protocol::{Action, Capabilities, Capability, Change, Command, Update},
+    session::{AgentId, Budget, Level, Session, SessionId},
+};
 
 /// File changes are gathered for this long, since a busy session makes hundreds a second.
 const GATHER: Duration = Duration::from_millis(25);
@@ -83,8 +104,10 @@ impl MonitorThread {
     fn new(directory: SessionDirectory, updates: UnboundedSender<Update>, inbox: Sender<MonitorMessage>) -> Self {
         let changes = inbox.clone();
         Self {
-// brood's own reading must wake nobody, but a file closed after writing may mean that its writer died.
-watcher: FolderWatcher::new(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, move |event| _ = changes.send(MonitorMessage::Changed(event.paths))),
+            // brood's own reading must wake nobody, but a file closed after writing may mean that its writer died.
+            watcher: FolderWatcher::new(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, move |event| {
+                _ = changes.send(MonitorMessage::Changed(event.paths))
+            }),
             changed: HashSet::new(),
             debouncer: Debouncer::new(GATHER, GATHER),
             processes: directory.processes(),
@@ -139,7 +162,7 @@ watcher: FolderWatcher::new(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE, m
         for path in paths {
             self.watcher.rewatch(&path);
             self.changed.insert(path);
-self.debouncer.note_change(Instant::now());
+            self.debouncer.note_change(Instant::now());
         }
     }
 
@@ -164,8 +187,8 @@ self.debouncer.note_change(Instant::now());
             folders.push(self.directory.claude_home().processes_folder());
             folders.push(self.directory.environment().claude_dir.clone());
         }
-// No folder is watched recursively, because a long history has thousands and only a few of them can change.
-let added = self.watcher.watch(folders.into_iter().map(|folder| (folder, RecursiveMode::NonRecursive)));
+        // No folder is watched recursively, because a long history has thousands and only a few of them can change.
+        let added = self.watcher.watch(folders.into_iter().map(|folder| (folder, RecursiveMode::NonRecursive)));
         if !added.is_empty() {
             self.changed.extend(added);
             self.debouncer.note_change(Instant::now());

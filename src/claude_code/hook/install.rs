@@ -1,12 +1,12 @@
 //! Adds the hook to Claude Code's settings and removes it again. The rest of the file stays as the user wrote it.
 
-use std::{path::{Path},fs,io,ops::{Range}};
+use std::{fs, io, ops::Range, path::Path};
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
-use super::{json_edit};
-use crate::{files,claude_code::{home::{Home}}};
+use super::json_edit;
+use crate::{claude_code::home::Home, files};
 
 /// The events that the hook listens to.
 pub const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
@@ -126,7 +126,9 @@ fn edit(path: &Path, change: impl FnOnce(&mut String, &Value) -> anyhow::Result<
 /// Replaces the file in one step, and through a link rather than over it, because settings are often kept in a
 /// repository of dotfiles. A new file is private, because settings can hold credentials.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-if !path.exists() { return files::replace_private(path, text.as_bytes()); }
-files::replace(path, text.as_bytes())?;
-fs::File::open(path)?.sync_all()
+    if !path.exists() {
+        return files::replace_private(path, text.as_bytes());
+    }
+    files::replace(path, text.as_bytes())?;
+    fs::File::open(path)?.sync_all()
 }

@@ -1,12 +1,28 @@
 //! Turns the lines of one file into steps, and says which agent each step concerns.
 
-use std::{collections::{HashMap},path::{Path},hash::{Hasher,DefaultHasher}};
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hasher},
+    path::Path,
+};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{step::{RecordedUsage,LineSpan,ReplyLine,TurnEnd,RecordedResult,AgentCallResult,StepKind,TranscriptStep,TaskNotice,Delegation,RunEnd,RecordedCall},markup::{self,UserText},line::{RawBlocks,Text,part,RawBlock,TranscriptLine}};
-use crate::{session::{Call,AgentId,estimate_tokens,Reason,fingerprint,Status,ToolUse,ApiUsage,FileTouch,Millis,format},claude_code::{hook::{stop_reason}}};
+use super::{
+    line::{RawBlock, RawBlocks, Text, TranscriptLine, part},
+    markup::{self, UserText},
+    step::{
+        AgentCallResult, Delegation, LineSpan, RecordedCall, RecordedResult, RecordedUsage, ReplyLine, RunEnd,
+        StepKind, TaskNotice, TranscriptStep, TurnEnd,
+    },
+};
+use crate::{
+    claude_code::hook::stop_reason,
+    session::{
+        AgentId, ApiUsage, Call, FileTouch, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
+    },
+};
 
 const EXCERPT_LENGTH: usize = 200;
 

@@ -1,7 +1,7 @@
 //! One line of a transcript, as Claude Code writes it. Message bodies are borrowed or left unparsed, because most lines
 //! are read only for their totals. Every key is optional, because the keys differ between versions.
 
-use std::{marker::{PhantomData},fmt,ops::{Deref},borrow::{Cow}};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
     Deserialize, Deserializer,
@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::{session::{Millis,ApiUsage}};
+use crate::session::{ApiUsage, Millis};
 
 /// The keys that brood reads from any type of line.
 #[derive(Default, Deserialize)]
@@ -117,10 +117,6 @@ pub struct Params<'a> {
     /// For a side request, the agents whose messages it carried.
     pub from: Option<&'a RawValue>,
 }
-
-
-
-
 
 impl<'a> TranscriptLine<'a> {
     /// Returns `None` for a damaged line. A line that is no user or assistant message may use the same keys with other

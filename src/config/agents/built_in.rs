@@ -48,7 +48,11 @@ fn read(text: &str, loader: &mut Loader) -> Option<AgentDefinition> {
     let fields = Fields::new(document.entries?, &header::SCHEMA, &mut source);
     let mut agent = header::read(fields.text("name")?, document.body, &fields, &mut source)?;
     match agent.name.as_str() {
-        "Explore" | "Plan" => { agent.read_only = true; agent.one_shot = true; agent.omit_git_status = true; }
+        "Explore" | "Plan" => {
+            agent.read_only = true;
+            agent.one_shot = true;
+            agent.omit_git_status = true;
+        }
         "claude-code-guide" => {
             agent.read_only = true;
             agent.prompt = agent.prompt.replace("{manual}", &MANUAL.join("\n"));

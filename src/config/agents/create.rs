@@ -1,12 +1,16 @@
 //! Writes new agent files, from a template or from an agent that has run.
 
-use std::{path::{PathBuf},io::{Write,ErrorKind},fs::{File}};
+use std::{
+    fs::File,
+    io::{ErrorKind, Write},
+    path::PathBuf,
+};
 
 use anyhow::{Context, bail};
 use serde_json::{Map, Value, json};
 
-use super::{definition::{AgentDefinition},header};
-use crate::{files,config::{environment::{Environment}}};
+use super::{definition::AgentDefinition, header};
+use crate::{config::environment::Environment, files};
 
 /// What a new agent file starts from.
 #[derive(Clone, Debug)]
@@ -36,7 +40,7 @@ pub fn create_agent_file(environment: &Environment, name: &str, seed: &Seed) -> 
     };
     let text = template.replacen("---\n", &format!("---\nname: {}", serde_yaml::to_string(name)?), 1);
     let path = environment.project_root().join(".claude/agents").join(format!("{name}.md"));
-let created = files::open_private(&path, File::options().write(true).create_new(true));
+    let created = files::open_private(&path, File::options().write(true).create_new(true));
     match created.and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             bail!("{} exists; edit it, or choose another name", path.display())

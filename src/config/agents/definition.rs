@@ -64,8 +64,10 @@ impl AgentDefinition {
     /// The agent types that `Agent(a, b)` in `tools` limits the agent to, or `None` if there is no such limit.
     pub fn spawnable(&self) -> Option<Vec<String>> {
         let lists: Vec<_> = self.narrowed().filter(|(tool, _)| *tool == "Agent").map(|(_, types)| types).collect();
-if lists.is_empty() { return None; }
-Some(tool_list::split(&lists.join(",")).unwrap_or_default())
+        if lists.is_empty() {
+            return None;
+        }
+        Some(tool_list::split(&lists.join(",")).unwrap_or_default())
     }
 
     /// Entries of `tools` such as `Bash(git *)`. A tool named here may be used only for calls that one of them matches.
@@ -75,10 +77,12 @@ Some(tool_list::split(&lists.join(",")).unwrap_or_default())
 
     /// What the agent has of this tool: its name if it has all of it, the entries that narrow it, or nothing.
     pub fn entries_for(&self, tool: &str) -> Vec<String> {
-if !self.offers(tool) { return Vec::new(); }
-let mut entries = self.scoped_rules();
-entries.retain(|rule| tool_list::covers(rule, tool));
-if entries.is_empty() { vec![tool.into()] } else { entries }
+        if !self.offers(tool) {
+            return Vec::new();
+        }
+        let mut entries = self.scoped_rules();
+        entries.retain(|rule| tool_list::covers(rule, tool));
+        if entries.is_empty() { vec![tool.into()] } else { entries }
     }
 
     /// The tool and the scope of each entry with parentheses, except where the same tool is also listed without any.

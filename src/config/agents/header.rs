@@ -139,8 +139,10 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
 fn restrict_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     agent.permission_mode = agent.permission_mode.filter(|mode| !trust::is_looser(*mode, Mode::Default));
     agent.initial_prompt = None;
-let mut keys = vec!["hooks", "mcpServers", "initialPrompt"];
-if agent.permission_mode.is_none() { keys.push("permissionMode"); }
+    let mut keys = vec!["hooks", "mcpServers", "initialPrompt"];
+    if agent.permission_mode.is_none() {
+        keys.push("permissionMode");
+    }
     for key in keys.into_iter().filter(|key| fields.value(key).is_some()) {
         source.warn(
             fields.line(key),

@@ -47,8 +47,10 @@ pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut C
             Some(intended) => format!("`{name}` (did you mean `{intended}`?)"),
             None => format!("`{name}`"),
         };
-let mut names: Vec<_> = unknown.iter().take(12).map(describe).collect();
-if unknown.len() > names.len() { names.push("…".into()); }
+        let mut names: Vec<_> = unknown.iter().take(12).map(describe).collect();
+        if unknown.len() > names.len() {
+            names.push("…".into());
+        }
         source.warn(line, format!("unknown in `tools`, and so left out: {}; remove or correct each", names.join(", ")));
     }
     check_denied_names(&agent.disallowed_tools, "disallowedTools", fields, source);

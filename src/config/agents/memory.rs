@@ -34,16 +34,20 @@ pub fn agent_memory(environment: &Environment, agent: &AgentDefinition) -> Optio
     let folder = home.join(if name.bytes().all(|byte| byte == b'.') { name.replace('.', "-") } else { name });
     // The agent writes here without asking, so a link in the project must not lead it elsewhere.
     let has_link = folder.join("MEMORY.md").ancestors().take_while(|path| *path != root).any(Path::is_symlink);
-if has_link && scope != MemoryScope::User { return None; }
-Some(read(folder))
+    if has_link && scope != MemoryScope::User {
+        return None;
+    }
+    Some(read(folder))
 }
 
 /// What Claude Code has remembered about this project, if anything.
 pub fn auto_memory(environment: &Environment, settings: &Settings) -> Option<Memory> {
     let project = environment.project_root().to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let folder = environment.claude_dir.join("projects").join(project).join("memory");
-if !settings.auto_memory { return None; }
-Some(read(folder)).filter(|memory| !memory.text.is_empty())
+    if !settings.auto_memory {
+        return None;
+    }
+    Some(read(folder)).filter(|memory| !memory.text.is_empty())
 }
 
 fn read(folder: PathBuf) -> Memory {

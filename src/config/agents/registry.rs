@@ -139,7 +139,9 @@ pub fn load(
     }
     builder.add_tree(loader, &environment.claude_dir.join("agents"), Scope::User, None);
     for plugin in plugins {
-for path in &plugin.agents { builder.add_tree(loader, path, Scope::Plugin, Some(plugin)); }
+        for path in &plugin.agents {
+            builder.add_tree(loader, path, Scope::Plugin, Some(plugin));
+        }
     }
     for agent in built_in::agents(loader) {
         builder.add(agent, "built-in".into());
@@ -150,7 +152,9 @@ for path in &plugin.agents { builder.add_tree(loader, path, Scope::Plugin, Some(
 
 impl RegistryBuilder<'_> {
     fn add(&mut self, mut agent: AgentDefinition, origin: String) {
-if !self.settings.auto_memory { agent.memory = None; }
+        if !self.settings.auto_memory {
+            agent.memory = None;
+        }
         if !self.settings.runs_hooks_of(agent.scope) {
             agent.hooks = Arc::default();
         }
@@ -195,7 +199,9 @@ if !self.settings.auto_memory { agent.memory = None; }
                 ParsedAgent::Nothing => {}
             }
         }
-for (name, path) in refused { self.refuse(name, &path.display().to_string()); }
+        for (name, path) in refused {
+            self.refuse(name, &path.display().to_string());
+        }
     }
 
     /// Reads one file. `prefix` is what a plugin puts before the agent's name.
@@ -222,9 +228,9 @@ for (name, path) in refused { self.refuse(name, &path.display().to_string()); }
             source.warn(Some(document.line), message);
         }
         let fields = Fields::new(entries, &header::SCHEMA, source);
-// A plugin's agent may go by its file's name.
-let fallback = if prefix.is_some() { Some(stem.clone()) } else { None };
-let Some(name) = fields.text("name").or(fallback) else {
+        // A plugin's agent may go by its file's name.
+        let fallback = if prefix.is_some() { Some(stem.clone()) } else { None };
+        let Some(name) = fields.text("name").or(fallback) else {
             source.warn(
                 Some(document.line),
                 format!("without a `name` this is not loaded as an agent; add `name: {stem}`"),
@@ -320,7 +326,8 @@ fn is_documentation(path: &Path) -> bool {
 fn check_size(registry: &AgentRegistry, loader: &mut Loader) {
     let custom = || registry.unshadowed().filter(|agent| agent.scope != Scope::BuiltIn);
     let total: u64 = custom().map(|agent| estimate_tokens(&agent.description)).sum();
-if total > MOST_DESCRIPTION_TOKENS && let Some(longest) = custom().max_by_key(|agent| agent.description.len())
+    if total > MOST_DESCRIPTION_TOKENS
+        && let Some(longest) = custom().max_by_key(|agent| agent.description.len())
     {
         let message = format!(
             "agent descriptions total about {} tokens, over 15,000, and every request that can delegate pays for them; \

@@ -92,11 +92,13 @@ impl Fields {
         if self.schema.restricting.contains(&key) { source.error(line, message) } else { source.warn(line, message) }
     }
 
-/// The entries whose keys are not in the schema.
-pub fn unknown(&self) -> &[KeyValue] { &self.unknown }
+    /// The entries whose keys are not in the schema.
+    pub fn unknown(&self) -> &[KeyValue] {
+        &self.unknown
+    }
 
-/// The entry for a key, which is named as the schema spells it.
-pub fn get(&self, key: &str) -> Option<&KeyValue> {
+    /// The entry for a key, which is named as the schema spells it.
+    pub fn get(&self, key: &str) -> Option<&KeyValue> {
         self.known.iter().find(|(known, _)| *known == key).map(|(_, entry)| entry)
     }
 

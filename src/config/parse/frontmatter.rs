@@ -47,7 +47,10 @@ pub fn parse<'a>(text: &'a str, schema: &Schema) -> Result<MarkdownFile<'a>, Mal
     // Pasted YAML brings its own `---`. Unless that line is skipped, the header is empty and the file is not an agent.
     let has_key = |line: &str| split_key(line).is_some_and(|(key, _)| schema.key(key).is_some());
     let doubled = rest.strip_prefix("---\n").filter(|after| after.lines().next().is_some_and(has_key));
-let (rest, first_line) = match doubled { Some(after) => (after, line + 2), None => (rest, line + 1) };
+    let (rest, first_line) = match doubled {
+        Some(after) => (after, line + 2),
+        None => (rest, line + 1),
+    };
     let Some((header, body)) = split_at_fence(rest) else {
         let has_keys = rest.lines().any(has_key);
         return if has_keys {
@@ -78,11 +81,13 @@ fn is_fence(line: &str) -> bool {
 fn split_at_fence(text: &str) -> Option<(&str, &str)> {
     let split = |closes: fn(&str) -> bool| {
         let mut at = 0;
-for line in text.split_inclusive('\n') {
-if closes(line) { return Some((&text[..at], &text[at + line.len()..])); }
-at += line.len();
-}
-None
+        for line in text.split_inclusive('\n') {
+            if closes(line) {
+                return Some((&text[..at], &text[at + line.len()..]));
+            }
+            at += line.len();
+        }
+        None
     };
     split(|line| is_fence(line.strip_prefix(' ').unwrap_or(line))).or_else(|| split(|line| is_fence(line.trim_start())))
 }
@@ -131,8 +136,10 @@ fn exceeded_limit(header: &str) -> Option<String> {
     };
     let anchors: HashSet<_> = names_after('&').collect();
     let aliases = names_after('*').filter(|name| anchors.contains(name)).count();
-if aliases > MOST_ALIASES { return Some(format!("the header uses more than {MOST_ALIASES} YAML aliases; write the values out")); }
-None
+    if aliases > MOST_ALIASES {
+        return Some(format!("the header uses more than {MOST_ALIASES} YAML aliases; write the values out"));
+    }
+    None
 }
 
 fn is_name_character(character: char) -> bool {
@@ -174,9 +181,9 @@ impl KeyBlock<'_> {
             format!("\n{}{}", line[..indent(line)].replace('\t', "  ").replace('\u{a0}', " "), line.trim_start())
         };
         let mut parsed = yaml(&format!("key: {}{}\n", self.first, self.rest.iter().map(spaced).collect::<String>()))?;
-let value = parsed.remove("key");
-// Any other key means that YAML took part of the value for something else.
-if parsed.is_empty() { value } else { None }
+        let value = parsed.remove("key");
+        // Any other key means that YAML took part of the value for something else.
+        if parsed.is_empty() { value } else { None }
     }
 
     /// Whether YAML would cut a description short, as it does at the `#` of `issue #12` and at unindented dialogue.
@@ -188,7 +195,10 @@ if parsed.is_empty() { value } else { None }
 
     fn entry(&self, parsed: Option<Value>) -> KeyValue {
         let text = self.text();
-let value = match parsed { Some(value) if !self.is_cut_by_yaml() => value, _ => unquoted(&text).into() };
+        let value = match parsed {
+            Some(value) if !self.is_cut_by_yaml() => value,
+            _ => unquoted(&text).into(),
+        };
         KeyValue { key: self.key.into(), value, written: Some(text), line: Some(self.line) }
     }
 }
@@ -220,19 +230,23 @@ fn blocks<'a>(header: &'a str, first_line: usize, schema: &Schema) -> Vec<KeyBlo
     let mut is_in_example = false;
     for (index, &line) in lines.iter().enumerate() {
         let found = split_key(line).or_else(|| split_miswritten_key(line, schema));
-        match (found.filter(|(key, _)| !is_in_example && starts_block(line, key, blocks.last(), schema)), blocks.last_mut())
-        {
+        match (
+            found.filter(|(key, _)| !is_in_example && starts_block(line, key, blocks.last(), schema)),
+            blocks.last_mut(),
+        ) {
             (Some((key, first)), _) => {
                 blocks.push(KeyBlock { key, line: first_line + index, first, rest: Vec::new(), depth: None });
             }
             (None, Some(block)) => {
-if block.depth.is_none() && !line.trim().is_empty() { block.depth = Some(indent(line)); }
+                if block.depth.is_none() && !line.trim().is_empty() {
+                    block.depth = Some(indent(line));
+                }
                 block.rest.push(line);
             }
             (None, None) => {}
         }
-let opens = line.rfind("<example>");
-let closes = line.rfind("</example>");
+        let opens = line.rfind("<example>");
+        let closes = line.rfind("</example>");
         if opens != closes && blocks.last().is_some_and(KeyBlock::is_description) {
             is_in_example = opens > closes && closes_example(&lines[index + 1..]);
         }
@@ -266,7 +280,7 @@ fn split_key(line: &str) -> Option<(&str, &str)> {
     let is_key = key.len() <= 40
         && key.starts_with(char::is_alphabetic)
         && key.chars().all(|c| c == ' ' || is_name_character(c));
-if is_key { Some((key, value.trim())) } else { None }
+    if is_key { Some((key, value.trim())) } else { None }
 }
 
 /// Splits a restricting key that has something else in place of its colon, as in `tools = Read`. Such a line must not
@@ -274,11 +288,15 @@ if is_key { Some((key, value.trim())) } else { None }
 fn split_miswritten_key<'a>(line: &'a str, schema: &Schema) -> Option<(&'a str, &'a str)> {
     let (key, rest) = line.split_at(line.find(|c| !is_name_character(c))?);
     let rest = rest.trim();
-if !schema.restricts(key) { return None; }
-if let Some(value) = rest.strip_prefix(['=', '：', ';']) { return Some((key, value.trim())); }
-let value = rest.trim_start_matches("- ");
-let looks_like_value = value.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '[');
-if looks_like_value && key.starts_with(char::is_lowercase) { Some((key, value.trim())) } else { None }
+    if !schema.restricts(key) {
+        return None;
+    }
+    if let Some(value) = rest.strip_prefix(['=', '：', ';']) {
+        return Some((key, value.trim()));
+    }
+    let value = rest.trim_start_matches("- ");
+    let looks_like_value = value.starts_with(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '[');
+    if looks_like_value && key.starts_with(char::is_lowercase) { Some((key, value.trim())) } else { None }
 }
 
 fn indent(line: &str) -> usize {

@@ -107,8 +107,10 @@ impl ConfigSource<'_> {
 
     /// For a project's file, the folder whose `.claude` holds it.
     pub fn project_dir(&self) -> Option<PathBuf> {
-if self.scope != Scope::Project { return None; }
-Some(self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?.into())
+        if self.scope != Scope::Project {
+            return None;
+        }
+        Some(self.path.ancestors().find(|folder| folder.ends_with(".claude"))?.parent()?.into())
     }
 
     /// The file's text. Returns `None` if there is no such file, or after reporting why it cannot be read.

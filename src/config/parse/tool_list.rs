@@ -39,16 +39,18 @@ pub fn split_tools(text: &str) -> Option<Vec<String>> {
         };
         words.len() > 1 && words.iter().any(|word| is_supported(word)) && words.iter().any(is_stray)
     };
-if items.iter().flatten().any(is_negated) || items.iter().any(is_sentence) { return None; }
-Some(bare_entries(items))
+    if items.iter().flatten().any(is_negated) || items.iter().any(is_sentence) {
+        return None;
+    }
+    Some(bare_entries(items))
 }
 
 /// Splits the text into items at commas and line ends, and each item into words. The mark that opens an item of a
 /// Markdown list is dropped.
 fn items(text: &str) -> Option<Vec<Vec<String>>> {
-let mut items: Vec<Vec<String>> = Vec::new();
-let mut words: Vec<String> = Vec::new();
-let mut word = String::new();
+    let mut items: Vec<Vec<String>> = Vec::new();
+    let mut words: Vec<String> = Vec::new();
+    let mut word = String::new();
     let mut depth = 0_usize;
     let mut in_comment = false;
     for character in text.replace('\u{a0}', " ").replace('（', "(").replace('）', ")").chars().chain(['\n']) {
@@ -69,7 +71,9 @@ let mut word = String::new();
                 let ended = std::mem::take(&mut word);
                 // YAML folds a numbered list into one line, so its numbers can stand anywhere.
                 let is_number = ended.strip_suffix('.').is_some_and(|number| number.parse::<u8>().is_ok());
-if !ended.is_empty() && !is_number && !is_among("and &", &ended) { words.push(ended); }
+                if !ended.is_empty() && !is_number && !is_among("and &", &ended) {
+                    words.push(ended);
+                }
                 if ends_item && !words.is_empty() {
                     let marks = usize::from(words.len() > 1 && is_among("* + •", &words[0]));
                     items.push(words.drain(..).skip(marks).collect());
@@ -80,7 +84,7 @@ if !ended.is_empty() && !is_number && !is_among("and &", &ended) { words.push(en
         }
         word.push(character);
     }
-if depth == 0 { Some(items) } else { None }
+    if depth == 0 { Some(items) } else { None }
 }
 
 fn bare_entries(items: Vec<Vec<String>>) -> Vec<String> {

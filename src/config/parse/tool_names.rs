@@ -29,6 +29,8 @@ pub fn unknown_tool(entry: &str) -> Option<(&str, Option<&'static str>)> {
     if tool_list::is_supported(entry) {
         return None;
     }
-if tool_list::is_unsupported(name) { return Some((name, None)); }
-Some((name, spelling::misspelt(name, TOOL_NAMES)))
+    if tool_list::is_unsupported(name) {
+        return Some((name, None));
+    }
+    Some((name, spelling::misspelt(name, TOOL_NAMES)))
 }

@@ -117,23 +117,29 @@ impl Hooks {
         })
     }
 
-/// Adds `others` after these hooks.
-pub(super) fn append(&mut self, others: Hooks) { self.0.extend(others.0); }
+    /// Adds `others` after these hooks.
+    pub(super) fn append(&mut self, others: Hooks) {
+        self.0.extend(others.0);
+    }
 
-/// Whether any of the hooks runs before a tool call, and so can refuse it.
-pub fn guards_tools(&self) -> bool {
+    /// Whether any of the hooks runs before a tool call, and so can refuse it.
+    pub fn guards_tools(&self) -> bool {
         self.matching(HookKind::PreToolUse, None).next().is_some()
     }
 
     /// Marks the hooks as coming from an agent's or a skill's own file.
     pub fn of_agent(mut self) -> Self {
-for hook in &mut self.0 { hook.of_agent = true; }
+        for hook in &mut self.0 {
+            hook.of_agent = true;
+        }
         self
     }
 
     /// Gives each hook the variables that name its plugin's folders.
     pub fn of_plugin(mut self, folders: &BTreeMap<String, String>) -> Self {
-for hook in &mut self.0 { hook.folders.extend(folders.clone()); }
+        for hook in &mut self.0 {
+            hook.folders.extend(folders.clone());
+        }
         self
     }
 
@@ -194,7 +200,9 @@ impl HookReader<'_, '_> {
             let named = |name: &str| HookKind::ALL.into_iter().find(|kind| spelling::is_same_word(kind.name(), name));
             if let Some(kind) = named(name) {
                 self.line = self.source.line_of(name).or(start);
-for group in items(groups) { self.group(kind, group); }
+                for group in items(groups) {
+                    self.group(kind, group);
+                }
             } else if UNSUPPORTED_EVENTS.split_whitespace().any(|event| event == name) {
                 self.report_unsupported_event(name, groups, start);
             } else if let Some(intended) = spelling::misspelt(name, HookKind::ALL.map(HookKind::name)) {
@@ -242,7 +250,9 @@ for group in items(groups) { self.group(kind, group); }
                 format!("the matcher `{written}` is not a regular expression; list the names, as in `Edit|Write`");
             return self.report_invalid(Some(kind), message);
         };
-if kind.is_about_a_tool() && let Some(why) = matcher.why_it_misses_calls() {
+        if kind.is_about_a_tool()
+            && let Some(why) = matcher.why_it_misses_calls()
+        {
             self.source.notice(self.line, format!("the {} matcher `{written}` misses calls: {why}", kind.name()));
         }
         // A handler that stands directly in the event's list, without a group around it, is accepted too.

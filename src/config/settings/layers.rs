@@ -336,11 +336,13 @@ impl Layers {
         let allow = allow.into_iter().filter(|(scope, _)| !managed_rules_only || *scope == Scope::Managed);
         settings.rules.allow = allow.map(|(_, rule)| rule).collect();
         settings.managed_hooks_only |= hooks_disabled_by.is_some();
-let mut in_force = Hooks::default();
-for (scope, hooks) in hooks {
-if settings.runs_hooks_of(scope) && hooks_disabled_by != Some(Scope::Managed) { in_force.append(hooks); }
-}
-settings.hooks = Arc::new(in_force);
+        let mut in_force = Hooks::default();
+        for (scope, hooks) in hooks {
+            if settings.runs_hooks_of(scope) && hooks_disabled_by != Some(Scope::Managed) {
+                in_force.append(hooks);
+            }
+        }
+        settings.hooks = Arc::new(in_force);
         let path = status_line_path(&loader.environment);
         loader.watch_paths.push(path.clone());
         if let Some(script) = loader.source(path, Scope::User).read(MIB) {

@@ -25,11 +25,13 @@ impl Matcher {
         Ok(Self { written: written.into(), pattern: if is_names { None } else { Some(Regex::new(written)?.into()) } })
     }
 
-/// The matcher's text, or `None` if it matches everything.
-pub fn written(&self) -> Option<&String> { if self.written.is_empty() { None } else { Some(&self.written) } }
+    /// The matcher's text, or `None` if it matches everything.
+    pub fn written(&self) -> Option<&String> {
+        if self.written.is_empty() { None } else { Some(&self.written) }
+    }
 
-/// Whether the hook is for this tool, agent type or cause. A matcher for `Task` also matches its new name, `Agent`.
-pub fn matches(&self, subject: &str) -> bool {
+    /// Whether the hook is for this tool, agent type or cause. A matcher for `Task` also matches its new name, `Agent`.
+    pub fn matches(&self, subject: &str) -> bool {
         let Some(pattern) = &self.pattern else {
             let is_named =
                 |name: &str| name.eq_ignore_ascii_case(subject) || tool_list::canonical_name(name) == Some(subject);

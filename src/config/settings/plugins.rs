@@ -70,16 +70,17 @@ pub fn enabled(loader: &mut Loader, settings: &Settings) -> Vec<Plugin> {
     let installed = loader.source(&index, Scope::User).read_json(MIB).unwrap_or_default();
     let mut plugins = Vec::new();
     for (id, installs) in installed.get("plugins").and_then(Value::as_object).into_iter().flatten() {
-let setting = settings.plugins.get(id).copied();
-if setting == Some(false) { continue; }
+        let setting = settings.plugins.get(id).copied();
+        if setting == Some(false) {
+            continue;
+        }
         let installs = fields::items(installs);
         let is_for = |install: &&Value| {
             install["projectPath"].as_str().is_some_and(|path| loader.environment.cwd.starts_with(path))
         };
         let install =
             installs.iter().find(is_for).or_else(|| installs.iter().find(|install| install["projectPath"].is_null()));
-        let Some(root) = install.and_then(|install| install["installPath"].as_str())
-        else {
+        let Some(root) = install.and_then(|install| install["installPath"].as_str()) else {
             continue;
         };
         let root = loader.environment.path_from(&folder, root);

@@ -48,11 +48,19 @@ pub fn load(loader: &mut Loader, flags: &Flags, settings: &Settings, plugins: &[
         vec![(environment.managed_dir.join(".claude"), Scope::Managed), (environment.claude_dir.clone(), Scope::User)];
     homes.extend(environment.project_folders(flags).into_iter().map(|folder| (folder, Scope::Project)));
     let mut collector = SkillCollector { settings, skills: Vec::new(), names: HashSet::new() };
-for (home, scope) in &homes { collector.add_skills(loader, &home.join("skills"), *scope, None); }
-for (home, scope) in &homes { collector.add_commands(loader, &home.join("commands"), *scope, None); }
-for plugin in plugins {
-for folder in &plugin.skills { collector.add_skills(loader, folder, Scope::Plugin, Some(plugin)); }
-for folder in &plugin.commands { collector.add_commands(loader, folder, Scope::Plugin, Some(plugin)); }
+    for (home, scope) in &homes {
+        collector.add_skills(loader, &home.join("skills"), *scope, None);
+    }
+    for (home, scope) in &homes {
+        collector.add_commands(loader, &home.join("commands"), *scope, None);
+    }
+    for plugin in plugins {
+        for folder in &plugin.skills {
+            collector.add_skills(loader, folder, Scope::Plugin, Some(plugin));
+        }
+        for folder in &plugin.commands {
+            collector.add_commands(loader, folder, Scope::Plugin, Some(plugin));
+        }
     }
     collector.skills
 }
@@ -125,8 +133,10 @@ impl SkillCollector<'_> {
             has_files: is_main_file(&source.path) && disk::entries_of(source.path.parent()?).len() > 1,
             ..Skill::default()
         };
-let mut hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default().of_agent();
-if let Some(plugin) = plugin { hooks = hooks.of_plugin(&plugin.folders); }
+        let mut hooks = fields.get("hooks").map(|entry| hooks::read(entry, source)).unwrap_or_default().of_agent();
+        if let Some(plugin) = plugin {
+            hooks = hooks.of_plugin(&plugin.folders);
+        }
         tool_names::check_denied_names(&skill.disallowed_tools, "disallowed-tools", &fields, source);
         if source.failed {
             return None;

@@ -57,8 +57,8 @@ pub fn listing(skills: &[Arc<Skill>]) -> String {
     let mut lengths: Vec<_> = skills.iter().map(|skill| skill.description.chars().count()).collect();
     lengths.sort_unstable();
     // Short descriptions stay whole, and the long ones share what is left.
-let mut left = LISTING_BUDGET;
-let mut limit = LONGEST_DESCRIPTION;
+    let mut left = LISTING_BUDGET;
+    let mut limit = LONGEST_DESCRIPTION;
     for (index, length) in lengths.iter().enumerate() {
         let share = left / (lengths.len() - index);
         if *length > share {
