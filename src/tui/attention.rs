@@ -1,4 +1,4 @@
-//! What in a session calls for attention. It is worked out at most once a frame.
+//! What in a session calls for attention. This is worked out at most once a frame.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,10 +9,10 @@ use crate::session::{
 
 #[derive(Default)]
 pub struct Attention {
-    /// By place in `Session::agents`, each agent's most urgent first.
+    /// The alarms by the agent's place in `Session::agents`, the most urgent first.
     alarms: BTreeMap<usize, Vec<Alarm>>,
     asking: BTreeSet<usize>,
-    /// Subagents alone.
+    /// The counts of running, queued and paused agents leave out `main`.
     pub running: usize,
     pub queued: usize,
     pub paused: usize,
@@ -66,22 +66,22 @@ impl Attention {
         self.alarms.iter().min_by_key(|(_, alarms)| alarms.first().map(|alarm| alarm.kind)).map(|(index, _)| *index)
     }
 
-    /// The next agent with an alarm or a request, in spawn order and round again.
+    /// The next agent with an alarm or a question, in spawn order and round again.
     pub fn next_after(&self, index: usize) -> Option<usize> {
         self.alarms.keys().chain(&self.asking).copied().min_by_key(|&other| (other <= index, other))
     }
 }
 
-/// Whether a session stands still until the user acts: it asks something, or a guard or a limit holds an agent.
+/// Whether a session stands still until the user acts: an agent asks something, or a guard or a limit has paused one.
 pub fn waits_for_user(session: &Session) -> bool {
     let is_held = |agent: &Agent| {
-        let pause = agent.reason.as_ref().filter(|_| agent.status == Status::Paused);
+        let pause = if agent.status == Status::Paused { agent.reason.as_ref() } else { None };
         agent.held.as_ref().or(pause).is_some_and(|reason| *reason != Reason::User)
     };
     askers(session).next().is_some() || session.at_work().any(is_held)
 }
 
-/// A watched session tells only that an agent waits for approval, and not for what.
+/// The agents that wait for an answer. In a watched session only an agent's status shows this.
 fn askers(session: &Session) -> impl Iterator<Item = usize> {
     let asked = session.questions.iter().filter_map(|pending| session.agent(&pending.agent));
     asked.chain(session.at_work().filter(|agent| agent.reason == Some(Reason::Approval))).map(|agent| agent.index)

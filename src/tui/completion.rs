@@ -53,7 +53,7 @@ pub struct Popup {
 pub struct Completer(Option<Matcher>);
 
 impl Completer {
-    /// For a draft that begins with a slash and has this before the cursor.
+    /// Completes a command or its argument. `typed` is the draft up to the cursor.
     pub fn command(&mut self, typed: &str, ctx: &ViewContext) -> Option<Popup> {
         let (name, argument) = slash::split(typed)?;
         if typed.contains(char::is_whitespace) {
@@ -75,7 +75,7 @@ impl Completer {
         Popup::new(Subject::Command, typed, self.rank(name, candidates))
     }
 
-    /// For a word that begins with `@`. The paths may be the answer to an earlier query, so they are matched again.
+    /// Completes a word that begins with `@`. The paths may answer an earlier query, so they are matched again.
     pub fn mention(&mut self, typed: &str, paths: &[String], ctx: &ViewContext) -> Option<Popup> {
         let query = mention_query(typed);
         let agents = ctx.catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| {
@@ -175,7 +175,8 @@ fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidat
         SlashAction::Theme => Theme::names(&preferences.themes).iter().map(|name| word(name, "")).collect(),
         _ if command.argument == slash::AGENT => {
             let agents = ctx.session.agents.iter().map(|agent| {
-                let (text, detail) = (agent.id.to_string(), agent.status.name().to_owned());
+                let text = agent.id.to_string();
+                let detail = agent.status.name().to_owned();
                 (agent.label(), Candidate { text, label: agent.label(), detail })
             });
             agents.collect()
@@ -186,7 +187,10 @@ fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidat
 
 impl Popup {
     fn new(subject: Subject, typed: &str, candidates: Vec<Candidate>) -> Option<Self> {
-        (!candidates.is_empty()).then(|| Self { subject, typed: typed.into(), candidates, selected: 0, picked: false })
+        if candidates.is_empty() {
+            return None;
+        }
+        Some(Self { subject, typed: typed.into(), candidates, selected: 0, picked: false })
     }
 
     pub fn selected(&self) -> &Candidate {

@@ -15,7 +15,7 @@ pub const TOO_LONG: &str = "A draft holds at most 1 MB; save that text to a file
 
 pub struct Editor {
     area: TextArea<'static>,
-    /// The width that it last wrapped to.
+    /// The width that the text was last wrapped to.
     width: u16,
 }
 
@@ -26,7 +26,7 @@ impl Default for Editor {
 }
 
 impl Editor {
-    /// With the cursor at the end.
+    /// An editor that holds this text, with the cursor at the end.
     pub fn new(text: &str) -> Self {
         let mut area = TextArea::default();
         area.set_wrap_mode(WrapMode::WordOrGlyph);
@@ -61,7 +61,7 @@ impl Editor {
         &line[..line.char_indices().nth(cursor.1).map_or(line.len(), |(offset, _)| offset)]
     }
 
-    /// Terminals paste a line end as a carriage return.
+    /// Inserts text at the cursor. Carriage returns become line feeds, because terminals paste a line end as one.
     pub fn insert(&mut self, text: &str) {
         self.area.insert_str(text.replace("\r\n", "\n").replace('\r', "\n"));
     }
@@ -84,14 +84,14 @@ impl Editor {
         };
     }
 
-    /// Moves one row up or down, and tells whether there was one.
+    /// Moves one row up or down, and returns whether there was one.
     pub fn step(&mut self, direction: CursorMove) -> bool {
         let before = self.area.screen_cursor().row;
         self.area.move_cursor(direction);
         self.area.screen_cursor().row != before
     }
 
-    /// The rows that it needs at this width, up to `most`.
+    /// The rows that the text needs at this width, up to `most`.
     pub fn height(&mut self, width: u16, most: u16) -> u16 {
         if self.bytes() > usize::from(width) * usize::from(most) || self.area.lines().len() > usize::from(most) {
             return most;
@@ -112,7 +112,7 @@ impl Editor {
         rows.min(most.into()) as u16
     }
 
-    /// Returns where the cursor is.
+    /// Draws the text, and returns where the cursor is.
     pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) -> Option<Position> {
         let text = text_area(area);
         if text.is_empty() {
@@ -120,7 +120,8 @@ impl Editor {
         }
         self.width = area.width;
         self.area.render(text, buffer);
-        let (cursor, top) = (self.area.screen_cursor(), self.area.scroll_offset().0);
+        let cursor = self.area.screen_cursor();
+        let top = self.area.scroll_offset().0;
         let row = (cursor.row as u16).saturating_sub(top).min(area.height - 1);
         Some(Position::new(area.x + (cursor.col as u16).min(text.width), area.y + row))
     }

@@ -21,7 +21,7 @@ use crate::{
     session::{Millis, millis},
 };
 
-/// The rest after a batch of updates. Not listening meanwhile also saves a wake-up for each delta.
+/// How long updates are left to queue after a batch. That caps the frame rate and saves a wake-up for each delta.
 const REST: Duration = Duration::from_millis(66);
 /// The shorter rest while the answer to one of the user's commands may be arriving, and how long that lasts.
 const EAGER_REST: Duration = Duration::from_millis(12);
@@ -31,15 +31,20 @@ const BATCH: usize = 512;
 
 pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit> {
     let [terminate, hangup, interrupt] = [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt()];
-    let (mut terminated, mut hung_up, mut interrupted) = (signal(terminate)?, signal(hangup)?, signal(interrupt)?);
+    let mut terminated = signal(terminate)?;
+    let mut hung_up = signal(hangup)?;
+    let mut interrupted = signal(interrupt)?;
     let (sender, mut events) = unbounded_channel();
     let mut terminal = Terminal::open(options.preferences.mouse, sender)?;
     let started = Instant::now();
     let now = || Moment { wall: millis(SystemTime::now()), uptime: started.elapsed().as_millis() as Millis };
     let mut app = App::new(options, now().wall);
-    let (mut rest_until, mut last_command) = (Instant::now(), Instant::now());
-    let (mut inputs, mut batch) = (Vec::new(), Vec::new());
-    let (mut has_backlog, mut last_frame) = (false, Instant::now());
+    let mut rest_until = Instant::now();
+    let mut last_command = Instant::now();
+    let mut inputs = Vec::new();
+    let mut batch = Vec::new();
+    let mut has_backlog = false;
+    let mut last_frame = Instant::now();
     loop {
         for request in app.take_requests() {
             match request {
@@ -73,7 +78,7 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
             biased;
             _ = terminated.recv() => return Ok(Exit::Signal(terminate.as_raw_value())),
             _ = hung_up.recv() => return Ok(Exit::Signal(hangup.as_raw_value())),
-            // While the editor has the terminal, Ctrl+C is meant for it.
+            // While the user's editor has the terminal, Ctrl+C is meant for the editor.
             _ = interrupted.recv() => if terminal.is_taken() {
                 return Ok(Exit::Signal(interrupt.as_raw_value()));
             },

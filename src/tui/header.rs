@@ -28,8 +28,8 @@ pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: u
     let needed =
         |segments: &[Segment]| segments.iter().map(|it| text::width(&it.span.content) + GAP.len()).sum::<usize>();
     while needed(&segments) > width + 1
-        && let Some(least) =
-            (0..segments.len()).min_by_key(|&index| segments[index].rank).filter(|_| segments.len() > 1)
+        && segments.len() > 1
+        && let Some(least) = (0..segments.len()).min_by_key(|&index| segments[index].rank)
     {
         segments.remove(least);
     }
@@ -47,11 +47,13 @@ impl Segment {
 }
 
 fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)) {
-    let (session, theme) = (ctx.session, ctx.theme);
+    let session = ctx.session;
+    let theme = ctx.theme;
     let badge = |style: Style| style.add_modifier(Modifier::REVERSED | Modifier::BOLD);
     add(6, " brood ".into(), theme.badge);
     let cwd = if session.info.cwd.is_empty() { &ctx.options.cwd } else { &session.info.cwd };
-    let (path, room) = (from_home(cwd, ctx), width / 4);
+    let path = from_home(cwd, ctx);
+    let room = width / 4;
     let folder = if text::width(&path) > room { path.rsplit('/').next().unwrap_or(&path) } else { &path };
     add(4, text::truncate(folder, room.max(12)), theme.strong);
     if let Some(branch) = &session.info.branch {
@@ -60,7 +62,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     if ctx.open.is_empty() {
         return;
     }
-    // Ours shows the model that will be asked next, so that `/model` shows at once.
+    // A session that we drive shows the model that will be asked next, so that `/model` shows at once.
     let model =
         if ctx.capabilities.has(Capability::Drive) { &session.main().equipment.model } else { session.main().model() };
     if !model.is_empty() {
@@ -95,10 +97,12 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
 }
 
 fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mut dyn FnMut(u8, String, Style)) {
-    let (session, theme) = (ctx.session, ctx.theme);
+    let session = ctx.session;
+    let theme = ctx.theme;
     let needs = |count| if count == 1 { "needs" } else { "need" };
     if elsewhere > 0 {
-        let (sessions, key) = (format::count(elsewhere, "other session"), ctx.keys.label(KeyAction::NextSession));
+        let sessions = format::count(elsewhere, "other session");
+        let key = ctx.keys.label(KeyAction::NextSession);
         add(9, format!("◆ {sessions} {} you ({key})", needs(elsewhere)), theme.attention);
     } else if ctx.open.len() > 1 {
         add(1, format::count(ctx.open.len(), "session"), theme.dim);
@@ -119,7 +123,8 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     if let count @ 1.. = attention.alarm_count() {
         add(9, format!("▲ {}", format::count(count, "alarm")), theme.alarm);
     }
-    let (main, total) = (session.main(), &session.main().subtree);
+    let main = session.main();
+    let total = &session.main().subtree;
     if total.requests == 0 && main.budget.used(total).is_none() {
         return;
     }
@@ -134,7 +139,7 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
         Some(used) => add(8, format::budget(&main.budget, total) + &basis, theme.gauge(used)),
         None => add(8, format::spend(total) + &basis, theme.strong),
     }
-    // Only while something works: a rate that decays would need an idle app to wake.
+    // The rate shows only while an agent works, because a rate that decays would keep waking an idle app.
     if session.at_work().len() > 0 {
         let (usd, tokens) = session.rate(ctx.now);
         let rate = total

@@ -31,7 +31,7 @@ pub const EDITING: [(&str, &str); 6] = [
 pub struct Help {
     /// Mistakes in the user's keys and theme, which a passing notice shows only once.
     problems: Vec<Problem>,
-    /// Where the user was, whose keys come first.
+    /// Where the user was on opening the help. The keys of that place are listed first.
     context: KeyContext,
     top: usize,
     page: usize,
@@ -59,7 +59,8 @@ impl View for Help {
         if !is_wide {
             first.append(&mut second);
         }
-        let (total, foot) = (first.len().max(second.len()), area.rows().next_back().unwrap_or_default());
+        let total = first.len().max(second.len());
+        let foot = area.rows().next_back().unwrap_or_default();
         let area = Rect { height: area.height.saturating_sub(1), ..area };
         self.page = usize::from(area.height).max(1);
         self.top = self.top.min(total.saturating_sub(self.page));
@@ -115,7 +116,8 @@ fn section<'a>(
     width: usize,
     ctx: &ViewContext,
 ) -> Vec<Line<'static>> {
-    let (theme, name_cells) = (ctx.theme, NAME_CELLS.min(width / 2));
+    let theme = ctx.theme;
+    let name_cells = NAME_CELLS.min(width / 2);
     let mut lines = Vec::new();
     for (name, help) in entries {
         let names = text::wrap_text(&name, theme.key, name_cells.saturating_sub(1));

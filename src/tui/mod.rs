@@ -53,7 +53,7 @@ pub struct ScreenOptions {
 /// What the first frame shows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FirstScreen {
-    /// A session is about to open. Typing does not wait for it.
+    /// A session is about to open. The user can type before it has.
     #[default]
     Session,
     /// A session to watch may open at any time.

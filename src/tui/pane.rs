@@ -45,15 +45,15 @@ impl ViewContext<'_> {
 pub enum ViewInput<'a> {
     /// The view has just been put on the screen.
     Opened,
-    /// A key of its context or of `KeyContext::List`, or `PageUp`, `PageDown` or `Back`, if it offers that act.
+    /// A key of the view's context or of `KeyContext::List`, or `PageUp`, `PageDown` or `Back`, if the view offers it.
     Key(KeyAction),
-    /// The one-line input that it asked for now holds this. `Up` and `Down` still arrive meanwhile.
+    /// The one-line input that the view asked for now holds this. `Up` and `Down` still arrive meanwhile.
     Typing(&'a str),
     /// That input was accepted.
     Typed(&'a str),
     /// That input was abandoned.
     Cancelled,
-    /// A left click or a turn of the wheel inside its area, in screen coordinates.
+    /// A left click or a turn of the wheel inside the view's area, in screen coordinates.
     Mouse(MouseEvent),
     /// The view is leaving the screen, for whatever reason.
     Closed,
@@ -88,7 +88,7 @@ pub enum ViewEffect {
 
 /// The transcript, a tab of an open agent, or an overlay. Each draws its own inside; the app draws the frame.
 pub trait View {
-    /// For its frame or tab.
+    /// The title of the view's frame or tab.
     fn title(&self, ctx: &ViewContext) -> String;
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext);
@@ -99,23 +99,23 @@ pub trait View {
         KeyContext::View
     }
 
-    /// Whether an act would do anything now; only those are hinted and delivered. A view that offers `Back` gets Esc
+    /// Whether an action would do anything now; only those are hinted and delivered. A view that offers `Back` gets Esc
     /// instead of being closed by it.
     fn offers(&self, action: KeyAction, _scene: &ViewContext) -> bool {
         action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown)
     }
 
-    /// Sees every update but deltas and other sessions' changes, after the scene has taken it in.
+    /// Sees every update but deltas and other sessions' changes, after the replica has taken it in.
     fn update(&mut self, _update: &Update, _scene: &ViewContext) -> Vec<ViewEffect> {
         Vec::new()
     }
 
-    /// The agent whose transcript it needs in `ViewContext::entries`.
+    /// The agent whose transcript the view needs in `ViewContext::entries`.
     fn agent(&self) -> Option<&AgentId> {
         None
     }
 
-    /// Whether it waits for work of its own, such as highlighting, and wants another frame soon. While any agent is at
+    /// Whether the view waits for work of its own, such as highlighting, and wants another frame soon. While any agent is at
     /// work there is a frame each second anyway.
     fn is_settling(&self) -> bool {
         false

@@ -13,7 +13,7 @@ use crate::protocol::{Capability, TerminalRequest};
 pub struct PromptBox {
     pub editor: Editor,
     pub popup: Option<Popup>,
-    /// Oldest first.
+    /// Earlier prompts, oldest first.
     history: Vec<String>,
     /// The place in the history on show, and the draft that it replaced.
     recalled: Option<(usize, String)>,
@@ -36,22 +36,28 @@ impl PromptBox {
 
     pub fn set(&mut self, text: &str) {
         self.editor = Editor::new(text);
-        (self.popup, self.recalled, self.search, self.file_query) = (None, None, None, None);
+        self.popup = None;
+        self.recalled = None;
+        self.search = None;
+        self.file_query = None;
     }
 
-    /// Empties the draft into the history, and tells whether it is new there.
+    /// Empties the draft into the history, and returns whether it is new there.
     pub fn retire(&mut self) -> bool {
         let text = self.editor.text();
         self.set("");
         let is_new = !text.trim().is_empty() && self.history.last() != Some(&text);
-        self.history.extend(is_new.then_some(text));
+        if is_new {
+            self.history.push(text);
+        }
         is_new
     }
 
-    /// Earlier runs' prompts, which may arrive after the first of this run.
+    /// Adds the prompts of earlier runs to the history. They may arrive after the first of this run.
     pub fn learn_history(&mut self, mut earlier: Vec<String>) {
         earlier.append(&mut self.history);
-        (self.history, self.recalled) = (earlier, None);
+        self.history = earlier;
+        self.recalled = None;
     }
 
     pub fn earlier(&mut self) {
@@ -68,7 +74,9 @@ impl PromptBox {
             && let Some((place, draft)) = self.recalled.take()
         {
             self.editor = Editor::new(self.history.get(place + 1).unwrap_or(&draft));
-            self.recalled = (place + 1 < self.history.len()).then_some((place + 1, draft));
+            if place + 1 < self.history.len() {
+                self.recalled = Some((place + 1, draft));
+            }
         }
     }
 
@@ -84,7 +92,7 @@ impl PromptBox {
         }
     }
 
-    /// Closes the popup or abandons the search, and tells whether there was one.
+    /// Closes the popup or abandons the search, and returns whether there was one.
     pub fn dismiss(&mut self) -> bool {
         let draft = self.search.take().inspect(|draft| self.editor = Editor::new(draft));
         self.file_query = None;
@@ -106,7 +114,7 @@ impl PromptBox {
         }
     }
 
-    /// Finds the completions for what is now at the cursor. It may ask the host for matching files.
+    /// Finds the completions for what is now at the cursor. Returns the request for matching files, if one is needed.
     pub fn refresh(&mut self, ctx: &ViewContext) -> Option<TerminalRequest> {
         let before = self.editor.before_cursor();
         let word = before.rsplit(char::is_whitespace).next().unwrap_or("");
@@ -120,11 +128,12 @@ impl PromptBox {
         } else {
             None
         };
-        let query = is_mention.then(|| mention_query(word).to_owned());
-        let is_new = std::mem::replace(&mut self.file_query, query.clone()) != query;
-        query
-            .filter(|_| is_new)
-            .map(|query| TerminalRequest::CompleteFiles { cwd: ctx.session.info.cwd.clone(), query })
+        let query = if is_mention { Some(mention_query(word).to_owned()) } else { None };
+        if query == self.file_query {
+            return None;
+        }
+        self.file_query.clone_from(&query);
+        Some(TerminalRequest::CompleteFiles { cwd: ctx.session.info.cwd.clone(), query: query? })
     }
 
     pub fn learn_files(&mut self, query: &str, paths: Vec<String>, ctx: &ViewContext) {

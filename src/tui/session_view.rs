@@ -40,11 +40,11 @@ pub struct SessionView {
     pub draft: String,
     /// Whether the main conversation has nothing to show yet.
     pub is_blank: bool,
-    /// A mode that was asked for and is not confirmed yet, so that quick presses go on from it.
+    /// A mode that was asked for and is not confirmed yet. Quick presses of the mode key cycle on from this one.
     pub asked_mode: Option<Mode>,
     /// The mode cycle offers bypassPermissions only to a session that has been in it.
     pub has_bypassed: bool,
-    /// The second for which `attention` holds, unless an event has come since.
+    /// The second in which `attention` was worked out, or `None` if an event has come since.
     assessed: Option<Millis>,
 }
 

@@ -45,7 +45,7 @@ const fn slash(name: &'static str, argument: &'static str, action: SlashAction, 
 
 pub const AGENT: &str = "[agent]";
 
-/// The most wanted first, which is the order of the popup before anything is typed.
+/// The commands, the most wanted first, which is the order of the popup before anything is typed.
 pub const SLASHES: &[Slash] = &[
     slash("help", "", SlashAction::Key(KeyAction::Help), "Keys and commands"),
     slash("context", AGENT, SlashAction::Key(KeyAction::Context), "What fills a window"),
@@ -111,7 +111,7 @@ pub fn find(name: &str) -> Option<&'static Slash> {
 pub fn split(text: &str) -> Option<(&str, &str)> {
     let text = text.trim_start().strip_prefix('/')?;
     let (name, argument) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (!name.contains(['/', '.'])).then_some((name, argument.trim()))
+    if name.contains(['/', '.']) { None } else { Some((name, argument.trim())) }
 }
 
 /// `$2.50`, `2.50`, `500k`, `60,000 tokens`, one of each kind together, or `none`.

@@ -1,4 +1,4 @@
-//! The terminal while we own it. It is given back on drop, and before a panic of the drawing thread prints.
+//! The terminal while we own it. The terminal is given back on drop, and before a panic of the drawing thread prints.
 
 use std::{
     io::{self, BufWriter, Stdout, Write},
@@ -26,7 +26,7 @@ use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use super::text;
 
-/// Clicks and the wheel alone. crossterm's own command also reports every movement, which would wake an idle app.
+/// These modes report only clicks and the wheel. crossterm's own command also reports every movement, which would wake an idle app.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
@@ -47,7 +47,7 @@ pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     mouse: bool,
     events: UnboundedSender<io::Result<Vec<Event>>>,
-    /// Dropping it ends the thread that reads the keyboard.
+    /// Dropping this sender ends the thread that reads the keyboard.
     reader: Option<oneshot::Sender<()>>,
 }
 
@@ -64,7 +64,7 @@ impl Terminal {
         self.reader.is_some()
     }
 
-    /// Asks the terminal nothing: one that lacks a mode ignores it, and a query would delay the first frame.
+    /// Sets our modes without a query, which would delay the first frame. A terminal ignores a mode that it lacks.
     pub fn take(&mut self) -> io::Result<()> {
         terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
@@ -80,7 +80,7 @@ impl Terminal {
         restore();
     }
 
-    /// Returns once the shell has continued us.
+    /// Suspends brood as Ctrl+Z would, and returns once the shell has continued it.
     pub fn suspend(&mut self) -> io::Result<()> {
         self.give_back();
         kill_current_process_group(Signal::TSTP)?;
@@ -136,7 +136,8 @@ fn restore() {
 
 /// A panic elsewhere fails one agent and the app goes on, so it must neither restore the screen nor print over it.
 fn guard_against_panics() {
-    let (drawing_thread, print) = (thread::current().id(), std::panic::take_hook());
+    let drawing_thread = thread::current().id();
+    let print = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if thread::current().id() == drawing_thread {
             restore();

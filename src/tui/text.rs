@@ -16,7 +16,7 @@ use crate::session::format;
 
 const TAB_STOP: usize = 4;
 
-/// The cells that a harmless line takes. It goes by grapheme, as the screen does.
+/// The cells that a line without control characters takes, measured by grapheme as the screen does.
 pub fn width(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { text.graphemes(true).map(UnicodeWidthStr::width).sum() }
 }
@@ -25,7 +25,7 @@ pub fn spans_width(spans: &[Span]) -> usize {
     spans.iter().map(|span| width(&span.content)).sum()
 }
 
-/// Harmless text with line ends and tabs as spaces.
+/// The text with control characters made visible, and line ends and tabs as spaces.
 pub fn one_line(text: &str) -> Cow<'_, str> {
     let text = format::printable(text);
     if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
@@ -61,14 +61,14 @@ fn fitting<'a>(graphemes: impl Iterator<Item = &'a str>, limit: usize) -> usize 
     graphemes.take_while(fits).map(str::len).sum()
 }
 
-/// Exactly `cells` wide, aligned left.
+/// The text cut or padded to exactly `cells`, aligned left.
 pub fn pad(text: &str, cells: usize) -> String {
     let text = truncate(text, cells);
     let gap = " ".repeat(cells.saturating_sub(width(&text)));
     text + &gap
 }
 
-/// Exactly `cells` wide, aligned right.
+/// The text cut or padded to exactly `cells`, aligned right.
 pub fn pad_left(text: &str, cells: usize) -> String {
     let text = truncate(text, cells);
     " ".repeat(cells.saturating_sub(width(&text))) + &text
@@ -76,7 +76,8 @@ pub fn pad_left(text: &str, cells: usize) -> String {
 
 /// One line of at most `limit` cells.
 pub fn fit<'a>(spans: impl IntoIterator<Item = Span<'a>>, limit: usize) -> Line<'static> {
-    let (mut line, mut left) = (Line::default(), limit);
+    let mut line = Line::default();
+    let mut left = limit;
     for span in spans {
         let whole = one_line(&span.content);
         let shown = truncate(&whole, left);
@@ -149,7 +150,10 @@ fn flow(spans: &[Span], limit: usize, breaks: Breaks) -> Vec<Line<'static>> {
             }
             // Scripts without spaces may break after any wide character.
             let gap = row.iter().rposition(|cell| cell.symbol == " " || cell.width > 1);
-            let end = gap.filter(|_| used <= limit && cell.width < 2).map_or(row.len(), |gap| gap + 1);
+            let end = match gap {
+                Some(gap) if used <= limit && cell.width < 2 => gap + 1,
+                _ => row.len(),
+            };
             lines.push(join(row.drain(..end)));
             used = row.iter().map(|cell| cell.width).sum();
         }
@@ -179,14 +183,18 @@ fn join<'a>(cells: impl Iterator<Item = Cell<'a>>) -> Line<'static> {
 pub fn hang(first: Span<'static>, mut lines: Vec<Line<'static>>) -> Vec<Line<'static>> {
     let rest = Span::raw(" ".repeat(width(&first.content)));
     let prefixes = std::iter::once(first).chain(std::iter::repeat(rest));
-    lines.iter_mut().zip(prefixes).for_each(|(line, prefix)| line.spans.insert(0, prefix));
+    for (line, prefix) in lines.iter_mut().zip(prefixes) {
+        line.spans.insert(0, prefix);
+    }
     lines
 }
 
 /// Lays a background under a line, out to `cells`.
 pub fn fill(mut line: Line<'static>, cells: usize, background: Style) -> Line<'static> {
     line.spans.push(" ".repeat(cells.saturating_sub(spans_width(&line.spans))).into());
-    line.spans.iter_mut().for_each(|span| span.style = background.patch(span.style));
+    for span in &mut line.spans {
+        span.style = background.patch(span.style);
+    }
     line
 }
 
@@ -203,7 +211,7 @@ pub fn gauge(share: f64, cells: usize, theme: &Theme) -> Vec<Span<'static>> {
     bar(share, cells, theme.gauge(share), theme)
 }
 
-/// A bar of `cells`, to the nearest half cell. Anything above nothing shows.
+/// A bar of `cells`, to the nearest half cell. Any share above zero fills at least half a cell.
 pub fn bar(share: f64, cells: usize, style: Style, theme: &Theme) -> Vec<Span<'static>> {
     let halves = ((share * 2.0 * cells as f64).round() as usize).max(usize::from(share > 0.0)).min(cells * 2);
     let filled = "━".repeat(halves / 2) + &"╸".repeat(halves % 2);
@@ -213,7 +221,8 @@ pub fn bar(share: f64, cells: usize, style: Style, theme: &Theme) -> Vec<Span<'s
 /// At most `cells` bars against the largest value. With more values than cells, each bar is the peak of its share.
 pub fn sparkline(values: &[u64], cells: usize) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (top, cells) = (values.iter().copied().max().unwrap_or(0).max(1), cells.min(values.len()));
+    let top = values.iter().copied().max().unwrap_or(0).max(1);
+    let cells = cells.min(values.len());
     let bar = |cell: usize| {
         let peak = values[cell * values.len() / cells..(cell + 1) * values.len() / cells].iter().max();
         BARS[(peak.map_or(0.0, |peak| *peak as f64) / top as f64 * 7.0).round() as usize]
@@ -223,7 +232,8 @@ pub fn sparkline(values: &[u64], cells: usize) -> String {
 
 /// A unified diff, wrapped so that nothing in it is hidden.
 pub fn diff_lines(diff: &str, limit: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let (mut lines, mut in_header) = (Vec::new(), false);
+    let mut lines = Vec::new();
+    let mut in_header = false;
     for line in diff.lines() {
         in_header = line.starts_with("diff ") || in_header && !line.starts_with("@@");
         let (sign, rest, style) = match line.split_at_checked(1) {

@@ -23,7 +23,8 @@ const QUIT_SPAN: Millis = 2_000;
 impl App {
     /// Whether an action would do something now. Only these are hinted and dispatched.
     pub(super) fn offers(&self, action: KeyAction) -> bool {
-        let (context, home) = (self.context(), action.row().context);
+        let context = self.context();
+        let home = action.row().context;
         if !available::allow_key(action, &self.front.replica.capabilities) {
             return false;
         }
@@ -196,7 +197,8 @@ impl App {
     }
 
     fn escape_at_prompt(&mut self) {
-        let (replica, is_empty) = (&self.front.replica, self.prompt.editor.is_empty());
+        let replica = &self.front.replica;
+        let is_empty = self.prompt.editor.is_empty();
         let can_rewind =
             replica.can(Capability::Rewind) && replica.session.prompts.iter().any(|prompt| !prompt.rewound);
         // The interrupt is sent outside a turn too, because a `!` command may be running.

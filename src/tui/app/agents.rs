@@ -70,7 +70,8 @@ impl App {
 
     pub(super) fn act_on(&mut self, action: KeyAction, id: &AgentId) {
         let Some(agent) = self.front.replica.session.agent(id) else { return };
-        let (id, label) = (id.clone(), format::excerpt(&agent.label(), 40));
+        let id = id.clone();
+        let label = format::excerpt(&agent.label(), 40);
         match action {
             KeyAction::Open => self.open_agent(&id),
             KeyAction::Stop if id.is_main() && self.front.replica.can(Capability::StopMain) => {

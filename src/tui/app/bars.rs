@@ -25,7 +25,7 @@ impl App {
     /// The foot of the screen: a notice if there is one, or else the keys on offer.
     pub(super) fn foot(&self, width: usize) -> Vec<Line<'static>> {
         let theme = &self.shared.theme;
-        let Some(notice) = self.notice.as_ref().filter(|_| self.prefix.is_none()) else {
+        let (Some(notice), None) = (&self.notice, self.prefix) else {
             return vec![self.hints(width)];
         };
         let (mark, style) = match notice.level {
@@ -41,9 +41,11 @@ impl App {
         text::hang(Span::styled(mark, style), lines)
     }
 
-    /// As many as fit, in the table's order, with the help always at the end.
+    /// As many hints as fit, in the key table's order, with the help always at the end.
     fn hints(&self, width: usize) -> Line<'static> {
-        let (context, keys, theme) = (self.context(), &self.shared.keys, &self.shared.theme);
+        let context = self.context();
+        let keys = &self.shared.keys;
+        let theme = &self.shared.theme;
         let hint =
             |key: String, word: &str| [Span::styled(key, theme.key), Span::styled(format!(" {word}"), theme.dim)];
         let mut spans = Vec::new();
@@ -70,21 +72,15 @@ impl App {
                 actions.into_iter().filter_map(|action| Some((keys.label(action), self.word(action)?))).collect()
             }
         };
-        let help =
-            (self.prefix.is_none() && self.offers(KeyAction::Help)).then(|| hint(keys.label(KeyAction::Help), "help"));
-        let help = help.map(Vec::from).unwrap_or_default();
+        let mut help = Vec::new();
+        if self.prefix.is_none() && self.offers(KeyAction::Help) {
+            help.extend(hint(keys.label(KeyAction::Help), "help"));
+        }
+        let between = if width < 100 { "  " } else { "   " };
         let room = width.saturating_sub(text::spans_width(&help) + 2);
         for (key, word) in offered.into_iter().filter(|(key, _)| !key.is_empty()) {
-            let (gap, hint) = (
-                if spans.is_empty() {
-                    ""
-                } else if width < 100 {
-                    "  "
-                } else {
-                    "   "
-                },
-                hint(key, word),
-            );
+            let gap = if spans.is_empty() { "" } else { between };
+            let hint = hint(key, word);
             if text::spans_width(&spans) + gap.len() + text::spans_width(&hint) > room {
                 break;
             }
@@ -95,7 +91,8 @@ impl App {
     }
 
     fn is_hinted(&self, action: KeyAction) -> bool {
-        let (context, row) = (self.context(), action.row());
+        let context = self.context();
+        let row = action.row();
         let is_beside_the_point = match context {
             KeyContext::Prompt => false,
             KeyContext::Agents | KeyContext::Question => matches!(action, KeyAction::Browse | KeyAction::Sessions),
@@ -108,9 +105,10 @@ impl App {
         !row.hint.is_empty() && !is_beside_the_point && self.offers(action)
     }
 
-    /// The table's word for an act, or a more exact one for what it would do now.
+    /// The table's word for an action, or a more exact one for what it would do now.
     fn word(&self, action: KeyAction) -> Option<&'static str> {
-        let (tab, context) = (&self.front, self.context());
+        let tab = &self.front;
+        let context = self.context();
         let main = tab.replica.session.main();
         Some(match action {
             KeyAction::Back
@@ -118,7 +116,7 @@ impl App {
                     && tab.conversation.opened.is_none()
                     && !self.prompt.is_searching() =>
             {
-                return self.is_in_turn().then_some("interrupt");
+                return if self.is_in_turn() { Some("interrupt") } else { None };
             }
             KeyAction::Back if matches!(context, KeyContext::Field | KeyContext::Confirm) => "cancel",
             KeyAction::Back if context == KeyContext::Question => "later",
@@ -140,7 +138,8 @@ impl App {
 
     /// What sits under the conversation: its todo list, and what was typed but is not read yet.
     pub(super) fn undertext(&self, width: usize, room: usize) -> Vec<Line<'static>> {
-        let (ctx, agent) = (self.view_context(), self.front.shown());
+        let ctx = self.view_context();
+        let agent = self.front.shown();
 
         let queued: Vec<_> = self.front.replica.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
         let shown = queued.len().min(QUEUE_LINES).min(room);
@@ -200,7 +199,8 @@ impl App {
 
     /// What stands in for a conversation that has not begun.
     pub(super) fn welcome(&self, width: usize) -> Vec<Line<'static>> {
-        let (theme, keys) = (&self.shared.theme, &self.shared.keys);
+        let theme = &self.shared.theme;
+        let keys = &self.shared.keys;
         let (title, tips) = match (self.shared.options.start, self.front.replica.can(Capability::Drive)) {
             (_, false) if self.has_session() => return Vec::new(),
             (FirstScreen::Watching, false) => (
@@ -230,7 +230,8 @@ impl App {
 
 /// The part of the list around the item in hand, until all are done.
 fn todos(agent: &Agent, width: usize, room: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let (theme, todos) = (ctx.theme, &agent.todos);
+    let theme = ctx.theme;
+    let todos = &agent.todos;
     let Some(next) = todos.iter().position(|todo| todo.status != TodoStatus::Completed) else { return Vec::new() };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
     let heading = [

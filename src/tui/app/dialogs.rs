@@ -66,7 +66,8 @@ impl Confirmation {
     }
 
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (theme, width) = (ctx.theme, screen.width.min(68));
+        let theme = ctx.theme;
+        let width = screen.width.min(68);
         let mut lines = text::wrap_text(&self.question, theme.text, usize::from(width.saturating_sub(6)));
         let key = |label: String| Span::styled(label, theme.key);
         let mut no = ctx.keys.label(KeyAction::No);

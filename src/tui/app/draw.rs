@@ -45,7 +45,8 @@ impl App {
         self.refresh();
         self.is_dirty = false;
         self.areas = Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() };
-        let (screen, buffer) = (frame.area(), frame.buffer_mut());
+        let screen = frame.area();
+        let buffer = frame.buffer_mut();
         buffer.set_style(screen, self.shared.theme.base);
         let mut rest = screen;
         let cells = usize::from(screen.width.saturating_sub(2));
@@ -79,7 +80,8 @@ impl App {
     }
 
     fn draw_session(&mut self, mut body: Rect, buffer: &mut Buffer) -> Option<Position> {
-        let (theme, height) = (&self.shared.theme, usize::from(body.height));
+        let theme = &self.shared.theme;
+        let height = usize::from(body.height);
         let mut lines = status_line::lines(&self.front.replica.status_line, body.width.saturating_sub(2).into(), theme);
         lines.truncate((height / 10).min(3));
         text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
@@ -110,7 +112,8 @@ impl App {
 
     /// Brings the row that asks into sight, except where the user is moving about.
     fn show_asker(&mut self) {
-        let (tab, focus) = (&mut self.front, self.focus);
+        let tab = &mut self.front;
+        let focus = self.focus;
         let session = &tab.replica.session;
         let Some(asker) = tab.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
         let trees = [(&mut tab.tree, Focus::Agents), (&mut tab.forks, Focus::Forks)];
@@ -131,7 +134,7 @@ impl App {
         }
         let (height, detail) =
             (usize::from(body.height), self.detail(body.width).map_or(0, |(_, lines)| lines.len() + 1));
-        // Whichever has the keys gets the room, but a question must always be readable.
+        // The pane with the focus gets the room, but a question must always be readable.
         let most = match self.focus {
             _ if self.has_question() => height / 3,
             Focus::Agents | Focus::Forks => height * 3 / 4,
@@ -143,7 +146,9 @@ impl App {
 
     fn draw_conversation(&mut self, area: Rect, buffer: &mut Buffer) {
         let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Transcript);
-        let (theme, agent, width) = (ctx.theme, self.front.shown(), usize::from(area.width));
+        let theme = ctx.theme;
+        let agent = self.front.shown();
+        let width = usize::from(area.width);
         let tabs: Vec<_> =
             self.front.conversation.opened.iter().flat_map(|opened| tabs(opened.tab, width, theme)).collect();
         let tab_cells = text::spans_width(&tabs);
@@ -160,7 +165,9 @@ impl App {
             x += tab.width() as u16;
         }
         block = block.title(Line::from(tabs).right_aligned());
-        if let Some(run) = agent.runs.last().filter(|_| agent.is_at_work()) {
+        if let Some(run) = agent.runs.last()
+            && agent.is_at_work()
+        {
             let mut spans = vec![" ".into()];
             spans.extend(
                 text::fit(tree::status(agent, 40, &ctx, &self.front.attention), width.saturating_sub(16).min(48)).spans,
@@ -182,16 +189,17 @@ impl App {
 
     fn draw_agents(&mut self, area: Rect, buffer: &mut Buffer) {
         let has_session = self.has_session();
-        let detail = self.detail(area.width).filter(|_| has_session);
+        let detail = if has_session { self.detail(area.width) } else { None };
         let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Agents);
         let (theme, open) = (ctx.theme, self.front.conversation.opened.as_ref().map(|_| self.front.shown().index));
         let mut inner = area.inner(Margin::new(1, 1));
         let spare = usize::from(inner.height).saturating_sub(self.front.tree.len());
         let room = spare.max(usize::from(inner.height / 3));
-        let strip = cut_bottom(
-            &mut inner,
-            detail.as_ref().filter(|_| room > 1).map_or(0, |(_, lines)| room.min(lines.len() + 1)),
-        );
+        let strip_rows = match &detail {
+            Some((_, lines)) if room > 1 => room.min(lines.len() + 1),
+            _ => 0,
+        };
+        let strip = cut_bottom(&mut inner, strip_rows);
         if has_session {
             self.front.tree.draw(inner, buffer, &ctx, &self.front.attention, open);
         }
@@ -200,7 +208,9 @@ impl App {
             let lines = ["Each subagent gets a row here,", "with its own window and its cost."];
             draw_centred(&lines.map(|line| Line::styled(line, theme.dim)), inner, buffer);
         }
-        if let Some((title, lines)) = detail.filter(|_| !strip.is_empty()) {
+        if let Some((title, lines)) = detail
+            && !strip.is_empty()
+        {
             let (border, cells) = (if ctx.focused { theme.focus } else { theme.border }, usize::from(strip.width));
             let title = text::truncate(&format!(" {title} "), cells);
             let rule = format!("{}┤", "─".repeat(cells.saturating_sub(text::width(&title))));
@@ -216,16 +226,22 @@ impl App {
 
     /// The selected agent's details; while the keys are elsewhere, those of the worst alarm or the agent on show.
     fn detail(&self, width: u16) -> Option<(String, Vec<Line<'static>>)> {
-        let (ctx, attention) = (self.view_context(), &self.front.attention);
+        let ctx = self.view_context();
+        let attention = &self.front.attention;
         let has_keys = matches!(self.focus, Focus::Agents | Focus::Forks);
-        let alarmed =
-            attention.worst().filter(|_| self.front.conversation.opened.is_none()).map(|it| &ctx.session.agents[it]);
+        let alarmed = match attention.worst() {
+            Some(index) if self.front.conversation.opened.is_none() => Some(&ctx.session.agents[index]),
+            _ => None,
+        };
         let agent = if has_keys { self.selected()? } else { alarmed.unwrap_or(self.front.shown()) };
         let mut lines = tree::detail_lines(agent, usize::from(width.saturating_sub(4)), &ctx, attention);
         if !has_keys && self.areas.is_narrow {
             lines.truncate(attention.alarms_of(agent).len());
         }
-        (!lines.is_empty()).then(|| (tree::detail_title(agent, usize::from(width.saturating_sub(6)), &ctx), lines))
+        if lines.is_empty() {
+            return None;
+        }
+        Some((tree::detail_title(agent, usize::from(width.saturating_sub(6)), &ctx), lines))
     }
 
     fn draw_forks(&mut self, body: &mut Rect, buffer: &mut Buffer) {
@@ -245,7 +261,8 @@ impl App {
 
     /// Draws the field if there is one, or else the prompt, at the foot of `body`.
     fn draw_input(&mut self, body: &mut Rect, buffer: &mut Buffer) -> Option<Position> {
-        let (theme, agent) = (&self.shared.theme, self.front.shown());
+        let theme = &self.shared.theme;
+        let agent = self.front.shown();
         let (title, placeholder) = match &self.field {
             Some(field) => (field.label.clone(), field.placeholder()),
             None if self.prompt.is_searching() => ("history".into(), self.placeholder()),
@@ -258,7 +275,9 @@ impl App {
         let has_keys = self.context().takes_text();
         let cells = usize::from(body.width.saturating_sub(4));
         let mut block = theme.pane(&text::truncate(&title, cells), has_keys);
-        if let Some(estimate) = self.fork_estimate().filter(|_| self.field.is_none()) {
+        if let Some(estimate) = self.fork_estimate()
+            && self.field.is_none()
+        {
             block = block.title_bottom(Line::styled(format!(" {} ", text::truncate(&estimate, cells)), theme.accent));
         }
         if self.prompt.has_stash() {
@@ -299,7 +318,7 @@ fn tabs(shown: usize, width: usize, theme: &Theme) -> Vec<Span<'static>> {
 
 /// The frame of a tree that has been drawn, with its filter, order and extent.
 fn tree_frame(title: &str, tree: &Tree, focused: bool, theme: &Theme) -> Block<'static> {
-    let filter = (!tree.filter().is_empty()).then(|| format!("/{}", text::truncate(tree.filter(), 20)));
+    let filter = if tree.filter().is_empty() { None } else { Some(format!("/{}", text::truncate(tree.filter(), 20))) };
     let notes: Vec<_> = [filter, tree.order().name().map(String::from), tree.extent()].into_iter().flatten().collect();
     let notes = if notes.is_empty() { String::new() } else { format!(" {} ", notes.join(" · ")) };
     theme.pane(title, focused).title(Line::styled(notes, theme.accent).right_aligned())
@@ -323,7 +342,8 @@ fn indented(area: Rect) -> Rect {
 
 fn cut_top(area: &mut Rect, rows: u16) -> Rect {
     let cut = Rect { height: rows.min(area.height), ..*area };
-    (area.y, area.height) = (cut.bottom(), area.height - cut.height);
+    area.y = cut.bottom();
+    area.height -= cut.height;
     cut
 }
 

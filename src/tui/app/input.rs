@@ -44,7 +44,8 @@ impl App {
     fn key(&mut self, key: KeyEvent) {
         self.note_key();
         self.notice.take_if(|notice| notice.level != Level::Error);
-        let (stroke, context) = (Stroke::from(key), self.context());
+        let stroke = Stroke::from(key);
+        let context = self.context();
         if self.is_escape_and_key(key) {
             self.key(KeyCode::Esc.into());
             return self.key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT));
@@ -113,7 +114,9 @@ impl App {
 
     /// A key that closely follows Esc arrives as that key with Alt, and in stock tmux "closely" is half a second.
     fn is_escape_and_key(&self, key: KeyEvent) -> bool {
-        let (stroke, context, keys) = (Stroke::from(key), self.context(), &self.shared.keys);
+        let stroke = Stroke::from(key);
+        let context = self.context();
+        let keys = &self.shared.keys;
         key.modifiers.contains(KeyModifiers::ALT)
             && (!context.takes_text() || key.code == KeyCode::Tab)
             && self.prefix.is_none()
@@ -167,7 +170,9 @@ impl App {
     }
 
     fn mouse(&mut self, mouse: MouseEvent) {
-        let (at, by, areas) = (Position::new(mouse.column, mouse.row), wheel(mouse), &self.areas);
+        let at = Position::new(mouse.column, mouse.row);
+        let by = wheel(mouse);
+        let areas = &self.areas;
         if self.confirmation.is_some() || self.field.is_some() {
             return;
         }

@@ -55,7 +55,8 @@ impl App {
     /// Lets Enter take a completion where that is what the user means, and returns whether to go on and send.
     fn settle_popup(&mut self) -> bool {
         let Some(popup) = &self.prompt.popup else { return !self.prompt.is_searching() };
-        let (subject, picked) = (popup.subject, popup.picked);
+        let subject = popup.subject;
+        let picked = popup.picked;
         let command = slash::split(self.prompt.editor.first_line()).and_then(|(name, _)| slash::find(name));
         let needs_argument =
             popup.typed.trim().is_empty() && command.is_some_and(|command| command.argument.starts_with('<'));
@@ -121,12 +122,14 @@ impl App {
 
     /// Until the catalog has come, which always lists the built-in agents, any name may be a skill's.
     fn may_be_custom(&self, name: &str) -> bool {
-        let (catalog, drives) = (&self.front.replica.catalog, self.front.replica.can(Capability::Drive));
+        let catalog = &self.front.replica.catalog;
+        let drives = self.front.replica.can(Capability::Drive);
         drives && catalog.agents.is_empty() || catalog.commands.iter().any(|command| command.name == name)
     }
 
     fn run_command(&mut self, command: &Slash, argument: &str) -> Result<(), String> {
-        let (session, shown) = (self.front.id().clone(), self.front.shown().id.clone());
+        let session = self.front.id().clone();
+        let shown = self.front.shown().id.clone();
         let given = if argument.is_empty() { None } else { Some(argument.to_owned()) };
         if command.argument.is_empty() && given.is_some() {
             return Err(format!("/{} takes nothing after it", command.name));

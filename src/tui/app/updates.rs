@@ -89,7 +89,8 @@ impl App {
         if !is_front && let Change::Draft(text) = change {
             tab.draft = joined(text, &tab.draft);
         }
-        let (is_shown, news) = (is_front && is_visible(tab, change, !self.views.is_empty()), news(tab, change));
+        let is_shown = is_front && is_visible(tab, change, !self.views.is_empty());
+        let news = news(tab, change);
         let may_change_header = matches!(change, Change::Record(record) if matches!(record.event,
             Event::Asked { .. } | Event::Resolved { .. } | Event::Held(_) | Event::Released | Event::Status { .. }));
         self.is_dirty |= is_shown || may_change_header;

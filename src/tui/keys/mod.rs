@@ -91,7 +91,8 @@ impl Keymap {
 
     /// What is wrong if a key that the user gave this row hides another action's, or is hidden by it.
     fn clash(&self, index: usize) -> Option<String> {
-        let (row, defaults) = (&ROWS[index], default_chords(index));
+        let row = &ROWS[index];
+        let defaults = default_chords(index);
         let meets =
             |context: KeyContext| context.chain().contains(&row.context) || row.context.chain().contains(&context);
         self.chords[index].iter().find_map(|chord| {

@@ -85,7 +85,8 @@ impl FromStr for Stroke {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut rest, mut modifiers) = (text, KeyModifiers::NONE);
+        let mut rest = text;
+        let mut modifiers = KeyModifiers::NONE;
         while let Some((word, after)) = rest.split_once(['+', '-']).filter(|(_, after)| !after.is_empty()) {
             let Some((_, modifier)) = MODIFIERS.iter().find(|(name, _)| name.eq_ignore_ascii_case(word)) else {
                 return Err(format!("`{word}` in `{text}` is not a modifier; use ctrl, alt or shift"));

@@ -61,10 +61,10 @@ impl KeyContext {
 pub struct KeyRow {
     pub action: KeyAction,
     pub context: KeyContext,
-    /// Its name in the `[keys]` table of `config.toml`.
+    /// The action's name in the `[keys]` table of `config.toml`.
     pub name: &'static str,
     pub keys: &'static [&'static str],
-    /// Its word in the hint bar; empty to leave it to the help. The bar keeps the table's order.
+    /// The action's word in the hint bar; empty if only the help lists it. The bar keeps the table's order.
     pub hint: &'static str,
     pub help: &'static str,
 }
@@ -75,7 +75,7 @@ macro_rules! table {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum KeyAction { $($($action,)*)* }
 
-        /// In the order of [`KeyAction`], so that an act indexes its row.
+        /// In the order of [`KeyAction`], so that an action indexes its row.
         pub const ROWS: &[KeyRow] = &[$($(KeyRow {
             action: KeyAction::$action, context: KeyContext::$context, name: $name, keys: &[$($key),*], hint: $hint, help: $help
         },)*)*];

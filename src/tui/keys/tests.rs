@@ -63,7 +63,8 @@ fn a_mistake_names_its_line_and_leaves_the_usual_key() {
 #[test]
 fn the_docs_page_matches_the_tables() {
     const MARK: &str = "<!-- Everything below is made from the key and command tables. -->\n";
-    let (keymap, mut tables) = (Keymap::default(), String::new());
+    let keymap = Keymap::default();
+    let mut tables = String::new();
     for rows in ROWS.chunk_by(|one, other| one.context == other.context) {
         tables += &format!("\n## {}\n\n| Key | Does | Action |\n|---|---|---|\n", rows[0].context.title());
         for row in rows {

@@ -34,9 +34,9 @@ pub struct LongText {
 #[derive(Default)]
 struct TextPiece {
     start: usize,
-    /// The opening line of the code block that it starts inside.
+    /// The opening line of the code block that the piece starts inside.
     fence: Option<Range<usize>>,
-    /// Whether a blank line parts it from the piece before.
+    /// Whether a blank line parts this piece from the one before.
     gap: bool,
     layout: Option<PieceLayout>,
 }
@@ -100,7 +100,8 @@ impl LongText {
     }
 
     fn lay_out(&self, index: usize, width: usize, theme: &Theme) -> (Vec<Line<'static>>, bool) {
-        let (piece, source) = (&self.pieces[index], self.source(index));
+        let piece = &self.pieces[index];
+        let source = self.source(index);
         let bare = source.strip_suffix('\n').map_or(source, |rest| rest.strip_suffix('\r').unwrap_or(rest));
         let lines = match self.format {
             _ if source.is_empty() => Vec::new(),
@@ -126,8 +127,11 @@ impl LongText {
 
     fn cut_tail(&mut self) {
         let mut piece = TextPiece { layout: None, ..self.pieces.pop().unwrap_or_default() };
-        let (mut offset, mut fence) = (piece.start, piece.fence.clone());
-        let (mut lines, mut after_blank, mut has_words) = (0, false, false);
+        let mut offset = piece.start;
+        let mut fence = piece.fence.clone();
+        let mut lines = 0;
+        let mut after_blank = false;
+        let mut has_words = false;
         for line in self.text[offset..].split_inclusive('\n') {
             let starts_block = has_words && after_blank && !line.starts_with(char::is_whitespace);
             let is_good_place = match self.format {
@@ -145,7 +149,8 @@ impl LongText {
                 self.pieces.push(std::mem::replace(&mut piece, next));
                 lines = 0;
             }
-            let (mut start, end) = (offset, offset + line.len());
+            let mut start = offset;
+            let end = offset + line.len();
             while end - start > LARGEST_PIECE {
                 let edge = self.text.floor_char_boundary(start + LARGEST_PIECE);
                 start = self.text[start..edge].rfind(' ').map_or(edge, |space| start + space + 1);
@@ -171,7 +176,7 @@ fn fence_mark(line: &str) -> Option<&str> {
     let line = line.trim_start();
     let sign = line.chars().next().filter(|sign| matches!(sign, '`' | '~'))?;
     let (mark, rest) = line.split_at(line.len() - line.trim_start_matches(sign).len());
-    (mark.len() >= 3 && !(sign == '`' && rest.contains('`'))).then_some(mark)
+    if mark.len() < 3 || sign == '`' && rest.contains('`') { None } else { Some(mark) }
 }
 
 fn closes(line: &str, opening: &str) -> bool {

@@ -15,7 +15,7 @@ use crate::tui::theme::Token;
 
 /// More code blocks than a screen can show, so that those in view never push each other out.
 const BLOCKS_KEPT: usize = 256;
-/// A longer line is minified code, on which some grammars take minutes.
+/// A line longer than this is taken for minified code, on which some grammars take minutes.
 const LONGEST_LINE: usize = 2_000;
 
 /// For each part of a line the innermost scope that is listed here decides, and of those the first listed.
@@ -59,7 +59,7 @@ impl Code {
 }
 
 struct Work {
-    /// The first is being parsed.
+    /// The code blocks that wait for highlighting. The first is being parsed.
     waiting: VecDeque<Code>,
     finished: VecDeque<(Code, Tokens)>,
 }
@@ -117,13 +117,18 @@ fn parse(code: &Code, grammars: &SyntaxSet, scopes: &[(Scope, Token)]) -> Vec<(R
         name => name,
     };
     let Some(grammar) = grammars.find_syntax_by_token(name) else { return Vec::new() };
-    let (mut state, mut stack, mut tokens, mut offset) = (ParseState::new(grammar), ScopeStack::new(), Vec::new(), 0);
+    let mut state = ParseState::new(grammar);
+    let mut stack = ScopeStack::new();
+    let mut tokens = Vec::new();
+    let mut offset = 0;
     for line in LinesWithEndings::from(&code.text).take_while(|line| line.len() <= LONGEST_LINE) {
         let Ok(changes) = state.parse_line(line, grammars) else { break };
         let mut start = 0;
         for (end, change) in changes.iter().map(|(at, change)| (*at, Some(change))).chain([(line.len(), None)]) {
             let listed = |inner: &Scope| scopes.iter().find(|(scope, _)| scope.is_prefix_of(*inner));
-            if let Some((_, token)) = stack.as_slice().iter().rev().find_map(listed).filter(|_| start < end) {
+            if start < end
+                && let Some((_, token)) = stack.as_slice().iter().rev().find_map(listed)
+            {
                 tokens.push((offset + start..offset + end, *token));
             }
             start = start.max(end);

@@ -23,7 +23,11 @@ pub fn code_blocks(source: &str) -> Vec<String> {
     for event in render::parser(source) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => open = Some(String::new()),
-            Event::Text(text) => open.iter_mut().for_each(|code| code.push_str(&text)),
+            Event::Text(text) => {
+                if let Some(code) = &mut open {
+                    code.push_str(&text);
+                }
+            }
             Event::End(TagEnd::CodeBlock) => blocks.extend(open.take()),
             _ => {}
         }

@@ -9,7 +9,7 @@ use ratatui::{
 use super::{highlight, table::MarkdownTable};
 use crate::tui::{text, theme::Theme};
 
-/// Deeper lists and quotes are indented no further.
+/// Lists and quotes nested deeper than this are indented no further.
 const DEEPEST: usize = 8;
 
 pub fn parser(source: &str) -> Parser<'_> {
@@ -32,14 +32,16 @@ pub fn render(source: &str, width: usize, theme: &Theme) -> (Vec<Line<'static>>,
         table: None,
         gap_due: false,
     };
-    parser(source).for_each(|event| page.take(event));
+    for event in parser(source) {
+        page.take(event);
+    }
     page.flush();
     (page.lines, page.highlighted)
 }
 
 enum Container {
     Quote,
-    /// Its marker turns to spaces once it has been shown.
+    /// A list item, with its marker. The marker turns to spaces once it has been drawn.
     Item(String),
 }
 
@@ -124,7 +126,9 @@ impl Page<'_> {
             }
             Tag::TableHead | Tag::TableRow => {
                 self.restyle(if tag == Tag::TableHead { theme.strong } else { Style::new() });
-                self.table.iter_mut().for_each(|table| table.rows.push(Vec::new()));
+                if let Some(table) = &mut self.table {
+                    table.rows.push(Vec::new());
+                }
             }
             Tag::Emphasis => self.restyle(Style::new().italic()),
             Tag::Strong => self.restyle(Style::new().bold()),
@@ -253,7 +257,8 @@ impl Page<'_> {
         let (tokens, finished) = highlight::tokens(language, code);
         self.highlighted &= finished;
         let code = code.strip_suffix('\n').unwrap_or(code);
-        let (mut spans, mut done) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut done = 0;
         for (range, token) in tokens.iter() {
             let end = range.end.min(code.len());
             let Some((plain, marked)) = code.get(done..range.start).zip(code.get(range.start..end)) else { break };

@@ -6,14 +6,14 @@ use ratatui::text::{Line, Span};
 use crate::tui::{text, theme::Theme};
 
 const GAP: usize = 3;
-/// Columns squeezed below this cannot be read.
+/// The least width at which a column can still be read.
 const NARROWEST: usize = 8;
 
 type TableCell = Vec<Span<'static>>;
 
 pub struct MarkdownTable {
     pub alignments: Vec<Alignment>,
-    /// The header first.
+    /// The rows, with the header first.
     pub rows: Vec<Vec<TableCell>>,
 }
 
@@ -57,7 +57,9 @@ impl MarkdownTable {
                     Alignment::Center => spare / 2,
                     Alignment::Left | Alignment::None => 0,
                 };
-                line.spans.extend((column > 0).then(|| Span::styled(" │ ", theme.faint)));
+                if column > 0 {
+                    line.spans.push(Span::styled(" │ ", theme.faint));
+                }
                 line.spans.push(" ".repeat(before).into());
                 line.spans.extend(part.spans);
                 line.spans.push(" ".repeat(spare - before).into());

@@ -17,6 +17,8 @@ use crate::{
 const FEWEST_BODY_ROWS: usize = 3;
 /// A question can be answered only at this width or more.
 const FEWEST_COLUMNS: u16 = 24;
+/// Blank lines are added to a question only if they leave this many rows for the conversation.
+const FEWEST_ROWS_ABOVE: usize = 3;
 /// The rows that one choice may take. The whole text of a longer one is added to the part that scrolls.
 const CHOICE_ROWS: usize = 2;
 
@@ -49,7 +51,8 @@ impl Questions {
 
     /// Draws at the foot of `room`, as tall as the question needs, and returns the area taken.
     pub fn draw(&mut self, room: Rect, buffer: &mut Buffer, ctx: &ViewContext, uptime: Millis) -> Rect {
-        let (session, theme) = (ctx.session, ctx.theme);
+        let session = ctx.session;
+        let theme = ctx.theme;
         let Some(pending) = self.pending(session) else { return Rect::default() };
         let waiting = self.waiting(session).count();
         let identical = self.waiting(session).filter(|other| other.question == pending.question);
@@ -72,7 +75,7 @@ impl Questions {
         let total = current.body.lines.len();
         let rows = total.min(usize::from(room.height) - fixed);
         let mut gap = Vec::new();
-        if usize::from(room.height) >= fixed + rows + 2 {
+        if usize::from(room.height) >= fixed + rows + 2 + FEWEST_ROWS_ABOVE {
             gap.push(Line::default());
             if !head.is_empty() {
                 head.push(Line::default());
@@ -170,7 +173,8 @@ impl ShownQuestion {
         width: usize,
         ctx: &ViewContext,
     ) -> Vec<Line<'static>> {
-        let (theme, choice) = (ctx.theme, self.choice(pending));
+        let theme = ctx.theme;
+        let choice = self.choice(pending);
         let tick = match item {
             MenuItem::Option(index) if self.ticked.contains(&index) => "[x] ",
             MenuItem::Option(_) if choice.is_some_and(|choice| choice.multi_select) => "[ ] ",

@@ -70,10 +70,13 @@ fn built_in_source(name: &str) -> ThemeSource {
 /// The palettes are merged first, so that changing one colour changes every style that uses it.
 fn build(name: &str, base: &ThemeSource, own: &ThemeSource) -> (Theme, Vec<Mistake>) {
     let mut theme = Theme { name: name.to_lowercase(), ..Theme::default() };
-    let (mut palette, mut mistakes) = (HashMap::new(), Vec::new());
+    let mut palette = HashMap::new();
+    let mut mistakes = Vec::new();
     for (name, value) in base.palette.iter().chain(&own.palette) {
         match color(&value.get_ref().trim().to_lowercase(), &HashMap::new()) {
-            Ok(color) => drop(palette.insert(name.to_lowercase(), color)),
+            Ok(color) => {
+                palette.insert(name.to_lowercase(), color);
+            }
             Err(message) => mistakes.push((value.span().start, message)),
         }
     }
@@ -103,7 +106,8 @@ impl ThemeSource {
 
 fn style(text: &str, palette: &HashMap<String, Color>) -> Result<Style, String> {
     let text = text.to_lowercase();
-    let (mut words, mut style) = (text.split_whitespace(), Style::new());
+    let mut words = text.split_whitespace();
+    let mut style = Style::new();
     while let Some(word) = words.next() {
         style = match word {
             "bold" => style.add_modifier(Modifier::BOLD),
@@ -119,7 +123,10 @@ fn style(text: &str, palette: &HashMap<String, Color>) -> Result<Style, String> 
 }
 
 fn color(word: &str, palette: &HashMap<String, Color>) -> Result<Color, String> {
-    let known = palette.get(word).copied().or((word == "default").then_some(Color::Reset));
+    let known = match palette.get(word) {
+        None if word == "default" => Some(Color::Reset),
+        color => color.copied(),
+    };
     known.or_else(|| word.parse().ok()).ok_or_else(|| {
         format!("`{word}` is not a colour; use a name from [palette], #rrggbb, a terminal colour such as red, or 0-255")
     })

@@ -45,7 +45,7 @@ pub struct Theme {
     pub border: Style,
     /// The border of the pane that has the keys.
     pub focus: Style,
-    /// Laid over a drawn row with `Buffer::set_style`.
+    /// The selected row's style, laid over the drawn row with `Buffer::set_style`.
     pub selection: Style,
     /// The background of code and of what the user typed.
     pub surface: Style,
@@ -56,7 +56,7 @@ pub struct Theme {
     pub warning: Style,
     pub error: Style,
     pub alarm: Style,
-    /// Something waits for the user.
+    /// The style of anything that waits for the user.
     pub attention: Style,
     pub gauge_empty: Style,
     pub added: Style,
@@ -89,7 +89,7 @@ impl Theme {
         names
     }
 
-    /// The theme with this name, or `dark`. It is always usable: a mistake costs only the style that it is in.
+    /// The theme with this name, or `dark`. A mistake in its file costs only the style that has the mistake.
     pub fn load(name: Option<&str>, own: &[ThemeFile], support: TerminalSupport) -> (Self, Vec<Problem>) {
         let name = name.map_or("dark", str::trim);
         let (mut theme, problems) = match own.iter().find(|file| file.name.eq_ignore_ascii_case(name)) {
@@ -104,7 +104,9 @@ impl Theme {
         if support.colors == Colors::None {
             theme = Self { name: theme.name, ..file::built_in_theme("terminal") };
         }
-        theme.slots().for_each(|(_, _, style)| *style = support.colors.adapt(*style));
+        for (_, _, style) in theme.slots() {
+            *style = support.colors.adapt(*style);
+        }
         (Self { support, ..theme }, problems)
     }
 
@@ -154,7 +156,11 @@ impl Theme {
         let (border, heading) = if focused { (self.focus, self.key) } else { (self.border, self.dim) };
         let is_heavy = focused && self.support.colors == Colors::None;
         let block = Block::bordered().border_type(if is_heavy { BorderType::Thick } else { BorderType::Rounded });
-        let title = (!title.is_empty()).then(|| Line::styled(format!(" {} ", super::text::one_line(title)), heading));
+        let title = if title.is_empty() {
+            None
+        } else {
+            Some(Line::styled(format!(" {} ", super::text::one_line(title)), heading))
+        };
         title.into_iter().fold(block.border_style(border), Block::title)
     }
 

@@ -64,7 +64,7 @@ impl ItemFeed {
     }
 
     fn message(&mut self, message: &Arc<Message>) {
-        // What the user unfolded while it streamed stays so.
+        // An item that the user unfolded while it streamed stays unfolded.
         let is_open_thought = |item: &TranscriptItem| matches!(item.kind, ItemKind::StreamingThought) && item.unfolded;
         let thought_is_open = self.items[self.settled()..].iter().any(is_open_thought);
         if message.role == Role::Assistant {
@@ -90,7 +90,8 @@ impl ItemFeed {
                 Content::ToolResult(result) if let Some(index) = self.open_calls.remove(&result.tool_use_id) => {
                     let item = &mut self.items[index];
                     if let ItemKind::Call(call) = &mut item.kind {
-                        (call.answer, call.output) = (Some((message.clone(), blocks.start)), String::new());
+                        call.answer = Some((message.clone(), blocks.start));
+                        call.output = String::new();
                     }
                     item.document = None;
                 }
@@ -137,7 +138,7 @@ impl ItemFeed {
     }
 }
 
-/// What every conversation starts with says nothing about this one; `/context` accounts for it.
+/// The text that every conversation starts with is left out of the transcript. `/context` accounts for it.
 fn is_shown(block: &Block) -> bool {
     match (&block.origin, &block.content) {
         (Origin::System | Origin::Roster | Origin::Skill { name: None }, _) => false,

@@ -42,7 +42,8 @@ pub fn head(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &View
                 Level::Warning => "▲ ",
                 Level::Error => "✗ ",
             };
-            let (note, style) = (note[..note.floor_char_boundary(LONGEST_NOTE)].trim_end(), theme.level(*level));
+            let note = note[..note.floor_char_boundary(LONGEST_NOTE)].trim_end();
+            let style = theme.level(*level);
             text::hang(Span::styled(mark, style), text::wrap_text(note, style, width.saturating_sub(2)))
         }
         (ItemKind::Calling(tool), ..) => vec![Line::styled(text::truncate(&format!("◌ {tool} …"), width), theme.dim)],
@@ -100,7 +101,7 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
         }
         (None, Some(result)) if status == Status::Done => {
             let lines = memchr::memchr_iter(b'\n', result.trim_end().as_bytes()).count() + 1;
-            (lines > 1).then(|| Span::styled(format::count(lines, "line"), theme.dim)).into_iter().collect()
+            if lines > 1 { vec![Span::styled(format::count(lines, "line"), theme.dim)] } else { Vec::new() }
         }
         _ => Vec::new(),
     };
@@ -122,7 +123,10 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
         Span::styled(format!(" {subject}"), theme.text),
     ];
     let mut lines = vec![text::spread(title, outcome, width)];
-    if let Some(error) = result.filter(|_| status == Status::Failed && !item.unfolded) {
+    if let Some(error) = result
+        && status == Status::Failed
+        && !item.unfolded
+    {
         lines.push(text::fit(["  ".into(), Span::styled(format::excerpt(&error, width), theme.error)], width));
     }
     lines.extend(live_output(call, OUTPUT_LINES[usize::from(item.unfolded)], width, ctx));

@@ -10,13 +10,13 @@ use crate::{
     tui::markdown::{self, Format, LongText},
 };
 
-/// Past this a diff is coarser but still right.
+/// The time that computing a diff may take. After it the diff is coarser, but still right.
 const DIFF_TIME: Duration = Duration::from_millis(10);
 
 pub struct TranscriptItem {
     pub kind: ItemKind,
     pub unfolded: bool,
-    /// Made when it first comes into view. While text streams, this is where it is kept.
+    /// The item's text, made when the item first comes into view. Text that is streaming is kept only here.
     pub document: Option<Box<LongText>>,
 }
 
@@ -36,7 +36,7 @@ pub enum ItemKind {
 }
 
 pub struct CallItem {
-    /// The message that holds it, and its place there. So too for its result.
+    /// The message that holds the call, and the call's place in it. `result` has the same form.
     pub request: (Arc<Message>, usize),
     pub answer: Option<(Arc<Message>, usize)>,
     /// The latest of a running command's output.
@@ -50,7 +50,7 @@ pub struct CallItem {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Folded {
     Lines(usize),
-    /// It does not fold.
+    /// The item is never folded.
     Whole,
 }
 
@@ -150,12 +150,12 @@ impl TranscriptItem {
         }
     }
 
-    /// Whether it is a single line as a rule, so that a run of such items needs no blank lines.
+    /// Whether the item is usually a single line, so that a run of such items needs no blank lines.
     pub fn is_slight(&self, session: &Session) -> bool {
         self.folded(session) == Folded::Lines(0) && !matches!(self.kind, ItemKind::Note(..) | ItemKind::Divider(_))
     }
 
-    /// What is copied: its source, less the line that introduces an agent's words to the model.
+    /// The text to copy: the item's source, less the line that introduces an agent's words to the model.
     pub fn copied(&self) -> String {
         let origin = match &self.kind {
             ItemKind::Call(call) => call.answer.as_ref().map(|(message, block)| &message.blocks[*block].origin),
@@ -165,7 +165,7 @@ impl TranscriptItem {
         if is_framed { unframed(&source).into() } else { source.into() }
     }
 
-    /// Its text exactly as it was written.
+    /// The item's text exactly as it was written.
     pub fn source(&self) -> Cow<'_, str> {
         match &self.kind {
             ItemKind::Said { message, blocks } => match &message.blocks[blocks.clone()] {
@@ -176,9 +176,9 @@ impl TranscriptItem {
                 },
                 run => run.iter().filter_map(|block| block.content.as_text()).collect(),
             },
-            ItemKind::Call(call) => match call.result().filter(|_| !call.is_edit()) {
-                Some(result) => result.content.text(),
-                None => call.body().0.into(),
+            ItemKind::Call(call) => match call.result() {
+                Some(result) if !call.is_edit() => result.content.text(),
+                _ => call.body().0.into(),
             },
             ItemKind::StreamingText | ItemKind::StreamingThought => {
                 self.document.as_ref().map_or("", |text| text.text()).into()
@@ -198,7 +198,7 @@ impl TranscriptItem {
         }
     }
 
-    /// The lines added and removed, if it is an edit.
+    /// The lines added and removed, if the item is an edit.
     pub fn changes(&mut self) -> Option<(usize, usize)> {
         let ItemKind::Call(call) = &mut self.kind else { return None };
         if call.is_edit() && call.changes.is_none() {
@@ -206,7 +206,7 @@ impl TranscriptItem {
             let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
             call.changes = Some((count('+'), count('-')));
         }
-        call.changes.filter(|_| call.is_edit())
+        if call.is_edit() { call.changes } else { None }
     }
 
     pub fn document(&mut self) -> &mut LongText {
@@ -249,7 +249,7 @@ fn field((key, value): (&String, &Value)) -> String {
     value.as_str().map_or_else(|| format!("{key}: {value}\n"), |text| format!("{key}: {text}\n"))
 }
 
-/// It has no line numbers, because a call holds only the changed part of its file.
+/// The diff of an edit. Line numbers are missing, because a call holds only the changed part of its file.
 fn edit_diff(input: &Value) -> String {
     let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
     let mut hunks = Vec::new();

@@ -95,7 +95,8 @@ impl TranscriptLayout<'_> {
 
     /// A row as it is drawn.
     pub fn line(&self, row: &TranscriptRow) -> Line<'static> {
-        let (theme, mut line) = (self.ctx.theme, row.lines[row.place.line].clone());
+        let theme = self.ctx.theme;
+        let mut line = row.lines[row.place.line].clone();
         match margin(&self.feed.items[row.place.item]) {
             _ if row.place.part < BODY => {}
             Margin::None => {}
@@ -162,7 +163,7 @@ impl TranscriptLayout<'_> {
         lines
     }
 
-    /// Lets go of the layouts of items that left the screen long ago.
+    /// Frees the layouts of items that left the screen long ago.
     fn remember(&mut self, index: usize) {
         let item = &self.feed.items[index];
         let is_shown = item.unfolded || item.folded(self.ctx.session) != Folded::Lines(0);
@@ -171,7 +172,11 @@ impl TranscriptLayout<'_> {
         }
         if self.laid_out.len() > LAYOUTS_KEPT {
             let oldest = self.laid_out.pop_front().and_then(|oldest| self.feed.items.get_mut(oldest));
-            oldest.into_iter().filter(|item| !item.is_streaming()).for_each(|item| item.document = None);
+            if let Some(item) = oldest
+                && !item.is_streaming()
+            {
+                item.document = None;
+            }
         }
     }
 }

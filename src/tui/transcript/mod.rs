@@ -37,7 +37,7 @@ pub struct Transcript {
     agent: AgentId,
     feed: ItemFeed,
     laid_out: VecDeque<usize>,
-    /// Where its rows were last drawn.
+    /// Where the transcript was last drawn.
     area: Rect,
     /// The first row on the screen, or `None` while it follows the end.
     top: Option<RowAddress>,
@@ -63,10 +63,12 @@ impl Transcript {
         }
     }
 
-    /// Replaces all that it holds.
+    /// Replaces the whole transcript.
     pub fn load(&mut self, entries: &[Entry]) {
         (self.feed, self.laid_out) = Default::default();
-        entries.iter().for_each(|entry| self.feed.push(entry));
+        for entry in entries {
+            self.feed.push(entry);
+        }
     }
 
     pub fn push(&mut self, entry: &Entry) {
@@ -77,13 +79,16 @@ impl Transcript {
         self.feed.delta(delta);
     }
 
-    /// Goes to the end and stays there.
+    /// Scrolls to the end, and keeps the end in view as text arrives.
     pub fn follow(&mut self) {
-        (self.top, self.selected, self.search) = (None, None, None);
+        self.top = None;
+        self.selected = None;
+        self.search = None;
     }
 
     fn layout<'a>(&'a mut self, ctx: &'a ViewContext) -> TranscriptLayout<'a> {
-        let (width, owner) = (usize::from(self.area.width), &self.agent);
+        let width = usize::from(self.area.width);
+        let owner = &self.agent;
         TranscriptLayout { feed: &mut self.feed, laid_out: &mut self.laid_out, owner, width, ctx, settling: false }
     }
 
@@ -93,7 +98,9 @@ impl Transcript {
 
     /// The rows on the screen. A view that reaches the end follows it from then on.
     fn rows(&mut self, ctx: &ViewContext) -> Vec<TranscriptRow> {
-        let (top, height, end) = (self.top, self.height(), RowAddress::start_of(self.feed.items.len()));
+        let top = self.top;
+        let height = self.height();
+        let end = RowAddress::start_of(self.feed.items.len());
         let mut layout = self.layout(ctx);
         let mut rows = top.map(|top| layout.rows_from(top, height + 1)).unwrap_or_default();
         let reaches_end = rows.len() <= height;
@@ -102,7 +109,7 @@ impl Transcript {
         }
         rows.truncate(height);
         self.settling = layout.settling;
-        self.top = top.filter(|_| !reaches_end);
+        self.top = if reaches_end { None } else { top };
         rows
     }
 
@@ -127,28 +134,32 @@ impl Transcript {
     fn step_up(&mut self, ctx: &ViewContext) {
         let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return };
-        let (top, height) = (rows[0].place, self.height());
+        let top = rows[0].place;
+        let height = self.height();
         let above = self.layout(ctx).rows_before(top, height + 1);
         let hidden = |item| above.iter().filter(|row| row.place >= RowAddress { item, part: HEAD, line: 0 }).count();
         if hidden(selected) > 0 {
             return self.scroll_up(hidden(selected).min(STEP), ctx);
         }
         let previous = selected.saturating_sub(1);
-        (self.selected, self.copied) = (Some(previous), 0);
+        self.selected = Some(previous);
+        self.copied = 0;
         self.scroll_up(hidden(previous).min(height.div_ceil(2).max(2)), ctx);
     }
 
     fn step_down(&mut self, ctx: &ViewContext) {
         let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return };
-        let (bottom, height) = (rows[rows.len() - 1].place, self.height());
+        let bottom = rows[rows.len() - 1].place;
+        let height = self.height();
         let below = self.layout(ctx).rows_from(bottom, height + 1);
         let hidden = |item| below.iter().skip(1).filter(|row| row.place.item <= item).count();
         if hidden(selected) > 0 {
             return self.scroll_down(hidden(selected).min(STEP), ctx);
         }
         let next = (selected + 1).min(self.feed.items.len() - 1);
-        (self.selected, self.copied) = (Some(next), 0);
+        self.selected = Some(next);
+        self.copied = 0;
         self.scroll_down(hidden(next).min(height.div_ceil(2).max(2)), ctx);
     }
 
@@ -199,7 +210,9 @@ impl Transcript {
             let lead = self.height() / 3;
             self.top = Some(self.layout(ctx).rows_before(place, lead).first().map_or(place, |row| row.place));
         }
-        (self.selected, self.copied, self.search) = (Some(place.item), 0, Some(search));
+        self.selected = Some(place.item);
+        self.copied = 0;
+        self.search = Some(search);
         Vec::new()
     }
 
@@ -210,7 +223,8 @@ impl Transcript {
             _ => {
                 let row = usize::from(event.row.saturating_sub(self.area.y));
                 if let Some(place) = self.rows(ctx).get(row).map(|row| row.place) {
-                    (self.selected, self.copied) = (Some(place.item), 0);
+                    self.selected = Some(place.item);
+                    self.copied = 0;
                     if place.part == HEAD {
                         return self.enter(place.item, ctx);
                     }
@@ -235,7 +249,9 @@ impl Transcript {
             KeyAction::Unfold => return self.enter(selected, ctx),
             KeyAction::UnfoldAll => {
                 self.feed.unfolded = !self.feed.unfolded;
-                self.feed.items.iter_mut().for_each(|item| item.unfolded = self.feed.unfolded);
+                for item in &mut self.feed.items {
+                    item.unfolded = self.feed.unfolded;
+                }
             }
             KeyAction::Copy => return vec![ViewEffect::Copy(self.feed.items[selected].copied())],
             KeyAction::CopyCode => return self.copy_code(selected),
@@ -257,7 +273,7 @@ impl Transcript {
         text::draw(&text::wrap_text(words, ctx.theme.dim, self.area.width.into()), self.area, buffer);
     }
 
-    /// Says that the view has left the end.
+    /// Draws the mark that shows there is more below.
     fn draw_more(&self, last_shown: usize, buffer: &mut Buffer, ctx: &ViewContext) {
         let words = match self.feed.items.len() - last_shown - 1 {
             0 => " ↓ more ".into(),
@@ -280,7 +296,8 @@ impl View for Transcript {
         self.area = if area.width > 8 { area.inner(Margin::new(1, 0)) } else { area };
         let rows = self.rows(ctx);
         let Some(last) = rows.last() else { return self.draw_empty(buffer, ctx) };
-        let selected = if ctx.focused { self.selection(&rows) } else { None }.filter(|_| self.area != area);
+        let selection = if ctx.focused { self.selection(&rows) } else { None };
+        let selected = if self.area == area { None } else { selection };
         let layout = self.layout(ctx);
         let lines: Vec<_> = rows.iter().map(|row| layout.line(row)).collect();
         for ((row, line), cells) in rows.iter().zip(&lines).zip(self.area.rows()) {

@@ -1,4 +1,4 @@
-//! Finds text in a transcript, folded or not. It reads sources first, and lays out only what holds a match.
+//! Finds text in a transcript, folded or not. Only items whose source text has a match are laid out.
 
 use ratatui::{buffer::Buffer, layout::Rect, style::Style, text::Line};
 use regex::{Regex, RegexBuilder};
@@ -34,7 +34,7 @@ impl Search {
     pub fn new(query: &str) -> Option<Self> {
         let mut builder = RegexBuilder::new(&regex::escape(query));
         let pattern = builder.case_insensitive(!query.contains(char::is_uppercase)).build().ok()?;
-        (!query.is_empty()).then(|| Self { query: query.into(), pattern, place: None })
+        if query.is_empty() { None } else { Some(Self { query: query.into(), pattern, place: None }) }
     }
 
     /// Moves to the next row with a match, round the end if need be, and unfolds its item.
@@ -112,7 +112,8 @@ impl Search {
     pub fn mark(&self, line: &Line, row: Rect, buffer: &mut Buffer, style: Style) {
         let shown = line.to_string();
         for found in self.pattern.find_iter(&shown) {
-            let (before, width) = (text::width(&shown[..found.start()]), text::width(found.as_str()));
+            let before = text::width(&shown[..found.start()]);
+            let width = text::width(found.as_str());
             let cells = Rect { x: row.x.saturating_add(before as u16), width: width as u16, ..row };
             buffer.set_style(cells.intersection(row), style);
         }

@@ -51,7 +51,8 @@ fn a_report_keeps_its_own_end_state_when_its_agent_is_resumed() {
 
 #[test]
 fn a_shell_command_that_was_shown_early_is_not_shown_again() {
-    let (text, level) = ("! ls\nREADME.md", crate::session::Level::Info);
+    let text = "! ls\nREADME.md";
+    let level = crate::session::Level::Info;
     let entries = [Entry::Note { level, text: text.into() }, said(Origin::Shell, text), said(Origin::Shell, text)];
     let count = |entries| ViewFixture::new().screen(&mut loaded(entries), 78, 9).matches("README.md").count();
     assert_eq!([&entries[..1], &entries[..2], &entries[..]].map(count), [1, 1, 2]);
@@ -92,7 +93,8 @@ fn scrolling_holds_its_place_while_text_streams_and_follows_again_at_the_end() {
 
 #[test]
 fn only_what_comes_into_view_is_laid_out_and_kept() {
-    let (fixture, mut transcript) = (ViewFixture::new(), numbered(20_000));
+    let fixture = ViewFixture::new();
+    let mut transcript = numbered(20_000);
     let laid_out =
         |transcript: &Transcript| transcript.feed.items.iter().filter(|item| item.document.is_some()).count();
     assert!(fixture.screen(&mut transcript, 40, 10).ends_with("Reply 19999."));
@@ -148,7 +150,8 @@ fn a_call_unfolds_in_place_and_a_card_leads_to_its_agent() {
 #[test]
 fn copies_are_the_source_and_not_the_rendering() {
     let source = "**Run**\tit:\n\n```\nmake\t\x1b[1m  all \n```\n\n- or\n  ```\n  just\n  ```\n";
-    let (fixture, mut transcript) = (ViewFixture::new(), loaded(&[said(Origin::Model, source)]));
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&[said(Origin::Model, source)]);
     fixture.screen(&mut transcript, 12, 30);
     assert_eq!(fixture.press(&mut transcript, &[KeyAction::Copy]), [ViewEffect::Copy(source.into())]);
     for code in ["make\t\x1b[1m  all \n", "just\n", "make\t\x1b[1m  all \n"] {
@@ -165,11 +168,13 @@ fn search_goes_back_through_folded_text_and_round_the_end() {
         result("1", Origin::Tool, &output, false),
         said(Origin::Model, "No more."),
     ];
-    let (fixture, mut transcript) = (ViewFixture::new(), loaded(&entries));
+    let fixture = ViewFixture::new();
+    let mut transcript = loaded(&entries);
     fixture.screen(&mut transcript, 40, 6);
     fixture.input(&mut transcript, ViewInput::Typed("needle"));
     for expected in ["a Needle here", "find the needle", "a Needle here"] {
-        let (screen, buffer) = (fixture.screen(&mut transcript, 40, 6), fixture.buffer(&mut transcript, 40, 6));
+        let screen = fixture.screen(&mut transcript, 40, 6);
+        let buffer = fixture.buffer(&mut transcript, 40, 6);
         let row = screen.lines().position(|line| line.contains(expected)).expect(&screen) as u16 + 1;
         let marked = (1..40).map(|x| &buffer[(x, row)]).filter(|cell| Some(cell.bg) == fixture.theme.badge.bg);
         assert_eq!(marked.map(|cell| cell.symbol().to_lowercase()).collect::<String>(), "needle");

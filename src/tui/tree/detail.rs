@@ -9,25 +9,31 @@ use crate::{
 
 const SPARKLINE_CELLS: usize = 20;
 
-/// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name gives way first.
+/// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name is the first part to be cut.
 pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
     let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
-    // A limit counts the latest run alone.
+    // A turn limit counts only the turns of the latest run.
     let turns = if limit.is_empty() { agent.runs.iter().map(|run| run.turns).sum() } else { agent.turns() };
-    let parts = [
-        Some(model_name(agent.model()).to_owned()).filter(|model| !model.is_empty()),
-        agent.equipment.effort.clone(),
-        (!agent.runs.is_empty()).then(|| format::duration(agent.elapsed(ctx.now))),
-        (turns > 0).then(|| format!("turn {turns}{limit}")),
-    ];
-    let facts: String = parts.into_iter().flatten().map(|part| format!(" · {part}")).collect();
+    let mut parts = Vec::new();
+    if !agent.model().is_empty() {
+        parts.push(model_name(agent.model()).to_owned());
+    }
+    parts.extend(agent.equipment.effort.clone());
+    if !agent.runs.is_empty() {
+        parts.push(format::duration(agent.elapsed(ctx.now)));
+    }
+    if turns > 0 {
+        parts.push(format!("turn {turns}{limit}"));
+    }
+    let facts: String = parts.iter().map(|part| format!(" · {part}")).collect();
     let name = format!("{}  {}", agent.spawn.agent_type, agent.spawn.description);
     text::truncate(name.trim_end(), width.saturating_sub(text::width(&facts)).max(12)) + &facts
 }
 
-/// The most urgent first, as the end is cut where room is short.
+/// An agent's details, the most urgent first, because the last lines are cut where room is short.
 pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attention) -> Vec<Line<'static>> {
-    let (theme, cwd) = (ctx.theme, &ctx.session.info.cwd);
+    let theme = ctx.theme;
+    let cwd = &ctx.session.info.cwd;
     let mut lines = Vec::new();
     let mut note = |mark: &'static str, words: String, style| {
         let wrapped = text::wrap_text(&words, style, width.saturating_sub(2));
@@ -56,7 +62,7 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
     lines
 }
 
-/// Why it waits or ended, and the key that helps.
+/// Why an agent waits or has ended, and the key that helps.
 fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     let remedy = match (agent.status, reason) {
@@ -76,7 +82,8 @@ fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
 }
 
 fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let (theme, usage) = (ctx.theme, agent.spend.usage);
+    let theme = ctx.theme;
+    let usage = agent.spend.usage;
     let pair = |label: &str, value: String| {
         [Span::styled(format!("{label} "), theme.dim), Span::styled(value + "  ", theme.text)]
     };
@@ -112,7 +119,8 @@ fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>>
             Span::styled(format!("{tool} {subject}"), theme.text),
         ]);
     }
-    let address = agent.spawn.name.clone().or(agent.parent.map(|_| agent.id.to_string())).filter(|_| width >= 70);
+    let address =
+        if width < 70 { None } else { agent.spawn.name.clone().or(agent.parent.map(|_| agent.id.to_string())) };
     let trimmed = |mut spans: Vec<Span<'static>>| {
         if let Some(last) = spans.last_mut() {
             last.content = last.content.trim_end().to_owned().into();

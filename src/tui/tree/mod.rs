@@ -57,15 +57,15 @@ pub struct Tree {
     order: SortOrder,
     filter: String,
     folded: HashSet<usize>,
-    /// Kept between frames, so that a frame costs only the rows on show.
+    /// The rows are kept between frames, so that a frame costs only the rows on show.
     rows: Vec<TreeRow>,
     /// The row of each agent that has one.
     places: HashMap<usize, usize>,
     is_fresh: bool,
-    /// A row. It follows its agent when the rows change.
+    /// The selected row, which follows its agent when the rows change.
     cursor: usize,
     top: usize,
-    /// The wheel has moved the rows away from the cursor.
+    /// Whether the wheel has scrolled the rows away from the cursor.
     is_adrift: bool,
     /// A row that the next frame keeps in sight in place of the cursor.
     guest: Option<usize>,
@@ -93,13 +93,14 @@ impl Tree {
         self.rows.get(self.cursor).map(|row| row.agent)
     }
 
-    /// Notes an event. Only a spawn changes rows that are neither sorted nor filtered.
+    /// Marks the rows as stale after an event. Unless they are sorted or filtered, only a spawn changes them.
     pub fn note(&mut self, is_spawn: bool) {
         self.is_fresh &= !is_spawn && self.order == SortOrder::Spawn && self.filter.is_empty();
     }
 
     pub fn set_filter(&mut self, filter: &str) {
-        (self.filter, self.is_fresh) = (filter.trim().to_lowercase(), false);
+        self.filter = filter.trim().to_lowercase();
+        self.is_fresh = false;
     }
 
     pub fn next_order(&mut self) {
@@ -112,7 +113,7 @@ impl Tree {
         self.is_fresh = false;
     }
 
-    /// Selects an agent, undoing whatever hides it, and tells whether it belongs here.
+    /// Selects an agent, undoing whatever hides it, and returns whether it belongs here.
     pub fn reveal(&mut self, session: &Session, attention: &Attention, agent: &Agent) -> bool {
         self.refresh(session, attention);
         if !self.places.contains_key(&agent.index) {
@@ -123,11 +124,12 @@ impl Tree {
             self.refresh(session, attention);
         }
         let place = self.places.get(&agent.index).copied();
-        (self.cursor, self.is_adrift) = (place.unwrap_or(self.cursor), false);
+        self.cursor = place.unwrap_or(self.cursor);
+        self.is_adrift = false;
         place.is_some()
     }
 
-    /// Moves or folds, for the keys of a list.
+    /// Moves the selection, or folds or unfolds its row.
     pub fn navigate(&mut self, action: KeyAction, session: &Session) {
         let Some(agent) = self.selected().and_then(|index| session.agents.get(index)) else { return };
         let page = usize::from(self.area.height.max(2)) - 1;
@@ -145,7 +147,8 @@ impl Tree {
             _ => self.cursor,
         };
         self.is_fresh &= !matches!(action, KeyAction::Left | KeyAction::Right);
-        (self.cursor, self.is_adrift) = (cursor.min(self.rows.len() - 1), false);
+        self.cursor = cursor.min(self.rows.len() - 1);
+        self.is_adrift = false;
     }
 
     /// Brings into sight an agent's row, or the one that it is folded into, and leaves the selection alone.
@@ -157,21 +160,24 @@ impl Tree {
         self.area
     }
 
-    /// Selects the row at this line of the screen, and tells whether it already was.
+    /// Selects the row at this line of the screen, and returns whether it already was.
     pub fn click(&mut self, line: u16) -> bool {
         let row = self.top + usize::from(line.saturating_sub(self.area.y));
         row < self.rows.len() && std::mem::replace(&mut self.cursor, row) == row
     }
 
     pub fn scroll(&mut self, by: isize) {
-        (self.top, self.is_adrift) = (self.top.saturating_add_signed(by), true);
+        self.top = self.top.saturating_add_signed(by);
+        self.is_adrift = true;
     }
 
     /// Which rows are on show, if not all.
     pub fn extent(&self) -> Option<String> {
         let last = (self.top + usize::from(self.area.height)).min(self.rows.len());
-        (last > self.top && last - self.top < self.rows.len())
-            .then(|| format!("{}-{last} of {}", self.top + 1, self.rows.len()))
+        if last <= self.top || last - self.top >= self.rows.len() {
+            return None;
+        }
+        Some(format!("{}-{last} of {}", self.top + 1, self.rows.len()))
     }
 
     pub fn refresh(&mut self, session: &Session, attention: &Attention) {
@@ -215,7 +221,7 @@ impl Tree {
         self.cursor = followed.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
     }
 
-    /// With a filter, whether each agent matches it or leads to one that does. One that needs the user always does.
+    /// With a filter, whether each agent matches it or leads to one that does. An agent that needs the user always matches.
     fn matches(&self, session: &Session, attention: &Attention) -> Option<Vec<bool>> {
         if self.filter.is_empty() {
             return None;
@@ -235,11 +241,11 @@ impl Tree {
         Some(shown)
     }
 
-    /// Heavier siblings come first.
+    /// The figure that siblings are sorted by, the largest first.
     fn weight(&self, agent: &Agent) -> f64 {
         match self.order {
             SortOrder::Spawn => 0.0,
-            // Tokens order those without a price, below any that has one.
+            // Agents without a price are ordered by tokens, below every agent that has a price.
             SortOrder::Spend => agent.subtree.cost_usd().unwrap_or(-1.0 / (agent.subtree.usage.total() + 1) as f64),
             SortOrder::Window => agent.window_share(),
             SortOrder::Age => agent.index as f64,

@@ -11,10 +11,10 @@ use crate::{
     tui::{attention::Attention, pane::ViewContext, text, theme::status_glyph},
 };
 
-/// Enough for `‖ paused: looping`, and for `⊘ interrupted`.
+/// The status column has room for `‖ paused: looping`, and for `⊘ interrupted`.
 const STATUS_CELLS: usize = 17;
 const TIGHT_STATUS_CELLS: usize = 13;
-/// What the name should have before a column that can be dropped gets any room.
+/// The cells that the name gets before a column that can be dropped gets any room.
 const NAME_CELLS: usize = 22;
 /// The gauge's widths, each with the room that the name must keep for it.
 const GAUGES: [(usize, usize); 2] = [(8, 34), (5, 28)];
@@ -28,10 +28,10 @@ struct Cells<'a> {
     cost: Span<'static>,
 }
 
-/// A width of 0 drops the column.
+/// The width of each column. A width of 0 drops the column.
 struct Columns {
     name: usize,
-    /// Some name does not fit, so every row shortens the commonest type alike.
+    /// Whether some name does not fit. Every row then shortens `general-purpose` in the same way.
     is_tight: bool,
     origin: usize,
     window: usize,
@@ -58,7 +58,8 @@ pub(super) fn lines(
         .collect();
     let columns = Columns::new(&cells, width);
     let line = |cells: Cells| {
-        let (agent, share) = (cells.agent, cells.agent.window_share());
+        let agent = cells.agent;
+        let share = cells.agent.window_share();
         let is_over = !agent.is_at_work() && agent.parent.is_some();
         let figures = if is_over { theme.dim } else { theme.text };
         let mut spans = name(&cells, kind, &columns, figures, ctx).spans;
@@ -76,8 +77,8 @@ pub(super) fn lines(
         let percent = format!("{:.0}%", (share * 100.0).min(999.0));
         column(" ", PERCENT_CELLS, right(&percent, PERCENT_CELLS, if share >= 0.6 { level } else { figures }));
         column(" ", columns.cost, right(&cells.cost.content, columns.cost, figures.patch(cells.cost.style)));
-        // A fold must not hide a request or an alarm.
-        let calling = (cells.row.hidden > 0).then(|| attention.within(ctx.session, agent)).flatten();
+        // A fold must not hide a question or an alarm.
+        let calling = if cells.row.hidden > 0 { attention.within(ctx.session, agent) } else { None };
         let state = status(calling.unwrap_or(agent), columns.status, ctx, attention);
         column("  ", columns.status, text::fit(state, columns.status).spans);
         Line::from(spans)
@@ -109,7 +110,9 @@ impl Columns {
 
 /// The task matters more than the type, and both more than the guides of a deep row.
 fn name(cells: &Cells, kind: TreeKind, columns: &Columns, task_style: Style, ctx: &ViewContext) -> Line<'static> {
-    let (agent, theme, width) = (cells.agent, ctx.theme, columns.name);
+    let agent = cells.agent;
+    let theme = ctx.theme;
+    let width = columns.name;
     let guides = text::truncate_start(&cells.row.guides, width / 3);
     let fold = if cells.row.hidden > 0 { format!(" ▸ +{}", cells.row.hidden) } else { String::new() };
     let room = width.saturating_sub(text::width(&guides) + text::width(&fold));
@@ -134,7 +137,7 @@ fn name(cells: &Cells, kind: TreeKind, columns: &Columns, task_style: Style, ctx
     text::spread(spans, Vec::new(), width)
 }
 
-/// `inherited 42k (cached) +3k`.
+/// What a fork inherited and has added, such as `inherited 42k (cached) +3k`.
 fn inheritance(agent: &Agent, width: usize) -> String {
     let Some(inherited) = agent.spawn.inherited_tokens else { return String::new() };
     let first = agent.turn_bills().next();
@@ -143,7 +146,7 @@ fn inheritance(agent: &Agent, width: usize) -> String {
     format!("inherited {}{} +{own}", format::tokens(inherited), if is_cached { " (cached)" } else { "" })
 }
 
-/// Its own spend; its subtree's where that is folded away or has a budget.
+/// An agent's own spend, or its subtree's if the subtree is folded away or has a budget.
 fn cost(row: &TreeRow, agent: &Agent, ctx: &ViewContext) -> Span<'static> {
     let style = agent.budget.used(&agent.subtree).map(|used| ctx.theme.gauge(used)).unwrap_or_default();
     let spent = agent.subtree.usage.total();
@@ -156,12 +159,13 @@ fn cost(row: &TreeRow, agent: &Agent, ctx: &ViewContext) -> Span<'static> {
     Span::styled(shown, style)
 }
 
-/// What most needs saying: a request, an alarm, the current tool or the status.
+/// The most urgent thing to say of an agent: a question, an alarm, the current tool or the status.
 pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attention) -> Vec<Span<'static>> {
     let theme = ctx.theme;
-    let (glyph, style) = (status_glyph(agent.status), theme.status(agent.status));
+    let glyph = status_glyph(agent.status);
+    let style = theme.status(agent.status);
     let say = |glyph: &str, words: &str, style| vec![Span::styled(format!("{glyph} {words}"), style)];
-    // The longer form if it fits, as a cut word would say less than the shorter one.
+    // The longer form is used only if it fits, because cut short it would say less than the shorter form.
     let either = |long: String, short: &str| if text::width(&long) + 2 <= width { long } else { short.to_owned() };
     let alarm = attention.alarms_of(agent).first().map(|alarm| alarm.kind);
     let name = agent.status.name();

@@ -37,7 +37,7 @@ pub struct ContextView {
     breakdown: Breakdown,
     /// The length of the transcript, the window and the spend that the breakdown was made from.
     basis: Option<(usize, u64, Spend)>,
-    /// Stands in for a main conversation that has not begun.
+    /// What the main conversation would begin with, shown until it has begun.
     opening: Option<Conversation>,
 }
 
@@ -51,15 +51,18 @@ impl ContextView {
         let basis = Some((entries.len(), agent.window_tokens, agent.spend));
         if self.basis != basis {
             let conversation = Conversation::latest(entries).or_else(|| self.opening.clone()).unwrap_or_default();
-            (self.breakdown, self.basis) = (Breakdown::of(ctx.session, agent, &conversation), basis);
+            self.breakdown = Breakdown::of(ctx.session, agent, &conversation);
+            self.basis = basis;
         }
     }
 
     fn window(&self, agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
-        let (breakdown, window) = (&self.breakdown, agent.equipment.window);
+        let breakdown = &self.breakdown;
+        let window = agent.equipment.window;
         let share = breakdown.total as f64 / window.limit.max(1) as f64;
         let mark = |guessed| if guessed { "~" } else { "" };
-        let (used, limit) = (format::tokens(breakdown.total), format::tokens(window.limit));
+        let used = format::tokens(breakdown.total);
+        let limit = format::tokens(window.limit);
         let summary = vec![
             Span::styled(
                 format!("{}{used} of {}{limit} tokens  ", mark(!breakdown.counted), mark(window.guessed)),
@@ -88,8 +91,10 @@ impl ContextView {
 
     /// Every category that holds anything gets a cell, however little that is.
     fn grid(&self, limit: u64, columns: usize, theme: &Theme) -> Vec<Line<'static>> {
-        let (count, whole) = (columns * GRID_ROWS, limit.max(self.breakdown.total).max(1));
-        let (mut cells, mut tokens) = (Vec::new(), 0);
+        let count = columns * GRID_ROWS;
+        let whole = limit.max(self.breakdown.total).max(1);
+        let mut cells = Vec::new();
+        let mut tokens = 0;
         for category in Category::ALL.into_iter().filter(|category| self.breakdown.tokens(*category) > 0) {
             tokens += self.breakdown.tokens(category);
             let end = (tokens as f64 / whole as f64 * count as f64).round() as usize;
@@ -159,7 +164,8 @@ fn swatch(category: Category, theme: &Theme) -> Span<'static> {
 /// One bar a turn, or for a long conversation the peak of each few, against the largest.
 fn chart(sizes: &[u64], width: usize, height: usize, theme: &Theme) -> Vec<Line<'static>> {
     const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-    let (top, room) = (sizes.iter().copied().max().unwrap_or(0), width.saturating_sub(parts::LABEL_WIDTH).max(1));
+    let top = sizes.iter().copied().max().unwrap_or(0);
+    let room = width.saturating_sub(parts::LABEL_WIDTH).max(1);
     let peaks = || sizes.chunks(sizes.len().div_ceil(room).max(1)).filter_map(|turns| turns.iter().max());
     let (thickness, gap) = if peaks().count() * 3 <= room { (2, " ") } else { (1, "") };
     let row = |row: usize| {
@@ -183,7 +189,9 @@ fn growth(agent: &Agent, width: usize, chart_height: usize, theme: &Theme) -> Ve
     let pace = match steps.last() {
         Some(last) => {
             let mean = steps.iter().fold(0u64, |sum, step| sum.saturating_add(*step)) / steps.len() as u64;
-            let (mean, last, turns) = (format::tokens(mean), format::tokens(*last), format::count(sizes.len(), "turn"));
+            let mean = format::tokens(mean);
+            let last = format::tokens(*last);
+            let turns = format::count(sizes.len(), "turn");
             format!("+{mean} a turn over {turns}, +{last} in the last")
         }
         None => "one turn so far".into(),
@@ -209,7 +217,8 @@ fn delegation(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'stati
     children.sort_by_key(|(read, _)| std::cmp::Reverse(*read));
     let read = children.iter().fold(0u64, |sum, (read, _)| sum.saturating_add(*read));
     let returned: u64 = children.iter().map(|(_, child)| child.returned_tokens()).sum();
-    let (count, saved) = (format::count(children.len(), "agent"), format::tokens(read.saturating_sub(returned)));
+    let count = format::count(children.len(), "agent");
+    let saved = format::tokens(read.saturating_sub(returned));
     let detail = format!(": {count} read {} and returned {}.", format::tokens(read), format::tokens(returned));
     let saved = Span::styled(format!("{saved} tokens kept out of this window"), theme.success);
     lines.extend(text::wrap(&[saved, Span::styled(detail, theme.text)], width));
@@ -235,7 +244,9 @@ fn delegation(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'stati
         ])
     }));
     let unlisted = children.len().saturating_sub(CHILDREN_SHOWN);
-    lines.extend((unlisted > 0).then(|| Line::styled(format!("… and {unlisted} that read less"), theme.dim)));
+    if unlisted > 0 {
+        lines.push(Line::styled(format!("… and {unlisted} that read less"), theme.dim));
+    }
     lines
 }
 
@@ -261,7 +272,8 @@ impl View for ContextView {
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
         let Some(agent) = ctx.session.agent(&self.agent) else { return };
         self.refresh(agent, ctx);
-        let (area, theme) = (parts::padded(area), ctx.theme);
+        let area = parts::padded(area);
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         let lines = if width >= TWO_COLUMNS {
             let left = 42 + LEGEND_WIDTH;
@@ -273,7 +285,8 @@ impl View for ContextView {
                 stacked([growth(agent, right, GRID_ROWS - 1, theme), delegation(agent, right, ctx)]),
             )
         } else {
-            let (window, largest) = (self.window(agent, width, theme), self.largest(width, theme));
+            let window = self.window(agent, width, theme);
+            let largest = self.largest(width, theme);
             stacked([window, largest, growth(agent, width, 3, theme), delegation(agent, width, ctx)])
         };
         self.scroll.draw(lines, area, buffer, theme);
@@ -291,7 +304,8 @@ impl View for ContextView {
 
     fn update(&mut self, update: &Update, _: &ViewContext) -> Vec<ViewEffect> {
         if let Update::Session { change: Change::Opening(opening), .. } = update {
-            (self.opening, self.basis) = (Some(opening.clone()), None);
+            self.opening = Some(opening.clone());
+            self.basis = None;
         }
         Vec::new()
     }

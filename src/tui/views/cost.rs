@@ -26,7 +26,7 @@ use crate::{
 #[derive(Default)]
 pub struct Cost {
     cursor: ListCursor,
-    /// The dearest first.
+    /// Each model's spend, the highest first.
     models: Vec<(String, Spend)>,
     /// The session's spend when the models were summed.
     summed: Spend,
@@ -62,7 +62,7 @@ fn table(first: &'static str, last: &'static str, width: usize) -> ColumnTable<9
     ColumnTable::new(columns, width)
 }
 
-/// By price where every request has one, and else by tokens.
+/// A share of the bill is by price where every request has one, and else by tokens.
 fn share(part: &Spend, whole: &Spend) -> f64 {
     match (part.cost_usd(), whole.cost_usd()) {
         (Some(part), Some(total)) if !whole.has_unpriced() && total > 0.0 => part / total,
@@ -93,11 +93,13 @@ fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>>
     ];
     facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", parts::percent(rate))));
     facts.extend(session.info.source.price_note().map(String::from));
-    facts.extend(session.info.scripted.then(|| "scripted: nothing is billed".into()));
-    facts.extend(total.is_lower_bound().then(|| match total.has_unpriced() {
-        true => "a model here has no known price".into(),
-        false => "~ is a lower bound".into(),
-    }));
+    if session.info.scripted {
+        facts.push("scripted: nothing is billed".into());
+    }
+    if total.is_lower_bound() {
+        let why = if total.has_unpriced() { "a model here has no known price" } else { "~ is a lower bound" };
+        facts.push(why.into());
+    }
     let facts = Span::styled(format!("  {}", facts.join(" · ")), theme.dim);
     text::wrap(&[Span::styled(format::spend(total), theme.strong), facts], width)
 }
@@ -108,10 +110,14 @@ impl View for Cost {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, session, theme) = (parts::padded(area), ctx.session, ctx.theme);
-        let (width, total) = (usize::from(area.width), &session.main().subtree);
+        let area = parts::padded(area);
+        let session = ctx.session;
+        let theme = ctx.theme;
+        let width = usize::from(area.width);
+        let total = &session.main().subtree;
         self.sum_models(session);
-        let (models, agents) = (table("model", "share", width), table("agent", "subtree", width));
+        let models = table("model", "share", width);
+        let agents = table("agent", "subtree", width);
         let mut lines = summary(session, width, theme);
         if !self.models.is_empty() {
             lines.extend([Line::default(), models.header(theme)]);
@@ -132,8 +138,10 @@ impl View for Cost {
         let session = ctx.session;
         self.cursor.handle(input, session.agents.len());
         let selected = session.subtree(session.main()).nth(self.cursor.selected);
-        let chosen = selected.filter(|_| matches!(input, ViewInput::Key(KeyAction::Choose)));
-        chosen.map(|agent| ViewEffect::OpenAgent(agent.id.clone())).into_iter().collect()
+        match (input, selected) {
+            (ViewInput::Key(KeyAction::Choose), Some(agent)) => vec![ViewEffect::OpenAgent(agent.id.clone())],
+            _ => Vec::new(),
+        }
     }
 
     fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {

@@ -28,7 +28,7 @@ use crate::{
 pub struct Definitions {
     cursor: ListCursor,
     details: Scroll,
-    /// Set while the user picks what a new agent starts from.
+    /// The templates and the selection among them, while the user picks what a new agent starts from.
     seeds: Option<(Vec<AgentTemplate>, ListCursor)>,
     asked: Option<Asked>,
 }
@@ -55,7 +55,11 @@ impl DefinitionRow<'_> {
     fn editable_path(&self) -> Option<&str> {
         match self {
             Self::Agent(agent) => {
-                agent.path.as_deref().filter(|_| !matches!(agent.scope, Scope::BuiltIn | Scope::Flag))
+                if matches!(agent.scope, Scope::BuiltIn | Scope::Flag) {
+                    None
+                } else {
+                    agent.path.as_deref()
+                }
             }
             Self::Problem(problem) => Some(problem.path.as_str()).filter(|path| path.starts_with('/')),
         }
@@ -106,9 +110,9 @@ fn summary(catalog: &Catalog, width: usize, ctx: &ViewContext) -> Line<'static> 
     let mut spans = vec![Span::styled(format::count(active().count(), "agent"), ctx.theme.strong)];
     for (severity, noun) in [(Severity::Error, "error"), (Severity::Warning, "warning")] {
         let count = catalog.problems.iter().filter(|problem| problem.severity == severity).count();
-        spans.extend(
-            (count > 0).then(|| Span::styled(format!("  {}", format::count(count, noun)), mark(severity, ctx).style)),
-        );
+        if count > 0 {
+            spans.push(Span::styled(format!("  {}", format::count(count, noun)), mark(severity, ctx).style));
+        }
     }
     spans.push(Span::styled(format!("  their descriptions add ~{tokens} tokens to a prompt"), ctx.theme.dim));
     text::fit(spans, width)
@@ -119,7 +123,8 @@ fn list_row(row: &DefinitionRow, table: &ColumnTable<5>, ctx: &ViewContext) -> L
     let dim = |words: String| Line::styled(words, theme.dim);
     match row {
         DefinitionRow::Problem(problem) => {
-            let (mark, file) = (mark(problem.severity, ctx), problem.path.rsplit('/').next().unwrap_or_default());
+            let mark = mark(problem.severity, ctx);
+            let file = problem.path.rsplit('/').next().unwrap_or_default();
             let state = Line::styled(if problem.severity == Severity::Error { "error" } else { "warning" }, mark.style);
             table.row([vec![mark, Span::styled(file, theme.text)].into(), state, "".into(), "".into(), "".into()])
         }
@@ -179,7 +184,8 @@ impl Definitions {
         buffer: &mut Buffer,
         ctx: &ViewContext,
     ) {
-        let (theme, width) = (ctx.theme, usize::from(area.width));
+        let theme = ctx.theme;
+        let width = usize::from(area.width);
         let table =
             ColumnTable::new([Column::words("", 14, 0).up_to(30), Column::words("", 20, 1).up_to(width)], width);
         let list = parts::draw_top(&[parts::heading("Start a new agent from", width, theme)], area, buffer);
@@ -191,7 +197,8 @@ impl Definitions {
     }
 
     fn answer(&mut self, typed: &str, ctx: &ViewContext) -> Vec<ViewEffect> {
-        match self.asked.take().filter(|_| !typed.is_empty()) {
+        match self.asked.take() {
+            _ if typed.is_empty() => Vec::new(),
             Some(Asked::Task { agent_type }) => {
                 vec![ctx.send(Action::RunAgent { agent_type, task: typed.into() }), ViewEffect::Close]
             }
@@ -207,7 +214,8 @@ impl View for Definitions {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme) = (parts::padded(area), ctx.theme);
+        let area = parts::padded(area);
+        let theme = ctx.theme;
         if let Some(seeds) = &mut self.seeds {
             return Self::draw_seeds(seeds, area, buffer, ctx);
         }
@@ -245,10 +253,13 @@ impl View for Definitions {
             (ViewInput::Key(KeyAction::Back), ..) => self.seeds = None,
             (ViewInput::Key(KeyAction::Choose), Some((seeds, cursor)), _) => {
                 let AgentTemplate { from, name, .. } = seeds.swap_remove(cursor.selected);
-                (self.seeds, self.asked) = (None, Some(Asked::Name(from)));
+                self.seeds = None;
+                self.asked = Some(Asked::Name(from));
                 return vec![ViewEffect::Ask { label: "name".into(), text: name }];
             }
-            (_, Some((seeds, cursor)), _) => drop(cursor.handle(input, seeds.len())),
+            (_, Some((seeds, cursor)), _) => {
+                cursor.handle(input, seeds.len());
+            }
             (ViewInput::Key(KeyAction::NewAgent), ..) => self.seeds = Some((seeds(ctx), ListCursor::default())),
             (ViewInput::Key(KeyAction::RunAgent), _, Some(DefinitionRow::Agent(agent))) => {
                 self.asked = Some(Asked::Task { agent_type: agent.name.clone() });

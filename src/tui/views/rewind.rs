@@ -29,7 +29,7 @@ const COMMANDS_SHOWN: usize = 5;
 pub struct Rewind {
     cursor: ListCursor,
     details: Scroll,
-    /// The selected prompt's, once it has arrived, and each of its files' diffs.
+    /// The preview of the selected prompt, once that has arrived, with the diff of each file.
     preview: Option<(RewindPreview, Vec<LongText>)>,
 }
 
@@ -48,7 +48,8 @@ impl Rewind {
     }
 
     fn ask_for_preview(&mut self, ctx: &ViewContext) -> Vec<ViewEffect> {
-        (self.preview, self.details) = Default::default();
+        self.preview = None;
+        self.details = Scroll::default();
         self.selected(ctx.session).map(|prompt| ctx.send(Action::PreviewRewind { prompt })).into_iter().collect()
     }
 
@@ -71,7 +72,8 @@ impl Rewind {
 }
 
 fn summary(preview: &RewindPreview, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let (theme, prompt) = (ctx.theme, ctx.session.prompts.get(preview.prompt));
+    let theme = ctx.theme;
+    let prompt = ctx.session.prompts.get(preview.prompt);
     let later = prompts(ctx.session).into_iter().filter(|index| *index >= preview.prompt).count();
     let talk = match prompt.and_then(|prompt| prompt.before.as_ref()) {
         Some(_) => format!("takes back {later}, and returns this one to the draft"),
@@ -97,8 +99,12 @@ fn summary(preview: &RewindPreview, width: usize, ctx: &ViewContext) -> Vec<Line
 fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Rc<[Line<'static>]> {
     let theme = ctx.theme;
     let mut notes = Vec::new();
-    notes.extend(file.deletes.then(|| Span::styled(" will be deleted", theme.warning)));
-    notes.extend(file.changed_outside.then(|| Span::styled(" ▲ changed outside brood", theme.alarm)));
+    if file.deletes {
+        notes.push(Span::styled(" will be deleted", theme.warning));
+    }
+    if file.changed_outside {
+        notes.push(Span::styled(" ▲ changed outside brood", theme.alarm));
+    }
     let path = text::truncate_start(
         &parts::short_path(&file.path, ctx),
         width.saturating_sub(text::spans_width(&notes) + 1).max(12),
@@ -113,7 +119,9 @@ impl View for Rewind {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme, prompts) = (parts::padded(area), ctx.theme, prompts(ctx.session));
+        let area = parts::padded(area);
+        let theme = ctx.theme;
+        let prompts = prompts(ctx.session);
         if prompts.is_empty() {
             let words = "There is nothing to go back to. Each prompt that you send makes a checkpoint.";
             return text::draw(&text::wrap_text(words, theme.dim, area.width.into()), area, buffer);

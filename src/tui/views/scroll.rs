@@ -60,7 +60,9 @@ impl Scroll {
         buffer: &mut Buffer,
         theme: &Theme,
     ) {
-        let (height, mut taken, mut total) = (usize::from(area.height), Vec::new(), 0);
+        let height = usize::from(area.height);
+        let mut taken = Vec::new();
+        let mut total = 0;
         for piece in pieces {
             total += piece.len();
             taken.push(piece);
@@ -68,7 +70,8 @@ impl Scroll {
                 break;
             }
         }
-        (self.area, self.offset) = (area, self.offset.min(total.saturating_sub(height)));
+        self.area = area;
+        self.offset = self.offset.min(total.saturating_sub(height));
         text::draw(taken.iter().flat_map(|piece| piece.iter()).skip(self.offset), area, buffer);
         if total > self.offset + height && height > 1 {
             let last = Rect { y: area.bottom() - 1, height: 1, ..area };
@@ -112,7 +115,8 @@ impl ListCursor {
 
     /// Draws the rows that [`Self::visible`] named. The selection and a scroll bar go in the margins.
     pub fn draw(&self, rows: &[Line<'static>], count: usize, buffer: &mut Buffer, theme: &Theme) {
-        let (area, height) = (self.area, usize::from(self.area.height));
+        let area = self.area;
+        let height = usize::from(self.area.height);
         text::draw(rows, area, buffer);
         let thumb = self.offset * height / count.max(1)..((self.offset + height) * height).div_ceil(count.max(1));
         for (index, row) in area.rows().enumerate().take(rows.len()) {
@@ -121,7 +125,9 @@ impl ListCursor {
             let has_margins = area.width >= super::parts::PADDED_WIDTH;
             if self.offset + index == self.selected {
                 buffer.set_style(if has_margins { left.union(right) } else { row }, theme.selection);
-                text::draw(has_margins.then(|| Line::styled("▎", theme.focus)).as_ref(), left, buffer);
+                if has_margins {
+                    text::draw([&Line::styled("▎", theme.focus)], left, buffer);
+                }
             }
             if has_margins && count > height && thumb.contains(&index) {
                 text::draw(&[Line::styled("▐", theme.faint)], right, buffer);

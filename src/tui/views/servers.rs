@@ -54,7 +54,8 @@ impl View for ServersView {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme) = (parts::padded(area), ctx.theme);
+        let area = parts::padded(area);
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         let servers: Vec<_> = ctx.catalog.servers.iter().map(|server| server_lines(server, width, theme)).collect();
         let lines =

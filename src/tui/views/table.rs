@@ -10,7 +10,7 @@ const GAP: usize = 2;
 pub struct Column {
     title: &'static str,
     width: usize,
-    /// How wide it may grow when there is room.
+    /// How wide the column may grow when there is room.
     widest: usize,
     right: bool,
     /// Higher ranks are dropped first, and rank 0 never.
@@ -49,7 +49,8 @@ impl<const N: usize> ColumnTable<N> {
                 None => break,
             }
         }
-        let (mut spare, mut excess) = (width.saturating_sub(needed(&columns)), needed(&columns).saturating_sub(width));
+        let mut spare = width.saturating_sub(needed(&columns));
+        let mut excess = needed(&columns).saturating_sub(width);
         let mut flexible: Vec<_> = columns.iter_mut().flatten().filter(|column| column.widest > column.width).collect();
         flexible.sort_by_key(|column| column.widest - column.width);
         let count = flexible.len();
@@ -57,12 +58,13 @@ impl<const N: usize> ColumnTable<N> {
             let gain = (spare / (count - index)).min(column.widest - column.width);
             let loss = (excess / (count - index)).min(column.width / 2);
             column.width = column.width + gain - loss;
-            (spare, excess) = (spare - gain, excess - loss);
+            spare = spare - gain;
+            excess = excess - loss;
         }
         Self { columns, width }
     }
 
-    /// 0 for a column that was dropped.
+    /// A column's width, which is 0 if the column was dropped.
     pub fn width_of(&self, column: usize) -> usize {
         self.columns[column].map_or(0, |column| column.width)
     }

@@ -70,7 +70,8 @@ impl View for Brief {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme) = (parts::padded(area), ctx.theme);
+        let area = parts::padded(area);
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         self.read(ctx.entries.get(&self.agent).map_or(&[], Vec::as_slice));
         let outlook = match ctx.session.agent(&self.agent) {
@@ -84,14 +85,18 @@ impl View for Brief {
                 (Rc::new([heading(title, width, theme)]), Rc::new([Line::default()]));
             std::iter::once(above).chain(document.pieces(width, theme)).chain([below])
         });
-        let outlook = (!outlook.is_empty()).then(|| text::wrap_text(outlook, theme.dim, width).into());
+        let outlook = if outlook.is_empty() { None } else { Some(text::wrap_text(outlook, theme.dim, width).into()) };
         self.scroll.draw_pieces(sections.chain(outlook), area, buffer, theme);
     }
 
     fn handle(&mut self, input: ViewInput, _: &ViewContext) -> Vec<ViewEffect> {
         self.scroll.handle(input);
-        let copied = self.sections.last().filter(|_| matches!(input, ViewInput::Key(KeyAction::CopyView)));
-        copied.map(|(_, document)| ViewEffect::Copy(document.text().into())).into_iter().collect()
+        match (input, self.sections.last()) {
+            (ViewInput::Key(KeyAction::CopyView), Some((_, document))) => {
+                vec![ViewEffect::Copy(document.text().into())]
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn offers(&self, action: KeyAction, _: &ViewContext) -> bool {
@@ -150,7 +155,8 @@ fn files(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
 }
 
 fn tools(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let (theme, equipment) = (ctx.theme, &agent.equipment);
+    let theme = ctx.theme;
+    let equipment = &agent.equipment;
     let (served, built_in): (Vec<_>, Vec<_>) =
         equipment.tools.iter().map(String::as_str).partition(|tool| tool.starts_with("mcp__"));
     let served: Vec<_> = served.iter().map(|tool| tool.trim_start_matches("mcp__").replacen("__", ":", 1)).collect();

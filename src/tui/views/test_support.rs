@@ -220,8 +220,8 @@ impl ViewFixture {
 
     /// Draws the view in the middle of a larger buffer, and checks that it stays in its area.
     pub fn buffer(&self, view: &mut dyn View, width: u16, height: u16) -> Buffer {
-        let (area, mut buffer) =
-            (Rect::new(1, 1, width, height), Buffer::empty(Rect::new(0, 0, width + 2, height + 2)));
+        let area = Rect::new(1, 1, width, height);
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width + 2, height + 2));
         view.draw(area, &mut buffer, &self.view_context());
         let stray = buffer.area.positions().find(|at| !area.contains(*at) && buffer[*at] != Default::default());
         assert_eq!(stray, None, "drawn outside {width}x{height}");

@@ -41,7 +41,8 @@ fn context_lists_every_row_on_a_small_screen_and_owns_up_to_what_it_cannot_see()
 
 #[test]
 fn context_before_the_first_prompt_estimates_the_opening() {
-    let (mut fixture, mut view) = (ViewFixture::new(), context(AgentId::main()));
+    let mut fixture = ViewFixture::new();
+    let mut view = context(AgentId::main());
     let opening = crate::session::Conversation::latest(&fixture.entries[&find()]).unwrap();
     (fixture.session, fixture.entries) = Default::default();
     assert_eq!(fixture.input(&mut *view, ViewInput::Opened), [fixture.view_context().send(Action::PreviewOpening)]);
@@ -52,7 +53,8 @@ fn context_before_the_first_prompt_estimates_the_opening() {
 
 #[test]
 fn cost_by_model_agent_and_subtree() {
-    let (fixture, mut view) = (ViewFixture::new(), cost());
+    let fixture = ViewFixture::new();
+    let mut view = cost();
     assert_snapshot!(fixture.sizes(&mut *view, 14));
     let opened = fixture.press(&mut *view, &[KeyAction::Bottom, KeyAction::Up, KeyAction::Choose]);
     assert_eq!(opened, [ViewEffect::OpenAgent(AgentId::new("trace"))]);
@@ -60,7 +62,8 @@ fn cost_by_model_agent_and_subtree() {
 
 #[test]
 fn the_timeline_and_the_tree_as_it_was() {
-    let (fixture, mut view) = (ViewFixture::new(), timeline());
+    let fixture = ViewFixture::new();
+    let mut view = timeline();
     assert_eq!(fixture.input(&mut *view, ViewInput::Opened), [fixture.view_context().send(Action::LoadRecords)]);
     fixture.change(&mut *view, Change::Records(fixture.records.clone()));
     assert_snapshot!("timeline_now", fixture.sizes(&mut *view, 10));
@@ -115,7 +118,8 @@ fn stage_with_definitions() -> ViewFixture {
 
 #[test]
 fn definitions_with_shadowing_and_problems() {
-    let (fixture, mut view) = (stage_with_definitions(), definitions());
+    let fixture = stage_with_definitions();
+    let mut view = definitions();
     assert!(fixture.screen(&mut *view, 100, 20).contains(".claude/agents/broken.md:4: `tols` is not a key"));
     fixture.press(&mut *view, &[KeyAction::Down]);
     assert_snapshot!(fixture.sizes(&mut *view, 20));
@@ -123,7 +127,8 @@ fn definitions_with_shadowing_and_problems() {
 
 #[test]
 fn a_definition_is_run_and_edited_and_a_finished_agent_saved() {
-    let (fixture, mut view) = (stage_with_definitions(), definitions());
+    let fixture = stage_with_definitions();
+    let mut view = definitions();
     let edit = |path: &str| vec![ViewEffect::Terminal(TerminalRequest::Edit(EditTarget::File(path.into())))];
     assert_eq!(fixture.press(&mut *view, &[KeyAction::EditAgent]), edit("/home/u/shop/.claude/agents/broken.md"));
     assert_eq!(fixture.input(&mut *view, ViewInput::Opened), [fixture.view_context().send(Action::LoadCatalog)]);
@@ -178,7 +183,8 @@ fn listings(fixture: &ViewFixture) -> Vec<SessionListing> {
 
 #[test]
 fn the_session_list_with_a_preview() {
-    let (fixture, mut view) = (ViewFixture::new(), sessions());
+    let fixture = ViewFixture::new();
+    let mut view = sessions();
     let asked = view.update(&Update::Sessions(listings(&fixture)), &fixture.view_context());
     assert_eq!(asked, send(Command::Preview(SessionId::new("s1"))));
     view.update(&Update::Preview(Box::new(fixture.session.clone())), &fixture.view_context());
@@ -191,7 +197,8 @@ fn the_session_list_with_a_preview() {
 
 #[test]
 fn the_first_screen_without_a_model() {
-    let (mut fixture, mut view) = (ViewFixture::new(), sessions());
+    let mut fixture = ViewFixture::new();
+    let mut view = sessions();
     fixture.options.can_run = false;
     view.update(&Update::Sessions(Vec::new()), &fixture.view_context());
     assert_snapshot!(fixture.sizes(&mut *view, 20));
@@ -201,7 +208,9 @@ fn the_first_screen_without_a_model() {
 
 #[test]
 fn session_keys_act_on_the_picked_row_even_after_the_list_is_reordered() {
-    let (fixture, mut view, session) = (ViewFixture::new(), sessions(), SessionId::new("s2"));
+    let fixture = ViewFixture::new();
+    let mut view = sessions();
+    let session = SessionId::new("s2");
     let mut all = listings(&fixture);
     view.update(&Update::Sessions(all.clone()), &fixture.view_context());
     assert!(!view.offers(KeyAction::Delete, &fixture.view_context()), "a live session cannot be deleted");
@@ -230,7 +239,8 @@ fn session_keys_act_on_the_picked_row_even_after_the_list_is_reordered() {
 
 #[test]
 fn a_rewind_is_previewed_and_asks_before_overwriting() {
-    let (fixture, mut view) = (ViewFixture::new(), rewind());
+    let fixture = ViewFixture::new();
+    let mut view = rewind();
     assert_eq!(
         fixture.input(&mut *view, ViewInput::Opened),
         [fixture.view_context().send(Action::PreviewRewind { prompt: 0 })]
@@ -264,7 +274,8 @@ fn a_rewind_is_previewed_and_asks_before_overwriting() {
 
 #[test]
 fn a_theme_is_previewed_and_then_kept_or_undone() {
-    let (fixture, mut view) = (ViewFixture::new(), themes());
+    let fixture = ViewFixture::new();
+    let mut view = themes();
     fixture.input(&mut *view, ViewInput::Opened);
     assert_snapshot!(fixture.sizes(&mut *view, 20));
     assert_eq!(fixture.press(&mut *view, &[KeyAction::Down]), [ViewEffect::Theme("light".into())]);
@@ -277,7 +288,8 @@ fn a_theme_is_previewed_and_then_kept_or_undone() {
 
 #[test]
 fn a_worktree_with_its_diff_and_merge_command() {
-    let (mut fixture, mut view) = (ViewFixture::new(), worktree(find()));
+    let mut fixture = ViewFixture::new();
+    let mut view = worktree(find());
     let tree = Worktree {
         path: "/home/u/shop/.claude/worktrees/find".into(),
         branch: "worktree-find".into(),

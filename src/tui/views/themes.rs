@@ -67,7 +67,9 @@ impl View for Themes {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme, names) = (parts::padded(area), ctx.theme, Theme::names(&ctx.options.preferences.themes));
+        let area = parts::padded(area);
+        let theme = ctx.theme;
+        let names = Theme::names(&ctx.options.preferences.themes);
         let (list, side) = parts::split(area, names.len(), 28, buffer, theme);
         let rows = names[self.cursor.visible(names.len(), list)].iter().map(|name| {
             let was_in_use = self.original.as_ref().is_some_and(|original| original.eq_ignore_ascii_case(name));

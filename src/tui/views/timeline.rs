@@ -30,7 +30,7 @@ const LONG_STEP: isize = 10;
 pub struct Timeline {
     cursor: ListCursor,
     records: Option<Vec<Record>>,
-    /// Set while the time cursor is away from the present.
+    /// The session as it was at the time cursor, while that is away from the present.
     past: Option<Past>,
     /// Where the bars were last drawn.
     bars: Rect,
@@ -99,7 +99,8 @@ impl Axis {
         const SPACING: usize = 10;
         let place = |time: Millis| (time as f64 / self.length.max(1) as f64 * self.cells as f64) as usize;
         let step = ROUND_SECONDS.map(|seconds| seconds * 1000).into_iter().find(|step| place(*step) >= SPACING);
-        let (end, mut scale) = (time(self.length), String::from("0s"));
+        let end = time(self.length);
+        let mut scale = String::from("0s");
         let times = step.into_iter().flat_map(|step| (1..).map(move |count| count * step));
         for time in times.take_while(|time| place(*time).saturating_add(end.len() + 7) < self.cells) {
             scale = text::pad(&scale, place(time)) + &format::duration(time);
@@ -146,7 +147,8 @@ impl Timeline {
         let theme = ctx.theme;
         let spans = match &self.past {
             Some(past) => {
-                let (at_work, spend) = (past.session.at_work().len(), format::spend(&past.session.main().subtree));
+                let at_work = past.session.at_work().len();
+                let spend = format::spend(&past.session.main().subtree);
                 let time = format!(" as it was at {} ", time(axis.offset(past.at)));
                 [
                     Span::styled(time, theme.badge),
@@ -189,7 +191,9 @@ impl Timeline {
         }
         let mut name = parts::tree_name(ctx.session, agent, theme);
         let Some(then) = then else {
-            name.spans.iter_mut().for_each(|span| span.style = theme.faint);
+            for span in &mut name.spans {
+                span.style = theme.faint;
+            }
             return table.row([
                 name,
                 Line::styled("  not yet", theme.dim),
@@ -227,7 +231,9 @@ impl View for Timeline {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, session, theme) = (parts::padded(area), ctx.session, ctx.theme);
+        let area = parts::padded(area);
+        let session = ctx.session;
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         let columns = [
             Column::words("agent", 24, 0).up_to(40),
@@ -306,7 +312,11 @@ impl View for Timeline {
         let Update::Session { change, .. } = update else { return Vec::new() };
         match change {
             Change::Records(records) => (self.records, self.past) = (Some(records.clone()), None),
-            Change::Record(record) => self.records.iter_mut().for_each(|records| records.push(record.clone())),
+            Change::Record(record) => {
+                if let Some(records) = &mut self.records {
+                    records.push(record.clone());
+                }
+            }
             Change::Opened { .. } => return vec![ctx.send(Action::LoadRecords)],
             _ => {}
         }

@@ -40,7 +40,8 @@ impl View for WorktreeView {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (area, theme) = (parts::padded(area), ctx.theme);
+        let area = parts::padded(area);
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         let Some(worktree) = self.worktree(ctx) else {
             return text::draw(
@@ -70,7 +71,9 @@ impl View for WorktreeView {
             }
         };
         lines.push(Line::default());
-        lines.extend(text::wrap_text(absent, theme.dim, width).into_iter().filter(|_| !absent.is_empty()));
+        if !absent.is_empty() {
+            lines.extend(text::wrap_text(absent, theme.dim, width));
+        }
         let diff = self.changes.iter_mut().flat_map(|(diff, _)| diff.pieces(width, theme));
         self.scroll.draw_pieces(std::iter::once(lines.into()).chain(diff), area, buffer, theme);
     }

@@ -41,17 +41,17 @@ enum Reach {
 
 #[derive(Default)]
 pub struct Sessions {
-    /// `None` until the first list arrives.
+    /// Every session, or `None` until the first list arrives.
     all: Option<Vec<SessionListing>>,
     /// Places in `all`, in the order shown.
     shown: Vec<usize>,
-    /// Until the user picks one it is this folder, or all where this folder has no session.
+    /// Which sessions the user chose to list. By default this folder's, or all if this folder has none.
     reach: Option<Reach>,
     filter: String,
     cursor: ListCursor,
     /// The row that the user moved to, which stays selected as the list changes around it.
     picked: Option<SessionId>,
-    /// The session that the one-line input renames; without one it filters.
+    /// The session that the one-line input renames; without one, the input filters the list.
     renaming: Option<SessionId>,
     previews: Previews,
     details: Scroll,
@@ -79,16 +79,15 @@ impl Sessions {
             Reach::Live => listing.live,
         });
         let pattern = Pattern::new(&self.filter, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
-        let (mut matcher, mut letters) = (Matcher::new(Config::DEFAULT), Vec::new());
+        let mut matcher = Matcher::new(Config::DEFAULT);
+        let mut letters = Vec::new();
         let scored = within.filter_map(|(index, listing)| {
             let folder = parts::from_home(&listing.cwd, ctx);
             let words = format!("{} {folder} {}", listing.title, listing.branch.as_deref().unwrap_or(""));
-            let by_id =
-                (self.filter.len() >= 4 && listing.id.as_str().contains(self.filter.trim())).then_some(u32::MAX);
-            Some((
-                std::cmp::Reverse(by_id.or(pattern.score(Utf32Str::new(&words, &mut letters), &mut matcher))?),
-                index,
-            ))
+            let matches_id = self.filter.len() >= 4 && listing.id.as_str().contains(self.filter.trim());
+            let score =
+                if matches_id { u32::MAX } else { pattern.score(Utf32Str::new(&words, &mut letters), &mut matcher)? };
+            Some((std::cmp::Reverse(score), index))
         });
         let mut scored: Vec<_> = scored.collect();
         scored.sort_unstable();
@@ -100,7 +99,8 @@ impl Sessions {
 
     fn set_filter(&mut self, filter: &str, ctx: &ViewContext) {
         if self.filter != filter {
-            (self.filter, self.picked) = (filter.into(), None);
+            self.filter = filter.into();
+            self.picked = None;
             self.refilter(ctx);
         }
     }
@@ -131,19 +131,23 @@ impl Sessions {
     }
 
     fn top_line(&self, width: usize, ctx: &ViewContext) -> Line<'static> {
-        let (theme, reach) = (ctx.theme, self.reach(ctx));
+        let theme = ctx.theme;
+        let reach = self.reach(ctx);
         let tabs = [(Reach::Folder, " this folder "), (Reach::All, " all "), (Reach::Live, " live ")];
         let mut left: Vec<_> =
             tabs.map(|(tab, name)| Span::styled(name, if tab == reach { theme.badge } else { theme.dim })).into();
-        left.extend((!self.filter.is_empty()).then(|| Span::styled(format!("  /{}", self.filter), theme.accent)));
+        if !self.filter.is_empty() {
+            left.push(Span::styled(format!("  /{}", self.filter), theme.accent));
+        }
         let (all, live) = (self.listings(), || self.listings().iter().filter(|listing| listing.live));
         let sum = |count: fn(&Totals) -> usize| {
             live().filter_map(|listing| listing.totals.as_ref()).map(count).sum::<usize>()
         };
         let totalled = all.iter().filter(|listing| listing.totals.is_some()).count();
+        let waiting = sum(|totals| totals.needs_you);
         let alarms = sum(|totals| totals.alarms);
         let facts = [
-            (sum(|totals| totals.needs_you), "needs you", theme.attention),
+            (waiting, if waiting == 1 { "needs you" } else { "need you" }, theme.attention),
             (alarms, if alarms == 1 { "alarm" } else { "alarms" }, theme.alarm),
             (sum(|totals| totals.running), "running", theme.text),
             (live().count(), "live", theme.text),
@@ -191,7 +195,8 @@ impl View for Sessions {
     }
 
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
-        let (mut area, theme) = (parts::padded(area), ctx.theme);
+        let mut area = parts::padded(area);
+        let theme = ctx.theme;
         let width = usize::from(area.width);
         if !ctx.options.can_run {
             area = parts::draw_top(&[welcome::card(width, ctx), vec![Line::default()]].concat(), area, buffer);

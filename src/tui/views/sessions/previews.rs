@@ -94,7 +94,9 @@ impl Previews {
             ])
         }));
         let unlisted = agents.count();
-        lines.extend((unlisted > 0).then(|| Line::styled(format!("… and {unlisted} more"), theme.dim)));
+        if unlisted > 0 {
+            lines.push(Line::styled(format!("… and {unlisted} more"), theme.dim));
+        }
         lines
     }
 }

@@ -53,7 +53,8 @@ fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
 }
 
 pub fn row(listing: &SessionListing, table: &ColumnTable<8>, ctx: &ViewContext) -> Line<'static> {
-    let (theme, totals) = (ctx.theme, listing.totals.as_ref());
+    let theme = ctx.theme;
+    let totals = listing.totals.as_ref();
     let dim = |words: String| Line::styled(words, theme.dim);
     let pin = Span::styled(if listing.pinned { "★ " } else { "" }, theme.warning);
     let name = Span::styled(title(listing), if ctx.open.contains(&listing.id) { theme.accent } else { theme.text });
