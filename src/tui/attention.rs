@@ -33,6 +33,7 @@ impl Attention {
             match agent.status {
                 Status::Queued => attention.queued += 1,
                 Status::Paused => attention.paused += 1,
+                _ if attention.asking.contains(&agent.index) => {}
                 _ => attention.running += 1,
             }
         }

@@ -23,6 +23,8 @@ mod transcript;
 mod tree;
 mod views;
 
+pub use theme::{Colors, TerminalSupport};
+
 use std::{collections::BTreeMap, io};
 
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};

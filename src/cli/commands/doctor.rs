@@ -14,6 +14,7 @@ use crate::{
     model::Endpoint,
     protocol::Severity,
     session::{ModelTable, format},
+    tui::{Colors, TerminalSupport},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -124,10 +125,10 @@ fn models(report: &mut Report, table: &ModelTable) {
 fn terminal(report: &mut Report, environment: &Environment) {
     let size = crossterm::terminal::size().ok().filter(|_| io::stdout().is_terminal());
     let size = size.map_or("not a terminal".into(), |(columns, rows)| format!("{columns}x{rows}"));
-    let colours = match (environment.var("NO_COLOR"), environment.var("COLORTERM")) {
-        (Some(_), _) => "no colour (NO_COLOR)",
-        (_, Some("truecolor" | "24bit")) => "true colour",
-        _ => "256 colours (set COLORTERM=truecolor if it has more)",
+    let colours = match TerminalSupport::detect(|name| environment.var(name).map(String::from), None).colors {
+        Colors::None => "no colour (NO_COLOR)",
+        Colors::True => "true colour",
+        Colors::Indexed => "256 colours (set COLORTERM=truecolor if it has more)",
     };
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| environment.var(name)).unwrap_or("no locale");
     let tmux = if environment.var("TMUX").is_some() { ", in tmux" } else { "" };

@@ -1,6 +1,6 @@
 //! Actions on one agent, from the tree's keys or from a slash command, and on all agents at once.
 
-use super::{App, Focus, dialogs::FieldPurpose};
+use super::{App, Focus, dialogs::FieldPurpose, focus_grab::KEY_REPEAT_DELAY};
 use crate::{
     protocol::{Action, Capability},
     session::{Agent, AgentId, Entry, Level, Millis, Role, Status, format},
@@ -60,12 +60,22 @@ impl App {
     }
 
     pub(super) fn act_in_tree(&mut self, action: KeyAction) {
+        if action == KeyAction::Stop && self.is_stop_held() {
+            return;
+        }
         if action.row().context != KeyContext::Agents {
             let tree = if self.focus == Focus::Forks { &mut self.front.forks } else { &mut self.front.tree };
             tree.navigate(action, &self.front.replica.session);
         } else if let Some(id) = self.selected().map(|agent| agent.id.clone()) {
             self.act_on(action, &id);
         }
+    }
+
+    /// Whether the stop key is being held down. Under a filter, each stop would select another agent for the next.
+    fn is_stop_held(&mut self) -> bool {
+        let is_held = self.is_repeat(KeyAction::Stop, KEY_REPEAT_DELAY);
+        self.armed = Some((KeyAction::Stop, self.uptime + KEY_REPEAT_DELAY));
+        is_held
     }
 
     pub(super) fn act_on(&mut self, action: KeyAction, id: &AgentId) {

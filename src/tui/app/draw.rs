@@ -94,6 +94,10 @@ impl App {
             if self.front.questions.fits(left, &ctx) {
                 self.areas.question = self.front.questions.draw(left, buffer, &ctx, self.uptime);
                 left.height -= self.areas.question.height;
+            } else if matches!(self.focus, Focus::Agents | Focus::Forks) {
+                // The tree's keys must never act on rows that are out of view.
+                self.areas.question = self.front.questions.draw_folded(left, buffer, &ctx);
+                left.height -= self.areas.question.height;
             } else {
                 // A question that does not fit beside or above the tree takes the tree's room too.
                 self.areas.question = self.front.questions.draw(body, buffer, &ctx, self.uptime);
@@ -136,8 +140,9 @@ impl App {
             (usize::from(body.height), self.detail(body.width).map_or(0, |(_, lines)| lines.len() + 1));
         // The pane with the focus gets the room, but a question must always be readable.
         let most = match self.focus {
-            _ if self.has_question() => height / 3,
+            Focus::Agents | Focus::Forks if self.has_question() => (height / 3).max(3).min(height),
             Focus::Agents | Focus::Forks => height * 3 / 4,
+            _ if self.has_question() => height / 3,
             _ => height / 2,
         };
         let agents = cut_bottom(&mut body, if most < 3 { 0 } else { (rows + detail + 2).min(most) });

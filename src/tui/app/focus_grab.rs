@@ -9,8 +9,8 @@ const QUIET_KEYS: Millis = 1_000;
 const IN_SIGHT: Millis = 500;
 /// A question cannot be answered until it has been on the screen for this long.
 const UNREAD: Millis = 300;
-/// The least time between two answers. This outlasts the delay before a held key begins to repeat.
-const BETWEEN_ANSWERS: Millis = 700;
+/// A key that is held down begins to repeat within this time, so it is also the least time between two answers.
+pub const KEY_REPEAT_DELAY: Millis = 700;
 /// Answering keys that come closer together than this are one key held down.
 const KEY_REPEAT: Millis = 150;
 
@@ -50,7 +50,7 @@ impl FocusGrab {
     /// Whether an answering key counts now. A double press counts once, and so does a key that is held down.
     pub fn admits_answer(&mut self, shown: Millis, now: Millis) -> bool {
         let admits = now >= self.deaf_until && now >= shown + UNREAD;
-        self.deaf_until = self.deaf_until.max(now + if admits { BETWEEN_ANSWERS } else { KEY_REPEAT });
+        self.deaf_until = self.deaf_until.max(now + if admits { KEY_REPEAT_DELAY } else { KEY_REPEAT });
         admits
     }
 }

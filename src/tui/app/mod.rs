@@ -134,7 +134,8 @@ impl SharedUi {
             theme: &self.theme,
             keys: &self.keys,
             options: &self.options,
-            now: self.now,
+            // A session's times never go back, so after the clock is set back they are ahead of it.
+            now: self.now.max(replica.session.updated),
             focused,
         }
     }

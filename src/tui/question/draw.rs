@@ -9,7 +9,7 @@ use ratatui::{
 
 use super::{Questions, ShownQuestion, menu::MenuItem};
 use crate::{
-    session::{Millis, Pending, Preview, Question, format},
+    session::{Approval, Millis, Pending, Preview, Question, format},
     tui::{keys::KeyAction, markdown, pane::ViewContext, text},
 };
 
@@ -26,8 +26,7 @@ const CHOICE_ROWS: usize = 2;
 #[derive(Default)]
 pub(super) struct QuestionBody {
     lines: Vec<Line<'static>>,
-    /// How many of the lines show what is asked. The rest are notes.
-    asked_rows: usize,
+
     /// The width, the theme and the number of answers given that the lines were made for.
     made_for: Option<(usize, String, usize)>,
     rows_shown: usize,
@@ -40,13 +39,19 @@ impl QuestionBody {
 }
 
 impl Questions {
-    /// Whether the question on show could be answered if it were drawn in this room. So too if there is none.
+    /// Whether the question on show fits this room with its whole menu and the name of the agent that asks.
     pub fn fits(&mut self, room: Rect, ctx: &ViewContext) -> bool {
+        self.count_identical(ctx);
         let (Some(pending), Some(current)) = (self.pending(ctx.session), &mut self.current) else { return true };
+        current.is_short = false;
         let width = usize::from(room.width.saturating_sub(4));
-        let choices = current.choice_lines(pending, width, ctx).len();
-        let fixed = 2 + usize::from(matches!(pending.question, Question::Approval(_))) + choices;
-        room.width >= FEWEST_COLUMNS && usize::from(room.height) > fixed + FEWEST_BODY_ROWS
+        room.width >= FEWEST_COLUMNS && usize::from(room.height) > current.rows_needed(pending, width, ctx)
+    }
+
+    /// Draws one line at the foot of `room` in place of the question, and returns the area taken.
+    pub fn draw_folded(&mut self, room: Rect, buffer: &mut Buffer, ctx: &ViewContext) -> Rect {
+        self.hide();
+        draw_stand_in(&format!("◆ A question waits: {}", ctx.keys.label(KeyAction::Answer)), room, buffer, ctx)
     }
 
     /// Draws at the foot of `room`, as tall as the question needs, and returns the area taken.
@@ -55,18 +60,18 @@ impl Questions {
         let theme = ctx.theme;
         let Some(pending) = self.pending(session) else { return Rect::default() };
         let waiting = self.waiting(session).count();
-        let identical = self.waiting(session).filter(|other| other.question == pending.question);
-        let identical = identical.map(|other| other.id).collect();
+        self.count_identical(ctx);
         let Some(current) = &mut self.current else { return Rect::default() };
-        current.identical = identical;
         let width = usize::from(room.width.saturating_sub(4));
-        current.lay_out(pending, width, ctx);
-        let choices = current.choice_lines(pending, width, ctx);
-        let needed = 2 + choices.len() + current.body.asked_rows.clamp(1, FEWEST_BODY_ROWS);
+        current.is_short = false;
+        current.is_short = usize::from(room.height) <= current.rows_needed(pending, width, ctx);
+        let needed = current.rows_needed(pending, width, ctx);
         if room.width < FEWEST_COLUMNS || usize::from(room.height) < needed {
             current.in_view_since = None;
-            return draw_too_small(room, buffer, ctx);
+            return draw_stand_in("◆ Enlarge the terminal to answer", room, buffer, ctx);
         }
+        current.lay_out(pending, width, ctx);
+        let choices = current.choice_lines(pending, width, ctx);
         current.in_view_since.get_or_insert(uptime);
 
         let mut head = asker(pending, width, ctx);
@@ -109,9 +114,32 @@ impl Questions {
         text::draw(head.iter().chain(shown).chain(&gap).chain(&choices), inner, buffer);
         area
     }
+
+    fn count_identical(&mut self, ctx: &ViewContext) {
+        let Some(pending) = self.pending(ctx.session) else { return };
+        let identical = self.waiting(ctx.session).filter(|other| other.question == pending.question);
+        let identical = identical.map(|other| other.id).collect();
+        if let Some(current) = &mut self.current {
+            current.identical = identical;
+        }
+    }
 }
 
 impl ShownQuestion {
+    /// The least height at which the question can be answered: its frame, its menu and the start of what it asks.
+    fn rows_needed(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> usize {
+        // Only a command is measured. A diff or a plan may be too long to lay out for each frame.
+        let asked_rows = match &pending.question {
+            Question::Approval(Approval { preview: Preview::Command(command), .. })
+                if command.len() < FEWEST_BODY_ROWS * width =>
+            {
+                asked(&pending.question, width, ctx).len().min(FEWEST_BODY_ROWS)
+            }
+            _ => FEWEST_BODY_ROWS,
+        };
+        2 + asked_rows + self.choice_lines(pending, width, ctx).len()
+    }
+
     fn title(&self, pending: &Pending) -> String {
         match &pending.question {
             Question::Approval(approval) => format!("Allow {}?", text::truncate(&approval.tool, 48)),
@@ -135,19 +163,19 @@ impl ShownQuestion {
             Some(choice) => text::wrap_text(&choice.question, ctx.theme.strong, width),
             None => asked(&pending.question, width, ctx),
         };
-        let asked_rows = lines.len();
+
         if let Question::Approval(approval) = &pending.question
             && !approval.why.is_empty()
         {
             lines.extend(text::wrap_text(&approval.why, ctx.theme.dim, width));
         }
-        for item in self.menu(pending) {
+        for item in self.whole_menu(pending) {
             let whole = self.item_lines(item, pending, false, width, ctx);
             if whole.len() > CHOICE_ROWS {
                 lines.extend(whole);
             }
         }
-        self.body = QuestionBody { lines, asked_rows, made_for: wanted, rows_shown: 0 };
+        self.body = QuestionBody { lines, made_for: wanted, rows_shown: 0 };
     }
 
     fn choice_lines(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
@@ -196,9 +224,9 @@ impl ShownQuestion {
     }
 }
 
-/// Stands in for a question that has no room.
-fn draw_too_small(room: Rect, buffer: &mut Buffer, ctx: &ViewContext) -> Rect {
-    let lines = text::wrap_text("◆ Enlarge the terminal to answer", ctx.theme.attention, room.width.into());
+/// Draws a few words in place of a question that has no room.
+fn draw_stand_in(words: &str, room: Rect, buffer: &mut Buffer, ctx: &ViewContext) -> Rect {
+    let lines = text::wrap_text(words, ctx.theme.attention, room.width.into());
     let height = room.height.min(lines.len() as u16);
     let area = Rect { y: room.bottom() - height, height, ..room };
     text::draw(&lines, area, buffer);

@@ -30,6 +30,11 @@ impl MenuItem {
         }
     }
 
+    /// Whether the item stays in a menu that is short of room.
+    pub fn is_essential(self) -> bool {
+        !matches!(self, Self::AllowIdentical | Self::DenyIdentical | Self::DenyWithReason)
+    }
+
     /// The item's name, and the words that explain it.
     pub fn words(self, question: &Question, choice: Option<&Choice>, identical: usize, cwd: &str) -> (String, String) {
         let (name, detail) = match (self, question) {

@@ -39,6 +39,8 @@ struct ShownQuestion {
     selected: Option<MenuItem>,
     /// The identical approvals that the menu counted when it was last drawn, this one included.
     identical: Vec<u64>,
+    /// Whether the menu is cut down to its essential choices, for lack of room.
+    is_short: bool,
     /// The answers so far, where the model asks several questions at once.
     answers: Vec<String>,
     ticked: BTreeSet<usize>,
@@ -107,7 +109,7 @@ impl Questions {
             KeyAction::Allow | KeyAction::Deny | KeyAction::Up | KeyAction::Down => true,
             KeyAction::PageUp | KeyAction::PageDown => true,
             KeyAction::Tick => current.choice(pending).is_some_and(|choice| choice.multi_select),
-            _ => MenuItem::bound_to(action).is_some_and(|item| current.menu(pending).contains(&item)),
+            _ => MenuItem::bound_to(action).is_some_and(|item| current.whole_menu(pending).contains(&item)),
         }
     }
 
@@ -208,18 +210,29 @@ impl ShownQuestion {
         }
     }
 
-    fn menu(&self, pending: &Pending) -> Vec<MenuItem> {
+    fn whole_menu(&self, pending: &Pending) -> Vec<MenuItem> {
         menu::items(&pending.question, self.choice(pending), self.identical.len())
     }
 
-    /// Where the selection is. When the identical approvals have gone, a denial of them all stays a denial.
+    /// The choices on show.
+    fn menu(&self, pending: &Pending) -> Vec<MenuItem> {
+        let mut menu = self.whole_menu(pending);
+        if self.is_short {
+            menu.retain(|item| item.is_essential());
+        }
+        menu
+    }
+
+    /// Where the selection is. A denial that has left the menu becomes the plain denial, never an allowance.
     fn place_in(&self, menu: &[MenuItem]) -> usize {
         let place_of = |wanted| menu.iter().position(|item| *item == wanted);
-        match self.selected {
-            Some(MenuItem::DenyIdentical) => place_of(MenuItem::DenyIdentical).or(place_of(MenuItem::Deny)),
+        let place = match self.selected {
+            Some(item @ (MenuItem::DenyIdentical | MenuItem::DenyWithReason)) => {
+                place_of(item).or(place_of(MenuItem::Deny))
+            }
             Some(item) => place_of(item),
             None => None,
-        }
-        .unwrap_or(0)
+        };
+        place.unwrap_or(0)
     }
 }

@@ -21,7 +21,7 @@ use self::{
     feed::ItemFeed,
     item::{Folded, ItemKind},
     layout::{HEAD, RowAddress, TranscriptLayout, TranscriptRow},
-    search::{Direction, Search},
+    search::{Search, SearchDirection},
 };
 use super::{
     keys::{KeyAction, KeyContext},
@@ -201,7 +201,7 @@ impl Transcript {
         vec![ViewEffect::Copy(blocks.swap_remove(place)), notice]
     }
 
-    fn find(&mut self, direction: Direction, ctx: &ViewContext) -> Vec<ViewEffect> {
+    fn find(&mut self, direction: SearchDirection, ctx: &ViewContext) -> Vec<ViewEffect> {
         let Some(mut search) = self.search.take() else { return Vec::new() };
         let Some(place) = search.advance(&mut self.layout(ctx), direction) else {
             return vec![ViewEffect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
@@ -256,8 +256,8 @@ impl Transcript {
             KeyAction::Copy => return vec![ViewEffect::Copy(self.feed.items[selected].copied())],
             KeyAction::CopyCode => return self.copy_code(selected),
             KeyAction::Search => return vec![ViewEffect::Ask { label: "search".into(), text: String::new() }],
-            KeyAction::NextMatch => return self.find(Direction::Older, ctx),
-            KeyAction::PreviousMatch => return self.find(Direction::Newer, ctx),
+            KeyAction::NextMatch => return self.find(SearchDirection::Older, ctx),
+            KeyAction::PreviousMatch => return self.find(SearchDirection::Newer, ctx),
             _ => {}
         }
         Vec::new()
@@ -322,7 +322,7 @@ impl View for Transcript {
             ViewInput::Typing(query) => self.search = Search::new(query),
             ViewInput::Typed(query) => {
                 self.search = Search::new(query);
-                return self.find(Direction::Older, ctx);
+                return self.find(SearchDirection::Older, ctx);
             }
             ViewInput::Cancelled => self.search = None,
             ViewInput::Opened => {}

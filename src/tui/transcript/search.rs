@@ -18,12 +18,12 @@ pub struct Search {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
+pub enum SearchDirection {
     Older,
     Newer,
 }
 
-impl Direction {
+impl SearchDirection {
     fn order(self, count: usize) -> impl Iterator<Item = usize> {
         (0..count).map(move |step| if self == Self::Newer { step } else { count - 1 - step })
     }
@@ -38,12 +38,12 @@ impl Search {
     }
 
     /// Moves to the next row with a match, round the end if need be, and unfolds its item.
-    pub fn advance(&mut self, layout: &mut TranscriptLayout, direction: Direction) -> Option<RowAddress> {
+    pub fn advance(&mut self, layout: &mut TranscriptLayout, direction: SearchDirection) -> Option<RowAddress> {
         let count = layout.feed.items.len();
         let from = self.place;
         let mut first_beyond = |from: Option<RowAddress>| {
             let is_beyond = |place: &RowAddress| {
-                from.is_none_or(|from| (*place > from) == (direction == Direction::Newer) && *place != from)
+                from.is_none_or(|from| (*place > from) == (direction == SearchDirection::Newer) && *place != from)
             };
             let reaches =
                 |item: &usize| from.is_some_and(|from| from.item == *item) || is_beyond(&RowAddress::start_of(*item));
@@ -57,7 +57,7 @@ impl Search {
         &self,
         layout: &mut TranscriptLayout,
         index: usize,
-        direction: Direction,
+        direction: SearchDirection,
         is_beyond: impl Fn(&RowAddress) -> bool,
     ) -> Option<RowAddress> {
         let item = &mut layout.feed.items[index];

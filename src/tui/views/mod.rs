@@ -49,7 +49,7 @@ pub fn sessions() -> Box<dyn View> {
 }
 
 pub fn rewind() -> Box<dyn View> {
-    Box::<rewind::Rewind>::default()
+    Box::<rewind::RewindView>::default()
 }
 
 pub fn themes() -> Box<dyn View> {

@@ -26,7 +26,7 @@ use crate::{
 const COMMANDS_SHOWN: usize = 5;
 
 #[derive(Default)]
-pub struct Rewind {
+pub struct RewindView {
     cursor: ListCursor,
     details: Scroll,
     /// The preview of the selected prompt, once that has arrived, with the diff of each file.
@@ -38,7 +38,7 @@ fn prompts(session: &Session) -> Vec<usize> {
     (0..session.prompts.len()).filter(|index| !session.prompts[*index].rewound).collect()
 }
 
-impl Rewind {
+impl RewindView {
     fn selected(&self, session: &Session) -> Option<usize> {
         prompts(session).get(self.cursor.selected).copied()
     }
@@ -113,7 +113,7 @@ fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Rc<[Line<'s
     Rc::new([Line::default(), text::fit(notes, width)])
 }
 
-impl View for Rewind {
+impl View for RewindView {
     fn title(&self, _: &ViewContext) -> String {
         "rewind to before a prompt".into()
     }

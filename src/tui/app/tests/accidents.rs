@@ -246,3 +246,29 @@ fn control_keys_and_chords_work_on_a_cyrillic_layout() {
     rig.app.burst(vec![control('с'), control('с')]);
     assert!(rig.requests().contains(&AppRequest::Quit));
 }
+
+#[test]
+fn a_held_stop_key_stops_one_agent_of_a_filtered_tree() {
+    let mut rig = Rig::busy();
+    rig.press("tab /");
+    rig.submit("running");
+    rig.press("down x");
+    rig.status("prices", Status::Stopped, Some(Reason::User));
+    rig.wait(500);
+    rig.press("x x");
+    assert_eq!(rig.actions(), [Action::Stop(id("prices"))]);
+    assert!(rig.app.confirmation.is_none());
+}
+
+#[test]
+fn on_a_short_screen_the_menu_shrinks_and_the_tree_stays_in_view_while_it_has_the_keys() {
+    let mut rig = Rig::busy();
+    rig.resize(80, 14);
+    rig.ask("gifts", 2, approval("git reset --hard"));
+    let mut rig = asking(rig);
+    rig.see(&["▸ Allow once"]);
+    assert!(!rig.shows(&["identical"]));
+    rig.press("tab down");
+    rig.see(&["find price reads"]);
+    rig.see(&["A question waits"]);
+}

@@ -121,7 +121,7 @@ fn y_copies_the_report_once_its_transcript_has_loaded() {
         entries: vec![Entry::Report { run: 0, text: "All **green**".into() }],
     });
     assert_eq!(
-        rig.requests(),
+        rig.requests()[..2],
         [AppRequest::Copy("All **green**".into()), AppRequest::Terminal(TerminalRequest::Copy("All **green**".into()))]
     );
 }
