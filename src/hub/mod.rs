@@ -33,12 +33,12 @@ impl Hub {
     fn route(&mut self, command: Command) -> anyhow::Result<()> {
         match command {
             Command::Session { session, action } if self.host.runs(&session) => self.host.send(&session, action),
-            Command::New => drop(self.host.open_new()?),
+            Command::New => self.host.open_in_background(None),
             Command::Demo => drop(self.host.open_demo()?),
             Command::Watch(id) if self.host.runs(&id) => self.host.resume(&id)?,
             Command::Resume(id) => {
                 self.monitor.send(Command::Unwatch(id.clone()));
-                self.host.resume(&id)?;
+                self.host.open_in_background(Some(id));
             }
             Command::Session { .. }
             | Command::Watch(_)

@@ -1,23 +1,27 @@
-//! The host: the model client, the processes, and any number of sessions.
+//! The host: any number of sessions, and what they share.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
-use futures::FutureExt;
-use tokio::{sync::mpsc::UnboundedSender, task::JoinHandle};
+use anyhow::Context;
+use tokio::{
+    sync::mpsc::{UnboundedSender, unbounded_channel},
+    task::JoinHandle,
+};
 
 use super::{
+    clients::Clients,
+    clock::now,
     loaded_config::LoadedConfig,
-    now,
-    supervisor::{Supervisor, jobs::SupervisorMessage},
+    opener::{Opener, SessionKind},
+    supervisor::jobs::SupervisorMessage,
 };
 use crate::{
-    config::{Config, Environment, Flags},
-    model::{Client, DEMO_PROMPT, Endpoint},
+    config::{Environment, Flags},
+    model::{DEMO_PROMPT, Endpoint},
     process::Processes,
     protocol::{Action, Change, Preferences, Problem, Update},
-    session::{AgentId, Level, Mode, ModelTable, Session, SessionId, guard::Thresholds},
-    store::{Journal, Store},
+    session::{AgentId, Level, Mode, Session, SessionId, guard::Thresholds},
+    store::Store,
     tools,
 };
 
@@ -48,7 +52,8 @@ pub struct Launch {
 
 /// What all sessions share.
 pub(super) struct Services {
-    pub models: Arc<ModelTable>,
+    pub clients: Clients,
+    pub store: Store,
     pub guards: Thresholds,
     pub processes: Processes,
     pub tools: tools::Shared,
@@ -59,17 +64,16 @@ pub struct Host {
     environment: Environment,
     options: Options,
     services: Arc<Services>,
-    store: Store,
-    client: Option<Client>,
-    /// Loaded to find the endpoint, and kept so that the first session need not load it again.
-    first_setup: Option<LoadedConfig>,
+    can_run: bool,
+    /// The configuration of the process's folder, kept so that the first session need not load it again.
+    preloaded: Option<LoadedConfig>,
     problems: Vec<Problem>,
     cleanup_days: u64,
-    pub(super) sessions: BTreeMap<SessionId, Running>,
+    sessions: BTreeMap<SessionId, SessionTask>,
 }
 
-pub(super) struct Running {
-    pub mailbox: UnboundedSender<SupervisorMessage>,
+struct SessionTask {
+    mailbox: UnboundedSender<SupervisorMessage>,
     task: JoinHandle<Option<Closed>>,
 }
 
@@ -85,36 +89,41 @@ impl Closed {
 }
 
 impl Host {
-    /// Fails on what would make every session fail: a bad flag, agent, mode or endpoint.
+    /// Fails on a bad flag. The settings and the endpoint are each session's own, and are checked when it opens.
     pub fn new(launch: Launch, updates: UnboundedSender<Update>) -> anyhow::Result<Self> {
         let Launch { environment, options, preferences, problems, reaper } = launch;
-        let setup = LoadedConfig::load(&environment, &options.flags);
-        setup.check(&options)?;
-        let models = Arc::new(preferences.models.with_targets(&setup.environment.vars));
+        let loaded = LoadedConfig::load(&environment, &options.flags);
+        loaded.check_flags()?;
         let silence = Duration::from_secs(preferences.guards.silent_stream_seconds);
-        let endpoint = Endpoint::from_vars(&setup.environment.vars).map_err(anyhow::Error::msg)?;
-        let client = endpoint.map(|endpoint| Client::new(endpoint, models.clone(), silence));
-        let (guards, processes) = (preferences.guards, Processes::new(reaper));
-        Ok(Self {
+        let services = Services {
+            clients: Clients::new(preferences.models, silence),
             store: Store::new(&environment.data_dir),
-            services: Arc::new(Services { models, guards, processes, tools: tools::Shared::default(), updates }),
-            cleanup_days: setup.config.settings.cleanup_days,
-            first_setup: Some(setup),
+            guards: preferences.guards,
+            processes: Processes::new(reaper),
+            tools: Default::default(),
+            updates,
+        };
+        Ok(Self {
+            services: Arc::new(services),
+            // A bad endpoint counts, so that opening a session says what is wrong with it.
+            can_run: !matches!(Endpoint::from_vars(&loaded.vars), Ok(None)),
+            cleanup_days: loaded.config.settings.cleanup_days,
+            preloaded: Some(loaded),
             sessions: BTreeMap::new(),
             environment,
             options,
-            client,
             problems,
         })
     }
 
     /// Whether a key or an endpoint is set.
     pub fn can_run(&self) -> bool {
-        self.client.is_some()
+        self.can_run
     }
 
+    /// Whether the session is open or opening here. One that failed to open, or whose supervisor panicked, is not.
     pub fn runs(&self, id: &SessionId) -> bool {
-        self.sessions.contains_key(id)
+        self.sessions.get(id).is_some_and(|session| !session.mailbox.is_closed())
     }
 
     pub fn send(&self, id: &SessionId, action: Action) {
@@ -123,56 +132,57 @@ impl Host {
         }
     }
 
+    /// Opens a new session, blocking until it is open. Use [`Self::open_in_background`] once agents may be at work.
     pub fn open_new(&mut self) -> anyhow::Result<SessionId> {
-        let client = self.client()?;
-        let setup =
-            self.first_setup.take().unwrap_or_else(|| LoadedConfig::load(&self.environment, &self.options.flags));
-        let id = new_id();
-        let journal = self.store.create(&id);
-        self.open(&id, Session::default(), journal, setup, client, self.options.clone())?;
-        Ok(id)
+        self.open_now(new_id(), SessionKind::New)
     }
 
-    /// The scripted tour. It saves nothing, and none of the user's hooks, servers or rules take part.
     pub fn open_demo(&mut self) -> anyhow::Result<SessionId> {
-        let setup = LoadedConfig::new(self.environment.clone(), Config::built_in(&self.environment));
-        let (id, client) = (new_id(), Client::scripted());
-        let options = Options { attended: true, model: Some("sonnet".into()), ..Options::default() };
-        self.open(&id, Session::default(), Journal::in_memory(), setup, client, options)?;
+        let id = self.open_now(new_id(), SessionKind::Demo)?;
         self.send(&id, Action::Say { agent: AgentId::main(), text: DEMO_PROMPT.into() });
         Ok(id)
     }
 
+    /// Opens a saved session, blocking until it is open, or shows it if it already runs here.
     pub fn resume(&mut self, id: &SessionId) -> anyhow::Result<()> {
-        if self.runs(id) {
-            let _ = self.services.updates.send(Update::Show(id.clone()));
-            return Ok(());
+        if !self.show(id) {
+            self.open_now(id.clone(), SessionKind::Saved)?;
         }
-        let client = self.client()?;
-        let (journal, records) = self.store.reopen(id).with_context(|| format!("cannot resume {id}"))?;
-        let session = Session::fold(&records);
-        let cwd = Some(session.info.folder(&self.environment.cwd).to_owned()).filter(|cwd| cwd.is_absolute());
-        let environment =
-            Environment { cwd: cwd.unwrap_or_else(|| self.environment.cwd.clone()), ..self.environment.clone() };
-        if !environment.cwd.is_dir() {
-            bail!("cannot resume {id}: its folder {} is gone; make it again, or use `brood show`", session.info.cwd);
-        }
-        let setup = match self.first_setup.take().filter(|setup| setup.environment.cwd == environment.cwd) {
-            Some(setup) => setup,
-            None => LoadedConfig::load(&environment, &self.options.flags),
+        Ok(())
+    }
+
+    /// Opens a saved session, or with `None` a new one, on another thread. A failure is sent as a notice.
+    pub fn open_in_background(&mut self, saved: Option<SessionId>) {
+        let (id, kind) = match saved {
+            Some(id) if self.show(&id) => return,
+            Some(id) => (id, SessionKind::Saved),
+            None => (new_id(), SessionKind::New),
         };
-        self.open(id, session, journal, setup, client, self.options.clone())
+        let (mailbox, messages) = unbounded_channel();
+        let opener = self.opener(&id, kind, &mailbox);
+        let updates = self.services.updates.clone();
+        self.start(id, mailbox, async move {
+            let opened = tokio::task::spawn_blocking(|| opener.open()).await;
+            match opened.unwrap_or_else(|panic| Err(panic.into())) {
+                Ok(supervisor) => supervisor.run(messages).await,
+                Err(error) => {
+                    let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+                    None
+                }
+            }
+        });
     }
 
     /// The latest saved session of this folder.
     pub fn latest(&self) -> anyhow::Result<SessionId> {
-        let latest = self.store.latest(&self.environment.cwd);
+        let latest = self.services.store.latest(&self.environment.cwd);
         latest.context("there is no session of this folder to continue; start one without --continue")
     }
 
     /// Deletes expired sessions, on a thread that nothing waits for.
     pub fn sweep(&self) {
-        let (store, days) = (self.store.clone(), self.cleanup_days);
+        let store = self.services.store.clone();
+        let days = self.cleanup_days;
         std::thread::spawn(move || store.sweep(days, now()));
     }
 
@@ -186,38 +196,56 @@ impl Host {
         closed.into_iter().flatten().flatten().collect()
     }
 
-    fn client(&self) -> anyhow::Result<Client> {
-        self.client.clone().context(
-            "no model is set up: set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server; \
-             `brood demo` and `brood watch` need neither",
-        )
+    /// Brings the session to the front if it runs here, and returns whether it does.
+    fn show(&self, id: &SessionId) -> bool {
+        if self.runs(id) {
+            let _ = self.services.updates.send(Update::Show(id.clone()));
+        }
+        self.runs(id)
     }
 
-    fn open(
+    fn open_now(&mut self, id: SessionId, kind: SessionKind) -> anyhow::Result<SessionId> {
+        let (mailbox, messages) = unbounded_channel();
+        let supervisor = self.opener(&id, kind, &mailbox).open()?;
+        self.start(id.clone(), mailbox, supervisor.run(messages));
+        Ok(id)
+    }
+
+    fn opener(&mut self, id: &SessionId, kind: SessionKind, mailbox: &UnboundedSender<SupervisorMessage>) -> Opener {
+        let options = match kind {
+            SessionKind::Demo => Options { attended: true, model: Some("sonnet".into()), ..Options::default() },
+            SessionKind::New | SessionKind::Saved => self.options.clone(),
+        };
+        Opener {
+            id: id.clone(),
+            kind,
+            environment: self.environment.clone(),
+            options,
+            services: self.services.clone(),
+            preloaded: self.preloaded.take(),
+            problems: std::mem::take(&mut self.problems),
+            mailbox: mailbox.clone(),
+        }
+    }
+
+    fn start(
         &mut self,
-        id: &SessionId,
-        session: Session,
-        journal: Journal,
-        setup: LoadedConfig,
-        client: Client,
-        options: Options,
-    ) -> anyhow::Result<()> {
-        crate::secrets::register(&setup.environment.vars);
-        let (mut supervisor, messages) = Supervisor::new(id, session, journal, setup, client, options, &self.services);
-        supervisor.open(&std::mem::take(&mut self.problems))?;
-        let (mailbox, updates, session) = (supervisor.mailbox.clone(), self.services.updates.clone(), id.clone());
-        let task =
-            tokio::spawn(std::panic::AssertUnwindSafe(supervisor.run(messages)).catch_unwind().map(move |ran| {
-                ran.unwrap_or_else(|_| {
-                    let text =
-                        format!("the session failed inside brood; quit, then `brood --resume {session}` reopens it");
-                    let _ = updates.send(Update::Notice { level: Level::Error, text });
-                    let _ = updates.send(Update::Session { session, change: Change::Settled });
-                    None
-                })
-            }));
-        self.sessions.insert(id.clone(), Running { mailbox, task });
-        Ok(())
+        id: SessionId,
+        mailbox: UnboundedSender<SupervisorMessage>,
+        run: impl Future<Output = Option<Closed>> + Send + 'static,
+    ) {
+        let updates = self.services.updates.clone();
+        let session = id.clone();
+        let task = tokio::spawn(async move {
+            if let Ok(closed) = tokio::spawn(run).await {
+                return closed;
+            }
+            let text = format!("the session failed inside brood; `brood --resume {session}` or /sessions reopens it");
+            let _ = updates.send(Update::Notice { level: Level::Error, text });
+            let _ = updates.send(Update::Session { session, change: Change::Settled });
+            None
+        });
+        self.sessions.insert(id, SessionTask { mailbox, task });
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{
     config::{AgentServer, Config, Environment, Flags, ServerConfig},
     permissions::Policy,
     protocol::{Problem, Severity},
+    secrets,
     session::Mode,
 };
 
@@ -19,8 +20,8 @@ pub struct LoadedConfig {
     pub config: Config,
     pub project_root: PathBuf,
     pub vars: Arc<BTreeMap<String, String>>,
-    /// Without them, to load again from.
-    pub bare: Environment,
+    /// The environment before the settings added their variables, from which a reload starts.
+    process_environment: Environment,
 }
 
 impl LoadedConfig {
@@ -28,11 +29,13 @@ impl LoadedConfig {
         Self::new(environment.clone(), Config::load(environment, flags))
     }
 
-    pub fn new(bare: Environment, config: Config) -> Self {
-        let mut environment = bare.clone();
+    pub fn new(process_environment: Environment, config: Config) -> Self {
+        let mut environment = process_environment.clone();
         environment.vars.extend(config.settings.env.clone());
-        let (project_root, vars) = (environment.project_root(), Arc::new(environment.vars.clone()));
-        Self { environment, config, project_root, vars, bare }
+        secrets::register(&environment.vars);
+        let project_root = environment.project_root();
+        let vars = Arc::new(environment.vars.clone());
+        Self { environment, config, project_root, vars, process_environment }
     }
 
     pub fn policy(&self) -> (Policy, Vec<Problem>) {
@@ -40,9 +43,31 @@ impl LoadedConfig {
         Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs)
     }
 
-    /// Those that the model client reads, which it does once.
-    pub fn model_variables(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.vars.iter().filter(|(name, _)| name.starts_with("ANTHROPIC_"))
+    /// The variables that decide the endpoint, its credential and the models' aliases.
+    pub fn model_variables(&self) -> BTreeMap<String, String> {
+        let mut variables = BTreeMap::clone(&self.vars);
+        variables.retain(|name, _| name.starts_with("ANTHROPIC_") || name == "CLAUDE_CODE_MAX_RETRIES");
+        variables
+    }
+
+    /// Whether the settings, and not the process's variables, name the endpoint.
+    pub fn sets_endpoint(&self) -> bool {
+        self.config.settings.env.contains_key("ANTHROPIC_BASE_URL")
+    }
+
+    /// Reads the same folder's files again.
+    pub fn reload(&self, flags: &Flags) -> Self {
+        Self::load(&self.process_environment, flags)
+    }
+
+    /// Refuses a flag whose value could not be read.
+    pub fn check_flags(&self) -> anyhow::Result<()> {
+        for problem in self.config.problems.iter().chain(&self.policy().1) {
+            if problem.severity == Severity::Error && problem.path.starts_with("--") {
+                bail!("{problem}");
+            }
+        }
+        Ok(())
     }
 
     pub fn depth(&self) -> usize {
@@ -59,17 +84,15 @@ impl LoadedConfig {
 
     /// Refuses to start on a bad flag, or unattended when a restriction could not be read.
     pub fn check(&self, options: &Options) -> anyhow::Result<()> {
-        let is_error = |problem: &&Problem| problem.severity == Severity::Error;
+        self.check_flags()?;
         let rule_problems = self.policy().1;
-        let mut errors = self.config.problems.iter().chain(&rule_problems).filter(is_error);
-        if let Some(problem) = errors.clone().find(|problem| problem.path.starts_with("--")) {
-            bail!("{problem}");
-        }
+        let is_error = |problem: &&Problem| problem.severity == Severity::Error;
         let is_unreadable =
             self.config.restrictions_unreadable || rule_problems.iter().any(|problem| is_error(&problem));
-        if let Some(first) = errors.next().filter(|_| is_unreadable && !options.attended) {
+        if is_unreadable && !options.attended {
+            let errors = self.config.problems.iter().chain(&rule_problems).filter(is_error);
             let all: String = errors.map(|problem| format!("\n{problem}")).collect();
-            bail!("settings that may restrict the agents cannot be read, so nothing runs unattended:\n{first}{all}");
+            bail!("settings that may restrict the agents cannot be read, so nothing runs unattended:{all}");
         }
         if options.mode == Some(Mode::BypassPermissions) && self.config.settings.disable_bypass {
             bail!("the settings forbid bypassPermissions (disableBypassPermissionsMode); choose another mode");

@@ -1,15 +1,20 @@
 //! The host, the supervisor and the agent loop.
 //!
-//! One supervisor task owns a session's state and moves every agent through its phases without ever waiting. What
-//! takes time (a request, a tool, a hook) is a job that reports back. So a stop, a fork or a crash always finds each
+//! One supervisor task owns a session's state and moves every agent through its phases. What takes time (a request, a
+//! tool, a hook, reading a transcript) is a job that reports back. So a stop, a fork or a crash always finds each
 //! agent between two steps, and a job's panic ends one agent at most.
 
 mod agent;
 mod calls;
+mod clients;
+mod clock;
 mod context;
 mod hooks;
 mod host;
+mod live_config;
 mod loaded_config;
+mod opener;
+mod slow_step;
 mod supervisor;
 #[cfg(test)]
 mod tests;
@@ -18,8 +23,5 @@ mod worktree;
 pub use agent::request::asks_for_a_call_again;
 pub use host::{Closed, Host, Launch, Options};
 
-use crate::session::{Millis, millis};
-
-fn now() -> Millis {
-    millis(std::time::SystemTime::now())
-}
+/// The main conversation's index among a session's agents.
+pub const MAIN: usize = 0;

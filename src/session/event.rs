@@ -121,6 +121,9 @@ pub struct SessionInfo {
     /// The dollar budget that `--max-budget-usd` gave `main`, which ends with this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flag_budget_usd: Option<f64>,
+    /// Whether a settings file named the endpoint, which must then not be lost in silence on a resume.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub endpoint_from_settings: bool,
 }
 
 impl SessionInfo {
@@ -241,6 +244,8 @@ pub enum Reason {
     Retry(String),
     Children,
     Compaction,
+    /// A step that is taking a while, such as a hook, by its name.
+    Step(String),
     SpawnLimit,
     TurnLimit,
     Budget,
@@ -268,7 +273,7 @@ impl fmt::Display for Reason {
             Self::User => "by the user",
             Self::Agent => "by another agent",
             Self::ProcessEnded => "the process ended",
-            Self::Error(error) => error,
+            Self::Step(text) | Self::Error(text) => text,
         })
     }
 }

@@ -9,9 +9,11 @@ mod export;
 mod follower;
 mod index;
 mod journal;
+mod journal_thread;
 mod labels;
 mod lines;
 mod lock;
+mod session_log;
 #[cfg(test)]
 mod tests;
 mod transcripts;
@@ -32,6 +34,7 @@ pub use follower::Follower;
 pub use index::Index;
 pub use journal::Journal;
 pub use labels::Label;
+pub use session_log::SessionLog;
 
 const DAY: Millis = 86_400_000;
 

@@ -6,9 +6,10 @@ use super::worker::Phase;
 use crate::{
     model::{self, Reply},
     runtime::{
+        MAIN,
+        clock::now,
         context::{compaction::carried_over, report::notice},
         hooks::HookEvent,
-        now,
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{Beginning, Block, Cause, Content, Event, Level, Message, Origin, Reason, Role, Status, format},
@@ -38,10 +39,10 @@ impl Supervisor {
 
     /// The fill at which an agent compacts.
     fn full_window(&self, index: usize) -> u64 {
-        let setup = &self.setup;
-        let lowered = setup.number("CLAUDE_CODE_AUTO_COMPACT_WINDOW").map_or(u64::MAX, |tokens| tokens as u64);
-        let percent = setup.number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE").map_or(FULL, |percent| FULL.min(percent as u64));
-        self.session.agents[index].equipment.window.limit.min(lowered) / 100 * percent
+        let loaded = self.config.loaded();
+        let lowered = loaded.number("CLAUDE_CODE_AUTO_COMPACT_WINDOW").map_or(u64::MAX, |tokens| tokens as u64);
+        let percent = loaded.number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE").map_or(FULL, |percent| FULL.min(percent as u64));
+        self.log.agent(index).equipment.window.limit.min(lowered) / 100 * percent
     }
 
     fn has_spoken(&self, index: usize) -> bool {
@@ -50,7 +51,7 @@ impl Supervisor {
     }
 
     pub fn ask_to_compact(&mut self, index: usize, focus: Option<String>) -> Result<(), String> {
-        if index != 0 && !self.session.agents[index].is_at_work() {
+        if index != MAIN && !self.log.agent(index).is_at_work() {
             return Err("It has ended. Resume it first, if it is to go on with less in its window.".into());
         }
         if !self.has_spoken(index) {
@@ -58,8 +59,8 @@ impl Supervisor {
         }
         let run = &mut self.workers[index].run;
         run.compaction.ask(focus.unwrap_or_default());
-        if matches!(run.phase, Phase::Requesting { .. } | Phase::Calling(_)) {
-            self.show_toast(Level::Info, "It compacts before its next request.");
+        if matches!(run.phase(), Phase::Requesting { .. } | Phase::Calling(_)) {
+            self.log.show_toast(Level::Info, "It compacts before its next request.");
         }
         self.due.insert(index);
         Ok(())
@@ -67,7 +68,7 @@ impl Supervisor {
 
     /// Begins a compaction if the user asked for one or the window is full, and returns whether it did.
     pub fn should_compact(&mut self, index: usize) -> bool {
-        let is_full = !self.setup.environment.is_on("DISABLE_AUTO_COMPACT")
+        let is_full = !self.config.environment().is_on("DISABLE_AUTO_COMPACT")
             && self.window_fill(index) >= self.full_window(index)
             && self.has_spoken(index);
         self.workers[index].run.compaction.begin_if_due(is_full)
@@ -118,7 +119,7 @@ impl Supervisor {
         let (mut blocks, unanswered) = carried_over(&old, self.full_window(index) / 100 * CARRIED);
         blocks
             .push(Block::text(Origin::Summary, format!("[brood] Your summary of the conversation so far:\n{summary}")));
-        let children = self.workers[index].expects.iter().map(|&child| &self.session.agents[child]);
+        let children = self.waits.awaited_by(index).map(|child| self.log.agent(child));
         let children: Vec<_> = children.map(|child| format!("{} ({})", child.id, child.label())).collect();
         if !children.is_empty() {
             blocks.push(notice(&format!("Still at work, and yet to report: {}.", children.join(", "))));
@@ -132,9 +133,9 @@ impl Supervisor {
         );
         self.append(index, Message::user(now(), blocks));
         self.workers[index].run.announced_plan_mode = None;
-        if index == 0 {
+        if index == MAIN {
             // Preparing again is what waits for the hook and takes in its context.
-            self.workers[0].run.prepared = false;
+            self.workers[MAIN].run.prepared = false;
             self.run_session_start_hook("compact");
         }
         let tokens = self.window_fill(index);

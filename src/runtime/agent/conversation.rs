@@ -4,17 +4,19 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::{prepare::Prepared, toolset::WEB_SEARCH};
+use super::toolset::WEB_SEARCH;
 use crate::{
     config::{self, MemoryFile},
     protocol::Change,
     runtime::{
+        MAIN,
+        clock::now,
         context::{
             initial::{WorkspaceInfo, instruction_block},
+            prepare::Prepared,
             report::notice,
         },
-        now,
-        supervisor::Supervisor,
+        supervisor::{Supervisor, jobs::SupervisorMessage},
     },
     session::{Agent, Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
 };
@@ -29,7 +31,7 @@ impl Supervisor {
         let worker = &mut self.workers[index];
         worker.conversation = Some(Conversation::begin(worker.conversations, &beginning));
         worker.conversations += 1;
-        self.append_entry(index, Entry::Begin(Arc::new(beginning)));
+        self.log.append_entry(index, Entry::Begin(Arc::new(beginning)));
         self.record_tools(index);
     }
 
@@ -38,7 +40,7 @@ impl Supervisor {
         let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
         let names = offered.map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
         let tools: Vec<_> = names.map(str::to_owned).collect();
-        let equipment = &self.session.agents[index].equipment;
+        let equipment = &self.log.agent(index).equipment;
         if *equipment.tools != tools {
             self.record_event(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
         }
@@ -65,21 +67,35 @@ impl Supervisor {
         Ok(())
     }
 
+    /// Starts to read what the main conversation would begin with, for `/context` before the first prompt.
     pub fn preview_opening(&self) {
-        if self.workers[0].conversation.is_some() {
+        if self.workers[MAIN].conversation.is_some() {
             return;
         }
-        let (environment, config) = (&self.setup.environment, &self.setup.config);
-        let instructions = config::instructions(environment, config, &environment.cwd);
-        let mut prepared = Prepared::default();
-        prepared.workspace = Some(Arc::new(WorkspaceInfo { instructions, git_status: None }));
-        prepared.memory = match self.workers[0].definition.as_ref().filter(|agent| agent.memory.is_some()) {
-            Some(agent) => config::agent_memory(environment, agent),
-            None => config::auto_memory(environment, config),
-        };
-        let header = Arc::new(self.header(0));
-        let messages = vec![Message::user(now(), self.opening_blocks(0, &header, &prepared)).into()];
-        self.send_change(Change::Opening(Conversation { number: self.workers[0].conversations, header, messages }));
+        let loaded = self.config.loaded().clone();
+        let memory = self.memory_source(MAIN);
+        self.spawn_blocking(move || {
+            let instructions = config::instructions(&loaded.environment, &loaded.config, &loaded.environment.cwd);
+            SupervisorMessage::OpeningRead(Box::new(Prepared {
+                workspace: Some(Arc::new(WorkspaceInfo { instructions, git_status: None })),
+                memory: memory.and_then(|source| source.read(&loaded)),
+                ..Prepared::default()
+            }))
+        });
+    }
+
+    pub fn send_opening(&self, prepared: &Prepared) {
+        if self.workers[MAIN].conversation.is_some() {
+            return;
+        }
+
+        let header = Arc::new(self.header(MAIN));
+        let messages = vec![Message::user(now(), self.opening_blocks(MAIN, &header, prepared)).into()];
+        self.log.send_change(Change::Opening(Conversation {
+            number: self.workers[MAIN].conversations,
+            header,
+            messages,
+        }));
     }
 
     fn header(&self, index: usize) -> Header {
@@ -106,9 +122,9 @@ impl Supervisor {
         let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
         let parts = [
             own.unwrap_or(include_str!("../../../assets/prompts/main.md")),
-            if index == 0 { "" } else { include_str!("../../../assets/prompts/subagent.md") },
+            if index == MAIN { "" } else { include_str!("../../../assets/prompts/subagent.md") },
             if delegates { include_str!("../../../assets/prompts/delegation.md") } else { "" },
-            self.options.append_system_prompt.as_deref().filter(|_| index == 0).unwrap_or_default(),
+            self.config.options().append_system_prompt.as_deref().filter(|_| index == MAIN).unwrap_or_default(),
         ];
         let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
         (!parts.is_empty()).then(|| Block::text(Origin::System, parts.join("\n\n"))).into_iter().collect()
@@ -117,7 +133,7 @@ impl Supervisor {
     fn facts(&self, index: usize, prepared: &Prepared) -> String {
         let (cwd, today) = (self.home_folder(index), jiff::ZonedDateTime::now().date());
         let mut text = format!("Working folder: {}\nSystem: {}\nDate: {today}", cwd.display(), std::env::consts::OS);
-        if let Some(worktree) = &self.session.agents[index].worktree {
+        if let Some(worktree) = &self.log.agent(index).worktree {
             text += &format!(
                 "\nThis is your own git worktree, made from {}. Leave the main checkout alone.",
                 worktree.base
@@ -129,11 +145,11 @@ impl Supervisor {
     }
 
     fn named_agents(&self, index: usize) -> Option<Block> {
-        self.session.agents[index].equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
+        self.log.agent(index).equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
         let can_be_reached = |agent: &&Agent| agent.index != index && (agent.is_at_work() || !agent.spawn.one_shot);
         let mut names = HashSet::new();
         // A name that was given again belongs to its latest bearer.
-        let entries = self.session.agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
+        let entries = self.log.session().agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
             let name = agent.spawn.name.as_ref().filter(|name| names.insert(*name))?;
             Some(format!("{name} ({}{})", agent.label(), if agent.is_at_work() { "" } else { ", ended" }))
         });
@@ -151,11 +167,11 @@ impl Supervisor {
             });
             blocks.push(Block::text(Origin::Roster, format!("Agent types:{}", lines.collect::<String>())));
         }
-        let skills = config::skill_listing(&self.setup.config);
+        let skills = config::skill_listing(self.config.files());
         if has("Skill") && !skills.is_empty() {
             blocks.push(Block::text(Origin::Skill { name: None }, format!("Skills:\n{}", skills.trim_end())));
         }
-        let omits = index != 0 && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
+        let omits = index != MAIN && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
         let files = prepared.workspace.iter().flat_map(|workspace| &workspace.instructions);
         blocks.extend(files.filter(|file| file.managed || !omits).map(instruction_block));
         blocks

@@ -2,13 +2,16 @@
 
 use super::worker::{Mail, Phase, RunState};
 use crate::{
+    files,
     process::Survivor,
     protocol::Change,
     runtime::{
-        context::report::{self, Outcome},
+        MAIN,
+        context::report,
         supervisor::{Supervisor, jobs::SupervisorMessage},
         worktree,
     },
+    secrets,
     session::{
         Agent, Block, Entry, Event, Level, Origin, Reason, ResultContent, Spend, Status, ToolResult, Worktree, format,
     },
@@ -30,12 +33,12 @@ impl Supervisor {
         let is_out_of_turns = reason == Some(Reason::TurnLimit);
         let run = &mut self.workers[index].run;
         (run.ending, run.stop_hook.due) = (Some((status, reason)), false);
-        if index != 0 {
+        if index != MAIN {
             return self.enter(index, Phase::Awaiting);
         }
-        self.conclude(0, &[]);
+        self.conclude(MAIN, &[]);
         // Otherwise the next report would start a new run, with a new allowance.
-        if is_out_of_turns && !self.options.attended {
+        if is_out_of_turns && !self.config.is_attended() {
             let subagents: Vec<_> = (1..self.workers.len()).collect();
             self.stop(&subagents, Reason::TurnLimit);
         }
@@ -43,13 +46,13 @@ impl Supervisor {
 
     /// After a normal end, the agent's process groups go, and what detached from them is listed.
     pub fn clean_up(&mut self, index: usize) {
-        if index == 0 {
-            return self.conclude(0, &[]);
+        if index == MAIN {
+            return self.conclude(MAIN, &[]);
         }
         let (owner, processes, hooks) = (self.owner(index, false), self.services.processes.clone(), self.hooks(index));
         let release_resources = self.release_resources(&[index]);
-        let run = &mut self.workers[index].run;
-        run.phase = Phase::Ending;
+        self.enter(index, Phase::Ending);
+        let run = &self.workers[index].run;
         // A run that is done has had its stop hook, which could still send it back to work.
         let unheard = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
         let said = unheard.then(|| run.last_text.clone());
@@ -71,13 +74,12 @@ impl Supervisor {
     /// `agents` is sorted.
     pub fn release_resources(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
         let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
-        for &index in agents.iter().filter(|index| **index != 0) {
+        for &index in agents.iter().filter(|index| **index != MAIN) {
             let worker = &mut self.workers[index];
             worker.shells.clear();
             servers.extend(worker.run.servers.take());
-            let is_deserted = worker.expects.iter().all(|child| agents.binary_search(child).is_ok());
-            let worktree =
-                self.session.agents[index].worktree.clone().filter(|worktree| is_deserted && !worktree.removed);
+            let is_deserted = self.waits.awaited_by(index).all(|child| agents.binary_search(&child).is_ok());
+            let worktree = self.log.agent(index).worktree.clone().filter(|worktree| is_deserted && !worktree.removed);
             worktrees.extend(worktree.map(|worktree| (index, worktree)));
         }
         let scope = self.session_scope();
@@ -90,10 +92,10 @@ impl Supervisor {
 
     /// At shutdown, puts away the worktrees of those still at work, which would otherwise stay locked.
     pub async fn leave_worktrees(&mut self) {
-        if self.session.at_work().all(|agent| agent.worktree.is_none()) {
+        if self.log.session().at_work().all(|agent| agent.worktree.is_none()) {
             return;
         }
-        let agents: Vec<_> = self.session.at_work().map(|agent| agent.index).collect();
+        let agents: Vec<_> = self.log.session().at_work().map(|agent| agent.index).collect();
         let owners: Vec<_> = agents.iter().flat_map(|&index| self.owners(index)).collect();
         self.services.processes.stop(&owners).await;
         for (index, worktree) in self.release_resources(&agents).await {
@@ -110,16 +112,16 @@ impl Supervisor {
         }
         let Some(processes) = cleaned.stopped_processes else { return };
         let subagents: Vec<_> =
-            cleaned.agents.iter().filter(|index| **index != 0).map(|&index| &self.session.agents[index]).collect();
+            cleaned.agents.iter().filter(|index| **index != MAIN).map(|&index| self.log.agent(index)).collect();
         let mut spend = Spend::default();
         subagents.iter().for_each(|agent| spend.add(&agent.spend));
         let (agents, ended) = (format::count(subagents.len(), "agent"), format::count(processes, "process"));
         match (subagents.len(), processes) {
-            (0, 0) if cleaned.agents.is_empty() => self.show_toast(Level::Info, "Nothing was at work there."),
-            (0, 0) => self.add_note(0, Level::Info, "Interrupted."),
-            (0, _) => self.add_note(0, Level::Info, format!("Ended {ended}.")),
+            (0, 0) if cleaned.agents.is_empty() => self.log.show_toast(Level::Info, "Nothing was at work there."),
+            (0, 0) => self.add_note(MAIN, Level::Info, "Interrupted."),
+            (0, _) => self.add_note(MAIN, Level::Info, format!("Ended {ended}.")),
             _ => self.add_note(
-                0,
+                MAIN,
                 Level::Info,
                 format!("Stopped {agents} and {ended}, after {} spent.", format::spend(&spend)),
             ),
@@ -130,6 +132,8 @@ impl Supervisor {
         let (status, reason) = self.workers[index].run.ending.take().unwrap_or((Status::Done, None));
         self.close_calls(index, "Stopped before this call finished. It may have had part of its effect.");
         self.give_up_slot(index);
+        self.waits.ended(index);
+        self.enter(index, Phase::Idle);
         let worker = &mut self.workers[index];
         worker.drop_jobs();
         let RunState { last_text: mut said, suppress_wake, .. } = std::mem::take(&mut worker.run);
@@ -141,7 +145,7 @@ impl Supervisor {
         };
         let has_more = !worker.prompts.is_empty() || worker.inbox.iter().any(asks);
         if !has_more {
-            if index != 0 {
+            if index != MAIN {
                 said += &report::unread(&worker.inbox);
             }
             self.read_mail(index);
@@ -150,21 +154,19 @@ impl Supervisor {
         if let Some(text) = report::trouble(status, reason.as_ref()) {
             self.add_note(index, if status == Status::Failed { Level::Error } else { Level::Warning }, text);
         }
-        let run = self.session.agents[index].runs.len().saturating_sub(1);
-        if index != 0 {
-            self.append_entry(index, Entry::Report { run, text: said.as_str().into() });
+        let run = self.log.agent(index).runs.len().saturating_sub(1);
+        if index != MAIN {
+            self.log.append_entry(index, Entry::Report { run, text: said.as_str().into() });
         }
-        self.send_deltas();
         self.hand_down_pause(index);
         self.record_event(index, Event::status(status, reason));
-        if index == 0 {
-            self.due.insert(0);
+        if index == MAIN {
             return self.refresh_status_line();
         }
         if let Some(text) = report::survivors(survivors) {
-            self.add_note(0, Level::Warning, format!("{}: {text}", self.session.agents[index].label()));
+            self.add_note(MAIN, Level::Warning, format!("{}: {text}", self.log.agent(index).label()));
         }
-        let text = self.report_text(&self.session.agents[index], &said, survivors);
+        let text = self.report_text(self.log.agent(index), &said, survivors);
         self.deliver(index, run, text, suppress_wake || by_user);
         if !has_more || self.resume(index, None).is_err() {
             self.give_back_prompts(index);
@@ -175,9 +177,9 @@ impl Supervisor {
 
     /// A subagent's hold ends with it, but must not set free the children that outlive it.
     fn hand_down_pause(&mut self, index: usize) {
-        if index != 0 && self.session.agents[index].held == Some(Reason::User) {
-            let is_own = |child: &&usize| self.session.agents[**child].parent == Some(index);
-            for child in self.workers[index].expects.iter().filter(is_own).copied().collect::<Vec<_>>() {
+        if index != MAIN && self.log.agent(index).held == Some(Reason::User) {
+            let is_own = |child: &usize| self.log.agent(*child).parent == Some(index);
+            for child in self.waits.awaited_by(index).filter(is_own).collect::<Vec<_>>() {
                 self.record_event(child, Event::Held(Reason::User));
             }
         }
@@ -186,18 +188,32 @@ impl Supervisor {
     pub fn give_back_prompts(&mut self, index: usize) {
         let prompts = std::mem::take(&mut self.workers[index].prompts);
         if !prompts.is_empty() {
-            self.send_change(Change::Draft(prompts.join("\n\n")));
+            self.log.send_change(Change::Draft(prompts.join("\n\n")));
             self.send_queue(index);
         }
     }
 
+    /// The report as the parent reads it. One that is too long is cut, and saved whole in a file that it names.
     pub fn report_text(&self, agent: &Agent, said: &str, survivors: &[Survivor]) -> String {
-        Outcome { agent, said, survivors, spill_dir: self.journal.spill_dir() }.for_parent()
+        let mut whole = None;
+        if report::is_too_long(said)
+            && let Some(folder) = self.log.spill_dir()
+        {
+            let path = folder.join(format!("report-{}-{}.md", agent.id, agent.runs.len()));
+            whole = Some(path.clone());
+            let text = secrets::concealed(said).to_string();
+            self.log.write_aside(move || {
+                if let Err(error) = files::replace_private(&path, text.as_bytes()) {
+                    tracing::warn!("cannot save a long report: {error}");
+                }
+            });
+        }
+        report::for_parent(agent, said, survivors, whole)
     }
 
     /// Hands an ended agent's report to its parent: as the result of the call that waits for it, or as mail.
     pub fn deliver(&mut self, index: usize, run: usize, text: String, suppress_wake: bool) {
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         let Some(parent) = agent.parent else { return };
         let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
         let wakes = !suppress_wake && !matches!(agent.status, Status::Stopped | Status::Interrupted);
@@ -207,15 +223,14 @@ impl Supervisor {
             conversation.is_some_and(|conversation| conversation.open_calls().iter().any(|open| open.id == *call))
         };
         let waiting_call = agent.spawn.call.clone().filter(|call| !agent.spawn.background && is_open(call));
-        if let Some(resumer) = self.workers[index].resumer.take() {
-            self.workers[resumer].expects.remove(&index);
+        if let Some(resumer) = self.waits.reported(index, parent) {
             self.queue_mail(resumer, Block::text(Origin::Peer { from }, text.clone()), wakes);
         }
         let waiter = &mut self.workers[parent];
-        waiter.expects.remove(&index);
+
         // A parent that waited for nothing else ends now, and that is the stop's doing too.
         waiter.run.suppress_wake |=
-            suppress_wake && waiter.expects.is_empty() && matches!(waiter.run.phase, Phase::Awaiting);
+            suppress_wake && !self.waits.is_waiting(parent) && matches!(waiter.run.phase(), Phase::Awaiting);
         match waiting_call {
             Some(tool_use_id) => {
                 let result = ToolResult { tool_use_id, content: ResultContent::Text(text), is_error };

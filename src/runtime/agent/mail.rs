@@ -7,9 +7,10 @@ use futures::FutureExt;
 use super::worker::{Delay, Mail};
 use crate::{
     runtime::{
+        MAIN,
+        clock::now,
         context::report::notice,
         hooks::HookOutcome,
-        now,
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{Block, Level, Message, Origin},
@@ -29,7 +30,7 @@ impl Supervisor {
         let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
         let is_urgent = wakers().any(|mail| !matches!(mail.block.origin, Origin::Report { .. }));
         let has_reports = wakers().next().is_some();
-        let is_gathered = worker.expects.is_empty() || worker.run.gathering == Delay::Over;
+        let is_gathered = !self.waits.is_waiting(index) || worker.run.gathering == Delay::Over;
         if is_urgent || !worker.prompts.is_empty() || worker.run.compaction.is_asked_for() || has_reports && is_gathered
         {
             worker.run.gathering = Delay::No;
@@ -44,18 +45,18 @@ impl Supervisor {
 
     /// What asks for no answer joins a resting conversation at once, where the user sees it and a crash spares it.
     pub fn read_quiet_mail(&mut self) {
-        if !self.workers[0].inbox.iter().any(|mail| mail.wakes) {
-            self.read_mail(0);
+        if !self.workers[MAIN].inbox.iter().any(|mail| mail.wakes) {
+            self.read_mail(MAIN);
         }
     }
 
     /// Moves the inbox into the conversation, unless that has not begun or still has calls to answer.
     pub fn read_mail(&mut self, index: usize) {
-        let (worker, agent) = (&mut self.workers[index], &self.session.agents[index]);
+        let (worker, agent) = (&mut self.workers[index], self.log.agent(index));
         let can_take_it = match &worker.conversation {
             _ if worker.inbox.is_empty() => false,
             Some(conversation) => conversation.open_calls().is_empty(),
-            None => index != 0 && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
+            None => index != MAIN && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
         };
         if can_take_it {
             worker.run.needs_reply |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);

@@ -2,7 +2,7 @@
 
 use crate::{
     config::AgentDefinition,
-    runtime::supervisor::Supervisor,
+    runtime::{MAIN, supervisor::Supervisor},
     session::{Event, Level, Mode},
 };
 
@@ -13,8 +13,8 @@ fn overrides_agents(mode: Mode) -> bool {
 impl Supervisor {
     /// A permissive session overrides an agent's own mode. Plan mode binds every descendant.
     pub fn mode(&self, index: usize) -> Mode {
-        let session = self.session.mode;
-        let subagents = self.session.lineage(&self.session.agents[index]).filter(|agent| agent.index != 0);
+        let session = self.log.session().mode;
+        let subagents = self.log.session().lineage(self.log.agent(index)).filter(|agent| agent.index != MAIN);
         let own = |agent: &crate::session::Agent| {
             self.workers[agent.index].definition.as_ref()?.permission_mode.filter(|_| !agent.is_fork())
         };
@@ -22,36 +22,40 @@ impl Supervisor {
         match session {
             _ if overrides_agents(session) => session,
             _ if session == Mode::Plan || modes.contains(&Some(Mode::Plan)) => Mode::Plan,
-            _ if self.session.agents[index].is_fork() => self.mode(self.session.agents[index].parent.unwrap_or(0)),
+            _ if self.log.agent(index).is_fork() => self.mode(self.log.agent(index).parent.unwrap_or(MAIN)),
             _ => modes.first().copied().flatten().unwrap_or(session),
         }
     }
 
-    pub fn set_mode(&mut self, mode: Mode) {
-        if mode == Mode::BypassPermissions && self.setup.config.settings.disable_bypass {
-            return self
+    /// Sets the session's mode, unless the settings forbid it. Returns whether it was set.
+    pub fn set_mode(&mut self, mode: Mode) -> bool {
+        if mode == Mode::BypassPermissions && self.config.files().settings.disable_bypass {
+            self.log
                 .show_toast(Level::Warning, "The settings forbid bypassPermissions (disableBypassPermissionsMode).");
+            return false;
         }
         if mode == Mode::Auto {
-            self.add_note(0, Level::Warning, "brood has no classifier, so auto mode behaves as acceptEdits.");
+            self.add_note(MAIN, Level::Warning, "brood has no classifier, so auto mode behaves as acceptEdits.");
         }
-        self.record_event(0, Event::ModeSet(mode));
+        self.record_event(MAIN, Event::ModeSet(mode));
         self.update_main_model();
-        let subagents: Vec<_> = self.session.at_work().filter(|agent| agent.index != 0 && !agent.is_fork()).collect();
-        let told = subagents.into_iter().filter_map(|agent| {
-            let note = self.override_note(self.workers[agent.index].definition.as_ref()?)?;
-            let mut equipment = Some(agent.equipment.clone()).filter(|equipment| !equipment.notes.contains(&note))?;
-            equipment.notes.push(note);
-            Some((agent.index, equipment))
-        });
-        for (index, equipment) in told.collect::<Vec<_>>() {
-            self.record_event(index, Event::Equipped(equipment));
+        let subagents = self.log.session().at_work().filter(|agent| agent.index != MAIN && !agent.is_fork());
+        for index in subagents.map(|agent| agent.index).collect::<Vec<_>>() {
+            let mut equipment = self.log.agent(index).equipment.clone();
+            if let Some(definition) = &self.workers[index].definition
+                && let Some(note) = self.override_note(definition)
+                && !equipment.notes.contains(&note)
+            {
+                equipment.notes.push(note);
+                self.record_event(index, Event::Equipped(equipment));
+            }
         }
+        true
     }
 
     /// For an agent's details, if the session's mode sets aside the one in its file.
     pub fn override_note(&self, definition: &AgentDefinition) -> Option<String> {
-        let session = self.session.mode;
+        let session = self.log.session().mode;
         let own = definition.permission_mode.filter(|own| *own != session)?;
         (overrides_agents(session) || session == Mode::Plan)
             .then(|| format!("its permissionMode {} is overridden by the session's {}", own.name(), session.name()))

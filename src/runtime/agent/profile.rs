@@ -3,7 +3,7 @@
 use super::spawn::SpawnRequest;
 use crate::{
     config::AgentDefinition,
-    runtime::supervisor::Supervisor,
+    runtime::{MAIN, supervisor::Supervisor},
     session::{Equipment, Event, Mode},
 };
 
@@ -11,26 +11,30 @@ impl Supervisor {
     /// Brings the main conversation's model up to date with the user's choice and the mode.
     pub fn update_main_model(&mut self) {
         let plans_on_opus =
-            self.model_choice.trim().eq_ignore_ascii_case("opusplan") && self.session.mode == Mode::Plan;
-        let model = self.services.models.resolve(if plans_on_opus { "opus" } else { &self.model_choice });
-        let own_effort = self.workers[0].definition.as_ref().and_then(|agent| agent.effort.clone());
-        let effort =
-            self.options.effort.clone().or(self.effort(own_effort)).or(self.setup.config.settings.effort.clone());
-        let current = &self.session.main().equipment;
-        let equipment = Equipment { window: self.services.models.window(&model), model, effort, ..current.clone() };
+            self.config.model_choice().trim().eq_ignore_ascii_case("opusplan") && self.log.session().mode == Mode::Plan;
+        let model = self.models.table.resolve(if plans_on_opus { "opus" } else { self.config.model_choice() });
+        let own_effort = self.workers[MAIN].definition.as_ref().and_then(|agent| agent.effort.clone());
+        let effort = self.config.options().effort.clone().or(self.effort(own_effort)).or(self
+            .config
+            .files()
+            .settings
+            .effort
+            .clone());
+        let current = &self.log.session().main().equipment;
+        let equipment = Equipment { window: self.models.table.window(&model), model, effort, ..current.clone() };
         if equipment != *current {
-            self.record_event(0, Event::Equipped(equipment));
+            self.record_event(MAIN, Event::Equipped(equipment));
         }
     }
 
     fn effort(&self, own: Option<String>) -> Option<String> {
-        self.setup.environment.var("CLAUDE_CODE_EFFORT_LEVEL").map(str::to_lowercase).or(own)
+        self.config.environment().var("CLAUDE_CODE_EFFORT_LEVEL").map(str::to_lowercase).or(own)
     }
 
     /// The call's model beats the file's, which beats the variable, which beats the main conversation's.
     pub fn profile_for(&self, definition: &AgentDefinition, request: &SpawnRequest) -> Equipment {
         let (environment, models, main) =
-            (&self.setup.environment, &self.services.models, &self.session.main().equipment);
+            (self.config.environment(), &self.models.table, &self.log.session().main().equipment);
         let is_inherit = |name: &str| name.eq_ignore_ascii_case("inherit");
         let variable = environment.var("CLAUDE_CODE_SUBAGENT_MODEL").filter(|name| !is_inherit(name));
         let is_forced = variable.is_some() && environment.is_on("CLAUDE_CODE_SUBAGENT_MODEL_FORCE");

@@ -4,12 +4,13 @@ use super::spawn::SpawnRequest;
 use crate::{
     protocol::Change,
     runtime::{
+        MAIN,
         calls::CallInProgress,
+        clock::now,
         context::{
             report::notice,
             user_prompt::{ExpandedPrompt, PromptExpander},
         },
-        now,
         supervisor::Supervisor,
     },
     session::{Base, Block, Event, Level, Message, Origin, format},
@@ -25,16 +26,17 @@ pub struct RequiredSpawn {
 impl Supervisor {
     pub fn prompt_expander(&self, index: usize) -> PromptExpander {
         PromptExpander {
-            setup: self.setup.clone(),
-            hooks: (index == 0).then(|| self.hooks(0)),
+            loaded: self.config.loaded().clone(),
+            hooks: (index == MAIN).then(|| self.hooks(MAIN)),
             expander: self.expander(index),
+            namer: self.step_namer(index),
             context: self.tool_context(index, false),
         }
     }
 
     pub fn send_queue(&self, index: usize) {
-        self.send_change(Change::Queued {
-            agent: self.session.agents[index].id.clone(),
+        self.log.send_change(Change::Queued {
+            agent: self.log.agent(index).id.clone(),
             texts: self.workers[index].prompts.clone(),
         });
     }
@@ -50,7 +52,7 @@ impl Supervisor {
             match prompt.hook.block.as_ref().or(prompt.hook.halt.as_ref()) {
                 Some(why) => {
                     self.add_note(index, Level::Error, format!("A hook refused the prompt: {why}"));
-                    self.send_change(Change::Draft(prompt.text));
+                    self.log.send_change(Change::Draft(prompt.text));
                 }
                 None => self.accept(index, prompt),
             }
@@ -61,7 +63,7 @@ impl Supervisor {
         let ExpandedPrompt { text, hook, skill, attachments, agents } = prompt;
         self.announce_plan_mode(index);
         self.read_mail(index);
-        let (agent, worker) = (self.session.agents[index].id.clone(), &mut self.workers[index]);
+        let (agent, worker) = (self.log.agent(index).id.clone(), &mut self.workers[index]);
         let before = worker.conversation.as_ref().map(|now| Base {
             agent,
             conversation: now.number,

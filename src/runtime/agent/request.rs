@@ -5,8 +5,8 @@ use crate::{
     model::{self, Progress, Reply, Request},
     runtime::{
         calls::CallInProgress,
+        clock::now,
         context::report::notice,
-        now,
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
@@ -40,30 +40,31 @@ impl Supervisor {
         index: usize,
         conversation: Conversation,
     ) -> impl Future<Output = Result<Reply, model::Error>> + use<> {
-        let equipment = &self.session.agents[index].equipment;
+        let equipment = &self.log.agent(index).equipment;
         let (model, effort) = (equipment.model.clone(), equipment.effort.clone());
         // What did not fit gets all the room that the model has.
-        let ceiling = self.services.models.info(&model).and_then(|info| info.max_output);
+        let ceiling = self.models.table.info(&model).and_then(|info| info.max_output);
         let max_tokens = ceiling.filter(|_| self.workers[index].run.truncations > 0);
-        let request = Request { model, effort, conversation, max_tokens, attended: self.options.attended };
-        let (client, sender) = (self.client.clone(), self.job_sender(index));
-        self.workers[index].run.phase = Phase::Requesting { request: String::new(), sent: false };
+        let request = Request { model, effort, conversation, max_tokens, attended: self.config.is_attended() };
+        let (client, sender) = (self.models.client.clone(), self.job_sender(index));
+        self.enter(index, Phase::Requesting { request: String::new(), sent: false });
         async move { client.send(request, |progress| sender.send(JobEvent::Progress(progress))).await }
     }
 
     pub fn request_progressed(&mut self, index: usize, progress: Progress) {
-        let run = &mut self.workers[index].run;
-        let Phase::Requesting { request, sent } = &mut run.phase else { return };
+        let run = &self.workers[index].run;
+        let Phase::Requesting { request, .. } = run.phase() else { return };
         match progress {
             Progress::Sent => {
-                (*request, *sent) = (format!("r{}", self.session.agents[index].bills.len()), true);
-                let (request, reason) = (request.clone(), run.compaction.is_under_way().then_some(Reason::Compaction));
+                let request = format!("r{}", self.log.agent(index).bills.len());
+                let reason = if run.compaction.is_under_way() { Some(Reason::Compaction) } else { None };
+                self.enter(index, Phase::Requesting { request: request.clone(), sent: true });
                 self.set_status(index, Status::Running, reason);
                 self.record_event(index, Event::Requested { request });
             }
             Progress::Started { model, usage, surcharges } => self.bill(index, &model, usage, surcharges, false),
             Progress::Waiting { reason, until } => {
-                *sent = false;
+                self.enter(index, Phase::Requesting { request: request.clone(), sent: false });
                 self.record_event(
                     index,
                     Event::Status { status: Status::Waiting, reason: Some(reason), until: Some(until) },
@@ -75,8 +76,8 @@ impl Supervisor {
 
     fn bill(&mut self, index: usize, model: &str, usage: Usage, surcharges: Surcharges, complete: bool) {
         let run = &self.workers[index].run;
-        let Phase::Requesting { request, .. } = &run.phase else { return };
-        let (models, asked) = (&self.services.models, &self.session.agents[index].equipment.model);
+        let Phase::Requesting { request, .. } = run.phase() else { return };
+        let (models, asked) = (&self.models.table, &self.log.agent(index).equipment.model);
         let mut bill =
             Bill { complete, aside: run.compaction.is_under_way(), ..models.bill(request, model, usage, surcharges) };
         // The user's entry for a local model is under the name they ask for, whatever the server calls it.
@@ -84,7 +85,7 @@ impl Supervisor {
             bill = Bill { window: models.window(asked), cost_usd: models.cost(asked, &usage, surcharges), ..bill };
         }
         let spent = |supervisor: &Self| {
-            let lineage = supervisor.session.lineage(&supervisor.session.agents[index]);
+            let lineage = supervisor.log.session().lineage(supervisor.log.agent(index));
             lineage.filter(|owner| owner.budget.is_spent(&owner.subtree)).last().map(|owner| owner.index)
         };
         let before = spent(self);
@@ -98,8 +99,10 @@ impl Supervisor {
         if let Ok(reply) = &reply {
             self.bill(index, &reply.model, reply.usage, reply.surcharges, true);
         }
+        let Phase::Requesting { request, .. } = self.workers[index].run.phase() else { return };
+        let request = request.clone();
+        self.enter(index, Phase::Ready);
         let run = &mut self.workers[index].run;
-        let Phase::Requesting { request, .. } = std::mem::replace(&mut run.phase, Phase::Ready) else { return };
         run.draft = String::new();
         match reply {
             reply if run.compaction.is_under_way() => self.summarised(index, reply),

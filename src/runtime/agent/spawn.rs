@@ -8,7 +8,7 @@ use super::worker::Worker;
 use crate::{
     config::{self, AgentDefinition, Skill},
     permissions::Decision,
-    runtime::{now, supervisor::Supervisor},
+    runtime::{MAIN, clock::now, supervisor::Supervisor},
     session::{
         AgentId, Base, Beginning, Block, Budget, Cause, Content, Equipment, Event, Message, Origin, Reason, Record,
         ResultContent, Spawn, ToolResult, format, guard,
@@ -44,15 +44,16 @@ impl SpawnRequest {
 impl Supervisor {
     /// Depth, deny rules and budgets. Slots and holds are not refusals: the agent waits for them once it exists.
     pub fn admit(&self, parent: usize, agent_type: &str) -> Result<(), String> {
-        let (agent, depth) = (&self.session.agents[parent], self.setup.depth());
+        let (agent, depth) = (self.log.agent(parent), self.config.loaded().depth());
         if agent.depth >= depth {
             return Err(format!("Agents may nest only {depth} deep. Do the work yourself."));
         }
         let input = json!({"subagent_type": agent_type});
-        if let Decision::Deny(why) = self.policy.decide(&self.caller(parent, "Agent").asker(), "Agent", &input) {
+        if let Decision::Deny(why) = self.config.policy().decide(&self.caller(parent, "Agent").asker(), "Agent", &input)
+        {
             return Err(why);
         }
-        match guard::spent_budget(&self.session, agent).filter(|_| !self.options.attended) {
+        match guard::spent_budget(self.log.session(), agent).filter(|_| !self.config.is_attended()) {
             Some(owner) => Err(format!("The budget is spent: {}.", format::budget(&owner.budget, &owner.subtree))),
             None => Ok(()),
         }
@@ -60,22 +61,23 @@ impl Supervisor {
 
     /// The definitions that this agent may start.
     pub fn spawnable(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
-        let listed = self.workers[index].definition.as_ref().filter(|_| index == 0).and_then(|agent| agent.spawnable());
+        let listed =
+            self.workers[index].definition.as_ref().filter(|_| index == MAIN).and_then(|agent| agent.spawnable());
         let is_listed = move |name: &str| {
             listed.as_ref().is_none_or(|listed| listed.iter().any(|one| one.eq_ignore_ascii_case(name)))
         };
         let caller = self.caller(index, "Agent");
-        self.setup.config.agents().filter(move |agent| {
-            let decision = self.policy.decide(&caller.asker(), "Agent", &json!({"subagent_type": agent.name}));
+        self.config.files().agents().filter(move |agent| {
+            let decision = self.config.policy().decide(&caller.asker(), "Agent", &json!({"subagent_type": agent.name}));
             is_listed(&agent.name) && !matches!(decision, Decision::Deny(_))
         })
     }
 
     fn definition_for(&self, request: &SpawnRequest) -> Result<Arc<AgentDefinition>, String> {
-        let found = self.setup.config.agent(&request.agent_type);
+        let found = self.config.files().agent(&request.agent_type);
         self.admit(request.parent, found.map_or(&request.agent_type, |agent| &agent.name))?;
-        let is_limited = request.parent == 0 && self.workers[0].definition.is_some();
-        let is_open = |agent: &&Arc<_>| !is_limited || self.spawnable(0).any(|other| Arc::ptr_eq(other, agent));
+        let is_limited = request.parent == MAIN && self.workers[MAIN].definition.is_some();
+        let is_open = |agent: &&Arc<_>| !is_limited || self.spawnable(MAIN).any(|other| Arc::ptr_eq(other, agent));
         found.filter(is_open).cloned().ok_or_else(|| {
             let names: Vec<_> = self.spawnable(request.parent).map(|agent| agent.name.as_str()).collect();
             format!("There is no agent type `{}` to start. The types are: {}.", request.agent_type, names.join(", "))
@@ -83,7 +85,7 @@ impl Supervisor {
     }
 
     pub fn spawn(&mut self, request: SpawnRequest) -> Result<usize, String> {
-        let parent = &self.session.agents[request.parent];
+        let parent = self.log.agent(request.parent);
         let is_fork = request.agent_type.eq_ignore_ascii_case(FORK);
         if is_fork && parent.is_fork() {
             return Err("A fork cannot fork. Start an ordinary subagent, or do the work yourself.".into());
@@ -96,9 +98,10 @@ impl Supervisor {
         } else {
             Some(self.definition_for(&request)?)
         };
-        let allowed = self.services.guards.spawns_allowed(&self.session);
-        let is_storm = request.call.is_some() && self.session.agents.len() - self.session.agents_at_prompt >= allowed;
-        if is_storm && !self.options.attended {
+        let allowed = self.services.guards.spawns_allowed(self.log.session());
+        let is_storm =
+            request.call.is_some() && self.log.session().agents.len() - self.log.session().agents_at_prompt >= allowed;
+        if is_storm && !self.config.is_attended() {
             return Err(format!(
                 "{allowed} agents have been started for this prompt, which is the limit. Do the rest yourself."
             ));
@@ -106,7 +109,7 @@ impl Supervisor {
 
         let wants_background = request.background || own.as_ref().is_some_and(|agent| agent.background);
         let may_background =
-            request.call.is_none() || !self.setup.environment.is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
+            request.call.is_none() || !self.config.environment().is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
         let spawn = Spawn {
             parent: parent.id.clone(),
             agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
@@ -125,7 +128,7 @@ impl Supervisor {
             isolated: request.isolated || own.as_ref().is_some_and(|agent| agent.isolation_worktree),
             ..Worker::new(definition, self.home_folder(request.parent))
         });
-        self.record(Record { at: now(), agent: id, event: Event::Spawned(spawn) });
+        self.log.record(Record { at: now(), agent: id, event: Event::Spawned(spawn) });
         self.set_profile(index, &request);
         match own {
             Some(_) => self.workers[index].brief = Some(request.brief),
@@ -134,20 +137,21 @@ impl Supervisor {
         if is_storm {
             self.record_event(index, Event::Held(Reason::SpawnLimit));
         }
-        self.expect(request.parent, index);
+        self.waits.spawned(index, request.parent);
+        self.due.insert(request.parent);
         self.start_run(index);
         Ok(index)
     }
 
     /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
     pub fn set_profile(&mut self, index: usize, request: &SpawnRequest) {
-        let own = self.workers[index].definition.clone().filter(|_| !self.session.agents[index].is_fork());
+        let own = self.workers[index].definition.clone().filter(|_| !self.log.agent(index).is_fork());
         let equipment = match own {
             Some(definition) => {
                 self.apply_limits(index, &definition);
                 self.profile_for(&definition, request)
             }
-            None => Equipment { notes: Vec::new(), ..self.session.agents[request.parent].equipment.clone() },
+            None => Equipment { notes: Vec::new(), ..self.log.agent(request.parent).equipment.clone() },
         };
         self.record_event(index, Event::Equipped(equipment));
     }
@@ -166,7 +170,7 @@ impl Supervisor {
             description: format!("/{}", skill.name),
             brief: task,
             call: call.map(str::to_owned),
-            background: call.is_none() || skill.background && self.options.attended,
+            background: call.is_none() || skill.background && self.config.is_attended(),
             model: skill.model.clone(),
             effort: skill.effort.clone(),
             ..SpawnRequest::default()
@@ -175,26 +179,23 @@ impl Supervisor {
         Ok(child)
     }
 
-    pub fn apply_limits(&mut self, index: usize, definition: &AgentDefinition) {
+    pub fn apply_limits(&mut self, index: usize, definition: &Arc<AgentDefinition>) {
         if definition.budget != Budget::default() {
             self.record_event(index, Event::BudgetSet(definition.budget));
         }
         if let Some(limit) = definition.max_turns {
             self.record_event(index, Event::TurnLimitSet(Some(limit.into())));
         }
-        if !self.session.info.scripted {
-            let _ = config::note_agent_run(&self.setup.environment, definition, now());
+        if !self.log.session().info.scripted {
+            let loaded = self.config.loaded().clone();
+            let definition = definition.clone();
+            self.log.write_aside(move || drop(config::note_agent_run(&loaded.environment, &definition, now())));
         }
-    }
-
-    pub fn expect(&mut self, listener: usize, index: usize) {
-        self.workers[listener].expects.insert(index);
-        self.due.insert(listener);
     }
 
     fn unused_id(&self) -> AgentId {
         let mut ids = std::iter::repeat_with(|| AgentId::new(format!("a{:08x}", fastrand::u32(..))));
-        ids.find(|id| self.session.agent(id).is_none()).unwrap_or_default()
+        ids.find(|id| self.log.session().agent(id).is_none()).unwrap_or_default()
     }
 
     /// Gives a fork its parent's exact prefix, so that it reads the parent's cache.
@@ -208,7 +209,7 @@ impl Supervisor {
         let mut blocks: Vec<_> = source.open_calls().into_iter().map(|call| stand_in(&call.id)).collect();
         blocks.push(Block::text(Origin::Notice, include_str!("../../../assets/prompts/fork.md")));
         blocks.push(Block::text(Origin::Brief, task));
-        let agent = self.session.agents[parent].id.clone();
+        let agent = self.log.agent(parent).id.clone();
         let base = Some(Base { agent, conversation: source.number, length: source.messages.len() });
         self.begin(index, Beginning { cause: Cause::Fork, header: source.header, base, inherited: source.messages });
         self.append(index, Message::user(now(), blocks));

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{ending::Cleaned, worker::Phase};
 use crate::{
-    runtime::supervisor::{Supervisor, jobs::SupervisorMessage},
+    runtime::{
+        MAIN,
+        supervisor::{Supervisor, jobs::SupervisorMessage},
+    },
     session::{Level, Reason, Status},
 };
 
@@ -12,20 +15,20 @@ impl Supervisor {
     /// Stops these agents at once, and ends whatever they started, also if they ended earlier.
     pub fn stop(&mut self, agents: &[usize], reason: Reason) {
         let owners = agents.iter().flat_map(|&index| self.owners(index)).collect();
-        if agents.contains(&0) {
-            self.workers[0].shells.clear();
+        if agents.contains(&MAIN) {
+            self.workers[MAIN].shells.clear();
         }
         self.halt(agents, owners, reason);
     }
 
     /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
     pub fn interrupt(&mut self) {
-        if self.workers[0].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
-            self.add_note(0, Level::Info, "Your command was interrupted.");
+        if self.workers[MAIN].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
+            self.add_note(MAIN, Level::Info, "Your command was interrupted.");
         }
-        if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
-            let (agents, mut owners) = self.foreground(0);
-            owners.push(self.owner(0, false));
+        if self.workers[MAIN].run.is_in_turn() {
+            let (agents, mut owners) = self.foreground(MAIN);
+            owners.push(self.owner(MAIN, false));
             self.halt(&agents, owners, Reason::User);
         }
     }
@@ -44,7 +47,7 @@ impl Supervisor {
     /// An agent with the descendants that it waits for, and the owners of those descendants' processes.
     fn foreground(&self, index: usize) -> (Vec<usize>, Vec<String>) {
         let mut agents = BTreeSet::from([index]);
-        for agent in self.session.at_work().filter(|agent| !agent.spawn.background) {
+        for agent in self.log.session().at_work().filter(|agent| !agent.spawn.background) {
             if agent.parent.is_some_and(|parent| agents.contains(&parent)) {
                 agents.insert(agent.index);
             }
@@ -57,10 +60,11 @@ impl Supervisor {
         if reason == Reason::User {
             agents.iter().for_each(|&index| self.stop_while_ending(index));
         }
-        if agents.contains(&0) {
+        if agents.contains(&MAIN) {
             self.deferred.clear();
+            self.session_start.interrupt();
         }
-        let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase, Phase::Idle | Phase::Ending);
+        let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase(), Phase::Idle | Phase::Ending);
         let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();
         victims.sort_unstable();
         for &index in &victims {
@@ -68,11 +72,11 @@ impl Supervisor {
             self.withdraw_questions(index);
             self.give_back_prompts(index);
             let worker = &mut self.workers[index];
-            worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
+            worker.silence_mail();
             worker.run.cancel.cancel();
             worker.drop_jobs();
-            worker.run.phase = Phase::Ending;
             worker.run.ending = Some((Status::Stopped, Some(reason.clone())));
+            self.enter(index, Phase::Ending);
             self.set_status(index, Status::Stopping, None);
         }
         let (processes, release_resources) = (self.services.processes.clone(), self.release_resources(&victims));
@@ -92,11 +96,11 @@ impl Supervisor {
     /// An agent that is already ending keeps its end state, but the user's stop must leave nothing to start after it.
     fn stop_while_ending(&mut self, index: usize) {
         let worker = &mut self.workers[index];
-        if !matches!(worker.run.phase, Phase::Ending) {
+        if !matches!(worker.run.phase(), Phase::Ending) {
             return;
         }
         worker.run.suppress_wake = true;
-        worker.inbox.iter_mut().for_each(|mail| mail.wakes = false);
+        worker.silence_mail();
         if let Some((Status::Stopped, reason)) = &mut worker.run.ending {
             *reason = Some(Reason::User);
         }

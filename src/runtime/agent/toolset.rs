@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     config::AgentDefinition,
     runtime::{
+        MAIN,
         calls::agent_tool_specs::{self, FOR_MAIN_ALONE},
         supervisor::Supervisor,
     },
@@ -17,7 +18,7 @@ pub const WEB_SEARCH: (&str, &str) = ("WebSearch", "web_search");
 
 impl Supervisor {
     pub fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
-        let lineage = self.session.lineage(&self.session.agents[index]);
+        let lineage = self.log.session().lineage(self.log.agent(index));
         lineage.skip(1).filter_map(|agent| self.workers[agent.index].definition.as_ref())
     }
 
@@ -27,7 +28,7 @@ impl Supervisor {
         let for_memory = worker.run.memory_folder.is_some() && matches!(tool, "Read" | "Write" | "Edit");
         let is_own =
             worker.definition.as_ref().is_none_or(|agent| agent.offers(tool) || for_memory && agent.memory.is_some());
-        let above = self.session.lineage(&self.session.agents[index]).skip(1);
+        let above = self.log.session().lineage(self.log.agent(index)).skip(1);
         let mut skills_above = above.flat_map(|agent| &self.workers[agent.index].run.skills);
         is_own
             && !self.definitions_above(index).any(|agent| agent.denies(tool))
@@ -36,20 +37,20 @@ impl Supervisor {
 
     /// The tools of a new conversation.
     pub fn tools(&self, index: usize) -> Vec<ToolSpec> {
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         let is_of_use = |tool: &str| match tool {
-            "Agent" => agent.depth < self.setup.depth(),
-            "Skill" => index == 0 || self.setup.config.skills.iter().any(|skill| skill.model_invocable),
+            "Agent" => agent.depth < self.config.loaded().depth(),
+            "Skill" => index == MAIN || self.config.files().skills.iter().any(|skill| skill.model_invocable),
             // It runs at Anthropic's API, and other servers refuse a request that lists it.
             "WebSearch" => agent.equipment.model.starts_with("claude-"),
-            _ => index == 0 || !FOR_MAIN_ALONE.contains(&tool),
+            _ => index == MAIN || !FOR_MAIN_ALONE.contains(&tool),
         };
         let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);
         let mut specs: Vec<ToolSpec> = Vec::new();
         for spec in tools::specs().into_iter().chain(agent_tool_specs::specs()).chain(servers.flat_map(Servers::specs))
         {
             let is_offered =
-                is_of_use(&spec.name) && self.may_have(index, &spec.name) && !self.policy.hides(&spec.name);
+                is_of_use(&spec.name) && self.may_have(index, &spec.name) && !self.config.policy().hides(&spec.name);
             if is_offered && !specs.iter().any(|known| known.name == spec.name) {
                 specs.push(spec);
             }
@@ -60,7 +61,7 @@ impl Supervisor {
 
     /// The servers that have this tool: the agent's own, those that a fork shares, or the session's.
     pub fn servers_with(&self, index: usize, tool: &str) -> Option<Servers> {
-        let lineage = self.session.lineage(&self.session.agents[index]);
+        let lineage = self.log.session().lineage(self.log.agent(index));
         let own = lineage.filter_map(|agent| self.workers[agent.index].run.servers.as_ref());
         own.chain(&self.session_services.servers)
             .find(|servers| tool.starts_with("mcp__") && servers.has(tool))

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::worker::{Delay, Phase, Slot};
+use super::worker::{Delay, Phase};
 use crate::{
     runtime::{
+        MAIN,
         context::report::notice,
         hooks::HookOutcome,
         supervisor::{Supervisor, jobs::JobEvent},
@@ -25,9 +26,9 @@ const STOP_HOOK_BLOCKS: u32 = 8;
 impl Supervisor {
     /// Moves an agent on as far as it can go now. It is harmless to call at any time.
     pub fn advance(&mut self, index: usize) {
-        match self.workers[index].run.phase {
+        match self.workers[index].run.phase() {
             Phase::Idle if self.running_rewind.is_some() => {}
-            Phase::Idle if index == 0 => self.rest(),
+            Phase::Idle if index == MAIN => self.rest(),
             Phase::Idle => self.read_mail(index),
             Phase::Ready => self.take_turn(index),
             Phase::Requesting { sent: false, .. } if self.may_not_send(index) => {
@@ -36,48 +37,51 @@ impl Supervisor {
             }
             Phase::Calling(_) => self.advance_calls(index),
             Phase::Awaiting => self.wait_or_end(index),
-            Phase::Busy | Phase::Requesting { .. } | Phase::Ending => {}
+            Phase::Preparing | Phase::StopHook | Phase::Requesting { .. } | Phase::Ending => {}
         }
     }
 
-    pub fn enter(&mut self, index: usize, phase: Phase) {
-        self.workers[index].run.phase = phase;
-        self.due.insert(index);
-    }
-
     pub fn start_run(&mut self, index: usize) {
-        (self.used, self.unsettled) = (true, true);
-        self.set_status(index, if index == 0 { Status::Running } else { Status::Queued }, None);
+        self.log.mark_used();
+        self.unsettled = true;
+        self.set_status(index, if index == MAIN { Status::Running } else { Status::Queued }, None);
         self.enter(index, Phase::Ready);
     }
 
     fn rest(&mut self) {
-        if self.should_wake(0) {
-            return self.start_run(0);
+        if self.should_wake(MAIN) {
+            return self.start_run(MAIN);
         }
         self.read_quiet_mail();
         // The user has started or resumed an agent.
-        if !self.workers[0].expects.is_empty() && self.session.main().status == Status::Done {
-            self.enter(0, Phase::Awaiting);
+        if self.waits.is_waiting(MAIN) && self.log.session().main().status == Status::Done {
+            self.enter(MAIN, Phase::Awaiting);
         }
     }
 
     fn may_not_send(&self, index: usize) -> bool {
-        let agent = &self.session.agents[index];
-        self.session.hold_on(agent).is_some() || guard::spent_budget(&self.session, agent).is_some()
+        let agent = self.log.agent(index);
+        self.log.session().hold_on(agent).is_some() || guard::spent_budget(self.log.session(), agent).is_some()
     }
 
     fn take_turn(&mut self, index: usize) {
         if let Some(reason) = self.workers[index].run.halted.take() {
             return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
         }
-        if let Some(hold) = self.session.hold_on(&self.session.agents[index]).cloned() {
+        if let Some(hold) = self.log.session().hold_on(self.log.agent(index)).cloned() {
             return self.pause_for(index, hold);
         }
         if !self.take_slot(index) {
             return self.set_status(index, Status::Queued, None);
         }
         let worker = &self.workers[index];
+        if worker.is_history_on_disk {
+            self.set_status(index, Status::Running, None);
+            return self.load_history(index);
+        }
+        if self.session_services.is_saving_trust() {
+            return;
+        }
         if !worker.run.prepared || !worker.prompts.is_empty() {
             self.set_status(index, Status::Running, None);
             return self.prepare(index);
@@ -88,9 +92,9 @@ impl Supervisor {
         if !run.needs_reply && !run.compaction.is_asked_for() {
             return self.enter(index, Phase::Awaiting);
         }
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         let out_of_turns = agent.turn_limit.is_some_and(|limit| agent.turns() >= limit);
-        match guard::intervention(&self.session, agent, &self.services.guards) {
+        match guard::intervention(self.log.session(), agent, &self.services.guards) {
             _ if out_of_turns => self.end(index, Status::Partial, Some(Reason::TurnLimit)),
             Some(Intervention::End(reason)) => self.end(index, Status::Partial, Some(reason)),
             Some(Intervention::Pause(reason)) => {
@@ -108,7 +112,7 @@ impl Supervisor {
     }
 
     fn has_paused_spawn(&self, index: usize) -> bool {
-        self.workers[index].expects.iter().any(|&child| self.session.agents[child].held == Some(Reason::SpawnLimit))
+        self.waits.awaited_by(index).any(|child| self.log.agent(child).held == Some(Reason::SpawnLimit))
     }
 
     pub fn pause_for(&mut self, index: usize, why: Reason) {
@@ -124,12 +128,12 @@ impl Supervisor {
             return self.enter(index, Phase::Ready);
         }
         // A subagent's stays unread, to be passed up with its report.
-        if index == 0 {
+        if index == MAIN {
             self.read_quiet_mail();
         }
         let worker = &mut self.workers[index];
-        let expects_nobody = worker.expects.is_empty();
-        if (index == 0 || expects_nobody) && std::mem::take(&mut worker.run.stop_hook.due) {
+        let expects_nobody = !self.waits.is_waiting(index);
+        if (index == MAIN || expects_nobody) && std::mem::take(&mut worker.run.stop_hook.due) {
             self.run_stop_hook(index);
         } else if !expects_nobody {
             self.give_up_slot(index);
@@ -142,8 +146,10 @@ impl Supervisor {
 
     fn waits_for_background_shells(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
-        let waits_for_background_shells =
-            index == 0 && !self.options.attended && !worker.shells.is_empty() && worker.run.shell_wait != Delay::Over;
+        let waits_for_background_shells = index == MAIN
+            && !self.config.is_attended()
+            && !worker.shells.is_empty()
+            && worker.run.shell_wait != Delay::Over;
         if waits_for_background_shells && std::mem::replace(&mut worker.run.shell_wait, Delay::Waiting) == Delay::No {
             self.start_job(index, tokio::time::sleep(SHELL_WAIT).map(|()| JobEvent::ShellWaitOver));
         }
@@ -151,9 +157,11 @@ impl Supervisor {
     }
 
     fn run_stop_hook(&mut self, index: usize) {
-        let (hooks, run) = (self.hooks(index), &mut self.workers[index].run);
-        let (active, said) = (run.stop_hook.blocks > 0, run.last_text.clone());
-        run.phase = Phase::Busy;
+        let hooks = self.hooks(index);
+        let run = &self.workers[index].run;
+        let active = run.stop_hook.blocks > 0;
+        let said = run.last_text.clone();
+        self.enter(index, Phase::StopHook);
         self.start_job(index, async move { JobEvent::StopHookRan(hooks.at_stop(active, &said).await) });
     }
 
@@ -170,51 +178,18 @@ impl Supervisor {
         self.enter(index, Phase::Awaiting);
     }
 
-    /// Whether the agent may work now. If not, it is in the queue and will be advanced when its turn comes.
+    /// Whether the agent may work now. If not, it is in the queue and is advanced when it gets a slot.
     pub fn take_slot(&mut self, index: usize) -> bool {
-        let slot = &mut self.workers[index].run.slot;
-        match *slot {
-            _ if index == 0 => {}
-            Slot::Unneeded if self.free_slots > 0 => {
-                self.free_slots -= 1;
-                *slot = Slot::Held;
-            }
-            Slot::Unneeded => {
-                *slot = Slot::Wanted;
-                // Work that has begun goes first: finishing it is what frees memory and wakes parents.
-                if self.workers[index].run.prepared {
-                    self.slot_queue.push_front(index);
-                } else {
-                    self.slot_queue.push_back(index);
-                }
-            }
-            Slot::Wanted | Slot::Held => {}
-        }
-        self.has_slot(index)
-    }
-
-    /// The main conversation needs none.
-    pub fn has_slot(&self, index: usize) -> bool {
-        index == 0 || self.workers[index].run.slot == Slot::Held
+        self.slots.take(index, self.workers[index].run.prepared)
     }
 
     pub fn give_up_slot(&mut self, index: usize) {
-        if std::mem::take(&mut self.workers[index].run.slot) != Slot::Held {
-            return;
-        }
-        while let Some(next) = self.slot_queue.pop_front() {
-            if self.workers[next].run.slot == Slot::Wanted {
-                self.workers[next].run.slot = Slot::Held;
-                self.due.insert(next);
-                return;
-            }
-        }
-        self.free_slots += 1;
+        self.due.extend(self.slots.give_up(index));
     }
 
     /// Has every agent at work under this one look again at what holds it.
     pub fn advance_subtree(&mut self, index: usize) {
-        let subtree = self.session.subtree(&self.session.agents[index]);
+        let subtree = self.log.session().subtree(self.log.agent(index));
         self.due.extend(subtree.filter(|agent| agent.is_at_work()).map(|agent| agent.index));
     }
 }

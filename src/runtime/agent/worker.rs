@@ -1,17 +1,13 @@
 //! What the supervisor holds for one agent, beyond what its events say.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::prompts::RequiredSpawn;
 use crate::{
     config::{AgentDefinition, Skill},
-    runtime::{calls::CallInProgress, context::compaction::Compaction},
+    runtime::{calls::CallInProgress, context::compaction::Compaction, supervisor::Supervisor},
     session::{Block, Conversation, Reason, Status},
     tools::{Seen, mcp::Servers},
 };
@@ -26,6 +22,8 @@ pub struct Worker {
     pub conversations: usize,
     /// Its task, until its conversation has begun.
     pub brief: Option<String>,
+    /// The agent has been resumed, and its conversation is still to be read from its transcript.
+    pub is_history_on_disk: bool,
     pub isolated: bool,
     pub cwd: PathBuf,
     pub seen: Seen,
@@ -33,10 +31,7 @@ pub struct Worker {
     pub inbox: Vec<Mail>,
     /// What the user has typed to it.
     pub prompts: Vec<String>,
-    /// The agents whose outcome it is still to hear of.
-    pub expects: BTreeSet<usize>,
-    /// Another agent that resumed this one, and gets a copy of the report.
-    pub resumer: Option<usize>,
+
     /// Commands in the background, by id. Dropping one ends it.
     pub shells: HashMap<String, AbortOnDropHandle<()>>,
     /// Counts the times its jobs were dropped, so that word from an old job is known as such.
@@ -55,10 +50,12 @@ pub struct Mail {
 /// The part of a worker that ends with each run.
 #[derive(Default)]
 pub struct RunState {
-    pub phase: Phase,
+    /// Changed by [`Supervisor::enter`] alone.
+    phase: Phase,
     pub jobs: Vec<AbortOnDropHandle<()>>,
     pub cancel: CancellationToken,
-    pub slot: Slot,
+    /// The names of the steps that its jobs have long been waiting for, oldest first.
+    pub slow_steps: Vec<String>,
     pub prepared: bool,
     /// Whether the conversation holds something that the model has to answer.
     pub needs_reply: bool,
@@ -91,32 +88,53 @@ pub struct RunState {
     pub suppress_wake: bool,
 }
 
+/// Where an agent is in its run. `docs/architecture.md` lists the transitions.
 #[derive(Default)]
 pub enum Phase {
+    /// The agent has no run.
     #[default]
     Idle,
-    /// Between two requests: the one place where holds, slots and guards are checked and mail is read.
+    /// Between two requests: the one place where pauses, slots and guards are checked and mail is read.
     Ready,
-    /// A job prepares it, or runs its stop hook.
-    Busy,
+    /// A job reads the agent's history, prepares its first request, or expands the user's prompts.
+    Preparing,
     /// `sent` is false while the request waits for a retry or at the rate gate.
-    Requesting {
-        request: String,
-        sent: bool,
-    },
+    Requesting { request: String, sent: bool },
+    /// The calls of the latest reply are being carried out.
     Calling(Vec<CallInProgress>),
-    /// It has had its say, and ends once it expects nobody.
+    /// The model has ended its turn. The run ends once the agent waits for no report.
     Awaiting,
-    /// Its processes are being ended.
+    /// A job runs the stop hook, which can send the agent back to work.
+    StopHook,
+    /// The agent's processes are being ended.
     Ending,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Slot {
-    #[default]
-    Unneeded,
-    Wanted,
-    Held,
+impl RunState {
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    /// Whether the agent is in the middle of a turn, as opposed to idle or only waiting for reports.
+    pub fn is_in_turn(&self) -> bool {
+        !matches!(self.phase, Phase::Idle | Phase::Awaiting)
+    }
+
+    /// The calls being carried out, which are none outside `Phase::Calling`.
+    pub fn calls_mut(&mut self) -> &mut [CallInProgress] {
+        match &mut self.phase {
+            Phase::Calling(calls) => calls,
+            _ => &mut [],
+        }
+    }
+}
+
+impl Supervisor {
+    /// The one place where an agent's phase changes. The agent is advanced again afterwards.
+    pub fn enter(&mut self, index: usize, phase: Phase) {
+        self.workers[index].run.phase = phase;
+        self.due.insert(index);
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -142,5 +160,19 @@ impl Worker {
     pub fn drop_jobs(&mut self) {
         self.epoch += 1;
         self.run.jobs.clear();
+        self.run.slow_steps.clear();
+    }
+
+    /// Goes on from the latest conversation of the agent's transcript.
+    pub fn take_up(&mut self, latest: Option<Conversation>) {
+        self.conversations = latest.as_ref().map_or(0, |latest| latest.number + 1);
+        self.conversation = latest;
+    }
+
+    /// Keeps the mail in the inbox, but lets none of it start a request.
+    pub fn silence_mail(&mut self) {
+        for mail in &mut self.inbox {
+            mail.wakes = false;
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use crate::{
     process::Scope,
     runtime::{
+        MAIN,
         context::skills::SkillExpander,
         hooks::{HookContext, HookSet},
         supervisor::Supervisor,
@@ -15,57 +16,62 @@ use crate::{
 impl Supervisor {
     /// Where an agent started, and its children start. Only `main` can move away from it.
     pub fn home_folder(&self, index: usize) -> PathBuf {
-        if index == 0 { self.setup.environment.cwd.clone() } else { self.workers[index].cwd.clone() }
+        if index == MAIN { self.config.environment().cwd.clone() } else { self.workers[index].cwd.clone() }
     }
 
     pub fn spill_dir(&self) -> PathBuf {
-        self.journal.spill_dir().unwrap_or_else(|| self.setup.environment.data_dir.join("spill"))
+        self.log.spill_dir().unwrap_or_else(|| self.config.environment().data_dir.join("spill"))
     }
 
     /// Who a process belongs to. Each of main's runs is an owner of its own, so that Esc spares earlier turns' servers.
     pub fn owner(&self, index: usize, in_background: bool) -> String {
-        let agent = &self.session.agents[index];
-        let run = if index != 0 || in_background { 0 } else { agent.runs.len() };
-        format!("{}/{}/{run}", self.id, agent.id)
+        let agent = self.log.agent(index);
+        let run = if index != MAIN || in_background { 0 } else { agent.runs.len() };
+        format!("{}/{}/{run}", self.log.id(), agent.id)
     }
 
     pub fn owners(&self, index: usize) -> Vec<String> {
-        let agent = &self.session.agents[index];
-        let last = if index == 0 { agent.runs.len() } else { 0 };
-        (0..=last).map(|run| format!("{}/{}/{run}", self.id, agent.id)).collect()
+        let agent = self.log.agent(index);
+        let last = if index == MAIN { agent.runs.len() } else { 0 };
+        (0..=last).map(|run| format!("{}/{}/{run}", self.log.id(), agent.id)).collect()
     }
 
     pub fn scope(&self, owner: &str) -> Scope {
-        self.services.processes.scope(owner, self.setup.vars.clone())
+        self.services.processes.scope(owner, self.config.loaded().vars.clone())
     }
 
     /// For git, the session's servers and the status line, which no stop should end.
     pub fn session_scope(&self) -> Scope {
-        self.scope(self.id.as_str())
+        self.scope(self.log.id().as_str())
     }
 
     pub fn hooks(&self, index: usize) -> HookSet {
-        let (agent, worker) = (&self.session.agents[index], &self.workers[index]);
+        let (agent, worker) = (self.log.agent(index), &self.workers[index]);
         let of_skills = worker.run.skills.iter().map(|skill| skill.hooks.clone());
         let own = worker.definition.iter().map(|definition| definition.hooks.clone()).chain(of_skills);
         let context = HookContext {
-            session_id: self.id.to_string(),
-            transcript_path: self.journal.transcript_path(&self.session.main().id).unwrap_or_default(),
+            session_id: self.log.id().to_string(),
+            transcript_path: self.log.transcript_path(&self.log.session().main().id).unwrap_or_default(),
             cwd: worker.cwd.clone(),
-            project_dir: self.setup.environment.cwd.clone(),
+            project_dir: self.config.environment().cwd.clone(),
             mode: self.mode(index),
-            agent: (index != 0).then(|| (agent.id.to_string(), agent.spawn.agent_type.clone())),
+            agent: (index != MAIN).then(|| (agent.id.to_string(), agent.spawn.agent_type.clone())),
             scope: self.scope(&self.owner(index, false)),
         };
-        let transcript_path = self.journal.transcript_path(&agent.id).unwrap_or_default().display().to_string();
-        HookSet::new(own.chain([self.setup.config.settings.hooks.clone()]).collect(), context, transcript_path)
+        let transcript_path = self.log.transcript_path(&agent.id).unwrap_or_default().display().to_string();
+        HookSet::new(
+            own.chain([self.config.files().settings.hooks.clone()]).collect(),
+            context,
+            transcript_path,
+            self.step_namer(index),
+        )
     }
 
     pub fn tool_context(&self, index: usize, in_background: bool) -> tools::Context {
         let worker = &self.workers[index];
         tools::Context {
             cwd: worker.cwd.clone(),
-            policy: self.policy.clone(),
+            policy: self.config.policy().clone(),
             scope: self.scope(&self.owner(index, in_background)),
             seen: worker.seen.clone(),
             shared: self.services.tools.clone(),
@@ -78,7 +84,14 @@ impl Supervisor {
     pub fn expander(&self, index: usize) -> SkillExpander {
         let scope = self.scope(&self.owner(index, false));
         let cwd = self.workers[index].cwd.clone();
-        let effort = self.session.agents[index].equipment.effort.clone();
-        SkillExpander::new(scope, cwd, self.id.to_string(), effort, self.policy.clone(), self.caller(index, "Bash"))
+        let effort = self.log.agent(index).equipment.effort.clone();
+        SkillExpander::new(
+            scope,
+            cwd,
+            self.log.id().to_string(),
+            effort,
+            self.config.policy().clone(),
+            self.caller(index, "Bash"),
+        )
     }
 }

@@ -8,6 +8,7 @@ use super::{CallEvent, CallState, agent_tool_specs::EFFORTS};
 use crate::{
     config::Skill,
     runtime::{
+        MAIN,
         agent::spawn::SpawnRequest,
         context::report,
         supervisor::{Supervisor, jobs::JobEvent},
@@ -53,7 +54,7 @@ impl Supervisor {
                 true => Err("Give at least one question.".into()),
                 false => self.put_to_user(index, &call.id, Question::Choices { questions }),
             }),
-            _ if self.session.mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
+            _ if self.log.session().mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
             _ => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
         };
         self.finish_agent_tool(index, &call.id, Origin::Tool, done);
@@ -90,7 +91,7 @@ impl Supervisor {
     }
 
     fn await_or_announce(&mut self, index: usize, id: &str, child: usize) -> Option<String> {
-        let child = &self.session.agents[child];
+        let child = self.log.agent(child);
         if child.spawn.background {
             return Some(report::launched(child));
         }
@@ -103,8 +104,8 @@ impl Supervisor {
         let is_it = |agent: &&crate::session::Agent| {
             agent.id.as_str() == address || agent.spawn.name.as_deref() == Some(address)
         };
-        self.session.agents.iter().rfind(is_it).map(|agent| agent.index).ok_or_else(|| {
-            let at_work = self.session.at_work().filter(|agent| agent.index != 0).take(30);
+        self.log.session().agents.iter().rfind(is_it).map(|agent| agent.index).ok_or_else(|| {
+            let at_work = self.log.session().at_work().filter(|agent| agent.index != MAIN).take(30);
             let known: Vec<_> = at_work.map(|agent| format!("{} ({})", agent.id, agent.label())).collect();
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
             format!("Nothing has the id or name `{address}`. Agents at work: {known}.")
@@ -116,8 +117,8 @@ impl Supervisor {
         if target == index || message.trim().is_empty() {
             return Err("A message needs some text, and another agent to go to.".into());
         }
-        let agent = &self.session.agents[target];
-        let has_ended = target != 0 && !agent.is_at_work();
+        let agent = self.log.agent(target);
+        let has_ended = target != MAIN && !agent.is_at_work();
         if self.workers[target].run.ending.as_ref().map_or(&agent.reason, |ending| &ending.1) == &Some(Reason::User)
             && (has_ended || self.workers[target].run.ending.is_some())
         {
@@ -126,7 +127,7 @@ impl Supervisor {
         if has_ended {
             self.resume(target, Some(index))?;
         }
-        self.queue_mail(target, report::message(&self.session.agents[index], message), true);
+        self.queue_mail(target, report::message(self.log.agent(index), message), true);
         let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
         Ok(Some(done.into()))
     }
@@ -137,21 +138,21 @@ impl Supervisor {
             return Ok(Some("The command is stopped.".into()));
         }
         let no_command = |why| format!("{why} If it was a background command of yours, it has already ended.");
-        let target = &self.session.agents[self.addressee(address).map_err(no_command)?];
-        if !self.session.lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
+        let target = &self.log.session().agents[self.addressee(address).map_err(no_command)?];
+        if !self.log.session().lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
             return Err("You may stop only agents that you or your subagents started.".into());
         }
         if !target.is_at_work() {
             return Ok(Some(format!("It has already ended: {}.", target.status.name())));
         }
-        let victims: Vec<_> = self.session.subtree(target).map(|agent| agent.index).collect();
+        let victims: Vec<_> = self.log.session().subtree(target).map(|agent| agent.index).collect();
         self.stop(&victims, Reason::Agent);
         Ok(Some("It is being stopped.".into()))
     }
 
     fn invoke_skill(&mut self, index: usize, id: &str, input: Input) -> Done {
         let (name, arguments) = (input.required("skill")?, input.optional("args")?.unwrap_or_default().to_owned());
-        let skill = self.setup.config.skill(name).filter(|skill| skill.model_invocable).cloned();
+        let skill = self.config.files().skill(name).filter(|skill| skill.model_invocable).cloned();
         let skill = skill.ok_or_else(|| format!("There is no skill `{name}` that you may run."))?;
         let (expander, id) = (self.expander(index), id.to_owned());
         self.start_job(index, async move {

@@ -59,7 +59,7 @@ impl Supervisor {
         // A tool that only `memory` gave it works only in the memory folder.
         let for_memory_alone = memory.filter(|_| definition.is_some_and(|agent| !agent.offers(tool)));
         narrowed.extend(for_memory_alone.map(|folder| format!("Read(/{}/**)", folder.display())));
-        let lineage = || self.session.lineage(&self.session.agents[index]);
+        let lineage = || self.log.session().lineage(self.log.agent(index));
         let worktree = lineage().find_map(|agent| agent.worktree.as_ref().filter(|worktree| !worktree.removed));
         OwnedCaller {
             mode: self.mode(index),
@@ -83,7 +83,7 @@ impl Supervisor {
             hooks: self.hooks(index),
             caller: self.caller(index, &call.name),
             context: self.tool_context(index, false),
-            attended: self.options.attended,
+            attended: self.config.is_attended(),
         };
         self.start_job(index, async move {
             let ToolUse { id, name, mut input, .. } = call;
@@ -95,7 +95,7 @@ impl Supervisor {
 
     /// A tool that was not offered is a wall, whatever the rules allow.
     fn check_tool(&self, index: usize, tool: &str) -> Result<(), Verdict> {
-        let (worker, tools) = (&self.workers[index], &self.session.agents[index].equipment.tools);
+        let (worker, tools) = (&self.workers[index], &self.log.agent(index).equipment.tools);
         if !tools.iter().any(|name| name == tool) {
             return Err(Verdict::Invalid(format!(
                 "There is no tool named {tool} here. You have: {}.",

@@ -2,6 +2,7 @@
 
 pub mod agent_tool_specs;
 pub mod agent_tools;
+pub mod approvals;
 pub mod authorize;
 mod questions;
 mod run;
@@ -13,8 +14,8 @@ use serde_json::Value;
 use super::{
     agent::worker::Phase,
     calls::{agent_tool_specs::is_agent_tool, authorize::Verdict},
+    clock::now,
     hooks::HookOutcome,
-    now,
     supervisor::{Supervisor, jobs::JobEvent},
 };
 use crate::{
@@ -79,14 +80,14 @@ impl CallInProgress {
 
 impl Supervisor {
     pub fn advance_calls(&mut self, index: usize) {
-        let hold = self.session.hold_on(&self.session.agents[index]).cloned();
+        let hold = self.log.session().hold_on(self.log.agent(index)).cloned();
         if hold.is_none() {
             self.start_calls(index);
         }
-        let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
+        let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
         let any = |states: &[CallState]| steps.iter().any(|step| states.contains(&step.state));
         // A child's report is reviewed also while its parent has no slot, and that is not yet work.
-        let has_slot = self.has_slot(index);
+        let has_slot = self.slots.has(index);
         if steps.iter().all(|step| step.state == CallState::Done) {
             self.enter(index, Phase::Ready);
         } else if any(&[CallState::Asking, CallState::Questioning]) {
@@ -107,7 +108,7 @@ impl Supervisor {
     fn start_calls(&mut self, index: usize) {
         let (mut unfinished, mut running, mut earlier_agent_call) = (0, 0, false);
         for place in 0.. {
-            let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
+            let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
             let Some(step) = steps.get(place) else { return };
             let (state, shared, on_agents) = (step.state, step.shared, is_agent_tool(&step.call.name));
             if state == CallState::Pending && (!shared && unfinished > 0 || !on_agents && running >= PARALLEL_CALLS) {
@@ -126,7 +127,7 @@ impl Supervisor {
                     (true, false) => self.run_tool(index, call, folder),
                 }
             }
-            let Phase::Calling(steps) = &self.workers[index].run.phase else { return };
+            let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
             let state = steps[place].state;
             if !matches!(state, CallState::Done | CallState::Delegated) {
                 if !shared {
@@ -140,8 +141,7 @@ impl Supervisor {
     }
 
     pub fn step(&mut self, index: usize, id: &str) -> Option<&mut CallInProgress> {
-        let Phase::Calling(steps) = &mut self.workers[index].run.phase else { return None };
-        steps.iter_mut().find(|step| step.call.id == id && step.state != CallState::Done)
+        self.workers[index].run.calls_mut().iter_mut().find(|step| step.call.id == id && step.state != CallState::Done)
     }
 
     pub fn set_state(&mut self, index: usize, id: &str, state: CallState) {

@@ -1,27 +1,38 @@
 //! Calls that wait for the user: approvals, questions and plans.
 
-use super::{CallState, agent_tools::Done};
+use super::{
+    CallState,
+    agent_tools::Done,
+    approvals::{AnswerError, OpenQuestion},
+};
 use crate::{
-    runtime::supervisor::Supervisor,
-    session::{Answer, Event, Mode, Origin, Question, format},
+    runtime::{MAIN, supervisor::Supervisor},
+    session::{Answer, Event, Level, Mode, Origin, Question, format},
 };
 
 impl Supervisor {
+    /// Puts a call's question to the user. The call waits in `state` until it is answered or withdrawn.
     pub fn ask(&mut self, index: usize, call: &str, state: CallState, question: Question) {
-        let id = self.next_number();
-        self.askers.insert(id, (index, call.into()));
+        let id =
+            self.approvals.open(OpenQuestion { question: question.clone(), asker: index, call: Some(call.into()) });
         self.set_state(index, call, state);
         self.record_event(index, Event::Asked { id, question });
     }
 
     pub fn question_answered(&mut self, id: u64, answer: Answer) {
-        let Some(pending) = self.session.questions.iter().find(|pending| pending.id == id) else { return };
-        let question = pending.question.clone();
-        let Some((index, call)) = self.askers.remove(&id) else {
-            self.record_event(0, Event::Resolved { id });
-            return self.trust_answered(matches!(answer, Answer::Allow | Answer::Always));
+        let OpenQuestion { question, asker: index, call } = match self.approvals.settle(id, &answer) {
+            Ok(open) => open,
+            Err(AnswerError::Closed) => return,
+            Err(AnswerError::WrongKind) => {
+                return self
+                    .log
+                    .show_toast(Level::Warning, "That answer does not fit the question, which is still open.");
+            }
         };
         self.record_event(index, Event::Resolved { id });
+        let Some(call) = call else {
+            return self.trust_answered(matches!(answer, Answer::Allow | Answer::Always));
+        };
         match (question, answer) {
             (_, Answer::Deny { reason }) => {
                 let why =
@@ -29,8 +40,13 @@ impl Supervisor {
                 self.deny(index, &call, format!("The user declined. {why}"));
             }
             (Question::Approval(approval), answer) => {
-                if answer == Answer::Always {
+                if answer == Answer::Always && !approval.always.is_empty() {
                     self.grant(&approval.always);
+                    let text = format!("Always allowed {}", approval.describe_always(&self.log.session().info.cwd));
+                    if index != MAIN {
+                        self.add_note(index, Level::Info, &text);
+                    }
+                    self.add_note(MAIN, Level::Info, text);
                 }
                 self.set_state(index, &call, CallState::Cleared);
             }
@@ -39,7 +55,7 @@ impl Supervisor {
     }
 
     pub fn put_to_user(&mut self, index: usize, id: &str, question: Question) -> Done {
-        if index != 0 || !self.options.attended {
+        if index != MAIN || !self.config.is_attended() {
             return Err("Nobody is there to answer. Say what you would have asked in your final message.".into());
         }
         self.ask(index, id, CallState::Questioning, question);
@@ -63,8 +79,10 @@ impl Supervisor {
         self.finish_agent_tool(index, id, Origin::Tool, Ok(Some(text)));
     }
 
+    /// Closes the questions that the agent's calls have asked.
     pub fn withdraw_questions(&mut self, index: usize) {
-        let asked: Vec<_> = self.askers.extract_if(|_, (asker, _)| *asker == index).map(|(id, _)| id).collect();
-        asked.into_iter().for_each(|id| self.record_event(index, Event::Resolved { id }));
+        for id in self.approvals.withdraw(|open| open.asker == index && open.call.is_some()) {
+            self.record_event(index, Event::Resolved { id });
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::CallEvent;
 use crate::{
     config,
     runtime::{
-        agent::worker::Phase,
+        MAIN,
         context::report::notice,
         supervisor::{
             Supervisor,
@@ -29,10 +29,11 @@ impl Supervisor {
         let (sender, id) = (self.job_sender(index), call.id.clone());
         context.progress =
             Arc::new(move |text| sender.send(JobEvent::of_call(id.clone(), CallEvent::Output(text.into()))));
-        let (hooks, setup, servers) = (self.hooks(index), self.setup.clone(), self.servers_with(index, &call.name));
-        let (checkpoints, prompt) = (self.journal.checkpoints(), self.session.prompts.len().saturating_sub(1));
+        let (hooks, loaded, servers) =
+            (self.hooks(index), self.config.loaded().clone(), self.servers_with(index, &call.name));
+        let (checkpoints, prompt) = (self.log.checkpoints(), self.log.session().prompts.len().saturating_sub(1));
         let reads_instructions =
-            self.workers[index].definition.as_ref().is_none_or(|agent| index == 0 || !agent.omit_claude_md);
+            self.workers[index].definition.as_ref().is_none_or(|agent| index == MAIN || !agent.omit_claude_md);
         let (mailbox, home) = (self.mailbox.clone(), self.home_folder(index));
         self.start_job(index, async move {
             let (name, input) = (&call.name, &call.input);
@@ -62,7 +63,7 @@ impl Supervisor {
             }
             let read = output.file.iter().filter(|_| reads_instructions).map(|file| Path::new(&file.path));
             let instructions = read
-                .flat_map(|path| config::instructions_for_file(&setup.environment, &setup.config, &home, path))
+                .flat_map(|path| config::instructions_for_file(&loaded.environment, &loaded.config, &home, path))
                 .collect();
             JobEvent::of_call(call.id, CallEvent::Ran { output, hook, instructions })
         });
@@ -73,8 +74,8 @@ impl Supervisor {
         if self.step(index, id).is_some_and(|step| !step.shared) {
             self.openings.forget_workspace();
         }
-        if let Some(cwd) = output.cwd.take().filter(|_| index == 0) {
-            self.workers[0].cwd = cwd;
+        if let Some(cwd) = output.cwd.take().filter(|_| index == MAIN) {
+            self.workers[MAIN].cwd = cwd;
         }
         if let Some(background) = output.background.take() {
             let (id, ended) = (background.id.clone(), background.ended);
@@ -93,7 +94,7 @@ impl Supervisor {
         let worker = &self.workers[index];
         let is_users = block.origin == Origin::Shell;
         // The user waits for this output, so it cannot wait for the conversation to be ready for it.
-        if is_users && (worker.conversation.is_none() || !matches!(worker.run.phase, Phase::Idle | Phase::Awaiting)) {
+        if is_users && (worker.conversation.is_none() || worker.run.is_in_turn()) {
             self.add_note(index, Level::Info, block.content.as_text().unwrap_or_default());
         }
         self.queue_mail(index, block, !is_users);

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     config::{self, MemoryFile},
     process::{Scope, Spec},
-    runtime::{loaded_config::LoadedConfig, now},
+    runtime::{clock::now, loaded_config::LoadedConfig},
     session::{Block, Header, Message, Origin},
 };
 
@@ -40,7 +40,7 @@ impl SharedOpenings {
     /// Starts to read the folder, unless a reading that began a moment ago can be shared.
     pub fn workspace(
         &mut self,
-        setup: Arc<LoadedConfig>,
+        loaded: Arc<LoadedConfig>,
         scope: Scope,
         cwd: PathBuf,
         with_git: bool,
@@ -51,7 +51,7 @@ impl SharedOpenings {
         {
             return reading.clone();
         }
-        let task = tokio::spawn(read_workspace(setup, scope, cwd.clone(), with_git));
+        let task = tokio::spawn(read_workspace(loaded, scope, cwd.clone(), with_git));
         let reading = task.map(Result::unwrap_or_default).boxed().shared();
         self.reading = with_git.then(|| (Instant::now(), cwd, reading.clone()));
         reading
@@ -84,12 +84,14 @@ impl SharedOpenings {
 }
 
 pub async fn read_workspace(
-    setup: Arc<LoadedConfig>,
+    loaded: Arc<LoadedConfig>,
     scope: Scope,
     cwd: PathBuf,
     with_git: bool,
 ) -> Arc<WorkspaceInfo> {
-    let instructions = config::instructions(&setup.environment, &setup.config, &cwd);
+    let folder = cwd.clone();
+    let read = move || config::instructions(&loaded.environment, &loaded.config, &folder);
+    let instructions = tokio::task::spawn_blocking(read).await.unwrap_or_default();
     if !with_git || !cwd.ancestors().any(|folder| folder.join(".git").exists()) {
         return Arc::new(WorkspaceInfo { instructions, git_status: None });
     }

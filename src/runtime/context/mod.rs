@@ -2,6 +2,7 @@
 
 pub mod compaction;
 pub mod initial;
+pub mod prepare;
 pub mod report;
 pub mod skills;
 pub mod user_prompt;

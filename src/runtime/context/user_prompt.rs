@@ -11,6 +11,7 @@ use crate::{
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
         loaded_config::LoadedConfig,
+        slow_step::StepNamer,
     },
     session::{Block, Content, Mode, Origin, ResultContent},
     tools,
@@ -26,10 +27,11 @@ pub struct ExpandedPrompt {
 }
 
 pub struct PromptExpander {
-    pub setup: Arc<LoadedConfig>,
+    pub loaded: Arc<LoadedConfig>,
     /// Only prompts to the main conversation pass the hook.
     pub hooks: Option<HookSet>,
     pub expander: SkillExpander,
+    pub namer: StepNamer,
     pub context: tools::Context,
 }
 
@@ -50,13 +52,16 @@ impl PromptExpander {
         }
         if let Some(command) = prompt.text.trim_start().strip_prefix('/') {
             let (name, arguments) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
-            if let Some(skill) = self.setup.config.skill(name).filter(|skill| skill.user_invocable) {
-                prompt.skill = Some((skill.clone(), self.expander.expand(skill, arguments).await));
+            if let Some(skill) = self.loaded.config.skill(name).filter(|skill| skill.user_invocable) {
+                prompt.skill = Some((
+                    skill.clone(),
+                    self.namer.run("a skill's command", self.expander.expand(skill, arguments)).await,
+                ));
             }
         }
         for mention in mentions(&prompt.text) {
             let agent = mention.strip_prefix("agent-").or(mention.strip_suffix(" (agent)"));
-            match agent.and_then(|name| self.setup.config.agent(name)) {
+            match agent.and_then(|name| self.loaded.config.agent(name)) {
                 Some(agent) => prompt.agents.push(agent.name.clone()),
                 None => prompt.attachments.extend(self.attach(mention).await),
             }

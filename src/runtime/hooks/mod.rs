@@ -2,6 +2,7 @@
 
 mod event;
 mod outcome;
+mod session_start;
 mod set;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use crate::{
 
 pub use event::HookEvent;
 pub use outcome::{HookOutcome, HookPermission};
+pub use session_start::SessionStartHook;
 pub use set::HookSet;
 
 /// Where an event happens.

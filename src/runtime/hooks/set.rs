@@ -3,24 +3,31 @@
 use std::sync::Arc;
 
 use super::{HookContext, HookEvent, HookOutcome};
-use crate::{config::Hooks, session::ToolUse};
+use crate::{config::Hooks, runtime::slow_step::StepNamer, session::ToolUse};
 
 /// The hooks in force for one agent.
 #[derive(Clone)]
 pub struct HookSet {
     sets: Vec<Arc<Hooks>>,
     context: HookContext,
-    /// The agent's own, where the context has the session's.
+    /// The agent's own transcript. The one in `context` is the main conversation's.
     transcript_path: String,
+    namer: StepNamer,
 }
 
 impl HookSet {
-    pub fn new(sets: Vec<Arc<Hooks>>, context: HookContext, transcript_path: String) -> Self {
-        Self { sets, context, transcript_path }
+    pub fn new(sets: Vec<Arc<Hooks>>, context: HookContext, transcript_path: String, namer: StepNamer) -> Self {
+        Self { sets, context, transcript_path, namer }
+    }
+
+    /// The same hooks, for a run that belongs to no turn and so is not named on a row.
+    pub fn unnamed(self) -> Self {
+        Self { namer: StepNamer::new(|_| {}), ..self }
     }
 
     pub async fn run(&self, event: HookEvent<'_>) -> HookOutcome {
-        super::run(&self.sets, &self.context, event).await
+        let name = format!("{} hook", event.kind().name());
+        self.namer.run(&name, super::run(&self.sets, &self.context, event)).await
     }
 
     pub async fn after(&self, call: &ToolUse, result: &str, is_error: bool) -> HookOutcome {

@@ -7,6 +7,7 @@ use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     protocol::{Action, Change},
     runtime::{
+        MAIN,
         agent::{
             spawn::{FORK, SpawnRequest},
             worker::Phase,
@@ -25,16 +26,16 @@ impl Supervisor {
             return rewind.postpone(action);
         }
         if let Err(why) = self.try_action(action) {
-            self.show_toast(Level::Warning, why);
+            self.log.show_toast(Level::Warning, why);
         }
     }
 
     pub fn place(&self, id: &AgentId) -> Result<usize, String> {
-        self.session.agent(id).map(|agent| agent.index).ok_or_else(|| format!("There is no agent {id}."))
+        self.log.session().agent(id).map(|agent| agent.index).ok_or_else(|| format!("There is no agent {id}."))
     }
 
     fn subtree(&self, index: usize) -> Vec<usize> {
-        self.session.subtree(&self.session.agents[index]).map(|agent| agent.index).collect()
+        self.log.session().subtree(self.log.agent(index)).map(|agent| agent.index).collect()
     }
 
     fn try_action(&mut self, action: Action) -> Result<(), String> {
@@ -44,22 +45,22 @@ impl Supervisor {
             Action::Fork(task) | Action::RunAgent { task, .. } if task.trim().is_empty() => {
                 return Err("Say what the task is.".into());
             }
-            Action::Fork(_) | Action::RunAgent { .. } if self.workers[0].conversation.is_none() => {
+            Action::Fork(_) | Action::RunAgent { .. } if self.workers[MAIN].conversation.is_none() => {
                 self.deferred.push(action);
-                if matches!(self.workers[0].run.phase, Phase::Idle) {
-                    self.start_run(0);
+                if matches!(self.workers[MAIN].run.phase(), Phase::Idle) {
+                    self.start_run(MAIN);
                 }
             }
             Action::Fork(task) => self.spawn_for_user(FORK, &task)?,
             Action::RunAgent { agent_type, task } => self.spawn_for_user(&agent_type, &task)?,
             Action::Interrupt => self.interrupt(),
-            Action::Stop(agent) => self.stop(&self.subtree(self.place(&agent)?), Reason::User),
-            Action::StopSubagents => self.stop(&self.subtree(0)[1..], Reason::User),
-            Action::StopBackground => {
-                let is_behind = |index: &usize| {
-                    self.session.lineage(&self.session.agents[*index]).any(|agent| agent.spawn.background)
-                };
-                self.stop(&self.subtree(0).into_iter().filter(is_behind).collect::<Vec<_>>(), Reason::User);
+            Action::Stop(_) | Action::StopSubagents | Action::StopBackground => {
+                if let Action::Stop(agent) = &action {
+                    self.place(agent)?;
+                }
+                // Agents that have ended are included, since processes that they started may still run.
+                let hit = self.log.session().agents.iter().filter(|agent| action.stops(agent, self.log.session()));
+                self.stop(&hit.map(|agent| agent.index).collect::<Vec<_>>(), Reason::User);
             }
             Action::Pause(agent) => self.pause(self.place(&agent)?)?,
             Action::Release(agent) => self.release(self.place(&agent)?)?,
@@ -72,9 +73,9 @@ impl Supervisor {
                 self.advance_subtree(index);
             }
             Action::SetTurnLimit { agent, limit } => self.record_event(self.place(&agent)?, Event::TurnLimitSet(limit)),
-            Action::SetMode(mode) => self.set_mode(mode),
+            Action::SetMode(mode) => _ = self.set_mode(mode),
             Action::SetModel(name) => {
-                self.model_choice = name;
+                self.config.choose_model(name);
                 self.update_main_model();
                 self.refresh_status_line();
             }
@@ -85,22 +86,16 @@ impl Supervisor {
                 self.rewind(prompt, conversation, files, overwrite)?
             }
             Action::CreateAgent { name, from } => self.create_agent(&name, from)?,
-            Action::LoadTranscript(agent) => {
-                let entries =
-                    self.journal.transcript(&agent).map_err(|error| format!("Cannot read the transcript: {error}"))?;
-                self.send_change(Change::Transcript { agent, entries });
-            }
+            Action::LoadTranscript(agent) => self.log.load_transcript(agent),
             Action::UnloadTranscript(_) => {}
             Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),
-            Action::LoadRecords => {
-                self.send_change(Change::Records(
-                    self.journal.records().map_err(|error| format!("Cannot read the journal: {error}"))?,
-                ));
-            }
+            Action::LoadRecords => self.log.load_records(),
             Action::LoadWorktreeDiff(agent) => {
-                let kept =
-                    self.session.agents[self.place(&agent)?].worktree.clone().ok_or("That agent has no worktree.")?;
+                let kept = self.log.session().agents[self.place(&agent)?]
+                    .worktree
+                    .clone()
+                    .ok_or("That agent has no worktree.")?;
                 let scope = self.session_scope();
                 self.spawn_session_task(async move {
                     let (diff, merge_command) = worktree::diff(&scope, &kept).await;
@@ -117,31 +112,31 @@ impl Supervisor {
         if text.trim().is_empty() {
             return Err("The prompt is empty.".into());
         }
-        if !self.session.agents[index].is_at_work()
+        if !self.log.agent(index).is_at_work()
             && let Err(why) = self.resume(index, None)
         {
-            self.send_change(Change::Draft(text));
+            self.log.send_change(Change::Draft(text));
             return Err(why);
         }
         self.workers[index].prompts.push(text);
-        if !matches!(self.workers[index].run.phase, Phase::Idle | Phase::Awaiting) {
+        if self.workers[index].run.is_in_turn() {
             self.send_queue(index);
         }
         // A loop and a spawn storm wait for a word from the user, and this is one.
         let waits_for_user = |agent: &&crate::session::Agent| match agent.held {
             Some(Reason::Loop) => agent.index == index,
-            Some(Reason::SpawnLimit) => self.session.lineage(agent).any(|above| above.index == index),
+            Some(Reason::SpawnLimit) => self.log.session().lineage(agent).any(|above| above.index == index),
             _ => false,
         };
-        let held: Vec<_> = self.session.at_work().filter(waits_for_user).map(|agent| agent.index).collect();
+        let held: Vec<_> = self.log.session().at_work().filter(waits_for_user).map(|agent| agent.index).collect();
         held.iter().for_each(|&held| self.lift_pause(held));
         // The count of spawns starts again now, as main may not read these words until the storm is over.
-        if index == 0 && !held.is_empty() && self.session.main().held.is_none() {
-            self.lift_pause(0);
+        if index == MAIN && !held.is_empty() && self.log.session().main().held.is_none() {
+            self.lift_pause(MAIN);
         }
-        if self.session.hold_on(&self.session.agents[index]).is_some() {
+        if self.log.session().hold_on(self.log.agent(index)).is_some() {
             self.send_queue(index);
-            self.show_toast(Level::Info, "It is paused, and reads this once you release it.");
+            self.log.show_toast(Level::Info, "It is paused, and reads this once you release it.");
         }
         self.due.insert(index);
         Ok(())
@@ -149,30 +144,31 @@ impl Supervisor {
 
     /// A `!` command is the user's own, so no rule applies. The model sees it with its next turn.
     fn run_shell(&mut self, command: String) {
-        self.add_note(0, Level::Info, format!("Running `{command}`; Esc interrupts it."));
-        let (context, id) = (self.tool_context(0, true), format!("!{}", self.next_number()));
+        self.add_note(MAIN, Level::Info, format!("Running `{command}`; Esc interrupts it."));
+        let context = self.tool_context(MAIN, true);
+        let id = format!("!{}", uuid::Uuid::new_v4());
         let key = id.clone();
         let task = self.spawn_session_task(async move {
             let output = tools::run(&context, "Bash", &json!({"command": command, "timeout": 600_000})).await;
             SupervisorMessage::ShellEnded {
-                index: 0,
+                index: MAIN,
                 id,
                 block: Block::text(Origin::Shell, format!("! {command}\n{}", output.content.text())),
             }
         });
-        self.workers[0].shells.insert(key, AbortOnDropHandle::new(task));
+        self.workers[MAIN].shells.insert(key, AbortOnDropHandle::new(task));
         self.openings.forget_workspace();
     }
 
     fn spawn_for_user(&mut self, agent_type: &str, task: &str) -> Result<(), String> {
         let child = self.spawn(SpawnRequest::from_user(agent_type, task))?;
-        self.add_note(0, Level::Info, format!("Started in the background: {}", self.session.agents[child].label()));
+        self.add_note(MAIN, Level::Info, format!("Started in the background: {}", self.log.agent(child).label()));
         Ok(())
     }
 
     fn resume_for_user(&mut self, index: usize) -> Result<(), String> {
-        let agent = &self.session.agents[index];
-        if agent.is_at_work() || index == 0 && self.workers[0].conversation.is_none() {
+        let agent = self.log.agent(index);
+        if agent.is_at_work() || index == MAIN && self.workers[MAIN].conversation.is_none() {
             return Err("Only an agent that has ended can be resumed.".into());
         }
         self.resume(index, None)?;
@@ -181,7 +177,7 @@ impl Supervisor {
     }
 
     fn pause(&mut self, index: usize) -> Result<(), String> {
-        if index != 0 && !self.session.agents[index].is_at_work() {
+        if index != MAIN && !self.log.agent(index).is_at_work() {
             return Err("It has already ended.".into());
         }
         self.record_event(index, Event::Held(Reason::User));
@@ -191,18 +187,18 @@ impl Supervisor {
 
     fn release(&mut self, index: usize) -> Result<(), String> {
         for member in self.subtree(index) {
-            let agent = &self.session.agents[member];
-            if agent.held.is_some() || member == 0 {
+            let agent = self.log.agent(member);
+            if agent.held.is_some() || member == MAIN {
                 self.lift_pause(member);
             }
         }
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         if let Some(holder) =
-            self.session.lineage(agent).find(|above| above.held.as_ref().is_some_and(|why| *why != Reason::Loop))
+            self.log.session().lineage(agent).find(|above| above.held.as_ref().is_some_and(|why| *why != Reason::Loop))
         {
             return Err(format!("It is held with {}; release that one.", holder.label()));
         }
-        match guard::spent_budget(&self.session, agent) {
+        match guard::spent_budget(self.log.session(), agent) {
             Some(owner) => Err(format!(
                 "The budget of {} is spent ({}); raise it to go on.",
                 owner.label(),
@@ -215,12 +211,12 @@ impl Supervisor {
     fn lift_pause(&mut self, index: usize) {
         self.record_event(index, Event::Released);
         // Its parent may wait for this, at the spawn limit.
-        self.due.extend(self.session.agents[index].parent);
+        self.due.extend(self.log.agent(index).parent);
         self.advance_subtree(index);
     }
 
     fn send_to_background(&mut self) -> Result<(), String> {
-        let children = self.workers[0].expects.iter().map(|&child| &self.session.agents[child]);
+        let children = self.waits.awaited_by(MAIN).map(|child| self.log.agent(child));
         let awaited = children.filter(|child| !child.spawn.background);
         let awaited: Vec<_> = awaited
             .filter_map(|child| Some((child.index, child.spawn.call.clone()?, report::launched(child))))
@@ -229,9 +225,9 @@ impl Supervisor {
             return Err("No agent is working in the foreground.".into());
         }
         for (child, call, text) in awaited {
-            if self.step(0, &call).is_some_and(|step| step.state == CallState::Delegated) {
+            if self.step(MAIN, &call).is_some_and(|step| step.state == CallState::Delegated) {
                 self.record_event(child, Event::Backgrounded);
-                self.answer(0, &call, Output::text(text));
+                self.answer(MAIN, &call, Output::text(text));
             }
         }
         Ok(())

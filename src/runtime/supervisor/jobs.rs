@@ -1,6 +1,6 @@
 //! Work that takes time, and the messages by which it reports back to the supervisor.
 
-use std::{any::Any, panic::AssertUnwindSafe};
+use std::{any::Any, io, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
 use tokio::sync::mpsc::UnboundedSender;
@@ -11,10 +11,12 @@ use crate::{
     model::{self, Progress, Reply},
     protocol::{Action, Change},
     runtime::{
-        agent::{ending::Cleaned, prepare::Prepared},
+        agent::{ending::Cleaned, resume::SavedHistory},
         calls::CallEvent,
+        context::prepare::Prepared,
         hooks::HookOutcome,
         loaded_config::LoadedConfig,
+        slow_step::{SlowStep, StepNamer},
     },
     session::{Block, Level},
 };
@@ -35,17 +37,23 @@ pub enum SupervisorMessage {
     },
     RewindEnded,
     WorktreesCleaned,
+    /// The trust that the user gave is saved, and the configuration has been loaded again with it.
+    Trusted(io::Result<Box<LoadedConfig>>),
     ConfigChanged,
+    OpeningRead(Box<Prepared>),
     Reloaded(Box<LoadedConfig>),
     ServersChanged,
     /// For the screen, from a job that changes no state.
     Change(Change),
+    Toast(Level, String),
     Note(Level, String),
     Shutdown,
 }
 
 /// Word from one of an agent's jobs.
 pub enum JobEvent {
+    Loaded(Result<SavedHistory, String>),
+    Slow(SlowStep),
     Prepared(Result<Box<Prepared>, String>),
     Progress(Progress),
     Replied(Result<Reply, model::Error>),
@@ -103,6 +111,18 @@ impl Supervisor {
     ) -> tokio::task::JoinHandle<()> {
         let mailbox = self.mailbox.clone();
         tokio::spawn(work.map(move |message| drop(mailbox.send(message))))
+    }
+
+    /// Runs blocking work on another thread, and takes its result as a message.
+    pub fn spawn_blocking(&self, work: impl FnOnce() -> SupervisorMessage + Send + 'static) {
+        let mailbox = self.mailbox.clone();
+        tokio::task::spawn_blocking(move || drop(mailbox.send(work())));
+    }
+
+    /// What a job uses to have a long wait named on the agent's row.
+    pub fn step_namer(&self, index: usize) -> StepNamer {
+        let sender = self.job_sender(index);
+        StepNamer::new(move |step| sender.send(JobEvent::Slow(step)))
     }
 }
 

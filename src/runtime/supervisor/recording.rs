@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use tokio::time::Instant;
-
-use super::{FRAME, Supervisor};
+use super::Supervisor;
 use crate::{
-    runtime::{agent::worker::Phase, now},
+    runtime::{MAIN, agent::worker::Phase, clock::now, slow_step::SlowStep},
     session::{Agent, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Status},
 };
 
@@ -16,7 +14,7 @@ const SIGN_OF_LIFE: Millis = 15_000;
 impl Supervisor {
     pub fn record_event(&mut self, index: usize, event: Event) {
         let is_unpriced = matches!(&event, Event::Billed(bill) if bill.cost_usd.is_none());
-        self.record(Record { at: now(), agent: self.session.agents[index].id.clone(), event });
+        self.log.record(Record { at: now(), agent: self.log.agent(index).id.clone(), event });
         if is_unpriced {
             self.warn_of_no_price(index);
         }
@@ -24,9 +22,9 @@ impl Supervisor {
 
     /// The alarm alone would not reach an unattended run.
     fn warn_of_no_price(&mut self, index: usize) {
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         let is_untold = |owner: &&Agent| owner.budget.usd.is_some() && !self.workers[owner.index].warned_of_no_price;
-        let untold = self.session.lineage(agent).find(is_untold);
+        let untold = self.log.session().lineage(agent).find(is_untold);
         if let Some(owner) = untold {
             self.workers[owner.index].warned_of_no_price = true;
             let text = format!(
@@ -35,14 +33,44 @@ impl Supervisor {
                 agent.model(),
                 owner.label()
             );
-            self.add_note(0, Level::Warning, text);
+            self.add_note(MAIN, Level::Warning, text);
         }
     }
 
-    pub fn set_status(&mut self, index: usize, status: Status, reason: Option<Reason>) {
-        let agent = &self.session.agents[index];
-        if (agent.status, &agent.reason) != (status, &reason) {
+    /// Records a status unless the agent already has it. A running agent's reason is its slowest step, if it has one.
+    pub fn set_status(&mut self, index: usize, status: Status, mut reason: Option<Reason>) {
+        if status == Status::Running
+            && let Some(name) = self.workers[index].run.slow_steps.first()
+        {
+            reason = Some(Reason::Step(name.clone()));
+        }
+        let agent = self.log.agent(index);
+        if agent.status != status || agent.reason != reason {
             self.record_event(index, Event::status(status, reason));
+        }
+    }
+
+    pub fn note_slow_step(&mut self, index: usize, step: SlowStep) {
+        let run = &mut self.workers[index].run;
+        if matches!(run.phase(), Phase::Idle) {
+            return;
+        }
+        match step {
+            SlowStep::Began(name) => run.slow_steps.push(name),
+            SlowStep::Ended(name) => {
+                if let Some(place) = run.slow_steps.iter().position(|slow| *slow == name) {
+                    run.slow_steps.remove(place);
+                }
+            }
+        }
+        // A parent's hook can run while it has no slot, and it must not then read as running.
+        if self.log.agent(index).status == Status::Running {
+            self.set_status(index, Status::Running, None);
+        } else if matches!(run.phase(), Phase::StopHook | Phase::Ending)
+            && self.log.agent(index).status == Status::Waiting
+        {
+            let reason = run.slow_steps.first().cloned().map_or(Reason::Children, Reason::Step);
+            self.set_status(index, Status::Waiting, Some(reason));
         }
     }
 
@@ -52,44 +80,34 @@ impl Supervisor {
         if let Some(conversation) = &mut self.workers[index].conversation {
             conversation.messages.push(message.clone());
         }
-        self.append_entry(index, Entry::Message(message.clone()));
+        self.log.append_entry(index, Entry::Message(message.clone()));
         for block in &message.blocks {
             if let Origin::Report { agent, run } = &block.origin {
                 let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
-                self.record(Record { at: now(), agent: agent.clone(), event });
+                self.log.record(Record { at: now(), agent: agent.clone(), event });
             }
         }
     }
 
     /// Puts a line for the user in an agent's transcript.
     pub fn add_note(&mut self, index: usize, level: Level, text: impl Into<String>) {
-        self.append_entry(index, Entry::Note { level, text: text.into() });
+        self.log.append_entry(index, Entry::Note { level, text: text.into() });
     }
 
     pub fn stream(&mut self, index: usize, delta: Delta) {
         let run = &mut self.workers[index].run;
-        let is_summary = run.compaction.is_under_way() && matches!(run.phase, Phase::Requesting { .. });
+        let is_summary = run.compaction.is_under_way() && matches!(run.phase(), Phase::Requesting { .. });
         match &delta {
             Delta::Text(text) if !is_summary => run.draft.push_str(text),
             Delta::Discard => run.draft.clear(),
             _ => {}
         }
         let longest_silence = SIGN_OF_LIFE.min(self.services.guards.stall_seconds.saturating_mul(1_000) / 4);
-        if now().saturating_sub(self.session.agents[index].last_event) > longest_silence {
+        if now().saturating_sub(self.log.agent(index).last_event) > longest_silence {
             self.record_event(index, Event::Alive);
         }
-        if is_summary || !self.options.attended {
-            return;
-        }
-        if self.deltas.is_empty() {
-            self.next_frame = Instant::now() + FRAME;
-        }
-        let unsent = self.deltas.entry(index).or_default();
-        match (unsent.last_mut(), delta) {
-            (Some(Delta::Text(text)), Delta::Text(more)) | (Some(Delta::Thinking(text)), Delta::Thinking(more)) => {
-                text.push_str(&more)
-            }
-            (_, delta) => unsent.push(delta),
+        if !is_summary && self.config.is_attended() {
+            self.log.add_delta(index, delta);
         }
     }
 }

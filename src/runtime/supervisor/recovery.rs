@@ -1,43 +1,52 @@
 //! Makes a saved session whole again, however its process ended. Nothing runs until the user asks.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
 use super::Supervisor;
 use crate::{
-    runtime::{agent::worker::Worker, now, worktree},
-    session::{Entry, Event, Origin, Record, Role, Status},
+    runtime::{MAIN, agent::worker::Worker, clock::now, worktree},
+    session::{Conversation, Entry, Event, Origin, Record, Role, Status},
 };
 
 const CUT_OFF: &str = "brood ended before this call finished, so its outcome is unknown. Check before you repeat it.";
 
 impl Supervisor {
     pub fn recover(&mut self) {
-        for agent in &self.session.agents[1..] {
-            let parent = &self.workers[agent.parent.unwrap_or(0)];
-            let own = self.setup.config.agent(&agent.spawn.agent_type).cloned();
+        for agent in &self.log.session().agents[1..] {
+            let parent = &self.workers[agent.parent.unwrap_or(MAIN)];
+            let own = self.config.files().agent(&agent.spawn.agent_type).cloned();
             let definition = if agent.is_fork() { parent.definition.clone() } else { own };
-            let cwd = &self.setup.environment.cwd;
+            let cwd = &self.config.environment().cwd;
             let cwd = agent.worktree.as_ref().map_or(parent.cwd.clone(), |kept| worktree::folder(kept, cwd));
             let isolated = agent.worktree.is_some()
                 || !agent.is_fork() && definition.as_ref().is_some_and(|own| own.isolation_worktree);
             self.workers.push(Worker { isolated, ..Worker::new(definition, cwd) });
         }
-        let unreported = self.session.agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
+        let unreported = self.log.session().agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
         let touched: BTreeSet<_> =
-            unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(0)]).chain([0]).collect();
+            unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).chain([MAIN]).collect();
         for &index in &touched {
-            // An unreadable transcript keeps that one agent from resuming, and is reported then.
-            let _ = self.load_conversation(index);
+            if index != MAIN {
+                // An unreadable transcript keeps that one agent from resuming, and is reported then.
+                let entries = self.read_transcript(index).unwrap_or_default();
+                self.workers[index].take_up(Conversation::latest(&entries));
+            }
             self.note_arrivals(index);
         }
         for &index in touched.iter().rev() {
             self.close_calls(index, CUT_OFF);
             self.read_mail(index);
-            if index != 0 {
+            if index != MAIN {
                 self.deliver_late(index);
                 self.workers[index].conversation = None;
             }
         }
+    }
+
+    /// Blocks, so it is only for a session that is still opening.
+    pub(super) fn read_transcript(&mut self, index: usize) -> io::Result<Vec<Entry>> {
+        let agent = self.log.agent(index).id.clone();
+        self.log.transcript_reader(&agent)()
     }
 
     /// A message is saved before the event that tells of it, so a parent may have a report after all.
@@ -45,19 +54,19 @@ impl Supervisor {
         let messages = self.workers[index].conversation.clone().unwrap_or_default().messages;
         for block in messages.iter().flat_map(|message| &message.blocks) {
             if let Origin::Report { agent, run } = &block.origin
-                && self.session.agent(agent).is_some_and(|child| child.unreported_runs().any(|open| open == *run))
+                && self.log.session().agent(agent).is_some_and(|child| child.unreported_runs().any(|open| open == *run))
             {
                 let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
-                self.record(Record { at: now(), agent: agent.clone(), event });
+                self.log.record(Record { at: now(), agent: agent.clone(), event });
             }
         }
     }
 
     /// An agent can have been resumed before its parent read its last report, so there may be several.
     fn deliver_late(&mut self, index: usize) {
-        let mut agent = self.session.agents[index].clone();
-        let entries = self.journal.transcript(&agent.id).unwrap_or_default();
-        for run in self.session.agents[index].unreported_runs().collect::<Vec<_>>() {
+        let mut agent = self.log.agent(index).clone();
+        let entries = self.read_transcript(index).unwrap_or_default();
+        for run in self.log.agent(index).unreported_runs().collect::<Vec<_>>() {
             (agent.status, agent.reason) = agent.runs[run].ending.clone().unwrap_or((Status::Interrupted, None));
             let report = entries.iter().rev().find_map(|entry| match entry {
                 Entry::Report { run: of, text } if *of == run => Some(text.to_string()),

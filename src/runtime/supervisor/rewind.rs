@@ -10,7 +10,7 @@ use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     permissions,
     protocol::{Action, Change, RewindPreview},
-    runtime::{agent::worker::Phase, context::report::notice, hooks::HookEvent},
+    runtime::{MAIN, context::report::notice, hooks::HookEvent},
     session::{
         Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, Todo,
         format,
@@ -53,28 +53,28 @@ enum RewindError {
 
 impl Supervisor {
     pub fn clear(&mut self) -> Result<(), String> {
-        if !matches!(self.workers[0].run.phase, Phase::Idle | Phase::Awaiting) {
+        if self.workers[MAIN].run.is_in_turn() {
             return Err("Interrupt the turn with Esc first.".into());
         }
-        self.read_mail(0);
-        let main = &mut self.workers[0];
+        self.read_mail(MAIN);
+        let main = &mut self.workers[MAIN];
         if main.conversation.take().is_some() {
             main.seen = Seen::default();
             main.run.prepared = false;
             main.run.announced_plan_mode = None;
-            self.record_event(0, Event::WindowReset { tokens: 0 });
-            self.record_event(0, Event::TodosSet(Vec::new()));
-            let hooks = self.hooks(0);
+            self.record_event(MAIN, Event::WindowReset { tokens: 0 });
+            self.record_event(MAIN, Event::TodosSet(Vec::new()));
+            let hooks = self.hooks(MAIN).unnamed();
             tokio::spawn(async move { hooks.run(HookEvent::SessionEnd { reason: "clear" }).await });
             self.run_session_start_hook("clear");
-            self.start_run(0);
+            self.start_run(MAIN);
         }
         Ok(())
     }
 
     pub fn preview_rewind(&mut self, prompt: usize) {
-        let read_records = self.journal.records_reader();
-        let checkpoints = self.journal.checkpoints();
+        let read_records = self.log.records_reader();
+        let checkpoints = self.log.checkpoints();
         let mailbox = self.mailbox.clone();
         tokio::task::spawn_blocking(move || {
             let message = match read_records() {
@@ -91,20 +91,20 @@ impl Supervisor {
 
     /// Goes back to before a prompt. The files go first, and the conversation follows only if all of them did.
     pub fn rewind(&mut self, prompt: usize, conversation: bool, files: bool, overwrite: bool) -> Result<(), String> {
-        if self.session.at_work().len() > 0 {
+        if self.log.session().at_work().len() > 0 {
             return Err("Agents are at work; stop them or wait before you rewind.".into());
         }
-        let rewind = Rewind { prompt, prompt_count: self.session.prompts.len(), conversation, files, overwrite };
+        let rewind = Rewind { prompt, prompt_count: self.log.session().prompts.len(), conversation, files, overwrite };
         self.start_rewind(rewind, move |checkpoints| checkpoints.begin_rewind(rewind))
     }
 
     /// Finishes a rewind during which the session's last process was killed.
     pub fn continue_rewind(&mut self) {
-        let checkpoints = self.journal.checkpoints();
+        let checkpoints = self.log.checkpoints();
         let Some(rewind) = checkpoints.unfinished_rewind() else { return };
-        let is_current = rewind.prompt_count == self.session.prompts.len();
+        let is_current = rewind.prompt_count == self.log.session().prompts.len();
         if is_current && self.start_rewind(rewind, Checkpoints::continue_rewind).is_ok() {
-            self.add_note(0, Level::Info, "brood ended during a rewind, and finishes it now.");
+            self.add_note(MAIN, Level::Info, "brood ended during a rewind, and finishes it now.");
         } else {
             checkpoints.end_rewind();
         }
@@ -115,11 +115,11 @@ impl Supervisor {
         rewind: Rewind,
         restore_files: impl FnOnce(&Checkpoints) -> Result<RestoredFiles, RestoreError> + Send + 'static,
     ) -> Result<(), String> {
-        let base = self.session.prompts.get(rewind.prompt).and_then(|prompt| prompt.before.clone());
+        let base = self.log.session().prompts.get(rewind.prompt).and_then(|prompt| prompt.before.clone());
         let base = base.ok_or("There is no checkpoint at that prompt.")?;
-        let read_records = self.journal.records_reader();
-        let read_entries = self.journal.transcript_reader(&base.agent);
-        let checkpoints = self.journal.checkpoints();
+        let read_records = self.log.records_reader();
+        let read_entries = self.log.transcript_reader(&base.agent);
+        let checkpoints = self.log.checkpoints();
         let work = move || {
             // Whatever can fail for the conversation is done before any file changes.
             let mut conversation = None;
@@ -140,7 +140,7 @@ impl Supervisor {
     pub fn rewind_ended(&mut self) {
         let Some(RunningRewind { mut outcome, postponed }) = self.running_rewind.take() else { return };
         self.conclude_rewind(outcome.try_recv().ok());
-        self.due.insert(0);
+        self.due.insert(MAIN);
         for action in postponed {
             self.act(action);
         }
@@ -156,42 +156,42 @@ impl Supervisor {
     fn conclude_rewind(&mut self, outcome: Option<Result<RewindOutcome, RewindError>>) {
         let RewindOutcome { rewind, files, conversation } = match outcome {
             Some(Ok(outcome)) => outcome,
-            Some(Err(error)) => return self.add_note(0, Level::Error, error.to_string()),
-            None => return self.add_note(0, Level::Error, "The rewind failed inside brood; a resume finishes it."),
+            Some(Err(error)) => return self.add_note(MAIN, Level::Error, error.to_string()),
+            None => return self.add_note(MAIN, Level::Error, "The rewind failed inside brood; a resume finishes it."),
         };
         if let Some(earlier) = conversation {
-            self.begin(0, earlier.beginning);
-            self.workers[0].seen = Seen::default();
-            self.record_event(0, Event::Rewound { prompt: rewind.prompt });
-            self.record_event(0, Event::WindowReset { tokens: self.window_fill(0) });
-            self.record_event(0, Event::TodosSet(earlier.todos));
+            self.begin(MAIN, earlier.beginning);
+            self.workers[MAIN].seen = Seen::default();
+            self.record_event(MAIN, Event::Rewound { prompt: rewind.prompt });
+            self.record_event(MAIN, Event::WindowReset { tokens: self.window_fill(MAIN) });
+            self.record_event(MAIN, Event::TodosSet(earlier.todos));
             for report in earlier.awaited_reports {
-                self.queue_mail(0, report, false);
+                self.queue_mail(MAIN, report, false);
             }
-            self.send_change(Change::Draft(earlier.typed));
+            self.log.send_change(Change::Draft(earlier.typed));
         }
         if rewind.files {
             self.report_restored(&files, rewind);
         }
-        self.journal.checkpoints().end_rewind();
+        self.log.checkpoints().end_rewind();
     }
 
     fn report_restored(&mut self, files: &RestoredFiles, rewind: Rewind) {
         let list = |paths: &[String]| {
-            paths.iter().map(|path| format::path(path, &self.session.info.cwd)).collect::<Vec<_>>().join(", ")
+            paths.iter().map(|path| format::path(path, &self.log.session().info.cwd)).collect::<Vec<_>>().join(", ")
         };
         let restored = list(&files.restored);
         let skipped = list(&files.skipped);
         self.openings.forget_workspace();
         let count = format::count(files.restored.len(), "file");
-        self.add_note(0, Level::Info, format!("Restored {count}. {restored}").trim_end());
+        self.add_note(MAIN, Level::Info, format!("Restored {count}. {restored}").trim_end());
         if !skipped.is_empty() {
-            self.add_note(0, Level::Warning, format!("Left alone, as they were changed outside brood: {skipped}"));
+            self.add_note(MAIN, Level::Warning, format!("Left alone, as they were changed outside brood: {skipped}"));
         }
         // A model whose conversation stays still remembers the changes that were undone.
         if !rewind.conversation && !restored.is_empty() {
             let text = format!("The user put these files back as they were earlier: {restored}");
-            self.queue_mail(0, notice(&text), false);
+            self.queue_mail(MAIN, notice(&text), false);
         }
     }
 }

@@ -1,29 +1,47 @@
 //! New agent files, from a template or from an agent that has run.
 
-use super::Supervisor;
+use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     config::{self, AgentDefinition, Seed},
     protocol::{AgentSeed, Change, Scope},
-    session::{Mode, Origin},
+    session::{Entry, Level, Mode, Origin},
 };
 
 impl Supervisor {
+    /// Writes a new agent file on another thread, and answers with its path.
     pub fn create_agent(&mut self, name: &str, from: AgentSeed) -> Result<(), String> {
-        let seed = match from {
-            AgentSeed::Blank => Seed::Blank,
-            AgentSeed::Reviewer => Seed::Reviewer,
-            AgentSeed::TestRunner => Seed::TestRunner,
-            AgentSeed::Run(id) => Seed::Run(self.definition_like(self.place(&id)?)?.into()),
+        let seed: Box<dyn FnOnce() -> Result<Seed, String> + Send> = match from {
+            AgentSeed::Blank => Box::new(|| Ok(Seed::Blank)),
+            AgentSeed::Reviewer => Box::new(|| Ok(Seed::Reviewer)),
+            AgentSeed::TestRunner => Box::new(|| Ok(Seed::TestRunner)),
+            AgentSeed::Run(id) => {
+                let mut definition = self.definition_like(self.place(&id)?)?;
+                let read = self.log.transcript_reader(&id);
+                Box::new(move || {
+                    let entries = read().map_err(|error| format!("Cannot read the transcript: {error}"))?;
+                    definition.prompt += brief_in(&entries).ok_or("That agent has no brief to save.")?;
+                    Ok(Seed::Run(definition.into()))
+                })
+            }
         };
-        let path =
-            config::create_agent_file(&self.setup.environment, name, &seed).map_err(|error| format!("{error:#}"))?;
-        self.send_change(Change::AgentFile(path.display().to_string()));
+        let loaded = self.config.loaded().clone();
+        let name = name.to_owned();
+        self.spawn_blocking(move || {
+            let create = |seed| {
+                config::create_agent_file(&loaded.environment, &name, &seed).map_err(|error| format!("{error:#}"))
+            };
+            match seed().and_then(create) {
+                Ok(path) => SupervisorMessage::Change(Change::AgentFile(path.display().to_string())),
+                Err(why) => SupervisorMessage::Toast(Level::Warning, why),
+            }
+        });
         Ok(())
     }
 
     /// A definition that does what this agent did, and is no stronger than it was.
+    /// The brief is still to be added to its prompt.
     fn definition_like(&self, index: usize) -> Result<AgentDefinition, String> {
-        let (agent, worker) = (&self.session.agents[index], &self.workers[index]);
+        let (agent, worker) = (self.log.agent(index), &self.workers[index]);
         let own = match worker.definition.as_deref() {
             Some(own) if own.hooks.guards_tools() => {
                 return Err("Hooks in its file guard it; copy that file instead.".into());
@@ -32,17 +50,13 @@ impl Supervisor {
             None if agent.is_fork() => AgentDefinition::default(),
             None => return Err("Its agent file is gone, and its limits with it; put it back first.".into()),
         };
-        let entries =
-            self.journal.transcript(&agent.id).map_err(|error| format!("Cannot read the transcript: {error}"))?;
-        let mut blocks = entries.iter().filter_map(|entry| entry.message()).flat_map(|message| &message.blocks);
-        let brief = blocks.find(|block| block.origin == Origin::Brief).and_then(|block| block.content.as_text());
-        let brief = brief.ok_or("That agent has no brief to save.")?;
+
         // Claude Code may read the file too, and cannot make a shell read-only.
         let tools = agent.equipment.tools.iter().filter(|tool| !own.read_only || *tool != "Bash");
         let binding = self.definitions_above(index).map(AsRef::as_ref).chain([&own]);
         Ok(AgentDefinition {
             description: agent.spawn.description.clone(),
-            prompt: if own.scope == Scope::BuiltIn { brief.into() } else { format!("{}\n\n{brief}", own.prompt) },
+            prompt: if own.scope == Scope::BuiltIn { String::new() } else { format!("{}\n\n", own.prompt) },
             tools: Some(tools.flat_map(|tool| own.entries_for(tool)).collect()),
             disallowed_tools: binding.flat_map(|above| above.disallowed_tools.clone()).collect(),
             model: Some(agent.equipment.model.clone()),
@@ -51,4 +65,9 @@ impl Supervisor {
             ..own
         })
     }
+}
+
+fn brief_in(entries: &[Entry]) -> Option<&str> {
+    let mut blocks = entries.iter().filter_map(Entry::message).flat_map(|message| &message.blocks);
+    blocks.find(|block| block.origin == Origin::Brief)?.content.as_text()
 }

@@ -6,25 +6,30 @@ use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
-use crate::{process::Spec, protocol::Change, runtime::now};
+use crate::{
+    process::Spec,
+    protocol::Change,
+    runtime::{MAIN, clock::now},
+};
 
 const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Supervisor {
     pub fn refresh_status_line(&mut self) {
-        let Some(command) = self.setup.config.settings.status_line.as_ref().filter(|_| self.options.attended) else {
+        let Some(command) = self.config.files().settings.status_line.as_ref().filter(|_| self.config.is_attended())
+        else {
             if self.session_services.status_line.take().is_some() {
-                self.send_change(Change::StatusLine(String::new()));
+                self.log.send_change(Change::StatusLine(String::new()));
             }
             return;
         };
-        let (main, cwd) = (self.session.main(), &self.workers[0].cwd);
+        let (main, cwd) = (self.log.session().main(), &self.workers[MAIN].cwd);
         let input = json!({
-            "session_id": self.id,
-            "transcript_path": self.journal.transcript_path(&main.id),
+            "session_id": self.log.id(),
+            "transcript_path": self.log.transcript_path(&main.id),
             "cwd": cwd,
             "model": {"id": main.equipment.model, "display_name": main.equipment.model.trim_start_matches("claude-")},
-            "workspace": {"current_dir": cwd, "project_dir": self.setup.project_root},
+            "workspace": {"current_dir": cwd, "project_dir": self.config.loaded().project_root},
             "cost": {"total_cost_usd": main.subtree.cost_usd(), "total_duration_ms": main.elapsed(now())},
             "context_window": {
                 "context_window_size": main.equipment.window.limit,

@@ -10,6 +10,7 @@ use futures::{
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
     runtime::{
+        MAIN,
         context::report::notice,
         worktree::{self, Unclaimed},
     },
@@ -22,20 +23,20 @@ pub type WorktreeCleanup = Shared<BoxFuture<'static, Vec<(usize, Worktree)>>>;
 impl Supervisor {
     /// Checks the worktree that a subagent's run comes back to, or makes a new one if the agent needs one.
     pub fn enter_worktree(&self, index: usize) -> impl Future<Output = Result<Option<Unclaimed>, String>> + use<> {
-        let agent = &self.session.agents[index];
+        let agent = self.log.agent(index);
         let is_isolated = self.workers[index].isolated;
         let known = if is_isolated {
             agent.worktree.clone()
         } else if agent.runs.len() > 1 {
             // An agent without isolation of its own works where its parent does.
-            self.session.lineage(agent).find_map(|above| above.worktree.clone())
+            self.log.session().lineage(agent).find_map(|above| above.worktree.clone())
         } else {
             None
         };
         let name = worktree_name(agent);
         let cleanup = self.worktree_cleanup.clone();
         let scope = self.session_scope();
-        let setup = self.setup.clone();
+        let setup = self.config.loaded().clone();
         async move {
             if !is_isolated && known.is_none() {
                 return Ok(None);
@@ -56,12 +57,12 @@ impl Supervisor {
     /// Starts to unlock the worktrees of interrupted agents, and to remove those that are untouched.
     pub fn clean_up_worktrees(&mut self) {
         let mut jobs = Vec::new();
-        for agent in self.session.agents[1..].iter().filter(|agent| agent.status == Status::Interrupted) {
+        for agent in self.log.session().agents[1..].iter().filter(|agent| agent.status == Status::Interrupted) {
             let recorded = agent.worktree.clone().filter(|worktree| !worktree.removed);
             let index = agent.index;
             let name = worktree_name(agent);
             let scope = self.session_scope();
-            let cwd = self.setup.environment.cwd.clone();
+            let cwd = self.config.environment().cwd.clone();
             jobs.push(async move {
                 let left = match recorded {
                     Some(recorded) => recorded,
@@ -82,10 +83,10 @@ impl Supervisor {
         let Some(finished) = self.worktree_cleanup.take().and_then(|cleanup| cleanup.peek().cloned()) else { return };
         let mut told_as_kept: BTreeMap<usize, Vec<String>> = BTreeMap::new();
         for (index, worktree) in finished {
-            let agent = &self.session.agents[index];
+            let agent = self.log.agent(index);
             // A worktree that was never recorded was never the agent's, and may be only half checked out.
             if worktree.removed && agent.worktree.as_ref().is_some_and(|recorded| !recorded.removed) {
-                told_as_kept.entry(agent.parent.unwrap_or(0)).or_default().push(worktree.path.clone());
+                told_as_kept.entry(agent.parent.unwrap_or(MAIN)).or_default().push(worktree.path.clone());
                 self.record_event(index, Event::WorktreeSet(worktree));
             }
         }

@@ -131,23 +131,6 @@ async fn a_foreground_agent_can_be_sent_to_the_background() {
 }
 
 #[tokio::test]
-async fn a_panic_fails_one_agent_and_spares_its_sibling() {
-    let stage = Stage::new();
-    let latch = Latch::default();
-    stage.mock.script("main", [delegate("doomed", ANY).and(delegate("sibling", ANY))]);
-    stage.mock.script("doomed", [say("On.").endless()]).script("sibling", [say("SIBLING-REPORT").held(&latch)]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until_streaming("doomed").await;
-    let news = super::super::supervisor::jobs::JobEvent::Panicked("index out of bounds".into());
-    seat.signal(SupervisorMessage::Job { index: 1, epoch: 0, event: news });
-    seat.until_is("doomed", Status::Failed).await;
-    latch.release();
-    seat.settle().await;
-    assert!(stage.last("main").mentions("index out of bounds") && stage.last("main").mentions("SIBLING-REPORT"));
-}
-
-#[tokio::test]
 async fn an_agent_whose_spawn_is_held_waits_with_it_until_the_user_speaks() {
     let stage = Stage::new();
     let wave = |size| (0..size).map(|_| launch("leaf", "Explore")).reduce(crate::mock::Answer::and).unwrap();

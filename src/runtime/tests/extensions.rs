@@ -115,7 +115,7 @@ async fn trust_reaches_the_main_agents_own_guard_and_the_starting_mode() {
     let mut seat = stage.open();
     seat.answer(Answer::Allow).await;
     seat.play("main").await;
-    assert!(stage.last("main").mentions("GUARDED") && seat.notes().contains("Start brood again"));
+    assert!(stage.last("main").mentions("GUARDED") && !seat.notes().contains("Start brood again"));
     assert_eq!(seat.session.mode, Mode::AcceptEdits);
 }
 

@@ -6,6 +6,7 @@ mod control;
 mod conversation;
 mod delegation;
 mod extensions;
+mod faults;
 mod history;
 mod stopping;
 
@@ -13,7 +14,7 @@ use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::{Host, Launch, Options, supervisor::jobs::SupervisorMessage};
+use super::{Host, Launch, Options};
 use crate::{
     config::testing::Machine,
     mock::{Mock, Request},
@@ -116,7 +117,7 @@ impl Stage {
 impl Seat<'_> {
     fn send(&self, action: Action) {
         self.has_settled.set(false);
-        self.host.send(&self.id, action);
+        self.host.send(&self.id, crate::protocol::through_json(&action));
     }
 
     fn say(&self, text: &str) {
@@ -181,19 +182,16 @@ impl Seat<'_> {
 
     /// Returns once everything sent so far has been acted on.
     async fn barrier(&mut self) {
-        let echo = Change::StatusLine("barrier".into());
-        self.signal(SupervisorMessage::Change(echo.clone()));
-        self.until("the echo", |seat| seat.changes.contains(&echo)).await;
-        self.changes.retain(|change| *change != echo);
-    }
-
-    fn signal(&self, signal: SupervisorMessage) {
-        assert!(self.host.sessions[&self.id].mailbox.send(signal).is_ok());
+        // Every session refuses this action at once, with a notice.
+        let is_refusal = |text: &String| text.starts_with("This session runs here");
+        self.host.send(&self.id, Action::Terminate);
+        self.until("the refusal", |seat| seat.notices.iter().any(is_refusal)).await;
+        self.notices.retain(|text| !is_refusal(text));
     }
 
     fn catch_up(&mut self) {
         while let Ok(update) = self.updates.try_recv() {
-            match update {
+            match crate::protocol::through_json(&update) {
                 Update::Session { change: Change::Opened { state, .. }, .. } => self.session = *state,
                 Update::Session { change: Change::Record(record), .. } => {
                     self.session.apply(&record);

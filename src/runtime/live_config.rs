@@ -1,0 +1,77 @@
+//! The configuration in force in a running session.
+
+use std::sync::Arc;
+
+use super::{host::Options, loaded_config::LoadedConfig};
+use crate::{
+    config::{Config, Environment},
+    permissions::Policy,
+};
+
+/// The files can be loaded again at any time. The flags, the model's choice and what the user granted outlast that.
+pub struct LiveConfig {
+    loaded: Arc<LoadedConfig>,
+    policy: Arc<Policy>,
+    options: Options,
+    grants: Vec<String>,
+    model_choice: String,
+}
+
+impl LiveConfig {
+    pub fn new(loaded: LoadedConfig, options: Options) -> Self {
+        let policy = Arc::new(loaded.policy().0);
+        Self { loaded: Arc::new(loaded), policy, options, grants: Vec::new(), model_choice: String::new() }
+    }
+
+    pub fn loaded(&self) -> &Arc<LoadedConfig> {
+        &self.loaded
+    }
+
+    /// The agents, skills, servers and settings that the files define.
+    pub fn files(&self) -> &Config {
+        &self.loaded.config
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.loaded.environment
+    }
+
+    /// The rules of the settings, with the user's grants.
+    pub fn policy(&self) -> &Arc<Policy> {
+        &self.policy
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether someone is there to answer.
+    pub fn is_attended(&self) -> bool {
+        self.options.attended
+    }
+
+    /// The main model as the user named it. Which model `opusplan` means depends on the mode.
+    pub fn model_choice(&self) -> &str {
+        &self.model_choice
+    }
+
+    pub fn choose_model(&mut self, name: String) {
+        self.model_choice = name;
+    }
+
+    /// Allows what the rule matches for the rest of the session.
+    pub fn grant(&mut self, rule: &str) {
+        Arc::make_mut(&mut self.policy).grant(rule);
+        self.grants.push(rule.into());
+    }
+
+    /// Puts newly loaded files in force, and keeps the grants.
+    pub fn replace(&mut self, loaded: LoadedConfig) {
+        let mut policy = loaded.policy().0;
+        for rule in &self.grants {
+            policy.grant(rule);
+        }
+        self.policy = Arc::new(policy);
+        self.loaded = Arc::new(loaded);
+    }
+}

@@ -1,0 +1,58 @@
+//! Real panics. A log subscriber raises them from inside whichever job or task writes the chosen line.
+
+use tracing::{Dispatch, dispatcher::DefaultGuard};
+
+use super::*;
+use crate::mock::{Latch, delegate, say};
+
+pub const PANIC: &str = "a planted panic";
+
+/// Until the guard is dropped, this thread panics wherever it logs a line that `is_fatal` picks.
+pub fn panic_on_log_line(is_fatal: impl Fn(&str) -> bool + Send + Sync + 'static) -> (DefaultGuard, Dispatch) {
+    struct Tripwire(Box<dyn Fn(&str) -> bool + Send + Sync>);
+    impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Tripwire {
+        fn on_event(&self, event: &tracing::Event<'_>, _: tracing_subscriber::layer::Context<'_, S>) {
+            assert!(!(self.0)(&format!("{event:?}")), "{PANIC}");
+        }
+    }
+    // While only one subscriber exists, a line first logged by another test's thread is switched off for all.
+    let second = Dispatch::new(tracing::subscriber::NoSubscriber::default());
+    let quiet = tracing_subscriber::fmt().with_max_level(tracing::Level::DEBUG).with_writer(std::io::sink).finish();
+    let subscriber = tracing_subscriber::layer::SubscriberExt::with(quiet, Tripwire(Box::new(is_fatal)));
+    (tracing::subscriber::set_default(subscriber), second)
+}
+
+#[tokio::test]
+async fn a_panic_fails_one_agent_and_spares_its_sibling() {
+    let _planted = panic_on_log_line(|line| line.contains("doomed-model"));
+    let stage = Stage::new();
+    let latch = Latch::default();
+    stage.define("doomed", "model: doomed-model");
+    stage.mock.script("main", [delegate("doomed", "doomed").and(delegate("sibling", "general-purpose"))]);
+    stage.mock.script("sibling", [say("SIBLING-REPORT").held(&latch)]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until_is("doomed", Status::Failed).await;
+    latch.release();
+    seat.settle().await;
+    assert!(stage.last("main").mentions(PANIC) && stage.last("main").mentions("SIBLING-REPORT"));
+}
+
+#[tokio::test]
+async fn a_session_whose_supervisor_panicked_does_not_run_and_can_be_resumed() {
+    let planted = panic_on_log_line(|line| line.contains("stopping"));
+    let stage = Stage::new();
+    stage.mock.script("main", [say("On.").endless()]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until_streaming("main").await;
+    seat.send(Action::Interrupt);
+    seat.until("the notice", |seat| seat.notices.iter().any(|text| text.contains("failed inside brood"))).await;
+    drop(planted);
+    assert!(!seat.host.runs(&seat.id));
+    let store = crate::store::Store::new(&stage.machine.environment.data_dir);
+    seat.until("the lock to be free", |seat| !store.is_live(&seat.id)).await;
+    seat.host.resume(&seat.id).unwrap();
+    seat.play("later").await;
+    assert_eq!(seat.session.main().status, Status::Done);
+}

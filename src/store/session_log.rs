@@ -1,0 +1,346 @@
+//! A running session's log. Whatever an engine records here is folded, saved and published, always all three.
+
+use std::{
+    collections::BTreeMap,
+    io, mem,
+    path::PathBuf,
+    pin::Pin,
+    sync::mpsc::{Receiver, RecvTimeoutError},
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use tokio::{
+    sync::{mpsc::UnboundedSender, oneshot},
+    task::JoinSet,
+    time::{Instant, Sleep, sleep, timeout},
+};
+
+use super::{Checkpoints, Journal, journal_thread::JournalThread, transcripts};
+use crate::{
+    protocol::{Action, Capabilities, Change, Update},
+    session::{Agent, AgentId, Delta, Entry, Event, Level, Record, Session, SessionId},
+};
+
+/// Deltas are merged and sent this often, so that the screen wakes once a frame and not once a word.
+const FRAME: Duration = Duration::from_millis(40);
+/// How long `save` waits for the disk. After that the session goes on in memory until the write returns.
+const WRITE_PATIENCE: Duration = Duration::from_millis(100);
+/// How often an idle session tries again after a write has failed.
+const SAVE_RETRY: Duration = Duration::from_secs(2);
+/// How long a closing session waits for its last write.
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+
+/// An engine's loop calls [`Self::save`] after each batch of work, and polls [`Self::serve`] while it waits.
+pub struct SessionLog {
+    id: SessionId,
+    session: Session,
+    capabilities: Capabilities,
+    updates: UnboundedSender<Update>,
+    journal: JournalThread,
+    folder: Option<PathBuf>,
+    spill_dir: Option<PathBuf>,
+    checkpoints: Checkpoints,
+    is_used: bool,
+    /// The lines that the journal's thread has not been given yet.
+    unsent: Vec<LogLine>,
+    needs_flush: bool,
+    /// The write that is under way.
+    flush: Option<Receiver<Flushed>>,
+    is_failing: bool,
+    /// The control pipe, once the session has been saved for the first time.
+    control: Option<BoxStream<'static, Action>>,
+    deltas: BTreeMap<usize, Vec<Delta>>,
+    frame: Pin<Box<Sleep>>,
+    /// Transcripts and records being read for a screen, each with the length of `backlog` when its read began.
+    loads: JoinSet<(usize, io::Result<Change>)>,
+    /// The lines added while a load is under way, which its answer must include.
+    backlog: Vec<LogLine>,
+}
+
+#[derive(Clone)]
+enum LogLine {
+    Record(Box<Record>),
+    Entry(AgentId, Entry),
+}
+
+struct Flushed {
+    written: io::Result<()>,
+    control: Option<io::Result<BoxStream<'static, Action>>>,
+}
+
+impl SessionLog {
+    /// `session` is the fold of what `journal` already holds. Must be called inside a tokio runtime.
+    pub fn new(
+        id: SessionId,
+        session: Session,
+        journal: Journal,
+        capabilities: Capabilities,
+        updates: UnboundedSender<Update>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            id,
+            is_used: session.started != 0,
+            session,
+            capabilities,
+            updates,
+            folder: journal.folder().map(Into::into),
+            spill_dir: journal.spill_dir(),
+            checkpoints: journal.checkpoints(),
+            journal: JournalThread::start(journal)?,
+            unsent: Vec::new(),
+            needs_flush: false,
+            flush: None,
+            is_failing: false,
+            control: None,
+            deltas: BTreeMap::new(),
+            frame: Box::pin(sleep(Duration::ZERO)),
+            loads: JoinSet::new(),
+            backlog: Vec::new(),
+        })
+    }
+
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn agent(&self, index: usize) -> &Agent {
+        &self.session.agents[index]
+    }
+
+    /// The session as it is now, for a screen that has seen none of its changes.
+    pub fn snapshot(&self) -> Change {
+        Change::Opened { state: Box::new(self.session.clone()), capabilities: self.capabilities.clone() }
+    }
+
+    /// Whether anything has run in the session. An unused session leaves nothing on disk.
+    pub fn is_used(&self) -> bool {
+        self.is_used
+    }
+
+    pub fn mark_used(&mut self) {
+        self.is_used = true;
+    }
+
+    /// Whether the session is one that is never saved, as the demo is.
+    pub fn is_in_memory(&self) -> bool {
+        self.folder.is_none()
+    }
+
+    pub fn transcript_path(&self, agent: &AgentId) -> Option<PathBuf> {
+        self.folder.as_ref().map(|folder| transcripts::path(folder, agent))
+    }
+
+    /// The folder for output that is too long for a window.
+    pub fn spill_dir(&self) -> Option<PathBuf> {
+        self.spill_dir.clone()
+    }
+
+    pub fn checkpoints(&self) -> Checkpoints {
+        self.checkpoints.clone()
+    }
+
+    pub fn record(&mut self, record: Record) {
+        if let Event::Status { status, .. } = &record.event {
+            tracing::debug!(session = %self.id, agent = %record.agent, "{}", status.name());
+            if status.is_end() {
+                self.send_deltas();
+            }
+        }
+        self.session.apply(&record);
+        self.add_line(LogLine::Record(Box::new(record.clone())));
+        self.send_change(Change::Record(record));
+    }
+
+    /// Adds a line to an agent's transcript.
+    pub fn append_entry(&mut self, index: usize, entry: Entry) {
+        self.send_deltas();
+        let agent = self.agent(index).id.clone();
+        self.add_line(LogLine::Entry(agent.clone(), entry.clone()));
+        self.send_change(Change::Entry { agent, entry });
+    }
+
+    /// Publishes streamed text with the next frame. Deltas are never saved.
+    pub fn add_delta(&mut self, index: usize, delta: Delta) {
+        if self.deltas.is_empty() {
+            self.frame.as_mut().reset(Instant::now() + FRAME);
+        }
+        delta.merge_into(self.deltas.entry(index).or_default());
+    }
+
+    /// Publishes a change that is not part of the session's history.
+    pub fn send_change(&self, change: Change) {
+        let _ = self.updates.send(Update::Session { session: self.id.clone(), change });
+    }
+
+    /// Shows the user a passing message.
+    pub fn show_toast(&self, level: Level, text: impl Into<String>) {
+        let _ = self.updates.send(Update::Notice { level, text: text.into() });
+    }
+
+    /// A function for another thread to call, which reads the agent's transcript as it is now.
+    pub fn transcript_reader(&mut self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
+        self.hand_over();
+        let agent = agent.clone();
+        let reader = self.journal.run(move |journal| journal.transcript_reader(&agent));
+        move || reader.recv().map_err(io::Error::other)?()
+    }
+
+    /// A function for another thread to call, which reads the records as they are now.
+    pub fn records_reader(&mut self) -> impl FnOnce() -> io::Result<Vec<Record>> + Send + use<> {
+        self.hand_over();
+        let reader = self.journal.run(|journal| journal.records_reader());
+        move || reader.recv().map_err(io::Error::other)?()
+    }
+
+    /// Starts to read an agent's transcript, which `serve` publishes as `Change::Transcript`.
+    pub fn load_transcript(&mut self, agent: AgentId) {
+        let read = self.transcript_reader(&agent);
+        let start = self.backlog.len();
+        self.loads.spawn_blocking(move || (start, read().map(|entries| Change::Transcript { agent, entries })));
+    }
+
+    /// Starts to read every record, which `serve` publishes as `Change::Records`.
+    pub fn load_records(&mut self) {
+        let read = self.records_reader();
+        let start = self.backlog.len();
+        self.loads.spawn_blocking(move || (start, read().map(Change::Records)));
+    }
+
+    /// Runs a small write on the journal's thread, where it is done before the next save is.
+    pub fn write_aside(&self, write: impl FnOnce() + Send + 'static) {
+        self.journal.run(|_| write());
+    }
+
+    /// Writes what has been added, and waits briefly so that it is on disk before anything acts on it.
+    pub fn save(&mut self) {
+        self.await_flush(Duration::ZERO);
+        if !self.is_used || !self.needs_flush || self.flush.is_some() {
+            return;
+        }
+        self.hand_over();
+        self.needs_flush = false;
+        let should_listen = self.control.is_none();
+        self.flush = Some(self.journal.run(move |journal| {
+            let written = journal.flush();
+            let control = if should_listen && written.is_ok() { Some(journal.listen()) } else { None };
+            Flushed { written, control }
+        }));
+        self.await_flush(WRITE_PATIENCE);
+    }
+
+    /// Waits for the log's next piece of work and does it. Returns an action if the control pipe brought one.
+    ///
+    /// The future can be dropped at any time without loss.
+    pub async fn serve(&mut self) -> Option<Action> {
+        let retry = if self.flush.is_some() { WRITE_PATIENCE } else { SAVE_RETRY };
+        tokio::select! {
+            () = &mut self.frame, if !self.deltas.is_empty() => self.send_deltas(),
+            Some(action) = async { self.control.as_mut()?.next().await } => return Some(action),
+            Some(Ok((start, loaded))) = self.loads.join_next() => self.finish_load(start, loaded),
+            () = sleep(retry), if self.flush.is_some() || self.is_failing => {}
+            else => std::future::pending().await,
+        }
+        None
+    }
+
+    /// Writes the rest and lets go of the session's lock. Returns whether everything was saved.
+    pub async fn close(&mut self) -> bool {
+        self.hand_over();
+        let is_used = self.is_used;
+        let (sender, is_whole) = oneshot::channel();
+        self.journal.run(move |journal| {
+            let is_whole = !is_used || mem::replace(journal, Journal::in_memory()).flush().is_ok();
+            let _ = sender.send(is_whole);
+        });
+        timeout(CLOSE_PATIENCE, is_whole).await == Ok(Ok(true))
+    }
+
+    pub fn into_session(self) -> Session {
+        self.session
+    }
+
+    fn add_line(&mut self, line: LogLine) {
+        if !self.loads.is_empty() {
+            self.backlog.push(line.clone());
+        }
+        self.unsent.push(line);
+        self.needs_flush = true;
+    }
+
+    fn hand_over(&mut self) {
+        let lines = mem::take(&mut self.unsent);
+        self.journal.run(move |journal| {
+            for line in lines {
+                match line {
+                    LogLine::Record(record) => journal.record(&record),
+                    LogLine::Entry(agent, entry) => journal.entry(&agent, &entry),
+                }
+            }
+        });
+    }
+
+    fn await_flush(&mut self, patience: Duration) {
+        let Some(flush) = &self.flush else { return };
+        let Flushed { written, control } = match flush.recv_timeout(patience) {
+            Ok(flushed) => flushed,
+            Err(RecvTimeoutError::Timeout) => return,
+            Err(error) => Flushed { written: Err(io::Error::other(error)), control: None },
+        };
+        self.flush = None;
+        self.needs_flush |= written.is_err();
+        let was_failing = mem::replace(&mut self.is_failing, written.is_err());
+        match written {
+            Ok(()) if was_failing => {
+                self.show_toast(Level::Info, "The session is being saved again, and nothing was lost.")
+            }
+            Err(error) if !was_failing => {
+                let text =
+                    format!("Cannot save the session: {error}. It goes on in memory, and is saved once it can be.");
+                self.append_entry(self.session.main().index, Entry::Note { level: Level::Error, text });
+            }
+            _ => {}
+        }
+        match control {
+            Some(Ok(actions)) => self.control = Some(actions.fuse().boxed()),
+            Some(Err(error)) => {
+                self.show_toast(Level::Warning, format!("`brood stop` cannot reach this session: {error}"));
+                self.control = Some(futures::stream::pending().boxed());
+            }
+            None => {}
+        }
+    }
+
+    fn finish_load(&mut self, start: usize, loaded: io::Result<Change>) {
+        match loaded {
+            Ok(mut change) => {
+                for line in &self.backlog[start..] {
+                    match (&mut change, line) {
+                        (Change::Records(records), LogLine::Record(record)) => records.push(Record::clone(record)),
+                        (Change::Transcript { agent, entries }, LogLine::Entry(owner, entry)) if agent == owner => {
+                            entries.push(entry.clone());
+                        }
+                        _ => {}
+                    }
+                }
+                self.send_change(change);
+            }
+            Err(error) => self.show_toast(Level::Warning, format!("Cannot read the session's files: {error}")),
+        }
+        if self.loads.is_empty() {
+            self.backlog = Vec::new();
+        }
+    }
+
+    fn send_deltas(&mut self) {
+        for (index, unsent) in mem::take(&mut self.deltas) {
+            for delta in unsent {
+                self.send_change(Change::Delta { agent: self.agent(index).id.clone(), delta });
+            }
+        }
+    }
+}
