@@ -180,7 +180,7 @@ impl Parentage {
                 StepKind::Answered(answer) => {
                     let agent_call = self.calls.get_mut(&answer.call).filter(|agent_call| agent_call.caller == index);
                     let Some((agent_call, outcome)) = agent_call.zip(answer.outcome.as_ref()) else { continue };
-                    agent_call.closed = outcome.run_end.is_some().then_some(step.at);
+                    agent_call.closed = if outcome.run_end.is_some() { Some(step.at) } else { None };
                     if let Some(agent) = &outcome.agent {
                         self.name(&answer.call, agent);
                     }

@@ -81,7 +81,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
         description: fields.text("description").unwrap_or_default(),
         prompt: if prompt.is_empty() { fields.text("prompt").unwrap_or_default() } else { prompt.into() },
         scope: source.scope,
-        path: (!matches!(source.scope, Scope::Flag | Scope::BuiltIn)).then(|| source.path.clone()),
+path: if matches!(source.scope, Scope::Flag | Scope::BuiltIn) { None } else { Some(source.path.clone()) },
         tools: allow_list(fields, source),
         disallowed_tools: fields.tools("disallowedTools", source).unwrap_or_default(),
         model: model(fields, source),

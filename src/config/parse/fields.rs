@@ -107,6 +107,7 @@ impl Fields {
         self.get(key).map(|entry| &entry.value).filter(|value| !value.is_null())
     }
 
+    /// The line on which the key stands, if that is known.
     pub fn line(&self, key: &str) -> Option<usize> {
         self.get(key)?.line
     }
@@ -139,6 +140,7 @@ impl Fields {
         parsed
     }
 
+    /// The key's value as true or false.
     pub fn flag(&self, key: &str, source: &mut ConfigSource) -> Option<bool> {
         self.parse(key, "true or false", source, parse_bool)
     }

@@ -7,9 +7,10 @@ use crate::{
 
 const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 /// Tools of Claude Code's, past and present, that brood does not have.
-const UNSUPPORTED_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitWorktree \
-    KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead PowerShell \
-    ReadMcpResourceTool SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskUpdate TodoRead ToolSearch Workflow";
+const UNSUPPORTED_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree \
+    ExitWorktree KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead \
+    PowerShell ReadMcpResourceTool SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskUpdate TodoRead ToolSearch \
+    Workflow";
 
 /// Words that show a text to be a sentence and not a list. A sentence may name a tool in order to forbid it.
 const SENTENCE_WORDS: &str = "except but not no never without excluding minus only for to";
@@ -125,7 +126,8 @@ pub fn is_unsupported(name: &str) -> bool {
 
 /// Whether an entry is about this tool, in whole or in part.
 pub fn covers(entry: &str, tool: &str) -> bool {
-    let (name, tool) = (parts(entry).0.to_ascii_lowercase(), canonical_name(tool).unwrap_or(tool).to_ascii_lowercase());
+let name = parts(entry).0.to_ascii_lowercase();
+let tool = canonical_name(tool).unwrap_or(tool).to_ascii_lowercase();
     if !name.starts_with("mcp__") {
         return means_all(&name) || name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start));
     }

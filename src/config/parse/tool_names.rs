@@ -9,7 +9,7 @@ pub fn check_denied_names(entries: &[String], key: &str, fields: &Fields, source
     for (name, intended) in entries.iter().filter_map(|entry| unknown_tool(entry)) {
         let is_break = |c: char| !c.is_alphanumeric() && c != '_';
         let within = || name.trim_end_matches("Tool").split(is_break).find_map(tool_list::canonical_name);
-        let server = name.to_ascii_lowercase().starts_with("mcp").then_some("mcp__SERVER");
+        let server = if name.to_ascii_lowercase().starts_with("mcp") { Some("mcp__SERVER") } else { None };
         match intended.or_else(within).or(server) {
             Some(intended) => {
                 source.error(fields.line(key), format!("`{name}` in `{key}` is not a tool; did you mean `{intended}`?"))

@@ -291,7 +291,7 @@ impl Layers {
             fields.flag("disableAllHooks", source).filter(|disables| *disables != self.hooks_disabled_by.is_some())
             && source.admits(if disables { "switch off all hooks" } else { "switch hooks back on" })
         {
-            self.hooks_disabled_by = disables.then_some(source.scope);
+            self.hooks_disabled_by = if disables { Some(source.scope) } else { None };
         }
         if source.scope == Scope::Managed {
             self.settings.managed_hooks_only |= fields.flag("allowManagedHooksOnly", source) == Some(true);

@@ -221,7 +221,7 @@ fn expand(text: &str, line: Option<usize>, source: &mut ConfigSource) -> String 
         rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
     {
         let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, default)| (name, Some(default)));
-        let project = (name == "CLAUDE_PROJECT_DIR").then(|| source.loader.root.display().to_string());
+        let project = if name == "CLAUDE_PROJECT_DIR" { Some(source.loader.root.display().to_string()) } else { None };
         let value =
             project.or(source.loader.environment.var(name).or(default).map(String::from)).unwrap_or_else(|| {
                 source.warn(line, format!("the variable {name} is not set; set it, or write `${{{name}:-default}}`"));
