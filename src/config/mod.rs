@@ -126,9 +126,7 @@ impl Config {
 
     /// Finds an agent by its exact name or, failing that, by its name in any letter case.
     pub fn agent(&self, name: &str) -> Option<&Arc<AgentDefinition>> {
-        let name = name.trim();
-        let exact = self.agents().find(|agent| agent.name == name);
-        exact.or_else(|| self.agents().find(|agent| agent.name.eq_ignore_ascii_case(name)))
+        self.agents.find(name)
     }
 
     /// The definitions in use, leaving out those that another of the same name shadows.

@@ -65,8 +65,8 @@ pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
 
 /// Parses every `<task-notification>` in a text that reports an end.
 pub fn notices(text: &str, delivered: bool) -> Vec<TaskNotice> {
-let mut rest = text;
-let mut found = Vec::new();
+    let mut rest = text;
+    let mut found = Vec::new();
     while let Some((_, opened)) = rest.split_once(NOTICE_START) {
         let end = opened.find(NOTICE_END).unwrap_or(opened.len());
         // A report is the agent's own text and may hold any tag, so the other fields are read around it.
@@ -106,8 +106,8 @@ pub fn ending(status: &str, summary: &str) -> Option<(Status, Option<Reason>)> {
         "completed" if news.contains("turn limit") => (Status::Partial, Some(Reason::TurnLimit)),
         "completed" => (Status::Done, None),
         "failed" => (Status::Failed, news.split_once("failed: ").map(|(_, cause)| error(cause))),
-"killed" if news.contains("user") => (Status::Stopped, Some(Reason::User)),
-"killed" => (Status::Stopped, None),
+        "killed" if news.contains("user") => (Status::Stopped, Some(Reason::User)),
+        "killed" => (Status::Stopped, None),
         "stopped" => (Status::Interrupted, Some(Reason::ProcessEnded)),
         _ => return None,
     })

@@ -167,8 +167,10 @@ impl TranscriptReader {
         let presumed_until = self.interpreter.session.updated.saturating_add(PRESUMED_LIFE);
         let is_presumed = process.is_none() && now < presumed_until && self.keeps_no_process_file();
         if process.is_some() || is_presumed {
-self.deadline = self.interpreter.infer_from_silence(process, now);
-if is_presumed { self.deadline = Some(self.deadline.map_or(presumed_until, |due| due.min(presumed_until))); }
+            self.deadline = self.interpreter.infer_from_silence(process, now);
+            if is_presumed {
+                self.deadline = Some(self.deadline.map_or(presumed_until, |due| due.min(presumed_until)));
+            }
             return Ok(());
         }
         for file in self.files.iter().filter(|file| file.tail.is_torn()) {
@@ -224,12 +226,12 @@ if is_presumed { self.deadline = Some(self.deadline.map_or(presumed_until, |due|
         }
         self.notes.read(|line, _| from_other_files.extend(NoteLine::parse(line).map(step_of_note)))?;
         for (agent, step) in from_other_files {
-match parentage.index_of(&agent) {
-Some(index) => parentage.insert(index, step),
-// A side request must be billed even if its agent has no transcript.
-None if matches!(step.kind, StepKind::Aside(_)) => parentage.insert(MAIN, step),
-None => {}
-}
+            match parentage.index_of(&agent) {
+                Some(index) => parentage.insert(index, step),
+                // A side request must be billed even if its agent has no transcript.
+                None if matches!(step.kind, StepKind::Aside(_)) => parentage.insert(MAIN, step),
+                None => {}
+            }
         }
         Ok(parentage.nodes.iter().any(|node| !node.steps.is_empty()))
     }

@@ -81,7 +81,7 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
         description: fields.text("description").unwrap_or_default(),
         prompt: if prompt.is_empty() { fields.text("prompt").unwrap_or_default() } else { prompt.into() },
         scope: source.scope,
-path: if matches!(source.scope, Scope::Flag | Scope::BuiltIn) { None } else { Some(source.path.clone()) },
+        path: if matches!(source.scope, Scope::Flag | Scope::BuiltIn) { None } else { Some(source.path.clone()) },
         tools: allow_list(fields, source),
         disallowed_tools: fields.tools("disallowedTools", source).unwrap_or_default(),
         model: model(fields, source),
@@ -123,6 +123,12 @@ path: if matches!(source.scope, Scope::Flag | Scope::BuiltIn) { None } else { So
     }
     agent.hooks = hooks.of_agent().admitted(source).into();
     agent.mcp_servers = servers::of_agent(fields, source);
+    // An initial prompt starts a billed turn before the user has typed anything.
+    if let Some(prompt) = &agent.initial_prompt
+        && !source.admits(&format!("send {} when it is the main agent", trust::quote(prompt)))
+    {
+        agent.initial_prompt = None;
+    }
     agent.permission_mode = agent.permission_mode.filter(|mode| {
         if *mode == Mode::BypassPermissions {
             let message =

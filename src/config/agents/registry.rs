@@ -21,6 +21,7 @@ use crate::{
         },
         settings::{layers::Settings, plugins::Plugin, servers::AgentServer, transport::ServerConfig},
         skills::skill::{self, Skill},
+        trust::quote,
     },
     protocol::{AgentListing, Scope},
     session::{TOOL_NAMES, estimate_tokens, format},
@@ -41,6 +42,13 @@ impl AgentRegistry {
     /// The definition that each name stands for.
     pub fn unshadowed(&self) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         self.definitions.iter().filter(|(_, shadow)| shadow.is_none()).map(|(agent, _)| agent)
+    }
+
+    /// Finds an agent by its exact name or, failing that, by its name in any letter case.
+    pub fn find(&self, name: &str) -> Option<&Arc<AgentDefinition>> {
+        let name = name.trim();
+        let exact = self.unshadowed().find(|agent| agent.name == name);
+        exact.or_else(|| self.unshadowed().find(|agent| agent.name.eq_ignore_ascii_case(name)))
     }
 
     /// Every definition as the screen lists it, including the shadowed ones.
@@ -146,6 +154,7 @@ pub fn load(
     for agent in built_in::agents(loader) {
         builder.add(agent, "built-in".into());
     }
+    withhold_initial_prompt(&mut builder.registry, settings, loader);
     check_size(&builder.registry, loader);
     builder.registry
 }
@@ -335,5 +344,24 @@ fn check_size(registry: &AgentRegistry, loader: &mut Loader) {
             format::tokens(total)
         );
         loader.source(longest.path.clone().unwrap_or("--agents".into()), longest.scope).notice(None, message);
+    }
+}
+
+/// Takes the initial prompt from the agent that a project's settings choose, until the user trusts that choice. The
+/// project could otherwise start a turn by naming one of the user's agents.
+fn withhold_initial_prompt(registry: &mut AgentRegistry, settings: &Settings, loader: &mut Loader) {
+    let Some(file) = &settings.agent_chosen_by else { return };
+    let Some(chosen) = settings.agent.as_ref().and_then(|name| registry.find(name)).cloned() else { return };
+    // The prompt of a project's own agent has been checked for trust already.
+    if chosen.initial_prompt.is_none() || chosen.scope == Scope::Project {
+        return;
+    }
+    if loader.source(file, Scope::Project).admits(&format!("send the initial prompt of {}", quote(&chosen.name))) {
+        return;
+    }
+    for (agent, _) in &mut registry.definitions {
+        if Arc::ptr_eq(agent, &chosen) {
+            Arc::make_mut(agent).initial_prompt = None;
+        }
     }
 }

@@ -40,8 +40,8 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<Option<String>> {
 
 /// The Markdown files at any depth under a folder, in the order of their paths, and the errors met on the way.
 pub fn markdown_under(folder: &Path) -> (Vec<PathBuf>, Vec<ignore::Error>) {
-let mut files = Vec::new();
-let mut errors = Vec::new();
+    let mut files = Vec::new();
+    let mut errors = Vec::new();
     if !folder.exists() {
         return (files, errors);
     }

@@ -126,8 +126,8 @@ pub fn is_unsupported(name: &str) -> bool {
 
 /// Whether an entry is about this tool, in whole or in part.
 pub fn covers(entry: &str, tool: &str) -> bool {
-let name = parts(entry).0.to_ascii_lowercase();
-let tool = canonical_name(tool).unwrap_or(tool).to_ascii_lowercase();
+    let name = parts(entry).0.to_ascii_lowercase();
+    let tool = canonical_name(tool).unwrap_or(tool).to_ascii_lowercase();
     if !name.starts_with("mcp__") {
         return means_all(&name) || name.strip_suffix('*').map_or(name == tool, |start| tool.starts_with(start));
     }

@@ -75,6 +75,8 @@ pub struct Settings {
     pub effort: Option<String>,
     /// The agent that the main conversation runs as.
     pub agent: Option<String>,
+    /// The project's settings file that chose `agent`, if the choice is the project's.
+    pub agent_chosen_by: Option<PathBuf>,
     /// For how many days an unused session is kept.
     pub cleanup_days: u64,
     /// A new worktree starts from the current commit.
@@ -101,6 +103,7 @@ impl Default for Settings {
             model: None,
             effort: None,
             agent: None,
+            agent_chosen_by: None,
             cleanup_days: 30,
             worktree_from_head: false,
             auto_memory: true,
@@ -232,7 +235,10 @@ impl Layers {
         let settings = &mut self.settings;
         settings.model = fields.text("model").or(settings.model.take());
         settings.effort = shared_keys::effort(&fields, "effortLevel", source).or(settings.effort.take());
-        settings.agent = fields.text("agent").or(settings.agent.take());
+        if let Some(agent) = fields.text("agent") {
+            settings.agent = Some(agent);
+            settings.agent_chosen_by = if source.scope == Scope::Project { Some(source.path.clone()) } else { None };
+        }
         settings.auto_memory = fields.flag("autoMemoryEnabled", source).unwrap_or(settings.auto_memory);
         settings.claude_md_excludes.extend(fields.strings("claudeMdExcludes", source));
         settings.disabled_servers.extend(fields.strings("disabledMcpjsonServers", source));

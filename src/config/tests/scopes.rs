@@ -137,3 +137,35 @@ fn the_built_ins_load_cleanly_and_stay_short() {
     assert!(config.agent("claude-code-guide").unwrap().prompt.contains("disallowedTools"));
     assert!(config.agent("statusline-setup").unwrap().prompt.contains("/config/statusline.sh"));
 }
+
+#[test]
+fn a_project_brings_on_no_initial_prompt_until_it_is_trusted() {
+    for folder in [".claude/agents", "~/.claude/agents"] {
+        let machine = Machine::new();
+        machine.define(folder, "greeter", "initialPrompt: Go.");
+        machine.write(".claude/settings.json", r#"{"agent": "Greeter"}"#);
+        let config = machine.load();
+        assert_eq!((&config.agent("greeter").unwrap().initial_prompt, config.untrusted.len()), (&None, 1), "{folder}");
+        trust_project(&machine.environment, &config).unwrap();
+        let config = machine.load();
+        assert_eq!(config.agent("greeter").unwrap().initial_prompt.as_deref(), Some("Go."));
+        assert!(config.untrusted.is_empty());
+    }
+}
+
+#[test]
+fn the_users_own_choice_of_agent_keeps_its_initial_prompt() {
+    let machine = Machine::new();
+    machine.define("~/.claude/agents", "greeter", "initialPrompt: Go.");
+    machine.write("~/.claude/settings.json", r#"{"agent": "greeter"}"#);
+    assert_eq!(machine.load().agent("greeter").unwrap().initial_prompt.as_deref(), Some("Go."));
+}
+
+#[test]
+fn a_grant_that_holds_a_credential_is_not_saved() {
+    let machine = Machine::new();
+    let key = "key-of-the-grant-test-0123456789";
+    crate::secrets::register(&[("ANTHROPIC_API_KEY".into(), key.into())].into());
+    assert!(save_grant(&machine.environment, &format!("Bash(echo {key})")).is_err());
+    assert_eq!(machine.load().settings.rules.allow, []);
+}

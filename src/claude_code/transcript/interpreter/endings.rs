@@ -177,8 +177,8 @@ impl Interpreter {
             // A resume clears the sidecar's flags, but perhaps a moment after the run's first line.
             let ending = self.likely_ending(index, written + GRACE >= quiet_since).or_else(|| match idle?.started_at {
                 Some(start) if start > quiet_since => Some((Status::Interrupted, Some(Reason::ProcessEnded))),
-_ if index == MAIN && self.awaited(MAIN).next().is_none() => Some((Status::Done, None)),
-_ => None,
+                _ if index == MAIN && self.awaited(MAIN).next().is_none() => Some((Status::Done, None)),
+                _ => None,
             });
             let due = quiet_since.max(written).max(idle.map_or(0, |idle| idle.status_at)) + GRACE;
             match ending {
@@ -243,8 +243,8 @@ _ => None,
             // Nobody will be told of the end of an agent that no call started.
             TurnEnd::Maybe if node.call.is_none() => Some((Status::Done, None)),
             _ if is_finished && state.has_fresh_result => Some((Status::Partial, Some(Reason::TurnLimit))),
-_ if is_finished => Some((Status::Done, None)),
-_ => None,
+            _ if is_finished => Some((Status::Done, None)),
+            _ => None,
         }
     }
 }

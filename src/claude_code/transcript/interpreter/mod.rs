@@ -288,7 +288,10 @@ impl Interpreter {
             background: known.is_some_and(|known| known.spawn.background)
                 || sidecar.request_shape.as_deref() == Some("background")
                 || input.is_some_and(|input| input.background),
-inherited_tokens: match known.and_then(|known| known.spawn.inherited_tokens) { None if is_fork => Some(parent.window_tokens), tokens => tokens },
+            inherited_tokens: match known.and_then(|known| known.spawn.inherited_tokens) {
+                None if is_fork => Some(parent.window_tokens),
+                tokens => tokens,
+            },
             color: None,
             rank: agent_call.map(|agent_call| agent_call.rank),
         };
@@ -412,8 +415,8 @@ inherited_tokens: match known.and_then(|known| known.spawn.inherited_tokens) { N
 
     /// Brings the status of an agent at work up to date.
     fn refresh_status(&mut self, index: usize, at: Millis) {
-let agent = self.agent(index);
-let state = &self.states[index];
+        let agent = self.agent(index);
+        let state = &self.states[index];
         if !agent.is_at_work() {
             return;
         }
