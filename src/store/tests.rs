@@ -44,7 +44,7 @@ fn story(cwd: &str) -> Vec<Record> {
 
 fn saved(store: &Store, id: &SessionId, cwd: &str) -> Journal {
     let mut journal = store.create(id);
-    story(cwd).iter().for_each(|record| journal.record(record));
+    for record in story(cwd).iter() { journal.record(record); }
     journal.flush().unwrap();
     journal
 }
@@ -142,7 +142,7 @@ proptest! {
         let (_folder, store, id) = scratch();
         let (main, entries) = (AgentId::main(), [begin(None), said("Größe"), said(&"long ".repeat(300))]);
         let mut journal = saved(&store, &id, "/");
-        entries.iter().for_each(|entry| journal.entry(&main, entry));
+        for entry in entries.iter() { journal.entry(&main, entry); }
         journal.flush().unwrap();
         drop(journal);
         let [records_left, entries_left] = ["events.jsonl", "main.jsonl"].map(|name| {
@@ -156,7 +156,7 @@ proptest! {
         let (mut journal, mut records) = store.reopen(&id).unwrap();
         prop_assert_eq!(&records[..], &story("/")[..records_left]);
         let closing = Session::fold(&records).abandonment();
-        closing.iter().for_each(|record| journal.record(record));
+        for record in closing.iter() { journal.record(record); }
         journal.entry(&main, &said("Later"));
         journal.flush().unwrap();
         records.extend(closing);
@@ -164,7 +164,7 @@ proptest! {
         prop_assert_eq!(store.follow(&id).transcript(&main).unwrap(), [&entries[..entries_left], &[said("Later")]].concat());
 
         let (session, mut total) = (Session::fold(&records), Spend::default());
-        session.agents.iter().for_each(|agent| total.add(&agent.spend));
+        for agent in session.agents.iter() { total.add(&agent.spend); }
         prop_assert_eq!((session.main().subtree, session.at_work().len(), session.open), (total, 0, false));
         prop_assert_eq!(session.subtree(session.main()).count(), session.agents.len());
     }
@@ -197,9 +197,9 @@ fn a_fork_of_a_rewound_conversation_inherits_through_both() {
     let (_folder, store, id) = scratch();
     for mut journal in [store.create(&id), Journal::in_memory()] {
         let main = [begin(None), said("1"), said("undone"), begin(Some(("main", 0, 1))), said("2"), said("after")];
-        main.iter().for_each(|entry| journal.entry(&AgentId::main(), entry));
+        for entry in main.iter() { journal.entry(&AgentId::main(), entry); }
         journal.flush().unwrap();
-        [begin(Some(("main", 1, 2))), said("3")].iter().for_each(|entry| journal.entry(&AgentId::new("fork"), entry));
+        for entry in &[begin(Some(("main", 1, 2))), said("3")] { journal.entry(&AgentId::new("fork"), entry); }
         assert_eq!(texts(&journal.transcript(&AgentId::new("fork")).unwrap()), ["1", "2", "3"]);
 
         journal.entry(&AgentId::new("hen"), &begin(Some(("egg", 0, 1))));
@@ -215,7 +215,7 @@ fn a_follower_gets_each_whole_line_once() {
     assert_eq!((follower.records().unwrap(), follower.transcript(&main).unwrap()), (story("/"), vec![]));
     let mut entries = Vec::new();
     for batch in [[begin(None), said("1")], [begin(Some(("main", 0, 1))), said("2")], [said("3"), said("4")]] {
-        batch.iter().for_each(|entry| journal.entry(&main, entry));
+        for entry in batch.iter() { journal.entry(&main, entry); }
         journal.record(&record("main", Event::Alive));
         journal.flush().unwrap();
         append(&events::path(&store.folder(&id)), "{\"half");
@@ -271,9 +271,9 @@ fn the_latest_is_found_by_folder_and_the_sweep_spares_what_is_live_pinned_or_rec
 #[test]
 fn the_history_keeps_the_latest_of_each_prompt_within_its_bounds() {
     let (_folder, store, _) = scratch();
-    ["one", "two\nlines", " ", "one", &"x".repeat(1 << 20)].iter().for_each(|text| store.remember(text).unwrap());
+    for text in &["one", "two\nlines", " ", "one", &"x".repeat(1 << 20)] { store.remember(text).unwrap(); }
     assert_eq!(store.history(), ["two\nlines", "one"]);
-    (0..10).for_each(|digit| store.remember(&digit.to_string().repeat(120_000)).unwrap());
+    for digit in 0..10 { store.remember(&digit.to_string().repeat(120_000)).unwrap(); }
     assert_eq!(store.history().iter().map(|text| &text[..1]).collect::<String>(), "23456789");
 }
 

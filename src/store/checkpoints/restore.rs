@@ -83,7 +83,7 @@ struct PlannedFile {
 }
 
 #[derive(Clone, Copy)]
-enum Direction {
+enum RestoreDirection {
     Forward,
     Back,
 }
@@ -140,10 +140,10 @@ impl RestorePlan {
 
     /// Takes every file to its checkpoint. If one cannot be taken there, takes them all back.
     pub fn carry_out(&self, log: &mut CheckpointLog) -> Result<RestoredFiles, RestoreError> {
-        let left_alone = match self.apply(log, Direction::Forward) {
+        let left_alone = match self.apply(log, RestoreDirection::Forward) {
             Ok(left_alone) => left_alone,
             Err(failure) => {
-                if let Err(second) = self.apply(log, Direction::Back) {
+                if let Err(second) = self.apply(log, RestoreDirection::Back) {
                     return Err(RestoreError::HalfDone(failure, second));
                 }
                 Self::delete(log.folder());
@@ -172,24 +172,24 @@ impl RestorePlan {
     /// Takes the files in one direction, and returns those that it left alone because something else has changed them.
     ///
     /// All new content is written before any file is replaced, so that a full disk is met while nothing has changed.
-    fn apply(&self, log: &CheckpointLog, direction: Direction) -> Result<Vec<&Path>, FileFailure> {
+    fn apply(&self, log: &CheckpointLog, direction: RestoreDirection) -> Result<Vec<&Path>, FileFailure> {
         let mut ready = Vec::new();
         let mut left_alone = Vec::new();
         for (index, file) in self.files.iter().enumerate() {
             let path = file.path.as_path();
             let failed = |cause| FileFailure { path: path.into(), cause };
             let (from, to) = match direction {
-                Direction::Forward => (&file.before, &file.after),
-                Direction::Back => (&file.after, &file.before),
+                RestoreDirection::Forward => (&file.before, &file.after),
+                RestoreDirection::Back => (&file.after, &file.before),
             };
             let tag = format!("rewind-{index}");
             Replacement::remove_leftover(path, &tag);
             let content = |copy: &Option<FileCopy>| copy.as_ref().map(|copy| log.read_copy(copy)).transpose();
             let now = match (read_regular_file(path), direction) {
                 (Ok(now), _) => now,
-                (Err(error), Direction::Forward) => return Err(failed(error)),
+                (Err(error), RestoreDirection::Forward) => return Err(failed(error)),
                 // The rewind writes only regular files, so this is not its doing.
-                (Err(_), Direction::Back) => continue,
+                (Err(_), RestoreDirection::Back) => continue,
             };
             let wanted = content(to).map_err(failed)?;
             if now == wanted {
