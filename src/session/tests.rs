@@ -72,9 +72,13 @@ impl Story {
 fn any_of_many_requests_can_be_corrected_after_the_agent_has_ended() {
     let mut story = Story::new(true);
     story.spawn("long", "main");
-    for request in 0..300 { story.bill("long", &request.to_string(), 1, None); }
+    for request in 0..300 {
+        story.bill("long", &request.to_string(), 1, None);
+    }
     story.tell("long", Event::status(Status::Done, None));
-    for request in (0..300).rev() { story.bill("long", &request.to_string(), request, None); }
+    for request in (0..300).rev() {
+        story.bill("long", &request.to_string(), request, None);
+    }
     let agent = story.agent("long");
     assert!(agent.turn_bills().map(|bill| bill.usage.prompt()).eq(0..300));
     assert_eq!((agent.spend.requests, agent.spend.usage.input_tokens, agent.window_tokens), (300, 44_850, 299));
@@ -112,7 +116,9 @@ fn a_loop_is_flagged_at_the_third_round_and_held_at_the_tenth() {
             let mut story = Story::new(attended);
             story.spawn("child", "main");
             for round in 1..=10 {
-                for command in cycle.iter() { story.round("child", command, "same", 5, None); }
+                for command in cycle.iter() {
+                    story.round("child", command, "same", 5, None);
+                }
                 assert_eq!(!story.alarms().is_empty(), round >= 3);
                 assert_eq!(story.intervention("child"), (round == 10).then(|| expected.clone()));
             }
@@ -152,7 +158,9 @@ fn the_same_check_after_each_report_is_no_loop() {
     let mut story = Story::new(false);
     for child in (0..12).map(|number| format!("child{number}")) {
         story.spawn(&child, "main");
-        for event in [Event::Backgrounded, Event::status(Status::Done, None), Event::Delivered { run: 0, tokens: 9 }] { story.tell(&child, event); }
+        for event in [Event::Backgrounded, Event::status(Status::Done, None), Event::Delivered { run: 0, tokens: 9 }] {
+            story.tell(&child, event);
+        }
         story.round("main", "git status", "clean", 5, None);
     }
     assert_eq!((story.alarms(), story.intervention("main")), (vec![], None));
@@ -173,7 +181,9 @@ fn a_stall_is_silence_and_not_age() {
 #[test]
 fn a_budget_binds_its_subtree_alone() {
     let mut story = Story::new(false);
-    for (agent, parent) in &[("lead", "main"), ("leaf", "lead"), ("other", "main")] { story.spawn(agent, parent); }
+    for (agent, parent) in &[("lead", "main"), ("leaf", "lead"), ("other", "main")] {
+        story.spawn(agent, parent);
+    }
     story.tell("lead", Event::BudgetSet(Budget { usd: None, tokens: Some(100) }));
     story.bill("leaf", "a", 100, None);
     assert_eq!(story.intervention("leaf"), Some(Intervention::End(Reason::Budget)));
@@ -198,7 +208,9 @@ fn a_spawn_storm_is_laid_at_its_branch() {
     let mut story = Story::new(true);
     story.spawn("calm", "main");
     story.spawn("wild", "main");
-    for number in 0..99 { story.spawn(&format!("leaf{number}"), "wild"); }
+    for number in 0..99 {
+        story.spawn(&format!("leaf{number}"), "wild");
+    }
     assert_eq!(story.alarms(), [("wild".into(), AlarmKind::SpawnStorm)]);
 }
 
@@ -209,7 +221,9 @@ fn abandonment_interrupts_those_at_work_and_main_with_them() {
     story.spawn("slow", "main");
     story.tell("quick", Event::status(Status::Done, None));
     story.tell("main", Event::status(Status::Done, None));
-    for record in story.session.abandonment().iter() { story.session.apply(record); }
+    for record in story.session.abandonment().iter() {
+        story.session.apply(record);
+    }
     let statuses: Vec<_> = story.session.agents.iter().map(|agent| agent.status).collect();
     assert_eq!((statuses, story.session.open), (vec![Status::Interrupted, Status::Done, Status::Interrupted], false));
 }

@@ -28,6 +28,16 @@ pub struct Journal {
     checkpoints: Checkpoints,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SaveError {
+    /// The saved events were deleted or moved away. Nothing more is written, since the later part of a session is of
+    /// no use without its start.
+    #[error("the session's files were deleted")]
+    Deleted,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
 impl Journal {
     /// A journal that saves nothing, and so has no paths.
     pub fn in_memory() -> Self {
@@ -68,13 +78,13 @@ impl Journal {
 
     /// Writes the transcripts and then the events, so that no saved event tells of a message that is not saved.
     /// What cannot be written stays in memory, readable, for the next flush.
-    pub fn flush(&mut self) -> io::Result<()> {
+    pub fn flush(&mut self) -> Result<(), SaveError> {
         let Some(folder) = &self.folder else { return Ok(()) };
-        if self.events.is_empty() && self.transcripts.is_empty() {
-            return self.checkpoints.flush();
+        if self.writer.as_ref().is_some_and(|writer| !writer.is_at(&events::path(folder))) {
+            return Err(SaveError::Deleted);
         }
-        if self.is_deleted() {
-            return Err(io::Error::new(io::ErrorKind::NotFound, format!("{} was deleted", folder.display())));
+        if self.events.is_empty() && self.transcripts.is_empty() {
+            return Ok(self.checkpoints.flush()?);
         }
         let writer = match &self.writer {
             Some(writer) => writer,
@@ -87,16 +97,7 @@ impl Journal {
         self.transcripts.retain(|_, lines| !lines.is_empty());
         written?;
         self.events.write(writer.file())?;
-        self.checkpoints.flush()
-    }
-
-    /// Whether the session's saved events were deleted or moved away while it ran. Nothing is flushed after that,
-    /// since the later part of a session is of no use without its start.
-    pub fn is_deleted(&self) -> bool {
-        match (&self.folder, &self.writer) {
-            (Some(folder), Some(writer)) => !writer.is_at(&events::path(folder)),
-            _ => false,
-        }
+        Ok(self.checkpoints.flush()?)
     }
 
     /// Every entry so far, flushed or not, with what each conversation inherits.

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, Sleep, sleep, timeout},
 };
 
-use super::{Checkpoints, Journal, journal_thread::JournalThread, transcripts};
+use super::{Checkpoints, Journal, journal::SaveError, journal_thread::JournalThread, transcripts};
 use crate::{
     protocol::{Action, Capabilities, Change, Update},
     session::{Agent, AgentId, Delta, Entry, Event, Level, Record, Session, SessionId},
@@ -48,6 +48,7 @@ pub struct SessionLog {
     /// The write that is under way.
     flush: Option<Receiver<Flushed>>,
     is_failing: bool,
+    is_deleted: bool,
     /// The control pipe, once the session has been saved for the first time.
     control: Option<BoxStream<'static, Action>>,
     deltas: BTreeMap<usize, Vec<Delta>>,
@@ -65,7 +66,7 @@ enum LogLine {
 }
 
 struct Flushed {
-    written: io::Result<()>,
+    written: Result<(), SaveError>,
     control: Option<io::Result<BoxStream<'static, Action>>>,
 }
 
@@ -92,6 +93,7 @@ impl SessionLog {
             needs_flush: false,
             flush: None,
             is_failing: false,
+            is_deleted: false,
             control: None,
             deltas: BTreeMap::new(),
             frame: Box::pin(sleep(Duration::ZERO)),
@@ -131,6 +133,11 @@ impl SessionLog {
         self.folder.is_none()
     }
 
+    /// Whether the session's files were deleted while it ran, so that there is nothing to resume.
+    pub fn is_deleted(&self) -> bool {
+        self.is_deleted
+    }
+
     pub fn transcript_path(&self, agent: &AgentId) -> Option<PathBuf> {
         self.folder.as_ref().map(|folder| transcripts::path(folder, agent))
     }
@@ -142,6 +149,13 @@ impl SessionLog {
 
     pub fn checkpoints(&self) -> Checkpoints {
         self.checkpoints.clone()
+    }
+
+    /// Has a rewind's saved plan deleted, once everything that has been added so far is on disk.
+    pub fn end_rewind(&mut self) {
+        self.hand_over();
+        self.journal.run(|journal| journal.checkpoints().end_rewind());
+        self.needs_flush = true;
     }
 
     pub fn record(&mut self, record: Record) {
@@ -252,12 +266,14 @@ impl SessionLog {
     pub async fn close(&mut self) -> bool {
         self.hand_over();
         let is_used = self.is_used;
-        let (sender, is_whole) = oneshot::channel();
+        let (sender, written) = oneshot::channel();
         self.journal.run(move |journal| {
-            let is_whole = !is_used || mem::replace(journal, Journal::in_memory()).flush().is_ok();
-            let _ = sender.send(is_whole);
+            let written = if is_used { mem::replace(journal, Journal::in_memory()).flush() } else { Ok(()) };
+            let _ = sender.send(written);
         });
-        timeout(CLOSE_PATIENCE, is_whole).await == Ok(Ok(true))
+        let Ok(Ok(written)) = timeout(CLOSE_PATIENCE, written).await else { return false };
+        self.note_deletion(&written);
+        written.is_ok()
     }
 
     pub fn into_session(self) -> Session {
@@ -289,16 +305,18 @@ impl SessionLog {
         let Flushed { written, control } = match flush.recv_timeout(patience) {
             Ok(flushed) => flushed,
             Err(RecvTimeoutError::Timeout) => return,
-            Err(error) => Flushed { written: Err(io::Error::other(error)), control: None },
+            Err(error) => Flushed { written: Err(io::Error::other(error).into()), control: None },
         };
         self.flush = None;
         self.needs_flush |= written.is_err();
-        let was_failing = mem::replace(&mut self.is_failing, written.is_err());
+        let was_failing = mem::replace(&mut self.is_failing, matches!(written, Err(SaveError::Io(_))));
+        let was_deleted = self.is_deleted;
+        self.note_deletion(&written);
         match written {
-            Ok(()) if was_failing => {
+            Ok(()) if was_failing || was_deleted => {
                 self.show_toast(Level::Info, "The session is being saved again, and nothing was lost.")
             }
-            Err(error) if !was_failing => {
+            Err(SaveError::Io(error)) if !was_failing => {
                 let text =
                     format!("Cannot save the session: {error}. It goes on in memory, and is saved once it can be.");
                 self.append_entry(self.session.main().index, Entry::Note { level: Level::Error, text });
@@ -312,6 +330,15 @@ impl SessionLog {
                 self.control = Some(futures::stream::pending().boxed());
             }
             None => {}
+        }
+    }
+
+    fn note_deletion(&mut self, written: &Result<(), SaveError>) {
+        let was_deleted = mem::replace(&mut self.is_deleted, matches!(written, Err(SaveError::Deleted)));
+        if self.is_deleted && !was_deleted {
+            let text =
+                "This session's files were deleted. It goes on in memory, but is not saved and cannot be resumed.";
+            self.append_entry(self.session.main().index, Entry::Note { level: Level::Error, text: text.into() });
         }
     }
 

@@ -44,7 +44,9 @@ fn story(cwd: &str) -> Vec<Record> {
 
 fn saved(store: &Store, id: &SessionId, cwd: &str) -> Journal {
     let mut journal = store.create(id);
-    for record in story(cwd).iter() { journal.record(record); }
+    for record in story(cwd).iter() {
+        journal.record(record);
+    }
     journal.flush().unwrap();
     journal
 }
@@ -197,9 +199,13 @@ fn a_fork_of_a_rewound_conversation_inherits_through_both() {
     let (_folder, store, id) = scratch();
     for mut journal in [store.create(&id), Journal::in_memory()] {
         let main = [begin(None), said("1"), said("undone"), begin(Some(("main", 0, 1))), said("2"), said("after")];
-        for entry in main.iter() { journal.entry(&AgentId::main(), entry); }
+        for entry in main.iter() {
+            journal.entry(&AgentId::main(), entry);
+        }
         journal.flush().unwrap();
-        for entry in &[begin(Some(("main", 1, 2))), said("3")] { journal.entry(&AgentId::new("fork"), entry); }
+        for entry in &[begin(Some(("main", 1, 2))), said("3")] {
+            journal.entry(&AgentId::new("fork"), entry);
+        }
         assert_eq!(texts(&journal.transcript(&AgentId::new("fork")).unwrap()), ["1", "2", "3"]);
 
         journal.entry(&AgentId::new("hen"), &begin(Some(("egg", 0, 1))));
@@ -215,7 +221,9 @@ fn a_follower_gets_each_whole_line_once() {
     assert_eq!((follower.records().unwrap(), follower.transcript(&main).unwrap()), (story("/"), vec![]));
     let mut entries = Vec::new();
     for batch in [[begin(None), said("1")], [begin(Some(("main", 0, 1))), said("2")], [said("3"), said("4")]] {
-        for entry in batch.iter() { journal.entry(&main, entry); }
+        for entry in batch.iter() {
+            journal.entry(&main, entry);
+        }
         journal.record(&record("main", Event::Alive));
         journal.flush().unwrap();
         append(&events::path(&store.folder(&id)), "{\"half");
@@ -271,9 +279,13 @@ fn the_latest_is_found_by_folder_and_the_sweep_spares_what_is_live_pinned_or_rec
 #[test]
 fn the_history_keeps_the_latest_of_each_prompt_within_its_bounds() {
     let (_folder, store, _) = scratch();
-    for text in &["one", "two\nlines", " ", "one", &"x".repeat(1 << 20)] { store.remember(text).unwrap(); }
+    for text in &["one", "two\nlines", " ", "one", &"x".repeat(1 << 20)] {
+        store.remember(text).unwrap();
+    }
     assert_eq!(store.history(), ["two\nlines", "one"]);
-    for digit in 0..10 { store.remember(&digit.to_string().repeat(120_000)).unwrap(); }
+    for digit in 0..10 {
+        store.remember(&digit.to_string().repeat(120_000)).unwrap();
+    }
     assert_eq!(store.history().iter().map(|text| &text[..1]).collect::<String>(), "23456789");
 }
 
@@ -401,7 +413,7 @@ fn a_session_that_is_deleted_while_it_runs_is_not_saved_in_part() {
     let mut journal = saved(&store, &id, "/");
     fs::remove_dir_all(&store.root).unwrap();
     journal.entry(&AgentId::main(), &said("Later"));
-    assert!(journal.flush().is_err() && journal.is_deleted() && !store.root.exists());
+    assert!(matches!(journal.flush(), Err(journal::SaveError::Deleted)) && !store.root.exists());
 }
 
 #[test]

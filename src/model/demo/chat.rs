@@ -35,7 +35,9 @@ pub fn play(history: &History) -> ScriptedReply {
 }
 
 fn next_move(history: &History) -> ScriptedReply {
-    if let Some((agent_type, task)) = mention(history.cue) && history.is_main {
+    if let Some((agent_type, task)) = mention(history.cue)
+        && history.is_main
+    {
         return delegate(history, agent_type, &task);
     }
     let Some(word) = keyword(history.cue) else { return ScriptedReply::say(HELP) };

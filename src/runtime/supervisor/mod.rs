@@ -205,11 +205,11 @@ impl Supervisor {
             self.log.record(Record { at: now(), agent, event });
         }
         let is_whole = self.log.close().await;
-        if !is_whole {
+        if !is_whole && !self.log.is_deleted() {
             self.log.show_toast(Level::Error, Closed::NOT_WHOLE);
         }
         self.run_session_end_hook().await;
-        if !self.log.is_used() || self.log.is_in_memory() {
+        if !self.log.is_used() || self.log.is_in_memory() || self.log.is_deleted() {
             return None;
         }
         Some(Closed { session: self.log.into_session(), is_whole })

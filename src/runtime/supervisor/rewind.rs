@@ -106,7 +106,7 @@ impl Supervisor {
         if is_current && self.start_rewind(rewind, Checkpoints::continue_rewind).is_ok() {
             self.add_note(MAIN, Level::Info, "brood ended during a rewind, and finishes it now.");
         } else {
-            checkpoints.end_rewind();
+            self.log.end_rewind();
         }
     }
 
@@ -173,7 +173,7 @@ impl Supervisor {
         if rewind.files {
             self.report_restored(&files, rewind);
         }
-        self.log.checkpoints().end_rewind();
+        self.log.end_rewind();
     }
 
     fn report_restored(&mut self, files: &RestoredFiles, rewind: Rewind) {

@@ -324,3 +324,20 @@ async fn a_folder_whose_name_is_not_utf_8_continues_its_own_session() {
     assert_eq!([store.latest(&acute).unwrap(), store.latest(&grave).unwrap()], ids[..]);
     assert_eq!(stage.reopen(&ids[0]).session.info.folder(&grave), acute);
 }
+
+#[tokio::test]
+async fn a_session_whose_files_are_deleted_says_so_once_goes_on_and_is_not_offered_for_resuming() {
+    let stage = Stage::new();
+    let mut seat = stage.played("first").await;
+    let folder = stage.machine.environment.data_dir.join("sessions");
+    let events = folder.join(seat.id.as_str()).join("events.jsonl");
+    let count = seat.records.len();
+    seat.until("the save", |_| std::fs::read_to_string(&events).is_ok_and(|text| text.lines().count() >= count)).await;
+    seat.until("the pipe", |_| events.with_file_name("control").exists()).await;
+    std::fs::remove_dir_all(&folder).unwrap();
+    seat.play("second").await;
+    seat.play("third").await;
+    seat.until("the notice", |seat| seat.notes().contains("were deleted")).await;
+    assert_eq!(seat.notes().matches("were deleted").count(), 1);
+    assert!(stage.last("third").mentions("[[first]]") && seat.host.shutdown().await.is_empty() && !folder.exists());
+}
