@@ -15,7 +15,7 @@ use sse_stream::SseByteStream;
 use tokio::{sync::OnceCell, time};
 
 use super::{
-    Endpoint, Error, Progress, ProgressSink, Reply, Request,
+    Endpoint, Error, ProgressSink, Reply, Request, RequestProgress,
     body::{self, Body},
     failure::{Failure, FailureKind, header},
     gate::{CacheGate, CacheWriteTurn, RateGate},
@@ -68,7 +68,7 @@ impl Api {
         let mut has_dropped_thinking = false;
         loop {
             let cache_turn = self.admit(request, report).await?;
-            report(Progress::Sent);
+            report(RequestProgress::Sent);
             let failure = match self.attempt(http, request, cache_turn, report).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
@@ -163,21 +163,21 @@ impl Api {
             return Err(Failure::of_response(response, &self.endpoint, self.silence).await);
         }
         let mut has_started = false;
-        let mut relay = |progress: Progress| {
-            if matches!(progress, Progress::Started { .. }) {
+        let mut relay = |progress: RequestProgress| {
+            if matches!(progress, RequestProgress::Started { .. }) {
                 has_started = true;
                 if let Some(cache_turn) = cache_turn.take() {
                     cache_turn.cached();
                 }
             }
-            if matches!(progress, Progress::Delta(_)) {
+            if matches!(progress, RequestProgress::Delta(_)) {
                 pace::note_delta();
             }
             report(progress);
         };
         let outcome = self.read(response, &request.model, &mut relay).await;
         if outcome.is_err() && has_started {
-            report(Progress::Delta(Delta::Discard));
+            report(RequestProgress::Delta(Delta::Discard));
         }
         outcome
     }
@@ -248,7 +248,7 @@ async fn wait_and_report(
              go on later with --continue, or use another --model"
         )));
     }
-    report(Progress::Waiting { reason, until: millis(SystemTime::now() + wait) });
+    report(RequestProgress::Waiting { reason, until: millis(SystemTime::now() + wait) });
     time::sleep(wait).await;
     Ok(())
 }

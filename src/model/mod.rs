@@ -41,7 +41,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Progress {
+pub enum RequestProgress {
     /// An attempt is being sent, and any wait is over. Each attempt is billed by itself.
     Sent,
     /// The reply has begun, so its input is counted.
@@ -85,7 +85,11 @@ impl Client {
     }
 
     /// Gets one reply, retrying as needed. Dropping the future closes the stream or ends the wait.
-    pub async fn send(&self, request: Request, mut progress: impl FnMut(Progress) + Send) -> Result<Reply, Error> {
+    pub async fn send(
+        &self,
+        request: Request,
+        mut progress: impl FnMut(RequestProgress) + Send,
+    ) -> Result<Reply, Error> {
         match &*self.0 {
             Backend::Api(api) => api.send(&request, &mut progress).await,
             Backend::Scripted(script) => Ok(script.send(&request, &mut progress).await),
@@ -94,4 +98,4 @@ impl Client {
 }
 
 /// Receives the progress of one request.
-type ProgressSink<'a> = &'a mut (dyn FnMut(Progress) + Send);
+type ProgressSink<'a> = &'a mut (dyn FnMut(RequestProgress) + Send);

@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Progress, Reply, body, failure::ApiError};
+use super::{Reply, RequestProgress, body, failure::ApiError};
 use crate::session::{ApiUsage, Content, Delta};
 
 /// The events that we read. Others may come in any shape.
@@ -45,7 +45,7 @@ struct EventDelta {
 
 pub enum StreamStep {
     Quiet,
-    Progress(Progress),
+    Progress(RequestProgress),
     Failed(ApiError),
     Finished,
 }
@@ -81,7 +81,7 @@ impl ReplyBuilder {
             "message_stop" => return Ok(StreamStep::Finished),
             _ => return Ok(event.error.map_or(StreamStep::Quiet, StreamStep::Failed)),
         };
-        Ok(delta.map_or(StreamStep::Quiet, |delta| StreamStep::Progress(Progress::Delta(delta))))
+        Ok(delta.map_or(StreamStep::Quiet, |delta| StreamStep::Progress(RequestProgress::Delta(delta))))
     }
 
     pub fn finish(self) -> Reply {
@@ -108,7 +108,7 @@ impl ReplyBuilder {
         if let Some(model) = opening.model.filter(|model| !model.is_empty()) {
             reply.model = model;
         }
-        StreamStep::Progress(Progress::Started {
+        StreamStep::Progress(RequestProgress::Started {
             model: reply.model.clone(),
             usage: reply.usage,
             surcharges: reply.surcharges,

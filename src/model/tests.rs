@@ -87,9 +87,9 @@ async fn a_reply_streams_and_goes_back_intact() {
     let answer = client.send(request.clone(), |progress| seen.push(progress)).await.unwrap();
     assert_eq!(json!(answer.usage), mock.of("main")[0].usage);
     let usage = Usage { output_tokens: 1, ..answer.usage };
-    let started = Progress::Started { model: SONNET.into(), usage, surcharges: Surcharges::default() };
-    assert_eq!(seen[..3], [Progress::Sent, started, Progress::Delta(Delta::Thinking("Hm.".into()))]);
-    assert_eq!(seen.last(), Some(&Progress::Delta(Delta::Calling("Read".into()))));
+    let started = RequestProgress::Started { model: SONNET.into(), usage, surcharges: Surcharges::default() };
+    assert_eq!(seen[..3], [RequestProgress::Sent, started, RequestProgress::Delta(Delta::Thinking("Hm.".into()))]);
+    assert_eq!(seen.last(), Some(&RequestProgress::Delta(Delta::Calling("Read".into()))));
 
     add(&mut request, Origin::Model, answer.content);
     add_result(&mut request, "toolu_1_4", "Text.", false);
@@ -146,7 +146,7 @@ async fn siblings_wait_for_the_first_only_when_they_share_a_large_prefix() {
         let (mock, start, end, sent) = (Mock::start(), Latch::default(), Latch::default(), Mutex::new(0));
         mock.script("child", [say("Hi.").delayed(&start).held(&end)]);
         let client = client(&mock);
-        let count = |progress| *sent.lock().unwrap() += usize::from(progress == Progress::Sent);
+        let count = |progress| *sent.lock().unwrap() += usize::from(progress == RequestProgress::Sent);
         let siblings = futures::future::try_join_all((0..3).map(|_| client.send(brief("child", preamble), count)));
         let observer = async {
             eventually("the first requests", || mock.requests().len() >= sent_at_once).await;
@@ -229,8 +229,10 @@ async fn passing_failures_are_retried_and_a_broken_reply_is_taken_back() {
         attempts(&mock, "main", vec![failure]);
         let reply = client(&mock).send(brief("main", 9), |progress| seen.push(progress)).await.unwrap();
         assert_eq!(reply.content, [Content::text("Whole.")]);
-        assert_eq!(seen.contains(&Progress::Delta(Delta::Discard)), had_started);
-        assert!(seen.iter().any(|progress| matches!(progress, Progress::Waiting { reason: Reason::Retry(_), .. })));
+        assert_eq!(seen.contains(&RequestProgress::Delta(Delta::Discard)), had_started);
+        assert!(
+            seen.iter().any(|progress| matches!(progress, RequestProgress::Waiting { reason: Reason::Retry(_), .. }))
+        );
     });
     futures::future::join_all(checks).await;
 }
@@ -307,7 +309,7 @@ async fn a_long_rate_limit_holds_one_model_and_is_sat_out_only_when_attended() {
     let (sender, mut seen) = tokio::sync::mpsc::unbounded_channel();
     let held = client.send(Request { attended: true, ..brief("second", 9) }, |progress| sender.send(progress).unwrap());
     let Either::Right((first, _)) = select(Box::pin(held), Box::pin(seen.recv())).await else { panic!("not held") };
-    assert!(matches!(first, Some(Progress::Waiting { reason: Reason::RateLimit, .. })));
+    assert!(matches!(first, Some(RequestProgress::Waiting { reason: Reason::RateLimit, .. })));
     converse(&client, &mut Request { model: "other".into(), ..brief("third", 9) }).await;
     assert!(mock.of("second").is_empty());
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Bill, Bills, Budget, Call, Equipment, Millis, Outcome, Reason, RequestCost, Spawn, Spend, Status, Todo,
+    AgentId, AgentProfile, Bill, Bills, Budget, Call, Millis, Outcome, Reason, RequestCost, Spawn, Spend, Status, Todo,
     Worktree, fingerprint,
 };
 
@@ -21,7 +21,7 @@ pub struct Agent {
     pub children: Vec<usize>,
     pub depth: usize,
     pub spawn: Spawn,
-    pub equipment: Equipment,
+    pub profile: AgentProfile,
     pub status: Status,
     pub reason: Option<Reason>,
     /// When the current wait will be over, if that is known.
@@ -97,7 +97,7 @@ impl Agent {
             window_tokens: spawn.inherited_tokens.unwrap_or(0),
             window_estimated: spawn.inherited_tokens.is_some(),
             spawn,
-            equipment: Equipment::default(),
+            profile: AgentProfile::default(),
             status: Status::Done,
             reason: None,
             until: None,
@@ -135,7 +135,7 @@ impl Agent {
 
     /// The model that last answered, or else the one that the agent will ask.
     pub fn model(&self) -> &str {
-        self.turn_bills().next_back().map_or(&self.equipment.model, |bill| &bill.model.name)
+        self.turn_bills().next_back().map_or(&self.profile.model, |bill| &bill.model.name)
     }
 
     /// The costs of the requests that were turns of the conversation, oldest first.
@@ -145,7 +145,7 @@ impl Agent {
 
     /// How full the agent's window is, from 0 and possibly past 1.
     pub fn window_share(&self) -> f64 {
-        self.window_tokens as f64 / self.equipment.window.limit.max(1) as f64
+        self.window_tokens as f64 / self.profile.window.limit.max(1) as f64
     }
 
     /// Finished turns in the latest run, which is what a turn limit counts.
@@ -208,7 +208,7 @@ impl Agent {
             if self.bills[place + 1..].iter().all(|later| later.aside) {
                 self.window_tokens = bill.usage.prompt();
                 self.window_estimated = false;
-                self.equipment.window = bill.window;
+                self.profile.window = bill.window;
             }
             if let Some(run) = self.runs.last_mut() {
                 run.turns += u64::from(bill.complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete));

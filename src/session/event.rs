@@ -35,7 +35,7 @@ pub enum Event {
     /// A new agent is queued. For an agent that is already known, the event corrects everything but its parent.
     Spawned(Spawn),
     /// The agent's model and tools are known, or have changed.
-    Equipped(Equipment),
+    Equipped(AgentProfile),
     /// A working status after an end state starts a new run. An end state closes the run.
     Status {
         status: Status,
@@ -188,7 +188,7 @@ pub struct Spawn {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Equipment {
+pub struct AgentProfile {
     pub model: String,
     pub window: Window,
     pub effort: Option<String>,

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, AgentId, Base, Bill, Conflict, Equipment, Event, Millis, Mode, Question, Reason, Record, SessionInfo, Spawn,
-    Spend, Status,
+    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Question, Reason, Record, SessionInfo,
+    Spawn, Spend, Status,
 };
 
 /// How far back the spend rate looks.
@@ -212,10 +212,10 @@ impl Session {
             }
             Event::ModeSet(mode) => self.mode = *mode,
             Event::Spawned(_) | Event::Alive | Event::Denied { .. } => {}
-            Event::Equipped(equipment) => {
-                let tools = self.tool_lists.get(&equipment.tools).unwrap_or(&equipment.tools).clone();
+            Event::Equipped(profile) => {
+                let tools = self.tool_lists.get(&profile.tools).unwrap_or(&profile.tools).clone();
                 self.tool_lists.insert(tools.clone());
-                agent.equipment = Equipment { tools, ..equipment.clone() };
+                agent.profile = AgentProfile { tools, ..profile.clone() };
             }
             Event::Status { status, reason, until } => {
                 agent.set_status(at, *status, reason.clone(), *until);

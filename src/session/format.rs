@@ -32,7 +32,7 @@ pub fn spend(spend: &Spend) -> String {
 /// How full an agent's window is, such as `48k/200k`.
 pub fn window(agent: &Agent) -> String {
     let mark = |guessed| if guessed { "~" } else { "" };
-    let window = agent.equipment.window;
+    let window = agent.profile.window;
     let used = tokens(agent.window_tokens);
     format!("{}{used}/{}{}", mark(agent.window_estimated), mark(window.guessed), tokens(window.limit))
 }

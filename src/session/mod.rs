@@ -24,7 +24,7 @@ pub use agent::{Agent, Conflict, Round, Run};
 pub use api_usage::ApiUsage;
 pub use bills::{Bills, RequestCost};
 pub use event::{
-    Bill, Call, Equipment, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
+    AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
     TodoStatus, Worktree, fingerprint,
 };
 pub use fold::{Pending, Session};

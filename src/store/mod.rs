@@ -28,7 +28,7 @@ use crate::{
     protocol::SessionListing,
     session::{Millis, Record, SessionId, millis},
 };
-pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, Rewind};
+pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, RewindRequest};
 pub use export::markdown;
 pub use follower::Follower;
 pub use index::Index;

@@ -307,7 +307,7 @@ fn edit(checkpoints: &Checkpoints, prompt: usize, path: &Path, text: &str) {
 }
 
 fn restore(checkpoints: &Checkpoints, prompt: usize, overwrite: bool) -> Result<RestoredFiles, RestoreError> {
-    checkpoints.begin_rewind(Rewind { prompt, files: true, overwrite, ..Rewind::default() })
+    checkpoints.begin_rewind(RewindRequest { prompt, files: true, overwrite, ..RewindRequest::default() })
 }
 
 /// Three files that held `old`, after a prompt in which each was changed to `new`.

@@ -131,7 +131,7 @@ pub fn mention_query(typed: &str) -> &str {
 /// Marks the value now in use, adding it if the list lacks it, and returns its place. Enter then changes nothing.
 fn mark_current(candidates: &mut Vec<Candidate>, command: &slash::Slash, ctx: &ViewContext) -> usize {
     let current = match command.action {
-        SlashAction::Model => ctx.session.main().equipment.model.as_str(),
+        SlashAction::Model => ctx.session.main().profile.model.as_str(),
         SlashAction::Mode => ctx.session.mode.name(),
         SlashAction::Theme => ctx.theme.name.as_str(),
         _ => return 0,

@@ -64,7 +64,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     }
     // A session that we drive shows the model that will be asked next, so that `/model` shows at once.
     let model =
-        if ctx.capabilities.has(Capability::Drive) { &session.main().equipment.model } else { session.main().model() };
+        if ctx.capabilities.has(Capability::Drive) { &session.main().profile.model } else { session.main().model() };
     if !model.is_empty() {
         add(3, text::truncate(model_name(model), 28), theme.text);
     }

@@ -52,8 +52,8 @@ fn nested_and_resumed_agents_and_compaction_requests_count_once() {
     assert_eq!(delivered, [true, true]);
     let session = reader.session();
     assert_eq!((session.mode, session.prompts.len(), session.damaged_lines), (Mode::Plan, 2, 0));
-    assert_eq!(*session.main().equipment.tools, ["Agent"]);
-    assert!(session.main().equipment.window.guessed);
+    assert_eq!(*session.main().profile.tools, ["Agent"]);
+    assert!(session.main().profile.window.guessed);
     assert_eq!(agent(&reader, "aleaf").files.keys().collect::<Vec<_>>(), ["/work/shop/refund.rs"]);
 }
 

@@ -98,7 +98,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
         format::tokens(total.usage.total()),
         format::count(total.requests as usize, "request"),
     );
-    if total.is_lower_bound() || session.agents.iter().any(|agent| agent.equipment.window.guessed) {
+    if total.is_lower_bound() || session.agents.iter().any(|agent| agent.profile.window.guessed) {
         text.push_str(" ~ marks a guess or a lower bound.");
     }
     if session.damaged_lines > 0 {
@@ -143,8 +143,8 @@ fn agent_json(agent: &Agent, alarms: &[&guard::Alarm]) -> Value {
         "cost_usd": agent.spend.cost_usd(),
         "lower_bound": agent.spend.is_lower_bound(),
         "window_tokens": agent.window_tokens,
-        "window_limit": agent.equipment.window.limit,
-        "window_limit_guessed": agent.equipment.window.guessed,
+        "window_limit": agent.profile.window.limit,
+        "window_limit_guessed": agent.profile.window.guessed,
         "alarms": alarms.iter().map(alarm).collect::<Value>(),
     })
 }

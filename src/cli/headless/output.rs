@@ -223,7 +223,7 @@ impl Output {
     }
 
     fn introduction(&self) -> Value {
-        let (equipment, catalog) = (&self.session.main().equipment, &self.catalog);
+        let (profile, catalog) = (&self.session.main().profile, &self.catalog);
         let servers = catalog.servers.iter().map(|server| {
             let status = match server.state {
                 ServerState::Starting => "pending",
@@ -235,8 +235,8 @@ impl Output {
         let agents: Vec<_> =
             catalog.agents.iter().filter(|agent| agent.shadowed_by.is_none()).map(|agent| &agent.name).collect();
         let commands: Vec<_> = catalog.commands.iter().map(|command| &command.name).collect();
-        json!({"type": "system", "subtype": "init", "cwd": self.session.info.cwd, "model": equipment.model,
-            "tools": equipment.tools, "mcp_servers": servers.collect::<Vec<_>>(), "permissionMode": self.session.mode,
+        json!({"type": "system", "subtype": "init", "cwd": self.session.info.cwd, "model": profile.model,
+            "tools": profile.tools, "mcp_servers": servers.collect::<Vec<_>>(), "permissionMode": self.session.mode,
             "agents": agents, "skills": commands, "slash_commands": commands})
     }
 

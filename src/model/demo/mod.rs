@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio::time::sleep;
 
-use super::{Progress, ProgressSink, Reply, Request};
+use super::{ProgressSink, Reply, Request, RequestProgress};
 use crate::session::{Content, Conversation, Delta, ModelTable, Surcharges, ToolUse, Usage, estimate_tokens};
 use history::History;
 
@@ -58,22 +58,22 @@ impl DemoModel {
     }
 
     pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Reply {
-        report(Progress::Sent);
+        report(RequestProgress::Sent);
         let next = decide(&History::new(&request.conversation));
         let model = request.model.clone();
         let mut usage = usage(&request.conversation, self.models.window(&model).limit, next.percent);
-        report(Progress::Started { model: model.clone(), usage, surcharges: Surcharges::default() });
+        report(RequestProgress::Started { model: model.clone(), usage, surcharges: Surcharges::default() });
         sleep(next.pause).await;
 
         let words: Vec<_> = next.text.split_inclusive(char::is_whitespace).collect();
         for piece in words.chunks(WORDS_A_BEAT.max(words.len() / MOST_BEATS)) {
-            report(Progress::Delta(Delta::Text(piece.concat())));
+            report(RequestProgress::Delta(Delta::Text(piece.concat())));
             sleep(BEAT).await;
         }
         let stop_reason = Some(if next.calls.is_empty() { "end_turn" } else { "tool_use" }.into());
         let mut content = vec![Content::text(next.text)];
         for (tool, input) in next.calls {
-            report(Progress::Delta(Delta::Calling(tool.into())));
+            report(RequestProgress::Delta(Delta::Calling(tool.into())));
             sleep(BEAT * 2).await;
             content.push(Content::ToolUse(ToolUse { id: new_id(), name: tool.into(), input, extra: Map::new() }));
         }

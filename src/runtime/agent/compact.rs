@@ -42,7 +42,7 @@ impl Supervisor {
         let loaded = self.config.loaded();
         let lowered = loaded.number("CLAUDE_CODE_AUTO_COMPACT_WINDOW").map_or(u64::MAX, |tokens| tokens as u64);
         let percent = loaded.number("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE").map_or(FULL, |percent| FULL.min(percent as u64));
-        self.log.agent(index).equipment.window.limit.min(lowered) / 100 * percent
+        self.log.agent(index).profile.window.limit.min(lowered) / 100 * percent
     }
 
     fn has_spoken(&self, index: usize) -> bool {

@@ -18,7 +18,9 @@ use crate::{
         },
         supervisor::{Supervisor, jobs::SupervisorMessage},
     },
-    session::{Agent, Beginning, Block, Cause, Conversation, Entry, Equipment, Event, Header, Message, Mode, Origin},
+    session::{
+        Agent, AgentProfile, Beginning, Block, Cause, Conversation, Entry, Event, Header, Message, Mode, Origin,
+    },
 };
 
 const ROSTER_NAMES: usize = 50;
@@ -40,9 +42,9 @@ impl Supervisor {
         let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
         let names = offered.map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
         let tools: Vec<_> = names.map(str::to_owned).collect();
-        let equipment = &self.log.agent(index).equipment;
-        if *equipment.tools != tools {
-            self.record_event(index, Event::Equipped(Equipment { tools: tools.into(), ..equipment.clone() }));
+        let profile = &self.log.agent(index).profile;
+        if *profile.tools != tools {
+            self.record_event(index, Event::Equipped(AgentProfile { tools: tools.into(), ..profile.clone() }));
         }
     }
 
@@ -145,7 +147,7 @@ impl Supervisor {
     }
 
     fn named_agents(&self, index: usize) -> Option<Block> {
-        self.log.agent(index).equipment.tools.iter().find(|tool| *tool == "SendMessage")?;
+        self.log.agent(index).profile.tools.iter().find(|tool| *tool == "SendMessage")?;
         let can_be_reached = |agent: &&Agent| agent.index != index && (agent.is_at_work() || !agent.spawn.one_shot);
         let mut names = HashSet::new();
         // A name that was given again belongs to its latest bearer.

@@ -56,7 +56,7 @@ impl Supervisor {
         let can_take_it = match &worker.conversation {
             _ if worker.inbox.is_empty() => false,
             Some(conversation) => conversation.open_calls().is_empty(),
-            None => index != MAIN && !agent.is_at_work() && !agent.equipment.tools.is_empty(),
+            None => index != MAIN && !agent.is_at_work() && !agent.profile.tools.is_empty(),
         };
         if can_take_it {
             worker.run.needs_reply |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);

@@ -41,13 +41,13 @@ impl Supervisor {
         self.update_main_model();
         let subagents = self.log.session().at_work().filter(|agent| agent.index != MAIN && !agent.is_fork());
         for index in subagents.map(|agent| agent.index).collect::<Vec<_>>() {
-            let mut equipment = self.log.agent(index).equipment.clone();
+            let mut profile = self.log.agent(index).profile.clone();
             if let Some(definition) = &self.workers[index].definition
                 && let Some(note) = self.override_note(definition)
-                && !equipment.notes.contains(&note)
+                && !profile.notes.contains(&note)
             {
-                equipment.notes.push(note);
-                self.record_event(index, Event::Equipped(equipment));
+                profile.notes.push(note);
+                self.record_event(index, Event::Equipped(profile));
             }
         }
         true

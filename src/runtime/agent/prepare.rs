@@ -33,7 +33,7 @@ impl Supervisor {
         // The job that waits for this hook is what names it.
         let hooks = self.hooks(MAIN).unnamed();
         let mailbox = self.mailbox.clone();
-        let model = self.log.session().main().equipment.model.clone();
+        let model = self.log.session().main().profile.model.clone();
         self.session_start.start(async move {
             let outcome = hooks.run(HookEvent::SessionStart { source, model: &model }).await;
             for text in outcome.user_messages {

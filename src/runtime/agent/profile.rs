@@ -4,7 +4,7 @@ use super::spawn::SpawnRequest;
 use crate::{
     config::AgentDefinition,
     runtime::{MAIN, supervisor::Supervisor},
-    session::{Equipment, Event, Mode},
+    session::{AgentProfile, Event, Mode},
 };
 
 impl Supervisor {
@@ -20,10 +20,10 @@ impl Supervisor {
             .settings
             .effort
             .clone());
-        let current = &self.log.session().main().equipment;
-        let equipment = Equipment { window: self.models.table.window(&model), model, effort, ..current.clone() };
-        if equipment != *current {
-            self.record_event(MAIN, Event::Equipped(equipment));
+        let current = &self.log.session().main().profile;
+        let profile = AgentProfile { window: self.models.table.window(&model), model, effort, ..current.clone() };
+        if profile != *current {
+            self.record_event(MAIN, Event::Equipped(profile));
         }
     }
 
@@ -32,9 +32,9 @@ impl Supervisor {
     }
 
     /// The call's model beats the file's, which beats the variable, which beats the main conversation's.
-    pub fn profile_for(&self, definition: &AgentDefinition, request: &SpawnRequest) -> Equipment {
+    pub fn profile_for(&self, definition: &AgentDefinition, request: &SpawnRequest) -> AgentProfile {
         let (environment, models, main) =
-            (self.config.environment(), &self.models.table, &self.log.session().main().equipment);
+            (self.config.environment(), &self.models.table, &self.log.session().main().profile);
         let is_inherit = |name: &str| name.eq_ignore_ascii_case("inherit");
         let variable = environment.var("CLAUDE_CODE_SUBAGENT_MODEL").filter(|name| !is_inherit(name));
         let is_forced = variable.is_some() && environment.is_on("CLAUDE_CODE_SUBAGENT_MODEL_FORCE");
@@ -45,7 +45,7 @@ impl Supervisor {
             Some(name) if is_inherit(name) || is_mains_family(name) => main.model.clone(),
             chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
         };
-        Equipment {
+        AgentProfile {
             window: models.window(&model),
             model,
             effort: self.effort(request.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),

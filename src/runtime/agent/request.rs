@@ -2,7 +2,7 @@
 
 use super::worker::{Phase, Worker};
 use crate::{
-    model::{self, Progress, Reply, Request},
+    model::{self, Reply, Request, RequestProgress},
     runtime::{
         calls::CallInProgress,
         clock::now,
@@ -40,8 +40,8 @@ impl Supervisor {
         index: usize,
         conversation: Conversation,
     ) -> impl Future<Output = Result<Reply, model::Error>> + use<> {
-        let equipment = &self.log.agent(index).equipment;
-        let (model, effort) = (equipment.model.clone(), equipment.effort.clone());
+        let profile = &self.log.agent(index).profile;
+        let (model, effort) = (profile.model.clone(), profile.effort.clone());
         // What did not fit gets all the room that the model has.
         let ceiling = self.models.table.info(&model).and_then(|info| info.max_output);
         let max_tokens = ceiling.filter(|_| self.workers[index].run.truncations > 0);
@@ -51,33 +51,33 @@ impl Supervisor {
         async move { client.send(request, |progress| sender.send(JobEvent::Progress(progress))).await }
     }
 
-    pub fn request_progressed(&mut self, index: usize, progress: Progress) {
+    pub fn request_progressed(&mut self, index: usize, progress: RequestProgress) {
         let run = &self.workers[index].run;
         let Phase::Requesting { request, .. } = run.phase() else { return };
         match progress {
-            Progress::Sent => {
+            RequestProgress::Sent => {
                 let request = format!("r{}", self.log.agent(index).bills.len());
                 let reason = if run.compaction.is_under_way() { Some(Reason::Compaction) } else { None };
                 self.enter(index, Phase::Requesting { request: request.clone(), sent: true });
                 self.set_status(index, Status::Running, reason);
                 self.record_event(index, Event::Requested { request });
             }
-            Progress::Started { model, usage, surcharges } => self.bill(index, &model, usage, surcharges, false),
-            Progress::Waiting { reason, until } => {
+            RequestProgress::Started { model, usage, surcharges } => self.bill(index, &model, usage, surcharges, false),
+            RequestProgress::Waiting { reason, until } => {
                 self.enter(index, Phase::Requesting { request: request.clone(), sent: false });
                 self.record_event(
                     index,
                     Event::Status { status: Status::Waiting, reason: Some(reason), until: Some(until) },
                 );
             }
-            Progress::Delta(delta) => self.stream(index, delta),
+            RequestProgress::Delta(delta) => self.stream(index, delta),
         }
     }
 
     fn bill(&mut self, index: usize, model: &str, usage: Usage, surcharges: Surcharges, complete: bool) {
         let run = &self.workers[index].run;
         let Phase::Requesting { request, .. } = run.phase() else { return };
-        let (models, asked) = (&self.models.table, &self.log.agent(index).equipment.model);
+        let (models, asked) = (&self.models.table, &self.log.agent(index).profile.model);
         let mut bill =
             Bill { complete, aside: run.compaction.is_under_way(), ..models.bill(request, model, usage, surcharges) };
         // The user's entry for a local model is under the name they ask for, whatever the server calls it.

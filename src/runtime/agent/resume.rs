@@ -44,7 +44,7 @@ impl Supervisor {
         }
         let worker = &mut self.workers[index];
         worker.is_history_on_disk = worker.conversation.is_none() && worker.brief.is_none();
-        if self.log.agent(index).equipment.model.is_empty() {
+        if self.log.agent(index).profile.model.is_empty() {
             self.set_profile(index, &SpawnRequest { parent, ..SpawnRequest::default() });
         }
         self.record_event(index, Event::Backgrounded);

@@ -10,7 +10,7 @@ use crate::{
     permissions::Decision,
     runtime::{MAIN, clock::now, supervisor::Supervisor},
     session::{
-        AgentId, Base, Beginning, Block, Budget, Cause, Content, Equipment, Event, Message, Origin, Reason, Record,
+        AgentId, AgentProfile, Base, Beginning, Block, Budget, Cause, Content, Event, Message, Origin, Reason, Record,
         ResultContent, Spawn, ToolResult, format, guard,
     },
 };
@@ -146,14 +146,14 @@ impl Supervisor {
     /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
     pub fn set_profile(&mut self, index: usize, request: &SpawnRequest) {
         let own = self.workers[index].definition.clone().filter(|_| !self.log.agent(index).is_fork());
-        let equipment = match own {
+        let profile = match own {
             Some(definition) => {
                 self.apply_limits(index, &definition);
                 self.profile_for(&definition, request)
             }
-            None => Equipment { notes: Vec::new(), ..self.log.agent(request.parent).equipment.clone() },
+            None => AgentProfile { notes: Vec::new(), ..self.log.agent(request.parent).profile.clone() },
         };
-        self.record_event(index, Event::Equipped(equipment));
+        self.record_event(index, Event::Equipped(profile));
     }
 
     /// Runs a skill with `context: fork` in a subagent of its own.

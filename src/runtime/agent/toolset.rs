@@ -42,7 +42,7 @@ impl Supervisor {
             "Agent" => agent.depth < self.config.loaded().depth(),
             "Skill" => index == MAIN || self.config.files().skills.iter().any(|skill| skill.model_invocable),
             // It runs at Anthropic's API, and other servers refuse a request that lists it.
-            "WebSearch" => agent.equipment.model.starts_with("claude-"),
+            "WebSearch" => agent.profile.model.starts_with("claude-"),
             _ => index == MAIN || !FOR_MAIN_ALONE.contains(&tool),
         };
         let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);

@@ -84,7 +84,7 @@ impl Supervisor {
     pub fn expander(&self, index: usize) -> SkillExpander {
         let scope = self.scope(&self.owner(index, false));
         let cwd = self.workers[index].cwd.clone();
-        let effort = self.log.agent(index).equipment.effort.clone();
+        let effort = self.log.agent(index).profile.effort.clone();
         SkillExpander::new(
             scope,
             cwd,

@@ -95,7 +95,7 @@ impl Supervisor {
 
     /// A tool that was not offered is a wall, whatever the rules allow.
     fn check_tool(&self, index: usize, tool: &str) -> Result<(), Verdict> {
-        let (worker, tools) = (&self.workers[index], &self.log.agent(index).equipment.tools);
+        let (worker, tools) = (&self.workers[index], &self.log.agent(index).profile.tools);
         if !tools.iter().any(|name| name == tool) {
             return Err(Verdict::Invalid(format!(
                 "There is no tool named {tool} here. You have: {}.",

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Supervisor;
 use crate::{
-    model::{self, Progress, Reply},
+    model::{self, Reply, RequestProgress},
     protocol::{Action, Change},
     runtime::{
         agent::{ending::Cleaned, resume::SavedHistory},
@@ -55,7 +55,7 @@ pub enum JobEvent {
     Loaded(Result<SavedHistory, String>),
     Slow(SlowStep),
     Prepared(Result<Box<Prepared>, String>),
-    Progress(Progress),
+    Progress(RequestProgress),
     Replied(Result<Reply, model::Error>),
     Call { id: String, event: Box<CallEvent> },
     StopHookRan(HookOutcome),

@@ -42,7 +42,7 @@ use super::{
     },
 };
 use crate::{
-    model::Progress,
+    model::RequestProgress,
     protocol::{Action, Change},
     session::{Level, Record},
     store::SessionLog,
@@ -158,7 +158,7 @@ impl Supervisor {
 
     fn handle_job_event(&mut self, index: usize, event: JobEvent) {
         match event {
-            JobEvent::Progress(Progress::Delta(delta)) => return self.stream(index, delta),
+            JobEvent::Progress(RequestProgress::Delta(delta)) => return self.stream(index, delta),
             JobEvent::Progress(progress) => self.request_progressed(index, progress),
             JobEvent::Loaded(history) => self.history_loaded(index, history),
             JobEvent::Slow(wait) => self.note_slow_step(index, wait),

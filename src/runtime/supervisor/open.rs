@@ -65,7 +65,7 @@ impl Supervisor {
 
         let own_model =
             definition.as_ref().and_then(|agent| agent.model.as_deref()).filter(|model| *model != "inherit");
-        let saved_model = Some(self.log.session().main().equipment.model.as_str()).filter(|model| !model.is_empty());
+        let saved_model = Some(self.log.session().main().profile.model.as_str()).filter(|model| !model.is_empty());
         let choices = [
             self.config.options().model.as_deref(),
             saved_model,

@@ -15,7 +15,7 @@ use crate::{
         Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, Todo,
         format,
     },
-    store::{Checkpoints, RestoreError, RestoredFiles, Rewind},
+    store::{Checkpoints, RestoreError, RestoredFiles, RewindRequest},
     tools::Seen,
 };
 
@@ -27,7 +27,7 @@ pub struct RunningRewind {
 }
 
 struct RewindOutcome {
-    rewind: Rewind,
+    rewind: RewindRequest,
     files: RestoredFiles,
     conversation: Option<EarlierConversation>,
 }
@@ -94,7 +94,8 @@ impl Supervisor {
         if self.log.session().at_work().len() > 0 {
             return Err("Agents are at work; stop them or wait before you rewind.".into());
         }
-        let rewind = Rewind { prompt, prompt_count: self.log.session().prompts.len(), conversation, files, overwrite };
+        let rewind =
+            RewindRequest { prompt, prompt_count: self.log.session().prompts.len(), conversation, files, overwrite };
         self.start_rewind(rewind, move |checkpoints| checkpoints.begin_rewind(rewind))
     }
 
@@ -112,7 +113,7 @@ impl Supervisor {
 
     fn start_rewind(
         &mut self,
-        rewind: Rewind,
+        rewind: RewindRequest,
         restore_files: impl FnOnce(&Checkpoints) -> Result<RestoredFiles, RestoreError> + Send + 'static,
     ) -> Result<(), String> {
         let base = self.log.session().prompts.get(rewind.prompt).and_then(|prompt| prompt.before.clone());
@@ -176,7 +177,7 @@ impl Supervisor {
         self.log.end_rewind();
     }
 
-    fn report_restored(&mut self, files: &RestoredFiles, rewind: Rewind) {
+    fn report_restored(&mut self, files: &RestoredFiles, rewind: RewindRequest) {
         let list = |paths: &[String]| {
             paths.iter().map(|path| format::path(path, &self.log.session().info.cwd)).collect::<Vec<_>>().join(", ")
         };

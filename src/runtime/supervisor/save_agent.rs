@@ -52,14 +52,14 @@ impl Supervisor {
         };
 
         // Claude Code may read the file too, and cannot make a shell read-only.
-        let tools = agent.equipment.tools.iter().filter(|tool| !own.read_only || *tool != "Bash");
+        let tools = agent.profile.tools.iter().filter(|tool| !own.read_only || *tool != "Bash");
         let binding = self.definitions_above(index).map(AsRef::as_ref).chain([&own]);
         Ok(AgentDefinition {
             description: agent.spawn.description.clone(),
             prompt: if own.scope == Scope::BuiltIn { String::new() } else { format!("{}\n\n", own.prompt) },
             tools: Some(tools.flat_map(|tool| own.entries_for(tool)).collect()),
             disallowed_tools: binding.flat_map(|above| above.disallowed_tools.clone()).collect(),
-            model: Some(agent.equipment.model.clone()),
+            model: Some(agent.profile.model.clone()),
             permission_mode: own.permission_mode.filter(|mode| matches!(mode, Mode::Plan | Mode::DontAsk)),
             isolation_worktree: worker.isolated,
             ..own

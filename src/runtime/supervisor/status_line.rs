@@ -28,11 +28,11 @@ impl Supervisor {
             "session_id": self.log.id(),
             "transcript_path": self.log.transcript_path(&main.id),
             "cwd": cwd,
-            "model": {"id": main.equipment.model, "display_name": main.equipment.model.trim_start_matches("claude-")},
+            "model": {"id": main.profile.model, "display_name": main.profile.model.trim_start_matches("claude-")},
             "workspace": {"current_dir": cwd, "project_dir": self.config.loaded().project_root},
             "cost": {"total_cost_usd": main.subtree.cost_usd(), "total_duration_ms": main.elapsed(now())},
             "context_window": {
-                "context_window_size": main.equipment.window.limit,
+                "context_window_size": main.profile.window.limit,
                 "total_input_tokens": main.window_tokens,
                 "used_percentage": (main.window_share() * 100.0).round() as u64,
             },

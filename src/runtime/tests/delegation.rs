@@ -198,7 +198,7 @@ async fn an_agent_call_forgives_spelling_and_names_a_wrong_field() {
     let seat = stage.played("main").await;
     let told = results(&stage.last("main"));
     assert!(told.contains("REPORT") && told.contains("`effort` must be low or"), "{told}");
-    assert_eq!((seat.session.agents.len(), seat.agent("child").equipment.effort.as_deref()), (2, Some("high")));
+    assert_eq!((seat.session.agents.len(), seat.agent("child").profile.effort.as_deref()), (2, Some("high")));
 }
 
 #[tokio::test]

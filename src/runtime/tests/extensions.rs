@@ -144,7 +144,7 @@ async fn a_skill_in_use_brings_its_guard_its_files_and_limits_that_bind_subagent
     stage.mock.script("main", [call("Skill", json!({"skill": "s"})), uses, delegate("child", "general-purpose")]);
     let seat = stage.played("main").await;
     assert!(stage.last("main").mentions("other files are in") && stage.last("main").mentions("NOTED"));
-    assert!(!stage.path("made").exists() && !seat.agent("child").equipment.tools.contains(&"Write".into()));
+    assert!(!stage.path("made").exists() && !seat.agent("child").profile.tools.contains(&"Write".into()));
 }
 
 #[tokio::test]
@@ -158,7 +158,7 @@ async fn an_agents_details_say_when_a_later_mode_overrides_its_own() {
     seat.question().await;
     seat.send(Action::SetMode(Mode::AcceptEdits));
     seat.barrier().await;
-    assert!(seat.agent("child").equipment.notes.concat().contains("overridden by the session's acceptEdits"));
+    assert!(seat.agent("child").profile.notes.concat().contains("overridden by the session's acceptEdits"));
 }
 
 #[tokio::test]

@@ -197,7 +197,7 @@ async fn an_agent_resumes_with_its_model_tools_and_limits_wherever_its_first_rec
         seat.send(Action::Say { agent: whole.id.clone(), text: "[[later]]".into() });
         seat.settle().await;
         let child = seat.agent("child");
-        assert_eq!((child.status, child.turn_limit, &child.equipment), (Status::Done, Some(7), &whole.equipment));
+        assert_eq!((child.status, child.turn_limit, &child.profile), (Status::Done, Some(7), &whole.profile));
         seat.close().await;
     }
 }
@@ -258,7 +258,8 @@ async fn a_rewind_that_was_killed_halfway_is_finished_before_the_next_prompt() {
     let stage = Stage::unrestricted();
     let id = wrote_two_files(&stage).await.close().await;
     let (journal, _) = crate::store::Store::new(&stage.machine.environment.data_dir).reopen(&id).unwrap();
-    let rewind = crate::store::Rewind { prompt: 1, prompt_count: 2, conversation: true, files: true, overwrite: false };
+    let rewind =
+        crate::store::RewindRequest { prompt: 1, prompt_count: 2, conversation: true, files: true, overwrite: false };
     journal.checkpoints().begin_rewind(rewind).unwrap();
     drop(journal);
     std::fs::write(stage.path("b.txt"), "new").unwrap();

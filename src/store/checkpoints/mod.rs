@@ -18,7 +18,7 @@ use similar::TextDiff;
 use crate::{files, protocol::FileRewind};
 use log::{CheckpointLog, FileDifference};
 use restore::RestorePlan;
-pub use restore::{RestoreError, RestoredFiles, Rewind};
+pub use restore::{RestoreError, RestoredFiles, RewindRequest};
 
 /// After this long, a diff is finished coarsely.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(250);
@@ -67,7 +67,7 @@ impl Checkpoints {
     /// Saves the plan of a rewind, and puts back either all of its files or none.
     ///
     /// The plan stays on disk until [`Self::end_rewind`], so that a crash leaves a rewind that can be finished.
-    pub fn begin_rewind(&self, rewind: Rewind) -> Result<RestoredFiles, RestoreError> {
+    pub fn begin_rewind(&self, rewind: RewindRequest) -> Result<RestoredFiles, RestoreError> {
         let Some(folder) = &self.0 else { return Ok(RestoredFiles::default()) };
         let outcome = folder.with_log(|log| {
             folder.has_spent_plan.store(false, Ordering::SeqCst);
@@ -77,7 +77,7 @@ impl Checkpoints {
     }
 
     /// The rewind that was under way when the session's last process ended, if any.
-    pub fn unfinished_rewind(&self) -> Option<Rewind> {
+    pub fn unfinished_rewind(&self) -> Option<RewindRequest> {
         Some(RestorePlan::load(&self.0.as_ref()?.path).ok()?.rewind)
     }
 

@@ -26,7 +26,7 @@ const PLAN: &str = "rewind/plan.json";
 
 /// A rewind, as the user asked for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Rewind {
+pub struct RewindRequest {
     /// The index of the prompt to go back to.
     pub prompt: usize,
     /// How many prompts the session had. A session that has more has moved on, and the rewind is not to be finished.
@@ -69,7 +69,7 @@ impl RestoreError {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct RestorePlan {
-    pub rewind: Rewind,
+    pub rewind: RewindRequest,
     files: Vec<PlannedFile>,
     skipped: Vec<String>,
 }
@@ -90,7 +90,7 @@ enum RestoreDirection {
 
 impl RestorePlan {
     /// Works out what the rewind changes, and saves that. None of the user's files is touched.
-    pub fn prepare(log: &mut CheckpointLog, rewind: Rewind) -> Result<Self, RestoreError> {
+    pub fn prepare(log: &mut CheckpointLog, rewind: RewindRequest) -> Result<Self, RestoreError> {
         let folder = log.folder().to_owned();
         Self::delete(&folder);
         let prepared = Self::save_new(log, rewind);
@@ -100,7 +100,7 @@ impl RestorePlan {
         prepared
     }
 
-    fn save_new(log: &mut CheckpointLog, rewind: Rewind) -> Result<Self, RestoreError> {
+    fn save_new(log: &mut CheckpointLog, rewind: RewindRequest) -> Result<Self, RestoreError> {
         let folder = log.folder().to_owned();
         let cannot_save = |error| RestoreError::unchanged(&folder, error);
         let mut plan = Self { rewind, files: Vec::new(), skipped: Vec::new() };

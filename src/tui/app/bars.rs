@@ -172,7 +172,7 @@ impl App {
         let (tokens, cached) = (main.window_tokens + reply, if is_warm { main.window_tokens } else { 0 });
         let usage =
             Usage { cache_read_input_tokens: cached, cache_creation_input_tokens: tokens - cached, ..Usage::default() };
-        let price = self.shared.options.preferences.models.cost(&main.equipment.model, &usage, Surcharges::default());
+        let price = self.shared.options.preferences.models.cost(&main.profile.model, &usage, Surcharges::default());
         let price = price.map_or("no known price".into(), |usd| format!("about {} to start", format::dollars(usd)));
         Some(format!(
             "↳ inherits ~{} tokens, {} · {price}",

@@ -18,7 +18,7 @@ pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
     if !agent.model().is_empty() {
         parts.push(model_name(agent.model()).to_owned());
     }
-    parts.extend(agent.equipment.effort.clone());
+    parts.extend(agent.profile.effort.clone());
     if !agent.runs.is_empty() {
         parts.push(format::duration(agent.elapsed(ctx.now)));
     }
@@ -56,7 +56,7 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
         late.push((format!("worktree {} from {} {commit}: {place}", worktree.branch, worktree.base), theme.dim));
         late.extend(worktree.warning.iter().map(|warning| (warning.clone(), theme.warning)));
     }
-    late.extend(agent.equipment.notes.iter().map(|note| (note.clone(), theme.warning)));
+    late.extend(agent.profile.notes.iter().map(|note| (note.clone(), theme.warning)));
     lines.extend(figures(agent, width, ctx));
     lines.extend(late.iter().flat_map(|(words, style)| text::wrap_text(words, *style, width)));
     lines

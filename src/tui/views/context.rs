@@ -58,7 +58,7 @@ impl ContextView {
 
     fn window(&self, agent: &Agent, width: usize, theme: &Theme) -> Vec<Line<'static>> {
         let breakdown = &self.breakdown;
-        let window = agent.equipment.window;
+        let window = agent.profile.window;
         let share = breakdown.total as f64 / window.limit.max(1) as f64;
         let mark = |guessed| if guessed { "~" } else { "" };
         let used = format::tokens(breakdown.total);

@@ -156,16 +156,16 @@ fn files(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
 
 fn tools(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
-    let equipment = &agent.equipment;
+    let profile = &agent.profile;
     let (served, built_in): (Vec<_>, Vec<_>) =
-        equipment.tools.iter().map(String::as_str).partition(|tool| tool.starts_with("mcp__"));
+        profile.tools.iter().map(String::as_str).partition(|tool| tool.starts_with("mcp__"));
     let served: Vec<_> = served.iter().map(|tool| tool.trim_start_matches("mcp__").replacen("__", ":", 1)).collect();
     let facts = [
-        ("Tools", if equipment.tools.is_empty() { "not recorded".into() } else { built_in.join(", ") }),
+        ("Tools", if profile.tools.is_empty() { "not recorded".into() } else { built_in.join(", ") }),
         ("MCP", served.join(", ")),
         ("Calls", agent.call_count.to_string()),
         ("Model", agent.model().into()),
-        ("Effort", equipment.effort.clone().unwrap_or_default()),
+        ("Effort", profile.effort.clone().unwrap_or_default()),
         ("Turns", agent.turn_limit.map(|limit| format!("{} of at most {limit}", agent.turns())).unwrap_or_default()),
         ("Budget", format::budget(&agent.budget, &agent.subtree)),
         (
@@ -178,7 +178,7 @@ fn tools(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         .iter()
         .filter(|fact| !fact.1.is_empty())
         .flat_map(|(label, value)| field(label, value, theme.text, width, theme));
-    facts.chain(equipment.notes.iter().flat_map(|note| field("Note", note, theme.warning, width, theme))).collect()
+    facts.chain(profile.notes.iter().flat_map(|note| field("Note", note, theme.warning, width, theme))).collect()
 }
 
 impl View for AgentPage {

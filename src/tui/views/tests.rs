@@ -9,7 +9,7 @@ use crate::{
         Action, AgentListing, AgentSeed, Change, Command, EditTarget, FileRewind, Problem, RewindPreview, Scope,
         ServerListing, ServerState, SessionListing, Severity, TerminalRequest, Totals, Update,
     },
-    session::{Equipment, Event, Header, SessionId, Source, Status, Worktree},
+    session::{AgentProfile, Event, Header, SessionId, Source, Status, Worktree},
     tui::{
         keys::KeyAction,
         pane::{ViewEffect, ViewInput},
@@ -313,12 +313,12 @@ fn a_worktree_with_its_diff_and_merge_command() {
 #[test]
 fn the_tabs_of_an_open_agent() {
     let mut fixture = ViewFixture::new();
-    let equipment = Equipment {
+    let profile = AgentProfile {
         tools: ["Read", "Glob", "Grep", "mcp__docs__search"].map(String::from).into(),
         notes: vec!["permissionMode plan is overridden by the session's acceptEdits".into()],
-        ..Equipment::default()
+        ..AgentProfile::default()
     };
-    fixture.record(10, "find", Event::Equipped(equipment));
+    fixture.record(10, "find", Event::Equipped(profile));
     for (name, mut view) in [("brief", brief(find())), ("files", files(find())), ("tools", tools(find()))] {
         assert_snapshot!(format!("{name}_tab"), fixture.sizes(&mut *view, 12));
     }

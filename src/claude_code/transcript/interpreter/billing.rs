@@ -30,10 +30,10 @@ impl Interpreter {
         if recorded.usage.total() == 0 || earlier.is_some_and(|earlier| *earlier >= count) {
             return;
         }
-        if self.agent(index).equipment.model.is_empty() {
-            self.update_profile(index, at, |equipment| equipment.model = recorded.model.clone());
+        if self.agent(index).profile.model.is_empty() {
+            self.update_profile(index, at, |profile| profile.model = recorded.model.clone());
         }
-        if recorded.usage.prompt() > self.agent(index).equipment.window.limit {
+        if recorded.usage.prompt() > self.agent(index).profile.window.limit {
             self.states[index].has_wide_window |= recorded.usage.prompt() > self.models.window(&recorded.model).limit;
         }
         let bill = self.price(index, &recorded);

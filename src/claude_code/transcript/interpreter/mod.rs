@@ -18,8 +18,8 @@ use super::{
     step::{LineSpan, RecordedResult, RecordedUsage, ReplyLine, StepKind, TranscriptStep, TurnEnd},
 };
 use crate::session::{
-    Agent, AgentId, Equipment, Event, FileTouch, Millis, ModelTable, Outcome, Reason, Record, Session, Spawn, Status,
-    Usage, Worktree, format,
+    Agent, AgentId, AgentProfile, Event, FileTouch, Millis, ModelTable, Outcome, Reason, Record, Session, Spawn,
+    Status, Usage, Worktree, format,
 };
 
 const DESCRIPTION_LENGTH: usize = 60;
@@ -164,16 +164,16 @@ impl Interpreter {
             StepKind::Visible(span) => self.outlines[index].items.push(OutlineItem::Line(span)),
             StepKind::HeaderRecorded(span, tools) => {
                 self.outlines[index].shape = Some(span);
-                self.update_profile(index, at, |equipment| equipment.tools = tools.into());
+                self.update_profile(index, at, |profile| profile.tools = tools.into());
             }
             StepKind::Requested { model, effort } => {
                 self.logs_requests = true;
                 self.command_becomes_prompt(index, at);
                 if self.note_activity(index, at) {
                     self.states[index].awaits_reply = true;
-                    self.update_profile(index, at, |equipment| {
-                        equipment.model = model;
-                        equipment.effort = effort;
+                    self.update_profile(index, at, |profile| {
+                        profile.model = model;
+                        profile.effort = effort;
                     });
                     self.emit(index, at, Event::Requested { request: format!("request-{at}") });
                 }
@@ -241,7 +241,7 @@ impl Interpreter {
         self.update_spawn(index, at);
         let model = self.parentage.nodes[index].sidecar.model.clone().filter(|model| model != "inherit");
         let model = model.map_or_else(|| self.agent(parent).model().into(), |model| self.models.resolve(&model));
-        self.update_profile(index, at, |equipment| equipment.model = model);
+        self.update_profile(index, at, |profile| profile.model = model);
         if self.agent(index).is_fork() {
             self.outlines[index].fork_point = Some(self.outlines[parent].items.len());
         }
@@ -307,12 +307,12 @@ impl Interpreter {
     }
 
     /// Changes an agent's model, effort or tools, and emits an event if that made a difference.
-    fn update_profile(&mut self, index: usize, at: Millis, change: impl FnOnce(&mut Equipment)) {
-        let mut equipment = self.agent(index).equipment.clone();
-        change(&mut equipment);
-        equipment.window = self.window(index, &equipment.model);
-        if equipment != self.agent(index).equipment {
-            self.emit(index, at, Event::Equipped(equipment));
+    fn update_profile(&mut self, index: usize, at: Millis, change: impl FnOnce(&mut AgentProfile)) {
+        let mut profile = self.agent(index).profile.clone();
+        change(&mut profile);
+        profile.window = self.window(index, &profile.model);
+        if profile != self.agent(index).profile {
+            self.emit(index, at, Event::Equipped(profile));
         }
     }
 

@@ -72,7 +72,7 @@ impl Rig {
         let window = Window { limit: 1_000_000, guessed: false };
         self.record(
             "main",
-            Event::Equipped(Equipment { model: "claude-sonnet-5".into(), window, ..Equipment::default() }),
+            Event::Equipped(AgentProfile { model: "claude-sonnet-5".into(), window, ..AgentProfile::default() }),
         );
         let agents = ["Explore", "reviewer"].map(|name| AgentListing {
             name: name.into(),
