@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::session::{Mode, format};
+use crate::session::format;
 
 /// The items that the user has agreed to in one project.
 #[derive(Clone, Debug, Default)]
@@ -30,16 +30,4 @@ impl Trust {
 pub(super) fn quote(text: &str) -> String {
     let is_plain = !text.contains(['`', '\n', '\r', '\t']) && format::printable(text) == text;
     if is_plain { format!("`{text}`") } else { format!("{text:?}") }
-}
-
-/// Whether `mode` lets more happen than `than` does.
-pub(super) fn is_looser(mode: Mode, than: Mode) -> bool {
-    let rank = |mode| match mode {
-        Mode::Plan => 0,
-        Mode::DontAsk => 1,
-        Mode::Default => 2,
-        Mode::AcceptEdits | Mode::Auto => 3,
-        Mode::BypassPermissions => 4,
-    };
-    rank(mode) > rank(than)
 }

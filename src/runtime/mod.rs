@@ -20,7 +20,6 @@ mod supervisor;
 mod tests;
 mod worktree;
 
-pub use agent::request::asks_for_a_call_again;
 pub use host::{Closed, Host, Launch, Options};
 
 /// The main conversation's index among a session's agents.

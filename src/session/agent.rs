@@ -48,6 +48,8 @@ pub struct Agent {
     /// Each file that the agent read or changed, and whether it changed the file.
     pub files: BTreeMap<String, bool>,
     pub conflict: Option<Conflict>,
+    /// The messages from other agents that are not in its conversation yet, each with its sender.
+    pub unread_messages: Vec<(AgentId, String)>,
     pub todos: Vec<Todo>,
     pub worktree: Option<Worktree>,
     last_request: Option<Millis>,
@@ -114,6 +116,7 @@ impl Agent {
             rounds: VecDeque::new(),
             files: BTreeMap::new(),
             conflict: None,
+            unread_messages: Vec::new(),
             todos: Vec::new(),
             worktree: None,
             last_request: None,

@@ -52,6 +52,13 @@ pub enum Event {
     },
     /// The parent no longer waits for this agent.
     Backgrounded,
+    /// Another agent sent this one a message, which is unread until the next `MessagesRead`.
+    Messaged {
+        from: AgentId,
+        text: String,
+    },
+    /// Every message sent to this agent so far is in its conversation.
+    MessagesRead,
     /// The agent is paused: nothing new starts in its subtree. A pause for a loop applies to this agent alone.
     Held(Reason),
     /// The agent is unpaused.

@@ -237,6 +237,8 @@ impl Session {
                     self.agents[parent].forget_rounds();
                 }
             }
+            Event::Messaged { from, text } => agent.unread_messages.push((from.clone(), text.clone())),
+            Event::MessagesRead => agent.unread_messages = Vec::new(),
             Event::Backgrounded => agent.spawn.background = true,
             Event::Held(reason) => agent.held = Some(reason.clone()),
             Event::Released => {

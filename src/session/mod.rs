@@ -10,6 +10,7 @@ pub mod format;
 mod grant;
 pub mod guard;
 mod ids;
+mod joined_reply;
 mod message;
 mod models;
 mod path;
@@ -30,6 +31,7 @@ pub use event::{
 pub use fold::{Pending, Session};
 pub use grant::grant_ends_with_session;
 pub use ids::{AgentId, Millis, SessionId, millis};
+pub use joined_reply::JoinedReply;
 pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
 pub use models::{ModelInfo, ModelTable};
 pub use path::SavedPath;

@@ -94,6 +94,18 @@ impl Mode {
     const ALL: [Mode; 6] =
         [Mode::Default, Mode::AcceptEdits, Mode::Plan, Mode::DontAsk, Mode::BypassPermissions, Mode::Auto];
 
+    /// Whether this mode lets more happen than the other does.
+    pub fn is_looser_than(self, other: Mode) -> bool {
+        let rank = |mode| match mode {
+            Mode::Plan => 0,
+            Mode::DontAsk => 1,
+            Mode::Default => 2,
+            Mode::AcceptEdits | Mode::Auto => 3,
+            Mode::BypassPermissions => 4,
+        };
+        rank(self) > rank(other)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Mode::Default => "default",

@@ -128,6 +128,14 @@ impl Answer {
         self
     }
 
+    /// Gives every call this id, as some local servers do.
+    pub fn with_call_id(mut self, id: &str) -> Self {
+        for block in self.blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
+            block["id"] = id.into();
+        }
+        self
+    }
+
     pub fn stop_reason(self, reason: &str) -> Self {
         Self { stop_reason: Some(reason.into()), ..self }
     }
@@ -470,7 +478,7 @@ fn events(number: usize, request: &Request, answer: &Answer) -> (Vec<String>, St
     let mut opening = vec![event("message_start", json!({"message": message})) + &event("ping", json!({}))];
     for (index, mut block) in answer.blocks.iter().cloned().enumerate() {
         if block["type"] == "tool_use" {
-            block["id"] = format!("toolu_{number}_{index}").into();
+            block["id"] = block.get("id").cloned().unwrap_or(format!("toolu_{number}_{index}").into());
         }
         let deltas = take_deltas(&mut block);
         opening.push(event("content_block_start", json!({"index": index, "content_block": block})));

@@ -13,10 +13,9 @@ use serde_json::{Value, json};
 use crate::{
     cli::{arguments::OutputFormat, say, warn},
     protocol::{Catalog, Change, ServerState, Update},
-    runtime::asks_for_a_call_again,
     session::{
-        Agent, AgentId, Cause, Content, Entry, Event, Level, Message, Millis, Reason, Record, RequestCost, Role,
-        Session, Spend, Status, format,
+        Agent, AgentId, Cause, Content, Entry, Event, JoinedReply, Level, Message, Millis, Reason, Record, RequestCost,
+        Role, Session, Spend, Status, format,
     },
 };
 
@@ -28,9 +27,7 @@ pub struct Output {
     has_introduced: bool,
     /// How many bills each agent had before this run, whose figures leave a resumed session's past out.
     earlier_bills: Vec<usize>,
-    answer: String,
-    /// The answer was cut off, and the next reply is the rest of it.
-    goes_on: bool,
+    answer: JoinedReply,
     stop_reason: Option<String>,
     last_error: Option<String>,
     /// The inputs of the calls that have no result yet.
@@ -54,8 +51,7 @@ impl Output {
             catalog: Arc::default(),
             has_introduced: false,
             earlier_bills: Vec::new(),
-            answer: String::new(),
-            goes_on: false,
+            answer: JoinedReply::default(),
             stop_reason: None,
             last_error: None,
             inputs: HashMap::new(),
@@ -171,16 +167,11 @@ impl Output {
 
     fn message(&mut self, id: &AgentId, message: &Message) {
         self.inputs.extend(message.tool_uses().map(|call| (call.id.clone(), call.input.clone())));
-        if id.is_main() && message.role == Role::Assistant {
-            if !self.goes_on {
-                self.answer.clear();
+        if id.is_main() {
+            self.answer.add(message);
+            if message.role == Role::Assistant {
+                self.stop_reason = message.reply.as_ref().and_then(|reply| reply.stop_reason.clone());
             }
-            self.answer += &message.text();
-            self.stop_reason = message.reply.as_ref().and_then(|reply| reply.stop_reason.clone());
-            let is_cut = matches!(self.stop_reason.as_deref(), Some("max_tokens" | "model_context_window_exceeded"));
-            self.goes_on = is_cut && message.tool_uses().next().is_none();
-        } else if id.is_main() && asks_for_a_call_again(message) {
-            self.goes_on = false;
         }
         // As in Claude Code, a subagent's text stays out of the stream, and only its calls and their results appear.
         let is_shown = |content: &&Content| {
@@ -270,9 +261,9 @@ impl Output {
         }
         let code = if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
         match self.format {
-            OutputFormat::Text if self.answer.is_empty() => Ok(code),
-            OutputFormat::Text if io::stdout().is_terminal() => say(&format::printable(&self.answer)),
-            OutputFormat::Text => say(&self.answer),
+            OutputFormat::Text if self.answer.text().is_empty() => Ok(code),
+            OutputFormat::Text if io::stdout().is_terminal() => say(&format::printable(self.answer.text())),
+            OutputFormat::Text => say(self.answer.text()),
             OutputFormat::Json | OutputFormat::StreamJson => self.print(self.result(failure)),
         }
         .map(|_| code)
@@ -293,14 +284,14 @@ impl Output {
                 "costUSD": spend.cost_usd(), "contextWindow": window.limit});
             (model.clone(), usage)
         });
-        let mut result = json!({"type": "result", "subtype": "success", "is_error": failure.is_some(), "result": self.answer,
+        let mut result = json!({"type": "result", "subtype": "success", "is_error": failure.is_some(), "result": self.answer.text(),
             "num_turns": main_bills.iter().filter(|bill| bill.complete && !bill.aside).count(),
             "duration_ms": self.began.elapsed().as_millis() as u64, "duration_api_ms": self.api_time,
             "stop_reason": self.stop_reason, "total_cost_usd": total.cost_usd(), "usage": own.usage,
             "modelUsage": models.collect::<serde_json::Map<_, _>>(), "permission_denials": self.denials});
         if let Some((subtype, error)) = failure {
             (result["subtype"], result["errors"]) = (json!(subtype), json!([error]));
-            if self.answer.is_empty() || subtype == "error_during_execution" {
+            if self.answer.text().is_empty() || subtype == "error_during_execution" {
                 result["result"] = json!(error);
             }
         }

@@ -136,14 +136,14 @@ pub fn read(name: String, prompt: &str, fields: &Fields, source: &mut ConfigSour
             source.warn(fields.line("permissionMode"), message);
             return false;
         }
-        !trust::is_looser(*mode, Mode::Default) || source.admits(&format!("work in {} mode", mode.name()))
+        !mode.is_looser_than(Mode::Default) || source.admits(&format!("work in {} mode", mode.name()))
     });
     Some(agent)
 }
 
 /// As in Claude Code, a plugin's agent brings no hooks or servers and loosens no mode.
 fn restrict_plugin_agent(agent: &mut AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
-    agent.permission_mode = agent.permission_mode.filter(|mode| !trust::is_looser(*mode, Mode::Default));
+    agent.permission_mode = agent.permission_mode.filter(|mode| !mode.is_looser_than(Mode::Default));
     agent.initial_prompt = None;
     let mut keys = vec!["hooks", "mcpServers", "initialPrompt"];
     if agent.permission_mode.is_none() {

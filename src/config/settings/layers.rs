@@ -23,7 +23,7 @@ use crate::{
             shared_keys, tool_list,
         },
         spelling, state,
-        trust::{self, quote},
+        trust::quote,
     },
     protocol::Scope,
     session::Mode,
@@ -276,7 +276,7 @@ impl Layers {
             }
         }
         if let Some(mode) = shared_keys::mode(fields, "defaultMode", source) {
-            let loosens = trust::is_looser(mode, settings.default_mode.unwrap_or_default());
+            let loosens = mode.is_looser_than(settings.default_mode.unwrap_or_default());
             if !loosens || source.admits(&format!("start in {} mode", mode.name())) {
                 settings.default_mode = Some(mode);
             }

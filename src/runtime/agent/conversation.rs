@@ -4,7 +4,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use super::toolset::WEB_SEARCH;
+use super::toolset::tool_name;
 use crate::{
     config::{self, MemoryFile},
     protocol::Change,
@@ -40,8 +40,7 @@ impl Supervisor {
     /// An agent's tools are those that its conversation offers.
     pub fn record_tools(&mut self, index: usize) {
         let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
-        let names = offered.map(|tool| if tool.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &tool.name });
-        let tools: Vec<_> = names.map(str::to_owned).collect();
+        let tools: Vec<_> = offered.map(|tool| tool_name(tool).to_owned()).collect();
         let profile = &self.log.agent(index).profile;
         if *profile.tools != tools {
             self.record_event(index, Event::Equipped(AgentProfile { tools: tools.into(), ..profile.clone() }));

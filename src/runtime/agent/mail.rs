@@ -13,7 +13,7 @@ use crate::{
         hooks::HookOutcome,
         supervisor::{Supervisor, jobs::JobEvent},
     },
-    session::{Block, Level, Message, Origin},
+    session::{Block, Event, Level, Message, Origin},
 };
 
 /// How long a report waits for others, while more are to come.
@@ -62,6 +62,9 @@ impl Supervisor {
             worker.run.needs_reply |= agent.is_at_work() && worker.inbox.iter().any(|mail| mail.wakes);
             let blocks = worker.inbox.drain(..).map(|mail| mail.block).collect();
             self.append(index, Message::user(now(), blocks));
+            if !self.log.agent(index).unread_messages.is_empty() {
+                self.record_event(index, Event::MessagesRead);
+            }
         }
     }
 

@@ -13,6 +13,7 @@ pub mod resume;
 pub mod slots;
 pub mod spawn;
 mod stop;
+mod too_long;
 pub mod toolset;
 mod turn;
 pub mod waits;

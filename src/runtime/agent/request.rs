@@ -1,5 +1,7 @@
 //! One request to the model, its bill, and what its reply leads to.
 
+use std::collections::HashSet;
+
 use super::worker::{Phase, Worker};
 use crate::{
     model::{self, Reply, Request, RequestProgress},
@@ -10,21 +12,14 @@ use crate::{
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
-        Bill, Block, Call, Conversation, Delta, Event, Message, Origin, Reason, ReplyInfo, Role, Status, Surcharges,
-        Usage,
+        Bill, Block, Call, Content, Conversation, Delta, Event, JoinedReply, Message, Origin, Reason, ReplyInfo, Role,
+        Status, Surcharges, Usage,
     },
 };
 
 /// How many replies in a row may be cut short before the agent is given up on.
 const MOST_TRUNCATIONS: u32 = 5;
 const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
-const CALL_AGAIN: &str =
-    "Your last tool call was cut off or malformed, and did not run. Send it again, in smaller parts.";
-
-/// Whether this message says that what was cut off was a call, so that the next reply starts a text of its own.
-pub fn asks_for_a_call_again(message: &Message) -> bool {
-    message.blocks.contains(&notice(CALL_AGAIN))
-}
 
 impl Supervisor {
     pub fn request(&mut self, index: usize) {
@@ -102,32 +97,26 @@ impl Supervisor {
         let Phase::Requesting { request, .. } = self.workers[index].run.phase() else { return };
         let request = request.clone();
         self.enter(index, Phase::Ready);
-        let run = &mut self.workers[index].run;
-        run.draft = String::new();
+        self.workers[index].run.draft = String::new();
         match reply {
-            reply if run.compaction.is_under_way() => self.summarised(index, reply),
+            reply if self.workers[index].run.compaction.is_under_way() => self.summarised(index, reply),
             Ok(reply) => self.take_reply(index, &request, reply),
-            Err(model::Error::TooLong) if run.compaction.make_room() => {}
+            Err(model::Error::TooLong) => self.request_too_long(index),
             Err(error) => self.end(index, Status::Failed, Some(Reason::Error(error.to_string()))),
         }
     }
 
     fn take_reply(&mut self, index: usize, request: &str, reply: Reply) {
-        let Reply { id, model, content, stop_reason, usage, dropped_call, .. } = reply;
+        let Reply { id, model, mut content, stop_reason, usage, dropped_call, .. } = reply;
+        let Worker { run, conversation, .. } = &mut self.workers[index];
+        make_call_ids_unique(&mut content, conversation.as_ref());
         let blocks = content.into_iter().map(|content| Block { origin: Origin::Model, content }).collect();
         let info = ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage };
         let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
         let mut steps: Vec<_> = message.tool_uses().cloned().map(CallInProgress::new).collect();
-        let (text, stop_reason) = (message.text(), stop_reason.as_deref());
-        let is_cut = dropped_call || matches!(stop_reason, Some("max_tokens" | "model_context_window_exceeded"));
+        let stop_reason = stop_reason.as_deref();
+        let is_cut = dropped_call || message.hit_output_limit();
 
-        let Worker { run, conversation, .. } = &mut self.workers[index];
-        let event = conversation.as_ref().map_or(&[][..], Conversation::unanswered);
-        if run.truncations > 0 && !event.iter().any(|message| asks_for_a_call_again(message)) {
-            run.last_text.push_str(&text);
-        } else if !text.is_empty() {
-            run.last_text = text;
-        }
         run.truncations = if is_cut && steps.is_empty() { run.truncations + 1 } else { 0 };
         run.needs_reply = !steps.is_empty() || stop_reason == Some("pause_turn");
         run.compaction.note_reply();
@@ -146,10 +135,14 @@ impl Supervisor {
             return self.end(index, Status::Partial, Some(reason));
         }
         if is_cut {
-            self.queue_mail(index, notice(if dropped_call { CALL_AGAIN } else { GO_ON }), true);
+            let advice =
+                if dropped_call { Block::text(Origin::Notice, JoinedReply::CALL_AGAIN) } else { notice(GO_ON) };
+            self.queue_mail(index, advice, true);
         }
         if !steps.is_empty() {
-            steps.iter().for_each(|step| self.record_event(index, Event::Called(Call::new(request, &step.call))));
+            for step in &steps {
+                self.record_event(index, Event::Called(Call::new(request, &step.call)));
+            }
             self.redirect_to_required_spawns(index, &mut steps);
             self.enter(index, Phase::Calling(steps));
         } else if !is_cut && !self.workers[index].run.needs_reply {
@@ -164,9 +157,25 @@ impl Supervisor {
         let run = &mut self.workers[index].run;
         let draft = std::mem::take(&mut run.draft);
         if !draft.trim().is_empty() {
-            run.last_text.clone_from(&draft);
             let blocks = vec![Block::text(Origin::Model, draft)];
             self.append(index, Message { role: Role::Assistant, at: now(), blocks, reply: None });
+        }
+    }
+}
+
+/// Gives a new id to each call whose id is blank or already in the conversation, as some local servers' are.
+///
+/// Results, approvals and children all find their call by its id, and the API refuses a conversation that repeats one.
+fn make_call_ids_unique(reply: &mut [Content], conversation: Option<&Conversation>) {
+    let earlier = conversation.iter().flat_map(|conversation| &conversation.messages);
+    let mut taken: HashSet<&str> =
+        earlier.flat_map(|message| message.tool_uses()).map(|call| call.id.as_str()).collect();
+    for content in reply {
+        if let Content::ToolUse(call) = content {
+            if call.id.trim().is_empty() || taken.contains(call.id.as_str()) {
+                call.id = format!("toolu_{}", uuid::Uuid::new_v4().simple());
+            }
+            taken.insert(&call.id);
         }
     }
 }

@@ -16,6 +16,11 @@ use crate::{
 /// The search tool's name in files and rules, and the name that the API requires.
 pub const WEB_SEARCH: (&str, &str) = ("WebSearch", "web_search");
 
+/// The name that files and rules use for a tool that a conversation offers.
+pub fn tool_name(spec: &ToolSpec) -> &str {
+    if spec.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &spec.name }
+}
+
 impl Supervisor {
     pub fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         let lineage = self.log.session().lineage(self.log.agent(index));

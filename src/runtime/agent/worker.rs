@@ -8,7 +8,7 @@ use super::prompts::RequiredSpawn;
 use crate::{
     config::{AgentDefinition, Skill},
     runtime::{calls::CallInProgress, context::compaction::Compaction, supervisor::Supervisor},
-    session::{Block, Conversation, Reason, Status},
+    session::{Block, Conversation, JoinedReply, Reason, Status},
     tools::{Seen, mcp::Servers},
 };
 
@@ -67,6 +67,7 @@ pub struct RunState {
     pub draft: String,
     /// The last thing it said, which is its report so far.
     pub last_text: String,
+    pub reply: JoinedReply,
     /// The end of what each running command has printed, by call, for the result that a stop gives it.
     pub printed: HashMap<String, String>,
     /// How many replies in a row were cut short.

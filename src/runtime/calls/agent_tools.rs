@@ -99,7 +99,8 @@ impl Supervisor {
         None
     }
 
-    fn addressee(&self, address: &str) -> Result<usize, String> {
+    /// The agent with this id, or else the latest one with this name.
+    pub(super) fn addressee(&self, address: &str) -> Result<usize, String> {
         let address = address.trim();
         let is_it = |agent: &&crate::session::Agent| {
             agent.id.as_str() == address || agent.spawn.name.as_deref() == Some(address)
@@ -110,26 +111,6 @@ impl Supervisor {
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
             format!("Nothing has the id or name `{address}`. Agents at work: {known}.")
         })
-    }
-
-    fn send_message(&mut self, index: usize, input: Input) -> Done {
-        let (target, message) = (self.addressee(input.required("to")?)?, input.text("message")?);
-        if target == index || message.trim().is_empty() {
-            return Err("A message needs some text, and another agent to go to.".into());
-        }
-        let agent = self.log.agent(target);
-        let has_ended = target != MAIN && !agent.is_at_work();
-        if self.workers[target].run.ending.as_ref().map_or(&agent.reason, |ending| &ending.1) == &Some(Reason::User)
-            && (has_ended || self.workers[target].run.ending.is_some())
-        {
-            return Err("The user stopped that agent, and only they can resume it.".into());
-        }
-        if has_ended {
-            self.resume(target, Some(index))?;
-        }
-        self.queue_mail(target, report::message(self.log.agent(index), message), true);
-        let done = if has_ended { "Resumed in the background; its report will come as a message." } else { "Sent." };
-        Ok(Some(done.into()))
     }
 
     fn stop_task(&mut self, index: usize, input: Input) -> Done {
@@ -155,8 +136,9 @@ impl Supervisor {
         let skill = self.config.files().skill(name).filter(|skill| skill.model_invocable).cloned();
         let skill = skill.ok_or_else(|| format!("There is no skill `{name}` that you may run."))?;
         let (expander, id) = (self.expander(index), id.to_owned());
+        let namer = self.step_namer(index);
         self.start_job(index, async move {
-            let text = expander.expand(&skill, &arguments).await;
+            let text = namer.run("a skill's command", expander.expand(&skill, &arguments)).await;
             JobEvent::of_call(id, CallEvent::Expanded { skill, text })
         });
         Ok(None)

@@ -4,6 +4,7 @@ pub mod agent_tool_specs;
 pub mod agent_tools;
 pub mod approvals;
 pub mod authorize;
+mod messages;
 mod questions;
 mod run;
 

@@ -1,9 +1,6 @@
 //! Runs a tool that acts on the world, between its checkpoint and its hook.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use tokio_util::task::AbortOnDropHandle;
 
@@ -61,10 +58,12 @@ impl Supervisor {
             if let Some(text) = hook.updated_output.take() {
                 output.content = ResultContent::Text(text);
             }
-            let read = output.file.iter().filter(|_| reads_instructions).map(|file| Path::new(&file.path));
-            let instructions = read
-                .flat_map(|path| config::instructions_for_file(&loaded.environment, &loaded.config, &home, path))
-                .collect();
+            let mut instructions = Vec::new();
+            if reads_instructions && let Some(file) = &output.file {
+                let path = PathBuf::from(&file.path);
+                let read = move || config::instructions_for_file(&loaded.environment, &loaded.config, &home, &path);
+                instructions = tokio::task::spawn_blocking(read).await.unwrap_or_default();
+            }
             JobEvent::of_call(call.id, CallEvent::Ran { output, hook, instructions })
         });
     }

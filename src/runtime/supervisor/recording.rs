@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Supervisor;
 use crate::{
     runtime::{MAIN, agent::worker::Phase, clock::now, slow_step::SlowStep},
-    session::{Agent, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Status},
+    session::{Agent, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Role, Status},
 };
 
 /// How often at least a long stream or command leaves an event, for the stall alarm to see.
@@ -77,6 +77,11 @@ impl Supervisor {
     /// The one way that a conversation grows, and so the one place where a report counts as delivered.
     pub fn append(&mut self, index: usize, message: impl Into<Arc<Message>>) {
         let message = message.into();
+        let run = &mut self.workers[index].run;
+        run.reply.add(&message);
+        if message.role == Role::Assistant && !run.reply.text().is_empty() {
+            run.last_text = run.reply.text().into();
+        }
         if let Some(conversation) = &mut self.workers[index].conversation {
             conversation.messages.push(message.clone());
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, io};
 
 use super::Supervisor;
 use crate::{
-    runtime::{MAIN, agent::worker::Worker, clock::now, worktree},
+    runtime::{MAIN, agent::worker::Worker, clock::now, context::report, worktree},
     session::{Conversation, Entry, Event, Origin, Record, Role, Status},
 };
 
@@ -23,8 +23,10 @@ impl Supervisor {
             self.workers.push(Worker { isolated, ..Worker::new(definition, cwd) });
         }
         let unreported = self.log.session().agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
-        let touched: BTreeSet<_> =
+        let with_messages = self.log.session().agents.iter().filter(|agent| !agent.unread_messages.is_empty());
+        let mut touched: BTreeSet<_> =
             unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).chain([MAIN]).collect();
+        touched.extend(with_messages.map(|agent| agent.index));
         for &index in &touched {
             if index != MAIN {
                 // An unreadable transcript keeps that one agent from resuming, and is reported then.
@@ -32,6 +34,7 @@ impl Supervisor {
                 self.workers[index].take_up(Conversation::latest(&entries));
             }
             self.note_arrivals(index);
+            self.restore_messages(index);
         }
         for &index in touched.iter().rev() {
             self.close_calls(index, CUT_OFF);
@@ -59,6 +62,23 @@ impl Supervisor {
                 let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
                 self.log.record(Record { at: now(), agent: agent.clone(), event });
             }
+        }
+    }
+
+    /// Puts the messages that the agent had not read back in its inbox. None of them starts a request.
+    fn restore_messages(&mut self, index: usize) {
+        let conversation = self.workers[index].conversation.clone().unwrap_or_default();
+        let unread = self.log.agent(index).unread_messages.clone();
+        for (from, text) in &unread {
+            let Some(sender) = self.log.session().agent(from) else { continue };
+            let block = report::message(sender, text);
+            // The transcript is saved before the events, so the agent may have the message after all.
+            if !conversation.unanswered().iter().any(|message| message.blocks.contains(&block)) {
+                self.queue_mail(index, block, false);
+            }
+        }
+        if !unread.is_empty() && self.workers[index].inbox.is_empty() {
+            self.record_event(index, Event::MessagesRead);
         }
     }
 

@@ -13,22 +13,34 @@ use crate::{
 };
 
 const SLOTS: usize = 3;
+/// The job that sends a request for this model panics.
+const DOOMED_MODEL: &str = "doomed-model";
 
 fn random_answer(random: &mut fastrand::Rng) -> mock::Answer {
     let name = format!("n{}", random.u8(..3));
     let named = json!({"description": "job chaos", "prompt": "[[chaos]]", "name": name});
-    match random.u8(..20) {
+    let message = |to: &str| call("SendMessage", json!({"to": to, "message": "[[chaos]]"}));
+    let sibling = |name: &str| call("Agent", json!({"description": "job chaos", "prompt": "[[chaos]]", "name": name}));
+    let answer = match random.u8(..24) {
         0..2 => delegate("chaos", "general-purpose").and(launch("chaos", "Explore")),
         2..4 => launch("chaos", "general-purpose"),
         4 => delegate("chaos", "fork"),
         5 => call("Agent", named),
-        6 => call("SendMessage", json!({"to": name, "message": "[[chaos]]"})),
+        6 => message(&name),
         7 => call("TaskStop", json!({"task_id": name})),
         8 => call("Bash", json!({"command": "touch asked"})).and(call("Glob", json!({"pattern": "*"}))),
         9 => fail(400, "invalid_request_error", "random failure"),
         10 => say("Cut").stop_reason("max_tokens"),
         11..13 => say("Never ending.").endless(),
+        13 => sibling("n0").and(sibling("n1")),
+        14..16 => message("n0").and(message("n1")),
+        16 => call("Agent", json!({"description": "job chaos", "prompt": "[[chaos]]", "model": DOOMED_MODEL})),
         _ => say("Done."),
+    };
+    match random.u8(..6) {
+        0 => answer.with_call_id("call_0"),
+        1 => answer.with_call_id(""),
+        _ => answer,
     }
 }
 
@@ -105,7 +117,9 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
     for agent in &session.agents {
         let entries = saved.transcript(&agent.id).unwrap();
         assert!(agent.depth <= 3 && Conversation::latest(&entries).is_none_or(|latest| latest.open_calls().is_empty()));
-        assert!(!matches!(&agent.reason, Some(Reason::Error(error)) if error.contains("fault in brood")));
+        assert!(
+            !matches!(&agent.reason, Some(Reason::Error(error)) if error.contains("fault in brood") && !error.contains(faults::PANIC))
+        );
         let origins: Vec<_> = entries
             .iter()
             .filter_map(Entry::message)
@@ -156,6 +170,9 @@ async fn play(seed: u64) -> Vec<Record> {
         }
     }
     seat.barrier().await;
+    let waits_for_others = |agent: &Agent| agent.reason == Some(Reason::Children);
+    let is_stuck = |session: &Session| session.at_work().len() > 0 && session.at_work().all(waits_for_others);
+    seat.until("agents not to wait for each other", |seat| !is_stuck(&seat.session)).await;
     while seat.session.at_work().len() > 0 {
         seat.send(Action::Stop(AgentId::main()));
         seat.barrier().await;
@@ -174,11 +191,14 @@ async fn play(seed: u64) -> Vec<Record> {
 /// `CHAOS_SEEDS=500` tries more.
 #[tokio::test]
 async fn whatever_happens_every_run_ends_once_and_every_report_arrives_once() {
+    let _planted = faults::panic_on_log_line(|line| line.contains(DOOMED_MODEL));
     let seeds = std::env::var("CHAOS_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
     let records = futures::stream::iter(0..seeds).map(play).buffer_unordered(6).concat().await;
     let seen = serde_json::to_string(&records).unwrap();
     // Timing decides part of a run, so this makes sure that the runs were eventful.
-    for word in ["done", "failed", "stopped", "interrupted", "paused", "children", "fork", "called", "delivered"] {
+    for word in
+        ["done", "failed", "stopped", "interrupted", "paused", "children", "fork", "called", "delivered", "messaged"]
+    {
         assert!(seen.contains(&format!("\"{word}\"")), "nothing came to `{word}`");
     }
 }

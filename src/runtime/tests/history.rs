@@ -153,7 +153,7 @@ async fn a_rewind_brings_back_the_todo_list_and_keeps_a_report_that_was_then_awa
 }
 
 /// Every file of a session, as a crash at this moment would leave it.
-fn snapshot(stage: &Stage) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn snapshot(stage: &Stage) -> Vec<(PathBuf, Vec<u8>)> {
     let entries = ignore::WalkBuilder::new(stage.machine.environment.data_dir.join("sessions")).build().flatten();
     let paths = entries.map(ignore::DirEntry::into_path).filter(|path| path.is_file());
     paths.map(|path| (path.clone(), std::fs::read(path).unwrap())).collect()

@@ -8,7 +8,10 @@ mod delegation;
 mod extensions;
 mod faults;
 mod history;
+mod messages;
+mod opening;
 mod stopping;
+mod waiting;
 
 use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
@@ -92,12 +95,16 @@ impl Stage {
         self.seat(|host| host.resume(id).map(|()| id.clone()).unwrap())
     }
 
-    fn seat(&self, open: impl FnOnce(&mut Host) -> SessionId) -> Seat<'_> {
-        let (sender, updates) = unbounded_channel();
+    fn host(&self, sender: tokio::sync::mpsc::UnboundedSender<Update>) -> Host {
         let (environment, options) = (self.machine.environment.clone(), self.options.clone());
         let launch =
             Launch { environment, options, preferences: Preferences::default(), problems: Vec::new(), reaper: None };
-        let mut host = Host::new(launch, sender).unwrap();
+        Host::new(launch, sender).unwrap()
+    }
+
+    fn seat(&self, open: impl FnOnce(&mut Host) -> SessionId) -> Seat<'_> {
+        let (sender, updates) = unbounded_channel();
+        let mut host = self.host(sender);
         let id = open(&mut host);
         let (session, records, entries, changes, has_settled, notices) = Default::default();
         let mut seat =
