@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Case, Decision, Mode, Place, Rule,
+    Check, Decision, Mode, ResolvedPath, Rule,
     command::program,
     files::Access,
     place::real,
     rule::escape,
-    shell::{Command, Effect, Kind, Script, Step, Word, effect, is_in},
+    shell::{SimpleCommand, FileEffect, EffectKind, ShellScript, ShellStep, Word, effect, is_in},
 };
 use crate::session::format::excerpt;
 
@@ -17,13 +17,13 @@ const MAX_SHELLS_IN_SHELLS: usize = 3;
 const MAX_FOLDERS: usize = 16;
 
 /// The script, then those that it hands to other shells.
-fn scripts(text: &str) -> Vec<Script> {
-    let (mut scripts, mut read) = (vec![Script::parse(text)], 0);
+fn scripts(text: &str) -> Vec<ShellScript> {
+    let (mut scripts, mut read) = (vec![ShellScript::parse(text)], 0);
     for _ in 0..MAX_SHELLS_IN_SHELLS {
         let inner: Vec<String> =
-            scripts[read..].iter().flat_map(Script::commands).flat_map(Command::inner_scripts).take(32).collect();
+            scripts[read..].iter().flat_map(ShellScript::commands).flat_map(SimpleCommand::inner_scripts).take(32).collect();
         read = scripts.len();
-        scripts.extend(inner.iter().map(|text| Script::parse(text)));
+        scripts.extend(inner.iter().map(|text| ShellScript::parse(text)));
     }
     scripts
 }
@@ -32,27 +32,27 @@ fn is_device(word: &Word) -> bool {
     !word.is_unknown && is_in(DEVICES, &word.text)
 }
 
-fn writes_by_redirect(script: &Script) -> bool {
-    script.steps.iter().any(|step| matches!(step, Step::WriteTo(target) if !is_device(target)))
+fn writes_by_redirect(script: &ShellScript) -> bool {
+    script.steps.iter().any(|step| matches!(step, ShellStep::WriteTo(target) if !is_device(target)))
 }
 
 pub fn is_read_only(text: &str) -> bool {
-    let script = Script::parse(text);
-    let only_reads = |command: &Command| command.kind(&effect(&command.core())) == Kind::ReadOnly;
-    script.doubt.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
+    let script = ShellScript::parse(text);
+    let only_reads = |command: &SimpleCommand| command.kind(&effect(&command.core())) == EffectKind::ReadOnly;
+    script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
 }
 
 /// Whether these rules allow every command in it, with no help from the mode or the read-only set.
 pub fn is_covered(rules: &[&Rule], text: &str) -> bool {
-    let script = Script::parse(text);
-    let is_allowed = |command: &Command| rules.iter().any(|rule| command.is_allowed_by(rule));
+    let script = ShellScript::parse(text);
+    let is_allowed = |command: &SimpleCommand| rules.iter().any(|rule| command.is_allowed_by(rule));
     rules.iter().any(|rule| rule.is_bare() || rule.is_exactly(text.trim()))
-        || (script.doubt.is_none() && !writes_by_redirect(&script) && script.commands().all(is_allowed))
+        || (script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(is_allowed))
 }
 
-fn catches(rule: &Rule, text: &str, scripts: &[Script]) -> bool {
+fn catches(rule: &Rule, text: &str, scripts: &[ShellScript]) -> bool {
     rule.matches_command(text.trim())
-        || scripts.iter().flat_map(Script::commands).any(|command| command.is_caught_by(rule))
+        || scripts.iter().flat_map(ShellScript::commands).any(|command| command.is_caught_by(rule))
 }
 
 pub fn may_match(rule: &Rule, text: &str) -> bool {
@@ -82,7 +82,7 @@ impl Findings {
     }
 }
 
-impl Case<'_> {
+impl Check<'_> {
     pub(super) fn bash(&self, text: &str) -> Decision {
         let scripts = scripts(text);
         let mut found = Findings {
@@ -99,18 +99,18 @@ impl Case<'_> {
             self.check_loose_words(&scripts, &mut found);
         }
         let has_command_rules = self.policy.deny.iter().chain(&self.policy.ask).any(|rule| rule.command().is_some());
-        if let Some(doubt) =
-            scripts.iter().filter(|script| script.is_opaque && has_command_rules).find_map(|script| script.doubt)
+        if let Some(unchecked) =
+            scripts.iter().filter(|script| script.is_opaque && has_command_rules).find_map(|script| script.unchecked)
         {
-            found.limit(Decision::insist(format!(
-                "The command cannot be checked against the deny and ask rules: {doubt}."
+            found.limit(Decision::ask_always(format!(
+                "The command cannot be checked against the deny and ask rules: {unchecked}."
             )));
         }
         let exact = format!("Bash({})", escape(text.trim()));
-        let change = match scripts[0].doubt {
-            Some(doubt) => {
-                consent = Decision::ask(format!("The command cannot be checked: {doubt}."), Some(exact));
-                Some(format!("this command cannot be checked: {doubt}"))
+        let change = match scripts[0].unchecked {
+            Some(unchecked) => {
+                consent = Decision::ask(format!("The command cannot be checked: {unchecked}."), Some(exact));
+                Some(format!("this command cannot be checked: {unchecked}"))
             }
             None => change.map(|change| format!("`{change}` is not known to only read")),
         };
@@ -129,17 +129,17 @@ impl Case<'_> {
         by_role.and(found.limits).and(consent)
     }
 
-    fn walk(&self, script: &Script, found: &mut Findings) {
+    fn walk(&self, script: &ShellScript, found: &mut Findings) {
         for (index, step) in script.steps.iter().enumerate() {
             for folder in found.folders.clone() {
                 let folder = folder.as_deref();
                 let (target, access) = match step {
-                    Step::Run(command) => {
+                    ShellStep::Run(command) => {
                         self.run(command, folder, index == 0 && script.starts_with_cd, found);
                         continue;
                     }
-                    Step::ReadFrom(target) => (target, Access::Read),
-                    Step::WriteTo(target) => (target, Access::Write),
+                    ShellStep::ReadFrom(target) => (target, Access::Read),
+                    ShellStep::WriteTo(target) => (target, Access::Write),
                 };
                 if access == Access::Write && !is_device(target) {
                     found.change.get_or_insert_with(|| format!("> {}", target.source));
@@ -155,7 +155,7 @@ impl Case<'_> {
         }
     }
 
-    fn run(&self, command: &Command, folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
+    fn run(&self, command: &SimpleCommand, folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
         let expand = |words: &[Word]| -> Vec<Word> {
             words.iter().flat_map(|word| word.expand(folder, &self.policy.home)).collect()
         };
@@ -163,12 +163,12 @@ impl Case<'_> {
         let own = effect(&words);
         let kind = command.kind(&own);
         let by_paths = self.apply(&words, &own, folder, found);
-        if kind == Kind::Other {
+        if kind == EffectKind::Other {
             for tail in command.readings().skip(1).map(expand) {
                 self.apply(&tail, &effect(&tail), folder, found);
             }
         }
-        if kind != Kind::ReadOnly {
+        if kind != EffectKind::ReadOnly {
             found.change.get_or_insert_with(|| command.source());
             let sets_git_folder =
                 |word: &Word| word.text.starts_with("GIT_DIR=") || word.text.starts_with("GIT_WORK_TREE=");
@@ -179,8 +179,8 @@ impl Case<'_> {
         if !self.allow_rules().any(|rule| command.is_allowed_by(rule)) {
             let accepts_edits = matches!(self.asker.mode, Mode::AcceptEdits | Mode::Auto);
             found.need(match kind {
-                Kind::ReadOnly => by_paths,
-                Kind::Edit if accepts_edits => by_paths,
+                EffectKind::ReadOnly => by_paths,
+                EffectKind::Edit if accepts_edits => by_paths,
                 _ => Decision::ask(
                     format!("No rule allows `{}`.", excerpt(&command.source(), 80)),
                     Some(command.rule_to_offer()),
@@ -207,7 +207,7 @@ impl Case<'_> {
     }
 
     /// Notes the limits on what a program touches, and returns whether its paths alone would let it run.
-    fn apply(&self, words: &[Word], effect: &Effect, folder: Option<&Path>, found: &mut Findings) -> Decision {
+    fn apply(&self, words: &[Word], effect: &FileEffect, folder: Option<&Path>, found: &mut Findings) -> Decision {
         let folder = match &effect.folder {
             Some(moved) => self.locate(moved, folder).filter(|_| !moved.is_unknown).map(|place| place.real),
             None => folder.map(real),
@@ -216,12 +216,12 @@ impl Case<'_> {
         let is_astray = folder.map_or(self.asker.worktree.is_some() && program(words) == "git", |folder| {
             self.is_in_main_checkout(folder)
         });
-        if is_astray && effect.kind != Kind::ReadOnly {
+        if is_astray && effect.kind != EffectKind::ReadOnly {
             found.limit(self.stay_in_worktree());
         }
         let removes = is_in("rm rmdir", program(words));
         if let Some(path) = effect.writes.iter().find(|path| removes && self.is_critical(path, folder)) {
-            found.limit(Decision::insist(format!("This removes {}, which always needs your approval.", path.text)));
+            found.limit(Decision::ask_always(format!("This removes {}, which always needs your approval.", path.text)));
         }
         let here = self.touch(&[Word::plain(".")], folder, Access::Read, false, found);
         let reads = self.touch(&effect.reads, folder, Access::Read, effect.recurses, found);
@@ -260,8 +260,8 @@ impl Case<'_> {
     }
 
     /// A path that reaches a reader through a variable or a pipe is usually spelt out somewhere in the script.
-    fn check_loose_words(&self, scripts: &[Script], found: &mut Findings) {
-        for command in scripts.iter().flat_map(Script::commands) {
+    fn check_loose_words(&self, scripts: &[ShellScript], found: &mut Findings) {
+        for command in scripts.iter().flat_map(ShellScript::commands) {
             let words = command.assignments.iter().map(Word::value).chain(command.words.iter().skip(1).cloned());
             let paths: Vec<Word> =
                 words.flat_map(|word| word.expand(Some(self.asker.cwd), &self.policy.home)).collect();
@@ -269,10 +269,10 @@ impl Case<'_> {
         }
     }
 
-    fn locate(&self, path: &Word, folder: Option<&Path>) -> Option<Place> {
+    fn locate(&self, path: &Word, folder: Option<&Path>) -> Option<ResolvedPath> {
         let folder = folder.or(path.text.starts_with('/').then_some(Path::new("/")))?;
         // A `~` that is still here was quoted.
-        Some(Place::new(&folder.join(&path.text), folder, &self.policy.home))
+        Some(ResolvedPath::new(&folder.join(&path.text), folder, &self.policy.home))
     }
 
     fn is_critical(&self, path: &Word, folder: Option<&Path>) -> bool {
@@ -280,7 +280,7 @@ impl Case<'_> {
         let is_all_below_variable = path.is_unknown
             && path.text.starts_with('$')
             && path.text.split_once('/').is_some_and(|(_, rest)| matches!(rest, "" | "*"));
-        let is_vital = |place: Place| {
+        let is_vital = |place: ResolvedPath| {
             let holds = |vital: &Path| real(vital).starts_with(&place.real);
             place.named.components().count() <= 2
                 || holds(&self.policy.home)

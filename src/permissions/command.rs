@@ -3,7 +3,7 @@
 use super::{
     Rule,
     rule::escape,
-    shell::{Command, Effect, Kind, Word, effect, is_in},
+    shell::{SimpleCommand, FileEffect, EffectKind, Word, effect, is_in},
 };
 
 /// They change how a program prints or logs, not what it runs.
@@ -13,7 +13,7 @@ const HARMLESS_VARIABLES: &str = "LANG LC_ALL LC_COLLATE LC_CTYPE TZ TERM COLUMN
 const LAUNCHERS: &str = "timeout time nice nohup stdbuf command builtin noglob xargs env sudo doas exec watch setsid \
     ionice flock find chrt taskset busybox coproc";
 /// Their first argument says what they do, so "always" can stand for all commands that begin alike.
-const TOOLBOXES: &str = "git cargo go npm pnpm yarn bun uv pip poetry make just gradle mvn dotnet swift bundle";
+const WITH_SUBCOMMANDS: &str = "git cargo go npm pnpm yarn bun uv pip poetry make just gradle mvn dotnet swift bundle";
 
 fn join(words: &[Word], part: fn(&Word) -> &str) -> String {
     words.iter().map(part).collect::<Vec<_>>().join(" ")
@@ -23,7 +23,7 @@ pub(super) fn program(words: &[Word]) -> &str {
     words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
 }
 
-impl Command {
+impl SimpleCommand {
     /// Its words, without the wrappers that change nothing of what it may do.
     pub(super) fn core(&self) -> Vec<Word> {
         let (mut words, mut from_input) = (&self.words[..], None);
@@ -56,11 +56,11 @@ impl Command {
         })
     }
 
-    pub(super) fn kind(&self, effect: &Effect) -> Kind {
+    pub(super) fn kind(&self, effect: &FileEffect) -> EffectKind {
         match self.sets_nothing_that_matters() {
-            true if self.words.is_empty() => Kind::ReadOnly,
+            true if self.words.is_empty() => EffectKind::ReadOnly,
             true => effect.kind,
-            false => Kind::Other,
+            false => EffectKind::Other,
         }
     }
 
@@ -71,7 +71,7 @@ impl Command {
     pub(super) fn is_allowed_by(&self, rule: &Rule) -> bool {
         let core = self.core();
         let runs_anything = match program(&core) {
-            "find" => effect(&core).kind != Kind::ReadOnly,
+            "find" => effect(&core).kind != EffectKind::ReadOnly,
             name => is_in("watch setsid ionice flock", name),
         };
         let by_core = || self.sets_nothing_that_matters() && rule.matches_command(&join(&core, |word| &word.source));
@@ -124,8 +124,8 @@ impl Command {
         let length = match names[..] {
             _ if !self.sets_nothing_that_matters() => 0,
             [_, "exec" | "dlx" | "x", ..] | ["uv", "run", ..] => 0,
-            [toolbox, "run", _, ..] if is_in("npm pnpm yarn bun", toolbox) => 3,
-            [toolbox, _, ..] if is_in(TOOLBOXES, toolbox) => 2,
+            [tool, "run", _, ..] if is_in("npm pnpm yarn bun", tool) => 3,
+            [tool, _, ..] if is_in(WITH_SUBCOMMANDS, tool) => 2,
             [tool, ..] if is_in("mkdir touch pytest tsc eslint ruff mypy", tool) => 1,
             _ => 0,
         };

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, fs, path::Path};
 use serde_json::Value;
 
 use super::{
-    Case, Decision, Mode, Place, Policy, Rule,
+    Check, Decision, Mode, ResolvedPath, Policy, Rule,
     place::{Located, real},
     split_glob,
 };
@@ -20,18 +20,18 @@ pub(super) enum Access {
 }
 
 /// What a search must leave out of its results.
-pub struct Screen(Vec<(String, Located)>);
+pub struct PathFilter(Vec<(String, Located)>);
 
-impl Screen {
+impl PathFilter {
     /// Whether it hides `path`, which a walk of `root.real` came upon.
-    pub fn hides(&self, root: &Place, path: &Path, is_link: bool) -> bool {
+    pub fn hides(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> bool {
         self.rule_hiding(root, path, is_link).is_some()
     }
 
-    fn rule_hiding(&self, root: &Place, path: &Path, is_link: bool) -> Option<&str> {
+    fn rule_hiding(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> Option<&str> {
         self.0.first()?;
         let named = root.named.join(path.strip_prefix(&root.real).ok()?);
-        let place = Place { named, real: if is_link { real(path) } else { path.into() } };
+        let place = ResolvedPath { named, real: if is_link { real(path) } else { path.into() } };
         self.0.iter().find(|(_, pattern)| pattern.covers(&place)).map(|(rule, _)| rule.as_str())
     }
 }
@@ -43,7 +43,7 @@ fn restricts(rule: &Rule, access: Access) -> bool {
 
 impl Policy {
     /// The file or folder that a file tool's call is about.
-    pub fn place_of(&self, tool: &str, input: &Value, cwd: &Path) -> Option<Place> {
+    pub fn place_of(&self, tool: &str, input: &Value, cwd: &Path) -> Option<ResolvedPath> {
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         match tool {
             "Read" | "Write" | "Edit" => Some(self.place(text("file_path"), cwd)),
@@ -54,26 +54,26 @@ impl Policy {
     }
 
     /// For a search of `root`. An ask rule hides files too, unless it names the root and so was put to the user.
-    pub fn screen(&self, root: &Place) -> Screen {
-        self.screen_for(root, Access::Read)
+    pub fn path_filter(&self, root: &ResolvedPath) -> PathFilter {
+        self.path_filter_for(root, Access::Read)
     }
 
-    fn screen_for(&self, root: &Place, access: Access) -> Screen {
+    fn path_filter_for(&self, root: &ResolvedPath, access: Access) -> PathFilter {
         let unasked = self.ask.iter().filter(|rule| access == Access::Read && !self.covers(rule, root));
         let rules = self.deny.iter().chain(unasked).filter(|rule| restricts(rule, access));
-        Screen(rules.filter_map(|rule| Some((rule.text.clone(), self.locate(rule)?))).collect())
+        PathFilter(rules.filter_map(|rule| Some((rule.text.clone(), self.locate(rule)?))).collect())
     }
 
     fn locate(&self, rule: &Rule) -> Option<Located> {
         Some(rule.path.as_ref()?.locate(&self.home, &self.cwd, &self.working_folders))
     }
 
-    pub(super) fn covers(&self, rule: &Rule, place: &Place) -> bool {
+    pub(super) fn covers(&self, rule: &Rule, place: &ResolvedPath) -> bool {
         self.locate(rule).is_some_and(|pattern| pattern.covers(place))
     }
 }
 
-impl Case<'_> {
+impl Check<'_> {
     pub(super) fn file_tool(&self, tool: &str, input: &Value) -> Decision {
         let Some(place) = self.policy.place_of(tool, input, self.asker.cwd) else { return Decision::Allow };
         let access = if matches!(tool, "Write" | "Edit") { Access::Write } else { Access::Read };
@@ -88,7 +88,7 @@ impl Case<'_> {
     }
 
     /// What holds whatever the allow rules say.
-    pub(super) fn limits(&self, place: &Place, access: Access) -> Decision {
+    pub(super) fn limits(&self, place: &ResolvedPath, access: Access) -> Decision {
         let by_rules = self.restrictions(|rule| restricts(rule, access) && self.policy.covers(rule, place));
         let path = place.named.display();
         let own = match self.asker {
@@ -107,7 +107,7 @@ impl Case<'_> {
     }
 
     /// Whether the mode or a rule lets it be read or written.
-    pub(super) fn consent(&self, place: &Place, access: Access) -> Decision {
+    pub(super) fn consent(&self, place: &ResolvedPath, access: Access) -> Decision {
         let in_worktree = self.asker.worktree.is_some_and(|(worktree, _)| is_in(place, worktree));
         let is_inside = in_worktree || self.policy.is_in_working_folder(&place.real);
         let accepts_edits = matches!(self.asker.mode, Mode::AcceptEdits | Mode::Auto);
@@ -140,14 +140,14 @@ impl Case<'_> {
     }
 
     /// For a command that goes through a whole folder and cannot be told to skip what the rules keep from it.
-    pub(super) fn limits_below(&self, root: &Place, access: Access) -> Decision {
-        let screen = self.policy.screen_for(root, access);
-        let mut folders = VecDeque::from_iter(screen.0.first().map(|_| root.real.clone()));
+    pub(super) fn limits_below(&self, root: &ResolvedPath, access: Access) -> Decision {
+        let path_filter = self.policy.path_filter_for(root, access);
+        let mut folders = VecDeque::from_iter(path_filter.0.first().map(|_| root.real.clone()));
         let mut entries = 0;
         while let Some(folder) = folders.pop_front() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let (path, kind) = (entry.path(), entry.file_type().ok());
-                if let Some(rule) = screen.rule_hiding(root, &path, kind.is_some_and(|kind| kind.is_symlink())) {
+                if let Some(rule) = path_filter.rule_hiding(root, &path, kind.is_some_and(|kind| kind.is_symlink())) {
                     let advice = "Name narrower paths, or search with the Grep tool, which skips such files.";
                     return Decision::Deny(format!(
                         "This would reach {}, against the rule {rule}. {advice}",
@@ -156,7 +156,7 @@ impl Case<'_> {
                 }
                 entries += 1;
                 if entries > MAX_ENTRIES {
-                    return Decision::insist(format!(
+                    return Decision::ask_always(format!(
                         "{} is too large to check against the path rules.",
                         root.named.display()
                     ));
@@ -180,14 +180,14 @@ impl Case<'_> {
         Decision::Deny(format!("This agent must leave the main checkout alone. Work in its worktree, {worktree}."))
     }
 
-    fn is_free(&self, place: &Place) -> bool {
+    fn is_free(&self, place: &ResolvedPath) -> bool {
         let free = self.asker.free_folders.iter().map(AsRef::as_ref);
         free.chain(self.asker.write_only_in).any(|folder| is_in(place, folder))
     }
 }
 
 /// A project could make its memory folder a link to anywhere, so the folder must still bear its own name.
-fn is_in(place: &Place, folder: &Path) -> bool {
+fn is_in(place: &ResolvedPath, folder: &Path) -> bool {
     let target = real(folder);
     place.real.starts_with(&target) && folder.iter().rev().take(2).eq(target.iter().rev().take(2))
 }

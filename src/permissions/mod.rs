@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub use place::{Place, split_glob};
+pub use place::{ResolvedPath, split_glob};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};
 
@@ -90,7 +90,7 @@ impl Decision {
         Self::Ask { why: why.into(), always: always.into_iter().collect(), by_rule: false }
     }
 
-    fn insist(why: impl Into<String>) -> Self {
+    fn ask_always(why: impl Into<String>) -> Self {
         Self::Ask { why: why.into(), always: Vec::new(), by_rule: true }
     }
 
@@ -138,7 +138,7 @@ impl Policy {
             deny: read(&texts.deny, Intent::Restrict),
             home: home.into(),
             cwd: cwd.into(),
-            working_folders: folders.map(|folder| Place::new(folder, cwd, home).real).collect(),
+            working_folders: folders.map(|folder| ResolvedPath::new(folder, cwd, home).real).collect(),
         };
         (policy, problems)
     }
@@ -155,8 +155,8 @@ impl Policy {
     }
 
     /// Where a path in a tool's input leads.
-    pub fn place(&self, path: &str, cwd: &Path) -> Place {
-        Place::new(Path::new(path), cwd, &self.home)
+    pub fn place(&self, path: &str, cwd: &Path) -> ResolvedPath {
+        ResolvedPath::new(Path::new(path), cwd, &self.home)
     }
 
     pub fn is_in_working_folder(&self, real: &Path) -> bool {
@@ -167,20 +167,20 @@ impl Policy {
         let parse = |texts: &[String]| -> Vec<Rule> {
             texts.iter().filter_map(|text| Rule::parse(text, &self.cwd, Intent::Grant).ok()).collect()
         };
-        let case = Case { policy: self, asker, extra_allow: parse(asker.extra_allow) };
+        let check = Check { policy: self, asker, extra_allow: parse(asker.extra_allow) };
         // An entry that cannot be read still narrows its tool, to nothing.
         let is_narrowed = asker.narrowed.iter().any(|entry| rule::tool_of(entry) == tool);
-        if is_narrowed && !case.is_within(&parse(asker.narrowed), tool, input) {
+        if is_narrowed && !check.is_within(&parse(asker.narrowed), tool, input) {
             let entries: Vec<&str> =
                 asker.narrowed.iter().map(String::as_str).filter(|entry| rule::tool_of(entry) == tool).collect();
             return Decision::Deny(format!("This agent may use {tool} only as {}.", entries.join(", ")));
         }
         let own = match tool {
-            "Bash" => case.bash(input["command"].as_str().unwrap_or_default()),
-            "Read" | "Glob" | "Grep" | "Write" | "Edit" => case.file_tool(tool, input),
-            _ => case.other_tool(tool, input),
+            "Bash" => check.bash(input["command"].as_str().unwrap_or_default()),
+            "Read" | "Glob" | "Grep" | "Write" | "Edit" => check.file_tool(tool, input),
+            _ => check.other_tool(tool, input),
         };
-        match (case.restrictions(|rule| rule.matches_call(tool, input)).and(own), asker.mode) {
+        match (check.restrictions(|rule| rule.matches_call(tool, input)).and(own), asker.mode) {
             (Decision::Ask { by_rule: false, .. }, Mode::BypassPermissions) => Decision::Allow,
             (Decision::Ask { why, .. }, Mode::DontAsk) => {
                 Decision::Deny(format!("{why} In dontAsk mode only what a rule allows can run."))
@@ -191,13 +191,13 @@ impl Policy {
 }
 
 /// One call being decided.
-struct Case<'a> {
+struct Check<'a> {
     policy: &'a Policy,
     asker: &'a Asker<'a>,
     extra_allow: Vec<Rule>,
 }
 
-impl Case<'_> {
+impl Check<'_> {
     fn allow_rules(&self) -> impl Iterator<Item = &Rule> {
         self.policy.allow.iter().chain(&self.extra_allow)
     }
@@ -207,7 +207,7 @@ impl Case<'_> {
             return Decision::Deny(format!("Denied by the rule {}. Do not try to get around it.", rule.text));
         }
         let rule = self.policy.ask.iter().find(|rule| applies(rule));
-        rule.map_or(Decision::Allow, |rule| Decision::insist(format!("The rule {} asks first.", rule.text)))
+        rule.map_or(Decision::Allow, |rule| Decision::ask_always(format!("The rule {} asks first.", rule.text)))
     }
 
     fn is_within(&self, entries: &[Rule], tool: &str, input: &Value) -> bool {

@@ -23,13 +23,13 @@ const PROTECTED_FILES: &str = ".bashrc .bash_profile .bash_login .bash_logout .b
 
 /// An absolute path, both as it was named and as the system would follow it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Place {
+pub struct ResolvedPath {
     pub named: PathBuf,
     /// With every link resolved, also when the file does not exist yet.
     pub real: PathBuf,
 }
 
-impl Place {
+impl ResolvedPath {
     pub(super) fn new(path: &Path, cwd: &Path, home: &Path) -> Self {
         let path = path.strip_prefix("~").map_or_else(|_| cwd.join(path), |rest| home.join(rest));
         Self { named: tidy(&path), real: real(&path) }
@@ -174,7 +174,7 @@ pub(super) struct Located {
 
 impl Located {
     /// A restriction needs either the name or its target to match; a grant needs both.
-    pub fn covers(&self, place: &Place) -> bool {
+    pub fn covers(&self, place: &ResolvedPath) -> bool {
         let matches = |path: &PathBuf| self.matches(path) || self.matches(&outside_worktrees(path));
         match self.pattern.intent {
             _ if place.named == place.real => matches(&place.real),

@@ -8,7 +8,7 @@ use super::*;
 use crate::process::{Scope, Spec};
 
 /// A home with a project in it, and rules written as `allow Bash(ls *)`.
-struct Bench {
+struct PolicyFixture {
     _root: TempDir,
     home: PathBuf,
     cwd: PathBuf,
@@ -16,7 +16,7 @@ struct Bench {
     problems: Vec<Problem>,
 }
 
-impl Bench {
+impl PolicyFixture {
     fn new(rules: &[&str]) -> Self {
         let root = tempfile::Builder::new().prefix("rules").tempdir().unwrap();
         let home = root.path().canonicalize().unwrap().join("home");
@@ -103,16 +103,16 @@ fn everyday_reading_needs_no_approval() {
         "Grep src",
         "Glob **/*.rs",
     ];
-    let bench = Bench::new(&[]);
-    for asker in [bench.asker(Mode::Default), bench.asker(Mode::Plan), bench.asker(Mode::DontAsk), bench.explorer()] {
-        bench.check(&asker, "allow", &commands);
+    let fixture = PolicyFixture::new(&[]);
+    for asker in [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.asker(Mode::DontAsk), fixture.explorer()] {
+        fixture.check(&asker, "allow", &commands);
     }
 }
 
 #[test]
 fn a_read_only_agent_changes_nothing_whatever_the_rules_and_the_mode() {
-    let bench = Bench::new(&["allow Bash", "allow Edit", "allow mcp__db"]);
-    fs::write(bench.cwd.join("-delete"), "").unwrap();
+    let fixture = PolicyFixture::new(&["allow Bash", "allow Edit", "allow mcp__db"]);
+    fs::write(fixture.cwd.join("-delete"), "").unwrap();
     let options = "find . -delete|find . -exec rm {} +|find . -fprint x|find *|find . -{delete,print}|find . $x|\
         find . > /dev/null -delete|find . -del''ete|find . -del\\\nete|sort -o x a.txt|sort -uox a.txt|sort --out=x a.txt|\
         sort -t -- -o x|uniq a.txt x|tree -o x|rg --pre=sh x|file -C|date -s now|printf -v PATH x|printf %n PATH|\
@@ -128,24 +128,24 @@ fn a_read_only_agent_changes_nothing_whatever_the_rules_and_the_mode() {
         sh -c ls|env rm x|xargs rm|xargs sort|time rm x|cat <<E\n$(rm x)\nE|cat <<E\n`rm x`\nE|cat <<E > x\nE|\
         echo {PATH}>/dev/null|ls\r|echo 'open|Write a.txt|mcp__db__query";
     for list in [options, git, syntax] {
-        bench.check(&bench.explorer(), "deny", &list.split('|').collect::<Vec<_>>());
+        fixture.check(&fixture.explorer(), "deny", &list.split('|').collect::<Vec<_>>());
     }
 }
 
 #[test]
 fn an_allowed_prefix_carries_nothing_else() {
     let rules = ["allow Bash(npm test:*)", "allow Bash(git commit *)", "allow Bash(make)", "allow Bash(find *)"];
-    let bench = Bench::new(&rules);
+    let fixture = PolicyFixture::new(&rules);
     let allowed = [
         "npm test",
         "CI=1 timeout 60 npm  test -- --watch=false 2>&1 | tail -5",
         "cd src && make",
         "git commit -m \"$(cat <<'EOF'\nIt's a subject (with `ticks`)\n\nBody; $x\nEOF\n)\"",
     ];
-    bench.check(&bench.asker(Mode::Default), "allow", &allowed);
+    fixture.check(&fixture.asker(Mode::Default), "allow", &allowed);
     let separators = ["&&", "||", ";", "|", "|&", "&", "\n", "# c\n"];
     let chained = separators.map(|separator| format!("npm test {separator} rm x"));
-    bench.check(&bench.asker(Mode::Default), "ask", &chained.each_ref().map(String::as_str));
+    fixture.check(&fixture.asker(Mode::Default), "ask", &chained.each_ref().map(String::as_str));
     let long = format!("npm test {}", "x".repeat(10_000));
     let others = [
         "npm tests",
@@ -162,40 +162,40 @@ fn an_allowed_prefix_carries_nothing_else() {
         "find . -exec rm {} ;",
         &long,
     ];
-    bench.check(&bench.asker(Mode::Default), "ask", &others);
+    fixture.check(&fixture.asker(Mode::Default), "ask", &others);
 }
 
 #[test]
 fn a_denied_command_is_found_however_it_is_wrapped() {
-    let bench = Bench::new(&["allow Bash", "deny Bash(git push *)", "deny bash(rm:*)", "ask Bash(npm publish *)"]);
+    let fixture = PolicyFixture::new(&["allow Bash", "deny Bash(git push *)", "deny bash(rm:*)", "ask Bash(npm publish *)"]);
     let denied = "git push|ls && git push origin|A=1 git  'push'|git -C src push|/bin/rm x|\\rm x|echo $(rm x)|\
         sudo -u me rm x|env A=1 rm x|xargs -0 rm|find . -exec rm {} +|bash -lc 'ls; rm x'|eval \"rm x\"|\
         f() { rm x; }|case a in a) rm x;; esac|echo ${a:-$(rm x)}|cat <<E\n$(rm x)\nE";
-    let asker = bench.asker(Mode::BypassPermissions);
-    bench.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
-    bench.check(&asker, "ask", &["npm publish", "x=rm; $x a", "if ("]);
-    bench.check(&asker, "allow", &["git pushy", "echo rm x", "echo $((x + 1))", "cat <<E\n$x\nE"]);
+    let asker = fixture.asker(Mode::BypassPermissions);
+    fixture.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
+    fixture.check(&asker, "ask", &["npm publish", "x=rm; $x a", "if ("]);
+    fixture.check(&asker, "allow", &["git pushy", "echo rm x", "echo $((x + 1))", "cat <<E\n$x\nE"]);
 }
 
 #[test]
 fn a_denied_path_stays_denied() {
     let rules =
         ["allow Bash", "deny Read(.env)", "deny Read(./secrets/**)", "deny Read(~/other)", "deny Edit(/src/*.rs)"];
-    let bench = Bench::new(&rules);
+    let fixture = PolicyFixture::new(&rules);
     let denied = "Read .env|Read src/../.env|Read to-env|Read to-other/../shop/.env|Read to-other/b.txt|Write .env|\
         Write src/new/.env|Read .claude/worktrees/w/.env|Grep secrets|Glob secrets/*|Edit src/main.rs|Write dangling|\
         cat .env|cat .e*|cat .{env,x}|cat '.e'nv|head -n1 to-env|cat < .env|cd secrets && cat key|/bin/cat .env|\
         (cd src; cat ../.env)|grep -r x|grep -f.env a.txt|grep -e x .env|rg x|sed p .env|cp .env x|cp -r . /x|mv .env x|\
         source .env|base64 ~/other/b.txt|cat $HOME/other/b.txt|sudo cat .env|sh -c 'cat .env'|git show HEAD:.env|\
         f=.env; cat $f|echo x > src/main.rs|sed -i s/a/b/ src/main.rs|rm -r src|tee src/main.rs";
-    let asker = bench.asker(Mode::BypassPermissions);
-    bench.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
-    bench.check(&asker, "allow", &["Read src/main.rs", "Grep .", "ls", "grep -r .env src", "echo .env >> .gitignore"]);
+    let asker = fixture.asker(Mode::BypassPermissions);
+    fixture.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
+    fixture.check(&asker, "allow", &["Read src/main.rs", "Grep .", "ls", "grep -r .env src", "echo .env >> .gitignore"]);
 }
 
 #[test]
 fn modes_differ_in_what_runs_unasked() {
-    let bench = Bench::new(&[]);
+    let fixture = PolicyFixture::new(&[]);
     let edits =
         ["Write new/b.txt", "mkdir -p x/{a,b} && touch x/a/c", "sed -i.bak s/a/b/ a.txt", "cp a.txt src", "ls > x"];
     let beyond = [
@@ -221,40 +221,40 @@ fn modes_differ_in_what_runs_unasked() {
         (Mode::BypassPermissions, ["allow", "allow", "allow"]),
     ] {
         for (calls, expected) in [&edits[..], &beyond, &risky].into_iter().zip(expected) {
-            bench.check(&bench.asker(mode), expected, calls);
+            fixture.check(&fixture.asker(mode), expected, calls);
         }
     }
 }
 
 #[test]
 fn allow_rules_lift_neither_protection_nor_plan_mode() {
-    let bench = Bench::new(&["allow Bash", "allow Edit"]);
-    bench.check(&bench.asker(Mode::Default), "allow", &["echo $$ > pid", "touch ~/x", "Write ../x", "case a in esac"]);
-    bench.check(&bench.asker(Mode::Default), "ask", &["Write .mcp.json", "echo x >> ~/.bashrc", "rm -r .git"]);
-    bench.check(&bench.asker(Mode::Plan), "deny", &["Write a.txt", "touch x"]);
-    bench.check(&bench.asker(Mode::Plan), "ask", &["cargo fmt"]);
-    let bypass = bench.asker(Mode::BypassPermissions);
-    bench.check(
+    let fixture = PolicyFixture::new(&["allow Bash", "allow Edit"]);
+    fixture.check(&fixture.asker(Mode::Default), "allow", &["echo $$ > pid", "touch ~/x", "Write ../x", "case a in esac"]);
+    fixture.check(&fixture.asker(Mode::Default), "ask", &["Write .mcp.json", "echo x >> ~/.bashrc", "rm -r .git"]);
+    fixture.check(&fixture.asker(Mode::Plan), "deny", &["Write a.txt", "touch x"]);
+    fixture.check(&fixture.asker(Mode::Plan), "ask", &["cargo fmt"]);
+    let bypass = fixture.asker(Mode::BypassPermissions);
+    fixture.check(
         &bypass,
         "ask",
         &["rm -rf /", "rm -rf /usr", "rm -rf ~", "rm -r .", "sudo rmdir ..", "rm -rf \"$DIR\"/*"],
     );
-    bench.check(&bypass, "allow", &["rm -rf src", "ls | xargs rm", "rm \"$file\""]);
+    fixture.check(&bypass, "allow", &["rm -rf src", "ls | xargs rm", "rm \"$file\""]);
 }
 
 #[test]
 fn path_rules_are_anchored_as_written() {
-    let bench = Bench::new(&["allow Edit(src/**)", "allow Edit(*.md)", "allow Edit(to-other/**)", "ask Edit(gen/**)"]);
-    let asker = bench.asker(Mode::Default);
-    bench.check(&asker, "allow", &["Write src/a/b.rs", "Edit docs/a.md", "echo > src/x"]);
-    bench.check(&asker, "ask", &["Write lib/src/a.rs", "Write ../a.md", "Write to-other/x", "Write src/gen/a.rs"]);
-    let moved = bench.cwd.join("src");
-    bench.check(&Asker::new(Mode::Default, &moved), "allow", &["Write x.rs", "Read ../a.txt"]);
+    let fixture = PolicyFixture::new(&["allow Edit(src/**)", "allow Edit(*.md)", "allow Edit(to-other/**)", "ask Edit(gen/**)"]);
+    let asker = fixture.asker(Mode::Default);
+    fixture.check(&asker, "allow", &["Write src/a/b.rs", "Edit docs/a.md", "echo > src/x"]);
+    fixture.check(&asker, "ask", &["Write lib/src/a.rs", "Write ../a.md", "Write to-other/x", "Write src/gen/a.rs"]);
+    let moved = fixture.cwd.join("src");
+    fixture.check(&Asker::new(Mode::Default, &moved), "allow", &["Write x.rs", "Read ../a.txt"]);
 }
 
 #[test]
 fn always_offers_rules_that_let_the_call_through_and_little_else() {
-    let mut bench = Bench::new(&[]);
+    let mut fixture = PolicyFixture::new(&[]);
     let offers = [
         (
             "cargo test -q && npm run build --x | tail",
@@ -264,21 +264,21 @@ fn always_offers_rules_that_let_the_call_through_and_little_else() {
         ("f() { ls; }", vec!["Bash(f() { ls; })".into()]),
         ("WebFetch https://Docs.rs/x", vec!["WebFetch(domain:docs.rs)".into()]),
         ("mcp__db__query", vec!["mcp__db__query".into()]),
-        ("Read ../other/b.txt", vec![format!("Read(/{}/other/**)", bench.home.display())]),
-        ("Write src/x", vec![format!("Edit(/{}/**)", bench.cwd.display())]),
+        ("Read ../other/b.txt", vec![format!("Read(/{}/other/**)", fixture.home.display())]),
+        ("Write src/x", vec![format!("Edit(/{}/**)", fixture.cwd.display())]),
     ];
     for (call, expected) in offers {
-        let Decision::Ask { always, .. } = bench.decide(&bench.asker(Mode::Default), call) else { panic!("{call}") };
+        let Decision::Ask { always, .. } = fixture.decide(&fixture.asker(Mode::Default), call) else { panic!("{call}") };
         assert_eq!(always, expected);
-        always.iter().for_each(|rule| bench.policy.grant(rule));
-        bench.check(&bench.asker(Mode::Default), "allow", &[call]);
+        always.iter().for_each(|rule| fixture.policy.grant(rule));
+        fixture.check(&fixture.asker(Mode::Default), "allow", &[call]);
     }
-    bench.check(&bench.asker(Mode::Default), "ask", &["rm -r src x.o", "Read ~/x", "Write .git/x"]);
+    fixture.check(&fixture.asker(Mode::Default), "ask", &["rm -r src x.o", "Read ~/x", "Write .git/x"]);
 }
 
 #[test]
 fn rules_name_agents_skills_hosts_and_servers() {
-    let bench = Bench::new(&[
+    let fixture = PolicyFixture::new(&[
         "deny Task(Explore)",
         "deny Agent(general-purpose)",
         "deny Agent(model:opus)",
@@ -290,7 +290,7 @@ fn rules_name_agents_skills_hosts_and_servers() {
         "allow WebFetch(domain:*.example.com)",
         "allow mcp__my_db",
     ]);
-    let asker = bench.asker(Mode::Default);
+    let asker = fixture.asker(Mode::Default);
     let denied = [
         r#"Agent {"subagent_type": "explore"}"#,
         "Agent {}",
@@ -299,19 +299,19 @@ fn rules_name_agents_skills_hosts_and_servers() {
         "mcp__my_db__drop",
         "WebFetch https://example.com@BAD.org./",
     ];
-    bench.check(&asker, "deny", &denied);
-    bench.check(
+    fixture.check(&asker, "deny", &denied);
+    fixture.check(
         &asker,
         "allow",
         &[r#"Agent {"subagent_type": "Plan"}"#, "mcp__my_db__get", "WebFetch http://a.b.example.com"],
     );
-    bench.check(
+    fixture.check(
         &asker,
         "ask",
         &["mcp__my_db2__get", "WebFetch https://example.com", "WebFetch https://a.example.com.org"],
     );
     let hidden =
-        ["mcp__shell__run", "mcp__my_db__drop", "WebSearch", "Agent", "WebFetch"].map(|tool| bench.policy.hides(tool));
+        ["mcp__shell__run", "mcp__my_db__drop", "WebSearch", "Agent", "WebFetch"].map(|tool| fixture.policy.hides(tool));
     assert_eq!(hidden, [true, true, true, false, false]);
 }
 
@@ -319,45 +319,45 @@ fn rules_name_agents_skills_hosts_and_servers() {
 fn a_mistaken_rule_is_reported_and_never_widens_access() {
     let rules =
         ["allow Bash(make", "allow mcp__*", "allow Write(src/**)", "deny Bash(ls *", "deny Write(a.txt)", "deny Bsah"];
-    let bench = Bench::new(&rules);
-    assert_eq!(bench.problems.len(), rules.len(), "{:#?}", bench.problems);
-    assert!(bench.problems[5].message.contains("did you mean `Bash`"));
-    bench.check(&bench.asker(Mode::Default), "ask", &["make", "mcp__db__query", "Write src/x"]);
-    bench.check(&bench.asker(Mode::Default), "deny", &["ls", "Edit a.txt"]);
+    let fixture = PolicyFixture::new(&rules);
+    assert_eq!(fixture.problems.len(), rules.len(), "{:#?}", fixture.problems);
+    assert!(fixture.problems[5].message.contains("did you mean `Bash`"));
+    fixture.check(&fixture.asker(Mode::Default), "ask", &["make", "mcp__db__query", "Write src/x"]);
+    fixture.check(&fixture.asker(Mode::Default), "deny", &["ls", "Edit a.txt"]);
 }
 
 #[test]
 fn an_agent_in_a_worktree_leaves_the_checkout_alone() {
-    let bench = Bench::new(&[]);
-    let worktree = bench.cwd.join(".claude/worktrees/w");
-    let asker = Asker { worktree: Some((&worktree, &bench.cwd)), ..Asker::new(Mode::AcceptEdits, &worktree) };
-    bench.check(&asker, "allow", &["Write x", "touch y", "Read ../../../a.txt", "git -C ../../.. log"]);
+    let fixture = PolicyFixture::new(&[]);
+    let worktree = fixture.cwd.join(".claude/worktrees/w");
+    let asker = Asker { worktree: Some((&worktree, &fixture.cwd)), ..Asker::new(Mode::AcceptEdits, &worktree) };
+    fixture.check(&asker, "allow", &["Write x", "touch y", "Read ../../../a.txt", "git -C ../../.. log"]);
     let escapes = "Write ../../../x|Write ../v/x|echo > ../../../x|cp .env ../../..|cd ../../.. && make|\
         git -C ../../.. commit|git --git-dir=x commit|GIT_DIR=x git commit|cd $x; git reset";
-    bench.check(&Asker { mode: Mode::BypassPermissions, ..asker }, "deny", &escapes.split('|').collect::<Vec<_>>());
+    fixture.check(&Asker { mode: Mode::BypassPermissions, ..asker }, "deny", &escapes.split('|').collect::<Vec<_>>());
 }
 
 #[test]
 fn memory_opens_its_own_folder_and_no_other() {
-    let bench = Bench::new(&["allow Edit"]);
-    let (memory, planted) = (bench.cwd.join(".claude/agent-memory/a"), bench.cwd.join(".claude/agent-memory/b"));
-    let asker = Asker { write_only_in: Some(&memory), ..bench.asker(Mode::Default) };
-    bench.check(&asker, "allow", &["Write .claude/agent-memory/a/MEMORY.md"]);
-    bench.check(&asker, "deny", &["Write a.txt", "Write .claude/agent-memory/a/../b/x"]);
+    let fixture = PolicyFixture::new(&["allow Edit"]);
+    let (memory, planted) = (fixture.cwd.join(".claude/agent-memory/a"), fixture.cwd.join(".claude/agent-memory/b"));
+    let asker = Asker { write_only_in: Some(&memory), ..fixture.asker(Mode::Default) };
+    fixture.check(&asker, "allow", &["Write .claude/agent-memory/a/MEMORY.md"]);
+    fixture.check(&asker, "deny", &["Write a.txt", "Write .claude/agent-memory/a/../b/x"]);
     fs::create_dir_all(&memory).unwrap();
-    symlink(&bench.home, &planted).unwrap();
-    let asker = Asker { free_folders: &[planted], ..bench.asker(Mode::Default) };
-    bench.check(&asker, "ask", &["Write ~/.bashrc", "Read ~/other/b.txt"]);
+    symlink(&fixture.home, &planted).unwrap();
+    let asker = Asker { free_folders: &[planted], ..fixture.asker(Mode::Default) };
+    fixture.check(&asker, "ask", &["Write ~/.bashrc", "Read ~/other/b.txt"]);
 }
 
 #[test]
 fn an_agents_list_narrows_a_tool_and_a_skills_list_allows_one() {
-    let bench = Bench::new(&[]);
+    let fixture = PolicyFixture::new(&[]);
     let entries = ["Bash(git *)".to_owned(), "Write(docs/**)".into(), "Read(".into()];
-    let asker = Asker { narrowed: &entries, ..bench.asker(Mode::BypassPermissions) };
-    bench.check(&asker, "allow", &["git commit", "Write docs/a.md", "Grep ."]);
-    bench.check(&asker, "deny", &["ls", "git log; touch x", "git log > x", "Write a.txt", "Read a.txt"]);
-    bench.check(&Asker { extra_allow: &entries, ..bench.asker(Mode::Default) }, "allow", &["git commit"]);
+    let asker = Asker { narrowed: &entries, ..fixture.asker(Mode::BypassPermissions) };
+    fixture.check(&asker, "allow", &["git commit", "Write docs/a.md", "Grep ."]);
+    fixture.check(&asker, "deny", &["ls", "git log; touch x", "git log > x", "Write a.txt", "Read a.txt"]);
+    fixture.check(&Asker { extra_allow: &entries, ..fixture.asker(Mode::Default) }, "allow", &["git commit"]);
 }
 
 #[test]
@@ -371,10 +371,10 @@ fn a_hooks_condition_matches_like_a_deny_rule() {
 
 #[test]
 fn deep_nesting_is_refused_without_a_crash() {
-    let bench = Bench::new(&[]);
+    let fixture = PolicyFixture::new(&[]);
     let nested =
         ["$(", "\"$(", "${a:-", "( "].map(|opening| format!("echo {}x{}", opening.repeat(3_000), ")".repeat(3_000)));
-    bench.check(&bench.explorer(), "deny", &nested.each_ref().map(String::as_str));
+    fixture.check(&fixture.explorer(), "deny", &nested.each_ref().map(String::as_str));
 }
 
 const PIECES: [&str; 40] = [

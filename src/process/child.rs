@@ -18,7 +18,7 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
 };
 
-use super::{Ending, PART_OF_A_STOP, Processes, Target, reaper::News, without_credentials};
+use super::{Ending, PART_OF_A_STOP, Processes, ProcessSet, reaper::ReaperMessage, without_credentials};
 
 const CHUNK: usize = 32 * 1024;
 /// The most that a pipe holds, and so the most that a process can have written and we not yet read when it ends.
@@ -89,10 +89,10 @@ impl Scope {
             std::future::pending().await
         };
         let (mut stdout, mut stderr, mut truncated) = (Vec::new(), Vec::new(), false);
-        let keep = |progress: Progress| {
+        let keep = |progress: OutputChunk| {
             let (kept, bytes) = match progress {
-                Progress::Stdout(bytes) => (&mut stdout, bytes),
-                Progress::Stderr(bytes) => (&mut stderr, bytes),
+                OutputChunk::Stdout(bytes) => (&mut stdout, bytes),
+                OutputChunk::Stderr(bytes) => (&mut stderr, bytes),
             };
             let room = spec.output_limit - kept.len();
             truncated |= bytes.len() > room;
@@ -129,7 +129,7 @@ impl Scope {
         let pid = process.id().unwrap_or_default().cast_signed();
         registry.has_started_any = true;
         registry.owners.entry(self.owner.to_string()).or_default().leaders.push(pid);
-        registry.reaper.tell(News::Started(pid));
+        registry.reaper.send(ReaperMessage::Started(pid));
         let (stdin, stdout, stderr) = (process.stdin().take(), process.stdout().take(), process.stderr().take());
         let leader = Leader { process, pid, scope: self.clone(), is_collected: false };
         Ok(Child { stdin, stdout, stderr, leader: Some(leader) })
@@ -150,7 +150,7 @@ pub struct Child {
     leader: Option<Leader>,
 }
 
-pub enum Progress<'a> {
+pub enum OutputChunk<'a> {
     Stdout(&'a [u8]),
     Stderr(&'a [u8]),
 }
@@ -158,19 +158,19 @@ pub enum Progress<'a> {
 impl Child {
     /// Passes on what it prints to the streams that were not taken, and returns its exit code. What it left in the
     /// background is not waited for. The future can be dropped and made again with nothing lost.
-    pub async fn follow(&mut self, mut sink: impl FnMut(Progress)) -> io::Result<i32> {
+    pub async fn follow(&mut self, mut sink: impl FnMut(OutputChunk)) -> io::Result<i32> {
         let leader = self.leader.as_mut().ok_or_else(|| io::Error::other("the process has already ended"))?;
         let (mut out, mut err) = (vec![0; CHUNK], vec![0; CHUNK / 8]);
         let status = loop {
             tokio::select! {
-                length = read(&mut self.stdout, &mut out) => sink(Progress::Stdout(&out[..length])),
-                length = read(&mut self.stderr, &mut err) => sink(Progress::Stderr(&err[..length])),
+                length = read(&mut self.stdout, &mut out) => sink(OutputChunk::Stdout(&out[..length])),
+                length = read(&mut self.stderr, &mut err) => sink(OutputChunk::Stderr(&err[..length])),
                 status = leader.process.wait() => break status?,
             }
         };
         leader.is_collected = true;
-        drain(self.stdout.take(), &mut out, |bytes| sink(Progress::Stdout(bytes)));
-        drain(self.stderr.take(), &mut out, |bytes| sink(Progress::Stderr(bytes)));
+        drain(self.stdout.take(), &mut out, |bytes| sink(OutputChunk::Stdout(bytes)));
+        drain(self.stderr.take(), &mut out, |bytes| sink(OutputChunk::Stderr(bytes)));
         leader.note_what_is_left().await;
         self.leader = None;
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
@@ -234,8 +234,8 @@ struct Leader {
 }
 
 impl Leader {
-    fn target(&self) -> Target {
-        Target { leaders: [self.pid].into(), ..Target::default() }
+    fn target(&self) -> ProcessSet {
+        ProcessSet { leaders: [self.pid].into(), ..ProcessSet::default() }
     }
 
     /// What it left behind may have dropped the tag, and would then be found by nothing once the leader is gone.
@@ -276,6 +276,6 @@ impl Drop for Leader {
         if let Some(owned) = registry.owners.get_mut(&*self.scope.owner) {
             owned.leaders.retain(|leader| *leader != self.pid);
         }
-        registry.reaper.tell(News::Ended(self.pid));
+        registry.reaper.send(ReaperMessage::Ended(self.pid));
     }
 }

@@ -10,15 +10,15 @@ use rustix::{
     process::{Pid, Signal, kill_process_group},
 };
 
-use super::table::{Identity, Row};
+use super::table::{Identity, ProcessRow};
 
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
 /// A process stuck in the kernel dies when it wakes; waiting longer would only hold up the stop.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Default)]
-pub(super) struct Target {
+pub(super) struct ProcessSet {
     pub owners: HashSet<String>,
     pub any_owner: bool,
     pub leaders: HashSet<i32>,
@@ -27,11 +27,11 @@ pub(super) struct Target {
     pub within: Option<Vec<i32>>,
 }
 
-impl Target {
+impl ProcessSet {
     /// The live processes. No process can join a session from outside, so one member vouches for all of it.
-    pub fn members<'a>(&self, table: &'a [Row]) -> Vec<&'a Row> {
+    pub fn members<'a>(&self, table: &'a [ProcessRow]) -> Vec<&'a ProcessRow> {
         let is_tagged =
-            |row: &Row| row.owner.as_ref().is_some_and(|owner| self.any_owner || self.owners.contains(owner));
+            |row: &ProcessRow| row.owner.as_ref().is_some_and(|owner| self.any_owner || self.owners.contains(owner));
         let vouching = table.iter().filter(|row| is_tagged(row) || self.known.contains(&row.id));
         let mut sessions: HashSet<i32> = vouching.map(|row| row.session).chain(self.leaders.iter().copied()).collect();
         loop {
@@ -63,7 +63,7 @@ pub(super) struct Ending {
 
 impl Ending {
     /// Signals what is left of the target. Returns how long to wait before looking again, or `None` when it is gone.
-    pub fn round(&mut self, mut target: Target, table: &[Row], warned: &mut Warned) -> Option<Duration> {
+    pub fn round(&mut self, mut target: ProcessSet, table: &[ProcessRow], warned: &mut Warned) -> Option<Duration> {
         warned.retain(|_, at| at.elapsed() < GRACE);
         let elapsed = self.began.get_or_insert_with(Instant::now).elapsed();
         target.known.extend(&self.seen);
@@ -78,7 +78,7 @@ impl Ending {
             is_gone &= !self.signal(group, elapsed, warned);
         }
         let pause = (elapsed / 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
-        (!is_gone && elapsed < PATIENCE).then_some(pause)
+        (!is_gone && elapsed < MAX_WAIT).then_some(pause)
     }
 
     /// Returns whether the group is worth another look.

@@ -19,12 +19,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use child::{Captured, Child, Progress, Scope, Spec};
-use ending::{Ending, Target, Warned};
+pub use child::{Captured, Child, OutputChunk, Scope, Spec};
+use ending::{Ending, ProcessSet, Warned};
 use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
-use table::{Identity, Row, Table};
+use table::{Identity, ProcessRow, ProcessTable};
 
 pub const CREDENTIALS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
@@ -40,7 +40,7 @@ struct Inner {
     /// The variable that holds a child's owner. Its name is unique, so the tags of nested broods add up.
     tag: String,
     registry: Mutex<Registry>,
-    latest_table: tokio::sync::Mutex<Option<(Instant, Arc<Table>)>>,
+    latest_table: tokio::sync::Mutex<Option<(Instant, Arc<ProcessTable>)>>,
 }
 
 struct Registry {
@@ -110,11 +110,11 @@ impl Processes {
         let Some(sessions) = self.registry().owners.get(owner).map(attached) else { return Vec::new() };
         let table = self.table().await;
         let members = self.registry().target(&owners).members(&table);
-        let (attached, detached): (Vec<&Row>, Vec<&Row>) =
+        let (attached, detached): (Vec<&ProcessRow>, Vec<&ProcessRow>) =
             members.into_iter().partition(|row| sessions.contains(&row.session));
         self.registry().remember(owner, &detached);
         if !attached.is_empty() {
-            self.end(Ending::default(), |registry| Target {
+            self.end(Ending::default(), |registry| ProcessSet {
                 within: Some(sessions.clone()),
                 ..registry.target(&owners)
             })
@@ -138,7 +138,7 @@ impl Processes {
     }
 
     /// Signals the target until nothing is left of it. It is asked for anew each round, to take in late children.
-    async fn end(&self, mut ending: Ending, target: impl Fn(&Registry) -> Target) -> Ending {
+    async fn end(&self, mut ending: Ending, target: impl Fn(&Registry) -> ProcessSet) -> Ending {
         loop {
             let table = self.table().await;
             let target = target(&self.registry());
@@ -151,7 +151,7 @@ impl Processes {
     }
 
     /// The process table as of now or later. Callers that ask together share one scan.
-    async fn table(&self) -> Arc<Table> {
+    async fn table(&self) -> Arc<ProcessTable> {
         let asked = Instant::now();
         let mut latest = self.0.latest_table.lock().await;
         if let Some((_, table)) = latest.as_ref().filter(|(began, _)| *began >= asked) {
@@ -169,26 +169,26 @@ impl Processes {
 }
 
 impl Registry {
-    fn target(&self, owners: &[String]) -> Target {
+    fn target(&self, owners: &[String]) -> ProcessSet {
         let owned = || owners.iter().filter_map(|owner| self.owners.get(owner));
-        Target {
+        ProcessSet {
             owners: owners.iter().cloned().collect(),
             leaders: owned().flat_map(|owned| &owned.leaders).copied().collect(),
             known: owned().flat_map(|owned| &owned.known).copied().collect(),
-            ..Target::default()
+            ..ProcessSet::default()
         }
     }
 
-    fn everything(&self) -> Target {
-        Target { any_owner: true, ..self.target(&self.owners.keys().cloned().collect::<Vec<_>>()) }
+    fn everything(&self) -> ProcessSet {
+        ProcessSet { any_owner: true, ..self.target(&self.owners.keys().cloned().collect::<Vec<_>>()) }
     }
 
-    fn remember(&mut self, owner: &str, rows: &[&Row]) {
+    fn remember(&mut self, owner: &str, rows: &[&ProcessRow]) {
         let owned = self.owners.entry(owner.into()).or_default();
         for row in rows {
             if !owned.known.contains(&row.id) {
                 owned.known.push(row.id);
-                self.reaper.tell(reaper::News::Known(row.id));
+                self.reaper.send(reaper::ReaperMessage::Known(row.id));
             }
         }
     }
@@ -218,7 +218,7 @@ pub async fn run_on_terminal(command: &str, file: &Path, env: &BTreeMap<String, 
 pub fn is_alive(pid: u32, start_time: Option<&str>) -> bool {
     let Ok(pid) = i32::try_from(pid) else { return false };
     if cfg!(target_os = "linux") {
-        let started_then = |row: &Row| start_time.is_none_or(|start| start.trim().parse() == Ok(row.id.start));
+        let started_then = |row: &ProcessRow| start_time.is_none_or(|start| start.trim().parse() == Ok(row.id.start));
         table::from_proc(pid).is_some_and(|row| row.is_live && started_then(&row))
     } else {
         rustix::process::Pid::from_raw(pid).is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())

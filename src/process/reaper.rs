@@ -12,7 +12,7 @@ use process_wrap::tokio::ChildWrapper;
 use super::{
     Registry,
     child::spawn_in_session,
-    ending::{Ending, Target, Warned},
+    ending::{Ending, ProcessSet, Warned},
     table::{self, Identity},
     without_credentials,
 };
@@ -23,7 +23,7 @@ pub(super) struct Reaper {
 }
 
 /// What the reaper cannot learn from tags.
-pub(super) enum News {
+pub(super) enum ReaperMessage {
     Started(i32),
     Ended(i32),
     Known(Identity),
@@ -34,11 +34,11 @@ impl Reaper {
         Self { program, running: None }
     }
 
-    pub fn tell(&mut self, news: News) {
-        let line = match news {
-            News::Started(pid) => format!("started {pid}\n"),
-            News::Ended(pid) => format!("ended {pid}\n"),
-            News::Known(Identity { pid, start }) => format!("known {pid} {start}\n"),
+    pub fn send(&mut self, message: ReaperMessage) {
+        let line = match message {
+            ReaperMessage::Started(pid) => format!("started {pid}\n"),
+            ReaperMessage::Ended(pid) => format!("ended {pid}\n"),
+            ReaperMessage::Known(Identity { pid, start }) => format!("known {pid} {start}\n"),
         };
         if let Some((_, pipe)) = &mut self.running {
             // A reaper that has died is replaced before the next child starts.
@@ -62,9 +62,9 @@ impl Registry {
         command.arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
         self.reaper.running = Some((spawn_in_session(command)?, writer));
-        let Target { leaders, known, .. } = self.everything();
-        for news in leaders.into_iter().map(News::Started).chain(known.into_iter().map(News::Known)) {
-            self.reaper.tell(news);
+        let ProcessSet { leaders, known, .. } = self.everything();
+        for message in leaders.into_iter().map(ReaperMessage::Started).chain(known.into_iter().map(ReaperMessage::Known)) {
+            self.reaper.send(message);
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ pub fn reap() -> ExitCode {
     let Some(tag) = lines.next().filter(|tag| tag.starts_with("BROOD_OWNER_")) else { return ExitCode::FAILURE };
     // Not our own start: a reaper that replaces a dead one is younger than some of the processes.
     let since = lines.next().and_then(|start| start.parse().ok()).unwrap_or(0);
-    let mut target = Target { any_owner: true, ..Target::default() };
+    let mut target = ProcessSet { any_owner: true, ..ProcessSet::default() };
     for line in lines {
         note(&line, &mut target);
     }
@@ -94,7 +94,7 @@ pub fn reap() -> ExitCode {
     }
 }
 
-fn note(line: &str, target: &mut Target) -> Option<bool> {
+fn note(line: &str, target: &mut ProcessSet) -> Option<bool> {
     let mut words = line.split(' ');
     let (kind, pid) = (words.next()?, words.next()?.parse().ok()?);
     match kind {

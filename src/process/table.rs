@@ -13,7 +13,7 @@ use nix::unistd::{Pid, getsid};
 
 const RETRIES: usize = 4;
 
-pub(super) type Table = Vec<Row>;
+pub(super) type ProcessTable = Vec<ProcessRow>;
 
 /// One process for all time: an id can be reused, but not with the same start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,7 +23,7 @@ pub(super) struct Identity {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Row {
+pub(super) struct ProcessRow {
     pub id: Identity,
     pub parent: i32,
     pub group: i32,
@@ -34,7 +34,7 @@ pub(super) struct Row {
     pub owner: Option<String>,
 }
 
-impl Row {
+impl ProcessRow {
     pub fn command(&self) -> String {
         let pid = self.id.pid;
         let bytes = match cfg!(target_os = "linux") {
@@ -51,15 +51,15 @@ pub(super) fn own_start() -> u64 {
 }
 
 /// The processes that could be those of a brood that started at `since`, which leaves out our own session.
-pub(super) fn scan(tag: &str, since: u64) -> Table {
+pub(super) fn scan(tag: &str, since: u64) -> ProcessTable {
     let mut table = if cfg!(target_os = "linux") { scan_proc(tag, since) } else { scan_ps(tag) };
     let own_session = getsid(None).map_or(0, Pid::as_raw);
     table.retain(|row| row.session > 1 && row.session != own_session);
     table
 }
 
-fn scan_proc(tag: &str, since: u64) -> Table {
-    let (mut table, mut listed) = (Table::new(), HashSet::new());
+fn scan_proc(tag: &str, since: u64) -> ProcessTable {
+    let (mut table, mut listed) = (ProcessTable::new(), HashSet::new());
     // A process can fork and end between the listing and the look at it, so list again until nothing is new.
     for _ in 0..RETRIES {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -70,12 +70,12 @@ fn scan_proc(tag: &str, since: u64) -> Table {
         }
         // Nothing older than brood was started by it, so most environments need not be read.
         let rows = new.into_iter().filter_map(from_proc).filter(|row| row.id.start >= since && row.session > 1);
-        table.extend(rows.map(|row| Row { owner: owner_of(&row, tag), ..row }));
+        table.extend(rows.map(|row| ProcessRow { owner: owner_of(&row, tag), ..row }));
     }
     table
 }
 
-fn owner_of(row: &Row, tag: &str) -> Option<String> {
+fn owner_of(row: &ProcessRow, tag: &str) -> Option<String> {
     let read = |file: &str| fs::read(format!("/proc/{}/{file}", row.id.pid)).ok();
     let mut environment = read("environ").filter(|_| row.is_live)?;
     if environment.is_empty() {
@@ -88,14 +88,14 @@ fn owner_of(row: &Row, tag: &str) -> Option<String> {
     owner_in(String::from_utf8_lossy(&environment).split('\0'), tag)
 }
 
-pub(super) fn from_proc(pid: i32) -> Option<Row> {
+pub(super) fn from_proc(pid: i32) -> Option<ProcessRow> {
     let mut buffer = [0; 1024];
     let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
     let text = String::from_utf8_lossy(&buffer[..length]);
     // The name before this point may hold spaces and parentheses.
     let fields: Vec<&str> = text.rsplit_once(')')?.1.split_ascii_whitespace().take(20).collect();
     let [state, parent, group, session, .., threads, _, start] = fields[..] else { return None };
-    Some(Row {
+    Some(ProcessRow {
         id: Identity { pid, start: start.parse().ok()? },
         parent: parent.parse().ok()?,
         group: group.parse().ok()?,
@@ -106,12 +106,12 @@ pub(super) fn from_proc(pid: i32) -> Option<Row> {
     })
 }
 
-fn scan_ps(tag: &str) -> Table {
+fn scan_ps(tag: &str) -> ProcessTable {
     let listing = ps(&["axeww", "-o", "pid=,ppid=,pgid=,stat=,lstart=,command="]);
     String::from_utf8_lossy(&listing).lines().filter_map(|line| from_ps(line, tag)).collect()
 }
 
-pub(super) fn from_ps(line: &str, tag: &str) -> Option<Row> {
+pub(super) fn from_ps(line: &str, tag: &str) -> Option<ProcessRow> {
     let mut words = line.split_ascii_whitespace();
     let mut number = || words.next()?.parse::<i32>().ok().filter(|number| *number >= 0);
     let (pid, parent, group) = (number().filter(|pid| *pid > 0)?, number()?, number()?);
@@ -121,7 +121,7 @@ pub(super) fn from_ps(line: &str, tag: &str) -> Option<Row> {
     // macOS lists no sessions, and has none for a zombie.
     let session = getsid(Some(Pid::from_raw(pid))).map_or(group, Pid::as_raw);
     let id = Identity { pid, start: start.finish() };
-    Some(Row { id, parent, group, session, is_live, owner: owner_in(words, tag) })
+    Some(ProcessRow { id, parent, group, session, is_live, owner: owner_in(words, tag) })
 }
 
 fn owner_in<'a>(mut variables: impl Iterator<Item = &'a str>, tag: &str) -> Option<String> {

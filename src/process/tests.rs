@@ -14,12 +14,12 @@ impl Scope {
     }
 }
 
-struct Bench {
+struct ProcessFixture {
     folder: TempDir,
     scope: Scope,
 }
 
-impl Bench {
+impl ProcessFixture {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         Self { scope: Scope::scratch(folder.path()), folder }
@@ -51,11 +51,11 @@ fn stay(file: &str) -> String {
 
 #[tokio::test]
 async fn capture_feeds_input_and_keeps_the_streams_apart_and_bounded() {
-    let bench = Bench::new();
-    let spec = Spec { stdin: vec![b'x'; 500_000], output_limit: 4, ..bench.spec("cat; echo no >&2; exit 3") };
+    let fixture = ProcessFixture::new();
+    let spec = Spec { stdin: vec![b'x'; 500_000], output_limit: 4, ..fixture.spec("cat; echo no >&2; exit 3") };
     let expected =
         Captured { code: Some(3), stdout: "xxxx".into(), stderr: "no\n".into(), timed_out: false, truncated: true };
-    assert_eq!(bench.scope.capture(spec).await.unwrap(), expected);
+    assert_eq!(fixture.scope.capture(spec).await.unwrap(), expected);
 }
 
 #[tokio::test]
@@ -68,31 +68,31 @@ async fn children_get_the_environment_without_the_credentials() {
 
 #[tokio::test]
 async fn a_start_that_fails_names_the_cause() {
-    let bench = Bench::new();
-    let error = |spec| bench.scope.spawn(&spec).err().unwrap().to_string();
+    let fixture = ProcessFixture::new();
+    let error = |spec| fixture.scope.spawn(&spec).err().unwrap().to_string();
     assert!(error(Spec::new("no-such-program", ["x"], "/")).contains("`no-such-program` could not be started"));
-    assert!(error(Spec::new("sh", ["x"], bench.folder.path().join("gone"))).contains("gone no longer exists"));
+    assert!(error(Spec::new("sh", ["x"], fixture.folder.path().join("gone"))).contains("gone no longer exists"));
 }
 
 #[tokio::test]
 async fn a_timeout_ends_the_process() {
-    let bench = Bench::new();
-    let captured = bench.scope.capture(Spec { timeout: Duration::ZERO, ..bench.spec("sleep 600") }).await.unwrap();
-    assert_eq!((captured.code, captured.timed_out, bench.scope.stop_all().await), (None, true, 0));
+    let fixture = ProcessFixture::new();
+    let captured = fixture.scope.capture(Spec { timeout: Duration::ZERO, ..fixture.spec("sleep 600") }).await.unwrap();
+    assert_eq!((captured.code, captured.timed_out, fixture.scope.stop_all().await), (None, true, 0));
 }
 
 #[tokio::test]
 async fn a_stop_counts_what_the_dropped_call_ended_and_spares_other_owners() {
-    let bench = Bench::new();
-    let other = bench.scope.processes.scope("other", bench.scope.env.clone());
-    let _spared = other.spawn(&bench.spec(&format!("exec {}", stay("other")))).unwrap();
-    let child = bench.scope.spawn(&bench.spec(&format!("{} & wait", stay("pid")))).unwrap();
-    let (pid, spared) = (bench.pid("pid").await, bench.pid("other").await);
+    let fixture = ProcessFixture::new();
+    let other = fixture.scope.processes.scope("other", fixture.scope.env.clone());
+    let _spared = other.spawn(&fixture.spec(&format!("exec {}", stay("other")))).unwrap();
+    let child = fixture.scope.spawn(&fixture.spec(&format!("{} & wait", stay("pid")))).unwrap();
+    let (pid, spared) = (fixture.pid("pid").await, fixture.pid("other").await);
     drop(child);
-    while bench.scope.processes.registry().owners["agent"].leaders.len() == 1 {
+    while fixture.scope.processes.registry().owners["agent"].leaders.len() == 1 {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
-    assert_eq!(bench.scope.stop_all().await, 2);
+    assert_eq!(fixture.scope.stop_all().await, 2);
     assert!(is_alive(spared, None));
     assert!(!cfg!(target_os = "linux") || !is_alive(pid, None));
 }
@@ -100,50 +100,50 @@ async fn a_stop_counts_what_the_dropped_call_ended_and_spares_other_owners() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_stop_reaches_every_kind_of_escapee() {
-    let bench = Bench::new();
+    let fixture = ProcessFixture::new();
     let ways = ["", "nohup", "setsid", "env -i", "trap '' TERM;", "trap '' TERM; setsid nohup"];
     let mut pids = Vec::new();
     for (index, way) in ways.iter().enumerate() {
-        bench.run(&format!("{way} {} &", stay(&format!("pid{index}")))).await;
-        pids.push(bench.pid(&format!("pid{index}")).await);
+        fixture.run(&format!("{way} {} &", stay(&format!("pid{index}")))).await;
+        pids.push(fixture.pid(&format!("pid{index}")).await);
     }
-    let _parent = bench.scope.spawn(&bench.spec(&format!("env -i setsid {} & wait", stay("bare")))).unwrap();
-    pids.push(bench.pid("bare").await);
+    let _parent = fixture.scope.spawn(&fixture.spec(&format!("env -i setsid {} & wait", stay("bare")))).unwrap();
+    pids.push(fixture.pid("bare").await);
     signal(pids[0], None, Signal::STOP).unwrap();
-    assert_eq!(bench.scope.stop_all().await, pids.len() + 1);
+    assert_eq!(fixture.scope.stop_all().await, pids.len() + 1);
     assert!(pids.iter().all(|pid| !is_alive(*pid, None)));
 }
 
 #[tokio::test]
 async fn a_stop_lets_a_process_clean_up_and_ends_what_that_starts() {
-    let bench = Bench::new();
+    let fixture = ProcessFixture::new();
     let script = "trap 'sleep 600 & echo $! > late; exit' TERM; echo $$ > pid; sleep 600 & wait";
-    let _child = bench.scope.spawn(&bench.spec(script)).unwrap();
-    bench.pid("pid").await;
-    bench.scope.stop_all().await;
-    let late = bench.pid("late").await;
+    let _child = fixture.scope.spawn(&fixture.spec(script)).unwrap();
+    fixture.pid("pid").await;
+    fixture.scope.stop_all().await;
+    let late = fixture.pid("late").await;
     assert!(!cfg!(target_os = "linux") || !is_alive(late, None));
 }
 
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_finish_ends_the_groups_and_lists_daemons_until_shutdown() {
-    let bench = Bench::new();
-    bench.run(&format!("{} & setsid {} &", stay("job"), stay("daemon"))).await;
-    let (job, daemon) = (bench.pid("job").await, bench.pid("daemon").await);
-    let survivors = bench.scope.processes.finish("agent").await;
+    let fixture = ProcessFixture::new();
+    fixture.run(&format!("{} & setsid {} &", stay("job"), stay("daemon"))).await;
+    let (job, daemon) = (fixture.pid("job").await, fixture.pid("daemon").await);
+    let survivors = fixture.scope.processes.finish("agent").await;
     assert_eq!(survivors.iter().map(|survivor| survivor.pid).collect::<Vec<_>>(), [daemon]);
     assert_eq!((is_alive(job, None), is_alive(daemon, None)), (false, true));
-    bench.scope.processes.shutdown().await;
+    fixture.scope.processes.shutdown().await;
     assert!(!is_alive(daemon, None));
 }
 
 #[tokio::test]
 async fn finished_owners_are_forgotten() {
-    let bench = Bench::new();
-    bench.run("true").await;
-    assert_eq!(bench.scope.processes.finish("agent").await, []);
-    assert!(bench.scope.processes.registry().owners.is_empty());
+    let fixture = ProcessFixture::new();
+    fixture.run("true").await;
+    assert_eq!(fixture.scope.processes.finish("agent").await, []);
+    assert!(fixture.scope.processes.registry().owners.is_empty());
 }
 
 #[cfg(target_os = "linux")]

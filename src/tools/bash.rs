@@ -11,7 +11,7 @@ use super::{
     spool::{Spool, keep_end},
 };
 use crate::{
-    process::{Child, Progress, Spec},
+    process::{Child, OutputChunk, Spec},
     session::{ToolSpec, format},
 };
 
@@ -76,12 +76,12 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
 async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
     let (mut spool, mut folder) = (Spool::new(&context.spill_dir), Vec::new());
     let (unshown, mut arrivals) = watch::channel(Vec::new());
-    let keep = |progress: Progress| match progress {
-        Progress::Stdout(bytes) => {
+    let keep = |progress: OutputChunk| match progress {
+        OutputChunk::Stdout(bytes) => {
             spool.push(bytes);
             unshown.send_modify(|unshown| keep_end(unshown, bytes, PROGRESS_BYTES));
         }
-        Progress::Stderr(bytes) => keep_end(&mut folder, bytes, PROGRESS_BYTES),
+        OutputChunk::Stderr(bytes) => keep_end(&mut folder, bytes, PROGRESS_BYTES),
     };
     let show = async {
         while arrivals.changed().await.is_ok() {
@@ -148,8 +148,8 @@ fn background(context: &Context, command: &str, mut child: Child, timeout: Durat
     let started = format!("Running in the background as {id}; TaskStop ends it. {whereabouts}");
     let name = format!("Background command {id} (`{}`)", format::excerpt(command, 80));
     let task = tokio::spawn(async move {
-        let keep = |progress: Progress| {
-            if let Progress::Stdout(bytes) = progress {
+        let keep = |progress: OutputChunk| {
+            if let OutputChunk::Stdout(bytes) = progress {
                 spool.push(bytes);
             }
         };

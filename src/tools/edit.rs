@@ -2,7 +2,7 @@
 
 use super::{
     Context, Input,
-    file::{self, Change, Original},
+    file::{self, FileChange, Original},
     input,
 };
 use crate::session::{ToolSpec, format::count};
@@ -15,7 +15,7 @@ pub fn spec() -> ToolSpec {
     input::spec("Edit", description, 3, &fields)
 }
 
-pub fn plan(context: &Context, input: Input) -> Result<Change, String> {
+pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
     let place = context.policy.place(input.required("file_path")?, &context.cwd);
     let (old, new) = (input.text("old_string")?.replace("\r\n", "\n"), input.text("new_string")?.replace("\r\n", "\n"));
     let replaces_all = input.flag("replace_all")?.unwrap_or(false);
@@ -25,7 +25,7 @@ pub fn plan(context: &Context, input: Input) -> Result<Change, String> {
     let path = context.shorten(&place.named).to_string();
     let original = match Original::load(context, &place)? {
         None if old.is_empty() => {
-            return Ok(Change { place, original: None, text: new, summary: format!("Created {path}.") });
+            return Ok(FileChange { place, original: None, text: new, summary: format!("Created {path}.") });
         }
         None => return Err(file::missing(context, &place)),
         Some(original) if old.is_empty() && !original.text.is_empty() => {
@@ -50,7 +50,7 @@ pub fn plan(context: &Context, input: Input) -> Result<Change, String> {
     if starts.len().saturating_mul(new.len()) > file::MAX_WHOLE as usize {
         return Err(format!("That would add over 16 MB to {path}. Use a shell command."));
     }
-    Ok(Change { text: splice(&original.text, &starts, old.len(), &new), place, original: Some(original), summary })
+    Ok(FileChange { text: splice(&original.text, &starts, old.len(), &new), place, original: Some(original), summary })
 }
 
 fn hint(text: &str, old: &str) -> &'static str {

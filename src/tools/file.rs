@@ -12,7 +12,7 @@ use std::{
 };
 
 use super::{Context, Output};
-use crate::{permissions::Place, session::Preview};
+use crate::{permissions::ResolvedPath, session::Preview};
 
 /// The largest file that is held in memory whole, and so the largest that can be changed.
 pub const MAX_WHOLE: u64 = 16 << 20;
@@ -48,7 +48,7 @@ fn version(content: &[u8]) -> u64 {
 }
 
 /// `None` if it does not exist. This comes before any opening, which on a pipe would wait for ever.
-pub fn inspect(place: &Place) -> Result<Option<Metadata>, String> {
+pub fn inspect(place: &ResolvedPath) -> Result<Option<Metadata>, String> {
     let path = place.named.display();
     match fs::metadata(&place.real) {
         Ok(metadata) if metadata.is_file() => Ok(Some(metadata)),
@@ -59,11 +59,11 @@ pub fn inspect(place: &Place) -> Result<Option<Metadata>, String> {
     }
 }
 
-pub fn cannot_read(place: &Place, error: &io::Error) -> String {
+pub fn cannot_read(place: &ResolvedPath, error: &io::Error) -> String {
     format!("{} cannot be read: {error}.", place.named.display())
 }
 
-pub fn load(place: &Place, metadata: &Metadata) -> Result<Vec<u8>, String> {
+pub fn load(place: &ResolvedPath, metadata: &Metadata) -> Result<Vec<u8>, String> {
     let mut content = Vec::with_capacity(metadata.len().min(MAX_WHOLE) as usize + 1);
     let loaded = File::open(&place.real).and_then(|file| file.take(MAX_WHOLE + 1).read_to_end(&mut content));
     loaded.map_err(|error| cannot_read(place, &error))?;
@@ -75,7 +75,7 @@ pub fn is_binary(start: &[u8]) -> bool {
 }
 
 /// Says so, and names a neighbour that may have been meant.
-pub fn missing(context: &Context, place: &Place) -> String {
+pub fn missing(context: &Context, place: &ResolvedPath) -> String {
     let name = place.named.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let neighbours = place.real.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
     let mut names = neighbours.take(2_000).map(|entry| entry.file_name().to_string_lossy().into_owned());
@@ -95,7 +95,7 @@ pub struct Original {
 }
 
 impl Original {
-    pub fn load(context: &Context, place: &Place) -> Result<Option<Self>, String> {
+    pub fn load(context: &Context, place: &ResolvedPath) -> Result<Option<Self>, String> {
         let Some(metadata) = inspect(place)? else { return Ok(None) };
         let path = place.named.display();
         if metadata.len() > MAX_WHOLE {
@@ -113,14 +113,14 @@ impl Original {
 }
 
 /// What a Write or an Edit would do.
-pub struct Change {
-    pub place: Place,
+pub struct FileChange {
+    pub place: ResolvedPath,
     pub original: Option<Original>,
     pub text: String,
     pub summary: String,
 }
 
-impl Change {
+impl FileChange {
     pub fn preview(&self) -> Preview {
         let before = self.original.as_ref().map_or("", |original| &original.text);
         let diff =

@@ -6,7 +6,7 @@ use ignore::{DirEntry, WalkBuilder};
 
 use super::{Context, Input, Output, file, input, off_thread};
 use crate::{
-    permissions::{Place, split_glob},
+    permissions::{ResolvedPath, split_glob},
     session::ToolSpec,
 };
 
@@ -19,12 +19,12 @@ pub fn spec() -> ToolSpec {
 }
 
 /// A walk that leaves out git's own files, other agents' worktrees, and what the rules keep from being read.
-pub fn walker(context: &Context, root: &Place) -> WalkBuilder {
-    let (screen, top) = (context.policy.screen(root), root.clone());
+pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
+    let (path_filter, top) = (context.policy.path_filter(root), root.clone());
     let mut walker = WalkBuilder::new(&root.real);
     walker.hidden(false).git_global(false).filter_entry(move |entry: &DirEntry| {
         let is_foreign = entry.file_name() == ".git" || entry.path().ends_with(".claude/worktrees");
-        !is_foreign && !screen.hides(&top, entry.path(), entry.path_is_symlink())
+        !is_foreign && !path_filter.hides(&top, entry.path(), entry.path_is_symlink())
     });
     walker
 }
@@ -40,7 +40,7 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     }
 }
 
-fn find(context: &Context, root: &Place, pattern: &str) -> Result<Output, String> {
+fn find(context: &Context, root: &ResolvedPath, pattern: &str) -> Result<Output, String> {
     let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
     let glob = glob.map_err(|error| format!("The pattern is not a valid glob: {}.", error.kind()))?.compile_matcher();
     let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());

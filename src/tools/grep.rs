@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Context, Input, Output, file, glob, input, off_thread};
 use crate::{
-    permissions::Place,
+    permissions::ResolvedPath,
     session::{ToolSpec, format::count},
 };
 
@@ -33,7 +33,7 @@ pub fn spec() -> ToolSpec {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+enum OutputMode {
     Files,
     Content,
     Count,
@@ -47,9 +47,9 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
 fn search(context: &Context, input: Input) -> Result<Output, String> {
     let pattern = input.required("pattern")?;
     let mode = match input.optional("output_mode")? {
-        None | Some("files_with_matches") => Mode::Files,
-        Some("content") => Mode::Content,
-        Some("count") => Mode::Count,
+        None | Some("files_with_matches") => OutputMode::Files,
+        Some("content") => OutputMode::Content,
+        Some("count") => OutputMode::Count,
         Some(other) => return Err(format!("`output_mode` must be files_with_matches, content or count, not {other}.")),
     };
     let (ignores_case, is_multiline) = (input.flag("-i")? == Some(true), input.flag("multiline")? == Some(true));
@@ -69,7 +69,7 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
 
     let mut searcher = SearcherBuilder::new();
     searcher.multi_line(is_multiline).binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER));
-    if mode == Mode::Content {
+    if mode == OutputMode::Content {
         let around = input.number("-C")?.or(input.number("context")?);
         let lines = |key| Ok::<_, String>(input.number(key)?.or(around).unwrap_or(0).min(MAX_BYTES));
         searcher.before_context(lines("-B")?).after_context(lines("-A")?);
@@ -107,8 +107,8 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
             skipped.push(format!("{path} ({error})"));
         }
         let goes_on = match (mode, results.matches_in_file) {
-            (Mode::Files, 1..) => results.add(&path),
-            (Mode::Count, count @ 1..) => results.add(&format!("{path}:{count}")),
+            (OutputMode::Files, 1..) => results.add(&path),
+            (OutputMode::Count, count @ 1..) => results.add(&format!("{path}:{count}")),
             _ => !results.is_full,
         };
         if !goes_on {
@@ -119,7 +119,7 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
     Ok(Output::text(results.into_text(&skipped)))
 }
 
-fn walker(context: &Context, root: &Place, input: Input) -> Result<WalkBuilder, String> {
+fn walker(context: &Context, root: &ResolvedPath, input: Input) -> Result<WalkBuilder, String> {
     let mut walker = glob::walker(context, root);
     if let Some(globs) = input.optional("glob")? {
         // A glob with folders in it is usually written from the working folder, not from `path`.
@@ -143,7 +143,7 @@ fn walker(context: &Context, root: &Place, input: Input) -> Result<WalkBuilder, 
 
 struct Results<'a> {
     context: &'a Context,
-    mode: Mode,
+    mode: OutputMode,
     /// Finds the matching parts of a line, when only those are wanted.
     parts: Option<regex::bytes::Regex>,
     has_numbers: bool,
@@ -204,10 +204,10 @@ impl Sink for Results<'_> {
     fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
         self.matches_in_file += 1;
         Ok(match (self.mode, &self.parts) {
-            (Mode::Files, _) => false,
-            (Mode::Count, _) => !self.context.cancel.is_cancelled(),
-            (Mode::Content, None) => self.add_lines(found.bytes(), found.line_number(), ':'),
-            (Mode::Content, Some(regex)) => {
+            (OutputMode::Files, _) => false,
+            (OutputMode::Count, _) => !self.context.cancel.is_cancelled(),
+            (OutputMode::Content, None) => self.add_lines(found.bytes(), found.line_number(), ':'),
+            (OutputMode::Content, Some(regex)) => {
                 let parts: Vec<&[u8]> =
                     regex.find_iter(found.bytes()).take(MAX_BYTES).map(|part| part.as_bytes()).collect();
                 parts.into_iter().all(|part| self.add_lines(part, found.line_number(), ':'))

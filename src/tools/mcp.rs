@@ -22,7 +22,7 @@ use super::{Output, image, spool::keep_end, web};
 use crate::{
     config::{ServerConfig, Transport},
     permissions::mcp_name,
-    process::{Progress, Scope, Spec},
+    process::{OutputChunk, Scope, Spec},
     protocol::{ServerListing, ServerState},
     session::{Content, ResultContent, ToolSpec, format::excerpt},
 };
@@ -183,7 +183,7 @@ impl Server {
         let mut log = Vec::new();
         let ended = {
             let mut exit = std::pin::pin!(
-                child.follow(|(Progress::Stdout(bytes) | Progress::Stderr(bytes))| keep_end(&mut log, bytes, 300))
+                child.follow(|(OutputChunk::Stdout(bytes) | OutputChunk::Stderr(bytes))| keep_end(&mut log, bytes, 300))
             );
             let exited = |code: std::io::Result<i32>| {
                 code.map_or_else(web::explain, |code| format!("it exited with code {code}"))

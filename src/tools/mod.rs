@@ -144,7 +144,7 @@ pub fn written_path(context: &Context, tool: &str, input: &Value) -> Option<Path
     Some(context.policy.place(path, &context.cwd).real)
 }
 
-fn plan(context: &Context, tool: &str, input: Input) -> Result<file::Change, String> {
+fn plan(context: &Context, tool: &str, input: Input) -> Result<file::FileChange, String> {
     if tool == "Write" { write::plan(context, input) } else { edit::plan(context, input) }
 }
 

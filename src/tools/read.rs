@@ -8,7 +8,7 @@ use std::{
 
 use super::{Context, Input, Output, file, image, input, off_thread};
 use crate::{
-    permissions::Place,
+    permissions::ResolvedPath,
     session::{ResultContent, ToolSpec},
 };
 
@@ -41,7 +41,7 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     }
 }
 
-fn read(context: &Context, place: &Place, metadata: &Metadata, range: Range) -> Result<Output, String> {
+fn read(context: &Context, place: &ResolvedPath, metadata: &Metadata, range: Range) -> Result<Output, String> {
     let output = if metadata.len() <= file::MAX_WHOLE {
         let content = file::load(place, metadata)?;
         context.seen.note(&place.real, &content);
@@ -59,7 +59,7 @@ fn read(context: &Context, place: &Place, metadata: &Metadata, range: Range) -> 
     Ok(if output.is_error { output } else { output.touching(&place.real, false) })
 }
 
-fn page(context: &Context, place: &Place, mut source: impl BufRead, range: Range) -> io::Result<Output> {
+fn page(context: &Context, place: &ResolvedPath, mut source: impl BufRead, range: Range) -> io::Result<Output> {
     let start = source.fill_buf()?;
     if file::is_binary(start) || start.starts_with(b"%PDF-") {
         let advice = "Convert it to text with a shell command, such as pdftotext, iconv or strings.";

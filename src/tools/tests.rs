@@ -24,13 +24,13 @@ const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01";
 const A_LONG_TIME: Duration = Duration::from_secs(120);
 
 /// An agent in a project where `.env` may not be read.
-struct Bench {
+struct ToolFixture {
     _home: Arc<TempDir>,
     context: Context,
     shown: Arc<Mutex<String>>,
 }
 
-impl Bench {
+impl ToolFixture {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let home = folder.path().canonicalize().unwrap();
@@ -108,32 +108,32 @@ fn the_specs_stay_within_their_token_budget() {
 
 #[tokio::test]
 async fn read_numbers_lines_and_pages_long_files() {
-    let bench = Bench::new();
-    bench.put("a.txt", "\u{feff}one\r\ntwo\r\nthree");
-    assert_eq!(bench.ok("Read", json!({"file_path": "a.txt"})).await, "1\tone\n2\ttwo\n3\tthree\n");
-    assert_eq!(bench.ok("Read", json!({"file_path": "~/shop/a.txt", "offset": "2", "limit": 1})).await, "2\ttwo\n");
-    assert!(bench.ok("Read", json!({"file_path": "a.txt", "offset": 9})).await.contains("ends at line 3"));
-    bench.put("long.txt", "x".repeat(200_000) + &"\nline".repeat(3_000));
-    let page = bench.ok("Read", json!({"file_path": "long.txt"})).await;
+    let fixture = ToolFixture::new();
+    fixture.put("a.txt", "\u{feff}one\r\ntwo\r\nthree");
+    assert_eq!(fixture.ok("Read", json!({"file_path": "a.txt"})).await, "1\tone\n2\ttwo\n3\tthree\n");
+    assert_eq!(fixture.ok("Read", json!({"file_path": "~/shop/a.txt", "offset": "2", "limit": 1})).await, "2\ttwo\n");
+    assert!(fixture.ok("Read", json!({"file_path": "a.txt", "offset": 9})).await.contains("ends at line 3"));
+    fixture.put("long.txt", "x".repeat(200_000) + &"\nline".repeat(3_000));
+    let page = fixture.ok("Read", json!({"file_path": "long.txt"})).await;
     assert!(page.len() < 30_000 && page.contains("[line cut") && page.ends_with("offset 2001.]"));
-    bench.put("empty", "");
-    assert_eq!(bench.ok("Read", json!({"file_path": "empty"})).await, "The file is empty.");
+    fixture.put("empty", "");
+    assert_eq!(fixture.ok("Read", json!({"file_path": "empty"})).await, "The file is empty.");
 }
 
 #[tokio::test]
 async fn read_shows_pictures_and_explains_what_it_cannot_read() {
-    let bench = Bench::new();
-    bench.put("shot.png", PNG);
-    let ResultContent::Blocks(blocks) = run(&bench.context, "Read", &json!({"file_path": "shot.png"})).await.content
+    let fixture = ToolFixture::new();
+    fixture.put("shot.png", PNG);
+    let ResultContent::Blocks(blocks) = run(&fixture.context, "Read", &json!({"file_path": "shot.png"})).await.content
     else {
         panic!()
     };
     assert!(matches!(&blocks[..], [Content::Other(block)] if block["source"]["media_type"] == "image/png"));
-    bench.put("wide.png", [&PNG[..16], b"\0\0\x30\0\0\0\0\x01"].concat());
-    bench.put("binary", b"a\0b");
-    let huge = bench.put("huge", "line\n".repeat(2_000));
+    fixture.put("wide.png", [&PNG[..16], b"\0\0\x30\0\0\0\0\x01"].concat());
+    fixture.put("binary", b"a\0b");
+    let huge = fixture.put("huge", "line\n".repeat(2_000));
     fs::File::options().write(true).open(huge).unwrap().set_len(40 << 20).unwrap();
-    bench.ok("Bash", json!({"command": "mkfifo pipe"})).await;
+    fixture.ok("Bash", json!({"command": "mkfifo pipe"})).await;
     let cases = [
         ("wide.png", "8,000"),
         ("binary", "binary"),
@@ -143,58 +143,58 @@ async fn read_shows_pictures_and_explains_what_it_cannot_read() {
         ("Shot.pgn", "mean shot.png"),
     ];
     for (path, expected) in cases {
-        bench.fails("Read", json!({"file_path": path}), expected).await;
+        fixture.fails("Read", json!({"file_path": path}), expected).await;
     }
-    assert_eq!(bench.ok("Read", json!({"file_path": "huge", "offset": 5, "limit": 1})).await, "5\tline\n");
+    assert_eq!(fixture.ok("Read", json!({"file_path": "huge", "offset": 5, "limit": 1})).await, "5\tline\n");
 }
 
 #[tokio::test]
 async fn wrong_arguments_are_named() {
-    let bench = Bench::new();
-    bench.fails("Read", json!({"path": "a"}), "lacks `file_path`").await;
-    bench.fails("Read", json!({"file_path": "a", "limit": -1}), "`limit` must be a whole number").await;
-    bench.fails("Write", json!({"file_path": "a", "content": {}}), "`content` must be a string").await;
-    bench.fails("Bash", json!([]), "lacks `command`").await;
-    bench.fails("Grep", json!({"pattern": "a("}), "not a valid regex").await;
-    bench.fails("Grep", json!({"pattern": "a", "type": "prose"}), "no file type prose").await;
-    bench.fails("Glob", json!({"pattern": "{a"}), "not a valid glob").await;
-    bench.fails("WebFetch", json!({"url": "file:///a"}), "https://").await;
+    let fixture = ToolFixture::new();
+    fixture.fails("Read", json!({"path": "a"}), "lacks `file_path`").await;
+    fixture.fails("Read", json!({"file_path": "a", "limit": -1}), "`limit` must be a whole number").await;
+    fixture.fails("Write", json!({"file_path": "a", "content": {}}), "`content` must be a string").await;
+    fixture.fails("Bash", json!([]), "lacks `command`").await;
+    fixture.fails("Grep", json!({"pattern": "a("}), "not a valid regex").await;
+    fixture.fails("Grep", json!({"pattern": "a", "type": "prose"}), "no file type prose").await;
+    fixture.fails("Glob", json!({"pattern": "{a"}), "not a valid glob").await;
+    fixture.fails("WebFetch", json!({"url": "file:///a"}), "https://").await;
 }
 
 #[tokio::test]
 async fn writes_keep_the_mode_the_line_ends_and_the_link() {
-    let bench = Bench::new();
-    let real = bench.put("real/a.sh", "\u{feff}one\r\ntwo\r\n");
+    let fixture = ToolFixture::new();
+    let real = fixture.put("real/a.sh", "\u{feff}one\r\ntwo\r\n");
     fs::set_permissions(&real, fs::Permissions::from_mode(0o751)).unwrap();
-    symlink(&real, bench.context.cwd.join("a.txt")).unwrap();
+    symlink(&real, fixture.context.cwd.join("a.txt")).unwrap();
     let write = json!({"file_path": "a.txt", "content": "1\n2\n"});
-    assert_eq!(written_path(&bench.context, "Write", &write), Some(real.clone()));
-    bench.ok("Write", write).await;
-    bench.ok("Edit", edit("1\n2", "a\nb\nc")).await;
-    assert_eq!(bench.content("real/a.sh"), "\u{feff}a\r\nb\r\nc\r\n");
+    assert_eq!(written_path(&fixture.context, "Write", &write), Some(real.clone()));
+    fixture.ok("Write", write).await;
+    fixture.ok("Edit", edit("1\n2", "a\nb\nc")).await;
+    assert_eq!(fixture.content("real/a.sh"), "\u{feff}a\r\nb\r\nc\r\n");
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o751);
     assert_eq!(fs::read_dir(real.parent().unwrap()).unwrap().count(), 1);
 }
 
 #[tokio::test]
 async fn edit_changes_only_what_it_names() {
-    let bench = Bench::new();
-    bench.put("a.txt", "a\r\nx\nb\r\n\tx\r\n");
-    bench.fails("Edit", edit("x", "y"), "2 times (lines 2, 4)").await;
-    bench.fails("Edit", edit("    x", "y"), "other spaces").await;
-    bench.fails("Edit", edit("", "y"), "is empty").await;
+    let fixture = ToolFixture::new();
+    fixture.put("a.txt", "a\r\nx\nb\r\n\tx\r\n");
+    fixture.fails("Edit", edit("x", "y"), "2 times (lines 2, 4)").await;
+    fixture.fails("Edit", edit("    x", "y"), "other spaces").await;
+    fixture.fails("Edit", edit("", "y"), "is empty").await;
     let all = json!({"file_path": "a.txt", "old_string": "x", "new_string": "y\nz", "replace_all": true});
-    let Preview::Diff { diff, .. } = preview(&bench.context, "Edit", &all) else { panic!() };
+    let Preview::Diff { diff, .. } = preview(&fixture.context, "Edit", &all) else { panic!() };
     assert!(diff.starts_with("@@") && diff.contains("-x\n+y\n+z\n"), "{diff}");
-    bench.ok("Edit", all).await;
-    assert_eq!(bench.content("a.txt"), "a\r\ny\nz\nb\r\n\ty\r\nz\r\n");
-    bench.put("a.txt", b"caf\xe9 x");
-    bench.fails("Edit", edit("x", "y"), "not UTF-8").await;
+    fixture.ok("Edit", all).await;
+    assert_eq!(fixture.content("a.txt"), "a\r\ny\nz\nb\r\n\ty\r\nz\r\n");
+    fixture.put("a.txt", b"caf\xe9 x");
+    fixture.fails("Edit", edit("x", "y"), "not UTF-8").await;
 }
 
 #[tokio::test]
 async fn an_agent_cannot_overwrite_a_change_it_has_not_seen() {
-    let first = Bench::new();
+    let first = ToolFixture::new();
     first.put("a.txt", "one two");
     first.ok("Read", json!({"file_path": "a.txt"})).await;
     first.sibling().ok("Edit", edit("one", "ONE")).await;
@@ -208,36 +208,36 @@ async fn an_agent_cannot_overwrite_a_change_it_has_not_seen() {
 
 #[tokio::test]
 async fn edits_at_the_same_moment_all_land() {
-    let bench = &Bench::new();
-    bench.put("a.txt", (0..20).map(|number| format!("<{number}>")).collect::<String>());
-    let one = |number| async move { bench.sibling().ok("Edit", edit(&format!("<{number}>"), ".")).await };
+    let fixture = &ToolFixture::new();
+    fixture.put("a.txt", (0..20).map(|number| format!("<{number}>")).collect::<String>());
+    let one = |number| async move { fixture.sibling().ok("Edit", edit(&format!("<{number}>"), ".")).await };
     futures::future::join_all((0..20).map(one)).await;
-    assert_eq!(bench.content("a.txt"), ".".repeat(20));
+    assert_eq!(fixture.content("a.txt"), ".".repeat(20));
 }
 
 #[tokio::test]
 async fn searches_leave_out_denied_ignored_and_foreign_files() {
-    let bench = Bench::new();
+    let fixture = ToolFixture::new();
     for path in ["src/a.rs", "src/.env", ".github/b.yml", "built/c.rs", ".git/d", ".claude/worktrees/w/e.rs"] {
-        bench.put(path, "needle\n");
+        fixture.put(path, "needle\n");
     }
-    bench.put(".gitignore", "built\n");
-    bench.put("binary", b"\0needle");
-    symlink("src/.env", bench.context.cwd.join("link")).unwrap();
-    assert_eq!(bench.ok("Grep", json!({"pattern": "needle"})).await, ".github/b.yml\nsrc/a.rs\n");
-    assert_eq!(bench.ok("Grep", json!({"pattern": "needle", "path": "src", "glob": "src/*"})).await, "src/a.rs\n");
-    assert_eq!(bench.ok("Grep", json!({"pattern": "needle", "glob": ".env"})).await, "No matches.\n");
-    assert_eq!(bench.ok("Glob", json!({"pattern": "src/*"})).await, "src/a.rs\n");
-    assert_eq!(bench.ok("Glob", json!({"pattern": "**/*.rs"})).await.lines().count(), 2);
-    assert!(bench.ok("Glob", json!({"pattern": "*.rs"})).await.contains("use **/*.rs"));
-    (0..150).for_each(|number| _ = bench.put(&format!("many/{number}"), ""));
-    assert!(bench.ok("Glob", json!({"pattern": "*", "path": "many"})).await.contains("newest 100 of 150"));
+    fixture.put(".gitignore", "built\n");
+    fixture.put("binary", b"\0needle");
+    symlink("src/.env", fixture.context.cwd.join("link")).unwrap();
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle"})).await, ".github/b.yml\nsrc/a.rs\n");
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle", "path": "src", "glob": "src/*"})).await, "src/a.rs\n");
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle", "glob": ".env"})).await, "No matches.\n");
+    assert_eq!(fixture.ok("Glob", json!({"pattern": "src/*"})).await, "src/a.rs\n");
+    assert_eq!(fixture.ok("Glob", json!({"pattern": "**/*.rs"})).await.lines().count(), 2);
+    assert!(fixture.ok("Glob", json!({"pattern": "*.rs"})).await.contains("use **/*.rs"));
+    (0..150).for_each(|number| _ = fixture.put(&format!("many/{number}"), ""));
+    assert!(fixture.ok("Glob", json!({"pattern": "*", "path": "many"})).await.contains("newest 100 of 150"));
 }
 
 #[tokio::test]
 async fn grep_has_modes_context_and_pages() {
-    let bench = Bench::new();
-    bench.put("a.py", "one\r\nTwo\r\nthree\r\ntwo\r\n");
+    let fixture = ToolFixture::new();
+    fixture.put("a.py", "one\r\nTwo\r\nthree\r\ntwo\r\n");
     let cases = [
         (json!({"pattern": "two$", "-i": true, "output_mode": "count"}), "a.py:2\n"),
         (json!({"pattern": "Two", "-B": 1, "type": "py"}), "a.py-1-one\na.py:2:Two\n"),
@@ -251,26 +251,26 @@ async fn grep_has_modes_context_and_pages() {
     ];
     for (mut input, expected) in cases {
         input.as_object_mut().unwrap().entry("output_mode").or_insert("content".into());
-        assert_eq!(bench.ok("Grep", input).await, expected);
+        assert_eq!(fixture.ok("Grep", input).await, expected);
     }
 }
 
 #[tokio::test]
 async fn bash_gives_both_streams_in_order_the_code_and_the_folder() {
-    let bench = Bench::new();
-    bench.fails("Bash", json!({"command": "echo a; echo b >&2; echo $#; cat; exit 3"}), "a\nb\n0\nExit code 3").await;
-    assert_eq!(bench.ok("Bash", json!({"command": "echo a | grep b"})).await, "Exit code 1");
-    assert_eq!(bench.ok("Bash", json!({"command": "sleep 600 & # left running"})).await, "(no output)");
-    let folder_after = async |command: &str| run(&bench.context, "Bash", &json!({"command": command})).await.cwd;
-    assert_eq!(folder_after("mkdir sub; cd sub; false").await, Some(bench.context.cwd.join("sub")));
+    let fixture = ToolFixture::new();
+    fixture.fails("Bash", json!({"command": "echo a; echo b >&2; echo $#; cat; exit 3"}), "a\nb\n0\nExit code 3").await;
+    assert_eq!(fixture.ok("Bash", json!({"command": "echo a | grep b"})).await, "Exit code 1");
+    assert_eq!(fixture.ok("Bash", json!({"command": "sleep 600 & # left running"})).await, "(no output)");
+    let folder_after = async |command: &str| run(&fixture.context, "Bash", &json!({"command": command})).await.cwd;
+    assert_eq!(folder_after("mkdir sub; cd sub; false").await, Some(fixture.context.cwd.join("sub")));
     assert_eq!((folder_after("cd ..").await, folder_after("true").await), (None, None));
-    bench.fails("Bash", json!({"command": "sleep 600", "timeout": 1}), "timed out").await;
-    bench.context.scope.stop_all().await;
+    fixture.fails("Bash", json!({"command": "sleep 600", "timeout": 1}), "timed out").await;
+    fixture.context.scope.stop_all().await;
 }
 
 #[tokio::test]
 async fn a_shell_whose_folder_is_gone_moves_up() {
-    let Bench { context, _home, .. } = Bench::new();
+    let ToolFixture { context, _home, .. } = ToolFixture::new();
     let lost = Context { cwd: context.cwd.join("gone/away"), ..context.clone() };
     let output = run(&lost, "Bash", &json!({"command": "true"})).await;
     assert_eq!((output.is_error, output.cwd), (true, Some(context.cwd)));
@@ -278,23 +278,23 @@ async fn a_shell_whose_folder_is_gone_moves_up() {
 
 #[tokio::test]
 async fn grep_works_inside_a_worktree_that_the_checkout_ignores() {
-    let mut bench = Bench::new();
-    bench.put(".claude/worktrees/.gitignore", "*\n");
+    let mut fixture = ToolFixture::new();
+    fixture.put(".claude/worktrees/.gitignore", "*\n");
     for file in [".git", ".env", "a.txt"] {
-        bench.put(&format!(".claude/worktrees/w/{file}"), "needle\n");
+        fixture.put(&format!(".claude/worktrees/w/{file}"), "needle\n");
     }
-    bench.context.cwd.push(".claude/worktrees/w");
-    assert_eq!(bench.ok("Grep", json!({"pattern": "needle"})).await, "a.txt\n");
+    fixture.context.cwd.push(".claude/worktrees/w");
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle"})).await, "a.txt\n");
 }
 
 #[tokio::test]
 async fn a_flood_keeps_its_head_and_tail_and_a_capped_private_file() {
-    let bench = Bench::new();
+    let fixture = ToolFixture::new();
     let flood = json!({"command": "echo START; yes | head -c 20000000; echo END"});
-    let text = bench.ok("Bash", flood.clone()).await;
+    let text = fixture.ok("Bash", flood.clone()).await;
     assert!(text.starts_with("START") && text.ends_with("END") && text.len() < 31_000);
-    assert_eq!(bench.ok("Bash", flood).await, text);
-    let spilled: Vec<_> = fs::read_dir(&bench.context.spill_dir).unwrap().map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(fixture.ok("Bash", flood).await, text);
+    let spilled: Vec<_> = fs::read_dir(&fixture.context.spill_dir).unwrap().map(|entry| entry.unwrap().path()).collect();
     let metadata = spilled[0].metadata().unwrap();
     assert!(spilled.len() == 1 && text.contains(spilled[0].to_str().unwrap()));
     assert_eq!((metadata.len() >> 20, metadata.permissions().mode() & 0o777), (16, 0o600));
@@ -302,28 +302,28 @@ async fn a_flood_keeps_its_head_and_tail_and_a_capped_private_file() {
 
 #[tokio::test]
 async fn a_cancelled_command_returns_its_output_so_far_and_ends() {
-    let bench = Bench::new();
+    let fixture = ToolFixture::new();
     let cancel_once_shown = async {
-        eventually("the output", || bench.shown.lock().unwrap().contains("partial")).await;
-        bench.context.cancel.cancel();
+        eventually("the output", || fixture.shown.lock().unwrap().contains("partial")).await;
+        fixture.context.cancel.cancel();
     };
     let command = json!({"command": "echo $$ > pid; echo partial; sleep 600"});
-    tokio::join!(bench.fails("Bash", command, "partial\nStopped"), cancel_once_shown);
-    let pid = bench.pid().await;
+    tokio::join!(fixture.fails("Bash", command, "partial\nStopped"), cancel_once_shown);
+    let pid = fixture.pid().await;
     eventually("its end", || !is_alive(pid, None)).await;
 }
 
 #[tokio::test]
 async fn a_background_command_reports_its_end_or_ends_when_dropped() {
-    let bench = Bench::new();
+    let fixture = ToolFixture::new();
     let start = async |command: &str| {
-        run(&bench.context, "Bash", &json!({"command": command, "run_in_background": true})).await.background.unwrap()
+        run(&fixture.context, "Bash", &json!({"command": command, "run_in_background": true})).await.background.unwrap()
     };
     let brief = start("echo done; exit 4").await;
     let notice = brief.ended.await;
     assert!(notice.contains(&brief.id) && notice.contains("Exit code 4") && notice.ends_with("done"), "{notice}");
     let endless = start("echo $$ > pid; sleep 600").await;
-    let pid = bench.pid().await;
+    let pid = fixture.pid().await;
     drop(endless);
     eventually("its end", || !is_alive(pid, None)).await;
 }
@@ -347,15 +347,15 @@ async fn web_fetch_converts_pages_and_stays_on_its_host() {
         .route("/huge", get(async || "x".repeat(6 << 20)))
         .route("/deep", get(async || Html("<div>".repeat(190) + "reached")))
         .route("/abyss", get(async || Html("<div>".repeat(500_000))));
-    let (bench, site) = (Bench::new(), serve(router).await);
+    let (fixture, site) = (ToolFixture::new(), serve(router).await);
     let at = |path: &str| json!({"url": format!("{site}/{path}"), "prompt": "ignored"});
-    assert_eq!(bench.ok("WebFetch", at("moved")).await, "# Title\n\n[link](/x)");
-    assert_eq!(bench.ok("WebFetch", at("deep")).await, "reached");
-    assert!(bench.ok("WebFetch", at("away")).await.contains("another host"));
-    assert!(bench.ok("WebFetch", at("long")).await.ends_with("offset 30000.]"));
-    assert_eq!(bench.ok("WebFetch", json!({"url": format!("{site}/long"), "offset": 30_000})).await, "ééééé");
+    assert_eq!(fixture.ok("WebFetch", at("moved")).await, "# Title\n\n[link](/x)");
+    assert_eq!(fixture.ok("WebFetch", at("deep")).await, "reached");
+    assert!(fixture.ok("WebFetch", at("away")).await.contains("another host"));
+    assert!(fixture.ok("WebFetch", at("long")).await.ends_with("offset 30000.]"));
+    assert_eq!(fixture.ok("WebFetch", json!({"url": format!("{site}/long"), "offset": 30_000})).await, "ééééé");
     for (path, expected) in [("none", "404"), ("circle", "redirects"), ("huge", "over 5 MB"), ("abyss", "nests")] {
-        bench.fails("WebFetch", at(path), expected).await;
+        fixture.fails("WebFetch", at(path), expected).await;
     }
 }
 
@@ -382,10 +382,10 @@ async fn a_dead_or_silent_mcp_server_holds_up_no_other() {
         id=${{line#*\"id\":}}; echo "{{\"jsonrpc\":\"2.0\",\"id\":${{id%%,*}},\"result\":$result}}"; done"#,
         ["initialize", "tools/list", "tools/call"].map(answer).join(" ")
     );
-    let bench = Bench::new();
+    let fixture = ToolFixture::new();
     let configs =
         vec![stdio("my words", &script), stdio("dead", "echo no key >&2; exit 2"), stdio("mute", "sleep 600")];
-    let servers = Servers::start(configs, bench.context.scope.clone(), bench.context.cwd.clone(), || ());
+    let servers = Servers::start(configs, fixture.context.scope.clone(), fixture.context.cwd.clone(), || ());
     let states = || servers.listings().into_iter().map(|listing| listing.state).collect::<Vec<_>>();
     eventually("two to settle", || !states()[..2].contains(&ServerState::Starting)).await;
     let ready = ServerState::Ready { tools: vec!["say.hi".into()] };
@@ -397,7 +397,7 @@ async fn a_dead_or_silent_mcp_server_holds_up_no_other() {
     eventually("the crash to show", || matches!(&states()[0], ServerState::Failed(why) if why.contains("boom"))).await;
     assert!(servers.has(tool) && servers.call(tool, &json!({})).await.content.text().contains("is down"));
     servers.close().await;
-    assert_eq!(bench.context.scope.stop_all().await, 0);
+    assert_eq!(fixture.context.scope.stop_all().await, 0);
 }
 
 #[tokio::test]
@@ -410,10 +410,10 @@ async fn an_mcp_server_is_reached_over_http_with_its_headers() {
         }
         None => StatusCode::ACCEPTED.into_response(),
     };
-    let (bench, url) = (Bench::new(), serve(Router::new().route("/", post(answer))).await);
+    let (fixture, url) = (ToolFixture::new(), serve(Router::new().route("/", post(answer))).await);
     let transport = Transport::Http { url, headers: [("X-Team".into(), "blue".into())].into() };
     let servers =
-        Servers::start(vec![ServerConfig { name: "web".into(), transport }], bench.context.scope, "/".into(), || ());
+        Servers::start(vec![ServerConfig { name: "web".into(), transport }], fixture.context.scope, "/".into(), || ());
     servers.ready(A_LONG_TIME).await;
     assert_eq!(servers.call("mcp__web__say_hi", &json!({})).await.content.text(), "hi");
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Context, Input,
-    file::{BOM, Change, Original},
+    file::{BOM, FileChange, Original},
     input,
 };
 use crate::session::{ToolSpec, format::count};
@@ -13,7 +13,7 @@ pub fn spec() -> ToolSpec {
     input::spec("Write", description, 2, &[("file_path", "string"), ("content", "string")])
 }
 
-pub fn plan(context: &Context, input: Input) -> Result<Change, String> {
+pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
     let place = context.policy.place(input.required("file_path")?, &context.cwd);
     let mut text = input.text("content")?.to_owned();
     let original = Original::load(context, &place)?;
@@ -33,5 +33,5 @@ pub fn plan(context: &Context, input: Input) -> Result<Change, String> {
             format!("Replaced {path} ({lines}, was {}).", old.lines().count())
         }
     };
-    Ok(Change { place, original, text, summary })
+    Ok(FileChange { place, original, text, summary })
 }

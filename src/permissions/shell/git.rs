@@ -1,8 +1,8 @@
 //! Which uses of git only read.
 
 use super::{
-    Effect, Word,
-    options::{Options, may_have},
+    FileEffect, Word,
+    options::{ParsedArguments, may_have},
     programs::{is_in, read_only_if},
 };
 
@@ -13,7 +13,7 @@ const READERS: &str = "status log show diff blame annotate shortlog whatchanged 
 const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
 const LAYOUT: &str = "-v -r -n --verbose --all --remotes --show-current --sort --format --no-color --color";
 
-pub fn effect(mut arguments: &[Word]) -> Effect {
+pub fn effect(mut arguments: &[Word]) -> FileEffect {
     let (mut folder, mut is_plain) = (None::<Word>, arguments.iter().all(|word| !word.is_unknown));
     while let [option, rest @ ..] = arguments {
         arguments = match (option.text.as_str(), rest) {
@@ -32,8 +32,8 @@ pub fn effect(mut arguments: &[Word]) -> Effect {
             }
         };
     }
-    let Some((subcommand, arguments)) = arguments.split_first() else { return Effect::default() };
-    let options = Options::split(arguments, "");
+    let Some((subcommand, arguments)) = arguments.split_first() else { return FileEffect::default() };
+    let options = ParsedArguments::split(arguments, "");
     let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
     let only_reads = match (subcommand.text.as_str(), &texts[..]) {
         ("grep", _) => !may_have(arguments, "", "-O --open-files-in-pager"),
@@ -59,5 +59,5 @@ pub fn effect(mut arguments: &[Word]) -> Effect {
     let in_commits: Vec<Word> =
         reads.iter().filter_map(|word| Some(Word::plain(word.text.rsplit_once(':')?.1))).collect();
     reads.extend(in_commits.into_iter().chain(searches.then(|| Word::plain("."))));
-    Effect { kind: read_only_if(is_safe), reads, writes: Vec::new(), recurses: searches, folder }
+    FileEffect { kind: read_only_if(is_safe), reads, writes: Vec::new(), recurses: searches, folder }
 }

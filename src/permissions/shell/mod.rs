@@ -9,7 +9,7 @@ mod programs;
 mod scripts;
 mod word;
 
-pub use programs::{Effect, Kind, effect, is_in};
+pub use programs::{FileEffect, EffectKind, effect, is_in};
 use tree_sitter::{Node, Parser};
 pub use word::Word;
 
@@ -19,47 +19,47 @@ const MAX_PARSED: usize = 128 * 1024;
 const MAX_DEPTH: usize = 200;
 
 #[derive(Default)]
-pub struct Script {
+pub struct ShellScript {
     /// In the order they start.
-    pub steps: Vec<Step>,
+    pub steps: Vec<ShellStep>,
     /// Why we cannot vouch that the steps are all it does.
-    pub doubt: Option<&'static str>,
+    pub unchecked: Option<&'static str>,
     /// It may run commands that are not among the steps.
     pub is_opaque: bool,
     /// It begins with a `cd` that holds for all the rest.
     pub starts_with_cd: bool,
 }
 
-pub enum Step {
-    Run(Command),
+pub enum ShellStep {
+    Run(SimpleCommand),
     ReadFrom(Word),
     WriteTo(Word),
 }
 
 #[derive(Clone, Default)]
-pub struct Command {
+pub struct SimpleCommand {
     pub assignments: Vec<Word>,
     /// Empty when it only sets variables.
     pub words: Vec<Word>,
 }
 
-impl Script {
+impl ShellScript {
     pub fn parse(text: &str) -> Self {
         let mut parser = Parser::new();
         let is_ready = text.len() <= MAX_PARSED && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
         let Some(tree) = is_ready.then(|| parser.parse(text, None)).flatten() else {
-            return Self { doubt: Some("it is too long to check"), is_opaque: true, ..Self::default() };
+            return Self { unchecked: Some("it is too long to check"), is_opaque: true, ..Self::default() };
         };
-        let mut reader = Reader { text, script: Self::default(), depth: 0, loops: 0, has_background: false };
+        let mut reader = ScriptParser { text, script: Self::default(), depth: 0, loops: 0, has_background: false };
         let root = tree.root_node();
         if root.has_error() {
-            reader.lose_track("it does not parse");
+            reader.mark_opaque("it does not parse");
         }
         if text.len() > MAX_VOUCHED {
-            reader.doubt("it is too long to check");
+            reader.mark_unchecked("it is too long to check");
         }
         if text.contains(|character: char| character.is_control() && !matches!(character, '\n' | '\t')) {
-            reader.lose_track("it holds control characters");
+            reader.mark_opaque("it holds control characters");
         }
         reader.gap(0, root.start_byte());
         reader.gap(root.end_byte(), text.len());
@@ -68,14 +68,14 @@ impl Script {
         reader.script
     }
 
-    pub fn commands(&self) -> impl Iterator<Item = &Command> {
-        self.steps.iter().filter_map(|step| if let Step::Run(command) = step { Some(command) } else { None })
+    pub fn commands(&self) -> impl Iterator<Item = &SimpleCommand> {
+        self.steps.iter().filter_map(|step| if let ShellStep::Run(command) = step { Some(command) } else { None })
     }
 }
 
-struct Reader<'a> {
+struct ScriptParser<'a> {
     text: &'a str,
-    script: Script,
+    script: ShellScript,
     depth: usize,
     loops: usize,
     has_background: bool,
@@ -85,17 +85,17 @@ fn children(node: Node) -> Vec<Node> {
     node.children(&mut node.walk()).collect()
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ScriptParser<'a> {
     fn source(&self, node: Node) -> &'a str {
         self.text.get(node.byte_range()).unwrap_or_default()
     }
 
-    fn doubt(&mut self, why: &'static str) {
-        self.script.doubt.get_or_insert(why);
+    fn mark_unchecked(&mut self, why: &'static str) {
+        self.script.unchecked.get_or_insert(why);
     }
 
-    fn lose_track(&mut self, why: &'static str) {
-        self.doubt(why);
+    fn mark_opaque(&mut self, why: &'static str) {
+        self.mark_unchecked(why);
         self.script.is_opaque = true;
     }
 
@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         let gap = self.text.get(start..end).unwrap_or_default();
         let rest = gap.replace("\\\n", "");
         if rest.contains(|character| !matches!(character, ' ' | '\t' | '\n')) || (rest.is_empty() && !gap.is_empty()) {
-            self.lose_track("its spacing is unusual");
+            self.mark_opaque("its spacing is unusual");
         }
     }
 
@@ -116,12 +116,12 @@ impl<'a> Reader<'a> {
 
     fn statement(&mut self, node: Node) {
         if self.depth == MAX_DEPTH {
-            return self.lose_track("it is nested too deeply");
+            return self.mark_opaque("it is nested too deeply");
         }
         self.depth += 1;
         match node.kind() {
             "&" => self.has_background = true,
-            "((" => self.doubt("it uses arithmetic"),
+            "((" => self.mark_unchecked("it uses arithmetic"),
             _ if !node.is_named() => {}
             "program"
             | "list"
@@ -146,11 +146,11 @@ impl<'a> Reader<'a> {
             "file_redirect" | "herestring_redirect" => self.redirect(node),
             "heredoc_redirect" => self.heredoc(node),
             "comment" if self.text[..node.start_byte()].ends_with(|last| !matches!(last, ' ' | '\t' | '\n' | ';')) => {
-                self.lose_track("a `#` in it may not start a comment");
+                self.mark_opaque("a `#` in it may not start a comment");
             }
             "comment" => {}
             _ => {
-                self.doubt("it uses shell syntax that is not checked");
+                self.mark_unchecked("it uses shell syntax that is not checked");
                 children(node).into_iter().for_each(|part| self.statement(part));
             }
         }
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
             match variable {
                 Some(variable) if values.contains(&part) => {
                     let assignments = vec![self.word(part).assigned_to(self.source(variable))];
-                    self.script.steps.push(Step::Run(Command { assignments, words: Vec::new() }));
+                    self.script.steps.push(ShellStep::Run(SimpleCommand { assignments, words: Vec::new() }));
                 }
                 Some(variable) if part == variable && !values.is_empty() => {}
                 _ => self.statement(part),
@@ -178,10 +178,10 @@ impl<'a> Reader<'a> {
         for pair in parts.windows(2) {
             let gap = self.text.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default();
             if gap.replace("\\\n", "").contains('\n') || (gap.is_empty() && !pair[1].kind().ends_with("redirect")) {
-                self.lose_track("its spacing is unusual");
+                self.mark_opaque("its spacing is unusual");
             }
         }
-        let mut command = Command::default();
+        let mut command = SimpleCommand::default();
         for part in parts {
             match part.kind() {
                 "variable_assignment" if command.words.is_empty() => command.assignments.push(self.word(*part)),
@@ -190,15 +190,15 @@ impl<'a> Reader<'a> {
             }
         }
         match command.words.first() {
-            Some(name) if !name.is_plain() => self.lose_track("the program's name is worked out when it runs"),
-            Some(name) if name.text == "cd" && self.loops > 0 => self.doubt("it changes folder in a loop"),
+            Some(name) if !name.is_plain() => self.mark_opaque("the program's name is worked out when it runs"),
+            Some(name) if name.text == "cd" && self.loops > 0 => self.mark_unchecked("it changes folder in a loop"),
             Some(name) if name.text == "cd" && parts[0].start_byte() == 0 => {
                 let after = self.text[parts[parts.len() - 1].end_byte()..].trim_start_matches(' ');
                 self.script.starts_with_cd = after.starts_with("&&") || after.starts_with([';', '\n']);
             }
             _ => {}
         }
-        self.script.steps.push(Step::Run(command));
+        self.script.steps.push(ShellStep::Run(command));
     }
 
     fn word(&mut self, node: Node) -> Word {
@@ -211,7 +211,7 @@ impl<'a> Reader<'a> {
                     if source.trim_start().starts_with('`')
                         && (source.contains('\\') || source.matches('`').count() > 2)
                     {
-                        self.lose_track("it nests backticks");
+                        self.mark_opaque("it nests backticks");
                     }
                     self.statement(part);
                     true
@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
             expansions.push(start - node.start_byte()..part.end_byte() - node.start_byte());
         }
         Word::read(self.source(node), &expansions).unwrap_or_else(|| {
-            self.lose_track("its quoting is unusual");
+            self.mark_opaque("its quoting is unusual");
             Word::unknown(self.source(node))
         })
     }
@@ -241,17 +241,17 @@ impl<'a> Reader<'a> {
         while let Some([operator, operand]) = expression.map(|node| self.parts(node)).as_deref() {
             if operator.kind() == "test_operator" {
                 let words = vec![Word::plain("test"), Word::plain(self.source(*operator)), self.word(*operand)];
-                return self.script.steps.push(Step::Run(Command { assignments: Vec::new(), words }));
+                return self.script.steps.push(ShellStep::Run(SimpleCommand { assignments: Vec::new(), words }));
             }
             expression = (operator.kind() == "!").then_some(*operand);
         }
-        self.doubt("it uses a test that is not checked");
+        self.mark_unchecked("it uses a test that is not checked");
         children(node).into_iter().for_each(|part| self.statement(part));
     }
 
     fn redirect(&mut self, node: Node) {
         if self.text[..node.start_byte()].ends_with('}') {
-            self.doubt("a redirect in it may set a variable");
+            self.mark_unchecked("a redirect in it may set a variable");
         }
         let parts = self.parts(node);
         let mut parts = parts.into_iter().skip_while(|part| part.kind() == "file_descriptor");
@@ -260,13 +260,13 @@ impl<'a> Reader<'a> {
         // The grammar takes the words after a redirect for more targets; to bash they are arguments.
         let arguments = targets.split_off(targets.len().min(usize::from(!operator.ends_with('-'))));
         if !arguments.is_empty() {
-            self.doubt("it has arguments after a redirect");
+            self.mark_unchecked("it has arguments after a redirect");
             let last = self
                 .script
                 .steps
                 .iter_mut()
                 .rev()
-                .find_map(|step| if let Step::Run(last) = step { Some(last) } else { None });
+                .find_map(|step| if let ShellStep::Run(last) = step { Some(last) } else { None });
             last.into_iter().for_each(|command| command.words.extend(arguments.clone()));
         }
         let Some(target) = targets.pop() else { return };
@@ -274,8 +274,8 @@ impl<'a> Reader<'a> {
         match operator {
             "<<<" => {}
             ">&" | "<&" if is_descriptor => {}
-            "<" => self.script.steps.push(Step::ReadFrom(target)),
-            _ => self.script.steps.push(Step::WriteTo(target)),
+            "<" => self.script.steps.push(ShellStep::ReadFrom(target)),
+            _ => self.script.steps.push(ShellStep::WriteTo(target)),
         }
     }
 
@@ -283,7 +283,7 @@ impl<'a> Reader<'a> {
         let parts = children(node);
         let find = |kind: &str| parts.iter().copied().find(|part| part.kind() == kind);
         let (Some(start), Some(end)) = (find("heredoc_start"), find("heredoc_end")) else {
-            return self.lose_track("a here-document in it has no end");
+            return self.mark_opaque("a here-document in it has no end");
         };
         let written = self.source(start);
         let quoted = ['\'', '"'].into_iter().find_map(|quote| written.strip_prefix(quote)?.strip_suffix(quote));
@@ -298,11 +298,11 @@ impl<'a> Reader<'a> {
             self.text.get(last_line..end.end_byte()).is_some_and(|line| line.trim_start() == delimiter);
         if !ends_as_in_bash || !delimiter.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
         {
-            self.lose_track("a here-document in it ends unusually");
+            self.mark_opaque("a here-document in it ends unusually");
         }
         let expands = quoted.is_none() && body.iter().any(|line| line.contains(['$', '`', '\\']));
         if quoted.is_none() && body.iter().any(|line| line.contains('`')) {
-            self.lose_track("a here-document in it runs a command");
+            self.mark_opaque("a here-document in it runs a command");
         }
         let mut read_up_to = start.end_byte();
         for part in parts.iter().filter(|part| part.start_byte() >= start.end_byte() && **part != end) {
@@ -315,7 +315,7 @@ impl<'a> Reader<'a> {
         }
         self.gap(read_up_to, body_start);
         if read_up_to > body_start {
-            self.lose_track("a here-document in it starts unusually");
+            self.mark_opaque("a here-document in it starts unusually");
         }
     }
 }

@@ -3,13 +3,13 @@
 use super::Word;
 
 #[derive(Default)]
-pub struct Options {
+pub struct ParsedArguments {
     /// `-x` and `--name`, with their values.
     pub given: Vec<(String, Option<Word>)>,
     pub operands: Vec<Word>,
 }
 
-impl Options {
+impl ParsedArguments {
     /// `valued` holds the letters that take a value. A long option's separate value counts as an operand.
     pub fn split(arguments: &[Word], valued: &str) -> Self {
         let (mut options, mut arguments) = (Self::default(), arguments.iter());
@@ -70,6 +70,6 @@ fn is_among(given: &str, names: &str) -> bool {
 /// Whether one of these options may be in force. Every word is looked at alone, because a `--` or a letter that
 /// seems to take the next word may itself be the value of the option before it.
 pub fn may_have(arguments: &[Word], valued: &str, names: &str) -> bool {
-    let is_one = |word: &Word| word.is_unknown || Options::split(std::slice::from_ref(word), valued).has(names);
+    let is_one = |word: &Word| word.is_unknown || ParsedArguments::split(std::slice::from_ref(word), valued).has(names);
     !names.is_empty() && arguments.iter().any(is_one)
 }

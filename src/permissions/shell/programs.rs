@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::{
     Word, git,
-    options::{Options, may_have},
+    options::{ParsedArguments, may_have},
     scripts,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Kind {
+pub enum EffectKind {
     ReadOnly,
     /// It changes the paths in `writes` and nothing else.
     Edit,
@@ -19,8 +19,8 @@ pub enum Kind {
 }
 
 #[derive(Default)]
-pub struct Effect {
-    pub kind: Kind,
+pub struct FileEffect {
+    pub kind: EffectKind,
     /// Words that may be paths it reads or lists.
     pub reads: Vec<Word>,
     pub writes: Vec<Word>,
@@ -63,19 +63,19 @@ pub fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|entry| entry == name)
 }
 
-pub(super) fn read_only_if(condition: bool) -> Kind {
-    if condition { Kind::ReadOnly } else { Kind::Other }
+pub(super) fn read_only_if(condition: bool) -> EffectKind {
+    if condition { EffectKind::ReadOnly } else { EffectKind::Other }
 }
 
-pub fn effect(words: &[Word]) -> Effect {
-    let Some((program, arguments)) = words.split_first() else { return Effect::default() };
+pub fn effect(words: &[Word]) -> FileEffect {
+    let Some((program, arguments)) = words.split_first() else { return FileEffect::default() };
     let name = program.text.rsplit('/').next().unwrap_or_default();
     let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
     let is_known = arguments.iter().all(|word| !word.is_unknown);
-    let only = |kind| Effect { kind, ..Effect::default() };
-    let operands = || Options::split(arguments, "").operands;
+    let only = |kind| FileEffect { kind, ..FileEffect::default() };
+    let operands = || ParsedArguments::split(arguments, "").operands;
     let effect = match name {
-        _ if is_in(INERT, name) => only(Kind::ReadOnly),
+        _ if is_in(INERT, name) => only(EffectKind::ReadOnly),
         "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
         "printf" => only(read_only_if(arguments.first().is_some_and(scripts::is_plain_format))),
         "test" => {
@@ -89,22 +89,22 @@ pub fn effect(words: &[Word]) -> Effect {
             let kind = read_only_if(is_known && !texts.iter().any(|text| is_in(FIND_ACTIONS, text)));
             let after_flags = arguments.iter().skip_while(|word| is_in("-H -L -P -E -X -d -s -x -f --", &word.text));
             let roots = after_flags.take_while(|word| !word.text.starts_with(['-', '(', '!'])).cloned().collect();
-            Effect { kind, reads: roots, ..Effect::default() }
+            FileEffect { kind, reads: roots, ..FileEffect::default() }
         }
         "mkdir" | "touch" | "rm" | "rmdir" | "mv" | "cp" => editor(name, arguments),
         _ if is_in(OTHER_READERS, name) => {
-            Effect { reads: operands(), recurses: is_in("tar zip rsync scp", name), ..Effect::default() }
+            FileEffect { reads: operands(), recurses: is_in("tar zip rsync scp", name), ..FileEffect::default() }
         }
-        _ if is_in(OTHER_WRITERS, name) => Effect { writes: operands(), ..Effect::default() },
+        _ if is_in(OTHER_WRITERS, name) => FileEffect { writes: operands(), ..FileEffect::default() },
         _ => reader(name, arguments).unwrap_or_default(),
     };
     // `./ls` could be anything, but `/bin/cat` still reads.
-    if name == program.text { effect } else { Effect { kind: Kind::Other, ..effect } }
+    if name == program.text { effect } else { FileEffect { kind: EffectKind::Other, ..effect } }
 }
 
-fn reader(name: &str, arguments: &[Word]) -> Option<Effect> {
+fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
     let (_, valued, unsafe_options) = READERS.iter().find(|(names, ..)| is_in(names, name))?;
-    let options = Options::split(arguments, valued);
+    let options = ParsedArguments::split(arguments, valued);
     let mut is_safe = !may_have(arguments, valued, unsafe_options);
     let (mut operands, mut recurses) = (options.operands.clone(), false);
     match name {
@@ -135,11 +135,11 @@ fn reader(name: &str, arguments: &[Word]) -> Option<Effect> {
         _ => {}
     }
     let reads = operands.into_iter().chain(options.files().cloned()).collect();
-    Some(Effect { kind: read_only_if(is_safe), reads, recurses, ..Effect::default() })
+    Some(FileEffect { kind: read_only_if(is_safe), reads, recurses, ..FileEffect::default() })
 }
 
-fn editor(name: &str, arguments: &[Word]) -> Effect {
-    let options = Options::split(arguments, "");
+fn editor(name: &str, arguments: &[Word]) -> FileEffect {
+    let options = ParsedArguments::split(arguments, "");
     let is_plain = options.has_only(EDIT_OPTIONS) && arguments.iter().all(|word| !word.is_unknown);
     let (mut reads, mut writes) = (Vec::new(), options.operands.clone());
     if let ("cp" | "mv", Some((target, sources))) = (name, options.operands.split_last()) {
@@ -151,6 +151,6 @@ fn editor(name: &str, arguments: &[Word]) -> Effect {
         }
         writes.extend(copies.filter(|_| !target.is_unknown).chain(options.values("--target-directory").cloned()));
     }
-    let kind = if is_plain && (name == "mkdir" || !options.has("--parents")) { Kind::Edit } else { Kind::Other };
-    Effect { kind, reads, writes, recurses: is_in("rm mv cp", name), folder: None }
+    let kind = if is_plain && (name == "mkdir" || !options.has("--parents")) { EffectKind::Edit } else { EffectKind::Other };
+    FileEffect { kind, reads, writes, recurses: is_in("rm mv cp", name), folder: None }
 }

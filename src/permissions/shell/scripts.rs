@@ -1,6 +1,6 @@
 //! Programs that take a script, which may itself write files or run commands.
 
-use super::{Effect, Kind, Word, options::Options, programs::read_only_if};
+use super::{FileEffect, EffectKind, Word, options::ParsedArguments, programs::read_only_if};
 
 /// `printf -v` and `%n` set variables.
 pub fn is_plain_format(format: &Word) -> bool {
@@ -9,8 +9,8 @@ pub fn is_plain_format(format: &Word) -> bool {
     !format.is_unknown && !format.text.starts_with('-') && !format.text.split('%').skip(1).any(stores)
 }
 
-pub fn awk(arguments: &[Word]) -> Effect {
-    let options = Options::split(arguments, "Fvf");
+pub fn awk(arguments: &[Word]) -> FileEffect {
+    let options = ParsedArguments::split(arguments, "Fvf");
     let only_prints = |program: &Word| {
         let redirects = program.text.split_once("print").is_some_and(|(_, after)| after.contains('>'));
         let rest = program.text.replace("||", "");
@@ -21,18 +21,18 @@ pub fn awk(arguments: &[Word]) -> Effect {
     };
     let is_known = arguments.iter().all(|word| !word.is_unknown);
     let kind = read_only_if(is_known && options.has_only("-F -v") && options.operands.first().is_some_and(only_prints));
-    let files = options.operands.iter().skip(usize::from(kind == Kind::ReadOnly));
-    Effect { kind, reads: files.chain(options.files()).cloned().collect(), ..Effect::default() }
+    let files = options.operands.iter().skip(usize::from(kind == EffectKind::ReadOnly));
+    FileEffect { kind, reads: files.chain(options.files()).cloned().collect(), ..FileEffect::default() }
 }
 
-pub fn sed(arguments: &[Word]) -> Effect {
+pub fn sed(arguments: &[Word]) -> FileEffect {
     // What follows `-i` in its word is a backup suffix; macOS takes the next word for one, usually an empty one.
     let is_suffixed =
         |word: &Word| word.text.strip_prefix("-i.").is_some_and(|rest| rest.chars().all(char::is_alphanumeric));
     let tidied = arguments.iter().filter(|word| word.is_unknown || !word.text.is_empty());
     let tidied: Vec<Word> =
         tidied.map(|word| if is_suffixed(word) { Word::plain("-i") } else { word.clone() }).collect();
-    let options = Options::split(&tidied, "ef");
+    let options = ParsedArguments::split(&tidied, "ef");
     let mut scripts: Vec<&Word> = options.values("-e --expression").collect();
     let mut files = options.operands.iter();
     if !options.has("-e -f --expression --file") {
@@ -55,8 +55,8 @@ pub fn sed(arguments: &[Word]) -> Effect {
         && scripts.iter().all(|script| only_edits_text(&script.text).is_some());
     let reads: Vec<Word> = files.chain(options.files()).cloned().collect();
     match options.has("-i -I --in-place") {
-        true => Effect { kind: if is_plain { Kind::Edit } else { Kind::Other }, writes: reads, ..Effect::default() },
-        false => Effect { kind: read_only_if(is_plain), reads, ..Effect::default() },
+        true => FileEffect { kind: if is_plain { EffectKind::Edit } else { EffectKind::Other }, writes: reads, ..FileEffect::default() },
+        false => FileEffect { kind: read_only_if(is_plain), reads, ..FileEffect::default() },
     }
 }
 
