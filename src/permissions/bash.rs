@@ -3,33 +3,59 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    Check, Decision, Mode, ResolvedPath, Rule,
-    command::program,
+    AskCause, Check, Decision, Mode, ResolvedPath, Rule,
+    command::{catches, may_catch},
     files::Access,
     place::real,
     rule::escape,
-    shell::{SimpleCommand, FileEffect, EffectKind, ShellScript, ShellStep, Word, effect, is_in},
+    shell::{
+        EffectKind, FileEffect, FileSelection, ShellScript, ShellStep, SimpleCommand, StepVariables, Word, effect, invocations, is_in, program,
+    },
+    walk::ListingVerdict,
 };
 use crate::session::format::excerpt;
 
 const DEVICES: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /dev/urandom";
-const MAX_SHELLS_IN_SHELLS: usize = 3;
+/// How many scripts are read for one call: the command, and those that it hands to shells.
+const MAX_SCRIPTS: usize = 64;
 const MAX_FOLDERS: usize = 16;
 
-/// The script, then those that it hands to other shells.
+/// A command's own script, followed by those that it hands to other shells.
 fn scripts(text: &str) -> Vec<ShellScript> {
-    let (mut scripts, mut read) = (vec![ShellScript::parse(text)], 0);
-    for _ in 0..MAX_SHELLS_IN_SHELLS {
-        let inner: Vec<String> =
-            scripts[read..].iter().flat_map(ShellScript::commands).flat_map(SimpleCommand::inner_scripts).take(32).collect();
-        read = scripts.len();
-        scripts.extend(inner.iter().map(|text| ShellScript::parse(text)));
+    let mut scripts = vec![ShellScript::parse(text)];
+    let mut next = 0;
+    while next < scripts.len() {
+        let inner: Vec<Word> = scripts[next].commands().flat_map(SimpleCommand::inner_scripts).collect();
+        for word in inner {
+            if scripts.len() == MAX_SCRIPTS {
+                scripts.push(ShellScript::opaque("it starts too many shells"));
+                return scripts;
+            }
+            let mut script = ShellScript::parse(&word.text);
+            if word.is_unknown {
+                script.mark_opaque("it gives a shell a script that is known only when it runs");
+            }
+            scripts.push(script);
+        }
+        next += 1;
     }
     scripts
 }
 
+/// Whether a command has a use of git in it that could be taken as read-only, and so run with nobody's approval.
+pub fn may_run_git_unasked(text: &str) -> bool {
+    let may_only_read = |words: &Vec<Word>| {
+        program(words) == "git" && (effect(words).kind == EffectKind::ReadOnly || !words.iter().all(Word::is_plain))
+    };
+    ShellScript::parse(text).commands().any(|command| command.invocations().iter().any(may_only_read))
+}
+
 fn is_device(word: &Word) -> bool {
     !word.is_unknown && is_in(DEVICES, &word.text)
+}
+
+fn unknown_path() -> Decision {
+    Decision::ask("A path in it is known only when it runs.", None)
 }
 
 fn writes_by_redirect(script: &ShellScript) -> bool {
@@ -38,7 +64,7 @@ fn writes_by_redirect(script: &ShellScript) -> bool {
 
 pub fn is_read_only(text: &str) -> bool {
     let script = ShellScript::parse(text);
-    let only_reads = |command: &SimpleCommand| command.kind(&effect(&command.core())) == EffectKind::ReadOnly;
+    let only_reads = |command: &SimpleCommand| command.kind(&effect(&command.unwrapped())) == EffectKind::ReadOnly;
     script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
 }
 
@@ -50,35 +76,48 @@ pub fn is_covered(rules: &[&Rule], text: &str) -> bool {
         || (script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(is_allowed))
 }
 
-fn catches(rule: &Rule, text: &str, scripts: &[ShellScript]) -> bool {
+fn catches_as_written(rule: &Rule, text: &str, scripts: &[ShellScript]) -> bool {
     rule.matches_command(text.trim())
         || scripts.iter().flat_map(ShellScript::commands).any(|command| command.is_caught_by(rule))
 }
 
+/// Whether a rule matches the command, or could once its run-time parts are known.
 pub fn may_match(rule: &Rule, text: &str) -> bool {
     let scripts = scripts(text);
-    catches(rule, text, &scripts) || (rule.command().is_some() && scripts.iter().any(|script| script.is_opaque))
+    let mut invocations = scripts.iter().flat_map(ShellScript::commands).flat_map(SimpleCommand::invocations);
+    catches_as_written(rule, text, &scripts)
+        || (rule.command().is_some() && scripts.iter().any(|script| script.is_opaque))
+        || invocations.any(|words| may_catch(rule, &words))
 }
 
-/// What the steps of a script come to.
+/// What the steps of a script add up to.
 struct Findings {
-    /// What no allow rule lifts.
+    /// The part of the decision that no allow rule lifts.
     limits: Decision,
+    /// The part of the decision that an allow rule lifts.
     consent: Decision,
-    /// The first thing in it that is not known to be read-only.
+    /// The first step that is not known to be read-only.
     change: Option<String>,
     reads_unknown_paths: bool,
-    /// Where the shell may be by now; `None` is anywhere.
+    /// The folders that the shell may be in by now. `None` stands for any folder.
     folders: Vec<Option<PathBuf>>,
 }
 
-impl Findings {
-    fn limit(&mut self, decision: Decision) {
-        self.limits = std::mem::replace(&mut self.limits, Decision::Allow).and(decision);
-    }
+/// How a command uses some paths.
+#[derive(Clone, Copy)]
+struct PathUse<'a> {
+    /// The folder that relative paths start from, if it is known.
+    folder: Option<&'a Path>,
+    access: Access,
+    /// The entries that the command goes through when a path is a folder, if it does so.
+    below: Option<&'a FileSelection>,
+    /// Whether only the deny and ask rules apply, and not the limits of the agent or the protected paths.
+    rules_only: bool,
+}
 
-    fn need(&mut self, decision: Decision) {
-        self.consent = std::mem::replace(&mut self.consent, Decision::Allow).and(decision);
+impl<'a> PathUse<'a> {
+    fn new(folder: Option<&'a Path>, access: Access) -> Self {
+        Self { folder, access, below: None, rules_only: false }
     }
 }
 
@@ -86,25 +125,28 @@ impl Check<'_> {
     pub(super) fn bash(&self, text: &str) -> Decision {
         let scripts = scripts(text);
         let mut found = Findings {
-            limits: self.restrictions(|rule| catches(rule, text, &scripts)),
+            limits: self.restrictions(|rule| catches_as_written(rule, text, &scripts)),
             consent: Decision::Allow,
             change: None,
             reads_unknown_paths: false,
             folders: vec![Some(self.asker.cwd.into())],
         };
-        self.walk(&scripts[0], &mut found);
-        let (mut consent, change) = (found.consent.clone(), found.change.clone());
-        scripts[1..].iter().for_each(|inner| self.walk(inner, &mut found));
+        self.check_script(&scripts[0], scripts[0].starts_with_cd, &mut found);
+        // An inner script can only add limits: the command that starts its shell already needs consent.
+        let mut consent = found.consent.clone();
+        let change = found.change.clone();
+        for inner in &scripts[1..] {
+            self.check_script(inner, false, &mut found);
+        }
         if found.reads_unknown_paths {
             self.check_loose_words(&scripts, &mut found);
         }
-        let has_command_rules = self.policy.deny.iter().chain(&self.policy.ask).any(|rule| rule.command().is_some());
-        if let Some(unchecked) =
-            scripts.iter().filter(|script| script.is_opaque && has_command_rules).find_map(|script| script.unchecked)
+        let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
+        if let Some(why) = scripts.iter().filter(|script| script.is_opaque).find_map(|script| script.unchecked)
+            && let Some(rule) = rules.find(|rule| rule.command().is_some() || rule.path.is_some())
         {
-            found.limit(Decision::ask_always(format!(
-                "The command cannot be checked against the deny and ask rules: {unchecked}."
-            )));
+            let why = format!("The command cannot be checked against the rule {}: {why}.", rule.text);
+            found.limits.add(Decision::ask_always(why));
         }
         let exact = format!("Bash({})", escape(text.trim()));
         let change = match scripts[0].unchecked {
@@ -122,63 +164,78 @@ impl Check<'_> {
                 "This agent is read-only, and {change}. Use Read, Grep, Glob, or plain commands such as ls, find and git log."
             )),
             Some(change) if self.asker.mode == Mode::Plan => {
-                Decision::ask(format!("Plan mode is on, and {change}."), None)
+                Decision::ask_because(AskCause::PlanMode, format!("Plan mode is on, and {change}."))
             }
             _ => Decision::Allow,
         };
         by_role.and(found.limits).and(consent)
     }
 
-    fn walk(&self, script: &ShellScript, found: &mut Findings) {
+    /// With `starts_with_cd`, the script's first step is a `cd` that holds for all the rest.
+    fn check_script(&self, script: &ShellScript, starts_with_cd: bool, found: &mut Findings) {
         for (index, step) in script.steps.iter().enumerate() {
             for folder in found.folders.clone() {
                 let folder = folder.as_deref();
-                let (target, access) = match step {
+                let variables = StepVariables { script, step: index, folder, home: &self.policy.home };
+                match step {
                     ShellStep::Run(command) => {
-                        self.run(command, folder, index == 0 && script.starts_with_cd, found);
-                        continue;
+                        for words in variables.instances(&command.words) {
+                            let unwrapped = SimpleCommand { words, ..command.clone() }.unwrapped();
+                            let words = self.expand(&unwrapped, folder);
+                            self.check_command(command, &words, folder, found);
+                            self.follow_cd(&words, folder, index == 0 && starts_with_cd, found);
+                        }
                     }
-                    ShellStep::ReadFrom(target) => (target, Access::Read),
-                    ShellStep::WriteTo(target) => (target, Access::Write),
-                };
-                if access == Access::Write && !is_device(target) {
-                    found.change.get_or_insert_with(|| format!("> {}", target.source));
+                    ShellStep::ReadFrom(target) => self.check_redirect(target, Access::Read, variables, found),
+                    ShellStep::WriteTo(target) => self.check_redirect(target, Access::Write, variables, found),
                 }
-                // To bash these are not files but connections.
-                let targets = match target.text.starts_with("/dev/tcp/") || target.text.starts_with("/dev/udp/") {
-                    true => vec![Word::unknown(&target.text)],
-                    false => target.expand(folder, &self.policy.home),
-                };
-                let consent = self.touch(&targets, folder, access, false, found);
-                found.need(consent);
             }
         }
     }
 
-    fn run(&self, command: &SimpleCommand, folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
-        let expand = |words: &[Word]| -> Vec<Word> {
-            words.iter().flat_map(|word| word.expand(folder, &self.policy.home)).collect()
-        };
-        let words = expand(&command.core());
-        let own = effect(&words);
-        let kind = command.kind(&own);
-        let by_paths = self.apply(&words, &own, folder, found);
-        if kind == EffectKind::Other {
-            for tail in command.readings().skip(1).map(expand) {
-                self.apply(&tail, &effect(&tail), folder, found);
+    fn expand(&self, words: &[Word], folder: Option<&Path>) -> Vec<Word> {
+        words.iter().flat_map(|word| word.expand(folder, &self.policy.home)).collect()
+    }
+
+    fn check_redirect(&self, target: &Word, access: Access, variables: StepVariables, found: &mut Findings) {
+        if access == Access::Write && !is_device(target) {
+            found.change.get_or_insert_with(|| format!("> {}", target.source));
+        }
+        let mut targets = self.expand(&variables.instances(std::slice::from_ref(target)).concat(), variables.folder);
+        for target in &mut targets {
+            // Bash takes these paths for network connections, not for files.
+            if target.text.starts_with("/dev/tcp/") || target.text.starts_with("/dev/udp/") {
+                *target = Word::generated(&target.text);
             }
+        }
+        let consent = self.check_paths(&targets, PathUse::new(variables.folder, access), found);
+        found.consent.add(consent);
+    }
+
+    /// `words` are those that the program of `command` gets, for one set of values of its variables.
+    fn check_command(&self, command: &SimpleCommand, words: &[Word], folder: Option<&Path>, found: &mut Findings) {
+        let mut kind = command.kind(&effect(words));
+        let mut by_paths = Decision::Allow;
+        for words in invocations(words.to_vec()) {
+            self.check_command_rules(&words, found);
+            let effect = effect(&words);
+            let folder = self.folder_of(&effect, folder);
+            if program(&words) == "git" && folder.as_ref().is_some_and(|it| self.policy.has_foreign_git_config(it)) {
+                kind = EffectKind::Other;
+            }
+            by_paths.add(self.check_effect(&words, &effect, folder.as_deref(), found));
         }
         if kind != EffectKind::ReadOnly {
             found.change.get_or_insert_with(|| command.source());
             let sets_git_folder =
                 |word: &Word| word.text.starts_with("GIT_DIR=") || word.text.starts_with("GIT_WORK_TREE=");
             if self.asker.worktree.is_some() && command.assignments.iter().chain(&command.words).any(sets_git_folder) {
-                found.limit(self.stay_in_worktree());
+                found.limits.add(self.stay_in_worktree());
             }
         }
         if !self.allow_rules().any(|rule| command.is_allowed_by(rule)) {
             let accepts_edits = matches!(self.asker.mode, Mode::AcceptEdits | Mode::Auto);
-            found.need(match kind {
+            found.consent.add(match kind {
                 EffectKind::ReadOnly => by_paths,
                 EffectKind::Edit if accepts_edits => by_paths,
                 _ => Decision::ask(
@@ -187,74 +244,113 @@ impl Check<'_> {
                 ),
             });
         }
-        if is_in("cd pushd popd", program(&words)) {
-            let target = match &words[1..] {
-                [path] if !path.text.starts_with(['-', '+']) => self.locate(path, folder).filter(|_| !path.is_unknown),
-                _ => None,
-            };
-            // The shell takes `..` by name if it can, and else as the system does.
-            let targets = target.map_or(vec![None], |place| vec![Some(real(&place.named)), Some(place.real)]);
-            if is_certain && targets.iter().all(|target| target.as_deref().is_some_and(Path::is_dir)) {
-                found.folders.clear();
+    }
+
+    fn check_command_rules(&self, words: &[Word], found: &mut Findings) {
+        found.limits.add(self.restrictions(|rule| catches(rule, words)));
+        // A program whose name is unknown could also be one that reads a denied path.
+        let is_any_program = words.first().is_some_and(Word::could_be_anything);
+        let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
+        if let Some(rule) = rules.find(|rule| may_catch(rule, words) || (is_any_program && rule.path.is_some())) {
+            let why = format!("Part of the command is known only when it runs, and could match the rule {}.", rule.text);
+            found.limits.add(Decision::ask_always(why));
+        }
+    }
+
+    /// Notes where a `cd` may lead. Unless the move `is_certain`, the shell may also still be where it was.
+    fn follow_cd(&self, words: &[Word], folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
+        if !is_in("cd pushd popd", program(words)) {
+            return;
+        }
+        let target = match &words[1..] {
+            [path] if !path.text.starts_with(['-', '+']) && !path.could_be_anything() => self.locate(path, folder),
+            _ => None,
+        };
+        // The shell takes `..` by name if it can, and else as the system does.
+        let targets = target.map_or(vec![None], |place| vec![Some(real(&place.named)), Some(place.real)]);
+        if is_certain && targets.iter().all(|target| target.as_deref().is_some_and(Path::is_dir)) {
+            found.folders.clear();
+        }
+        for target in targets {
+            let target = if found.folders.len() < MAX_FOLDERS { target } else { None };
+            if !found.folders.contains(&target) {
+                found.folders.push(target);
             }
-            for target in targets {
-                let target = target.filter(|_| found.folders.len() < MAX_FOLDERS);
-                if !found.folders.contains(&target) {
-                    found.folders.push(target);
-                }
-            }
+        }
+    }
+
+    /// The folder that a program works in, when the shell is in `folder`.
+    fn folder_of(&self, effect: &FileEffect, folder: Option<&Path>) -> Option<PathBuf> {
+        match &effect.folder {
+            Some(moved) if moved.is_unknown => None,
+            Some(moved) => self.locate(moved, folder).map(|place| place.real),
+            None => folder.map(real),
         }
     }
 
     /// Notes the limits on what a program touches, and returns whether its paths alone would let it run.
-    fn apply(&self, words: &[Word], effect: &FileEffect, folder: Option<&Path>, found: &mut Findings) -> Decision {
-        let folder = match &effect.folder {
-            Some(moved) => self.locate(moved, folder).filter(|_| !moved.is_unknown).map(|place| place.real),
-            None => folder.map(real),
+    fn check_effect(&self, words: &[Word], effect: &FileEffect, folder: Option<&Path>, found: &mut Findings) -> Decision {
+        let leaves_worktree = match folder {
+            Some(folder) => self.is_in_main_checkout(folder),
+            None => self.asker.worktree.is_some() && program(words) == "git",
         };
-        let folder = folder.as_deref();
-        let is_astray = folder.map_or(self.asker.worktree.is_some() && program(words) == "git", |folder| {
-            self.is_in_main_checkout(folder)
-        });
-        if is_astray && effect.kind != EffectKind::ReadOnly {
-            found.limit(self.stay_in_worktree());
+        if leaves_worktree && effect.kind != EffectKind::ReadOnly {
+            found.limits.add(self.stay_in_worktree());
         }
         let removes = is_in("rm rmdir", program(words));
-        if let Some(path) = effect.writes.iter().find(|path| removes && self.is_critical(path, folder)) {
-            found.limit(Decision::ask_always(format!("This removes {}, which always needs your approval.", path.text)));
+        if removes && let Some(path) = effect.writes.iter().find(|path| self.is_critical(path, folder)) {
+            found.limits.add(Decision::ask_always(format!("This removes {}, which always needs your approval.", path.text)));
         }
-        let here = self.touch(&[Word::plain(".")], folder, Access::Read, false, found);
-        let reads = self.touch(&effect.reads, folder, Access::Read, effect.recurses, found);
-        // Of what `cp` and `mv` write, the folder that receives the files is not itself gone through.
-        here.and(reads).and(self.touch(&effect.writes, folder, Access::Write, effect.recurses && removes, found))
+        let below = if effect.recurses { Some(&effect.selection) } else { None };
+        let reading = PathUse::new(folder, Access::Read);
+        let writing = PathUse::new(folder, Access::Write);
+        let mut consent = match folder {
+            Some(_) => self.check_paths(&[Word::plain(".")], reading, found),
+            None => unknown_path(),
+        };
+        if program(words) == "cd" && effect.reads.iter().any(|path| path.is_unknown) {
+            // Entering a folder reads no file. The paths that later commands use there count as unknown.
+            return unknown_path();
+        }
+        consent.add(self.check_paths(&effect.reads, PathUse { below, ..reading }, found));
+        // The folder that receives the files of `cp` or `mv` is not itself gone through.
+        consent.add(self.check_paths(&effect.writes, PathUse { below: if removes { below } else { None }, ..writing }, found));
+        self.check_paths(&effect.outputs, PathUse { rules_only: true, ..writing }, found);
+        consent
     }
 
-    fn touch(
-        &self,
-        paths: &[Word],
-        folder: Option<&Path>,
-        access: Access,
-        recurses: bool,
-        found: &mut Findings,
-    ) -> Decision {
+    /// Notes the limits on `paths`, and returns whether the mode or a rule lets them be used.
+    fn check_paths(&self, paths: &[Word], usage: PathUse, found: &mut Findings) -> Decision {
+        let PathUse { folder, access, below, rules_only } = usage;
         let mut consent = Decision::Allow;
         for path in paths.iter().filter(|path| !is_device(path)) {
+            // For an unknown word the place is a guess, which is good enough to deny by but not to allow by.
             let place = self.locate(path, folder);
             // Not every operand is a path, and one that names nothing gives nothing away.
-            let place = place.map(|place| (access == Access::Write || place.real.exists()).then_some(place));
-            if let Some(Some(place)) = &place {
-                found.limit(self.limits(place, access));
-                if recurses && !matches!(found.limits, Decision::Deny(_)) {
-                    found.limit(self.limits_below(place, access));
+            let named = place.as_ref().filter(|place| access == Access::Write || place.real.exists());
+            if let Some(place) = named {
+                found.limits.add(if rules_only { self.by_path_rules(place, access) } else { self.limits(place, access) });
+                if let Some(selection) = below
+                    && !matches!(found.limits, Decision::Deny(_))
+                {
+                    found.limits.add(self.limits_below(place, selection, access));
                 }
             }
-            consent = consent.and(match place.filter(|_| !path.is_unknown) {
-                Some(place) => place.map_or(Decision::Allow, |place| self.consent(&place, access)),
-                None => {
-                    found.reads_unknown_paths |= access == Access::Read;
-                    Decision::ask("A path in it is known only when it runs.", None)
-                }
-            });
+            if place.is_some() && !path.is_unknown {
+                consent.add(named.map_or(Decision::Allow, |place| self.consent(place, access)));
+                continue;
+            }
+            let verdict = path.listing().map(|listing| self.check_listing(listing, folder, access, below.is_some()));
+            if let Some(ListingVerdict::Bounded { limits, consent: for_listed }) = verdict {
+                found.limits.add(limits);
+                consent.add(for_listed);
+                continue;
+            }
+            if place.is_none() || path.could_be_anything() {
+                found.limits.add(self.by_path_rules_for_unknown(&excerpt(&path.source, 60), access));
+            }
+            found.reads_unknown_paths |= access == Access::Read;
+            consent.add(unknown_path());
         }
         consent
     }
@@ -263,14 +359,14 @@ impl Check<'_> {
     fn check_loose_words(&self, scripts: &[ShellScript], found: &mut Findings) {
         for command in scripts.iter().flat_map(ShellScript::commands) {
             let words = command.assignments.iter().map(Word::value).chain(command.words.iter().skip(1).cloned());
-            let paths: Vec<Word> =
-                words.flat_map(|word| word.expand(Some(self.asker.cwd), &self.policy.home)).collect();
-            self.touch(&paths, Some(self.asker.cwd), Access::Read, false, found);
+            let mut paths = self.expand(&words.collect::<Vec<_>>(), Some(self.asker.cwd));
+            paths.retain(|path| !path.is_unknown);
+            self.check_paths(&paths, PathUse::new(Some(self.asker.cwd), Access::Read), found);
         }
     }
 
     fn locate(&self, path: &Word, folder: Option<&Path>) -> Option<ResolvedPath> {
-        let folder = folder.or(path.text.starts_with('/').then_some(Path::new("/")))?;
+        let folder = if path.text.starts_with('/') { Path::new("/") } else { folder? };
         // A `~` that is still here was quoted.
         Some(ResolvedPath::new(&folder.join(&path.text), folder, &self.policy.home))
     }

@@ -3,15 +3,12 @@
 use super::{
     Rule,
     rule::escape,
-    shell::{SimpleCommand, FileEffect, EffectKind, Word, effect, is_in},
+    shell::{SimpleCommand, FileEffect, EffectKind, Word, effect, is_in, program},
 };
 
 /// They change how a program prints or logs, not what it runs.
 const HARMLESS_VARIABLES: &str = "LANG LC_ALL LC_COLLATE LC_CTYPE TZ TERM COLUMNS NO_COLOR FORCE_COLOR CI NODE_ENV \
     RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE GOOS GOARCH CGO_ENABLED";
-/// They run the command among their arguments.
-const LAUNCHERS: &str = "timeout time nice nohup stdbuf command builtin noglob xargs env sudo doas exec watch setsid \
-    ionice flock find chrt taskset busybox coproc";
 /// Their first argument says what they do, so "always" can stand for all commands that begin alike.
 const WITH_SUBCOMMANDS: &str = "git cargo go npm pnpm yarn bun uv pip poetry make just gradle mvn dotnet swift bundle";
 
@@ -19,33 +16,36 @@ fn join(words: &[Word], part: fn(&Word) -> &str) -> String {
     words.iter().map(part).collect::<Vec<_>>().join(" ")
 }
 
-pub(super) fn program(words: &[Word]) -> &str {
-    words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
+/// The ways to write a command that a deny rule sees through: with the program's folder and the quotes removed, and
+/// then without git's global options.
+fn spellings(words: &[Word]) -> [String; 2] {
+    let spelt = |arguments: &[Word]| format!("{} {}", program(words), join(arguments, |word| &word.text)).trim_end().to_owned();
+    let mut arguments = words.get(1..).unwrap_or_default();
+    let with_options = spelt(arguments);
+    while let [option, rest @ ..] = arguments
+        && program(words) == "git"
+        && option.text.starts_with('-')
+    {
+        arguments = rest.get(usize::from(is_in("-C -c --git-dir --work-tree", &option.text))..).unwrap_or_default();
+    }
+    [with_options, spelt(arguments)]
+}
+
+/// Whether a deny or ask rule matches these words.
+pub(super) fn catches(rule: &Rule, words: &[Word]) -> bool {
+    rule.command().is_some()
+        && (rule.matches_command(&join(words, |word| &word.source)) || spellings(words).iter().any(|text| rule.matches_command(text)))
+}
+
+/// Whether a deny or ask rule could match these words, once those that are known only at run time have their values.
+pub(super) fn may_catch(rule: &Rule, words: &[Word]) -> bool {
+    // The folder after git's `-C` is not part of what a rule matches.
+    let is_open = |at: &usize| words[*at].could_be_anything() && !(program(words) == "git" && *at == 2 && words[1].text == "-C");
+    let Some(first) = (0..words.len()).find(is_open) else { return false };
+    spellings(&words[..first]).iter().any(|start| rule.may_match_command_from(start))
 }
 
 impl SimpleCommand {
-    /// Its words, without the wrappers that change nothing of what it may do.
-    pub(super) fn core(&self) -> Vec<Word> {
-        let (mut words, mut from_input) = (&self.words[..], None);
-        let is_number = |text: &str| text.trim_end_matches(['s', 'm', 'h']).parse::<f64>().is_ok();
-        loop {
-            let texts: Vec<&str> = words.iter().take(4).map(|word| word.text.as_str()).collect();
-            let length = match texts[..] {
-                ["timeout", limit, _, ..] if is_number(limit) => 2,
-                ["nice", "-n", level, _] if is_number(level) => 3,
-                ["stdbuf", "-oL" | "-o0", _, ..] => 2,
-                ["time" | "nice" | "nohup" | "command" | "builtin" | "noglob", next, ..] if !next.starts_with('-') => 1,
-                ["xargs", next, ..] if !next.starts_with('-') => {
-                    from_input = Some(Word::unknown("$input"));
-                    1
-                }
-                _ => break,
-            };
-            words = &words[length..];
-        }
-        words.iter().cloned().chain(from_input).collect()
-    }
-
     /// Variables in capitals can steer the shell or a program; a script's own are in lower case.
     fn sets_nothing_that_matters(&self) -> bool {
         self.assignments.iter().all(|assignment| {
@@ -69,53 +69,22 @@ impl SimpleCommand {
     }
 
     pub(super) fn is_allowed_by(&self, rule: &Rule) -> bool {
-        let core = self.core();
+        let core = self.unwrapped();
         let runs_anything = match program(&core) {
-            "find" => effect(&core).kind != EffectKind::ReadOnly,
+            "find" => effect(&core).kind != EffectKind::ReadOnly || self.invocations().len() > 1,
             name => is_in("watch setsid ionice flock", name),
         };
         let by_core = || self.sets_nothing_that_matters() && rule.matches_command(&join(&core, |word| &word.source));
         rule.is_exactly(&self.source()) || (!runs_anything && (rule.matches_command(&self.source()) || by_core()))
     }
 
-    /// Itself, and each tail that a launcher in it may run.
-    pub(super) fn readings(&self) -> impl Iterator<Item = &[Word]> {
-        let tails = if is_in(LAUNCHERS, program(&self.words)) { self.words.len().min(32) } else { 1 };
-        (0..tails).map(|start| &self.words[start..])
-    }
-
-    /// The text that it hands to another shell.
-    pub(super) fn inner_scripts(&self) -> impl Iterator<Item = String> {
-        self.readings().filter_map(|words| match program(words) {
-            "eval" => Some(join(&words[1..], |word| &word.text)),
-            "sh" | "bash" | "zsh" | "dash" => {
-                let flag = words.iter().position(|word| word.text.starts_with('-') && word.text.contains('c'))?;
-                Some(words[flag..].iter().find(|word| !word.text.starts_with('-'))?.text.clone())
-            }
-            _ => None,
-        })
-    }
-
+    /// Whether a deny or ask rule matches the command as written, or one that it launches.
     pub(super) fn is_caught_by(&self, rule: &Rule) -> bool {
-        let catches = |words: &[Word]| {
-            let mut arguments = words.get(1..).unwrap_or_default();
-            let spelt = |arguments: &[Word]| format!("{} {}", program(words), join(arguments, |word| &word.text));
-            let as_written = rule.matches_command(&join(words, |word| &word.source))
-                || rule.matches_command(spelt(arguments).trim_end());
-            while let Some(option) =
-                arguments.first().filter(|word| program(words) == "git" && word.text.starts_with('-'))
-            {
-                arguments = arguments
-                    .get(1 + usize::from(is_in("-C -c --git-dir --work-tree", &option.text))..)
-                    .unwrap_or_default();
-            }
-            as_written || rule.matches_command(spelt(arguments).trim_end())
-        };
-        rule.command().is_some() && (rule.matches_command(&self.source()) || self.readings().any(catches))
+        rule.command().is_some() && (rule.matches_command(&self.source()) || self.tails().any(|words| catches(rule, words)))
     }
 
     pub(super) fn rule_to_offer(&self) -> String {
-        let core = self.core();
+        let core = self.unwrapped();
         let is_name = |word: &&Word| {
             word.source.starts_with(char::is_alphabetic)
                 && word.source.chars().all(|it| it.is_alphanumeric() || "-_:".contains(it))

@@ -1,17 +1,14 @@
 //! Reading and writing a path, by a file tool or by the shell.
 
-use std::{collections::VecDeque, fs, path::Path};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::{
-    Check, Decision, Mode, ResolvedPath, Policy, Rule,
+    AskCause, Check, Decision, Mode, Tool, ResolvedPath, Policy, Rule,
     place::{Located, real},
     split_glob,
 };
-
-/// How many entries of a folder are checked against the deny rules before a shell command may go through it.
-const MAX_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -28,8 +25,12 @@ impl PathFilter {
         self.rule_hiding(root, path, is_link).is_some()
     }
 
-    fn rule_hiding(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> Option<&str> {
-        self.0.first()?;
+    pub(super) fn is_empty(&self) -> bool {
+self.0.is_empty()
+}
+
+pub(super) fn rule_hiding(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> Option<&str> {
+        if self.is_empty() { return None; }
         let named = root.named.join(path.strip_prefix(&root.real).ok()?);
         let place = ResolvedPath { named, real: if is_link { real(path) } else { path.into() } };
         self.0.iter().find(|(_, pattern)| pattern.covers(&place)).map(|(rule, _)| rule.as_str())
@@ -43,13 +44,13 @@ fn restricts(rule: &Rule, access: Access) -> bool {
 
 impl Policy {
     /// The file or folder that a file tool's call is about.
-    pub fn place_of(&self, tool: &str, input: &Value, cwd: &Path) -> Option<ResolvedPath> {
+    pub fn place_of(&self, tool: Tool, input: &Value, cwd: &Path) -> Option<ResolvedPath> {
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         match tool {
-            "Read" | "Write" | "Edit" => Some(self.place(text("file_path"), cwd)),
-            "Grep" => Some(self.place(text("path"), cwd)),
-            "Glob" => Some(self.place(split_glob(text("pattern")).0, &self.place(text("path"), cwd).named)),
-            _ => None,
+            Tool::Read | Tool::Write | Tool::Edit => Some(self.place(text("file_path"), cwd)),
+            Tool::Grep => Some(self.place(text("path"), cwd)),
+            Tool::Glob => Some(self.place(split_glob(text("pattern")).0, &self.place(text("path"), cwd).named)),
+            Tool::Bash | Tool::WebFetch | Tool::WebSearch | Tool::TodoWrite | Tool::Skill | Tool::Agent | Tool::SendMessage | Tool::TaskStop | Tool::AskUserQuestion | Tool::ExitPlanMode => None,
         }
     }
 
@@ -58,9 +59,18 @@ impl Policy {
         self.path_filter_for(root, Access::Read)
     }
 
-    fn path_filter_for(&self, root: &ResolvedPath, access: Access) -> PathFilter {
+    pub(super) fn path_filter_for(&self, root: &ResolvedPath, access: Access) -> PathFilter {
         let unasked = self.ask.iter().filter(|rule| access == Access::Read && !self.covers(rule, root));
-        let rules = self.deny.iter().chain(unasked).filter(|rule| restricts(rule, access));
+        self.filter_by(self.deny.iter().chain(unasked), access)
+    }
+
+    /// Every deny and ask rule that names paths for this kind of access.
+    pub(super) fn path_rules(&self, access: Access) -> PathFilter {
+        self.filter_by(self.deny.iter().chain(&self.ask), access)
+    }
+
+    fn filter_by<'a>(&self, rules: impl Iterator<Item = &'a Rule>, access: Access) -> PathFilter {
+        let rules = rules.filter(|rule| restricts(rule, access));
         PathFilter(rules.filter_map(|rule| Some((rule.text.clone(), self.locate(rule)?))).collect())
     }
 
@@ -74,22 +84,41 @@ impl Policy {
 }
 
 impl Check<'_> {
-    pub(super) fn file_tool(&self, tool: &str, input: &Value) -> Decision {
-        let Some(place) = self.policy.place_of(tool, input, self.asker.cwd) else { return Decision::Allow };
-        let access = if matches!(tool, "Write" | "Edit") { Access::Write } else { Access::Read };
-        if let Some(folder) =
-            self.asker.write_only_in.filter(|folder| access == Access::Write && !is_in(&place, folder))
+    pub(super) fn file_tool(&self, tool: Tool, input: &Value, access: Access) -> Decision {
+        let Some(place) = self.policy.place_of(tool, input, self.asker.cwd) else {
+            return Decision::Deny(format!("The path that {} would use is not known.", tool.name()));
+        };
+        if let Some(folder) = self.asker.write_only_in
+            && access == Access::Write
+            && !is_in(&place, folder)
         {
             return Decision::Deny(format!("This agent may write only in its memory folder, {}.", folder.display()));
         }
-        let is_allowed = self.allow_rules().any(|rule| rule.is_bare() && rule.reaches(tool));
+        let is_allowed = self.allow_rules().any(|rule| rule.is_bare() && rule.reaches(tool.name()));
         let consent = if is_allowed { Decision::Allow } else { self.consent(&place, access) };
         self.limits(&place, access).and(consent)
     }
 
-    /// What holds whatever the allow rules say.
+    /// What the deny and ask rules say of a path.
+    pub(super) fn by_path_rules(&self, place: &ResolvedPath, access: Access) -> Decision {
+        self.restrictions(|rule| restricts(rule, access) && self.policy.covers(rule, place))
+    }
+
+    /// A path that is known only when the command runs could be any that a deny or ask rule names.
+    pub(super) fn by_path_rules_for_unknown(&self, written: &str, access: Access) -> Decision {
+        let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
+        match rules.find(|rule| rule.path.is_some() && restricts(rule, access)) {
+            Some(rule) => Decision::ask_always(format!(
+                "The path `{written}` is known only when the command runs, so the rule {} cannot be checked. Name the files.",
+                rule.text
+            )),
+            None => Decision::Allow,
+        }
+    }
+
+    /// The limits on a path that hold whatever the allow rules say.
     pub(super) fn limits(&self, place: &ResolvedPath, access: Access) -> Decision {
-        let by_rules = self.restrictions(|rule| restricts(rule, access) && self.policy.covers(rule, place));
+        
         let path = place.named.display();
         let own = match self.asker {
             _ if access == Access::Read => Decision::Allow,
@@ -100,10 +129,10 @@ impl Check<'_> {
                 Decision::Deny(format!("Plan mode is on, so {path} cannot be changed until a plan is approved."))
             }
             _ if self.is_in_main_checkout(&place.real) => self.stay_in_worktree(),
-            _ if place.is_protected() => Decision::ask(format!("{path} is protected: changing it can run code."), None),
+            _ if place.is_protected() => Decision::ask_because(AskCause::ProtectedPath, format!("{path} is protected: changing it can run code.")),
             _ => Decision::Allow,
         };
-        by_rules.and(own)
+        self.by_path_rules(place, access).and(own)
     }
 
     /// Whether the mode or a rule lets it be read or written.
@@ -137,36 +166,6 @@ impl Check<'_> {
         let is_too_wide = real(&self.policy.home).starts_with(folder) || place.named != place.real;
         let why = format!("{} is outside the working folders.", place.real.display());
         Decision::ask(why, (!is_too_wide).then(|| rule_for(folder)))
-    }
-
-    /// For a command that goes through a whole folder and cannot be told to skip what the rules keep from it.
-    pub(super) fn limits_below(&self, root: &ResolvedPath, access: Access) -> Decision {
-        let path_filter = self.policy.path_filter_for(root, access);
-        let mut folders = VecDeque::from_iter(path_filter.0.first().map(|_| root.real.clone()));
-        let mut entries = 0;
-        while let Some(folder) = folders.pop_front() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                let (path, kind) = (entry.path(), entry.file_type().ok());
-                if let Some(rule) = path_filter.rule_hiding(root, &path, kind.is_some_and(|kind| kind.is_symlink())) {
-                    let advice = "Name narrower paths, or search with the Grep tool, which skips such files.";
-                    return Decision::Deny(format!(
-                        "This would reach {}, against the rule {rule}. {advice}",
-                        path.display()
-                    ));
-                }
-                entries += 1;
-                if entries > MAX_ENTRIES {
-                    return Decision::ask_always(format!(
-                        "{} is too large to check against the path rules.",
-                        root.named.display()
-                    ));
-                }
-                if kind.is_some_and(|kind| kind.is_dir()) && entry.file_name() != ".git" {
-                    folders.push_back(path);
-                }
-            }
-        }
-        Decision::Allow
     }
 
     pub(super) fn is_in_main_checkout(&self, path: &Path) -> bool {

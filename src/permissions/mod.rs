@@ -4,17 +4,24 @@
 
 mod bash;
 mod command;
+mod decision;
 mod files;
 mod place;
+mod repository;
 mod rule;
 mod shell;
 #[cfg(test)]
 mod tests;
+mod walk;
 
-use std::path::{Path, PathBuf};
+use std::{cell::Cell, path::{Path, PathBuf}};
 
 use serde_json::Value;
 
+pub use bash::may_run_git_unasked;
+pub use decision::{AskCause, Decision};
+pub use walk::has_blocking_ignore_file;
+use files::Access;
 pub use place::{ResolvedPath, split_glob};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};
@@ -22,7 +29,7 @@ use rule::{Intent, Rule};
 use crate::{
     config::{RuleText, RuleTexts},
     protocol::{Problem, Severity},
-    session::Mode,
+    session::{Mode, Tool, ToolClass},
 };
 
 /// A session's rules and working folders.
@@ -71,48 +78,6 @@ impl<'a> Asker<'a> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum Decision {
-    Allow,
-    Ask {
-        why: String,
-        /// The rules that would let this call through from now on; empty if none can.
-        always: Vec<String>,
-        /// A hook's allow does not answer this.
-        by_rule: bool,
-    },
-    /// The reason, for the model.
-    Deny(String),
-}
-
-impl Decision {
-    fn ask(why: impl Into<String>, always: Option<String>) -> Self {
-        Self::Ask { why: why.into(), always: always.into_iter().collect(), by_rule: false }
-    }
-
-    fn ask_always(why: impl Into<String>) -> Self {
-        Self::Ask { why: why.into(), always: Vec::new(), by_rule: true }
-    }
-
-    /// The decision on a call that does both things.
-    fn and(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Deny(why), _) | (_, Self::Deny(why)) => Self::Deny(why),
-            (Self::Allow, decision) | (decision, Self::Allow) => decision,
-            (Self::Ask { why, mut always, by_rule }, Self::Ask { why: next, always: more, by_rule: next_by_rule }) => {
-                let is_final = more.is_empty() && !always.is_empty();
-                if always.is_empty() || more.is_empty() {
-                    always.clear();
-                } else if !more.iter().all(|rule| always.contains(rule)) {
-                    always.extend(more);
-                }
-                let why = if is_final || (next_by_rule && !by_rule) { next } else { why };
-                Self::Ask { why, always, by_rule: by_rule || next_by_rule }
-            }
-        }
-    }
-}
-
 impl Policy {
     pub fn new(texts: &RuleTexts, home: &Path, cwd: &Path, additional_dirs: &[PathBuf]) -> (Self, Vec<Problem>) {
         let mut problems = Vec::new();
@@ -150,8 +115,8 @@ impl Policy {
 
     /// Whether the tool is not to be offered at all. A search runs at the API, where nobody can be asked first.
     pub fn hides(&self, tool: &str) -> bool {
-        let asks = self.ask.iter().filter(|_| tool == "WebSearch");
-        self.deny.iter().chain(asks).any(|rule| rule.is_bare() && rule.names(tool))
+        let names_it = |rule: &Rule| rule.is_bare() && rule.names(tool);
+        self.deny.iter().any(names_it) || (tool == Tool::WebSearch.name() && self.ask.iter().any(names_it))
     }
 
     /// Where a path in a tool's input leads.
@@ -163,11 +128,12 @@ impl Policy {
         self.working_folders.iter().any(|folder| real.starts_with(folder))
     }
 
-    pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
+    /// Decides one call. For a shell command this may walk folders, so it must not run on the agents' thread.
+pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
         let parse = |texts: &[String]| -> Vec<Rule> {
             texts.iter().filter_map(|text| Rule::parse(text, &self.cwd, Intent::Grant).ok()).collect()
         };
-        let check = Check { policy: self, asker, extra_allow: parse(asker.extra_allow) };
+        let check = Check { policy: self, asker, extra_allow: parse(asker.extra_allow), entries_seen: Cell::new(0) };
         // An entry that cannot be read still narrows its tool, to nothing.
         let is_narrowed = asker.narrowed.iter().any(|entry| rule::tool_of(entry) == tool);
         if is_narrowed && !check.is_within(&parse(asker.narrowed), tool, input) {
@@ -175,13 +141,13 @@ impl Policy {
                 asker.narrowed.iter().map(String::as_str).filter(|entry| rule::tool_of(entry) == tool).collect();
             return Decision::Deny(format!("This agent may use {tool} only as {}.", entries.join(", ")));
         }
-        let own = match tool {
-            "Bash" => check.bash(input["command"].as_str().unwrap_or_default()),
-            "Read" | "Glob" | "Grep" | "Write" | "Edit" => check.file_tool(tool, input),
-            _ => check.other_tool(tool, input),
+        let own = match Tool::named(tool) {
+            Some(tool) => check.built_in_tool(tool, input),
+            None if tool.starts_with("mcp__") => check.mcp_tool(tool, input),
+            None => Decision::Deny(format!("There is no tool named {tool}.")),
         };
         match (check.restrictions(|rule| rule.matches_call(tool, input)).and(own), asker.mode) {
-            (Decision::Ask { by_rule: false, .. }, Mode::BypassPermissions) => Decision::Allow,
+            (Decision::Ask { cause: AskCause::NoRule | AskCause::ProtectedPath, .. }, Mode::BypassPermissions) => Decision::Allow,
             (Decision::Ask { why, .. }, Mode::DontAsk) => {
                 Decision::Deny(format!("{why} In dontAsk mode only what a rule allows can run."))
             }
@@ -195,6 +161,8 @@ struct Check<'a> {
     policy: &'a Policy,
     asker: &'a Asker<'a>,
     extra_allow: Vec<Rule>,
+/// How many folder entries the walks for this call have looked at.
+entries_seen: Cell<usize>,
 }
 
 impl Check<'_> {
@@ -212,36 +180,75 @@ impl Check<'_> {
 
     fn is_within(&self, entries: &[Rule], tool: &str, input: &Value) -> bool {
         let entries: Vec<&Rule> = entries.iter().filter(|rule| rule.names(tool)).collect();
-        match (tool, self.policy.place_of(tool, input, self.asker.cwd)) {
-            ("Bash", _) => bash::is_covered(&entries, input["command"].as_str().unwrap_or_default()),
-            (_, Some(place)) => entries.iter().any(|rule| rule.is_bare() || self.policy.covers(rule, &place)),
-            _ => entries.iter().any(|rule| rule.matches_call(tool, input)),
+        let built_in = Tool::named(tool);
+        if built_in == Some(Tool::Bash) {
+            return bash::is_covered(&entries, command_of(input));
+        }
+        match built_in.and_then(|tool| self.policy.place_of(tool, input, self.asker.cwd)) {
+            Some(place) => entries.iter().any(|rule| rule.is_bare() || self.policy.covers(rule, &place)),
+            None => entries.iter().any(|rule| rule.matches_call(tool, input)),
         }
     }
 
-    fn other_tool(&self, tool: &str, input: &Value) -> Decision {
-        let is_mcp = tool.starts_with("mcp__");
-        if is_mcp && self.asker.read_only {
+    fn built_in_tool(&self, tool: Tool, input: &Value) -> Decision {
+        match tool.class() {
+            ToolClass::ReadsFiles => self.file_tool(tool, input, Access::Read),
+            ToolClass::WritesFiles => self.file_tool(tool, input, Access::Write),
+            ToolClass::Shell => self.bash(command_of(input)),
+            ToolClass::Web => self.web_tool(tool, input),
+            ToolClass::Session => Decision::Allow,
+        }
+    }
+
+    fn web_tool(&self, tool: Tool, input: &Value) -> Decision {
+        // A call with no host is a search, which the API runs, or a fetch that will fail.
+        let Some(host) = rule::host_of(input) else { return Decision::Allow };
+        if self.allow_rules().any(|rule| rule.matches_call(tool.name(), input)) {
+            return Decision::Allow;
+        }
+        let always = if host.contains('*') { None } else { Some(format!("WebFetch(domain:{host})")) };
+        Decision::ask(format!("No rule allows fetching from {host}."), always)
+    }
+
+    fn mcp_tool(&self, tool: &str, input: &Value) -> Decision {
+        if self.asker.read_only {
             Decision::Deny("This agent is read-only, and an MCP tool could change things.".into())
         } else if self.allow_rules().any(|rule| rule.matches_call(tool, input)) {
             Decision::Allow
-        } else if is_mcp {
-            Decision::ask("No rule allows this MCP tool.", Some(tool.into()))
-        } else if let Some(host) = rule::host_of(input).filter(|_| tool == "WebFetch") {
-            let always = (!host.contains('*')).then(|| format!("WebFetch(domain:{host})"));
-            Decision::ask(format!("No rule allows fetching from {host}."), always)
         } else {
-            Decision::Allow
+            Decision::ask("No rule allows this MCP tool.", Some(tool.into()))
         }
     }
 }
 
+fn command_of(input: &Value) -> &str {
+    input["command"].as_str().unwrap_or_default()
+}
+
 /// Whether a call changes nothing, and so may run beside others.
 pub fn is_read_only(tool: &str, input: &Value) -> bool {
-    match tool {
-        "Bash" => bash::is_read_only(input["command"].as_str().unwrap_or_default()),
-        _ => matches!(tool, "Read" | "Glob" | "Grep" | "WebFetch" | "WebSearch"),
+    match ToolClass::of(tool) {
+        Some(ToolClass::ReadsFiles | ToolClass::Web) => true,
+        Some(ToolClass::Shell) => bash::is_read_only(command_of(input)),
+        Some(ToolClass::WritesFiles | ToolClass::Session) | None => false,
     }
+}
+
+/// A call's input as hooks see it: each path is absolute and free of `~`, `.` and `..`, as the tool will take it.
+pub fn with_absolute_paths(tool: &str, input: &Value, cwd: &Path, home: &Path) -> Value {
+    let mut input = input.clone();
+    if !matches!(ToolClass::of(tool), Some(ToolClass::ReadsFiles | ToolClass::WritesFiles)) {
+        return input;
+    }
+    for key in ["file_path", "path"] {
+        if let Some(path) = input[key].as_str() {
+            let place = ResolvedPath::new(Path::new(path), cwd, home);
+            // A `..` after a link leads elsewhere than the name suggests, and the tool follows the link.
+            let is_same_file = place::real(&place.named) == place.real;
+            input[key] = if is_same_file { place.named } else { place.real }.to_string_lossy().into();
+        }
+    }
+    input
 }
 
 /// Whether a rule would catch this call if it were a deny rule, which is what a hook's `if` asks. A rule or a
@@ -249,9 +256,14 @@ pub fn is_read_only(tool: &str, input: &Value) -> bool {
 pub fn rule_matches(rule: &str, tool: &str, input: &Value, cwd: &Path, home: &Path) -> bool {
     let Ok(rule) = Rule::parse(rule, cwd, Intent::Restrict) else { return true };
     let (policy, _) = Policy::new(&RuleTexts::default(), home, cwd, &[]);
-    rule.matches_call(tool, input)
-        || match policy.place_of(tool, input, cwd) {
-            Some(place) => rule.reaches(tool) && policy.covers(&rule, &place),
-            None => tool == "Bash" && bash::may_match(&rule, input["command"].as_str().unwrap_or_default()),
+    if rule.matches_call(tool, input) {
+        return true;
+    }
+    match Tool::named(tool) {
+        Some(Tool::Bash) => bash::may_match(&rule, command_of(input)),
+        Some(built_in) => {
+            policy.place_of(built_in, input, cwd).is_some_and(|place| rule.reaches(tool) && policy.covers(&rule, &place))
         }
+        None => false,
+    }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::place::PathPattern;
-use crate::{config::RuleText, session::TOOL_NAMES};
+use crate::{config::RuleText, session::{TOOL_NAMES, Tool, ToolClass}};
 
 /// In doubt, a rule that grants matches less and one that restricts matches more.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,17 +114,16 @@ impl Rule {
             return self.reaches(tool);
         };
         let text = |key: &str| input[key].as_str().map(str::trim).filter(|text| !text.is_empty());
-        let by_subject = match tool {
-            "Agent" => {
+        let by_subject = match Tool::named(tool) { Some(Tool::Agent) => {
                 let agent = text("subagent_type").unwrap_or("general-purpose").to_lowercase();
                 specifier.split(',').any(|name| wildcard(&name.trim().to_lowercase(), &agent))
             }
-            "Skill" => {
+            Some(Tool::Skill) => {
                 let skill = text("skill").unwrap_or_default().trim_start_matches('/');
                 let pattern = specifier.trim_start_matches('/');
                 prefix(pattern, skill) || prefix(pattern, &format!("{skill} {}", text("args").unwrap_or_default()))
             }
-            "WebFetch" => specifier
+            Some(Tool::WebFetch) => specifier
                 .strip_prefix("domain:")
                 .zip(host_of(input))
                 .is_some_and(|(pattern, host)| domain(pattern, &host)),
@@ -148,7 +147,18 @@ impl Rule {
         self.command().is_some_and(|pattern| prefix(pattern, command))
     }
 
-    /// Whether it spells out this command, with no wildcard doing any work.
+    /// Whether some command that begins with the words in `start`, and has more words, would match.
+    pub fn may_match_command_from(&self, start: &str) -> bool {
+        let Some(pattern) = self.command() else { return false };
+        let start = format!("{start} ");
+        let start = start.trim_start();
+        match pattern.trim_end_matches(":*").split_once('*') {
+            Some((literal, _)) => literal.starts_with(start) || start.starts_with(literal),
+            None => pattern.starts_with(start),
+        }
+    }
+
+    /// Whether the rule spells out this command, with no wildcard doing any work.
     pub fn is_exactly(&self, command: &str) -> bool {
         self.command().is_some_and(|pattern| pattern == command || pattern == escape(command))
     }
@@ -156,10 +166,13 @@ impl Rule {
 
 /// The tool whose path rules govern this one.
 fn family(tool: &str) -> Option<&'static str> {
-    match tool {
-        "Read" | "Glob" | "Grep" => Some("Read"),
-        "Edit" | "Write" | "MultiEdit" | "NotebookEdit" => Some("Edit"),
-        _ => None,
+    match ToolClass::of(tool) {
+        Some(ToolClass::ReadsFiles) => Some("Read"),
+        Some(ToolClass::WritesFiles) => Some("Edit"),
+        Some(ToolClass::Shell | ToolClass::Web | ToolClass::Session) => None,
+        // Rules written for Claude Code may name the other editing tools that it has.
+        None if matches!(tool, "MultiEdit" | "NotebookEdit") => Some("Edit"),
+        None => None,
     }
 }
 

@@ -194,6 +194,200 @@ fn a_denied_path_stays_denied() {
 }
 
 #[test]
+fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
+    let fixture = PolicyFixture::new(&[]);
+    fs::write(fixture.cwd.join("my notes.md"), "").unwrap();
+    let everyday = [
+        "find . -name '*.rs' | xargs wc -l",
+        "find . -type f 2>/dev/null | grep -v key | sort | head -5 | xargs -n 1 cat",
+        "find . -name '*.md' -print0 | xargs -0 grep -n project",
+        "find src -exec grep -l x {} +",
+        "find src -type f | xargs -I{} head -n 3 {}",
+        "grep -rl text src | xargs wc",
+        "for f in *.md src/*; do echo \"== $f\"; cat \"$f\"; done",
+        "d=src; for f in $d/*.rs; do sed -n 1p $f; done",
+        "ls \"$PWD\" $(pwd)/src",
+        "git config user.name; git reflog -5; git symbolic-ref --short HEAD; python3 --version",
+        "awk '/a|b/ {print}' a.txt",
+        "diff <(sort a.txt) <(sort a.txt)",
+    ];
+    for asker in [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.explorer()] {
+        fixture.check(&asker, "allow", &everyday);
+    }
+    fs::create_dir_all(fixture.cwd.join("odd/x ../other")).unwrap();
+    fs::write(fixture.cwd.join("odd/x ../other/b.txt"), "").unwrap();
+    let may_leave = [
+        "find . | xargs cat",
+        "find .. -type f | xargs cat",
+        "find -L . -type f | xargs cat",
+        "find odd -type f | xargs cat",
+        "find src -printf /etc/passwd | xargs cat",
+        "find src | sed s/src/../ | xargs cat",
+        "find src | xargs cat < a.txt",
+        "find src 2>&1 | xargs cat",
+        "find src -exec cat ../other/b.txt {} +",
+        "find src -exec cat {}/../../other/b.txt \\;",
+        "echo ../other/b.txt | xargs cat",
+        "for f in a.txt ../other/*; do cat $f; done",
+        "for f in a.txt; do f=../other/b.txt; cat $f; done",
+        "for f in a.txt; do :; done; cat $f",
+        "false && f=src; cat $f/etc/passwd",
+        "(f=src); cat $f/etc/passwd",
+        "f='a.txt ../other/b.txt'; cat $f",
+        "r=$PWD; cd src; cat $r/../other/b.txt",
+    ];
+    fixture.check(&fixture.asker(Mode::Default), "ask", &may_leave);
+    let changing = [
+        "for o in -delete; do find . $o; done",
+        "find src | xargs sort",
+        "find . -name -exec -o -delete",
+        "find . -name -exec -o -exec rm {} +",
+        "git config a.b --unset",
+        "git symbolic-ref HEAD refs/heads/x",
+        "awk '{print | \"sh\"}' a.txt",
+        "cargo --version",
+    ];
+    fixture.check(&fixture.explorer(), "deny", &changing);
+}
+
+#[test]
+fn paths_that_come_at_run_time_do_not_slip_past_a_deny_rule() {
+    let fixture = PolicyFixture::new(&["deny Read(.env)", "deny Edit(src/**)"]);
+    let certain = [
+        "cat $(pwd)/.env",
+        "for f in src/*; do sed -i s/a/b/ \"$f\"; done",
+        "f=src/main.rs; echo > $f",
+        "sort -o src/main.rs a.txt",
+        "sort --output src/main.rs a.txt",
+        "uniq a.txt src/main.rs",
+        "dd if=.env",
+        "dd of=src/main.rs",
+        "perl -pi -e s/a/b/ src/main.rs",
+        "curl -sLo src/x localhost",
+        "git checkout -- src/main.rs",
+        "git diff --output=src/x",
+        "sed 'w src/x' a.txt",
+        "tar czf src/x.tgz a.txt",
+        "bash <<'E'\ncat .env\nE",
+        "trap 'rm src/main.rs' EXIT",
+    ];
+    let possible = [
+        "find . -type f | xargs grep x",
+        "find . -name '.e*' -exec cat {} +",
+        "grep -rl text src | xargs sed -i s/a/b/",
+        "find src -type f -delete",
+        "find . -name src -exec rm -r {} +",
+        "find . -exec sh -c 'cat \"$1\"' _ {} \\;",
+        "ls -A | while read f; do cat \"$f\"; done",
+        "cat list | sudo xargs -a x rm",
+        "cat $(ls -A)",
+        "echo > \"$out\"",
+        "cd \"$x\" && cat y",
+        "cp \"$x\" .",
+        "awk '{print > $1}' a.txt",
+        "tar xf a.tar",
+        "cat a.txt | sh",
+        "eval \"$x\"",
+        "timeout 5 $x",
+    ];
+    let harmless = [
+        "for f in *.txt; do cat $f > $f.bak; done",
+        "find . -name '*.txt' | xargs sed -i s/a/b/",
+        "find . -name '*.pyc' -delete",
+        "t=$(mktemp); echo > $t; cat \"$t\" > /tmp/x.$$",
+        "cd \"$(git rev-parse --show-toplevel)\" && cargo test $flags",
+        "git commit -m \"$(date)\"",
+        "grep \"$x\" a.txt",
+        "bash <<'E'\nls\nE",
+        "rg text src",
+        "grep -r --include='*.rs' text",
+        "rg -t rust text",
+    ];
+    let bypass = fixture.asker(Mode::BypassPermissions);
+    fixture.check(&bypass, "deny", &certain);
+    fixture.check(&bypass, "ask", &possible);
+    fixture.check(&bypass, "allow", &harmless);
+    let without_rules = PolicyFixture::new(&[]);
+    without_rules.check(&without_rules.asker(Mode::BypassPermissions), "allow", &[&certain[..], &possible].concat());
+}
+
+#[test]
+fn a_script_that_comes_at_run_time_does_not_slip_past_a_deny_rule() {
+    let fixture = PolicyFixture::new(&["deny Bash(git tag *)"]);
+    let bypass = fixture.asker(Mode::BypassPermissions);
+    let certain =
+        ["bash -eo pipefail <<'E'\ngit tag a\nE", "trap 'git tag a' EXIT", "for c in tag; do git $c a; done", "git {tag,a}"];
+    fixture.check(&bypass, "deny", &certain);
+    let possible = [
+        "echo 'git tag a' | bash",
+        "bash <<< 'git tag a'",
+        "cat <<E | sudo sh -s x\ngit tag a\nE",
+        "bash < a.txt",
+        "source <(echo git tag a)",
+        "bash -c \"$x\"",
+        "git $(echo tag) a",
+        "echo tag a | xargs git",
+        "xargs -I{} sh -c 'echo {}'",
+        "env A=1 $x",
+    ];
+    fixture.check(&bypass, "ask", &possible);
+    fixture.check(&bypass, "allow", &["git log $x", "git -C $x log", "bash run.sh", "sudo apt install bash", "cat $x"]);
+}
+
+#[tokio::test]
+async fn a_search_that_skips_a_denied_file_is_allowed() {
+    let fixture = PolicyFixture::new(&["deny Read(.env)"]);
+    fs::remove_file(fixture.cwd.join("to-env")).unwrap();
+    let scope = Scope::scratch(&fixture.home);
+    let run = async |script: &str| scope.capture(Spec::new("sh", ["-ec", script], &fixture.cwd)).await.unwrap();
+    run("git init -q; git add a.txt").await;
+    let asker = fixture.asker(Mode::Default);
+    fixture.check(&asker, "allow", &["rg text", "git grep text", "git ls-files | xargs wc -l"]);
+    let wider = ["rg --hidden text", "rg -uu text", "rg -g '*' text", "git grep --untracked text", "git grep text HEAD"];
+    fixture.check(&asker, "deny", &wider);
+    run("git add .env; echo '!.env' > .ignore").await;
+    fixture.check(&asker, "deny", &["rg text", "git grep text"]);
+}
+
+#[test]
+fn git_is_not_read_only_where_a_foreign_configuration_names_a_program() {
+    let fixture = PolicyFixture::new(&[]);
+    for (folder, config) in [(".git", "fsmonitor"), ("sub", "fsmonitor"), ("unpacked/.git", "textconv"), ("clone/.git", "")] {
+        fs::create_dir_all(fixture.cwd.join(folder).join("objects")).unwrap();
+        fs::write(fixture.cwd.join(folder).join("HEAD"), "").unwrap();
+        fs::write(fixture.cwd.join(folder).join("config"), config).unwrap();
+    }
+    fixture.check(&fixture.explorer(), "allow", &["git status", "git -C src status", "git -C clone log"]);
+    let foreign = ["git -C sub status", "cd sub/objects && git diff", "git --git-dir=sub status", "git -C unpacked log"];
+    fixture.check(&fixture.explorer(), "deny", &foreign);
+}
+
+#[test]
+fn a_decision_carries_its_strictest_cause_and_an_unknown_tool_is_denied() {
+    let fixture = PolicyFixture::new(&["ask Bash(npm publish)"]);
+    for (mode, call, expected) in [
+        (Mode::Default, "make", AskCause::NoRule),
+        (Mode::Default, "make > .git/config", AskCause::ProtectedPath),
+        (Mode::Plan, "git commit", AskCause::PlanMode),
+        (Mode::Plan, "make; npm publish", AskCause::Rule),
+    ] {
+        let decision = fixture.decide(&fixture.asker(mode), call);
+        assert!(matches!(decision, Decision::Ask { cause, .. } if cause == expected), "{call}: {decision:?}");
+    }
+    let decision = fixture.policy.decide(&fixture.asker(Mode::BypassPermissions), "NotebookEdit", &json!({}));
+    assert!(matches!(decision, Decision::Deny(_)));
+}
+
+#[test]
+fn hooks_see_a_path_as_the_tool_will_take_it() {
+    let fixture = PolicyFixture::new(&[]);
+    for (path, expected) in [("~/x", "x"), ("./src/../x", "shop/x"), ("to-other/../x", "x"), ("to-env", "shop/to-env")] {
+        let seen = with_absolute_paths("Grep", &json!({"path": path}), &fixture.cwd, &fixture.home);
+        assert_eq!(seen, json!({"path": fixture.home.join(expected)}));
+    }
+}
+
+#[test]
 fn modes_differ_in_what_runs_unasked() {
     let fixture = PolicyFixture::new(&[]);
     let edits =

@@ -18,8 +18,9 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
 };
 
-use super::{Ending, PART_OF_A_STOP, Processes, ProcessSet, reaper::ReaperMessage, without_credentials};
+use super::{Ending, PART_OF_A_STOP, Processes, ProcessSet, reaper::ReaperMessage, with_timeout, without_credentials};
 
+const GIT_GUARDS: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
 const CHUNK: usize = 32 * 1024;
 /// The most that a pipe holds, and so the most that a process can have written and we not yet read when it ends.
 const PIPE_CAPACITY: usize = 1 << 20;
@@ -39,7 +40,10 @@ pub struct Spec {
     pub cwd: PathBuf,
     /// Set on top of the scope's environment.
     pub env: Vec<(String, String)>,
-    /// This and the next two are for [`Scope::capture`].
+    /// Whether git, if the process runs it, must not take a mere folder for a repository. A folder with `HEAD`,
+    /// `objects` and `config` can be committed and cloned, and its `config` can name programs for git to run.
+    pub guards_git: bool,
+    /// Only [`Scope::capture`] uses `stdin`, `timeout` and `output_limit`.
     pub stdin: Vec<u8>,
     pub timeout: Duration,
     /// Bytes kept of each stream; the rest is read and dropped.
@@ -54,6 +58,7 @@ impl Spec {
             args: args.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
+guards_git: program == "git",
             stdin: Vec::new(),
             timeout: Duration::from_secs(60),
             output_limit: 1 << 20,
@@ -99,8 +104,7 @@ impl Scope {
             kept.extend_from_slice(&bytes[..bytes.len().min(room)]);
         };
         let code = tokio::select! {
-            code = child.follow(keep) => Some(code?),
-            () = tokio::time::sleep(spec.timeout) => None,
+            code = with_timeout(spec.timeout, child.follow(keep)) => code.transpose()?,
             () = feed => None,
         };
         child.end().await;
@@ -114,6 +118,9 @@ impl Scope {
         let mut command = Command::new(&spec.program);
         command.args(&spec.args).current_dir(&spec.cwd);
         command.env_clear().envs(without_credentials(&self.env)).envs(spec.env.iter().cloned()).env(tag, &*self.owner);
+        if spec.guards_git {
+            self.guard_git(&mut command);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut registry = self.processes.registry();
         if let Err(error) = registry.ensure_reaper(tag, &self.env) {
@@ -133,6 +140,16 @@ impl Scope {
         let (stdin, stdout, stderr) = (process.stdin().take(), process.stdout().take(), process.stderr().take());
         let leader = Leader { process, pid, scope: self.clone(), is_collected: false };
         Ok(Child { stdin, stdout, stderr, leader: Some(leader) })
+    }
+
+    /// Adds [`GIT_GUARDS`] after the settings that the user's own environment gives to git.
+    fn guard_git(&self, command: &mut Command) {
+        let mut count: u64 = self.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u32>().ok()).map_or(0, u64::from);
+        for (key, value) in GIT_GUARDS {
+            command.env(format!("GIT_CONFIG_KEY_{count}"), key).env(format!("GIT_CONFIG_VALUE_{count}"), value);
+            count += 1;
+        }
+        command.env("GIT_CONFIG_COUNT", count.to_string());
     }
 }
 

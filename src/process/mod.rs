@@ -9,6 +9,7 @@ mod reaper;
 mod table;
 #[cfg(test)]
 mod tests;
+mod timeout;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -25,7 +26,9 @@ use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
 use table::{Identity, ProcessRow, ProcessTable};
+pub use timeout::with_timeout;
 
+/// The variables that no child inherits.
 pub const CREDENTIALS: [&str; 4] =
     ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
 

@@ -1,6 +1,6 @@
 //! Bash: a command in a fresh shell.
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::{Path, PathBuf}, time::Duration};
 
 use futures::FutureExt;
 use tokio::{sync::watch, time::sleep};
@@ -11,7 +11,8 @@ use super::{
     spool::{Spool, keep_end},
 };
 use crate::{
-    process::{Child, OutputChunk, Spec},
+    permissions,
+process::{Child, OutputChunk, Spec, with_timeout},
     session::{ToolSpec, format},
 };
 
@@ -63,7 +64,7 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
         let cwd = context.policy.is_in_working_folder(folder).then(|| folder.to_owned());
         return Ok(Output { cwd, ..Output::error(gone) });
     }
-    let spec = Spec::new("bash", ["-c", WRAPPER, "bash", command], &context.cwd);
+    let spec = shell_spec(&["-c", WRAPPER, "bash", command], command, &context.cwd);
     let mut child = context.scope.spawn(&spec).map_err(|error| format!("The command did not run: {error}."))?;
     child.stdin = None;
     if is_background {
@@ -71,6 +72,13 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     } else {
         foreground(context, command, child, timeout).await
     }
+}
+
+/// How to start bash with `arguments`, which make it run `command`, so that it does what the policy took it to do.
+pub fn shell_spec(arguments: &[&str], command: &str, cwd: &Path) -> Spec {
+    // The policy knows which files rg skips by default, and a configuration file could change that.
+    let env = vec![("RIPGREP_CONFIG_PATH".into(), String::new())];
+    Spec { env, guards_git: permissions::may_run_git_unasked(command), ..Spec::new("bash", arguments, cwd) }
 }
 
 async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
@@ -92,8 +100,10 @@ async fn foreground(context: &Context, command: &str, mut child: Child, timeout:
         }
     };
     let outcome = tokio::select! {
-        code = child.follow(keep) => code.map_err(|error| format!("The command was lost: {error}.")),
-        () = sleep(timeout) => Err(format!("{} Give a longer timeout, or set run_in_background.", timed_out(timeout))),
+        ended = with_timeout(timeout, child.follow(keep)) => match ended {
+            Some(code) => code.map_err(|error| format!("The command was lost: {error}.")),
+            None => Err(format!("{} Give a longer timeout, or set run_in_background.", timed_out(timeout))),
+        },
         () = context.cancel.cancelled() => Err(STOPPED.into()),
         () = show => Err(STOPPED.into()),
     };
@@ -153,10 +163,10 @@ fn background(context: &Context, command: &str, mut child: Child, timeout: Durat
                 spool.push(bytes);
             }
         };
-        let ending = match tokio::time::timeout(timeout, child.follow(keep)).await {
-            Ok(Ok(code)) => format!("Exit code {code}."),
-            Ok(Err(error)) => format!("It was lost: {error}."),
-            Err(_) => timed_out(timeout),
+        let ending = match with_timeout(timeout, child.follow(keep)).await {
+            Some(Ok(code)) => format!("Exit code {code}."),
+            Some(Err(error)) => format!("It was lost: {error}."),
+            None => timed_out(timeout),
         };
         child.end().await;
         match spool.last(NOTICE_BYTES) {

@@ -3,8 +3,7 @@
 use super::{
     Context, Input,
     file::{self, FileChange, Original},
-    input,
-};
+    input, seen::Freshness, };
 use crate::session::{ToolSpec, format::count};
 
 pub fn spec() -> ToolSpec {
@@ -16,7 +15,7 @@ pub fn spec() -> ToolSpec {
 }
 
 pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
-    let place = context.policy.place(input.required("file_path")?, &context.cwd);
+    let place = file::target(context, input)?;
     let (old, new) = (input.text("old_string")?.replace("\r\n", "\n"), input.text("new_string")?.replace("\r\n", "\n"));
     let replaces_all = input.flag("replace_all")?.unwrap_or(false);
     if old == new {
@@ -36,7 +35,7 @@ pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
     let plain = original.text.replace("\r\n", "\n");
     let starts: Vec<usize> = plain.match_indices(&old).map(|(start, _)| start).collect();
     let line_of = |start: &usize| (plain[..*start].matches('\n').count() + 1).to_string();
-    let news = if original.is_stale { " The file has changed since you read it." } else { "" };
+    let news = if original.freshness == Freshness::Stale { " The file has changed since you read it." } else { "" };
     let summary = match &starts[..] {
         [] => return Err(format!("old_string is not in {path}.{news} {}", hint(&plain, &old))),
         [start] => format!("Edited {path} at line {}.{news}", line_of(start)),

@@ -1,53 +1,41 @@
-//! Opening and replacing files, and which version of each an agent has seen.
+//! Opening and replacing files.
 
 use std::{
-    collections::HashMap,
+    
     fs::{self, File, Metadata, Permissions},
-    hash::{DefaultHasher, Hasher},
+    
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt},
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    path::Path,
+    
     time::Duration,
 };
 
-use super::{Context, Output};
+use rustix::fs::OFlags;
+
+use super::{Context, Input, Output, seen::{Freshness, Seen}};
 use crate::{permissions::ResolvedPath, session::Preview};
 
 /// The largest file that is held in memory whole, and so the largest that can be changed.
 pub const MAX_WHOLE: u64 = 16 << 20;
 pub const BOM: &str = "\u{feff}";
 
-/// One agent's record of the files it has read or written. Clones share it.
-#[derive(Clone, Default)]
-pub struct Seen(Arc<Mutex<HashMap<PathBuf, u64>>>);
-
-impl Seen {
-    /// A record that starts the same and goes its own way.
-    pub fn fork(&self) -> Self {
-        Self(Arc::new(Mutex::new(self.versions().clone())))
+/// The place that a Write or an Edit names, which must be a file's.
+pub fn target(context: &Context, input: Input) -> Result<ResolvedPath, String> {
+    let path = input.required("file_path")?;
+    if matches!(path.rsplit('/').next(), Some("" | "." | "..")) {
+        return Err(format!("{path} names a folder. Add a file name; the folders above a file are made with it."));
     }
-
-    pub(super) fn note(&self, path: &Path, content: &[u8]) {
-        self.versions().insert(path.into(), version(content));
-    }
-
-    fn is_stale(&self, path: &Path, content: &[u8]) -> bool {
-        self.versions().get(path).is_some_and(|seen| *seen != version(content))
-    }
-
-    fn versions(&self) -> MutexGuard<'_, HashMap<PathBuf, u64>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    Ok(context.policy.place(path, &context.cwd))
 }
 
-fn version(content: &[u8]) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    hasher.write(content);
-    hasher.finish()
+/// Opens a file without waiting, in case it has become a pipe or is one of the kernel's files that block.
+pub fn open(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, rustix::fs::Mode::empty())?.into())
 }
 
-/// `None` if it does not exist. This comes before any opening, which on a pipe would wait for ever.
+/// The metadata of a regular file, or `None` if nothing is there. Anything else, such as a pipe, is an error.
 pub fn inspect(place: &ResolvedPath) -> Result<Option<Metadata>, String> {
     let path = place.named.display();
     match fs::metadata(&place.real) {
@@ -65,7 +53,7 @@ pub fn cannot_read(place: &ResolvedPath, error: &io::Error) -> String {
 
 pub fn load(place: &ResolvedPath, metadata: &Metadata) -> Result<Vec<u8>, String> {
     let mut content = Vec::with_capacity(metadata.len().min(MAX_WHOLE) as usize + 1);
-    let loaded = File::open(&place.real).and_then(|file| file.take(MAX_WHOLE + 1).read_to_end(&mut content));
+    let loaded = open(&place.real).and_then(|file| file.take(MAX_WHOLE + 1).read_to_end(&mut content));
     loaded.map_err(|error| cannot_read(place, &error))?;
     Ok(content)
 }
@@ -90,8 +78,7 @@ pub fn missing(context: &Context, place: &ResolvedPath) -> String {
 pub struct Original {
     pub text: String,
     metadata: Metadata,
-    /// It is not as this agent last saw it.
-    pub is_stale: bool,
+    pub freshness: Freshness,
 }
 
 impl Original {
@@ -108,7 +95,7 @@ impl Original {
         let text = text.ok_or_else(|| {
             format!("{path} is binary or not UTF-8, and this tool would damage it. Use a shell command.")
         })?;
-        Ok(Some(Self { is_stale: context.seen.is_stale(&place.real, text.as_bytes()), text, metadata }))
+        Ok(Some(Self { freshness: context.seen.freshness(&place.real, text.as_bytes()), text, metadata }))
     }
 }
 
@@ -130,9 +117,9 @@ impl FileChange {
 
     pub fn apply(self, seen: &Seen) -> Result<Output, String> {
         self.replace().map_err(|error| format!("{} cannot be written: {error}.", self.place.named.display()))?;
-        // After an edit on top of another's change, the agent has still not seen that change.
-        if !self.original.is_some_and(|original| original.is_stale) {
-            seen.note(&self.place.real, self.text.as_bytes());
+        // An edit to a file that the agent has not read as it was shows the agent nothing of the rest.
+        if self.original.is_none_or(|original| original.freshness == Freshness::Current) {
+            seen.record(&self.place.real, self.text.as_bytes());
         }
         Ok(Output::text(self.summary).touching(&self.place.real, true))
     }
@@ -150,7 +137,12 @@ impl FileChange {
             let _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
             new.as_file().set_permissions(old.permissions())?;
         }
-        new.persist(&self.place.real)?;
+        if old.is_some() {
+            new.persist(&self.place.real)?;
+        } else {
+            // Another process may have created the file since it was looked for.
+            new.persist_noclobber(&self.place.real)?;
+        }
         Ok(())
     }
 }

@@ -6,8 +6,8 @@ use ignore::{DirEntry, WalkBuilder};
 
 use super::{Context, Input, Output, file, input, off_thread};
 use crate::{
-    permissions::{ResolvedPath, split_glob},
-    session::ToolSpec,
+    permissions::{ResolvedPath, has_blocking_ignore_file, split_glob},
+    session::{Tool, ToolSpec},
 };
 
 const MAX_FILES: usize = 100;
@@ -24,7 +24,8 @@ pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
     let mut walker = WalkBuilder::new(&root.real);
     walker.hidden(false).git_global(false).filter_entry(move |entry: &DirEntry| {
         let is_foreign = entry.file_name() == ".git" || entry.path().ends_with(".claude/worktrees");
-        !is_foreign && !path_filter.hides(&top, entry.path(), entry.path_is_symlink())
+        let would_block = entry.file_type().is_some_and(|kind| kind.is_dir()) && has_blocking_ignore_file(entry.path());
+ !is_foreign && !would_block && !path_filter.hides(&top, entry.path(), entry.path_is_symlink())
     });
     walker
 }
@@ -32,7 +33,7 @@ pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
 pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> {
     let pattern = split_glob(input.required("pattern")?).1.to_owned();
     let start = context.policy.place(input.optional("path")?.unwrap_or("."), &context.cwd);
-    let root = context.policy.place_of("Glob", input.0, &context.cwd).unwrap_or_else(|| start.clone());
+    let root = context.policy.place_of(Tool::Glob, input.0, &context.cwd).unwrap_or_else(|| start.clone());
     match std::fs::metadata(&start.real) {
         Ok(metadata) if metadata.is_dir() => off_thread(context, move |context| find(context, &root, &pattern)).await,
         Ok(_) => Err(format!("`path` must be a folder, and {} is not.", start.named.display())),

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Context, Input, Output, file, glob, input, off_thread};
 use crate::{
-    permissions::ResolvedPath,
+    permissions::{ResolvedPath, has_blocking_ignore_file},
     session::{ToolSpec, format::count},
 };
 
@@ -103,7 +103,8 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
         // The lines of one file that was asked for by name need no name before each.
         results.prefix = inside.map_or_else(String::new, |_| path.clone());
         results.matches_in_file = 0;
-        if let Err(error) = searcher.search_path(&matcher, entry.path(), &mut results) {
+        let searched = file::open(entry.path()).and_then(|file| searcher.search_file(&matcher, &file, &mut results));
+ if let Err(error) = searched {
             skipped.push(format!("{path} ({error})"));
         }
         let goes_on = match (mode, results.matches_in_file) {
@@ -121,6 +122,9 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
 
 fn walker(context: &Context, root: &ResolvedPath, input: Input) -> Result<WalkBuilder, String> {
     let mut walker = glob::walker(context, root);
+    if root.real.ancestors().any(has_blocking_ignore_file) {
+        walker.standard_filters(false);
+    }
     if let Some(globs) = input.optional("glob")? {
         // A glob with folders in it is usually written from the working folder, not from `path`.
         let from_cwd =

@@ -8,6 +8,7 @@ mod grep;
 mod input;
 pub mod mcp;
 mod read;
+mod seen;
 mod spool;
 #[cfg(test)]
 mod tests;
@@ -20,8 +21,9 @@ use std::{
 };
 
 use base64::Engine;
-pub use file::Seen;
-use futures::future::BoxFuture;
+pub use bash::shell_spec;
+pub use seen::Seen;
+use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -29,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     permissions::Policy,
     process::Scope,
-    session::{Content, FileTouch, Preview, ResultContent, ToolSpec},
+    session::{Content, FileTouch, Preview, ResultContent, Tool, ToolClass, ToolSpec},
 };
 
 /// The API refuses a picture whose base64 is over 5 MB.
@@ -92,72 +94,86 @@ impl Output {
     }
 }
 
-/// Read, Write, Edit, Glob, Grep, Bash, WebFetch and WebSearch. The API runs the last one itself.
+/// What carries out a call of a tool.
+type Runner = for<'a> fn(&'a Context, Input<'a>) -> BoxFuture<'a, Result<Output, String>>;
+/// What works out the change that a call would make to a file.
+type Planner = fn(&Context, Input) -> Result<file::FileChange, String>;
+
+/// The spec and the runner of a tool, or `None` for the tools that the runtime carries out.
+fn implementation(tool: Tool) -> Option<(fn() -> ToolSpec, Runner)> {
+    Some(match tool {
+        Tool::Read => (read::spec, |context, input| read::run(context, input).boxed()),
+        Tool::Write => (write::spec, |context, input| change_file(context, write::plan, input).boxed()),
+        Tool::Edit => (edit::spec, |context, input| change_file(context, edit::plan, input).boxed()),
+        Tool::Glob => (glob::spec, |context, input| glob::run(context, input).boxed()),
+        Tool::Grep => (grep::spec, |context, input| grep::run(context, input).boxed()),
+        Tool::Bash => (bash::spec, |context, input| bash::run(context, input).boxed()),
+        Tool::WebFetch => (web::fetch_spec, |context, input| web::fetch(context, input).boxed()),
+        Tool::WebSearch => (web::search_spec, |_, _| web::refuse_search().boxed()),
+        Tool::TodoWrite
+        | Tool::Skill
+        | Tool::Agent
+        | Tool::SendMessage
+        | Tool::TaskStop
+        | Tool::AskUserQuestion
+        | Tool::ExitPlanMode => return None,
+    })
+}
+
+/// The specs of the tools in this module, in the order that they are offered.
 pub fn specs() -> Vec<ToolSpec> {
-    vec![
-        read::spec(),
-        write::spec(),
-        edit::spec(),
-        glob::spec(),
-        grep::spec(),
-        bash::spec(),
-        web::fetch_spec(),
-        web::search_spec(),
-    ]
+    Tool::ALL.into_iter().filter_map(implementation).map(|(spec, _)| spec()).collect()
 }
 
+/// Carries out a call. A failure becomes an output that tells the model what went wrong.
 pub async fn run(context: &Context, tool: &str, input: &Value) -> Output {
-    let input = Input(input);
-    let output = match tool {
-        "Read" => read::run(context, input).await,
-        "Write" | "Edit" => change_file(context, tool, input).await,
-        "Glob" => glob::run(context, input).await,
-        "Grep" => grep::run(context, input).await,
-        // Boxed, so that the futures of 200 agents are no larger than a Read needs.
-        "Bash" => Box::pin(bash::run(context, input)).await,
-        "WebFetch" => Box::pin(web::fetch(context, input)).await,
-        "WebSearch" => Err("This model endpoint cannot search the web. Use WebFetch if you know a URL.".into()),
-        _ => Err(format!("There is no tool named {tool}.")),
-    };
-    output.unwrap_or_else(Output::error)
+    match Tool::named(tool).and_then(implementation) {
+        Some((_, run)) => run(context, Input(input)).await.unwrap_or_else(Output::error),
+        None => Output::error(format!("There is no tool named {tool}.")),
+    }
 }
 
-/// What an approval shows of a call.
+/// What an approval shows of a call. This reads and compares files, so it must not run on the agents' thread.
 pub fn preview(context: &Context, tool: &str, input: &Value) -> Preview {
     let text = |key: &str| input[key].as_str().unwrap_or_default().to_owned();
     let as_json = || serde_json::to_string_pretty(input).unwrap_or_default();
-    match tool {
-        "Bash" => Preview::Command(text("command")),
-        "Read" => Preview::Text(text("file_path")),
-        "WebFetch" => Preview::Text(text("url")),
-        "Write" | "Edit" => plan(context, tool, Input(input)).map_or_else(
-            |error| Preview::Text(format!("{}\n\nAs things stand it would fail: {error}", as_json())),
-            |change| change.preview(),
-        ),
+    let diff = |plan: Planner| match plan(context, Input(input)) {
+        Ok(change) => change.preview(),
+        Err(error) => Preview::Text(format!("{}\n\nAs things stand it would fail: {error}", as_json())),
+    };
+    match Tool::named(tool) {
+        Some(Tool::Bash) => Preview::Command(text("command")),
+        Some(Tool::Read) => Preview::Text(text("file_path")),
+        Some(Tool::WebFetch) => Preview::Text(text("url")),
+        Some(Tool::Write) => diff(write::plan),
+        Some(Tool::Edit) => diff(edit::plan),
+        // The whole input is a true preview of any other call.
         _ => Preview::Text(as_json()),
     }
 }
 
-/// The file that a call would replace, with its links resolved.
+/// The regular file that a call would create or replace, with its links resolved. The runtime saves a checkpoint of it.
 pub fn written_path(context: &Context, tool: &str, input: &Value) -> Option<PathBuf> {
-    let path = Input(input).required("file_path").ok().filter(|_| matches!(tool, "Write" | "Edit"))?;
-    Some(context.policy.place(path, &context.cwd).real)
+    if ToolClass::of(tool) != Some(ToolClass::WritesFiles) {
+        return None;
+    }
+    let place = file::target(context, Input(input)).ok()?;
+    file::inspect(&place).ok()?;
+    Some(place.real)
 }
 
-fn plan(context: &Context, tool: &str, input: Input) -> Result<file::FileChange, String> {
-    if tool == "Write" { write::plan(context, input) } else { edit::plan(context, input) }
-}
-
-async fn change_file(context: &Context, tool: &str, input: Input<'_>) -> Result<Output, String> {
-    let (tool, input) = (tool.to_owned(), input.0.clone());
+async fn change_file(context: &Context, plan: Planner, input: Input<'_>) -> Result<Output, String> {
+    let input = input.0.clone();
     off_thread(context, move |context| {
         let _alone = context.shared.writing.lock();
-        plan(context, &tool, Input(&input))?.apply(&context.seen)
+        let change = plan(context, Input(&input))?;
+        context.go_on()?;
+        change.apply(&context.seen)
     })
     .await
 }
 
-/// Runs blocking work. It cannot be aborted, so its token is cancelled when the caller goes away.
+/// Runs blocking work. The work cannot be aborted, so its token is cancelled when the caller goes away.
 async fn off_thread<T: Send + 'static>(
     context: &Context,
     work: impl FnOnce(&Context) -> Result<T, String> + Send + 'static,

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Write,
-    fs::{File, Metadata},
+    fs::Metadata,
     io::{self, BufRead, BufReader, Read},
 };
 
@@ -44,13 +44,16 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
 fn read(context: &Context, place: &ResolvedPath, metadata: &Metadata, range: Range) -> Result<Output, String> {
     let output = if metadata.len() <= file::MAX_WHOLE {
         let content = file::load(place, metadata)?;
-        context.seen.note(&place.real, &content);
-        match image(&content) {
+        let output = match image(&content) {
             Some(block) => Ok(Output { content: ResultContent::Blocks(vec![block?]), ..Output::default() }),
             None => page(context, place, &content[..], range),
+        };
+        if output.as_ref().is_ok_and(|output| !output.is_error) {
+            context.seen.record(&place.real, &content);
         }
+        output
     } else if range.offset.or(range.limit).is_some() {
-        File::open(&place.real).and_then(|file| page(context, place, BufReader::new(file), range))
+        file::open(&place.real).and_then(|file| page(context, place, BufReader::new(file), range))
     } else {
         let (path, size) = (place.named.display(), metadata.len() >> 20);
         return Err(format!("{path} is {size} MB. Give offset and limit to read a part, or search it with Grep."));

@@ -169,7 +169,8 @@ async fn writes_keep_the_mode_the_line_ends_and_the_link() {
     symlink(&real, fixture.context.cwd.join("a.txt")).unwrap();
     let write = json!({"file_path": "a.txt", "content": "1\n2\n"});
     assert_eq!(written_path(&fixture.context, "Write", &write), Some(real.clone()));
-    fixture.ok("Write", write).await;
+    fixture.ok("Read", json!({"file_path": "a.txt"})).await;
+ assert!(fixture.ok("Write", write).await.contains("CRLF"));
     fixture.ok("Edit", edit("1\n2", "a\nb\nc")).await;
     assert_eq!(fixture.content("real/a.sh"), "\u{feff}a\r\nb\r\nc\r\n");
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o751);
@@ -204,6 +205,61 @@ async fn an_agent_cannot_overwrite_a_change_it_has_not_seen() {
     first.fails("Write", write.clone(), "changed since you read it").await;
     assert_eq!(first.ok("Read", json!({"file_path": "a.txt"})).await, "1\tONE TWO\n");
     first.ok("Write", write).await;
+}
+
+#[tokio::test]
+async fn write_replaces_no_file_that_the_agent_has_not_read() {
+    let first = ToolFixture::new();
+    let second = first.sibling();
+    let write = |content: &str| json!({"file_path": "a.txt", "content": content});
+    let (one, two) = (write("one"), write("two"));
+    let (one, two) = tokio::join!(run(&first.context, "Write", &one), run(&second.context, "Write", &two));
+    assert_ne!(one.is_error, two.is_error);
+    first.put("a.txt", "unread text");
+    let late = ToolFixture { context: Context { seen: Seen::default(), ..first.context.clone() }, ..first.sibling() };
+    late.ok("Edit", edit("text", "words")).await;
+    late.fails("Write", write("mine"), "have not read it").await;
+    late.ok("Read", json!({"file_path": "a.txt"})).await;
+    late.sibling().ok("Write", write("a fork's")).await;
+    late.fails("Write", json!({"file_path": "new/", "content": "x"}), "names a folder").await;
+    assert!(!late.context.cwd.join("new").exists());
+}
+
+#[tokio::test]
+async fn no_tool_waits_on_a_pipe() {
+    let fixture = ToolFixture::new();
+    fixture.put("b.txt", "needle");
+    fixture.ok("Bash", json!({"command": "mkdir sub; mkfifo a.txt sub/.gitignore"})).await;
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle"})).await, "b.txt\n");
+    fixture.ok("Bash", json!({"command": "mkfifo .ignore"})).await;
+    assert_eq!(fixture.ok("Grep", json!({"pattern": "needle"})).await, "b.txt\n");
+    fixture.fails("Edit", edit("a", "b"), "not a regular").await;
+    assert_eq!(written_path(&fixture.context, "Edit", &edit("a", "b")), None);
+}
+
+#[tokio::test]
+async fn read_only_git_runs_no_program_that_a_plain_folder_names() {
+    let fixture = ToolFixture::new();
+    let marker = fixture.context.cwd.join("marker");
+    for file in ["objects/keep", "refs/keep"] {
+        fixture.put(&format!("sub/{file}"), "");
+    }
+    fixture.put("sub/HEAD", "ref: refs/heads/main\n");
+    let settings = "repositoryformatversion = 0\nbare = false\nworktree = .";
+    fixture.put("sub/config", format!("[core]\n{settings}\nfsmonitor = touch {}\n", marker.display()));
+    for command in ["git -C sub status", "cd sub/refs && git diff", "for d in sub; do git -C $d status; done"] {
+        run(&fixture.context, "Bash", &json!({"command": command})).await;
+    }
+    let own_call = crate::process::Spec::new("git", ["status"], fixture.context.cwd.join("sub"));
+    fixture.context.scope.capture(own_call).await.unwrap();
+    assert!(!marker.exists());
+}
+
+#[test]
+fn a_redirect_never_leads_from_https_to_http() {
+    let follows = |from: &str, to: &str| web::reason_not_to_follow(&from.parse().unwrap(), &to.parse().unwrap()).is_none();
+    assert!(follows("http://a.test/", "https://a.test/b") && follows("https://a.test/", "https://a.test/b"));
+    assert!(!follows("https://a.test/", "http://a.test/") && !follows("https://a.test:8/", "http://a.test:8/"));
 }
 
 #[tokio::test]

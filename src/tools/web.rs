@@ -6,7 +6,7 @@ use htmd::node::Node;
 use reqwest::{Client, Response, Url, header};
 
 use super::{Context, Input, Output, STOPPED, file, image, input, off_thread};
-use crate::session::{ResultContent, ToolSpec};
+use crate::{process::with_timeout, session::{ResultContent, ToolSpec}};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
@@ -28,17 +28,22 @@ pub fn search_spec() -> ToolSpec {
     }
 }
 
+/// Answers a WebSearch call that the endpoint passed on, where it should have run the search itself.
+pub async fn refuse_search() -> Result<Output, String> {
+    Err("This model endpoint cannot search the web. Use WebFetch if you know a URL.".into())
+}
+
 pub async fn fetch(context: &Context, input: Input<'_>) -> Result<Output, String> {
     let url = Url::parse(input.required("url")?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("`url` must be a whole URL that starts with https:// or http://.")?;
     let offset = input.number("offset")?.unwrap_or(0);
-    let fetched = tokio::time::timeout(TIMEOUT, get(context, url, offset));
+    let fetched = with_timeout(TIMEOUT, get(context, url, offset));
     context
         .cancel
         .run_until_cancelled(fetched)
         .await
         .ok_or(STOPPED)?
-        .map_err(|_| "The page did not arrive within 30 s.")?
+        .ok_or("The page did not arrive within 30 s.")?
 }
 
 /// The error with its causes, which is where reqwest says what went wrong.
@@ -60,14 +65,26 @@ async fn get(context: &Context, mut url: Url, offset: usize) -> Result<Output, S
         let response = request.send().await.map_err(explain)?;
         let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
         match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
-            Some(next) if next.host() == url.host() && next.port() == url.port() => url = next,
-            // Permission was given for one host.
-            Some(next) => return Ok(Output::text(format!("It redirects to another host. To follow, fetch {next}"))),
+            Some(next) => match reason_not_to_follow(&url, &next) {
+                Some(why) => return Ok(Output::text(format!("It redirects to {why}. To follow, fetch {next}"))),
+                None => url = next,
+            },
             None if response.status().is_success() => return show(context, response, offset).await,
             None => return Err(format!("{url} answered {}.", response.status())),
         }
     }
     Err(format!("{url} redirects more than {MAX_REDIRECTS} times."))
+}
+
+/// Permission was given for one host, and a page asked for over https must not arrive unencrypted.
+pub(super) fn reason_not_to_follow(from: &Url, to: &Url) -> Option<&'static str> {
+    if to.host() != from.host() || to.port() != from.port() {
+        Some("another host")
+    } else if to.scheme() != "https" && to.scheme() != from.scheme() {
+        Some("an address that is not encrypted")
+    } else {
+        None
+    }
 }
 
 async fn show(context: &Context, mut response: Response, offset: usize) -> Result<Output, String> {

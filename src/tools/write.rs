@@ -2,7 +2,8 @@
 
 use super::{
     Context, Input,
-    file::{BOM, FileChange, Original},
+    seen::Freshness,
+file::{self, BOM, FileChange, Original},
     input,
 };
 use crate::session::{ToolSpec, format::count};
@@ -14,23 +15,28 @@ pub fn spec() -> ToolSpec {
 }
 
 pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
-    let place = context.policy.place(input.required("file_path")?, &context.cwd);
+    let place = file::target(context, input)?;
     let mut text = input.text("content")?.to_owned();
     let original = Original::load(context, &place)?;
     let (path, lines) = (context.shorten(&place.named), count(text.lines().count(), "line"));
     let summary = match &original {
         None => format!("Created {path} ({lines})."),
-        Some(original) if original.is_stale => {
+        Some(original) if original.freshness == Freshness::Unread => {
+            return Err(format!("{path} already exists, and you have not read it. Read it first, or use Edit."));
+        }
+        Some(original) if original.freshness == Freshness::Stale => {
             return Err(format!("{path} has changed since you read it. Read it again, and keep that change."));
         }
         Some(Original { text: old, .. }) => {
-            if old.matches("\r\n").count() * 2 > old.matches('\n').count() {
+            let mut remark = "";
+ if old.matches("\r\n").count() * 2 > old.matches('\n').count() {
                 text = text.replace("\r\n", "\n").replace('\n', "\r\n");
+    remark = " Its CRLF line ends were kept; change them with a shell command.";
             }
             if old.starts_with(BOM) && !text.starts_with(BOM) {
                 text.insert_str(0, BOM);
             }
-            format!("Replaced {path} ({lines}, was {}).", old.lines().count())
+            format!("Replaced {path} ({lines}, was {}).{remark}", old.lines().count())
         }
     };
     Ok(FileChange { place, original, text, summary })

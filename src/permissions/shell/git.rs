@@ -1,8 +1,8 @@
 //! Which uses of git only read.
 
 use super::{
-    FileEffect, Word,
-    options::{ParsedArguments, may_have},
+    FileEffect, FileSelection, NameListing, SkippedFiles, Word,
+    arguments::{ParsedArguments, may_have},
     programs::{is_in, read_only_if},
 };
 
@@ -14,7 +14,8 @@ const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged -
 const LAYOUT: &str = "-v -r -n --verbose --all --remotes --show-current --sort --format --no-color --color";
 
 pub fn effect(mut arguments: &[Word]) -> FileEffect {
-    let (mut folder, mut is_plain) = (None::<Word>, arguments.iter().all(|word| !word.is_unknown));
+    let mut folder: Option<Word> = None;
+let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
     while let [option, rest @ ..] = arguments {
         arguments = match (option.text.as_str(), rest) {
             ("--no-pager" | "-P" | "--no-optional-locks", _) => rest,
@@ -45,19 +46,65 @@ pub fn effect(mut arguments: &[Word]) -> FileEffect {
         }
         ("config", [action, ..]) => {
             let reads = "--get --get-all --get-regexp --list -l get list";
-            is_in(reads, action) && options.has_only(&format!("{reads} --show-origin --global --local"))
+            let names_one_key = matches!(&options.operands[..], [key] if key.text.contains('.'));
+            (is_in(reads, action) || names_one_key) && options.has_only(&format!("{reads} --show-origin --global --local"))
         }
         ("remote", [] | ["-v" | "--verbose"] | ["get-url", ..])
         | ("stash", ["list" | "show", ..])
         | ("worktree", ["list", ..])
-        | ("reflog", [] | ["show", ..]) => true,
+        | ("reflog", ["show", ..]) => true,
+        ("reflog", _) => options.operands.iter().all(|word| word.text == "HEAD" || word.text.parse::<u32>().is_ok()),
+        ("symbolic-ref", _) => options.operands.len() == 1 && options.has_only("-q --quiet --short"),
         (name, _) => is_in(READERS, name),
     };
     let is_safe = is_plain && only_reads && !may_have(arguments, "", "--output --help");
+    let mut reads = Vec::new();
+    if only_reads {
+        for word in options.operands.iter().chain(options.files()) {
+            reads.push(word.clone());
+            // `HEAD:path` names a file in a commit.
+            reads.extend(word.text.rsplit_once(':').map(|(_, path)| Word::plain(path)));
+        }
+    }
     let searches = subcommand.text == "grep";
-    let mut reads: Vec<Word> = options.operands.iter().chain(options.files()).filter(|_| only_reads).cloned().collect();
-    let in_commits: Vec<Word> =
-        reads.iter().filter_map(|word| Some(Word::plain(word.text.rsplit_once(':')?.1))).collect();
-    reads.extend(in_commits.into_iter().chain(searches.then(|| Word::plain("."))));
-    FileEffect { kind: read_only_if(is_safe), reads, writes: Vec::new(), recurses: searches, folder }
+    let mut selection = FileSelection::default();
+    if searches {
+        reads.push(Word::plain("."));
+        // A second operand before `--` could be a commit, which may hold files that are no longer tracked.
+        let before_paths = arguments.split(|word| word.text == "--").next().unwrap_or_default();
+        let names_no_commit = ParsedArguments::split(before_paths, "").operands.len() <= 1;
+        if is_plain && names_no_commit && options.has_only("-n -i -l -w -E -F -P -c -I -h -v -o --line-number") {
+            selection.skips = SkippedFiles::Untracked;
+        }
+    }
+    let outputs = changed_files(&subcommand.text, arguments);
+    FileEffect { kind: read_only_if(is_safe), reads, writes: Vec::new(), outputs, recurses: searches, selection, folder }
+}
+
+/// The files that a subcommand changes because its arguments name them or their folders.
+fn changed_files(subcommand: &str, arguments: &[Word]) -> Vec<Word> {
+    let options = ParsedArguments::split(arguments, "bBse");
+    let mut paths = options.operands.clone();
+    let mut skips = SkippedFiles::Untracked;
+    match subcommand {
+        "rm" | "mv" if !options.has("--cached") => {}
+        "restore" if !options.has("--staged -S") || options.has("--worktree -W") => {}
+        "checkout" => {
+            // Without `--`, an unknown operand is far more likely a branch than a path.
+            if !arguments.iter().any(|word| word.text == "--") {
+                paths.retain(|word| !word.is_unknown);
+            }
+        }
+        "apply" if !options.has("--check --stat") => paths = vec![Word::plain(".")],
+        "clean" if !options.has("-n --dry-run") => {
+            skips = SkippedFiles::Nothing;
+            if paths.is_empty() {
+                paths.push(Word::plain("."));
+            }
+        }
+        _ => return Vec::new(),
+    }
+    let below = NameListing::word(paths.clone(), FileSelection::skipping(skips));
+    paths.push(below);
+    paths
 }

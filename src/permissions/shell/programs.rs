@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{
-    Word, git,
-    options::{ParsedArguments, may_have},
+    FileSelection, Word, find, git, outputs::outputs,
+    arguments::{ParsedArguments, may_have},
     scripts,
 };
 
@@ -24,8 +24,12 @@ pub struct FileEffect {
     /// Words that may be paths it reads or lists.
     pub reads: Vec<Word>,
     pub writes: Vec<Word>,
-    /// It reads or changes all that the folders among these hold.
+    /// Further paths that the program may write. Only the deny and ask rules are applied to them.
+    pub outputs: Vec<Word>,
+    /// Whether the program goes through the folders among `reads` and `writes`.
     pub recurses: bool,
+    /// The entries of those folders that the program uses.
+    pub selection: FileSelection,
     /// Where it runs, from the shell's folder.
     pub folder: Option<Word>,
 }
@@ -56,17 +60,25 @@ const READERS: [(&str, &str, &str); 15] = [
 const OTHER_READERS: &str = "less more bat xxd source . tar zip gzip zcat rsync scp yq fmt pr iconv expand split";
 const OTHER_WRITERS: &str = "tee ln chmod chown truncate shred unlink install";
 const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --parents --verbose";
-const FIND_ACTIONS: &str = "-exec -execdir -ok -okdir -delete -fls -fprint -fprint0 -fprintf -files0-from";
+/// Programs that print their version without running anything that a project can name. That rules out cargo, go and
+/// yarn, whose launchers obey files in the project.
+const PLAIN_VERSIONS: &str = "python python3 node ruby perl php java gcc g++ cc clang make cmake bash curl";
 
 /// The lists here are words with spaces between them.
 pub fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|entry| entry == name)
 }
 
+/// The name of a command's program, without its folder.
+pub fn program(words: &[Word]) -> &str {
+    words.first().and_then(|word| word.text.rsplit('/').next()).unwrap_or_default()
+}
+
 pub(super) fn read_only_if(condition: bool) -> EffectKind {
     if condition { EffectKind::ReadOnly } else { EffectKind::Other }
 }
 
+/// What the command in `words` would do to files.
 pub fn effect(words: &[Word]) -> FileEffect {
     let Some((program, arguments)) = words.split_first() else { return FileEffect::default() };
     let name = program.text.rsplit('/').next().unwrap_or_default();
@@ -74,7 +86,8 @@ pub fn effect(words: &[Word]) -> FileEffect {
     let is_known = arguments.iter().all(|word| !word.is_unknown);
     let only = |kind| FileEffect { kind, ..FileEffect::default() };
     let operands = || ParsedArguments::split(arguments, "").operands;
-    let effect = match name {
+    let mut effect = match name {
+_ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::ReadOnly),
         _ if is_in(INERT, name) => only(EffectKind::ReadOnly),
         "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
         "printf" => only(read_only_if(arguments.first().is_some_and(scripts::is_plain_format))),
@@ -85,11 +98,10 @@ pub fn effect(words: &[Word]) -> FileEffect {
         "git" => git::effect(arguments),
         "sed" => scripts::sed(arguments),
         "awk" => scripts::awk(arguments),
-        "find" => {
-            let kind = read_only_if(is_known && !texts.iter().any(|text| is_in(FIND_ACTIONS, text)));
-            let after_flags = arguments.iter().skip_while(|word| is_in("-H -L -P -E -X -d -s -x -f --", &word.text));
-            let roots = after_flags.take_while(|word| !word.text.starts_with(['-', '(', '!'])).cloned().collect();
-            FileEffect { kind, reads: roots, ..FileEffect::default() }
+        "find" => find::find_effect(arguments),
+        "dd" => {
+            let inputs = arguments.iter().filter(|word| word.text.starts_with("if="));
+            FileEffect { reads: inputs.map(Word::value).collect(), ..FileEffect::default() }
         }
         "mkdir" | "touch" | "rm" | "rmdir" | "mv" | "cp" => editor(name, arguments),
         _ if is_in(OTHER_READERS, name) => {
@@ -98,7 +110,8 @@ pub fn effect(words: &[Word]) -> FileEffect {
         _ if is_in(OTHER_WRITERS, name) => FileEffect { writes: operands(), ..FileEffect::default() },
         _ => reader(name, arguments).unwrap_or_default(),
     };
-    // `./ls` could be anything, but `/bin/cat` still reads.
+    effect.outputs.extend(outputs(name, arguments));
+// `./ls` could be anything, but `/bin/cat` still reads.
     if name == program.text { effect } else { FileEffect { kind: EffectKind::Other, ..effect } }
 }
 
@@ -106,19 +119,27 @@ fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
     let (_, valued, unsafe_options) = READERS.iter().find(|(names, ..)| is_in(names, name))?;
     let options = ParsedArguments::split(arguments, valued);
     let mut is_safe = !may_have(arguments, valued, unsafe_options);
-    let (mut operands, mut recurses) = (options.operands.clone(), false);
+    let mut operands = options.operands.clone();
+let mut recurses = false;
+let mut selection = FileSelection::default();
     match name {
         "grep" | "egrep" | "fgrep" | "rg" | "jq" => {
-            let has_pattern =
+            let mut lacks_paths = false;
+let has_pattern =
                 options.has("-f --file --files --from-file") || (name != "jq" && options.has("-e --regexp"));
             if !has_pattern && operands.first().is_some_and(|pattern| !pattern.is_unknown) {
                 operands.remove(0);
+            } else if !has_pattern && let Some(pattern) = operands.first_mut().filter(|it| it.source.starts_with('"')) {
+                // An unknown pattern in quotes stays one word, so it is no path, though it could be an option.
+                *pattern = Word::generated(&pattern.text);
+                lacks_paths = operands.len() == 1;
             }
+            selection = FileSelection::of_search(name, &options);
             recurses = name == "rg"
                 || (name != "jq" && options.has("-r -R -d --recursive --dereference-recursive --directories"));
             // What looks like a path may be the value of a long option, which leaves the current folder to search.
             let may_lack_paths = options.given.iter().any(|(name, value)| name.starts_with("--") && value.is_none());
-            if recurses && (operands.is_empty() || may_lack_paths) {
+            if recurses && (operands.is_empty() || lacks_paths || may_lack_paths) {
                 operands.push(Word::plain("."));
             }
         }
@@ -134,8 +155,11 @@ fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
         "date" => is_safe &= operands.iter().all(|format| format.text.starts_with('+')),
         _ => {}
     }
-    let reads = operands.into_iter().chain(options.files().cloned()).collect();
-    Some(FileEffect { kind: read_only_if(is_safe), reads, recurses, ..FileEffect::default() })
+    let mut reads: Vec<Word> = operands.into_iter().chain(options.files().cloned()).collect();
+    if options.has("--files0-from") && is_in("wc du sort", name) {
+        reads.push(Word::unknown("--files0-from"));
+    }
+    Some(FileEffect { kind: read_only_if(is_safe), reads, recurses, selection, ..FileEffect::default() })
 }
 
 fn editor(name: &str, arguments: &[Word]) -> FileEffect {
@@ -143,14 +167,20 @@ fn editor(name: &str, arguments: &[Word]) -> FileEffect {
     let is_plain = options.has_only(EDIT_OPTIONS) && arguments.iter().all(|word| !word.is_unknown);
     let (mut reads, mut writes) = (Vec::new(), options.operands.clone());
     if let ("cp" | "mv", Some((target, sources))) = (name, options.operands.split_last()) {
-        let inside = |source: &Word| Some(Path::new(&target.text).join(Path::new(&source.text).file_name()?));
-        let copies = sources.iter().filter_map(inside).map(|path| Word::plain(&path.to_string_lossy()));
+        let copy_of = |source: &Word| {
+            let path = Path::new(&target.text).join(Path::new(&source.text).file_name()?);
+            let path = path.to_string_lossy();
+            Some(if source.could_be_anything() { Word::unknown(&path) } else { Word::plain(&path) })
+        };
         reads = sources.to_vec();
         if name == "cp" && !options.has("-t --target-directory") {
             writes = vec![target.clone()];
         }
-        writes.extend(copies.filter(|_| !target.is_unknown).chain(options.values("--target-directory").cloned()));
+        if !target.is_unknown {
+            writes.extend(sources.iter().filter_map(copy_of));
+        }
+        writes.extend(options.values("--target-directory").cloned());
     }
     let kind = if is_plain && (name == "mkdir" || !options.has("--parents")) { EffectKind::Edit } else { EffectKind::Other };
-    FileEffect { kind, reads, writes, recurses: is_in("rm mv cp", name), folder: None }
+    FileEffect { kind, reads, writes, recurses: is_in("rm mv cp", name), ..FileEffect::default() }
 }

@@ -1,6 +1,6 @@
 //! Programs that take a script, which may itself write files or run commands.
 
-use super::{FileEffect, EffectKind, Word, options::ParsedArguments, programs::read_only_if};
+use super::{FileEffect, EffectKind, Word, arguments::ParsedArguments, programs::read_only_if};
 
 /// `printf -v` and `%n` set variables.
 pub fn is_plain_format(format: &Word) -> bool {
@@ -11,18 +11,20 @@ pub fn is_plain_format(format: &Word) -> bool {
 
 pub fn awk(arguments: &[Word]) -> FileEffect {
     let options = ParsedArguments::split(arguments, "Fvf");
+    // Output can be redirected or piped only after the word `print`, and a command's output read only by `getline`.
+    let after_print = |program: &Word| program.text.split_once("print").map_or("", |(_, after)| after).replace("||", "");
     let only_prints = |program: &Word| {
-        let redirects = program.text.split_once("print").is_some_and(|(_, after)| after.contains('>'));
-        let rest = program.text.replace("||", "");
-        !redirects
-            && !["system", "getline", "ARGV", "SYMTAB", "extension", "|", "@", "\\\n"]
-                .iter()
-                .any(|word| rest.contains(word))
+        let reaches_out = ["system", "getline", "ARGV", "SYMTAB", "extension", "@", "\\\n"];
+        !after_print(program).contains(['>', '|']) && !reaches_out.iter().any(|word| program.text.contains(word))
     };
     let is_known = arguments.iter().all(|word| !word.is_unknown);
     let kind = read_only_if(is_known && options.has_only("-F -v") && options.operands.first().is_some_and(only_prints));
     let files = options.operands.iter().skip(usize::from(kind == EffectKind::ReadOnly));
-    FileEffect { kind, reads: files.chain(options.files()).cloned().collect(), ..FileEffect::default() }
+    let mut outputs = Vec::new();
+    if options.operands.first().is_some_and(|program| after_print(program).contains('>')) {
+        outputs.push(Word::unknown("print >"));
+    }
+    FileEffect { kind, reads: files.chain(options.files()).cloned().collect(), outputs, ..FileEffect::default() }
 }
 
 pub fn sed(arguments: &[Word]) -> FileEffect {
@@ -54,9 +56,17 @@ pub fn sed(arguments: &[Word]) -> FileEffect {
         && leads_with_script
         && scripts.iter().all(|script| only_edits_text(&script.text).is_some());
     let reads: Vec<Word> = files.chain(options.files()).cloned().collect();
-    match options.has("-i -I --in-place") {
-        true => FileEffect { kind: if is_plain { EffectKind::Edit } else { EffectKind::Other }, writes: reads, ..FileEffect::default() },
-        false => FileEffect { kind: read_only_if(is_plain), reads, ..FileEffect::default() },
+    // The `w` command and flag write to the file that the rest of their line names.
+    let lines = scripts.iter().flat_map(|script| script.text.lines());
+    let mut outputs: Vec<Word> = lines.filter_map(|line| Some(Word::plain(line.rsplit_once("w ")?.1.trim()))).collect();
+    if is_plain {
+        outputs.clear();
+    }
+    if options.has("-i -I --in-place") {
+        let kind = if is_plain { EffectKind::Edit } else { EffectKind::Other };
+        FileEffect { kind, writes: reads, outputs, ..FileEffect::default() }
+    } else {
+        FileEffect { kind: read_only_if(is_plain), reads, outputs, ..FileEffect::default() }
     }
 }
 

@@ -3,8 +3,9 @@
 use std::{
     fs,
     ops::Range,
-    path::{Path, PathBuf},
-};
+    path::{Path, PathBuf}, rc::Rc, };
+
+use super::listing::NameListing;
 
 /// A word that stands for more than this counts as unknown.
 const MAX_EXPANSIONS: usize = 5_000;
@@ -16,8 +17,21 @@ pub struct Word {
     pub text: String,
     /// The text, with a backslash before each character that quoting made ordinary.
     pattern: String,
-    /// Part of it is known only when it runs.
+    /// Whether part of the word is known only when the command runs.
     pub is_unknown: bool,
+    origin: ValueOrigin,
+    /// Where the variables and substitutions are in `source`.
+    expansions: Vec<Range<usize>>,
+}
+
+/// Where the value of an unknown word comes from.
+#[derive(Clone, Debug, Default)]
+enum ValueOrigin {
+    #[default]
+    Anywhere,
+    /// The value is made up when the command runs, as a process id is, and the word's text stands in for it.
+    Generated,
+    Listed(Rc<NameListing>),
 }
 
 /// Whether an expansion can run nothing and set nothing.
@@ -40,7 +54,7 @@ pub fn is_inert(source: &str) -> bool {
 impl Word {
     pub fn plain(text: &str) -> Self {
         let mut word = Self { source: text.into(), ..Self::default() };
-        text.chars().for_each(|character| word.push_quoted(character));
+        word.push_quoted_text(text);
         word
     }
 
@@ -48,14 +62,96 @@ impl Word {
         Self { is_unknown: true, ..Self::plain(source) }
     }
 
-    /// Reads it as bash would. `None` if that does not come out as one word with just these expansions.
-    pub(super) fn read(source: &str, expansions: &[Range<usize>]) -> Option<Self> {
-        let mut word = Self { source: source.into(), ..Self::default() };
-        let (mut quote, mut at, mut expansions) = (None, 0, expansions.iter().peekable());
+    /// An unknown word whose value cannot be a name that a rule was written for. `stand_in` is checked in its place.
+    pub fn generated(stand_in: &str) -> Self {
+        Self { origin: ValueOrigin::Generated, ..Self::unknown(stand_in) }
+    }
+
+    /// An unknown word that stands for the names in `listing`.
+    pub(super) fn listed(listing: Rc<NameListing>) -> Self {
+        Self { origin: ValueOrigin::Listed(listing), ..Self::unknown("$input") }
+    }
+
+    /// The text of `words` with spaces between them, as `eval` joins it.
+    pub(super) fn joined(words: &[Self]) -> Self {
+        let text = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        Self { is_unknown: words.iter().any(|word| word.is_unknown), ..Self::plain(&text) }
+    }
+
+    /// Puts `value` where a word is `placeholder`, as `xargs -I` and `find -exec` do. A word that only contains the
+    /// placeholder becomes unknown.
+    pub(super) fn replace_placeholder(words: &[Self], placeholder: &str, value: &Self) -> Vec<Self> {
+        let replace = |word: &Self| {
+            if word.text == placeholder {
+                Self { source: word.source.clone(), ..value.clone() }
+            } else if word.text.contains(placeholder) {
+                Self { source: word.source.clone(), ..Self::unknown(&word.text) }
+            } else {
+                word.clone()
+            }
+        };
+        words.iter().map(replace).collect()
+    }
+
+    /// Whether the word is unknown, and its text is no guide to its value.
+    pub fn could_be_anything(&self) -> bool {
+        self.is_unknown && !matches!(self.origin, ValueOrigin::Generated)
+    }
+
+    pub fn listing(&self) -> Option<&NameListing> {
+        if let ValueOrigin::Listed(listing) = &self.origin { Some(listing) } else { None }
+    }
+
+    /// The variables and substitutions in the word, as they are written.
+    pub(super) fn expansions(&self) -> impl Iterator<Item = &str> {
+        self.expansions.iter().filter_map(|range| self.source.get(range.clone()))
+    }
+
+    /// The word with each expansion replaced that `value_of` has a value for.
+    pub(super) fn substitute(&self, value_of: &dyn Fn(&str) -> Option<Self>) -> Self {
+        // Braces are expanded before variables, and can change a variable's name.
+        if self.expansions.is_empty() || active(&self.pattern).any(|(_, character)| character == '{') {
+            return self.clone();
+        }
+        Self::read(&self.source, &self.expansions, value_of).unwrap_or_else(|| self.clone())
+    }
+
+    fn push_expansion(&mut self, written: &str, value: Option<Self>, is_quoted: bool) {
+        // Outside quotes, bash would split the value, expand its globs, or drop it if it is empty.
+        let stays_whole = |value: &Self| is_quoted || !(value.text.is_empty() || value.text.contains([' ', '\t', '\n', '*', '?', '[']));
+        match value {
+            Some(value) if !value.could_be_anything() && stays_whole(&value) => {
+                if value.is_unknown && !self.is_unknown {
+                    self.is_unknown = true;
+                    self.origin = ValueOrigin::Generated;
+                }
+                self.push_quoted_text(&value.text);
+            }
+            _ => {
+                self.is_unknown = true;
+                self.origin = ValueOrigin::Anywhere;
+                self.push_quoted_text(written);
+            }
+        }
+    }
+
+    fn push_quoted_text(&mut self, text: &str) {
+        for character in text.chars() {
+            self.push_quoted(character);
+        }
+    }
+
+    /// Reads `source` as bash would. Returns `None` if that does not give one word with just these expansions.
+    pub(super) fn read(source: &str, expansions: &[Range<usize>], value_of: &dyn Fn(&str) -> Option<Self>) -> Option<Self> {
+        let mut word = Self { source: source.into(), expansions: expansions.into(), ..Self::default() };
+        let mut expansions = expansions.iter().peekable();
+        let mut quote = None;
+        let mut at = 0;
         while let Some(character) = source.get(at..)?.chars().next() {
             if let Some(expansion) = expansions.next_if(|expansion| expansion.start == at && quote != Some('\'')) {
-                source.get(expansion.clone())?.chars().for_each(|character| word.push_quoted(character));
-                (word.is_unknown, at) = (true, expansion.end);
+                let written = source.get(expansion.clone())?;
+                word.push_expansion(written, value_of(written), quote.is_some());
+                at = expansion.end;
                 continue;
             }
             at += character.len_utf8();
@@ -65,7 +161,7 @@ impl Word {
                 (Some('\''), _) => word.push_quoted(character),
                 (_, '\\') if quote.is_none() || next.is_some_and(|next| "$`\"\\\n".contains(next)) => {
                     at += next?.len_utf8();
-                    next.filter(|next| *next != '\n').into_iter().for_each(|next| word.push_quoted(next));
+                    if next != Some('\n') { word.push_quoted(next?); }
                 }
                 (_, '`') => return None,
                 (_, '$')
@@ -96,13 +192,13 @@ impl Word {
 
     pub(super) fn assigned_to(self, name: &str) -> Self {
         let assign = |value: String| format!("{name}={value}");
-        Self { source: assign(self.source), text: assign(self.text), pattern: assign(self.pattern), ..self }
+        Self { source: assign(self.source), text: assign(self.text), pattern: assign(self.pattern), expansions: Vec::new(), ..self }
     }
 
     /// What an assignment assigns.
     pub fn value(&self) -> Self {
         let value = |text: &str| text.split_once('=').map_or("", |(_, value)| value).to_owned();
-        Self { source: value(&self.source), text: value(&self.text), pattern: value(&self.pattern), ..*self }
+        Self { source: value(&self.source), text: value(&self.text), pattern: value(&self.pattern), expansions: Vec::new(), ..self.clone() }
     }
 
     /// Whether it stands for its text and nothing else.
@@ -120,7 +216,7 @@ impl Word {
             let guess = folders.fold(self.text.clone(), |text, (name, path)| {
                 text.replace(&format!("${name}"), path).replace(&format!("${{{name}}}"), path)
             });
-            return vec![Self::unknown(&guess)];
+            return vec![Self { source: self.source.clone(), origin: self.origin.clone(), ..Self::unknown(&guess) }];
         }
         let expand_one = |pattern: String| {
             let pattern = match pattern.strip_prefix('~') {
@@ -182,7 +278,7 @@ fn glob(pattern: &str, cwd: &Path) -> Option<Vec<String>> {
     let mut found = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         if !is_glob(part) {
-            found.iter_mut().for_each(|path| path.push(unescape(part)));
+            for path in &mut found { path.push(unescape(part)); }
             continue;
         }
         if ["[:", "[=", "[.", "{"].iter().any(|unsupported| part.contains(unsupported)) {
