@@ -54,7 +54,7 @@ pub use settings::{
     servers::AgentServer,
     transport::{ServerConfig, Transport},
 };
-pub use skills::{body::Piece, skill::Skill};
+pub use skills::{body::SkillPiece, skill::Skill};
 pub use state::save_grant;
 pub use watch::{Watch, watch};
 

@@ -28,9 +28,7 @@ pub use rustix::process::Signal;
 use table::{Identity, ProcessRow, ProcessTable};
 pub use timeout::with_timeout;
 
-/// The variables that no child inherits.
-pub const CREDENTIALS: [&str; 4] =
-    ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"];
+use crate::secrets::CREDENTIALS;
 
 /// A stop drops an agent's running calls first. What that ended this recently counts as ended by the stop.
 const PART_OF_A_STOP: Duration = Duration::from_secs(2);

@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use super::skill::Skill;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Piece {
+pub enum SkillPiece {
     Text(String),
-    /// A command whose output takes this place.
+    /// A command whose output takes this place. The skill's arguments are variables at its start.
     Shell(String),
 }
 
 impl Skill {
     /// The body is cut into pieces before anything is filled in, so an argument cannot add a command. Inside one it
     /// is the value of a shell variable, so it cannot add to the command either.
-    pub fn expand(&self, arguments: &str, session_id: &str, effort: Option<&str>) -> Vec<Piece> {
+    pub fn expand(&self, arguments: &str, session_id: &str, effort: Option<&str>) -> Vec<SkillPiece> {
         let arguments = arguments.trim();
         let mut values = Values {
             skill: self,
@@ -26,17 +26,17 @@ impl Skill {
         };
         let mut pieces = Vec::new();
         for (text, command) in split(&self.body) {
-            pieces.push(Piece::Text(values.fill_text(text)));
+            pieces.push(SkillPiece::Text(values.fill_text(text)));
             pieces.extend(command.map(|command| match self.shell_withheld {
-                true => Piece::Text(format!("(`{command}` was not run: the project is not trusted)")),
-                false => Piece::Shell(values.fill_command(command)),
+                true => SkillPiece::Text(format!("(`{command}` was not run: the project is not trusted)")),
+                false => SkillPiece::Shell(values.fill_command(command)),
             }));
         }
         if !values.used_arguments && !arguments.is_empty() {
-            pieces.push(Piece::Text(format!("\n\nARGUMENTS: {arguments}")));
+            pieces.push(SkillPiece::Text(format!("\n\nARGUMENTS: {arguments}")));
         }
         if self.has_files {
-            pieces.push(Piece::Text(format!("\n\nThis skill's other files are in {}.", self.folder.display())));
+            pieces.push(SkillPiece::Text(format!("\n\nThis skill's other files are in {}.", self.folder.display())));
         }
         pieces
     }
@@ -47,22 +47,82 @@ pub fn commands(body: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Each stretch of text, with the `` !`command` `` that ends it.
+///
+/// Code spans and fenced blocks are passed over whole, as Markdown reads them, so that neither a `!` at the end of a
+/// span nor an example of the syntax starts a command.
 fn split(body: &str) -> Vec<(&str, Option<&str>)> {
     let mut parts = Vec::new();
     let mut start = 0;
-    for (at, _) in body.match_indices("!`") {
-        let stands_alone = body[..at].chars().next_back().is_none_or(char::is_whitespace);
-        if let Some((command, _)) = body[at + 2..].split_once('`')
-            && at >= start
-            && stands_alone
-            && !command.trim().is_empty()
-        {
-            parts.push((&body[start..at], Some(command)));
-            start = at + command.len() + 3;
+    let mut next = 0;
+    while let Some(found) = body[next..].find(['`', '~']) {
+        let at = next + found;
+        let marks = run_at(body, at);
+        next = at + marks.len();
+        let before = &body[..at];
+        if marks.len() >= 3 && starts_line(before) && let Some(end) = end_of_fence(body, next, marks) {
+            next = end;
+        } else if marks.starts_with('`') && let Some(end) = end_of_span(body, next, marks) {
+            let code = &body[next..end];
+            next = end + marks.len();
+            if let Some(text) = before.strip_suffix('!')
+                && text.chars().next_back().is_none_or(char::is_whitespace)
+                && marks.len() == 1
+                && !code.trim().is_empty()
+            {
+                parts.push((&text[start..], Some(code)));
+                start = next;
+            }
         }
     }
     parts.push((&body[start..], None));
     parts
+}
+
+/// The run of backticks or tildes that starts at the byte `at`.
+fn run_at(body: &str, at: usize) -> &str {
+    let rest = &body[at..];
+    &rest[..rest.len() - rest.trim_start_matches(&rest[..1]).len()]
+}
+
+/// Whether only indentation, a quote's `>` or a list's marker is left on the last line of `before`.
+fn starts_line(before: &str) -> bool {
+    before.chars().rev().take_while(|character| *character != '\n').all(|character| " \t>-*+.0123456789".contains(character))
+}
+
+/// Where the fenced block ends that `marks` opened just before `from`, or `None` if they open a code span instead.
+fn end_of_fence(body: &str, from: usize, marks: &str) -> Option<usize> {
+    let mut lines = body[from..].split_inclusive('\n');
+    let label = lines.next().unwrap_or_default();
+    if marks.starts_with('`') && label.contains('`') {
+        return None;
+    }
+    let mut end = from + label.len();
+    for line in lines {
+        end += line.len();
+        let line = line.trim_start_matches([' ', '\t', '>']).trim_end();
+        if line.starts_with(marks) && run_at(line, 0) == line {
+            break;
+        }
+    }
+    Some(end)
+}
+
+/// Where the next run of exactly these backticks starts, if there is one before the paragraph ends.
+fn end_of_span(body: &str, from: usize, marks: &str) -> Option<usize> {
+    let mut next = from;
+    loop {
+        let at = next + body[next..].find(['`', '\n'])?;
+        if body[at..].starts_with('\n') {
+            next = at + 1;
+            if body[next..].trim_start_matches([' ', '\t', '\r']).starts_with('\n') {
+                return None;
+            }
+        } else if run_at(body, at) == marks {
+            return Some(at);
+        } else {
+            next = at + run_at(body, at).len();
+        }
+    }
 }
 
 struct Values<'a> {
@@ -126,7 +186,7 @@ impl Values<'_> {
             let is_foreign = in_single && rest[character.len_utf8()..].starts_with(|c: char| c.is_ascii_digit());
             if let Some((length, value)) = (!is_foreign).then(|| self.placeholder(rest)).flatten() {
                 let next = variables.len();
-                let name = format!("SKILL_VALUE_{}", variables.entry(value).or_insert(next));
+                let name = format!("skill_value_{}", variables.entry(value).or_insert(next));
                 filled += &match quote {
                     // The script of `sh -c '…'` expands the variable itself; spliced in, the value would be code.
                     Some('\'') if !is_script => format!("'\"${{{name}}}\"'"),
@@ -147,7 +207,7 @@ impl Values<'_> {
             rest = after;
         }
         let assign = |(value, index): (&String, &usize)| {
-            format!("export SKILL_VALUE_{index}={}\n", shlex::try_quote(value).unwrap_or_default())
+            format!("skill_value_{index}={}\n", shlex::try_quote(value).unwrap_or_default())
         };
         variables.iter().map(assign).collect::<String>() + &filled
     }

@@ -76,7 +76,7 @@ fn powers(config: &Config) -> [bool; 12] {
         settings.status_line.is_some(),
         !config.servers.is_empty(),
         !skill.allowed_tools.is_empty(),
-        skill.expand("", "s", None).iter().any(|piece| matches!(piece, Piece::Shell(_))),
+        skill.expand("", "s", None).iter().any(|piece| matches!(piece, SkillPiece::Shell(_))),
         agent.hooks.guards_tools(),
         !agent.mcp_servers.is_empty(),
         agent.permission_mode.is_some(),

@@ -1,6 +1,6 @@
 use super::*;
 
-fn expand(text: &str, arguments: &str) -> Vec<Piece> {
+fn expand(text: &str, arguments: &str) -> Vec<SkillPiece> {
     let machine = Machine::new();
     machine.write("~/.claude/skills/s/SKILL.md", text);
     machine.load().skill("/s").unwrap().expand(arguments, "id-1", None)
@@ -46,11 +46,29 @@ fn a_header_says_who_may_use_a_skill_and_where_it_runs() {
 
 #[test]
 fn arguments_are_filled_in_once() {
-    let text = |text: &str| Piece::Text(text.into());
+    let text = |text: &str| SkillPiece::Text(text.into());
     let body = "---\narguments: [from, to]\n---\n$0|$ARGUMENTS[1]|$to|$ARGUMENTS|${CLAUDE_SESSION_ID}|$50 $HOME";
     assert_eq!(expand(body, "'a b' $0"), [text("a b|$0|$0|'a b' $0|id-1|$50 $HOME")]);
     assert_eq!(expand("Do it.", " x "), [text("Do it."), text("\n\nARGUMENTS: x")]);
     assert_eq!(expand("Say $ARGUMENTS, not a!`b`", "!`id`"), [text("Say !`id`, not a!`b`")]);
+}
+
+#[test]
+fn prose_and_examples_are_never_commands() {
+    let commands = |body: &str| {
+        let pieces = expand(body, "").into_iter();
+        pieces.filter_map(|piece| if let SkillPiece::Shell(command) = piece { Some(command) } else { None }).collect::<Vec<_>>()
+    };
+    for prose in [
+        "Never end a test with `|| !` touch made `and` so on.",
+        "Write `` !`date` `` for the date.",
+        "Like this:\n```md\nToday is !`date`\n```",
+        "1. Like this:\n   ~~~\n   !`date`\n   ~~~",
+        "Stop !` here.\n\nThen use `ls`.",
+    ] {
+        assert_eq!(commands(prose), [""; 0], "{prose}");
+    }
+    assert_eq!(commands("```\n`\n```\nA stray `.\n\n<a>\n    `x` ~ !`date` !`pwd`\n</a>"), ["date", "pwd"]);
 }
 
 #[tokio::test]
@@ -59,11 +77,11 @@ async fn an_argument_never_becomes_shell_code() {
     let scope = crate::process::Processes::new(None).scope("test", Arc::new(environment.into()));
     let argument = r#"a; echo b $(echo c) `echo d` "e' \"#;
     for command in ["echo $ARGUMENTS", "echo \"$ARGUMENTS\"", "echo '$ARGUMENTS'", "bash -c 'echo $ARGUMENTS'"] {
-        let Piece::Shell(script) = &expand(&format!("!`{command}`"), argument)[1] else { panic!("{command}") };
-        let printed = scope.capture(crate::process::Spec::new("bash", ["-c", script], "/")).await.unwrap().stdout;
+        let SkillPiece::Shell(script) = &expand(&format!("!`{command}`"), argument)[1] else { panic!("{command}") };
+        let printed = scope.capture(crate::process::Spec::new("bash", ["-ac", script], "/")).await.unwrap().stdout;
         assert_eq!(printed.trim_end(), argument, "{command}");
     }
-    assert_eq!(expand("!`awk '{print $1}'`", "a b")[1], Piece::Shell("awk '{print $1}'".into()));
+    assert_eq!(expand("!`awk '{print $1}'`", "a b")[1], SkillPiece::Shell("awk '{print $1}'".into()));
 }
 
 #[test]

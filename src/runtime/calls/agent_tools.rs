@@ -13,7 +13,7 @@ use crate::{
         context::report,
         supervisor::{Supervisor, jobs::JobEvent},
     },
-    session::{Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, ToolResult, ToolUse, format},
+    session::{Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format},
     tools::Input,
 };
 
@@ -41,21 +41,22 @@ pub type Done = Result<Option<String>, String>;
 
 impl Supervisor {
     pub fn run_agent_tool(&mut self, index: usize, call: ToolUse) {
-        let done = match call.name.as_str() {
-            "Agent" => self.delegate(index, &call.id, Input(&call.input)),
-            "SendMessage" => self.send_message(index, Input(&call.input)),
-            "TaskStop" => self.stop_task(index, Input(&call.input)),
-            "Skill" => self.invoke_skill(index, &call.id, Input(&call.input)),
-            "TodoWrite" => input(&call).map(|TodoInput { todos }| {
+        let done = match Tool::named(&call.name) {
+            Some(Tool::Agent) => self.delegate(index, &call.id, Input(&call.input)),
+            Some(Tool::SendMessage) => self.send_message(index, Input(&call.input)),
+            Some(Tool::TaskStop) => self.stop_task(index, Input(&call.input)),
+            Some(Tool::Skill) => self.invoke_skill(index, &call.id, Input(&call.input)),
+            Some(Tool::TodoWrite) => input(&call).map(|TodoInput { todos }| {
                 self.record_event(index, Event::TodosSet(todos));
                 Some("The list is updated.".into())
             }),
-            "AskUserQuestion" => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
+            Some(Tool::AskUserQuestion) => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
                 true => Err("Give at least one question.".into()),
                 false => self.put_to_user(index, &call.id, Question::Choices { questions }),
             }),
-            _ if self.log.session().mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
-            _ => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
+            Some(Tool::ExitPlanMode) if self.log.session().mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
+            Some(Tool::Read | Tool::Write | Tool::Edit | Tool::Glob | Tool::Grep | Tool::Bash | Tool::WebFetch | Tool::WebSearch) | None => Err(format!("{} does not act on the session.", call.name)),
+    Some(Tool::ExitPlanMode) => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
         };
         self.finish_agent_tool(index, &call.id, Origin::Tool, done);
     }

@@ -1,18 +1,18 @@
 //! Whether a call may run: the agent's own limits, its hooks, and the rules.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 
 use super::CallEvent;
 use crate::{
-    permissions::{Asker, Decision},
+    permissions::{AskCause, Asker, Decision},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookPermission, HookSet},
         supervisor::{Supervisor, jobs::JobEvent},
         worktree,
     },
-    session::{Approval, Mode, ToolUse},
+    session::{Approval, Mode, Preview, Tool, ToolUse},
     tools,
 };
 
@@ -20,7 +20,7 @@ pub enum Verdict {
     Run,
     Ask(Approval),
     Deny(String),
-    /// It is no call that this agent could make.
+    /// The call names a tool that this agent was never offered.
     Invalid(String),
 }
 
@@ -56,8 +56,9 @@ impl Supervisor {
         let worker = &self.workers[index];
         let (definition, memory) = (worker.definition.as_deref(), worker.run.memory_folder.as_ref());
         let mut narrowed = definition.map(|agent| agent.scoped_rules()).unwrap_or_default();
-        // A tool that only `memory` gave it works only in the memory folder.
-        let for_memory_alone = memory.filter(|_| definition.is_some_and(|agent| !agent.offers(tool)));
+        // A tool that the agent has only because of its `memory` field works only in the memory folder.
+let is_offered = definition.is_none_or(|agent| agent.offers(tool));
+let for_memory_alone = if is_offered { None } else { memory };
         narrowed.extend(for_memory_alone.map(|folder| format!("Read(/{}/**)", folder.display())));
         let lineage = || self.log.session().lineage(self.log.agent(index));
         let worktree = lineage().find_map(|agent| agent.worktree.as_ref().filter(|worktree| !worktree.removed));
@@ -81,7 +82,7 @@ impl Supervisor {
         }
         let authorizing = Authorizing {
             hooks: self.hooks(index),
-            caller: self.caller(index, &call.name),
+            caller: self.caller(index, &call.name).into(),
             context: self.tool_context(index, false),
             attended: self.config.is_attended(),
         };
@@ -93,7 +94,7 @@ impl Supervisor {
         });
     }
 
-    /// A tool that was not offered is a wall, whatever the rules allow.
+    /// Refuses a tool that the agent was not offered or no longer has, whatever the rules allow.
     fn check_tool(&self, index: usize, tool: &str) -> Result<(), Verdict> {
         let (worker, tools) = (&self.workers[index], &self.log.agent(index).profile.tools);
         if !tools.iter().any(|name| name == tool) {
@@ -112,15 +113,14 @@ impl Supervisor {
 
 struct Authorizing {
     hooks: HookSet,
-    caller: OwnedCaller,
-    context: tools::Context,
+    caller: Arc<OwnedCaller>, context: tools::Context,
     attended: bool,
 }
 
 impl Authorizing {
     /// Hooks may rewrite `input`. What else they have to say is left in `said`.
     async fn judge(&self, id: &str, tool: &str, input: &mut Value, said: &mut HookOutcome) -> Verdict {
-        let decide = |input: &Value| self.context.policy.decide(&self.caller.asker(), tool, input);
+        
         *said = self.hooks.run(HookEvent::PreToolUse { tool, input, id }).await;
         if let Some(updated) = said.updated_input.take() {
             *input = updated;
@@ -128,11 +128,11 @@ impl Authorizing {
         if let Some(why) = said.block.take().or(said.halt.clone()) {
             return Verdict::Deny(format!("A hook blocked this call: {why}"));
         }
-        let (why, always) = match (decide(input), said.permission.take()) {
+        let (mut why, mut always) = match (self.decide(tool, input).await, said.permission.take()) {
             (Decision::Deny(why), _) => return Verdict::Deny(why),
             (_, Some(HookPermission::Deny(why))) => return Verdict::Deny(format!("A hook denied this call: {why}")),
             (_, Some(HookPermission::Ask)) => ("A hook asks first.".to_owned(), Vec::new()),
-            (Decision::Allow, _) | (Decision::Ask { by_rule: false, .. }, Some(HookPermission::Allow)) => {
+            (Decision::Allow, _) | (Decision::Ask { cause: AskCause::NoRule, .. }, Some(HookPermission::Allow)) => {
                 return Verdict::Run;
             }
             (Decision::Ask { why, always, .. }, _) => (why, always),
@@ -141,20 +141,46 @@ impl Authorizing {
         said.user_messages.extend(request.user_messages);
         said.halt = request.halt;
         match request.permission {
-            Some(HookPermission::Deny(why)) => Verdict::Deny(format!("A hook denied this call: {why}")),
+            Some(HookPermission::Deny(why)) => return Verdict::Deny(format!("A hook denied this call: {why}")),
             Some(HookPermission::Allow) => {
                 if let Some(updated) = request.updated_input {
                     *input = updated;
                 }
-                if let Decision::Deny(why) = decide(input) { Verdict::Deny(why) } else { Verdict::Run }
+                match self.decide(tool, input).await {
+                    Decision::Deny(why) => return Verdict::Deny(why),
+                    Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => return Verdict::Run,
+                    // Only the user can lift an ask rule, plan mode or a protected path.
+                    Decision::Ask { why: reason, always: rules, .. } => (why, always) = (reason, rules),
+                }
             }
-            _ if self.attended && self.caller.mode != Mode::DontAsk => {
-                let preview = tools::preview(&self.context, tool, input);
-                Verdict::Ask(Approval { tool: tool.into(), preview, why, always })
-            }
-            _ => {
-                Verdict::Deny(format!("{why} It needs permission, and nobody is there to give it, so it did not run."))
-            }
+            Some(HookPermission::Ask) | None => {}
         }
+        if !self.attended || self.caller.mode == Mode::DontAsk {
+            return Verdict::Deny(format!("{why} It needs permission, and nobody is there to give it, so it did not run."));
+        }
+        let preview = self.preview(tool, input).await;
+        Verdict::Ask(Approval { tool: tool.into(), preview, why, always })
+    }
+
+    /// A shell command is decided on another thread, because its globs and searches are checked by walking folders.
+    /// A stop drops this future and does not wait for that thread.
+    async fn decide(&self, tool: &str, input: &Value) -> Decision {
+        if Tool::named(tool) != Some(Tool::Bash) {
+            return self.context.policy.decide(&self.caller.asker(), tool, input);
+        }
+        let policy = self.context.policy.clone();
+        let caller = self.caller.clone();
+        let input = input.clone();
+        let decided = tokio::task::spawn_blocking(move || policy.decide(&caller.asker(), Tool::Bash.name(), &input));
+        decided.await.unwrap_or_else(|error| Decision::Deny(format!("The command could not be checked: {error}.")))
+    }
+
+    /// Builds the preview on another thread, because it may read and compare large files.
+    async fn preview(&self, tool: &str, input: &Value) -> Preview {
+        let context = self.context.clone();
+        let tool = tool.to_owned();
+        let owned_input = input.clone();
+        let preview = tokio::task::spawn_blocking(move || tools::preview(&context, &tool, &owned_input));
+        preview.await.unwrap_or_else(|_| Preview::Text(input.to_string()))
     }
 }

@@ -5,11 +5,11 @@ use std::{path::PathBuf, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    config::{Piece, Skill},
-    permissions::{Asker, Decision, Policy},
+    config::{SkillPiece, Skill},
+    permissions::{AskCause, Asker, Decision, Policy},
     process::{Scope, Spec},
     runtime::calls::authorize::OwnedCaller,
-    session::Mode,
+    session::{Mode, Tool}, tools,
 };
 
 #[derive(Clone)]
@@ -39,23 +39,34 @@ impl SkillExpander {
         let mut text = String::new();
         for piece in skill.expand(arguments, &self.session, self.effort.as_deref()) {
             text += &match piece {
-                Piece::Text(part) => part,
-                Piece::Shell(command) => self.run(&command).await.unwrap_or_else(|why| format!("(the command {why})")),
+                SkillPiece::Text(part) => part,
+                SkillPiece::Shell(command) => self.run(&command).await.unwrap_or_else(|why| format!("(the command {why})")),
             };
         }
         if text.trim().is_empty() { format!("The skill {} is empty.", skill.name) } else { text }
     }
 
-    /// Its author's word stands in for an allow rule, and so does not beat a deny or ask rule, or plan mode.
-    async fn run(&self, command: &str) -> Result<String, String> {
+    /// The skill's author stands in for an allow rule, and so lifts no deny or ask rule, no protected path and not
+    /// plan mode.
+    fn refusal(&self, command: &str) -> Option<String> {
         let asker = self.caller.asker();
         let mode = if asker.mode == Mode::DontAsk { Mode::Default } else { asker.mode };
-        if let Decision::Deny(why) | Decision::Ask { why, by_rule: true, .. } =
-            self.policy.decide(&Asker { mode, narrowed: &[], ..asker }, "Bash", &json!({"command": command}))
-        {
+        match self.policy.decide(&Asker { mode, narrowed: &[], ..asker }, Tool::Bash.name(), &json!({"command": command})) {
+            Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => None,
+            Decision::Deny(why) | Decision::Ask { why, .. } => Some(why),
+        }
+    }
+
+    async fn run(&self, command: &str) -> Result<String, String> {
+        let expander = self.clone();
+        let checked = command.to_owned();
+        // The policy may walk folders, which must not hold up the agents' thread.
+        let refusal = tokio::task::spawn_blocking(move || expander.refusal(&checked)).await;
+        if let Some(why) = refusal.map_err(|error| format!("could not be checked: {error}"))? {
             return Err(format!("was not run: {why}"));
         }
-        let spec = Spec { output_limit: 30_000, ..Spec::new("bash", ["-c", command], &self.cwd) };
+        // `-a` exports the variables that hold the skill's arguments, for a command that starts another shell.
+        let spec = Spec { output_limit: 30_000, ..tools::shell_spec(&["-ac", command], command, &self.cwd) };
         match self.scope.capture(spec).await.map_err(|error| format!("could not start: {error}"))? {
             captured if captured.code == Some(0) => Ok(captured.stdout.trim_end().into()),
             captured => Err(format!("failed: {}{}", captured.stdout, captured.stderr.trim_end())),

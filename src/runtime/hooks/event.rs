@@ -1,11 +1,11 @@
 //! The events that hooks can follow, and the JSON that a hook reads for each.
 
-use std::path::PathBuf;
+
 
 use serde_json::{Value, json};
 
 use super::HookContext;
-use crate::config::HookKind;
+use crate::{config::HookKind, permissions::with_absolute_paths, session::Tool};
 
 #[derive(Clone, Copy, Debug)]
 pub enum HookEvent<'a> {
@@ -128,12 +128,7 @@ impl<'a> HookEvent<'a> {
         }
         if let Some((tool, input)) = self.call() {
             fields["tool_name"] = tool.into();
-            fields["tool_input"] = input.clone();
-            // Guards match on the path, which Claude Code always gives them whole.
-            if let Some(path) = input["file_path"].as_str().filter(|path| !path.starts_with('~')) {
-                fields["tool_input"]["file_path"] =
-                    context.cwd.join(path).components().collect::<PathBuf>().to_string_lossy().into();
-            }
+            fields["tool_input"] = with_absolute_paths(tool, input, &context.cwd, context.home());
         }
         if let Self::PostToolUse { tool, response, .. } = self {
             fields["tool_response"] = response_object(tool, &fields["tool_input"]["file_path"], response);
@@ -144,10 +139,10 @@ impl<'a> HookEvent<'a> {
 
 /// Scripts pick fields such as `stdout` and `filePath` out of a response, and `jq` fails on a plain string.
 fn response_object(tool: &str, path: &Value, text: &str) -> Value {
-    match tool {
-        "Bash" => json!({"stdout": text, "stderr": "", "interrupted": false}),
-        "Read" => json!({"type": "text", "file": {"filePath": path, "content": text}}),
-        "Write" | "Edit" => json!({"filePath": path, "success": true}),
+    match Tool::named(tool) {
+        Some(Tool::Bash) => json!({"stdout": text, "stderr": "", "interrupted": false}),
+        Some(Tool::Read) => json!({"type": "text", "file": {"filePath": path, "content": text}}),
+        Some(Tool::Write | Tool::Edit) => json!({"filePath": path, "success": true}),
         _ => json!({"content": [{"type": "text", "text": text}]}),
     }
 }

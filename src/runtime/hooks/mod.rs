@@ -39,10 +39,16 @@ pub struct HookContext {
     pub scope: Scope,
 }
 
+impl HookContext {
+    fn home(&self) -> &Path {
+        Path::new(self.scope.variable("HOME").unwrap_or("/"))
+    }
+}
+
 /// Runs the hooks that match, side by side. With none it returns at once.
 pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_>) -> HookOutcome {
     let kind = event.kind();
-    let home = Path::new(context.scope.variable("HOME").unwrap_or("/"));
+    let home = context.home();
     let mut hooks: Vec<&Hook> = Vec::new();
     for hook in sets.iter().flat_map(|set| set.matching(kind, event.subject(context))) {
         let is_met = |rule: &String| {

@@ -125,7 +125,7 @@ async fn a_skills_inline_commands_meet_the_deny_rules_and_plan_mode() {
         let mut stage = Stage::new();
         stage.options.mode = Some(mode);
         stage.machine.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash(mkdir *)"]}}"#);
-        stage.machine.write("~/.claude/commands/s.md", "!`touch $0` !`mkdir denied` !`echo in''line $0`");
+        stage.machine.write("~/.claude/commands/s.md", "!`git init -q $0` !`mkdir denied` !`echo in''line $0`");
         stage.mock.script("main", [call("Skill", json!({"skill": "s", "args": "made"}))]);
         stage.played("main").await;
         assert_eq!(["made", "denied"].map(|name| stage.path(name).exists()), [made, false]);
@@ -212,4 +212,22 @@ async fn a_parent_without_a_slot_does_not_show_as_running_while_a_hook_reviews_a
     seat.send(Action::Release(seat.agent("parent").id.clone()));
     seat.until_is("parent", Status::Waiting).await;
     seat.close().await;
+}
+
+#[tokio::test]
+async fn a_hooks_allow_lifts_no_ask_rule_no_protected_path_and_not_plan_mode() {
+    let allows = json!({"hookSpecificOutput": {"permissionDecision": "allow", "decision": {"behavior": "allow"}}});
+    for event in ["PreToolUse", "PermissionRequest"] {
+        for (mode, made) in [(Mode::Default, [true, false, false]), (Mode::Plan, [false; 3])] {
+            let mut stage = Stage::new();
+            stage.options.mode = Some(mode);
+            stage.options.attended = false;
+            hooks(&stage, &[(event, &format!("echo '{allows}'"))]);
+            stage.machine.write(".claude/settings.json", r#"{"permissions": {"ask": ["Bash(touch asked)"]}}"#);
+            let commands = ["git init -q plain", "touch asked", "touch .envrc"];
+            stage.mock.script("main", commands.map(|command| call("Bash", json!({"command": command}))));
+            stage.played("main").await;
+            assert_eq!(["plain", "asked", ".envrc"].map(|name| stage.path(name).exists()), made, "{event} {mode:?}");
+        }
+    }
 }
