@@ -2,9 +2,7 @@
 
 use serde_json::json;
 
-use crate::session::{ModelTable, ToolSpec};
-
-const NAMES: [&str; 7] = ["TodoWrite", "Skill", "Agent", "SendMessage", "TaskStop", "AskUserQuestion", "ExitPlanMode"];
+use crate::session::{ModelTable, ToolClass, ToolSpec};
 
 pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
@@ -12,7 +10,7 @@ pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
 pub fn is_agent_tool(tool: &str) -> bool {
-    NAMES.contains(&tool)
+    ToolClass::of(tool) == Some(ToolClass::Session)
 }
 
 pub fn specs() -> Vec<ToolSpec> {
