@@ -294,7 +294,7 @@ fn paths_that_come_at_run_time_do_not_slip_past_a_deny_rule() {
         "for f in *.txt; do cat $f > $f.bak; done",
         "find . -name '*.txt' | xargs sed -i s/a/b/",
         "find . -name '*.pyc' -delete",
-        "t=$(mktemp); echo > $t; cat \"$t\" > /tmp/x.$$",
+        "t=$(mktemp); echo > $t; cat \"$t\" > /tmp/x.$RANDOM",
         "cd \"$(git rev-parse --show-toplevel)\" && cargo test $flags",
         "git commit -m \"$(date)\"",
         "grep \"$x\" a.txt",
