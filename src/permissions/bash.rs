@@ -9,7 +9,8 @@ use super::{
     place::real,
     rule::escape,
     shell::{
-        EffectKind, FileEffect, FileSelection, ShellScript, ShellStep, SimpleCommand, StepVariables, Word, effect, invocations, is_in, program,
+        EffectKind, FileEffect, FileSelection, ShellScript, ShellStep, SimpleCommand, StepVariables, Word, effect,
+        invocations, is_in, program,
     },
     walk::ListingVerdict,
 };
@@ -252,7 +253,8 @@ impl Check<'_> {
         let is_any_program = words.first().is_some_and(Word::could_be_anything);
         let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
         if let Some(rule) = rules.find(|rule| may_catch(rule, words) || (is_any_program && rule.path.is_some())) {
-            let why = format!("Part of the command is known only when it runs, and could match the rule {}.", rule.text);
+            let why =
+                format!("Part of the command is known only when it runs, and could match the rule {}.", rule.text);
             found.limits.add(Decision::ask_always(why));
         }
     }
@@ -289,7 +291,13 @@ impl Check<'_> {
     }
 
     /// Notes the limits on what a program touches, and returns whether its paths alone would let it run.
-    fn check_effect(&self, words: &[Word], effect: &FileEffect, folder: Option<&Path>, found: &mut Findings) -> Decision {
+    fn check_effect(
+        &self,
+        words: &[Word],
+        effect: &FileEffect,
+        folder: Option<&Path>,
+        found: &mut Findings,
+    ) -> Decision {
         let leaves_worktree = match folder {
             Some(folder) => self.is_in_main_checkout(folder),
             None => self.asker.worktree.is_some() && program(words) == "git",
@@ -299,7 +307,9 @@ impl Check<'_> {
         }
         let removes = is_in("rm rmdir", program(words));
         if removes && let Some(path) = effect.writes.iter().find(|path| self.is_critical(path, folder)) {
-            found.limits.add(Decision::ask_always(format!("This removes {}, which always needs your approval.", path.text)));
+            found
+                .limits
+                .add(Decision::ask_always(format!("This removes {}, which always needs your approval.", path.text)));
         }
         let below = if effect.recurses { Some(&effect.selection) } else { None };
         let reading = PathUse::new(folder, Access::Read);
@@ -314,7 +324,11 @@ impl Check<'_> {
         }
         consent.add(self.check_paths(&effect.reads, PathUse { below, ..reading }, found));
         // The folder that receives the files of `cp` or `mv` is not itself gone through.
-        consent.add(self.check_paths(&effect.writes, PathUse { below: if removes { below } else { None }, ..writing }, found));
+        consent.add(self.check_paths(
+            &effect.writes,
+            PathUse { below: if removes { below } else { None }, ..writing },
+            found,
+        ));
         self.check_paths(&effect.outputs, PathUse { rules_only: true, ..writing }, found);
         consent
     }
@@ -329,7 +343,11 @@ impl Check<'_> {
             // Not every operand is a path, and one that names nothing gives nothing away.
             let named = place.as_ref().filter(|place| access == Access::Write || place.real.exists());
             if let Some(place) = named {
-                found.limits.add(if rules_only { self.by_path_rules(place, access) } else { self.limits(place, access) });
+                found.limits.add(if rules_only {
+                    self.by_path_rules(place, access)
+                } else {
+                    self.limits(place, access)
+                });
                 if let Some(selection) = below
                     && !matches!(found.limits, Decision::Deny(_))
                 {

@@ -3,7 +3,7 @@
 use super::{
     Rule,
     rule::escape,
-    shell::{SimpleCommand, FileEffect, EffectKind, Word, effect, is_in, program},
+    shell::{EffectKind, FileEffect, SimpleCommand, Word, effect, is_in, program},
 };
 
 /// They change how a program prints or logs, not what it runs.
@@ -19,7 +19,8 @@ fn join(words: &[Word], part: fn(&Word) -> &str) -> String {
 /// The ways to write a command that a deny rule sees through: with the program's folder and the quotes removed, and
 /// then without git's global options.
 fn spellings(words: &[Word]) -> [String; 2] {
-    let spelt = |arguments: &[Word]| format!("{} {}", program(words), join(arguments, |word| &word.text)).trim_end().to_owned();
+    let spelt =
+        |arguments: &[Word]| format!("{} {}", program(words), join(arguments, |word| &word.text)).trim_end().to_owned();
     let mut arguments = words.get(1..).unwrap_or_default();
     let with_options = spelt(arguments);
     while let [option, rest @ ..] = arguments
@@ -34,13 +35,15 @@ fn spellings(words: &[Word]) -> [String; 2] {
 /// Whether a deny or ask rule matches these words.
 pub(super) fn catches(rule: &Rule, words: &[Word]) -> bool {
     rule.command().is_some()
-        && (rule.matches_command(&join(words, |word| &word.source)) || spellings(words).iter().any(|text| rule.matches_command(text)))
+        && (rule.matches_command(&join(words, |word| &word.source))
+            || spellings(words).iter().any(|text| rule.matches_command(text)))
 }
 
 /// Whether a deny or ask rule could match these words, once those that are known only at run time have their values.
 pub(super) fn may_catch(rule: &Rule, words: &[Word]) -> bool {
     // The folder after git's `-C` is not part of what a rule matches.
-    let is_open = |at: &usize| words[*at].could_be_anything() && !(program(words) == "git" && *at == 2 && words[1].text == "-C");
+    let is_open =
+        |at: &usize| words[*at].could_be_anything() && !(program(words) == "git" && *at == 2 && words[1].text == "-C");
     let Some(first) = (0..words.len()).find(is_open) else { return false };
     spellings(&words[..first]).iter().any(|start| rule.may_match_command_from(start))
 }
@@ -80,7 +83,8 @@ impl SimpleCommand {
 
     /// Whether a deny or ask rule matches the command as written, or one that it launches.
     pub(super) fn is_caught_by(&self, rule: &Rule) -> bool {
-        rule.command().is_some() && (rule.matches_command(&self.source()) || self.tails().any(|words| catches(rule, words)))
+        rule.command().is_some()
+            && (rule.matches_command(&self.source()) || self.tails().any(|words| catches(rule, words)))
     }
 
     pub(super) fn rule_to_offer(&self) -> String {

@@ -47,7 +47,10 @@ impl Decision {
         match (self, other) {
             (Self::Deny(why), _) | (_, Self::Deny(why)) => Self::Deny(why),
             (Self::Allow, decision) | (decision, Self::Allow) => decision,
-            (Self::Ask { mut why, mut always, cause }, Self::Ask { why: next_why, always: more, cause: next_cause }) => {
+            (
+                Self::Ask { mut why, mut always, cause },
+                Self::Ask { why: next_why, always: more, cause: next_cause },
+            ) => {
                 // The reason shown is the one that is hardest to lift.
                 if next_cause > cause || (more.is_empty() && !always.is_empty()) {
                     why = next_why;

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::{
-    AskCause, Check, Decision, Mode, Tool, ResolvedPath, Policy, Rule,
+    AskCause, Check, Decision, Mode, Policy, ResolvedPath, Rule, Tool,
     place::{Located, real},
     split_glob,
 };
@@ -26,11 +26,13 @@ impl PathFilter {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-self.0.is_empty()
-}
+        self.0.is_empty()
+    }
 
-pub(super) fn rule_hiding(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> Option<&str> {
-        if self.is_empty() { return None; }
+    pub(super) fn rule_hiding(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> Option<&str> {
+        if self.is_empty() {
+            return None;
+        }
         let named = root.named.join(path.strip_prefix(&root.real).ok()?);
         let place = ResolvedPath { named, real: if is_link { real(path) } else { path.into() } };
         self.0.iter().find(|(_, pattern)| pattern.covers(&place)).map(|(rule, _)| rule.as_str())
@@ -50,7 +52,16 @@ impl Policy {
             Tool::Read | Tool::Write | Tool::Edit => Some(self.place(text("file_path"), cwd)),
             Tool::Grep => Some(self.place(text("path"), cwd)),
             Tool::Glob => Some(self.place(split_glob(text("pattern")).0, &self.place(text("path"), cwd).named)),
-            Tool::Bash | Tool::WebFetch | Tool::WebSearch | Tool::TodoWrite | Tool::Skill | Tool::Agent | Tool::SendMessage | Tool::TaskStop | Tool::AskUserQuestion | Tool::ExitPlanMode => None,
+            Tool::Bash
+            | Tool::WebFetch
+            | Tool::WebSearch
+            | Tool::TodoWrite
+            | Tool::Skill
+            | Tool::Agent
+            | Tool::SendMessage
+            | Tool::TaskStop
+            | Tool::AskUserQuestion
+            | Tool::ExitPlanMode => None,
         }
     }
 
@@ -118,7 +129,6 @@ impl Check<'_> {
 
     /// The limits on a path that hold whatever the allow rules say.
     pub(super) fn limits(&self, place: &ResolvedPath, access: Access) -> Decision {
-        
         let path = place.named.display();
         let own = match self.asker {
             _ if access == Access::Read => Decision::Allow,
@@ -129,7 +139,10 @@ impl Check<'_> {
                 Decision::Deny(format!("Plan mode is on, so {path} cannot be changed until a plan is approved."))
             }
             _ if self.is_in_main_checkout(&place.real) => self.stay_in_worktree(),
-            _ if place.is_protected() => Decision::ask_because(AskCause::ProtectedPath, format!("{path} is protected: changing it can run code.")),
+            _ if place.is_protected() => Decision::ask_because(
+                AskCause::ProtectedPath,
+                format!("{path} is protected: changing it can run code."),
+            ),
             _ => Decision::Allow,
         };
         self.by_path_rules(place, access).and(own)

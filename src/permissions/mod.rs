@@ -14,17 +14,20 @@ mod shell;
 mod tests;
 mod walk;
 
-use std::{cell::Cell, path::{Path, PathBuf}};
+use std::{
+    cell::Cell,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
 pub use bash::may_run_git_unasked;
 pub use decision::{AskCause, Decision};
-pub use walk::has_blocking_ignore_file;
 use files::Access;
 pub use place::{ResolvedPath, split_glob};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};
+pub use walk::has_blocking_ignore_file;
 
 use crate::{
     config::{RuleText, RuleTexts},
@@ -129,7 +132,7 @@ impl Policy {
     }
 
     /// Decides one call. For a shell command this may walk folders, so it must not run on the agents' thread.
-pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
+    pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
         let parse = |texts: &[String]| -> Vec<Rule> {
             texts.iter().filter_map(|text| Rule::parse(text, &self.cwd, Intent::Grant).ok()).collect()
         };
@@ -147,7 +150,9 @@ pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
             None => Decision::Deny(format!("There is no tool named {tool}.")),
         };
         match (check.restrictions(|rule| rule.matches_call(tool, input)).and(own), asker.mode) {
-            (Decision::Ask { cause: AskCause::NoRule | AskCause::ProtectedPath, .. }, Mode::BypassPermissions) => Decision::Allow,
+            (Decision::Ask { cause: AskCause::NoRule | AskCause::ProtectedPath, .. }, Mode::BypassPermissions) => {
+                Decision::Allow
+            }
             (Decision::Ask { why, .. }, Mode::DontAsk) => {
                 Decision::Deny(format!("{why} In dontAsk mode only what a rule allows can run."))
             }
@@ -161,8 +166,8 @@ struct Check<'a> {
     policy: &'a Policy,
     asker: &'a Asker<'a>,
     extra_allow: Vec<Rule>,
-/// How many folder entries the walks for this call have looked at.
-entries_seen: Cell<usize>,
+    /// How many folder entries the walks for this call have looked at.
+    entries_seen: Cell<usize>,
 }
 
 impl Check<'_> {
@@ -261,9 +266,9 @@ pub fn rule_matches(rule: &str, tool: &str, input: &Value, cwd: &Path, home: &Pa
     }
     match Tool::named(tool) {
         Some(Tool::Bash) => bash::may_match(&rule, command_of(input)),
-        Some(built_in) => {
-            policy.place_of(built_in, input, cwd).is_some_and(|place| rule.reaches(tool) && policy.covers(&rule, &place))
-        }
+        Some(built_in) => policy
+            .place_of(built_in, input, cwd)
+            .is_some_and(|place| rule.reaches(tool) && policy.covers(&rule, &place)),
         None => false,
     }
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::place::PathPattern;
-use crate::{config::RuleText, session::{TOOL_NAMES, Tool, ToolClass}};
+use crate::{
+    config::RuleText,
+    session::{TOOL_NAMES, Tool, ToolClass},
+};
 
 /// In doubt, a rule that grants matches less and one that restricts matches more.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -114,7 +117,8 @@ impl Rule {
             return self.reaches(tool);
         };
         let text = |key: &str| input[key].as_str().map(str::trim).filter(|text| !text.is_empty());
-        let by_subject = match Tool::named(tool) { Some(Tool::Agent) => {
+        let by_subject = match Tool::named(tool) {
+            Some(Tool::Agent) => {
                 let agent = text("subagent_type").unwrap_or("general-purpose").to_lowercase();
                 specifier.split(',').any(|name| wildcard(&name.trim().to_lowercase(), &agent))
             }

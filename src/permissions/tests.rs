@@ -104,7 +104,9 @@ fn everyday_reading_needs_no_approval() {
         "Glob **/*.rs",
     ];
     let fixture = PolicyFixture::new(&[]);
-    for asker in [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.asker(Mode::DontAsk), fixture.explorer()] {
+    for asker in
+        [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.asker(Mode::DontAsk), fixture.explorer()]
+    {
         fixture.check(&asker, "allow", &commands);
     }
 }
@@ -167,7 +169,8 @@ fn an_allowed_prefix_carries_nothing_else() {
 
 #[test]
 fn a_denied_command_is_found_however_it_is_wrapped() {
-    let fixture = PolicyFixture::new(&["allow Bash", "deny Bash(git push *)", "deny bash(rm:*)", "ask Bash(npm publish *)"]);
+    let fixture =
+        PolicyFixture::new(&["allow Bash", "deny Bash(git push *)", "deny bash(rm:*)", "ask Bash(npm publish *)"]);
     let denied = "git push|ls && git push origin|A=1 git  'push'|git -C src push|/bin/rm x|\\rm x|echo $(rm x)|\
         sudo -u me rm x|env A=1 rm x|xargs -0 rm|find . -exec rm {} +|bash -lc 'ls; rm x'|eval \"rm x\"|\
         f() { rm x; }|case a in a) rm x;; esac|echo ${a:-$(rm x)}|cat <<E\n$(rm x)\nE";
@@ -190,7 +193,11 @@ fn a_denied_path_stays_denied() {
         f=.env; cat $f|echo x > src/main.rs|sed -i s/a/b/ src/main.rs|rm -r src|tee src/main.rs";
     let asker = fixture.asker(Mode::BypassPermissions);
     fixture.check(&asker, "deny", &denied.split('|').collect::<Vec<_>>());
-    fixture.check(&asker, "allow", &["Read src/main.rs", "Grep .", "ls", "grep -r .env src", "echo .env >> .gitignore"]);
+    fixture.check(
+        &asker,
+        "allow",
+        &["Read src/main.rs", "Grep .", "ls", "grep -r .env src", "echo .env >> .gitignore"],
+    );
 }
 
 #[test]
@@ -315,8 +322,12 @@ fn paths_that_come_at_run_time_do_not_slip_past_a_deny_rule() {
 fn a_script_that_comes_at_run_time_does_not_slip_past_a_deny_rule() {
     let fixture = PolicyFixture::new(&["deny Bash(git tag *)"]);
     let bypass = fixture.asker(Mode::BypassPermissions);
-    let certain =
-        ["bash -eo pipefail <<'E'\ngit tag a\nE", "trap 'git tag a' EXIT", "for c in tag; do git $c a; done", "git {tag,a}"];
+    let certain = [
+        "bash -eo pipefail <<'E'\ngit tag a\nE",
+        "trap 'git tag a' EXIT",
+        "for c in tag; do git $c a; done",
+        "git {tag,a}",
+    ];
     fixture.check(&bypass, "deny", &certain);
     let possible = [
         "echo 'git tag a' | bash",
@@ -343,7 +354,8 @@ async fn a_search_that_skips_a_denied_file_is_allowed() {
     run("git init -q; git add a.txt").await;
     let asker = fixture.asker(Mode::Default);
     fixture.check(&asker, "allow", &["rg text", "git grep text", "git ls-files | xargs wc -l"]);
-    let wider = ["rg --hidden text", "rg -uu text", "rg -g '*' text", "git grep --untracked text", "git grep text HEAD"];
+    let wider =
+        ["rg --hidden text", "rg -uu text", "rg -g '*' text", "git grep --untracked text", "git grep text HEAD"];
     fixture.check(&asker, "deny", &wider);
     run("git add .env; echo '!.env' > .ignore").await;
     fixture.check(&asker, "deny", &["rg text", "git grep text"]);
@@ -352,13 +364,16 @@ async fn a_search_that_skips_a_denied_file_is_allowed() {
 #[test]
 fn git_is_not_read_only_where_a_foreign_configuration_names_a_program() {
     let fixture = PolicyFixture::new(&[]);
-    for (folder, config) in [(".git", "fsmonitor"), ("sub", "fsmonitor"), ("unpacked/.git", "textconv"), ("clone/.git", "")] {
+    for (folder, config) in
+        [(".git", "fsmonitor"), ("sub", "fsmonitor"), ("unpacked/.git", "textconv"), ("clone/.git", "")]
+    {
         fs::create_dir_all(fixture.cwd.join(folder).join("objects")).unwrap();
         fs::write(fixture.cwd.join(folder).join("HEAD"), "").unwrap();
         fs::write(fixture.cwd.join(folder).join("config"), config).unwrap();
     }
     fixture.check(&fixture.explorer(), "allow", &["git status", "git -C src status", "git -C clone log"]);
-    let foreign = ["git -C sub status", "cd sub/objects && git diff", "git --git-dir=sub status", "git -C unpacked log"];
+    let foreign =
+        ["git -C sub status", "cd sub/objects && git diff", "git --git-dir=sub status", "git -C unpacked log"];
     fixture.check(&fixture.explorer(), "deny", &foreign);
 }
 
@@ -381,7 +396,8 @@ fn a_decision_carries_its_strictest_cause_and_an_unknown_tool_is_denied() {
 #[test]
 fn hooks_see_a_path_as_the_tool_will_take_it() {
     let fixture = PolicyFixture::new(&[]);
-    for (path, expected) in [("~/x", "x"), ("./src/../x", "shop/x"), ("to-other/../x", "x"), ("to-env", "shop/to-env")] {
+    for (path, expected) in [("~/x", "x"), ("./src/../x", "shop/x"), ("to-other/../x", "x"), ("to-env", "shop/to-env")]
+    {
         let seen = with_absolute_paths("Grep", &json!({"path": path}), &fixture.cwd, &fixture.home);
         assert_eq!(seen, json!({"path": fixture.home.join(expected)}));
     }
@@ -423,7 +439,11 @@ fn modes_differ_in_what_runs_unasked() {
 #[test]
 fn allow_rules_lift_neither_protection_nor_plan_mode() {
     let fixture = PolicyFixture::new(&["allow Bash", "allow Edit"]);
-    fixture.check(&fixture.asker(Mode::Default), "allow", &["echo $$ > pid", "touch ~/x", "Write ../x", "case a in esac"]);
+    fixture.check(
+        &fixture.asker(Mode::Default),
+        "allow",
+        &["echo $$ > pid", "touch ~/x", "Write ../x", "case a in esac"],
+    );
     fixture.check(&fixture.asker(Mode::Default), "ask", &["Write .mcp.json", "echo x >> ~/.bashrc", "rm -r .git"]);
     fixture.check(&fixture.asker(Mode::Plan), "deny", &["Write a.txt", "touch x"]);
     fixture.check(&fixture.asker(Mode::Plan), "ask", &["cargo fmt"]);
@@ -438,7 +458,8 @@ fn allow_rules_lift_neither_protection_nor_plan_mode() {
 
 #[test]
 fn path_rules_are_anchored_as_written() {
-    let fixture = PolicyFixture::new(&["allow Edit(src/**)", "allow Edit(*.md)", "allow Edit(to-other/**)", "ask Edit(gen/**)"]);
+    let fixture =
+        PolicyFixture::new(&["allow Edit(src/**)", "allow Edit(*.md)", "allow Edit(to-other/**)", "ask Edit(gen/**)"]);
     let asker = fixture.asker(Mode::Default);
     fixture.check(&asker, "allow", &["Write src/a/b.rs", "Edit docs/a.md", "echo > src/x"]);
     fixture.check(&asker, "ask", &["Write lib/src/a.rs", "Write ../a.md", "Write to-other/x", "Write src/gen/a.rs"]);
@@ -462,7 +483,9 @@ fn always_offers_rules_that_let_the_call_through_and_little_else() {
         ("Write src/x", vec![format!("Edit(/{}/**)", fixture.cwd.display())]),
     ];
     for (call, expected) in offers {
-        let Decision::Ask { always, .. } = fixture.decide(&fixture.asker(Mode::Default), call) else { panic!("{call}") };
+        let Decision::Ask { always, .. } = fixture.decide(&fixture.asker(Mode::Default), call) else {
+            panic!("{call}")
+        };
         assert_eq!(always, expected);
         always.iter().for_each(|rule| fixture.policy.grant(rule));
         fixture.check(&fixture.asker(Mode::Default), "allow", &[call]);
@@ -504,8 +527,8 @@ fn rules_name_agents_skills_hosts_and_servers() {
         "ask",
         &["mcp__my_db2__get", "WebFetch https://example.com", "WebFetch https://a.example.com.org"],
     );
-    let hidden =
-        ["mcp__shell__run", "mcp__my_db__drop", "WebSearch", "Agent", "WebFetch"].map(|tool| fixture.policy.hides(tool));
+    let hidden = ["mcp__shell__run", "mcp__my_db__drop", "WebSearch", "Agent", "WebFetch"]
+        .map(|tool| fixture.policy.hides(tool));
     assert_eq!(hidden, [true, true, true, false, false]);
 }
 

@@ -76,7 +76,10 @@ impl Check<'_> {
                 let is_link = entry.path_is_symlink();
                 if let Some(rule) = filter.rule_hiding(&root, entry.path(), is_link) {
                     let why = format!("This may reach {}, against the rule {rule}.", entry.path().display());
-                    return Some(ListingVerdict::Bounded { limits: Decision::ask_always(why), consent: Decision::Allow });
+                    return Some(ListingVerdict::Bounded {
+                        limits: Decision::ask_always(why),
+                        consent: Decision::Allow,
+                    });
                 }
                 let name = Path::new(&word.text).join(entry.path().strip_prefix(&root.real).ok()?);
                 let opens_a_folder = access == Access::Read && recurses && is_link && entry.path().is_dir();

@@ -18,7 +18,7 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
 };
 
-use super::{Ending, PART_OF_A_STOP, Processes, ProcessSet, reaper::ReaperMessage, with_timeout, without_credentials};
+use super::{Ending, PART_OF_A_STOP, ProcessSet, Processes, reaper::ReaperMessage, with_timeout, without_credentials};
 
 const GIT_GUARDS: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
 const CHUNK: usize = 32 * 1024;
@@ -58,7 +58,7 @@ impl Spec {
             args: args.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
-guards_git: program == "git",
+            guards_git: program == "git",
             stdin: Vec::new(),
             timeout: Duration::from_secs(60),
             output_limit: 1 << 20,
@@ -144,7 +144,8 @@ impl Scope {
 
     /// Adds [`GIT_GUARDS`] after the settings that the user's own environment gives to git.
     fn guard_git(&self, command: &mut Command) {
-        let mut count: u64 = self.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u32>().ok()).map_or(0, u64::from);
+        let mut count: u64 =
+            self.variable("GIT_CONFIG_COUNT").and_then(|count| count.parse::<u32>().ok()).map_or(0, u64::from);
         for (key, value) in GIT_GUARDS {
             command.env(format!("GIT_CONFIG_KEY_{count}"), key).env(format!("GIT_CONFIG_VALUE_{count}"), value);
             count += 1;

@@ -63,7 +63,9 @@ impl Registry {
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
         self.reaper.running = Some((spawn_in_session(command)?, writer));
         let ProcessSet { leaders, known, .. } = self.everything();
-        for message in leaders.into_iter().map(ReaperMessage::Started).chain(known.into_iter().map(ReaperMessage::Known)) {
+        for message in
+            leaders.into_iter().map(ReaperMessage::Started).chain(known.into_iter().map(ReaperMessage::Known))
+        {
             self.reaper.send(message);
         }
         Ok(())

@@ -1,6 +1,9 @@
 //! Bash: a command in a fresh shell.
 
-use std::{path::{Path, PathBuf}, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures::FutureExt;
 use tokio::{sync::watch, time::sleep};
@@ -12,7 +15,7 @@ use super::{
 };
 use crate::{
     permissions,
-process::{Child, OutputChunk, Spec, with_timeout},
+    process::{Child, OutputChunk, Spec, with_timeout},
     session::{ToolSpec, format},
 };
 

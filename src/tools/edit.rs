@@ -3,7 +3,9 @@
 use super::{
     Context, Input,
     file::{self, FileChange, Original},
-    input, seen::Freshness, };
+    input,
+    seen::Freshness,
+};
 use crate::session::{ToolSpec, format::count};
 
 pub fn spec() -> ToolSpec {

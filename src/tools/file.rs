@@ -1,19 +1,19 @@
 //! Opening and replacing files.
 
 use std::{
-    
     fs::{self, File, Metadata, Permissions},
-    
     io::{self, Read, Write},
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
-    
     time::Duration,
 };
 
 use rustix::fs::OFlags;
 
-use super::{Context, Input, Output, seen::{Freshness, Seen}};
+use super::{
+    Context, Input, Output,
+    seen::{Freshness, Seen},
+};
 use crate::{permissions::ResolvedPath, session::Preview};
 
 /// The largest file that is held in memory whole, and so the largest that can be changed.

@@ -25,7 +25,7 @@ pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
     walker.hidden(false).git_global(false).filter_entry(move |entry: &DirEntry| {
         let is_foreign = entry.file_name() == ".git" || entry.path().ends_with(".claude/worktrees");
         let would_block = entry.file_type().is_some_and(|kind| kind.is_dir()) && has_blocking_ignore_file(entry.path());
- !is_foreign && !would_block && !path_filter.hides(&top, entry.path(), entry.path_is_symlink())
+        !is_foreign && !would_block && !path_filter.hides(&top, entry.path(), entry.path_is_symlink())
     });
     walker
 }

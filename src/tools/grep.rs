@@ -104,7 +104,7 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
         results.prefix = inside.map_or_else(String::new, |_| path.clone());
         results.matches_in_file = 0;
         let searched = file::open(entry.path()).and_then(|file| searcher.search_file(&matcher, &file, &mut results));
- if let Err(error) = searched {
+        if let Err(error) = searched {
             skipped.push(format!("{path} ({error})"));
         }
         let goes_on = match (mode, results.matches_in_file) {

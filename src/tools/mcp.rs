@@ -183,7 +183,8 @@ impl Server {
         let mut log = Vec::new();
         let ended = {
             let mut exit = std::pin::pin!(
-                child.follow(|(OutputChunk::Stdout(bytes) | OutputChunk::Stderr(bytes))| keep_end(&mut log, bytes, 300))
+                child
+                    .follow(|(OutputChunk::Stdout(bytes) | OutputChunk::Stderr(bytes))| keep_end(&mut log, bytes, 300))
             );
             let exited = |code: std::io::Result<i32>| {
                 code.map_or_else(web::explain, |code| format!("it exited with code {code}"))

@@ -22,9 +22,9 @@ use std::{
 
 use base64::Engine;
 pub use bash::shell_spec;
-pub use seen::Seen;
 use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;
+pub use seen::Seen;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 

@@ -170,7 +170,7 @@ async fn writes_keep_the_mode_the_line_ends_and_the_link() {
     let write = json!({"file_path": "a.txt", "content": "1\n2\n"});
     assert_eq!(written_path(&fixture.context, "Write", &write), Some(real.clone()));
     fixture.ok("Read", json!({"file_path": "a.txt"})).await;
- assert!(fixture.ok("Write", write).await.contains("CRLF"));
+    assert!(fixture.ok("Write", write).await.contains("CRLF"));
     fixture.ok("Edit", edit("1\n2", "a\nb\nc")).await;
     assert_eq!(fixture.content("real/a.sh"), "\u{feff}a\r\nb\r\nc\r\n");
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o751);
@@ -257,7 +257,8 @@ async fn read_only_git_runs_no_program_that_a_plain_folder_names() {
 
 #[test]
 fn a_redirect_never_leads_from_https_to_http() {
-    let follows = |from: &str, to: &str| web::reason_not_to_follow(&from.parse().unwrap(), &to.parse().unwrap()).is_none();
+    let follows =
+        |from: &str, to: &str| web::reason_not_to_follow(&from.parse().unwrap(), &to.parse().unwrap()).is_none();
     assert!(follows("http://a.test/", "https://a.test/b") && follows("https://a.test/", "https://a.test/b"));
     assert!(!follows("https://a.test/", "http://a.test/") && !follows("https://a.test:8/", "http://a.test:8/"));
 }
@@ -350,7 +351,8 @@ async fn a_flood_keeps_its_head_and_tail_and_a_capped_private_file() {
     let text = fixture.ok("Bash", flood.clone()).await;
     assert!(text.starts_with("START") && text.ends_with("END") && text.len() < 31_000);
     assert_eq!(fixture.ok("Bash", flood).await, text);
-    let spilled: Vec<_> = fs::read_dir(&fixture.context.spill_dir).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let spilled: Vec<_> =
+        fs::read_dir(&fixture.context.spill_dir).unwrap().map(|entry| entry.unwrap().path()).collect();
     let metadata = spilled[0].metadata().unwrap();
     assert!(spilled.len() == 1 && text.contains(spilled[0].to_str().unwrap()));
     assert_eq!((metadata.len() >> 20, metadata.permissions().mode() & 0o777), (16, 0o600));

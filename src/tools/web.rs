@@ -6,7 +6,10 @@ use htmd::node::Node;
 use reqwest::{Client, Response, Url, header};
 
 use super::{Context, Input, Output, STOPPED, file, image, input, off_thread};
-use crate::{process::with_timeout, session::{ResultContent, ToolSpec}};
+use crate::{
+    process::with_timeout,
+    session::{ResultContent, ToolSpec},
+};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 10;
@@ -38,12 +41,7 @@ pub async fn fetch(context: &Context, input: Input<'_>) -> Result<Output, String
     let url = url.ok_or("`url` must be a whole URL that starts with https:// or http://.")?;
     let offset = input.number("offset")?.unwrap_or(0);
     let fetched = with_timeout(TIMEOUT, get(context, url, offset));
-    context
-        .cancel
-        .run_until_cancelled(fetched)
-        .await
-        .ok_or(STOPPED)?
-        .ok_or("The page did not arrive within 30 s.")?
+    context.cancel.run_until_cancelled(fetched).await.ok_or(STOPPED)?.ok_or("The page did not arrive within 30 s.")?
 }
 
 /// The error with its causes, which is where reqwest says what went wrong.

@@ -2,9 +2,9 @@
 
 use super::{
     Context, Input,
-    seen::Freshness,
-file::{self, BOM, FileChange, Original},
+    file::{self, BOM, FileChange, Original},
     input,
+    seen::Freshness,
 };
 use crate::session::{ToolSpec, format::count};
 
@@ -29,9 +29,9 @@ pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
         }
         Some(Original { text: old, .. }) => {
             let mut remark = "";
- if old.matches("\r\n").count() * 2 > old.matches('\n').count() {
+            if old.matches("\r\n").count() * 2 > old.matches('\n').count() {
                 text = text.replace("\r\n", "\n").replace('\n', "\r\n");
-    remark = " Its CRLF line ends were kept; change them with a shell command.";
+                remark = " Its CRLF line ends were kept; change them with a shell command.";
             }
             if old.starts_with(BOM) && !text.starts_with(BOM) {
                 text.insert_str(0, BOM);

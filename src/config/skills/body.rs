@@ -59,9 +59,14 @@ fn split(body: &str) -> Vec<(&str, Option<&str>)> {
         let marks = run_at(body, at);
         next = at + marks.len();
         let before = &body[..at];
-        if marks.len() >= 3 && starts_line(before) && let Some(end) = end_of_fence(body, next, marks) {
+        if marks.len() >= 3
+            && starts_line(before)
+            && let Some(end) = end_of_fence(body, next, marks)
+        {
             next = end;
-        } else if marks.starts_with('`') && let Some(end) = end_of_span(body, next, marks) {
+        } else if marks.starts_with('`')
+            && let Some(end) = end_of_span(body, next, marks)
+        {
             let code = &body[next..end];
             next = end + marks.len();
             if let Some(text) = before.strip_suffix('!')
@@ -86,7 +91,11 @@ fn run_at(body: &str, at: usize) -> &str {
 
 /// Whether only indentation, a quote's `>` or a list's marker is left on the last line of `before`.
 fn starts_line(before: &str) -> bool {
-    before.chars().rev().take_while(|character| *character != '\n').all(|character| " \t>-*+.0123456789".contains(character))
+    before
+        .chars()
+        .rev()
+        .take_while(|character| *character != '\n')
+        .all(|character| " \t>-*+.0123456789".contains(character))
 }
 
 /// Where the fenced block ends that `marks` opened just before `from`, or `None` if they open a code span instead.

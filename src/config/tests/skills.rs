@@ -57,7 +57,9 @@ fn arguments_are_filled_in_once() {
 fn prose_and_examples_are_never_commands() {
     let commands = |body: &str| {
         let pieces = expand(body, "").into_iter();
-        pieces.filter_map(|piece| if let SkillPiece::Shell(command) = piece { Some(command) } else { None }).collect::<Vec<_>>()
+        pieces
+            .filter_map(|piece| if let SkillPiece::Shell(command) = piece { Some(command) } else { None })
+            .collect::<Vec<_>>()
     };
     for prose in [
         "Never end a test with `|| !` touch made `and` so on.",

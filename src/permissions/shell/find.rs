@@ -35,7 +35,9 @@ impl<'a> FindArguments<'a> {
             find.expression.push(word);
             rest = after;
             if is_in(RUNNING_ACTIONS, &word.text) {
-                let ends = |at: &usize| rest[*at].text == ";" || (rest[*at].text == "+" && *at > 0 && rest[at - 1].text == "{}");
+                let ends = |at: &usize| {
+                    rest[*at].text == ";" || (rest[*at].text == "+" && *at > 0 && rest[at - 1].text == "{}")
+                };
                 let (command, after) = rest.split_at((0..rest.len()).find(ends).unwrap_or(rest.len()));
                 find.commands.push(command);
                 rest = after;
@@ -68,7 +70,9 @@ impl<'a> FindArguments<'a> {
                 [not, test, _, rest @ ..] if is_in("! -not", &not.text) && is_in("-name -path", &test.text) => rest,
                 [test, value, rest @ ..] => {
                     match test.text.as_str() {
-                        "-name" if !value.text.contains('{') => selection.names = FileSelection::named([*value].into_iter()).names,
+                        "-name" if !value.text.contains('{') => {
+                            selection.names = FileSelection::named([*value].into_iter()).names
+                        }
                         "-type" => selection.regular_files_only = value.text == "f",
                         name if is_in("-maxdepth -mindepth -path -iname -size -mtime -mmin -newer", name) => {}
                         _ => return selection,
@@ -117,7 +121,8 @@ pub fn find_effect(arguments: &[Word]) -> FileEffect {
         outputs.push(find.found());
     }
     // An `-exec` may be the value of a test such as `-name`, so an action is looked for in its command too.
-    let is_action = |word: &Word| is_in(FILE_OUTPUTS, &word.text) || is_in("-delete -execdir -ok -okdir -files0-from", &word.text);
+    let is_action =
+        |word: &Word| is_in(FILE_OUTPUTS, &word.text) || is_in("-delete -execdir -ok -okdir -files0-from", &word.text);
     let only_reads = |command: &Vec<Word>| {
         command.iter().all(|word| word.text != "-exec") && effect(command).kind == EffectKind::ReadOnly
     };

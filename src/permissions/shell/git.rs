@@ -15,7 +15,7 @@ const LAYOUT: &str = "-v -r -n --verbose --all --remotes --show-current --sort -
 
 pub fn effect(mut arguments: &[Word]) -> FileEffect {
     let mut folder: Option<Word> = None;
-let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
+    let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
     while let [option, rest @ ..] = arguments {
         arguments = match (option.text.as_str(), rest) {
             ("--no-pager" | "-P" | "--no-optional-locks", _) => rest,
@@ -47,7 +47,8 @@ let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
         ("config", [action, ..]) => {
             let reads = "--get --get-all --get-regexp --list -l get list";
             let names_one_key = matches!(&options.operands[..], [key] if key.text.contains('.'));
-            (is_in(reads, action) || names_one_key) && options.has_only(&format!("{reads} --show-origin --global --local"))
+            (is_in(reads, action) || names_one_key)
+                && options.has_only(&format!("{reads} --show-origin --global --local"))
         }
         ("remote", [] | ["-v" | "--verbose"] | ["get-url", ..])
         | ("stash", ["list" | "show", ..])
@@ -78,7 +79,15 @@ let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
         }
     }
     let outputs = changed_files(&subcommand.text, arguments);
-    FileEffect { kind: read_only_if(is_safe), reads, writes: Vec::new(), outputs, recurses: searches, selection, folder }
+    FileEffect {
+        kind: read_only_if(is_safe),
+        reads,
+        writes: Vec::new(),
+        outputs,
+        recurses: searches,
+        selection,
+        folder,
+    }
 }
 
 /// The files that a subcommand changes because its arguments name them or their folders.

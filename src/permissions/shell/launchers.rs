@@ -82,7 +82,8 @@ impl SimpleCommand {
             if is_short {
                 letters.push_str(&option.text);
             }
-            let has_value = (is_short && option.text.ends_with(['o', 'O'])) || is_in("--rcfile --init-file", &option.text);
+            let has_value =
+                (is_short && option.text.ends_with(['o', 'O'])) || is_in("--rcfile --init-file", &option.text);
             arguments = rest.get(usize::from(has_value)..).unwrap_or_default();
         }
         match arguments.first() {
@@ -130,7 +131,8 @@ fn launched_by(words: &[Word]) -> Vec<Vec<Word>> {
         return find::launched(&words[1..]);
     }
     let mut candidates = Vec::new();
-    if !is_in(LAUNCHERS, launcher) || (launcher == "command" && words.get(1).is_some_and(|it| is_in("-v -V", &it.text))) {
+    if !is_in(LAUNCHERS, launcher) || (launcher == "command" && words.get(1).is_some_and(|it| is_in("-v -V", &it.text)))
+    {
         return candidates;
     }
     for start in 1..words.len().min(MAX_LAUNCHER_WORDS) {

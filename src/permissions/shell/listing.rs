@@ -69,7 +69,9 @@ impl FileSelection {
             let types = ignore::types::TypesBuilder::new().add_defaults().definitions();
             let mut names = Vec::new();
             for wanted in options.values("-t") {
-                let Some(known) = types.iter().find(|known| known.name() == wanted.text) else { return Self::default() };
+                let Some(known) = types.iter().find(|known| known.name() == wanted.text) else {
+                    return Self::default();
+                };
                 names.extend_from_slice(known.globs());
             }
             Self { names, ..Self::default() }

@@ -1,8 +1,6 @@
 //! The files that well-known programs write, other than as plain operands.
 
-use super::{
-    FileSelection, SkippedFiles, Word, arguments::ParsedArguments, is_in, listing::NameListing,
-};
+use super::{FileSelection, SkippedFiles, Word, arguments::ParsedArguments, is_in, listing::NameListing};
 
 /// Programs that write where an option says: the letters that take a value, and those options.
 const OUTPUT_OPTIONS: [(&str, &str, &str); 7] = [
@@ -54,7 +52,8 @@ pub fn outputs(name: &str, arguments: &[Word]) -> Vec<Word> {
         "unzip" if !options.has("-l -p -t") => outputs.push(all_below(folder_or_here("d", "-d"))),
         "tar" => {
             // The first word holds tar's options, with or without a dash.
-            let letters = arguments.first().map_or("", |word| if word.text.starts_with("--") { "" } else { &word.text });
+            let letters =
+                arguments.first().map_or("", |word| if word.text.starts_with("--") { "" } else { &word.text });
             if letters.contains('x') || options.has("--extract") {
                 outputs.push(all_below(folder_or_here("Cf", "-C --directory")));
             } else if letters.contains('c') || options.has("--create") {
@@ -66,7 +65,10 @@ pub fn outputs(name: &str, arguments: &[Word]) -> Vec<Word> {
         }
         "patch" => {
             outputs.extend(ParsedArguments::split(arguments, "pdio").operands.first().cloned());
-            outputs.push(NameListing::word(folder_or_here("pdio", "-d"), FileSelection::skipping(SkippedFiles::Untracked)));
+            outputs.push(NameListing::word(
+                folder_or_here("pdio", "-d"),
+                FileSelection::skipping(SkippedFiles::Untracked),
+            ));
         }
         _ => {}
     }

@@ -26,23 +26,30 @@ pub fn parse(text: &str) -> ShellScript {
     let is_ready = text.len() <= MAX_PARSED && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
     let tree = if is_ready { parser.parse(text, None) } else { None };
     let Some(tree) = tree else { return ShellScript::opaque("it is too long to check") };
-    let mut reader = ScriptParser { text, script: ShellScript::default(), depth: 0, loops: 0, has_background: false, last_command: None };
+    let mut reader = ScriptParser {
+        text,
+        script: ShellScript::default(),
+        depth: 0,
+        loops: 0,
+        has_background: false,
+        last_command: None,
+    };
     let root = tree.root_node();
-        if root.has_error() {
-            reader.mark_opaque("it does not parse");
-        }
-        if text.len() > MAX_VOUCHED {
-            reader.mark_unchecked("it is too long to check");
-        }
-        if text.contains(|character: char| character.is_control() && !matches!(character, '\n' | '\t')) {
-            reader.mark_opaque("it holds control characters");
-        }
-        reader.gap(0, root.start_byte());
-        reader.gap(root.end_byte(), text.len());
-        reader.statement(root);
-        reader.script.starts_with_cd &= !reader.has_background;
-        reader.script
+    if root.has_error() {
+        reader.mark_opaque("it does not parse");
     }
+    if text.len() > MAX_VOUCHED {
+        reader.mark_unchecked("it is too long to check");
+    }
+    if text.contains(|character: char| character.is_control() && !matches!(character, '\n' | '\t')) {
+        reader.mark_opaque("it holds control characters");
+    }
+    reader.gap(0, root.start_byte());
+    reader.gap(root.end_byte(), text.len());
+    reader.statement(root);
+    reader.script.starts_with_cd &= !reader.has_background;
+    reader.script
+}
 
 struct ScriptParser<'a> {
     text: &'a str,
@@ -82,7 +89,9 @@ impl<'a> ScriptParser<'a> {
 
     fn parts<'t>(&mut self, node: Node<'t>) -> Vec<Node<'t>> {
         let parts = children(node);
-        for pair in parts.windows(2) { self.gap(pair[0].end_byte(), pair[1].start_byte()); }
+        for pair in parts.windows(2) {
+            self.gap(pair[0].end_byte(), pair[1].start_byte());
+        }
         parts
     }
 
@@ -96,7 +105,15 @@ impl<'a> ScriptParser<'a> {
             "((" => self.mark_unchecked("it uses arithmetic"),
             _ if !node.is_named() => {}
             "program" | "subshell" | "compound_statement" | "do_group" => self.sequence(node),
-            "list" | "pipeline" | "negated_command" | "if_statement" | "elif_clause" | "else_clause" | "redirected_statement" | "command_substitution" | "process_substitution" => {
+            "list"
+            | "pipeline"
+            | "negated_command"
+            | "if_statement"
+            | "elif_clause"
+            | "else_clause"
+            | "redirected_statement"
+            | "command_substitution"
+            | "process_substitution" => {
                 for part in self.parts(node) {
                     self.statement(part);
                 }
@@ -116,7 +133,9 @@ impl<'a> ScriptParser<'a> {
             "comment" => {}
             _ => {
                 self.mark_unchecked("it uses shell syntax that is not checked");
-                for part in children(node) { self.statement(part); }
+                for part in children(node) {
+                    self.statement(part);
+                }
             }
         }
         self.depth -= 1;
@@ -127,7 +146,9 @@ impl<'a> ScriptParser<'a> {
         let outer_bindings = self.script.bindings.len();
         for part in self.parts(node) {
             let mut first = part;
-            while first.kind() == "list" && let Some(child) = first.child(0) {
+            while first.kind() == "list"
+                && let Some(child) = first.child(0)
+            {
                 first = child;
             }
             let start = self.script.steps.len();
@@ -202,7 +223,8 @@ impl<'a> ScriptParser<'a> {
     /// Applies a redirect of input that follows the latest command. Its `text` counts only if nothing stands between.
     fn redirect_input(&mut self, redirect: Node, text: Option<Word>) {
         let Some((index, end)) = self.last_command else { return };
-        let is_adjacent = self.text.get(end..redirect.start_byte()).is_some_and(|between| between.trim_matches(' ').is_empty());
+        let is_adjacent =
+            self.text.get(end..redirect.start_byte()).is_some_and(|between| between.trim_matches(' ').is_empty());
         let is_standard_input = self.source(redirect).starts_with('<');
         if let ShellStep::Run(command) = &mut self.script.steps[index] {
             command.input = match text {
@@ -244,7 +266,7 @@ impl<'a> ScriptParser<'a> {
             _ => {}
         }
         self.last_command = if has_redirect { None } else { Some((self.script.steps.len(), last.end_byte())) };
-self.script.steps.push(ShellStep::Run(command));
+        self.script.steps.push(ShellStep::Run(command));
     }
 
     fn word(&mut self, node: Node) -> Word {
@@ -292,7 +314,9 @@ self.script.steps.push(ShellStep::Run(command));
             expression = if operator.kind() == "!" { Some(*operand) } else { None };
         }
         self.mark_unchecked("it uses a test that is not checked");
-        for part in children(node) { self.statement(part); }
+        for part in children(node) {
+            self.statement(part);
+        }
     }
 
     fn redirect(&mut self, node: Node) {
@@ -302,8 +326,10 @@ self.script.steps.push(ShellStep::Run(command));
         let parts = self.parts(node);
         let mut parts = parts.into_iter().skip_while(|part| part.kind() == "file_descriptor");
         let operator = parts.next().map_or("", |operator| operator.kind());
-        if operator.starts_with('<') { self.redirect_input(node, None); }
- let mut targets: Vec<Word> = parts.map(|part| self.word(part)).collect();
+        if operator.starts_with('<') {
+            self.redirect_input(node, None);
+        }
+        let mut targets: Vec<Word> = parts.map(|part| self.word(part)).collect();
         // The grammar takes the words after a redirect for more targets; to bash they are arguments.
         let arguments = targets.split_off(targets.len().min(usize::from(!operator.ends_with('-'))));
         if !arguments.is_empty() {
@@ -314,7 +340,9 @@ self.script.steps.push(ShellStep::Run(command));
                 .iter_mut()
                 .rev()
                 .find_map(|step| if let ShellStep::Run(last) = step { Some(last) } else { None });
-            if let Some(command) = last { command.words.extend(arguments); }
+            if let Some(command) = last {
+                command.words.extend(arguments);
+            }
         }
         let Some(target) = targets.pop() else { return };
         let is_descriptor = target.is_plain() && target.text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::{
-    FileSelection, Word, find, git, outputs::outputs,
+    FileSelection, Word,
     arguments::{ParsedArguments, may_have},
+    find, git,
+    outputs::outputs,
     scripts,
 };
 
@@ -87,7 +89,7 @@ pub fn effect(words: &[Word]) -> FileEffect {
     let only = |kind| FileEffect { kind, ..FileEffect::default() };
     let operands = || ParsedArguments::split(arguments, "").operands;
     let mut effect = match name {
-_ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::ReadOnly),
+        _ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::ReadOnly),
         _ if is_in(INERT, name) => only(EffectKind::ReadOnly),
         "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
         "printf" => only(read_only_if(arguments.first().is_some_and(scripts::is_plain_format))),
@@ -111,7 +113,7 @@ _ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::R
         _ => reader(name, arguments).unwrap_or_default(),
     };
     effect.outputs.extend(outputs(name, arguments));
-// `./ls` could be anything, but `/bin/cat` still reads.
+    // `./ls` could be anything, but `/bin/cat` still reads.
     if name == program.text { effect } else { FileEffect { kind: EffectKind::Other, ..effect } }
 }
 
@@ -120,12 +122,12 @@ fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
     let options = ParsedArguments::split(arguments, valued);
     let mut is_safe = !may_have(arguments, valued, unsafe_options);
     let mut operands = options.operands.clone();
-let mut recurses = false;
-let mut selection = FileSelection::default();
+    let mut recurses = false;
+    let mut selection = FileSelection::default();
     match name {
         "grep" | "egrep" | "fgrep" | "rg" | "jq" => {
             let mut lacks_paths = false;
-let has_pattern =
+            let has_pattern =
                 options.has("-f --file --files --from-file") || (name != "jq" && options.has("-e --regexp"));
             if !has_pattern && operands.first().is_some_and(|pattern| !pattern.is_unknown) {
                 operands.remove(0);
@@ -181,6 +183,7 @@ fn editor(name: &str, arguments: &[Word]) -> FileEffect {
         }
         writes.extend(options.values("--target-directory").cloned());
     }
-    let kind = if is_plain && (name == "mkdir" || !options.has("--parents")) { EffectKind::Edit } else { EffectKind::Other };
+    let kind =
+        if is_plain && (name == "mkdir" || !options.has("--parents")) { EffectKind::Edit } else { EffectKind::Other };
     FileEffect { kind, reads, writes, recurses: is_in("rm mv cp", name), ..FileEffect::default() }
 }

@@ -1,6 +1,6 @@
 //! Programs that take a script, which may itself write files or run commands.
 
-use super::{FileEffect, EffectKind, Word, arguments::ParsedArguments, programs::read_only_if};
+use super::{EffectKind, FileEffect, Word, arguments::ParsedArguments, programs::read_only_if};
 
 /// `printf -v` and `%n` set variables.
 pub fn is_plain_format(format: &Word) -> bool {
@@ -12,7 +12,8 @@ pub fn is_plain_format(format: &Word) -> bool {
 pub fn awk(arguments: &[Word]) -> FileEffect {
     let options = ParsedArguments::split(arguments, "Fvf");
     // Output can be redirected or piped only after the word `print`, and a command's output read only by `getline`.
-    let after_print = |program: &Word| program.text.split_once("print").map_or("", |(_, after)| after).replace("||", "");
+    let after_print =
+        |program: &Word| program.text.split_once("print").map_or("", |(_, after)| after).replace("||", "");
     let only_prints = |program: &Word| {
         let reaches_out = ["system", "getline", "ARGV", "SYMTAB", "extension", "@", "\\\n"];
         !after_print(program).contains(['>', '|']) && !reaches_out.iter().any(|word| program.text.contains(word))

@@ -94,7 +94,8 @@ impl StepVariables<'_> {
             return None;
         }
         let has_moved = self.commands_in(binding.steps.clone()).any(|command| program(&command.unwrapped()) == "cd");
-        let earlier = Self { step: binding.steps.start - 1, folder: if has_moved { None } else { self.folder }, ..self };
+        let earlier =
+            Self { step: binding.steps.start - 1, folder: if has_moved { None } else { self.folder }, ..self };
         let mut values = Vec::new();
         match &binding.values {
             BoundValues::Loop(words) => {
@@ -144,7 +145,8 @@ fn variable_name(expansion: &str) -> &str {
 /// A value to check in place of one that is made up when the command runs, and so cannot be a denied name.
 fn stand_in(expansion: &str) -> Option<Word> {
     let date_format = expansion.strip_prefix("$(date +%").and_then(|rest| rest.strip_suffix(')'));
-    let is_date = date_format.is_some_and(|format| format.chars().all(|it| it.is_ascii_alphanumeric() || "%-_".contains(it)));
+    let is_date =
+        date_format.is_some_and(|format| format.chars().all(|it| it.is_ascii_alphanumeric() || "%-_".contains(it)));
     match expansion {
         "$(mktemp)" | "$(mktemp -d)" => Some(Word::generated("/tmp/tmp.0")),
         _ if is_date || is_in("$$ RANDOM", expansion) => Some(Word::generated("0")),

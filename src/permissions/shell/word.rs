@@ -3,7 +3,9 @@
 use std::{
     fs,
     ops::Range,
-    path::{Path, PathBuf}, rc::Rc, };
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use super::listing::NameListing;
 
@@ -118,7 +120,9 @@ impl Word {
 
     fn push_expansion(&mut self, written: &str, value: Option<Self>, is_quoted: bool) {
         // Outside quotes, bash would split the value, expand its globs, or drop it if it is empty.
-        let stays_whole = |value: &Self| is_quoted || !(value.text.is_empty() || value.text.contains([' ', '\t', '\n', '*', '?', '[']));
+        let stays_whole = |value: &Self| {
+            is_quoted || !(value.text.is_empty() || value.text.contains([' ', '\t', '\n', '*', '?', '[']))
+        };
         match value {
             Some(value) if !value.could_be_anything() && stays_whole(&value) => {
                 if value.is_unknown && !self.is_unknown {
@@ -142,7 +146,11 @@ impl Word {
     }
 
     /// Reads `source` as bash would. Returns `None` if that does not give one word with just these expansions.
-    pub(super) fn read(source: &str, expansions: &[Range<usize>], value_of: &dyn Fn(&str) -> Option<Self>) -> Option<Self> {
+    pub(super) fn read(
+        source: &str,
+        expansions: &[Range<usize>],
+        value_of: &dyn Fn(&str) -> Option<Self>,
+    ) -> Option<Self> {
         let mut word = Self { source: source.into(), expansions: expansions.into(), ..Self::default() };
         let mut expansions = expansions.iter().peekable();
         let mut quote = None;
@@ -161,7 +169,9 @@ impl Word {
                 (Some('\''), _) => word.push_quoted(character),
                 (_, '\\') if quote.is_none() || next.is_some_and(|next| "$`\"\\\n".contains(next)) => {
                     at += next?.len_utf8();
-                    if next != Some('\n') { word.push_quoted(next?); }
+                    if next != Some('\n') {
+                        word.push_quoted(next?);
+                    }
                 }
                 (_, '`') => return None,
                 (_, '$')
@@ -192,13 +202,25 @@ impl Word {
 
     pub(super) fn assigned_to(self, name: &str) -> Self {
         let assign = |value: String| format!("{name}={value}");
-        Self { source: assign(self.source), text: assign(self.text), pattern: assign(self.pattern), expansions: Vec::new(), ..self }
+        Self {
+            source: assign(self.source),
+            text: assign(self.text),
+            pattern: assign(self.pattern),
+            expansions: Vec::new(),
+            ..self
+        }
     }
 
     /// What an assignment assigns.
     pub fn value(&self) -> Self {
         let value = |text: &str| text.split_once('=').map_or("", |(_, value)| value).to_owned();
-        Self { source: value(&self.source), text: value(&self.text), pattern: value(&self.pattern), expansions: Vec::new(), ..self.clone() }
+        Self {
+            source: value(&self.source),
+            text: value(&self.text),
+            pattern: value(&self.pattern),
+            expansions: Vec::new(),
+            ..self.clone()
+        }
     }
 
     /// Whether it stands for its text and nothing else.
@@ -278,7 +300,9 @@ fn glob(pattern: &str, cwd: &Path) -> Option<Vec<String>> {
     let mut found = vec![PathBuf::from(if pattern.starts_with('/') { "/" } else { "" })];
     for part in pattern.split('/').filter(|part| !part.is_empty()) {
         if !is_glob(part) {
-            for path in &mut found { path.push(unescape(part)); }
+            for path in &mut found {
+                path.push(unescape(part));
+            }
             continue;
         }
         if ["[:", "[=", "[.", "{"].iter().any(|unsupported| part.contains(unsupported)) {

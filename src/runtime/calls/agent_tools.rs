@@ -50,13 +50,29 @@ impl Supervisor {
                 self.record_event(index, Event::TodosSet(todos));
                 Some("The list is updated.".into())
             }),
-            Some(Tool::AskUserQuestion) => input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
-                true => Err("Give at least one question.".into()),
-                false => self.put_to_user(index, &call.id, Question::Choices { questions }),
-            }),
-            Some(Tool::ExitPlanMode) if self.log.session().mode != Mode::Plan => Err("You are not in plan mode: go ahead.".into()),
-            Some(Tool::Read | Tool::Write | Tool::Edit | Tool::Glob | Tool::Grep | Tool::Bash | Tool::WebFetch | Tool::WebSearch) | None => Err(format!("{} does not act on the session.", call.name)),
-    Some(Tool::ExitPlanMode) => input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan })),
+            Some(Tool::AskUserQuestion) => {
+                input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
+                    true => Err("Give at least one question.".into()),
+                    false => self.put_to_user(index, &call.id, Question::Choices { questions }),
+                })
+            }
+            Some(Tool::ExitPlanMode) if self.log.session().mode != Mode::Plan => {
+                Err("You are not in plan mode: go ahead.".into())
+            }
+            Some(
+                Tool::Read
+                | Tool::Write
+                | Tool::Edit
+                | Tool::Glob
+                | Tool::Grep
+                | Tool::Bash
+                | Tool::WebFetch
+                | Tool::WebSearch,
+            )
+            | None => Err(format!("{} does not act on the session.", call.name)),
+            Some(Tool::ExitPlanMode) => {
+                input(&call).and_then(|PlanInput { plan }| self.put_to_user(index, &call.id, Question::Plan { plan }))
+            }
         };
         self.finish_agent_tool(index, &call.id, Origin::Tool, done);
     }

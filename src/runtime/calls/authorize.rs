@@ -57,8 +57,8 @@ impl Supervisor {
         let (definition, memory) = (worker.definition.as_deref(), worker.run.memory_folder.as_ref());
         let mut narrowed = definition.map(|agent| agent.scoped_rules()).unwrap_or_default();
         // A tool that the agent has only because of its `memory` field works only in the memory folder.
-let is_offered = definition.is_none_or(|agent| agent.offers(tool));
-let for_memory_alone = if is_offered { None } else { memory };
+        let is_offered = definition.is_none_or(|agent| agent.offers(tool));
+        let for_memory_alone = if is_offered { None } else { memory };
         narrowed.extend(for_memory_alone.map(|folder| format!("Read(/{}/**)", folder.display())));
         let lineage = || self.log.session().lineage(self.log.agent(index));
         let worktree = lineage().find_map(|agent| agent.worktree.as_ref().filter(|worktree| !worktree.removed));
@@ -113,14 +113,14 @@ let for_memory_alone = if is_offered { None } else { memory };
 
 struct Authorizing {
     hooks: HookSet,
-    caller: Arc<OwnedCaller>, context: tools::Context,
+    caller: Arc<OwnedCaller>,
+    context: tools::Context,
     attended: bool,
 }
 
 impl Authorizing {
     /// Hooks may rewrite `input`. What else they have to say is left in `said`.
     async fn judge(&self, id: &str, tool: &str, input: &mut Value, said: &mut HookOutcome) -> Verdict {
-        
         *said = self.hooks.run(HookEvent::PreToolUse { tool, input, id }).await;
         if let Some(updated) = said.updated_input.take() {
             *input = updated;
@@ -156,7 +156,9 @@ impl Authorizing {
             Some(HookPermission::Ask) | None => {}
         }
         if !self.attended || self.caller.mode == Mode::DontAsk {
-            return Verdict::Deny(format!("{why} It needs permission, and nobody is there to give it, so it did not run."));
+            return Verdict::Deny(format!(
+                "{why} It needs permission, and nobody is there to give it, so it did not run."
+            ));
         }
         let preview = self.preview(tool, input).await;
         Verdict::Ask(Approval { tool: tool.into(), preview, why, always })

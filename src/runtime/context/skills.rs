@@ -5,11 +5,12 @@ use std::{path::PathBuf, sync::Arc};
 use serde_json::json;
 
 use crate::{
-    config::{SkillPiece, Skill},
+    config::{Skill, SkillPiece},
     permissions::{AskCause, Asker, Decision, Policy},
     process::{Scope, Spec},
     runtime::calls::authorize::OwnedCaller,
-    session::{Mode, Tool}, tools,
+    session::{Mode, Tool},
+    tools,
 };
 
 #[derive(Clone)]
@@ -40,7 +41,9 @@ impl SkillExpander {
         for piece in skill.expand(arguments, &self.session, self.effort.as_deref()) {
             text += &match piece {
                 SkillPiece::Text(part) => part,
-                SkillPiece::Shell(command) => self.run(&command).await.unwrap_or_else(|why| format!("(the command {why})")),
+                SkillPiece::Shell(command) => {
+                    self.run(&command).await.unwrap_or_else(|why| format!("(the command {why})"))
+                }
             };
         }
         if text.trim().is_empty() { format!("The skill {} is empty.", skill.name) } else { text }
@@ -51,7 +54,11 @@ impl SkillExpander {
     fn refusal(&self, command: &str) -> Option<String> {
         let asker = self.caller.asker();
         let mode = if asker.mode == Mode::DontAsk { Mode::Default } else { asker.mode };
-        match self.policy.decide(&Asker { mode, narrowed: &[], ..asker }, Tool::Bash.name(), &json!({"command": command})) {
+        match self.policy.decide(
+            &Asker { mode, narrowed: &[], ..asker },
+            Tool::Bash.name(),
+            &json!({"command": command}),
+        ) {
             Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => None,
             Decision::Deny(why) | Decision::Ask { why, .. } => Some(why),
         }

@@ -1,7 +1,5 @@
 //! The events that hooks can follow, and the JSON that a hook reads for each.
 
-
-
 use serde_json::{Value, json};
 
 use super::HookContext;
