@@ -185,6 +185,10 @@ impl App {
     pub(super) fn conclude(&mut self, step: QuestionStep) {
         match step {
             QuestionStep::Nothing => {}
+            QuestionStep::ReadOn => {
+                let key = self.shared.keys.label(KeyAction::PageDown);
+                self.say(Level::Warning, format!("Read the command to its end first: {key} scrolls"));
+            }
             QuestionStep::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
             QuestionStep::AskOwnWords(id) => self.ask("Your answer".into(), "", FieldPurpose::OwnWords(id)),
             QuestionStep::Answer(ids, answer) => {

@@ -7,9 +7,9 @@ use ratatui::{
     widgets::{Padding, Widget},
 };
 
-use super::{Questions, ShownQuestion, menu::MenuItem};
+use super::{Questions, ShownQuestion, command_of, menu::MenuItem};
 use crate::{
-    session::{Approval, Millis, Pending, Preview, Question, format},
+    session::{Millis, Pending, Preview, Question, format},
     tui::{keys::KeyAction, markdown, pane::ViewContext, text},
 };
 
@@ -27,6 +27,8 @@ const CHOICE_ROWS: usize = 2;
 pub(super) struct QuestionBody {
     lines: Vec<Line<'static>>,
 
+    /// How many of the lines show what is asked. The rest are notes.
+    asked_rows: usize,
     /// The width, the theme and the number of answers given that the lines were made for.
     made_for: Option<(usize, String, usize)>,
     rows_shown: usize,
@@ -39,13 +41,16 @@ impl QuestionBody {
 }
 
 impl Questions {
-    /// Whether the question on show fits this room with its whole menu and the name of the agent that asks.
+    /// Whether the question on show fits this room with its whole menu, its whole command and the asker's name.
     pub fn fits(&mut self, room: Rect, ctx: &ViewContext) -> bool {
         self.count_identical(ctx);
         let (Some(pending), Some(current)) = (self.pending(ctx.session), &mut self.current) else { return true };
         current.is_short = false;
         let width = usize::from(room.width.saturating_sub(4));
-        room.width >= FEWEST_COLUMNS && usize::from(room.height) > current.rows_needed(pending, width, ctx)
+        let command_lines = command_of(pending).unwrap_or_default().lines();
+        let command_rows: usize = command_lines.map(|line| 1 + line.len() / width.saturating_sub(2).max(1)).sum();
+        let needed = current.rows_needed(pending, width, ctx) + command_rows.saturating_sub(FEWEST_BODY_ROWS);
+        room.width >= FEWEST_COLUMNS && usize::from(room.height) > needed
     }
 
     /// Draws one line at the foot of `room` in place of the question, and returns the area taken.
@@ -88,6 +93,7 @@ impl Questions {
         }
         current.body.rows_shown = rows;
         current.scroll = current.scroll.min(total - rows);
+        current.has_shown_end |= current.scroll + rows >= current.body.asked_rows;
         let height = (2 + head.len() + rows + gap.len() + choices.len()) as u16;
         let area = Rect { y: room.bottom() - height, height, ..room };
 
@@ -128,11 +134,9 @@ impl Questions {
 impl ShownQuestion {
     /// The least height at which the question can be answered: its frame, its menu and the start of what it asks.
     fn rows_needed(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> usize {
-        // Only a command is measured. A diff or a plan may be too long to lay out for each frame.
-        let asked_rows = match &pending.question {
-            Question::Approval(Approval { preview: Preview::Command(command), .. })
-                if command.len() < FEWEST_BODY_ROWS * width =>
-            {
+        // Only a short command is measured. Other text may be too long to lay out for each frame.
+        let asked_rows = match command_of(pending) {
+            Some(command) if command.len() < FEWEST_BODY_ROWS * width => {
                 asked(&pending.question, width, ctx).len().min(FEWEST_BODY_ROWS)
             }
             _ => FEWEST_BODY_ROWS,
@@ -164,6 +168,7 @@ impl ShownQuestion {
             None => asked(&pending.question, width, ctx),
         };
 
+        let asked_rows = lines.len();
         if let Question::Approval(approval) = &pending.question
             && !approval.why.is_empty()
         {
@@ -175,7 +180,7 @@ impl ShownQuestion {
                 lines.extend(whole);
             }
         }
-        self.body = QuestionBody { lines, made_for: wanted, rows_shown: 0 };
+        self.body = QuestionBody { lines, asked_rows, made_for: wanted, rows_shown: 0 };
     }
 
     fn choice_lines(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {

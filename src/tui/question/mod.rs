@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use self::{draw::QuestionBody, menu::MenuItem};
 use super::keys::KeyAction;
-use crate::session::{Answer, Choice, Millis, Pending, Question, Session};
+use crate::session::{Answer, Approval, Choice, Millis, Pending, Preview, Question, Session};
 
 /// What the app must do after a key on a question.
 pub enum QuestionStep {
@@ -17,6 +17,8 @@ pub enum QuestionStep {
     AskReason(Vec<u64>),
     /// Let the user write an answer to the question with this id.
     AskOwnWords(u64),
+    /// Nothing was allowed, because the end of the command has not been in view.
+    ReadOn,
 }
 
 #[derive(Default)]
@@ -39,6 +41,8 @@ struct ShownQuestion {
     selected: Option<MenuItem>,
     /// The identical approvals that the menu counted when it was last drawn, this one included.
     identical: Vec<u64>,
+    /// Whether the last line of what is asked has been in view.
+    has_shown_end: bool,
     /// Whether the menu is cut down to its essential choices, for lack of room.
     is_short: bool,
     /// The answers so far, where the model asks several questions at once.
@@ -177,6 +181,12 @@ impl Questions {
         let one = vec![pending.id];
         let denial = Answer::Deny { reason: None };
         match item {
+            // The start of a command says nothing of what its end does, as the path of a diff does for the diff.
+            MenuItem::Allow | MenuItem::Always | MenuItem::AllowIdentical
+                if command_of(pending).is_some() && !current.has_shown_end =>
+            {
+                QuestionStep::ReadOn
+            }
             MenuItem::Allow => QuestionStep::Answer(one, Answer::Allow),
             MenuItem::Always => QuestionStep::Answer(one, Answer::Always),
             MenuItem::Deny => QuestionStep::Answer(one, denial),
@@ -234,5 +244,13 @@ impl ShownQuestion {
             None => None,
         };
         place.unwrap_or(0)
+    }
+}
+
+/// The shell command that a question asks to run, if it is that kind of question.
+fn command_of(pending: &Pending) -> Option<&str> {
+    match &pending.question {
+        Question::Approval(Approval { preview: Preview::Command(command), .. }) => Some(command),
+        _ => None,
     }
 }

@@ -78,7 +78,7 @@ fn questions_take_ticks_and_the_users_own_words() {
 }
 
 #[test]
-fn a_long_command_says_that_there_is_more_and_scrolls_to_its_end() {
+fn a_long_command_cannot_be_allowed_until_its_end_has_been_in_view() {
     let mut rig = Rig::busy();
     rig.resize(80, 24);
     let preview = Preview::Command(format!("{}rm -rf \x1b[2Jdata", "true\n".repeat(30)));
@@ -88,8 +88,15 @@ fn a_long_command_says_that_there_is_more_and_scrolls_to_its_end() {
         Question::Approval(Approval { tool: "Bash".into(), preview, why: String::new(), always: vec![] }),
     );
     rig.see(&["of 31"]);
-    rig.press("ctrl+x a pagedown pagedown pagedown pagedown pagedown pagedown");
+    rig.wait(400);
+    rig.press("ctrl+x a enter");
+    rig.see(&["to its end first"]);
+    assert_eq!(rig.actions(), []);
+    rig.wait(700);
+    rig.press("pagedown pagedown pagedown pagedown pagedown pagedown");
     rig.see(&["rm -rf ␛[2Jdata"]);
+    rig.press("enter");
+    assert_eq!(rig.actions(), [answer(1, Answer::Allow)]);
 }
 
 #[test]
