@@ -37,7 +37,7 @@ fn x_stops_one_agent_and_the_chord_stops_the_rest() {
 }
 
 #[test]
-fn an_approval_waits_for_enter() {
+fn an_approval_waits_for_enter_and_always_leaves_a_line() {
     let mock = Mock::start();
     mock.script("main", [call("Bash", serde_json::json!({"command": "touch approved"})), say("Touched.")]);
     let home = Home::new(&mock);
@@ -50,8 +50,11 @@ fn an_approval_waits_for_enter() {
     assert!(!home.path("approved").exists());
     terminal.press(&control('u'));
     terminal.see("▸ Allow once");
+    terminal.press(DOWN);
+    terminal.see("▸ Always in this project");
     terminal.press(ENTER);
     terminal.see("Touched.");
+    terminal.see("Always allowed in this project");
     assert!(home.path("approved").exists());
 }
 

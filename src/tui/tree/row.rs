@@ -191,6 +191,7 @@ pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attent
         (Status::Running, ..) if ctx.session.hold_on(agent).is_some() => {
             say(glyph, "pausing", theme.status(Status::Paused))
         }
+        (Status::Running | Status::Waiting, Some(Reason::Step(step)), _) => say(glyph, step, style),
         (Status::Running, ..) if let Some(call) = agent.open_calls.last() => {
             let subject = format::path(&call.subject, &ctx.session.info.cwd);
             let mut spans = say(glyph, &call.tool, style);

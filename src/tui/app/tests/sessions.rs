@@ -19,6 +19,13 @@ fn an_idle_app_has_no_deadline_and_a_working_one_ticks_each_second() {
 }
 
 #[test]
+fn a_row_names_the_hook_that_its_call_waits_for() {
+    let mut rig = Rig::busy();
+    rig.status("prices", Status::Running, Some(Reason::Step("PreToolUse hook".into())));
+    rig.see(&["find price reads", "PreToolUse hook"]);
+}
+
+#[test]
 fn the_header_tells_when_another_session_needs_the_user() {
     let mut rig = Rig::busy();
     rig.open("two", Source::Brood, Capabilities::own());
