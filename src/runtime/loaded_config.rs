@@ -15,7 +15,7 @@ use crate::{
 
 /// What the files and variables said at one moment.
 pub struct LoadedConfig {
-    /// With the settings' variables laid over the process's.
+    /// The process's environment, with the settings' variables laid over it.
     pub environment: Environment,
     pub config: Config,
     pub project_root: PathBuf,
@@ -70,14 +70,17 @@ impl LoadedConfig {
         Ok(())
     }
 
+    /// How deep agents may nest.
     pub fn depth(&self) -> usize {
         self.number("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH").unwrap_or(3)
     }
 
+    /// How many subagents may work at once.
     pub fn concurrency(&self) -> usize {
         self.number("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS").unwrap_or(20)
     }
 
+    /// The variable's value, if it is a whole number above zero.
     pub fn number(&self, variable: &str) -> Option<usize> {
         self.environment.var(variable)?.parse().ok().filter(|number| *number > 0)
     }
@@ -101,6 +104,7 @@ impl LoadedConfig {
     }
 }
 
+/// The servers that an agent's file defines itself, as opposed to those that it only names.
 pub fn inline_servers(servers: &[AgentServer]) -> impl Iterator<Item = ServerConfig> {
     servers.iter().filter_map(|server| match server {
         AgentServer::Inline(config) => Some(config.clone()),

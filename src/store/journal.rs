@@ -100,11 +100,6 @@ impl Journal {
         Ok(self.checkpoints.flush()?)
     }
 
-    /// Every entry so far, flushed or not, with what each conversation inherits.
-    pub fn transcript(&self, agent: &AgentId) -> io::Result<Vec<Entry>> {
-        self.transcript_reader(agent)()
-    }
-
     /// A function that another thread can call to read the transcript as it is now, whatever is added meanwhile.
     pub fn transcript_reader(&self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
         let flushed = PendingLines::default();
@@ -124,11 +119,6 @@ impl Journal {
             };
             Ok(transcripts::load(&agent, &open)?.0)
         }
-    }
-
-    /// Every record so far, flushed or not.
-    pub fn records(&self) -> io::Result<Vec<Record>> {
-        self.records_reader()()
     }
 
     /// A function that another thread can call to read the records as they are now, whatever is added meanwhile.

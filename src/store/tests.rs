@@ -182,8 +182,8 @@ fn what_cannot_be_written_stays_readable_and_is_written_later_bodies_first() {
     journal.record(&record("child", Event::Alive));
     assert!(journal.flush().is_err());
     assert_eq!(store.follow(&id).records().unwrap(), story("/"));
-    assert_eq!(journal.transcript(&child).unwrap(), [said("Paid for")]);
-    let held = journal.records().unwrap();
+    assert_eq!(journal.transcript_reader(&child)().unwrap(), [said("Paid for")]);
+    let held = journal.records_reader()().unwrap();
     assert_eq!(held.len(), story("/").len() + 1);
 
     fs::remove_file(obstacle).unwrap();
@@ -206,11 +206,11 @@ fn a_fork_of_a_rewound_conversation_inherits_through_both() {
         for entry in &[begin(Some(("main", 1, 2))), said("3")] {
             journal.entry(&AgentId::new("fork"), entry);
         }
-        assert_eq!(texts(&journal.transcript(&AgentId::new("fork")).unwrap()), ["1", "2", "3"]);
+        assert_eq!(texts(&journal.transcript_reader(&AgentId::new("fork"))().unwrap()), ["1", "2", "3"]);
 
         journal.entry(&AgentId::new("hen"), &begin(Some(("egg", 0, 1))));
         journal.entry(&AgentId::new("egg"), &begin(Some(("hen", 0, 1))));
-        assert!(texts(&journal.transcript(&AgentId::new("hen")).unwrap()).is_empty());
+        assert!(texts(&journal.transcript_reader(&AgentId::new("hen"))().unwrap()).is_empty());
     }
 }
 
@@ -230,7 +230,7 @@ fn a_follower_gets_each_whole_line_once() {
         assert_eq!(follower.records().unwrap(), [record("main", Event::Alive)]);
         entries.extend(follower.entries().unwrap().into_iter().map(|(_, entry)| entry));
     }
-    assert_eq!(entries, journal.transcript(&main).unwrap());
+    assert_eq!(entries, journal.transcript_reader(&main)().unwrap());
     assert_eq!(texts(&entries), ["1", "2", "3", "4"]);
 
     follower.unfollow(&main);

@@ -18,11 +18,11 @@ use crate::{
 /// The share of its window, in percent, at which an agent compacts.
 const FULL: u64 = 85;
 
-/// The share of that size, in percent, that skills and unanswered news may take beside a summary.
+/// The share of a full window, in percent, that skills and unanswered messages may take beside a summary.
 const CARRIED: u64 = 25;
 
 impl Supervisor {
-    /// What the next request would hold: the last reply's own count, and an estimate of what came after.
+    /// Estimates the tokens of the next request: the last reply's own count, plus what was added after it.
     pub fn window_fill(&self, index: usize) -> u64 {
         let Some(conversation) = &self.workers[index].conversation else { return 0 };
         let mut later = 0;
@@ -50,6 +50,7 @@ impl Supervisor {
         messages.any(|message| message.role == Role::Assistant)
     }
 
+    /// Has the agent compact before its next request. `focus` is what the summary must keep.
     pub fn ask_to_compact(&mut self, index: usize, focus: Option<String>) -> Result<(), String> {
         if index != MAIN && !self.log.agent(index).is_at_work() {
             return Err("It has ended. Resume it first, if it is to go on with less in its window.".into());
@@ -74,6 +75,7 @@ impl Supervisor {
         self.workers[index].run.compaction.begin_if_due(is_full)
     }
 
+    /// Runs the PreCompact hook, and then asks the model for a summary of a copy of the conversation.
     pub fn compact(&mut self, index: usize) {
         let worker = &self.workers[index];
         let Some(mut copy) = worker.conversation.clone() else { return };
@@ -84,7 +86,8 @@ impl Supervisor {
         let instruction = format!("{}{}", include_str!("../../../assets/prompts/compact.md"), kept.collect::<String>());
         copy.messages.push(Arc::new(Message::user(now(), vec![notice(&instruction)])));
         self.set_status(index, Status::Running, Some(Reason::Compaction));
-        let (hooks, send) = (self.hooks(index), self.sender(index, copy));
+        let hooks = self.hooks(index);
+        let send = self.sender(index, copy);
         self.start_job(index, async move {
             let (trigger, instructions) = focus.as_deref().map_or(("auto", ""), |focus| ("manual", focus));
             JobEvent::Replied(match hooks.run(HookEvent::PreCompact { trigger, instructions }).await.block {
@@ -94,6 +97,7 @@ impl Supervisor {
         });
     }
 
+    /// Takes the reply to `compact`: starts the new conversation, trims more for another try, or gives up.
     pub fn summarised(&mut self, index: usize, reply: Result<Reply, model::Error>) {
         let compaction = &mut self.workers[index].run.compaction;
         if reply == Err(model::Error::TooLong) && compaction.trim_more() {
@@ -134,7 +138,7 @@ impl Supervisor {
         self.append(index, Message::user(now(), blocks));
         self.workers[index].run.announced_plan_mode = None;
         if index == MAIN {
-            // Preparing again is what waits for the hook and takes in its context.
+            // The main conversation is prepared again, since that step waits for the hook and adds its context.
             self.workers[MAIN].run.prepared = false;
             self.run_session_start_hook("compact");
         }

@@ -1,4 +1,4 @@
-//! The start of a conversation, and the news that is appended when what it said has changed.
+//! The start of a conversation, and what is appended when the files behind that start change.
 //!
 //! Whatever differs between siblings comes last, so that they share a cached prefix.
 
@@ -37,7 +37,7 @@ impl Supervisor {
         self.record_tools(index);
     }
 
-    /// An agent's tools are those that its conversation offers.
+    /// Records the tools that the agent's conversation offers, unless its profile already lists them.
     pub fn record_tools(&mut self, index: usize) {
         let offered = self.workers[index].conversation.iter().flat_map(|conversation| conversation.header.tools.iter());
         let tools: Vec<_> = offered.map(|tool| tool_name(tool).to_owned()).collect();
@@ -47,6 +47,7 @@ impl Supervisor {
         }
     }
 
+    /// Starts a conversation with no history. Fails if none of the tools that the agent's file lists is available.
     pub fn begin_afresh(&mut self, index: usize, prepared: &Prepared) -> Result<(), String> {
         let header = self.header(index);
         let listed = self.workers[index].definition.as_ref().and_then(|agent| agent.tools.as_ref());
@@ -85,6 +86,7 @@ impl Supervisor {
         });
     }
 
+    /// Sends the screen what the main conversation would begin with.
     pub fn send_opening(&self, prepared: &Prepared) {
         if self.workers[MAIN].conversation.is_some() {
             return;
@@ -108,7 +110,8 @@ impl Supervisor {
         let mut blocks = self.changeable_blocks(index, header, prepared);
         blocks.extend(prepared.skills.iter().cloned());
         blocks.extend(prepared.memory.as_ref().map(|memory| {
-            let (folder, kept) = (memory.folder.display(), memory.text.trim());
+            let folder = memory.folder.display();
+            let kept = memory.text.trim();
             let is_own = self.workers[index].run.memory_folder.is_some();
             let upkeep =
                 if is_own { "Keep what will help next time in MEMORY.md there: short and current." } else { "" };
@@ -125,14 +128,15 @@ impl Supervisor {
             own.unwrap_or(include_str!("../../../assets/prompts/main.md")),
             if index == MAIN { "" } else { include_str!("../../../assets/prompts/subagent.md") },
             if delegates { include_str!("../../../assets/prompts/delegation.md") } else { "" },
-            self.config.options().append_system_prompt.as_deref().filter(|_| index == MAIN).unwrap_or_default(),
+            if index == MAIN { self.config.options().append_system_prompt.as_deref().unwrap_or_default() } else { "" },
         ];
         let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
-        (!parts.is_empty()).then(|| Block::text(Origin::System, parts.join("\n\n"))).into_iter().collect()
+        if parts.is_empty() { Vec::new() } else { vec![Block::text(Origin::System, parts.join("\n\n"))] }
     }
 
     fn facts(&self, index: usize, prepared: &Prepared) -> String {
-        let (cwd, today) = (self.home_folder(index), jiff::ZonedDateTime::now().date());
+        let cwd = self.home_folder(index);
+        let today = jiff::ZonedDateTime::now().date();
         let mut text = format!("Working folder: {}\nSystem: {}\nDate: {today}", cwd.display(), std::env::consts::OS);
         if let Some(worktree) = &self.log.agent(index).worktree {
             text += &format!(
@@ -149,16 +153,19 @@ impl Supervisor {
         self.log.agent(index).profile.tools.iter().find(|tool| *tool == "SendMessage")?;
         let can_be_reached = |agent: &&Agent| agent.index != index && (agent.is_at_work() || !agent.spawn.one_shot);
         let mut names = HashSet::new();
-        // A name that was given again belongs to its latest bearer.
+        // When two agents were given one name, the name addresses the later one.
         let entries = self.log.session().agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
             let name = agent.spawn.name.as_ref().filter(|name| names.insert(*name))?;
             Some(format!("{name} ({}{})", agent.label(), if agent.is_at_work() { "" } else { ", ended" }))
         });
         let named: Vec<_> = entries.take(ROSTER_NAMES).collect();
-        (!named.is_empty()).then(|| notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
+        if named.is_empty() {
+            return None;
+        }
+        Some(notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
     }
 
-    /// The parts of a preamble that files decide.
+    /// The parts of the first message that come from files: agent types, skills and instructions.
     fn changeable_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
         let has = |name: &str| header.tools.iter().any(|tool| tool.name == name);
         let mut blocks = Vec::new();
@@ -185,7 +192,7 @@ impl Supervisor {
         messages.flat_map(|message| &message.blocks).chain(worker.inbox.iter().map(|mail| &mail.block))
     }
 
-    /// Appends what the files say now and the conversation does not: a changed CLAUDE.md whole, a list's new lines.
+    /// Tells the agent what has changed in the files: a changed CLAUDE.md whole, and a list's new lines.
     pub fn add_changed_context(&mut self, index: usize, prepared: &Prepared) {
         let (Some(conversation), Some(_)) = (&self.workers[index].conversation, &prepared.workspace) else { return };
         for block in self.changeable_blocks(index, &conversation.header, prepared) {
@@ -208,7 +215,7 @@ impl Supervisor {
         }
     }
 
-    /// Appends the instructions that a file brought with it, the first time.
+    /// Gives the agent the instructions that apply to a file it has touched, unless it already has them.
     pub fn add_instructions(&mut self, index: usize, files: Vec<MemoryFile>) {
         for block in files.iter().map(instruction_block) {
             if !self.known_blocks(index).any(|known| known.origin == block.origin) {
@@ -217,12 +224,14 @@ impl Supervisor {
         }
     }
 
+    /// Tells the agent that plan mode is on or off, if its conversation says otherwise.
     pub fn announce_plan_mode(&mut self, index: usize) {
         let plans = self.mode(index) == Mode::Plan;
         if self.workers[index].run.announced_plan_mode.replace(plans) == Some(plans) {
             return;
         }
-        let (on, off) = (notice(PLAN_MODE_ON), notice(PLAN_MODE_OFF));
+        let on = notice(PLAN_MODE_ON);
+        let off = notice(PLAN_MODE_OFF);
         let believes = self.known_blocks(index).rfind(|block| **block == on || **block == off) == Some(&on);
         if believes != plans {
             self.queue_mail(index, if plans { on } else { off }, false);

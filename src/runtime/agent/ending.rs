@@ -17,13 +17,13 @@ use crate::{
     },
 };
 
-/// The processes of these agents are gone.
+/// The message that the processes of some agents are gone, so that their runs can be concluded.
 pub struct Cleaned {
-    /// Parents before children.
+    /// The agents, with parents before their children.
     pub agents: Vec<usize>,
     pub worktrees: Vec<(usize, Worktree)>,
     pub survivors: Vec<Survivor>,
-    /// After a stop that the user is to hear of, how many processes it ended.
+    /// How many processes were ended, if this was the user's stop and so is to be reported.
     pub stopped_processes: Option<usize>,
 }
 
@@ -32,32 +32,35 @@ impl Supervisor {
     pub fn end(&mut self, index: usize, status: Status, reason: Option<Reason>) {
         let is_out_of_turns = reason == Some(Reason::TurnLimit);
         let run = &mut self.workers[index].run;
-        (run.ending, run.stop_hook.due) = (Some((status, reason)), false);
+        run.ending = Some((status, reason));
+        run.stop_hook.due = false;
         if index != MAIN {
             return self.enter(index, Phase::Awaiting);
         }
         self.conclude(MAIN, &[]);
-        // Otherwise the next report would start a new run, with a new allowance.
+        // The subagents stop too, or their next report would start a new run of main with a new turn limit.
         if is_out_of_turns && !self.config.is_attended() {
             let subagents: Vec<_> = (1..self.workers.len()).collect();
             self.stop(&subagents, Reason::TurnLimit);
         }
     }
 
-    /// After a normal end, the agent's process groups go, and what detached from them is listed.
+    /// Starts to end a finished agent's process groups, and to list the processes that detached from them.
     pub fn clean_up(&mut self, index: usize) {
         if index == MAIN {
             return self.conclude(MAIN, &[]);
         }
-        let (owner, processes, hooks) = (self.owner(index, false), self.services.processes.clone(), self.hooks(index));
+        let owner = self.owner(index, false);
+        let processes = self.services.processes.clone();
+        let hooks = self.hooks(index);
         let release_resources = self.release_resources(&[index]);
         self.enter(index, Phase::Ending);
         let run = &self.workers[index].run;
-        // A run that is done has had its stop hook, which could still send it back to work.
-        let unheard = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
-        let said = unheard.then(|| run.last_text.clone());
+        // The stop hook has already run for an agent that is done. For any other end it runs now, and cannot block.
+        let needs_hook = run.ending.as_ref().is_some_and(|ending| ending.0 != Status::Done);
+        let said = run.last_text.clone();
         self.spawn_session_task(async move {
-            if let Some(said) = said {
+            if needs_hook {
                 hooks.at_stop(false, &said).await;
             }
             let survivors = processes.finish(&owner).await;
@@ -73,7 +76,8 @@ impl Supervisor {
     /// Closes subagents' own servers, and removes their worktrees if they are unchanged and no child works in them.
     /// `agents` is sorted.
     pub fn release_resources(&mut self, agents: &[usize]) -> impl Future<Output = Vec<(usize, Worktree)>> + use<> {
-        let (mut servers, mut worktrees) = (Vec::new(), Vec::new());
+        let mut servers = Vec::new();
+        let mut worktrees = Vec::new();
         for &index in agents.iter().filter(|index| **index != MAIN) {
             let worker = &mut self.workers[index];
             worker.shells.clear();
@@ -90,7 +94,7 @@ impl Supervisor {
         }
     }
 
-    /// At shutdown, puts away the worktrees of those still at work, which would otherwise stay locked.
+    /// At shutdown, releases the worktrees of the agents still at work, which would otherwise stay locked.
     pub async fn leave_worktrees(&mut self) {
         if self.log.session().at_work().all(|agent| agent.worktree.is_none()) {
             return;
@@ -103,6 +107,7 @@ impl Supervisor {
         }
     }
 
+    /// Gives each agent its end state, children first, and tells the user what their stop ended.
     pub fn conclude_all(&mut self, cleaned: Cleaned) {
         for (index, worktree) in cleaned.worktrees {
             self.record_event(index, Event::WorktreeSet(worktree));
@@ -114,8 +119,11 @@ impl Supervisor {
         let subagents: Vec<_> =
             cleaned.agents.iter().filter(|index| **index != MAIN).map(|&index| self.log.agent(index)).collect();
         let mut spend = Spend::default();
-        subagents.iter().for_each(|agent| spend.add(&agent.spend));
-        let (agents, ended) = (format::count(subagents.len(), "agent"), format::count(processes, "process"));
+        for agent in &subagents {
+            spend.add(&agent.spend);
+        }
+        let agents = format::count(subagents.len(), "agent");
+        let ended = format::count(processes, "process");
         match (subagents.len(), processes) {
             (0, 0) if cleaned.agents.is_empty() => self.log.show_toast(Level::Info, "Nothing was at work there."),
             (0, 0) => self.add_note(MAIN, Level::Info, "Interrupted."),
@@ -128,6 +136,7 @@ impl Supervisor {
         }
     }
 
+    /// Records the run's one end state, frees what the run held, and delivers its report.
     fn conclude(&mut self, index: usize, survivors: &[Survivor]) {
         let (status, reason) = self.workers[index].run.ending.take().unwrap_or((Status::Done, None));
         self.close_calls(index, "Stopped before this call finished. It may have had part of its effect.");
@@ -138,7 +147,7 @@ impl Supervisor {
         worker.drop_jobs();
         let RunState { last_text: mut said, suppress_wake, .. } = std::mem::take(&mut worker.run);
         let by_user = reason == Some(Reason::User);
-        // What was said to it while it was ending still gets its answer.
+        // A prompt or message that arrived while the agent was ending starts a new run, so that it gets an answer.
         let asks = |mail: &Mail| match mail.block.origin {
             Origin::Peer { .. } => mail.wakes && !by_user,
             _ => mail.wakes && status == Status::Done,
@@ -175,7 +184,7 @@ impl Supervisor {
         }
     }
 
-    /// A subagent's hold ends with it, but must not set free the children that outlive it.
+    /// Passes a subagent's pause on to the children that outlive it, since its own pause ends with its run.
     fn hand_down_pause(&mut self, index: usize) {
         if index != MAIN && self.log.agent(index).held == Some(Reason::User) {
             let is_own = |child: &usize| self.log.agent(*child).parent == Some(index);
@@ -185,6 +194,7 @@ impl Supervisor {
         }
     }
 
+    /// Returns the prompts that the agent has not read to the user's draft.
     pub fn give_back_prompts(&mut self, index: usize) {
         let prompts = std::mem::take(&mut self.workers[index].prompts);
         if !prompts.is_empty() {
@@ -215,7 +225,8 @@ impl Supervisor {
     pub fn deliver(&mut self, index: usize, run: usize, text: String, suppress_wake: bool) {
         let agent = self.log.agent(index);
         let Some(parent) = agent.parent else { return };
-        let (origin, from) = (Origin::Report { agent: agent.id.clone(), run }, agent.id.clone());
+        let origin = Origin::Report { agent: agent.id.clone(), run };
+        let from = agent.id.clone();
         let wakes = !suppress_wake && !matches!(agent.status, Status::Stopped | Status::Interrupted);
         let is_error = !matches!(agent.status, Status::Done | Status::Partial);
         let is_open = |call: &String| {
@@ -228,7 +239,7 @@ impl Supervisor {
         }
         let waiter = &mut self.workers[parent];
 
-        // A parent that waited for nothing else ends now, and that is the stop's doing too.
+        // If the user's stop also ends a parent that waited for nothing else, the parent's report wakes nobody either.
         waiter.run.suppress_wake |=
             suppress_wake && !self.waits.is_waiting(parent) && matches!(waiter.run.phase(), Phase::Awaiting);
         match waiting_call {

@@ -20,11 +20,13 @@ use crate::{
 const GATHERING: Duration = Duration::from_millis(300);
 
 impl Supervisor {
+    /// Puts a block in the agent's inbox. If `wakes` is set, an idle or waiting agent makes a request for it.
     pub fn queue_mail(&mut self, index: usize, block: Block, wakes: bool) {
         self.workers[index].inbox.push(Mail { block, wakes });
         self.due.insert(index);
     }
 
+    /// Whether the agent has something to answer now. A report first waits briefly for others that are expected.
     pub fn should_wake(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
         let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
@@ -43,7 +45,7 @@ impl Supervisor {
         false
     }
 
-    /// What asks for no answer joins a resting conversation at once, where the user sees it and a crash spares it.
+    /// Moves mail that wakes nobody into the idle main conversation, where the user sees it and it is saved.
     pub fn read_quiet_mail(&mut self) {
         if !self.workers[MAIN].inbox.iter().any(|mail| mail.wakes) {
             self.read_mail(MAIN);
@@ -52,7 +54,8 @@ impl Supervisor {
 
     /// Moves the inbox into the conversation, unless that has not begun or still has calls to answer.
     pub fn read_mail(&mut self, index: usize) {
-        let (worker, agent) = (&mut self.workers[index], self.log.agent(index));
+        let worker = &mut self.workers[index];
+        let agent = self.log.agent(index);
         let can_take_it = match &worker.conversation {
             _ if worker.inbox.is_empty() => false,
             Some(conversation) => conversation.open_calls().is_empty(),
@@ -68,6 +71,7 @@ impl Supervisor {
         }
     }
 
+    /// Passes a hook's words on to the user and the model, and notes if the hook halts the agent.
     pub fn apply_hook_outcome(&mut self, index: usize, hook: HookOutcome) {
         self.show_hook_messages(index, &hook);
         for text in hook.block.iter().chain(&hook.context) {

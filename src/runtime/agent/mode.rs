@@ -15,9 +15,7 @@ impl Supervisor {
     pub fn mode(&self, index: usize) -> Mode {
         let session = self.log.session().mode;
         let subagents = self.log.session().lineage(self.log.agent(index)).filter(|agent| agent.index != MAIN);
-        let own = |agent: &crate::session::Agent| {
-            self.workers[agent.index].definition.as_ref()?.permission_mode.filter(|_| !agent.is_fork())
-        };
+        let own = |agent: &crate::session::Agent| self.own_definition(agent.index)?.permission_mode;
         let modes: Vec<_> = subagents.map(own).collect();
         match session {
             _ if overrides_agents(session) => session,
@@ -53,11 +51,13 @@ impl Supervisor {
         true
     }
 
-    /// For an agent's details, if the session's mode sets aside the one in its file.
+    /// The note for an agent's details, if the session's mode overrides the one in the agent's file.
     pub fn override_note(&self, definition: &AgentDefinition) -> Option<String> {
         let session = self.log.session().mode;
         let own = definition.permission_mode.filter(|own| *own != session)?;
-        (overrides_agents(session) || session == Mode::Plan)
-            .then(|| format!("its permissionMode {} is overridden by the session's {}", own.name(), session.name()))
+        if !overrides_agents(session) && session != Mode::Plan {
+            return None;
+        }
+        Some(format!("its permissionMode {} is overridden by the session's {}", own.name(), session.name()))
     }
 }

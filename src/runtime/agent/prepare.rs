@@ -22,6 +22,7 @@ use crate::{
 };
 
 impl Supervisor {
+    /// Starts the SessionStart hook, unless this process has already done so.
     pub fn start_session_once(&mut self) {
         if !self.session_start.has_started() {
             self.run_session_start_hook(if self.workers[MAIN].conversation.is_some() { "resume" } else { "startup" });
@@ -43,6 +44,7 @@ impl Supervisor {
         });
     }
 
+    /// Runs the SessionEnd hook, and closes the session's MCP servers.
     pub async fn run_session_end_hook(&mut self) {
         let reason = if self.config.is_attended() { "prompt_input_exit" } else { "other" };
         self.hooks(MAIN).run(HookEvent::SessionEnd { reason }).await;
@@ -53,14 +55,12 @@ impl Supervisor {
 
     /// Starts the job that prepares a run's first request, or that expands prompts which the user has typed.
     pub fn prepare(&mut self, index: usize) {
-        let agent = self.log.agent(index);
         let worker = &self.workers[index];
         let is_main = index == MAIN;
         let is_first = !worker.run.prepared;
         let is_new = worker.conversation.is_none();
         let starts_subagent = is_first && !is_main;
-        // A fork has its parent's file, whose skills and servers it has already inherited.
-        let own_file = if agent.is_fork() { None } else { worker.definition.clone() };
+        let own_file = self.own_definition(index).cloned();
 
         let omits_workspace = !is_main && own_file.as_ref().is_some_and(|agent| agent.omit_git_status);
         let cwd = self.home_folder(index);
@@ -110,6 +110,7 @@ impl Supervisor {
         self.start_job(index, async move { JobEvent::Prepared(job.run().await) });
     }
 
+    /// Where the memory comes from that the agent's conversation begins with, if it has any.
     pub fn memory_source(&self, index: usize) -> Option<MemorySource> {
         match &self.workers[index].definition {
             Some(agent) if agent.memory.is_some() => Some(MemorySource::Own(agent.clone())),
@@ -125,6 +126,7 @@ impl Supervisor {
         self.end(index, status, Some(Reason::Error(error)));
     }
 
+    /// Takes the result of `prepare` into the agent's conversation, and begins that conversation if need be.
     pub fn prepared(&mut self, index: usize, prepared: Result<Box<Prepared>, String>) {
         self.enter(index, Phase::Ready);
         let mut prepared = match prepared {
@@ -133,7 +135,7 @@ impl Supervisor {
         };
         let worker = &mut self.workers[index];
         if !std::mem::replace(&mut worker.run.prepared, true) {
-            // Claude Code's own memory of the project is only read.
+            // An agent may write to its own memory folder, but only reads Claude Code's memory of the project.
             let is_own = worker.definition.as_ref().is_some_and(|agent| agent.memory.is_some());
             if is_own {
                 worker.run.memory_folder = prepared.memory.as_ref().map(|memory| memory.folder.clone());

@@ -31,17 +31,20 @@ impl Supervisor {
         self.config.environment().var("CLAUDE_CODE_EFFORT_LEVEL").map(str::to_lowercase).or(own)
     }
 
-    /// The call's model beats the file's, which beats the variable, which beats the main conversation's.
+    /// Chooses a new subagent's model and effort. The model is the first that is named by the call, the agent's file,
+    /// `CLAUDE_CODE_SUBAGENT_MODEL` or the main conversation.
     pub fn profile_for(&self, definition: &AgentDefinition, request: &SpawnRequest) -> AgentProfile {
-        let (environment, models, main) =
-            (self.config.environment(), &self.models.table, &self.log.session().main().profile);
+        let environment = self.config.environment();
+        let models = &self.models.table;
+        let main = &self.log.session().main().profile;
         let is_inherit = |name: &str| name.eq_ignore_ascii_case("inherit");
         let variable = environment.var("CLAUDE_CODE_SUBAGENT_MODEL").filter(|name| !is_inherit(name));
         let is_forced = variable.is_some() && environment.is_on("CLAUDE_CODE_SUBAGENT_MODEL_FORCE");
         let is_mains_family = |name: &str| {
             main.model.split('-').any(|part| part.eq_ignore_ascii_case(name)) && models.resolve(name) != name
         };
-        let model = match request.model.as_deref().or(definition.model.as_deref()).filter(|_| !is_forced) {
+        let named = if is_forced { None } else { request.model.as_deref().or(definition.model.as_deref()) };
+        let model = match named {
             Some(name) if is_inherit(name) || is_mains_family(name) => main.model.clone(),
             chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
         };

@@ -16,7 +16,7 @@ use crate::{
     session::{Base, Block, Event, Level, Message, Origin, format},
 };
 
-/// The user named an agent, so that agent runs.
+/// An agent that the user mentioned with `@`, which must be started whatever the model does.
 pub struct RequiredSpawn {
     agent_type: String,
     prompt: String,
@@ -27,13 +27,14 @@ impl Supervisor {
     pub fn prompt_expander(&self, index: usize) -> PromptExpander {
         PromptExpander {
             loaded: self.config.loaded().clone(),
-            hooks: (index == MAIN).then(|| self.hooks(MAIN)),
+            hooks: if index == MAIN { Some(self.hooks(MAIN)) } else { None },
             expander: self.expander(index),
             namer: self.step_namer(index),
             context: self.tool_context(index, false),
         }
     }
 
+    /// Tells the screen which of the user's prompts the agent has not read yet.
     pub fn send_queue(&self, index: usize) {
         self.log.send_change(Change::Queued {
             agent: self.log.agent(index).id.clone(),
@@ -41,6 +42,7 @@ impl Supervisor {
         });
     }
 
+    /// Adds the oldest queued prompts to the conversation. A prompt that a hook refused goes back to the draft.
     pub fn accept_prompts(&mut self, index: usize, expanded_prompts: Vec<ExpandedPrompt>) {
         if expanded_prompts.is_empty() {
             return;
@@ -63,7 +65,8 @@ impl Supervisor {
         let ExpandedPrompt { text, hook, skill, attachments, agents } = prompt;
         self.announce_plan_mode(index);
         self.read_mail(index);
-        let (agent, worker) = (self.log.agent(index).id.clone(), &mut self.workers[index]);
+        let agent = self.log.agent(index).id.clone();
+        let worker = &mut self.workers[index];
         let before = worker.conversation.as_ref().map(|now| Base {
             agent,
             conversation: now.number,
@@ -113,7 +116,8 @@ impl Supervisor {
         }
     }
 
-    /// The model ended its turn without a named agent. It is reminded once; then the user's words are the brief.
+    /// Handles a turn that ended without starting a mentioned agent. The model is reminded once, and after that the
+    /// agent is started with the user's prompt as its brief.
     pub fn enforce_required_spawns(&mut self, index: usize) {
         for required in std::mem::take(&mut self.workers[index].run.required_spawns) {
             if !required.reminded {

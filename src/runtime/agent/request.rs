@@ -22,6 +22,7 @@ const MOST_TRUNCATIONS: u32 = 5;
 const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
 
 impl Supervisor {
+    /// Starts the job that sends the agent's conversation to the model.
     pub fn request(&mut self, index: usize) {
         let Some(conversation) = self.workers[index].conversation.clone() else { return };
         self.set_status(index, Status::Running, None);
@@ -36,16 +37,19 @@ impl Supervisor {
         conversation: Conversation,
     ) -> impl Future<Output = Result<Reply, model::Error>> + use<> {
         let profile = &self.log.agent(index).profile;
-        let (model, effort) = (profile.model.clone(), profile.effort.clone());
-        // What did not fit gets all the room that the model has.
+        let model = profile.model.clone();
+        let effort = profile.effort.clone();
+        // After a reply was cut off, the next one may use the model's whole output limit.
         let ceiling = self.models.table.info(&model).and_then(|info| info.max_output);
-        let max_tokens = ceiling.filter(|_| self.workers[index].run.truncations > 0);
+        let max_tokens = if self.workers[index].run.truncations > 0 { ceiling } else { None };
         let request = Request { model, effort, conversation, max_tokens, attended: self.config.is_attended() };
-        let (client, sender) = (self.models.client.clone(), self.job_sender(index));
+        let client = self.models.client.clone();
+        let sender = self.job_sender(index);
         self.enter(index, Phase::Requesting { request: String::new(), sent: false });
         async move { client.send(request, |progress| sender.send(JobEvent::Progress(progress))).await }
     }
 
+    /// Records that the request was sent, has begun to be billed, or waits for a retry.
     pub fn request_progressed(&mut self, index: usize, progress: RequestProgress) {
         let run = &self.workers[index].run;
         let Phase::Requesting { request, .. } = run.phase() else { return };
@@ -72,10 +76,11 @@ impl Supervisor {
     fn bill(&mut self, index: usize, model: &str, usage: Usage, surcharges: Surcharges, complete: bool) {
         let run = &self.workers[index].run;
         let Phase::Requesting { request, .. } = run.phase() else { return };
-        let (models, asked) = (&self.models.table, &self.log.agent(index).profile.model);
+        let models = &self.models.table;
+        let asked = &self.log.agent(index).profile.model;
         let mut bill =
             Bill { complete, aside: run.compaction.is_under_way(), ..models.bill(request, model, usage, surcharges) };
-        // The user's entry for a local model is under the name they ask for, whatever the server calls it.
+        // A local server may answer under another name, but the user's price and window are under the name requested.
         if models.info(model).is_none() && !asked.starts_with("claude-") {
             bill = Bill { window: models.window(asked), cost_usd: models.cost(asked, &usage, surcharges), ..bill };
         }
@@ -90,6 +95,7 @@ impl Supervisor {
         }
     }
 
+    /// Bills the finished request, and moves the agent on to its calls, its end or a compaction.
     pub fn replied(&mut self, index: usize, reply: Result<Reply, model::Error>) {
         if let Ok(reply) = &reply {
             self.bill(index, &reply.model, reply.usage, reply.surcharges, true);

@@ -86,6 +86,7 @@ impl Supervisor {
         });
     }
 
+    /// Takes the result of `load_history`. If there is nothing to go on from, the run ends as interrupted.
     pub fn history_loaded(&mut self, index: usize, history: Result<SavedHistory, String>) {
         self.enter(index, Phase::Ready);
         let worker = &mut self.workers[index];

@@ -24,7 +24,7 @@ pub struct SpawnRequest {
     pub agent_type: String,
     pub description: String,
     pub brief: String,
-    /// `None` when the user asks.
+    /// The parent's tool call, or `None` if the user starts the agent.
     pub call: Option<String>,
     pub background: bool,
     pub name: Option<String>,
@@ -36,15 +36,18 @@ pub struct SpawnRequest {
 impl SpawnRequest {
     /// A background agent under `main`, named after the first words of its task.
     pub fn from_user(agent_type: &str, task: &str) -> Self {
-        let (description, brief) = (format::excerpt(task, 40), task.to_owned());
+        let description = format::excerpt(task, 40);
+        let brief = task.to_owned();
         Self { agent_type: agent_type.into(), description, brief, background: true, ..Self::default() }
     }
 }
 
 impl Supervisor {
-    /// Depth, deny rules and budgets. Slots and holds are not refusals: the agent waits for them once it exists.
+    /// Refuses a spawn or resume that the depth limit, a deny rule or a budget forbids. A lack of slots or a pause is
+    /// no refusal: the agent is created and then waits.
     pub fn admit(&self, parent: usize, agent_type: &str) -> Result<(), String> {
-        let (agent, depth) = (self.log.agent(parent), self.config.loaded().depth());
+        let agent = self.log.agent(parent);
+        let depth = self.config.loaded().depth();
         if agent.depth >= depth {
             return Err(format!("Agents may nest only {depth} deep. Do the work yourself."));
         }
@@ -53,16 +56,20 @@ impl Supervisor {
         {
             return Err(why);
         }
-        match guard::spent_budget(self.log.session(), agent).filter(|_| !self.config.is_attended()) {
-            Some(owner) => Err(format!("The budget is spent: {}.", format::budget(&owner.budget, &owner.subtree))),
-            None => Ok(()),
+        match guard::spent_budget(self.log.session(), agent) {
+            Some(owner) if !self.config.is_attended() => {
+                Err(format!("The budget is spent: {}.", format::budget(&owner.budget, &owner.subtree)))
+            }
+            _ => Ok(()),
         }
     }
 
     /// The definitions that this agent may start.
     pub fn spawnable(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
-        let listed =
-            self.workers[index].definition.as_ref().filter(|_| index == MAIN).and_then(|agent| agent.spawnable());
+        let listed = match &self.workers[index].definition {
+            Some(agent) if index == MAIN => agent.spawnable(),
+            _ => None,
+        };
         let is_listed = move |name: &str| {
             listed.as_ref().is_none_or(|listed| listed.iter().any(|one| one.eq_ignore_ascii_case(name)))
         };
@@ -84,6 +91,7 @@ impl Supervisor {
         })
     }
 
+    /// Creates an agent and queues its first run. Returns its index, or the refusal for whoever asked.
     pub fn spawn(&mut self, request: SpawnRequest) -> Result<usize, String> {
         let parent = self.log.agent(request.parent);
         let is_fork = request.agent_type.eq_ignore_ascii_case(FORK);
@@ -118,11 +126,12 @@ impl Supervisor {
             call: request.call.clone(),
             background: wants_background && may_background,
             one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
-            inherited_tokens: is_fork.then(|| self.window_fill(request.parent)),
+            inherited_tokens: if is_fork { Some(self.window_fill(request.parent)) } else { None },
             color: own.as_ref().and_then(|agent| agent.color.clone()),
             rank: None,
         };
-        let (index, id) = (self.workers.len(), self.unused_id());
+        let index = self.workers.len();
+        let id = self.unused_id();
         let definition = if is_fork { self.workers[request.parent].definition.clone() } else { own.clone() };
         self.workers.push(Worker {
             isolated: request.isolated || own.as_ref().is_some_and(|agent| agent.isolation_worktree),
@@ -143,9 +152,10 @@ impl Supervisor {
         Ok(index)
     }
 
-    /// The model is recorded last, so an agent that has one has its limits too, wherever a crash cut the journal.
+    /// Records an agent's limits and then its model. Wherever a crash cuts the journal, an agent with a model therefore
+    /// has its limits too.
     pub fn set_profile(&mut self, index: usize, request: &SpawnRequest) {
-        let own = self.workers[index].definition.clone().filter(|_| !self.log.agent(index).is_fork());
+        let own = self.own_definition(index).cloned();
         let profile = match own {
             Some(definition) => {
                 self.apply_limits(index, &definition);
@@ -179,6 +189,7 @@ impl Supervisor {
         Ok(child)
     }
 
+    /// Records the budget and turn limit of the agent's file, and counts a use of that file.
     pub fn apply_limits(&mut self, index: usize, definition: &Arc<AgentDefinition>) {
         if definition.budget != Budget::default() {
             self.record_event(index, Event::BudgetSet(definition.budget));

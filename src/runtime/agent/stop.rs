@@ -21,7 +21,7 @@ impl Supervisor {
         self.halt(agents, owners, reason);
     }
 
-    /// Esc: the main conversation's turn and the agents it waits for, but nothing in the background.
+    /// Carries out Esc: stops the main conversation's turn and its foreground agents, and none in the background.
     pub fn interrupt(&mut self) {
         if self.workers[MAIN].shells.extract_if(|id, _| id.starts_with('!')).count() > 0 {
             self.add_note(MAIN, Level::Info, "Your command was interrupted.");
@@ -33,7 +33,7 @@ impl Supervisor {
         }
     }
 
-    /// A job panicked. Its agent fails, with the children that it waits for in the foreground.
+    /// Fails an agent after a fault in brood, such as a panic, and stops its foreground descendants.
     pub fn crash(&mut self, index: usize, message: &str) {
         let (agents, mut owners) = self.foreground(index);
         owners.push(self.owner(index, false));
@@ -44,7 +44,7 @@ impl Supervisor {
         }
     }
 
-    /// An agent with the descendants that it waits for, and the owners of those descendants' processes.
+    /// Returns the agent with its foreground descendants, and the owners of those descendants' processes.
     fn foreground(&self, index: usize) -> (Vec<usize>, Vec<String>) {
         let mut agents = BTreeSet::from([index]);
         for agent in self.log.session().at_work().filter(|agent| !agent.spawn.background) {
@@ -58,7 +58,9 @@ impl Supervisor {
 
     fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
         if reason == Reason::User {
-            agents.iter().for_each(|&index| self.stop_while_ending(index));
+            for &index in agents {
+                self.stop_while_ending(index);
+            }
         }
         if agents.contains(&MAIN) {
             self.deferred.clear();
@@ -79,11 +81,13 @@ impl Supervisor {
             self.enter(index, Phase::Ending);
             self.set_status(index, Status::Stopping, None);
         }
-        let (processes, release_resources) = (self.services.processes.clone(), self.release_resources(&victims));
+        let processes = self.services.processes.clone();
+        let release_resources = self.release_resources(&victims);
         self.spawn_session_task(async move {
-            // The dropped jobs end their own processes as they go, and must have gone before the rest are counted.
+            // A dropped job ends its own processes. Yielding lets that happen before the remaining ones are counted.
             tokio::task::yield_now().await;
-            let stopped_processes = Some(processes.stop(&owners).await).filter(|_| reason == Reason::User);
+            let count = processes.stop(&owners).await;
+            let stopped_processes = if reason == Reason::User { Some(count) } else { None };
             SupervisorMessage::Cleaned(Cleaned {
                 agents: victims,
                 worktrees: release_resources.await,

@@ -22,12 +22,18 @@ pub fn tool_name(spec: &ToolSpec) -> &str {
 }
 
 impl Supervisor {
+    /// The agent files of the agent's ancestors, nearest first.
     pub fn definitions_above(&self, index: usize) -> impl Iterator<Item = &Arc<AgentDefinition>> {
         let lineage = self.log.session().lineage(self.log.agent(index));
         lineage.skip(1).filter_map(|agent| self.workers[agent.index].definition.as_ref())
     }
 
-    /// Whether its file, and its ancestors' files and skills, leave an agent this tool.
+    /// The file that the agent was started from. A fork has none of its own: it inherits its parent's.
+    pub fn own_definition(&self, index: usize) -> Option<&Arc<AgentDefinition>> {
+        if self.log.agent(index).is_fork() { None } else { self.workers[index].definition.as_ref() }
+    }
+
+    /// Whether the agent's own file, and its ancestors' files and skills, allow it this tool.
     pub fn may_have(&self, index: usize, tool: &str) -> bool {
         let worker = &self.workers[index];
         let for_memory = worker.run.memory_folder.is_some() && matches!(tool, "Read" | "Write" | "Edit");
@@ -46,7 +52,7 @@ impl Supervisor {
         let is_of_use = |tool: &str| match tool {
             "Agent" => agent.depth < self.config.loaded().depth(),
             "Skill" => index == MAIN || self.config.files().skills.iter().any(|skill| skill.model_invocable),
-            // It runs at Anthropic's API, and other servers refuse a request that lists it.
+            // Web search runs at Anthropic's API, and other servers refuse a request that lists it.
             "WebSearch" => agent.profile.model.starts_with("claude-"),
             _ => index == MAIN || !FOR_MAIN_ALONE.contains(&tool),
         };
@@ -60,7 +66,9 @@ impl Supervisor {
                 specs.push(spec);
             }
         }
-        specs.iter_mut().filter(|spec| spec.name == WEB_SEARCH.0).for_each(|spec| spec.name = WEB_SEARCH.1.into());
+        if let Some(search) = specs.iter_mut().find(|spec| spec.name == WEB_SEARCH.0) {
+            search.name = WEB_SEARCH.1.into();
+        }
         specs
     }
 

@@ -24,7 +24,7 @@ const SHELL_WAIT: Duration = Duration::from_secs(5);
 const STOP_HOOK_BLOCKS: u32 = 8;
 
 impl Supervisor {
-    /// Moves an agent on as far as it can go now. It is harmless to call at any time.
+    /// Moves an agent on as far as it can go now. Calling this when there is nothing to do is harmless.
     pub fn advance(&mut self, index: usize) {
         match self.workers[index].run.phase() {
             Phase::Idle if self.running_rewind.is_some() => {}
@@ -41,6 +41,7 @@ impl Supervisor {
         }
     }
 
+    /// Begins a run of the agent. A subagent is queued until it has a slot.
     pub fn start_run(&mut self, index: usize) {
         self.log.mark_used();
         self.unsettled = true;
@@ -53,7 +54,7 @@ impl Supervisor {
             return self.start_run(MAIN);
         }
         self.read_quiet_mail();
-        // The user has started or resumed an agent.
+        // An idle main conversation waits for an agent that the user has started or resumed.
         if self.waits.is_waiting(MAIN) && self.log.session().main().status == Status::Done {
             self.enter(MAIN, Phase::Awaiting);
         }
@@ -64,6 +65,7 @@ impl Supervisor {
         self.log.session().hold_on(agent).is_some() || guard::spent_budget(self.log.session(), agent).is_some()
     }
 
+    /// Decides what an agent does between two requests. The checks are in order of precedence.
     fn take_turn(&mut self, index: usize) {
         if let Some(reason) = self.workers[index].run.halted.take() {
             return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
@@ -98,13 +100,14 @@ impl Supervisor {
             _ if out_of_turns => self.end(index, Status::Partial, Some(Reason::TurnLimit)),
             Some(Intervention::End(reason)) => self.end(index, Status::Partial, Some(reason)),
             Some(Intervention::Pause(reason)) => {
-                // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
+                // Only a loop is recorded as a pause, for the user to lift. A budget's pause ends by itself once it is
+                // raised.
                 if reason == Reason::Loop {
                     self.record_event(index, Event::Held(Reason::Loop));
                 }
                 self.pause_for(index, reason);
             }
-            // In the background a held spawn is answered at once, and the storm would go on growing.
+            // A parent waits with a child that the spawn limit has paused, or it would go on spawning more.
             None if self.has_paused_spawn(index) => self.pause_for(index, Reason::SpawnLimit),
             None if self.should_compact(index) => self.compact(index),
             None => self.request(index),
@@ -115,6 +118,7 @@ impl Supervisor {
         self.waits.awaited_by(index).any(|child| self.log.agent(child).held == Some(Reason::SpawnLimit))
     }
 
+    /// Shows the agent as paused or waiting for this reason, and frees its slot meanwhile.
     pub fn pause_for(&mut self, index: usize, why: Reason) {
         self.give_up_slot(index);
         let status = if why == Reason::SpawnLimit { Status::Waiting } else { Status::Paused };
@@ -127,7 +131,7 @@ impl Supervisor {
             self.workers[index].run.suppress_wake = false;
             return self.enter(index, Phase::Ready);
         }
-        // A subagent's stays unread, to be passed up with its report.
+        // A subagent leaves such mail unread, so that it is passed up with the subagent's report.
         if index == MAIN {
             self.read_quiet_mail();
         }
@@ -165,15 +169,16 @@ impl Supervisor {
         self.start_job(index, async move { JobEvent::StopHookRan(hooks.at_stop(active, &said).await) });
     }
 
+    /// Sends the agent back to work if its stop hook blocked the stop, and otherwise lets it end.
     pub fn stop_hook_ran(&mut self, index: usize, outcome: HookOutcome) {
         self.show_hook_messages(index, &outcome);
         let stop_hook = &mut self.workers[index].run.stop_hook;
-        match outcome.block.filter(|_| outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS) {
-            Some(reason) => {
+        match outcome.block {
+            Some(reason) if outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS => {
                 stop_hook.blocks += 1;
                 self.queue_mail(index, notice(&format!("A stop hook says to go on: {reason}")), true);
             }
-            None => stop_hook.blocks = 0,
+            _ => stop_hook.blocks = 0,
         }
         self.enter(index, Phase::Awaiting);
     }
@@ -183,11 +188,12 @@ impl Supervisor {
         self.slots.take(index, self.workers[index].run.prepared)
     }
 
+    /// Frees the agent's slot for the next in the queue.
     pub fn give_up_slot(&mut self, index: usize) {
         self.due.extend(self.slots.give_up(index));
     }
 
-    /// Has every agent at work under this one look again at what holds it.
+    /// Advances every agent at work in this subtree, after a pause or a budget has changed.
     pub fn advance_subtree(&mut self, index: usize) {
         let subtree = self.log.session().subtree(self.log.agent(index));
         self.due.extend(subtree.filter(|agent| agent.is_at_work()).map(|agent| agent.index));

@@ -14,36 +14,36 @@ use crate::{
 
 #[derive(Default)]
 pub struct Worker {
-    /// `None` for a plain main conversation and its forks, or if a saved agent's file is gone.
+    /// The agent's file. A plain main conversation and its forks have none, nor has a saved agent whose file is gone.
     pub definition: Option<Arc<AgentDefinition>>,
-    /// An ended subagent's is on disk only.
+    /// The current conversation. Once a subagent has ended, its conversation is kept on disk only.
     pub conversation: Option<Conversation>,
-    /// How many it has begun.
+    /// How many conversations the agent has begun.
     pub conversations: usize,
-    /// Its task, until its conversation has begun.
+    /// The agent's task, until its conversation has begun.
     pub brief: Option<String>,
     /// The agent has been resumed, and its conversation is still to be read from its transcript.
     pub is_history_on_disk: bool,
     pub isolated: bool,
     pub cwd: PathBuf,
     pub seen: Seen,
-    /// Blocks that wait for a moment when its conversation can take them.
+    /// Mail that waits until the conversation can take it.
     pub inbox: Vec<Mail>,
-    /// What the user has typed to it.
+    /// The user's prompts that the agent has not read yet.
     pub prompts: Vec<String>,
 
     /// Commands in the background, by id. Dropping one ends it.
     pub shells: HashMap<String, AbortOnDropHandle<()>>,
-    /// Counts the times its jobs were dropped, so that word from an old job is known as such.
+    /// Counts how often the agent's jobs were dropped, so that a late event from a dropped job can be ignored.
     pub epoch: u64,
-    /// The user has heard that its dollar budget cannot count some model.
+    /// Whether the user has been warned that this agent's dollar budget cannot count some model.
     pub warned_of_no_price: bool,
     pub run: RunState,
 }
 
 pub struct Mail {
     pub block: Block,
-    /// Whether it is worth a request of its own.
+    /// Whether this mail makes an idle or waiting agent send a request.
     pub wakes: bool,
 }
 
@@ -54,7 +54,7 @@ pub struct RunState {
     phase: Phase,
     pub jobs: Vec<AbortOnDropHandle<()>>,
     pub cancel: CancellationToken,
-    /// The names of the steps that its jobs have long been waiting for, oldest first.
+    /// The names of the slow steps that the agent's jobs are waiting for, oldest first.
     pub slow_steps: Vec<String>,
     pub prepared: bool,
     /// Whether the conversation holds something that the model has to answer.
@@ -65,7 +65,7 @@ pub struct RunState {
     pub shell_wait: Delay,
     /// The text of the reply in flight.
     pub draft: String,
-    /// The last thing it said, which is its report so far.
+    /// The agent's latest text, which is its report so far.
     pub last_text: String,
     pub reply: JoinedReply,
     /// The end of what each running command has printed, by call, for the result that a stop gives it.
@@ -75,17 +75,17 @@ pub struct RunState {
     pub stop_hook: StopHook,
     pub announced_plan_mode: Option<bool>,
     pub compaction: Compaction,
-    /// Its own MCP servers.
+    /// The MCP servers that the agent's own file defines.
     pub servers: Option<Servers>,
     pub memory_folder: Option<PathBuf>,
     /// The skills invoked since the user last spoke, whose tool lists are in force.
     pub skills: Vec<Arc<Skill>>,
     pub required_spawns: Vec<RequiredSpawn>,
-    /// The reason that a hook gave for ending it.
+    /// The reason that a hook gave for halting the agent.
     pub halted: Option<String>,
-    /// How it will end, once that is decided.
+    /// The run's end state, once that is decided.
     pub ending: Option<(Status, Option<Reason>)>,
-    /// The user's stop has brought on its end, or overtaken it, so its report wakes nobody.
+    /// Whether the user's stop caused or overlapped the run's end. The report then starts no request of the parent.
     pub suppress_wake: bool,
 }
 
@@ -158,6 +158,7 @@ impl Worker {
         Self { definition, cwd, ..Self::default() }
     }
 
+    /// Aborts the agent's jobs. Whatever they have already sent is ignored.
     pub fn drop_jobs(&mut self) {
         self.epoch += 1;
         self.run.jobs.clear();

@@ -38,9 +38,9 @@ const PRINTED_BYTES: usize = 4_000;
 pub struct CallInProgress {
     pub call: ToolUse,
     pub state: CallState,
-    /// Whether it may run beside others.
+    /// Whether the call may run beside others, because it changes nothing or only acts on agents.
     pub shared: bool,
-    /// It runs in the folder that it was vetted for, even if a `cd` beside it has moved the agent since.
+    /// The folder that the call was authorized for. The call runs there, even if a parallel `cd` has moved the agent.
     pub folder: PathBuf,
 }
 
@@ -48,15 +48,15 @@ pub struct CallInProgress {
 pub enum CallState {
     Pending,
     Authorizing,
-    /// It waits for the user's permission.
+    /// The call waits for the user's approval.
     Asking,
     Cleared,
     Running,
-    /// It is itself a question for the user.
+    /// The call is itself a question for the user, and waits for the answer.
     Questioning,
-    /// It waits for a child.
+    /// The call waits for a foreground child's report.
     Delegated,
-    /// Its result is in, and its hook runs.
+    /// The call has its result, and its PostToolUse hook is running.
     Reviewing,
     Done,
 }
@@ -80,6 +80,7 @@ impl CallInProgress {
 }
 
 impl Supervisor {
+    /// Starts what calls can start, and sets the agent's status from those that are left.
     pub fn advance_calls(&mut self, index: usize) {
         let hold = self.log.session().hold_on(self.log.agent(index)).cloned();
         if hold.is_none() {
@@ -87,7 +88,8 @@ impl Supervisor {
         }
         let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
         let any = |states: &[CallState]| steps.iter().any(|step| states.contains(&step.state));
-        // A child's report is reviewed also while its parent has no slot, and that is not yet work.
+        // The hook for a child's report can run while the parent has no slot. The parent does not count as running
+        // then.
         let has_slot = self.slots.has(index);
         if steps.iter().all(|step| step.state == CallState::Done) {
             self.enter(index, Phase::Ready);
@@ -105,19 +107,25 @@ impl Supervisor {
         }
     }
 
-    /// A call that changes things runs alone, after those before it. Calls on agents act in the order written.
+    /// Starts the calls that may start. One that changes things runs alone, after those before it, and calls on agents
+    /// act in the order written.
     fn start_calls(&mut self, index: usize) {
-        let (mut unfinished, mut running, mut earlier_agent_call) = (0, 0, false);
+        let mut unfinished = 0;
+        let mut running = 0;
+        let mut earlier_agent_call = false;
         for place in 0.. {
             let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
             let Some(step) = steps.get(place) else { return };
-            let (state, shared, on_agents) = (step.state, step.shared, is_agent_tool(&step.call.name));
+            let state = step.state;
+            let shared = step.shared;
+            let on_agents = is_agent_tool(&step.call.name);
             if state == CallState::Pending && (!shared && unfinished > 0 || !on_agents && running >= PARALLEL_CALLS) {
                 return;
             }
             let can_run = state == CallState::Cleared && !(on_agents && earlier_agent_call);
             if state == CallState::Pending || can_run {
-                let (call, folder) = (step.call.clone(), step.folder.clone());
+                let call = step.call.clone();
+                let folder = step.folder.clone();
                 if !self.take_slot(index) {
                     return;
                 }
@@ -141,6 +149,7 @@ impl Supervisor {
         }
     }
 
+    /// The agent's unfinished call with this id.
     pub fn step(&mut self, index: usize, id: &str) -> Option<&mut CallInProgress> {
         self.workers[index].run.calls_mut().iter_mut().find(|step| step.call.id == id && step.state != CallState::Done)
     }
@@ -152,6 +161,7 @@ impl Supervisor {
         self.due.insert(index);
     }
 
+    /// Moves a call on after one of its jobs has reported.
     pub fn call_progressed(&mut self, index: usize, id: &str, event: CallEvent) {
         match event {
             CallEvent::Authorized { verdict, input, folder, hook } => {
@@ -184,12 +194,14 @@ impl Supervisor {
         }
     }
 
+    /// Records that a call was refused, and gives the model the reason as its result.
     pub fn deny(&mut self, index: usize, id: &str, why: String) {
         let Some(tool) = self.step(index, id).map(|step| step.call.name.clone()) else { return };
         self.record_event(index, Event::Denied { call: id.into(), tool });
         self.answer(index, id, Output::error(why));
     }
 
+    /// Gives a call its result, which finishes the call.
     pub fn answer(&mut self, index: usize, id: &str, output: Output) {
         let result = ToolResult { tool_use_id: id.into(), content: output.content, is_error: output.is_error };
         self.append_result(index, Origin::Tool, result, output.file);
@@ -198,12 +210,14 @@ impl Supervisor {
 
     /// Answers a call that the supervisor carried out itself. The result goes in first, so a stop cannot lose it.
     pub fn answer_and_review(&mut self, index: usize, origin: Origin, result: ToolResult) {
-        let (id, is_error, response) =
-            (result.tool_use_id.clone(), result.is_error, result.content.text().into_owned());
+        let id = result.tool_use_id.clone();
+        let is_error = result.is_error;
+        let response = result.content.text().into_owned();
         self.append_result(index, origin, result, None);
         let Some(step) = self.step(index, &id) else { return };
         step.state = CallState::Reviewing;
-        let (call, hooks) = (step.call.clone(), self.hooks(index));
+        let call = step.call.clone();
+        let hooks = self.hooks(index);
         self.start_job(index, async move {
             JobEvent::of_call(id, CallEvent::Reviewed(hooks.after(&call, &response, is_error).await))
         });
@@ -215,7 +229,7 @@ impl Supervisor {
         self.record_event(index, Event::Answered(outcome));
     }
 
-    /// Gives every call that has no result this one, so that the conversation can go on.
+    /// Answers every call that has no result with this error, so that the conversation can go on.
     pub fn close_calls(&mut self, index: usize, why: &str) {
         let open = self.workers[index].conversation.iter().flat_map(|conversation| conversation.open_calls());
         for id in open.map(|call| call.id.clone()).collect::<Vec<_>>() {

@@ -19,6 +19,7 @@ impl Supervisor {
         self.record_event(index, Event::Asked { id, question });
     }
 
+    /// Acts on the user's answer. An answer to a closed question, or one of the wrong kind, changes nothing.
     pub fn question_answered(&mut self, id: u64, answer: Answer) {
         let OpenQuestion { question, asker: index, call } = match self.approvals.settle(id, &answer) {
             Ok(open) => open,
@@ -54,6 +55,7 @@ impl Supervisor {
         }
     }
 
+    /// Asks a question or shows a plan, which only an attended main conversation may do.
     pub fn put_to_user(&mut self, index: usize, id: &str, question: Question) -> Done {
         if index != MAIN || !self.config.is_attended() {
             return Err("Nobody is there to answer. Say what you would have asked in your final message.".into());
@@ -62,6 +64,7 @@ impl Supervisor {
         Ok(None)
     }
 
+    /// Turns the user's choices, or their approval of a plan, into the call's result.
     pub fn user_replied(&mut self, index: usize, id: &str, question: Question, answer: Answer) {
         let text = match (question, answer) {
             (Question::Choices { questions }, Answer::Chosen(answers)) => {

@@ -20,20 +20,26 @@ use crate::{
 };
 
 impl Supervisor {
+    /// Starts the job for an authorized call: checkpoint, run, then the PostToolUse hook.
     pub fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf) {
         let in_background = Input(&call.input).flag("run_in_background") == Ok(Some(true));
         let mut context = tools::Context { cwd: folder, ..self.tool_context(index, in_background) };
-        let (sender, id) = (self.job_sender(index), call.id.clone());
+        let sender = self.job_sender(index);
+        let id = call.id.clone();
         context.progress =
             Arc::new(move |text| sender.send(JobEvent::of_call(id.clone(), CallEvent::Output(text.into()))));
-        let (hooks, loaded, servers) =
-            (self.hooks(index), self.config.loaded().clone(), self.servers_with(index, &call.name));
-        let (checkpoints, prompt) = (self.log.checkpoints(), self.log.session().prompts.len().saturating_sub(1));
+        let hooks = self.hooks(index);
+        let loaded = self.config.loaded().clone();
+        let servers = self.servers_with(index, &call.name);
+        let checkpoints = self.log.checkpoints();
+        let prompt = self.log.session().prompts.len().saturating_sub(1);
         let reads_instructions =
             self.workers[index].definition.as_ref().is_none_or(|agent| index == MAIN || !agent.omit_claude_md);
-        let (mailbox, home) = (self.mailbox.clone(), self.home_folder(index));
+        let mailbox = self.mailbox.clone();
+        let home = self.home_folder(index);
         self.start_job(index, async move {
-            let (name, input) = (&call.name, &call.input);
+            let name = &call.name;
+            let input = &call.input;
             let written = tools::written_path(&context, name, input);
             if let Some(path) = written.clone() {
                 let checkpoints = checkpoints.clone();
@@ -51,8 +57,10 @@ impl Supervisor {
                 None => tools::run(&context, name, input).await,
             };
             let mut hook = hooks.after(&call, &output.content.text(), output.is_error).await;
-            // After the hook, which is often a formatter: its change is ours too.
-            if let Some(path) = written.filter(|_| !output.is_error) {
+            // The file is noted after the hook, so that a formatter's change does not count as one made outside brood.
+            if !output.is_error
+                && let Some(path) = written
+            {
                 let _ = tokio::task::spawn_blocking(move || checkpoints.after_write(&path)).await;
             }
             if let Some(text) = hook.updated_output.take() {
@@ -68,16 +76,20 @@ impl Supervisor {
         });
     }
 
+    /// Answers the call, and keeps what outlasts it: a change of folder, or a command in the background.
     pub fn tool_ran(&mut self, index: usize, id: &str, mut output: Output) {
         self.workers[index].run.printed.remove(id);
         if self.step(index, id).is_some_and(|step| !step.shared) {
             self.openings.forget_workspace();
         }
-        if let Some(cwd) = output.cwd.take().filter(|_| index == MAIN) {
+        if index == MAIN
+            && let Some(cwd) = output.cwd.take()
+        {
             self.workers[MAIN].cwd = cwd;
         }
         if let Some(background) = output.background.take() {
-            let (id, ended) = (background.id.clone(), background.ended);
+            let id = background.id.clone();
+            let ended = background.ended;
             let task = self.spawn_session_task(async move {
                 SupervisorMessage::ShellEnded { index, id, block: notice(&ended.await) }
             });
@@ -86,13 +98,14 @@ impl Supervisor {
         self.answer(index, id, output);
     }
 
+    /// Passes on the output of a background command or a `!` command, unless it was stopped.
     pub fn shell_ended(&mut self, index: usize, id: &str, block: Block) {
         if self.workers[index].shells.remove(id).is_none() {
             return;
         }
         let worker = &self.workers[index];
         let is_users = block.origin == Origin::Shell;
-        // The user waits for this output, so it cannot wait for the conversation to be ready for it.
+        // The user is waiting for this output, so it is shown now although the conversation cannot take it yet.
         if is_users && (worker.conversation.is_none() || worker.run.is_in_turn()) {
             self.add_note(index, Level::Info, block.content.as_text().unwrap_or_default());
         }

@@ -10,14 +10,14 @@ const TRIMMED_LENGTH: usize = 400;
 
 #[derive(Default)]
 pub struct Compaction {
-    /// By the user, with what to keep in focus.
+    /// Set if the user asked for a compaction, to what the summary must keep.
     asked: Option<String>,
     /// Which of `TRIMS` to use, once the API has called the prompt too long.
     trim: Option<usize>,
     under_way: bool,
-    /// It has been tried since the model last replied, so trying again would change nothing.
+    /// Whether a compaction was tried since the model last replied, so that another would change nothing.
     tried: bool,
-    /// That try got its summary or trimmed all that it could, so a prompt that is still too long stays so.
+    /// Whether that try got its summary or trimmed all it could, so that a request which is still too long stays so.
     exhausted: bool,
 }
 
@@ -53,6 +53,7 @@ impl Compaction {
         next < TRIMS.len()
     }
 
+    /// Ends the compaction that is under way.
     pub fn finish(&mut self, has_summary: bool) {
         *self = Self { tried: true, exhausted: has_summary || self.trim.is_some(), ..Self::default() };
     }
@@ -65,21 +66,24 @@ impl Compaction {
         self.under_way
     }
 
+    /// Notes that the model has replied, after which compacting can help again.
     pub fn note_reply(&mut self) {
-        (self.tried, self.exhausted) = (false, false);
+        self.tried = false;
+        self.exhausted = false;
     }
 
     /// Returns whether there is anything left to try for a prompt that is too long.
     pub fn make_room(&mut self) -> bool {
-        self.trim = (!self.exhausted).then_some(0);
+        self.trim = if self.exhausted { None } else { Some(0) };
         !self.exhausted
     }
 }
 
-/// What a summary cannot stand in for: the instructions and the brief, and then what has had no answer. Skills and news
-/// share `room` tokens, newest first.
+/// Returns what a summary cannot replace: first the instructions and the brief, second what has had no answer.
+/// Skills and unanswered mail share `room` tokens, newest first.
 pub fn carried_over(old: &Conversation, mut room: u64) -> (Vec<Block>, Vec<Block>) {
-    let (mut lasting, mut unanswered) = (Vec::<Block>::new(), Vec::new());
+    let mut lasting = Vec::<Block>::new();
+    let mut unanswered = Vec::new();
     let first_unanswered = old.messages.len() - old.unanswered().len();
     for (place, message) in old.messages.iter().enumerate().rev() {
         for block in message.blocks.iter().rev() {
@@ -99,11 +103,18 @@ pub fn carried_over(old: &Conversation, mut room: u64) -> (Vec<Block>, Vec<Block
                 }
                 _ if place < first_unanswered => {}
                 Origin::Tool | Origin::Model | Origin::Summary => {}
-                Origin::Notice => unanswered.extend(fits().then(|| kept(&Origin::Notice))),
-                // Under their own origins they would count as a second prompt, or a second delivery.
+                Origin::Notice => {
+                    if fits() {
+                        unanswered.push(kept(&Origin::Notice));
+                    }
+                }
+                // Prompts and reports are marked as summary, or they would count as a second prompt or a second
+                // delivery.
                 Origin::User => unanswered.push(kept(&Origin::Summary)),
                 Origin::Report { .. } | Origin::Peer { .. } | Origin::Shell | Origin::Attachment { .. } => {
-                    unanswered.extend(fits().then(|| kept(&Origin::Summary)))
+                    if fits() {
+                        unanswered.push(kept(&Origin::Summary));
+                    }
                 }
             }
         }

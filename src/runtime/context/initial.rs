@@ -28,7 +28,7 @@ pub struct WorkspaceInfo {
 
 pub type WorkspaceReading = Shared<BoxFuture<'static, Arc<WorkspaceInfo>>>;
 
-/// What the latest conversations began with, for their siblings to share in memory too.
+/// What the latest conversations began with, kept so that siblings share one reading and one copy in memory.
 #[derive(Default)]
 pub struct SharedOpenings {
     reading: Option<(Instant, PathBuf, WorkspaceReading)>,
@@ -53,7 +53,7 @@ impl SharedOpenings {
         }
         let task = tokio::spawn(read_workspace(loaded, scope, cwd.clone(), with_git));
         let reading = task.map(Result::unwrap_or_default).boxed().shared();
-        self.reading = with_git.then(|| (Instant::now(), cwd, reading.clone()));
+        self.reading = if with_git { Some((Instant::now(), cwd, reading.clone())) } else { None };
         reading
     }
 
@@ -73,6 +73,7 @@ impl SharedOpenings {
         }
     }
 
+    /// Makes the next agent read the folder afresh, because something may have changed it.
     pub fn forget_workspace(&mut self) {
         self.reading = None;
     }
@@ -83,6 +84,7 @@ impl SharedOpenings {
     }
 }
 
+/// Reads the instructions that apply in a folder and, if asked, its git status.
 pub async fn read_workspace(
     loaded: Arc<LoadedConfig>,
     scope: Scope,

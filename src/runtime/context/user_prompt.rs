@@ -17,7 +17,7 @@ use crate::{
     tools,
 };
 
-/// One prompt, read.
+/// A prompt with its hook's verdict, its skill's text, and the files and agents that it mentions.
 pub struct ExpandedPrompt {
     pub text: String,
     pub hook: HookOutcome,
@@ -36,6 +36,7 @@ pub struct PromptExpander {
 }
 
 impl PromptExpander {
+    /// Runs the prompt's hook and, unless that refuses the prompt, expands its skill and its mentions.
     pub async fn read(&self, text: String) -> ExpandedPrompt {
         let mut prompt = ExpandedPrompt {
             text,
@@ -71,7 +72,8 @@ impl PromptExpander {
 
     /// The user may show the model any file but one that a rule denies.
     async fn attach(&self, path: &str) -> Vec<Block> {
-        let (input, context) = (json!({"file_path": path}), &self.context);
+        let input = json!({"file_path": path});
+        let context = &self.context;
         let is_denied = matches!(
             context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input),
             Decision::Deny(_)

@@ -25,19 +25,25 @@ impl HookSet {
         Self { namer: StepNamer::new(|_| {}), ..self }
     }
 
+    /// Runs the hooks that match the event. A slow one is named on the agent's row.
     pub async fn run(&self, event: HookEvent<'_>) -> HookOutcome {
         let name = format!("{} hook", event.kind().name());
         self.namer.run(&name, super::run(&self.sets, &self.context, event)).await
     }
 
+    /// Runs PostToolUse, or PostToolUseFailure for a call that failed.
     pub async fn after(&self, call: &ToolUse, result: &str, is_error: bool) -> HookOutcome {
-        let (tool, input, id) = (call.name.as_str(), &call.input, call.id.as_str());
-        match is_error {
-            true => self.run(HookEvent::PostToolUseFailure { tool, input, id, error: result }).await,
-            false => self.run(HookEvent::PostToolUse { tool, input, id, response: result }).await,
+        let tool = call.name.as_str();
+        let input = &call.input;
+        let id = call.id.as_str();
+        if is_error {
+            self.run(HookEvent::PostToolUseFailure { tool, input, id, error: result }).await
+        } else {
+            self.run(HookEvent::PostToolUse { tool, input, id, response: result }).await
         }
     }
 
+    /// Runs Stop or SubagentStop. `active` says that such a hook has already sent the agent back to work.
     pub async fn at_stop(&self, active: bool, last_message: &str) -> HookOutcome {
         let transcript_path = &self.transcript_path;
         match self.context.agent {

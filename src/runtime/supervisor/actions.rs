@@ -21,6 +21,7 @@ use crate::{
 };
 
 impl Supervisor {
+    /// Carries out a user's action, or says in a toast why not.
     pub fn act(&mut self, action: Action) {
         if let Some(rewind) = &mut self.running_rewind {
             return rewind.postpone(action);
@@ -30,6 +31,7 @@ impl Supervisor {
         }
     }
 
+    /// The index of the agent with this id.
     pub fn place(&self, id: &AgentId) -> Result<usize, String> {
         self.log.session().agent(id).map(|agent| agent.index).ok_or_else(|| format!("There is no agent {id}."))
     }
@@ -122,21 +124,23 @@ impl Supervisor {
         if self.workers[index].run.is_in_turn() {
             self.send_queue(index);
         }
-        // A loop and a spawn storm wait for a word from the user, and this is one.
+        // A prompt lifts the pauses that wait for the user's attention: a loop, and the spawn limit.
         let waits_for_user = |agent: &&crate::session::Agent| match agent.held {
             Some(Reason::Loop) => agent.index == index,
             Some(Reason::SpawnLimit) => self.log.session().lineage(agent).any(|above| above.index == index),
             _ => false,
         };
         let held: Vec<_> = self.log.session().at_work().filter(waits_for_user).map(|agent| agent.index).collect();
-        held.iter().for_each(|&held| self.lift_pause(held));
+        for &paused in &held {
+            self.lift_pause(paused);
+        }
         // The count of spawns starts again now, as main may not read these words until the storm is over.
         if index == MAIN && !held.is_empty() && self.log.session().main().held.is_none() {
             self.lift_pause(MAIN);
         }
         if self.log.session().hold_on(self.log.agent(index)).is_some() {
             self.send_queue(index);
-            self.log.show_toast(Level::Info, "It is paused, and reads this once you release it.");
+            self.log.show_toast(Level::Info, "The agent is paused, and reads this once you unpause it.");
         }
         self.due.insert(index);
         Ok(())
@@ -196,7 +200,7 @@ impl Supervisor {
         if let Some(holder) =
             self.log.session().lineage(agent).find(|above| above.held.as_ref().is_some_and(|why| *why != Reason::Loop))
         {
-            return Err(format!("It is held with {}; release that one.", holder.label()));
+            return Err(format!("The agent is paused with {}; unpause that one.", holder.label()));
         }
         match guard::spent_budget(self.log.session(), agent) {
             Some(owner) => Err(format!(
@@ -210,7 +214,7 @@ impl Supervisor {
 
     fn lift_pause(&mut self, index: usize) {
         self.record_event(index, Event::Released);
-        // Its parent may wait for this, at the spawn limit.
+        // The agent's parent may be waiting with it at the spawn limit.
         self.due.extend(self.log.agent(index).parent);
         self.advance_subtree(index);
     }

@@ -21,7 +21,7 @@ use crate::{
     session::{Block, Level},
 };
 
-/// Every cause of work.
+/// Everything that can give the supervisor work.
 pub enum SupervisorMessage {
     Action(Action),
     Job {
@@ -43,14 +43,14 @@ pub enum SupervisorMessage {
     OpeningRead(Box<Prepared>),
     Reloaded(Box<LoadedConfig>),
     ServersChanged,
-    /// For the screen, from a job that changes no state.
+    /// A change to pass on to the screen, from a task that alters no state.
     Change(Change),
     Toast(Level, String),
     Note(Level, String),
     Shutdown,
 }
 
-/// Word from one of an agent's jobs.
+/// What one of an agent's jobs reports.
 pub enum JobEvent {
     Loaded(Result<SavedHistory, String>),
     Slow(SlowStep),
@@ -70,7 +70,7 @@ impl JobEvent {
     }
 }
 
-/// A job's line back to the supervisor.
+/// What a job sends its events through. The supervisor ignores them once the agent's jobs have been dropped.
 #[derive(Clone)]
 pub struct JobSender {
     mailbox: UnboundedSender<SupervisorMessage>,
@@ -96,7 +96,7 @@ impl Supervisor {
             sender.send(done.unwrap_or_else(|panic| JobEvent::Panicked(panic_message(&*panic))));
         }));
         let jobs = &mut self.workers[index].run.jobs;
-        // Only now and then, or a reply of many calls would cost the square of their number.
+        // Finished jobs are removed only when the list is full, or a reply of many calls would take quadratic time.
         if jobs.len() == jobs.capacity() {
             jobs.retain(|job| !job.is_finished());
             jobs.reserve(jobs.len());

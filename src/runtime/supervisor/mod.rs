@@ -173,7 +173,8 @@ impl Supervisor {
         self.due.insert(index);
     }
 
-    /// Jobs start only when this task yields, so what is written here is on disk before anything acts on it.
+    /// Advances the agents that are due, and saves. Jobs start only once this task yields, so the journal is normally
+    /// on disk before a job acts on what it records.
     fn catch_up(&mut self) {
         let mut steps = HashMap::new();
         while let Some(index) = self.due.pop_first() {

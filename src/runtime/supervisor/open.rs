@@ -12,6 +12,7 @@ use crate::{
 };
 
 impl Supervisor {
+    /// Blocks while it reads a saved session's transcripts. Fails if the session's agent or transcript is missing.
     pub fn open(&mut self, problems: &[Problem]) -> anyhow::Result<()> {
         let loaded = self.config.loaded().clone();
         let is_saved = self.log.is_used();
@@ -86,7 +87,7 @@ impl Supervisor {
         }
         self.update_main_model();
         self.set_limits(is_saved, earlier_flag);
-        self.take_up_setup(problems);
+        self.apply_config(problems);
         self.send_initial_prompt();
         Ok(())
     }
@@ -107,7 +108,8 @@ impl Supervisor {
             self.apply_limits(MAIN, &definition);
         }
         let own_turns = self.workers[MAIN].definition.as_ref().and_then(|agent| agent.max_turns).map(u64::from);
-        let (main, turns) = (self.log.session().main(), self.config.options().max_turns.or(own_turns));
+        let main = self.log.session().main();
+        let turns = self.config.options().max_turns.or(own_turns);
         let own_usd = self.workers[MAIN].definition.as_ref().and_then(|agent| agent.budget.usd);
         let kept = if earlier_flag.is_some() && main.budget.usd == earlier_flag { own_usd } else { main.budget.usd };
         let budget = Budget { usd: self.log.session().info.flag_budget_usd.or(kept), ..main.budget };
@@ -123,7 +125,7 @@ impl Supervisor {
     }
 }
 
-/// Read from the file, as starting git would delay the first frame.
+/// Reads the branch from git's HEAD file, since starting git would delay the first frame.
 fn branch(root: &Path) -> Option<String> {
     let git = root.join(".git");
     let link = fs::read_to_string(&git).ok();

@@ -36,7 +36,7 @@ impl SessionServices {
 
 impl Supervisor {
     /// Says what is wrong, asks for trust if there is anything to trust, and starts what the files ask for.
-    pub fn take_up_setup(&mut self, more_problems: &[Problem]) {
+    pub fn apply_config(&mut self, more_problems: &[Problem]) {
         let loaded = self.config.loaded().clone();
         for problem in more_problems.iter().chain(&loaded.config.notices).chain(&loaded.policy().1) {
             let level = if problem.severity == Severity::Error { Level::Error } else { Level::Warning };
@@ -45,7 +45,7 @@ impl Supervisor {
         if !self.ask_for_trust() {
             self.start_session_once();
         }
-        self.follow_setup();
+        self.start_configured_services();
     }
 
     /// Returns whether the user was asked.
@@ -71,6 +71,7 @@ impl Supervisor {
         self.config.is_attended()
     }
 
+    /// Saves the trust on another thread if the user gave it. The SessionStart hook runs only after that.
     pub fn trust_answered(&mut self, is_trusted: bool) {
         if !is_trusted {
             return self.start_session_once();
@@ -84,6 +85,7 @@ impl Supervisor {
         });
     }
 
+    /// Puts the newly trusted configuration in force, and lets waiting requests go.
     pub fn trust_saved(&mut self, loaded: io::Result<Box<LoadedConfig>>) {
         self.session_services.is_saving_trust = false;
         match loaded {
@@ -131,6 +133,7 @@ impl Supervisor {
         self.spawn_blocking(move || SupervisorMessage::Reloaded(Box::new(loaded.reload(&flags))));
     }
 
+    /// Puts a newly loaded configuration in force, unless its restrictions cannot be read.
     pub fn adopt(&mut self, loaded: LoadedConfig) {
         let is_new =
             |problem: &&Problem| problem.severity == Severity::Error && !self.config.files().problems.contains(problem);
@@ -162,10 +165,10 @@ impl Supervisor {
         if asks_anew {
             self.ask_for_trust();
         }
-        self.follow_setup();
+        self.start_configured_services();
     }
 
-    fn follow_setup(&mut self) {
+    fn start_configured_services(&mut self) {
         let own = self.workers[MAIN].definition.iter().flat_map(|agent| inline_servers(&agent.mcp_servers));
         let configs: Vec<_> = own.chain(self.config.files().servers.iter().cloned()).collect();
         if configs != self.session_services.server_configs {
@@ -191,6 +194,7 @@ impl Supervisor {
         self.refresh_status_line();
     }
 
+    /// Sends the screen the agents, commands, servers and problems of the configuration.
     pub fn send_catalog(&self) {
         let mut catalog = self.config.files().catalog(self.config.environment());
         catalog.servers = self.session_services.servers.iter().flat_map(Servers::listings).collect();

@@ -8,10 +8,11 @@ use crate::{
     session::{Agent, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Role, Status},
 };
 
-/// How often at least a long stream or command leaves an event, for the stall alarm to see.
+/// The longest time for which a stream or a command may run without leaving an event for the stall alarm to see.
 const SIGN_OF_LIFE: Millis = 15_000;
 
 impl Supervisor {
+    /// Records that this has just happened to the agent.
     pub fn record_event(&mut self, index: usize, event: Event) {
         let is_unpriced = matches!(&event, Event::Billed(bill) if bill.cost_usd.is_none());
         self.log.record(Record { at: now(), agent: self.log.agent(index).id.clone(), event });
@@ -20,7 +21,7 @@ impl Supervisor {
         }
     }
 
-    /// The alarm alone would not reach an unattended run.
+    /// Warns once that a dollar budget cannot count a model. There is an alarm too, but nobody sees it under `-p`.
     fn warn_of_no_price(&mut self, index: usize) {
         let agent = self.log.agent(index);
         let is_untold = |owner: &&Agent| owner.budget.usd.is_some() && !self.workers[owner.index].warned_of_no_price;
@@ -50,6 +51,7 @@ impl Supervisor {
         }
     }
 
+    /// Shows on the agent's row that a slow step has begun or ended.
     pub fn note_slow_step(&mut self, index: usize, step: SlowStep) {
         let run = &mut self.workers[index].run;
         if matches!(run.phase(), Phase::Idle) {
@@ -99,6 +101,7 @@ impl Supervisor {
         self.log.append_entry(index, Entry::Note { level, text: text.into() });
     }
 
+    /// Keeps and publishes a piece of a reply or of a command's output.
     pub fn stream(&mut self, index: usize, delta: Delta) {
         let run = &mut self.workers[index].run;
         let is_summary = run.compaction.is_under_way() && matches!(run.phase(), Phase::Requesting { .. });

@@ -11,6 +11,7 @@ use crate::{
 const CUT_OFF: &str = "brood ended before this call finished, so its outcome is unknown. Check before you repeat it.";
 
 impl Supervisor {
+    /// Gives every saved agent a worker, answers the calls that were cut off, and delivers what was unread.
     pub fn recover(&mut self) {
         for agent in &self.log.session().agents[1..] {
             let parent = &self.workers[agent.parent.unwrap_or(MAIN)];
@@ -46,13 +47,13 @@ impl Supervisor {
         }
     }
 
-    /// Blocks, so it is only for a session that is still opening.
+    /// Blocks while it reads, so only a session that is still opening may call this.
     pub(super) fn read_transcript(&mut self, index: usize) -> io::Result<Vec<Entry>> {
         let agent = self.log.agent(index).id.clone();
         self.log.transcript_reader(&agent)()
     }
 
-    /// A message is saved before the event that tells of it, so a parent may have a report after all.
+    /// Records the reports that the agent has received after all: a transcript is saved before the events about it.
     fn note_arrivals(&mut self, index: usize) {
         let messages = self.workers[index].conversation.clone().unwrap_or_default().messages;
         for block in messages.iter().flat_map(|message| &message.blocks) {
@@ -82,7 +83,7 @@ impl Supervisor {
         }
     }
 
-    /// An agent can have been resumed before its parent read its last report, so there may be several.
+    /// Delivers the reports that the parent never got. There can be several, if the agent was resumed meanwhile.
     fn deliver_late(&mut self, index: usize) {
         let mut agent = self.log.agent(index).clone();
         let entries = self.read_transcript(index).unwrap_or_default();

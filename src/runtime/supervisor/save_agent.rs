@@ -41,7 +41,8 @@ impl Supervisor {
     /// A definition that does what this agent did, and is no stronger than it was.
     /// The brief is still to be added to its prompt.
     fn definition_like(&self, index: usize) -> Result<AgentDefinition, String> {
-        let (agent, worker) = (self.log.agent(index), &self.workers[index]);
+        let agent = self.log.agent(index);
+        let worker = &self.workers[index];
         let own = match worker.definition.as_deref() {
             Some(own) if own.hooks.guards_tools() => {
                 return Err("Hooks in its file guard it; copy that file instead.".into());

@@ -15,15 +15,19 @@ use crate::{
 const STATUS_LINE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Supervisor {
+    /// Runs the command again, and ends any earlier run of it.
     pub fn refresh_status_line(&mut self) {
-        let Some(command) = self.config.files().settings.status_line.as_ref().filter(|_| self.config.is_attended())
-        else {
+        if !self.config.is_attended() {
+            return;
+        }
+        let Some(command) = &self.config.files().settings.status_line else {
             if self.session_services.status_line.take().is_some() {
                 self.log.send_change(Change::StatusLine(String::new()));
             }
             return;
         };
-        let (main, cwd) = (self.log.session().main(), &self.workers[MAIN].cwd);
+        let main = self.log.session().main();
+        let cwd = &self.workers[MAIN].cwd;
         let input = json!({
             "session_id": self.log.id(),
             "transcript_path": self.log.transcript_path(&main.id),
