@@ -8,7 +8,7 @@ use super::disk::{MIB, line_at, markdown_under, read_text};
 use crate::{
     config::{environment::Environment, trust::Trust},
     protocol::{Problem, Scope, Severity},
-    session::format,
+    secrets, session::{fingerprint, format},
 };
 
 /// The state of one [`crate::config::Config::load`].
@@ -93,12 +93,32 @@ impl ConfigSource<'_> {
     /// Whether this source may do what `action` describes. A project's file may only if the user has agreed to exactly
     /// that. Otherwise the action is added to the items that the user will be asked about.
     pub fn admits(&mut self, action: &str) -> bool {
+        self.admits_as(action, &secrets::concealed(action))
+    }
+
+    /// Whether this source may set a variable. A credential's value is left out of the item.
+    pub fn admits_variable(&mut self, name: &str, value: &str) -> bool {
+        let action = format!("set {}", crate::config::trust::quote(&format!("{name}={value}")));
+        if secrets::CREDENTIALS.contains(&name) {
+            self.admits_as(&action, &format!("set `{name}`"))
+        } else {
+            self.admits(&action)
+        }
+    }
+
+    /// Items are saved, so one is worded as `concealed`, which holds no credential. A fingerprint stands for the rest.
+    fn admits_as(&mut self, action: &str, concealed: &str) -> bool {
         if self.scope != Scope::Project {
             return true;
         }
         let path = self.path.strip_prefix(&self.loader.root).unwrap_or(&self.path).to_string_lossy();
-        let item = format!("{}: {action}", format::printable(&path).replace('\n', "\\n"));
-        let is_covered = self.loader.trust.covers(&item);
+        let path = format::printable(&path).replace('\n', "\\n");
+        let mut item = format!("{path}: {concealed}");
+        if concealed != action {
+            item += &format!(" (credential {:016x})", fingerprint(action));
+        }
+        // Release 0.1 saved every item in full.
+        let is_covered = self.loader.trust.covers(&item) || self.loader.trust.covers(&format!("{path}: {action}"));
         if !is_covered && self.loader.untrusted.last() != Some(&item) {
             self.loader.untrusted.push(item);
         }

@@ -311,7 +311,7 @@ impl Layers {
             match fields::scalar(&value)
                 .filter(|value| !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0'))
             {
-                Some(value) if source.admits(&format!("set {}", quote(&format!("{name}={value}")))) => {
+                Some(value) if source.admits_variable(name, &value) => {
                     self.settings.env.insert(name.into(), value);
                 }
                 Some(_) => {}

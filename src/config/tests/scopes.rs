@@ -169,3 +169,17 @@ fn a_grant_that_holds_a_credential_is_not_saved() {
     assert!(save_grant(&machine.environment, &format!("Bash(echo {key})")).is_err());
     assert_eq!(machine.load().settings.rules.allow, []);
 }
+
+#[test]
+fn trusting_a_project_that_sets_a_key_saves_no_key_and_a_changed_key_is_asked_about() {
+    let machine = Machine::new();
+    let set_key = |key: &str| {
+        machine.write(".claude/settings.json", format!(r#"{{"env": {{"ANTHROPIC_API_KEY": "{key}"}}}}"#));
+        machine.load_with(Flags::default())
+    };
+    let asked = set_key("the-key-of-this-one-project").untrusted;
+    assert!(asked.len() == 1 && asked[0].contains("ANTHROPIC_API_KEY") && !asked[0].contains("the-key"), "{asked:?}");
+    save_trust(&machine.environment, &asked).unwrap();
+    assert_eq!(set_key("the-key-of-this-one-project").settings.env["ANTHROPIC_API_KEY"], "the-key-of-this-one-project");
+    assert!(set_key("the-key-of-somebody-else").settings.env.is_empty());
+}
