@@ -101,6 +101,7 @@ impl Journal {
     }
 
     /// A function that another thread can call to read the transcript as it is now, whatever is added meanwhile.
+    /// The entries include those not yet flushed, and what each conversation inherits.
     pub fn transcript_reader(&self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
         let flushed = PendingLines::default();
         let snapshot = |agent: &AgentId| {

@@ -224,7 +224,7 @@ impl Server {
         let tools_changed = Arc::new(Notify::new());
         let connect = async {
             let service =
-                Client { tools_changed: tools_changed.clone() }.serve(transport).await.map_err(web::explain)?;
+                McpClient { tools_changed: tools_changed.clone() }.serve(transport).await.map_err(web::explain)?;
             self.list_tools(service.peer()).await.map(|()| service)
         };
         let serve = async {
@@ -254,11 +254,11 @@ impl Server {
     }
 }
 
-struct Client {
+struct McpClient {
     tools_changed: Arc<Notify>,
 }
 
-impl ClientHandler for Client {
+impl ClientHandler for McpClient {
     fn get_info(&self) -> ClientConfig {
         ClientConfig::new(Default::default(), Implementation::new("brood", env!("CARGO_PKG_VERSION")))
     }

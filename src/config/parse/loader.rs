@@ -8,7 +8,8 @@ use super::disk::{MIB, line_at, markdown_under, read_text};
 use crate::{
     config::{environment::Environment, trust::Trust},
     protocol::{Problem, Scope, Severity},
-    secrets, session::{fingerprint, format},
+    secrets,
+    session::{fingerprint, format},
 };
 
 /// The state of one [`crate::config::Config::load`].

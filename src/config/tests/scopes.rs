@@ -179,7 +179,7 @@ fn trusting_a_project_that_sets_a_key_saves_no_key_and_a_changed_key_is_asked_ab
     };
     let asked = set_key("the-key-of-this-one-project").untrusted;
     assert!(asked.len() == 1 && asked[0].contains("ANTHROPIC_API_KEY") && !asked[0].contains("the-key"), "{asked:?}");
-    save_trust(&machine.environment, &asked).unwrap();
+    state::save_trust(&machine.environment, &asked).unwrap();
     assert_eq!(set_key("the-key-of-this-one-project").settings.env["ANTHROPIC_API_KEY"], "the-key-of-this-one-project");
     assert!(set_key("the-key-of-somebody-else").settings.env.is_empty());
 }
