@@ -58,8 +58,8 @@ impl<const N: usize> ColumnTable<N> {
             let gain = (spare / (count - index)).min(column.widest - column.width);
             let loss = (excess / (count - index)).min(column.width / 2);
             column.width = column.width + gain - loss;
-            spare = spare - gain;
-            excess = excess - loss;
+            spare -= gain;
+            excess -= loss;
         }
         Self { columns, width }
     }
