@@ -15,6 +15,7 @@ mod process;
 mod protocol;
 mod runtime;
 mod secrets;
+mod server;
 mod session;
 mod store;
 mod tools;

@@ -3,19 +3,20 @@
 use std::{fs, path::Path};
 
 /// Each module and the modules it may import. `runtime` and `cli` may import more, but never upwards.
-const IMPORTS: [(&str, &[&str]); 13] = [
+const IMPORTS: [(&str, &[&str]); 14] = [
     ("session", &[]),
     ("process", &[]),
     ("protocol", &["session"]),
     ("config", &["session", "protocol"]),
     ("model", &["session"]),
     ("permissions", &["session", "protocol", "config"]),
-    ("store", &["session", "protocol"]),
+    ("store", &["session", "process", "protocol"]),
     ("tools", &["session", "protocol", "config", "permissions", "process"]),
     ("runtime", &["session", "protocol", "process", "config", "model", "permissions", "store", "tools"]),
     ("claude_code", &["session", "protocol", "process"]),
-    ("monitor", &["session", "protocol", "config", "store", "claude_code"]),
-    ("hub", &["session", "protocol", "runtime", "monitor"]),
+    ("monitor", &["session", "process", "protocol", "config", "store", "claude_code"]),
+    ("server", &["session", "protocol", "process", "config", "store", "runtime", "claude_code"]),
+    ("hub", &["session", "protocol", "config", "store", "server", "monitor"]),
     ("tui", &["session", "protocol"]),
 ];
 

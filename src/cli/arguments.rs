@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::{config::Flags, runtime::Options, session::Mode};
+use crate::{
+    config::{Flags, SessionOptions},
+    session::Mode,
+};
 
 /// Run a coding agent with parallel subagents, or watch Claude Code's, in one live tree.
 #[derive(Parser)]
@@ -17,6 +20,9 @@ pub struct Arguments {
     /// Print the answer and exit, without the screen; piped input joins the prompt
     #[arg(short, long)]
     pub print: bool,
+    /// Start the session with no screen and print its id; `brood attach` opens it
+    #[arg(long = "bg", conflicts_with = "print")]
+    pub background: bool,
     /// With -p, what to print
     #[arg(long, value_enum, default_value_t, value_name = "FORMAT", ignore_case = true, requires = "print")]
     pub output_format: OutputFormat,
@@ -105,6 +111,10 @@ pub enum OutputFormat {
 pub enum Task {
     /// Tour this folder with a scripted model: no key, no network, no file changed
     Demo,
+    /// Open a session with every control, by default the latest that is running; one that has ended is resumed
+    Attach { session: Option<String> },
+    /// Stop a session's work and end its process
+    End { session: String },
     /// Follow a session of brood or Claude Code; by default the latest active one
     Watch {
         session: Option<String>,
@@ -173,9 +183,9 @@ impl Arguments {
         }
     }
 
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> SessionOptions {
         let session = &self.session;
-        Options {
+        SessionOptions {
             flags: self.flags(),
             model: session.model.clone().filter(|model| !model.trim().is_empty()),
             effort: session.effort.as_deref().map(str::to_lowercase),
@@ -185,6 +195,7 @@ impl Arguments {
             max_turns: session.max_turns,
             max_budget_usd: session.max_budget_usd,
             attended: !self.print,
+            verbose: self.verbose,
         }
     }
 }

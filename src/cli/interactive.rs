@@ -1,4 +1,4 @@
-//! The full-screen app's other half: it takes the screen's commands to whoever carries them out.
+//! Running the full-screen app: the screen on this thread, and its hub on another.
 
 use std::{
     io::{self, IsTerminal},
@@ -7,97 +7,115 @@ use std::{
 };
 
 use anyhow::{anyhow, ensure};
-use tokio::sync::mpsc::unbounded_channel;
-
-use super::{Start, agent_runtime, arguments::Task, exit_by, say, terminal_services::TerminalServices};
-use crate::{
-    hub::Hub,
-    monitor::Monitor,
-    protocol::{Action, Command},
-    runtime::{Closed, Host},
-    session::{AgentId, Budget, Session, format},
-    tui::{self, Exit},
+use tokio::{
+    signal::unix::SignalKind,
+    sync::{
+        mpsc::{self, unbounded_channel},
+        oneshot,
+    },
 };
+
+use super::{Start, agent_runtime, arguments::Task, exit_by, farewell, terminal_services::TerminalServices};
+use crate::{
+    hub::{Hub, Leaving},
+    protocol::{Command, Update},
+    server::RunningSession,
+    session::{Budget, Level, Source},
+    tui::{self, Exit, FirstScreen},
+};
+
+/// How many updates may wait for the screen before the sessions' sockets are no longer read.
+const SCREEN_QUEUE: usize = 4096;
 
 pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal(),
-        "the screen needs a terminal; use `brood -p PROMPT` or `brood show` in a script"
+        "the screen needs a terminal; use `brood -p PROMPT`, `brood --bg PROMPT` or `brood show` in a script"
     );
-    let (runtime, (commands, command_queue), (updates, update_queue)) =
-        (agent_runtime()?, unbounded_channel(), unbounded_channel());
-    let (mut host, monitor) = (start.host(updates.clone())?, Monitor::new(start.directory.clone(), updates.clone()));
-    let first_view = {
-        let _inside = runtime.enter();
-        open(&start, &mut host, &monitor)?
-    };
-    let Start { arguments, environment, preferences, .. } = start;
+    let runtime = agent_runtime()?;
+    let can_run = RunningSession::can_run(&start.launch())?;
+    let (to_screen, updates) = mpsc::channel(SCREEN_QUEUE);
+    let (mut hub, first_screen) = runtime.block_on(async {
+        let mut hub = Hub::new(start.launch(), start.directory.clone(), to_screen);
+        open_first_screen(&start, can_run, &mut hub).await.map(|first_screen| (hub, first_screen))
+    })?;
+    if first_screen != FirstScreen::Watching {
+        name_detached_sessions(&start, &hub);
+    }
+
+    let Start { arguments, environment, preferences, directory, .. } = start;
     let options = tui::ScreenOptions {
         preferences,
         theme: arguments.theme,
         vars: environment.vars.clone(),
         cwd: environment.cwd.display().to_string(),
         home: environment.home.display().to_string(),
-        start: first_view,
-        can_run: host.can_run(),
+        start: first_screen,
+        can_run,
     };
+    let (commands, command_queue) = unbounded_channel();
     let (terminal, terminal_requests) = unbounded_channel();
-    let services = TerminalServices::new(environment, updates.clone());
-    let hub = Hub::new(host, monitor, updates);
-    let agents = thread::spawn(move || {
-        let (sessions, ()) =
-            runtime.block_on(async { tokio::join!(hub.run(command_queue), services.serve(terminal_requests)) });
+    let (tell_leaving, leaving) = oneshot::channel();
+    let services = TerminalServices::new(environment, hub.updates());
+    let hub_thread = thread::spawn(move || {
+        let serve_screen = async {
+            hub.run(command_queue).await;
+            hub.leave(leaving.await.unwrap_or(Leaving::HungUp)).await
+        };
+        let (ended, ()) = runtime.block_on(async { tokio::join!(serve_screen, services.serve(terminal_requests)) });
         runtime.shutdown_background();
-        sessions
+        ended
     });
-    let exit = tui::run(tui::Handle { commands, terminal, updates: update_queue }, options);
-    let sessions = agents.join().map_err(|_| anyhow!("the agents' thread failed; `brood doctor` names the log"))?;
-    for Closed { session, is_whole } in sessions {
-        // After a hang-up there is no terminal left to tell.
-        let _ = say(&farewell(&session));
-        if !is_whole {
-            let _ = say(Closed::NOT_WHOLE);
-        }
-    }
+
+    let exit = tui::run(tui::Handle { commands, terminal, updates }, options);
+    let _ = tell_leaving.send(match exit {
+        Ok(Exit::Quit) => Leaving::Quit,
+        Ok(Exit::Signal(signal)) if signal != SignalKind::hangup().as_raw_value() => Leaving::Terminated,
+        Ok(Exit::Signal(_)) | Err(_) => Leaving::HungUp,
+    });
+    let ended = hub_thread.join().map_err(|_| anyhow!("the hub's thread failed; `brood doctor` names the log"))?;
+    farewell::print(&ended, &directory);
     Ok(match exit? {
         Exit::Quit => ExitCode::SUCCESS,
         Exit::Signal(signal) => exit_by(signal),
     })
 }
 
-fn open(start: &Start, host: &mut Host, monitor: &Monitor) -> anyhow::Result<tui::FirstScreen> {
+async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyhow::Result<FirstScreen> {
     let arguments = &start.arguments;
     let asks_for_one = arguments.continue_latest || arguments.resume.is_some();
     match &arguments.task {
         Some(Task::Watch { session, max_budget_usd }) => {
             if let Some(usd) = max_budget_usd.or(arguments.options().max_budget_usd) {
-                monitor.send(Command::BudgetWatched(Budget { usd: Some(usd), tokens: None }));
+                hub.route(Command::BudgetWatched(Budget { usd: Some(usd), tokens: None }))?;
             }
-            match session {
-                Some(part) => monitor.send(Command::Watch(start.directory.resolve(part)?.1)),
-                None => monitor.send(Command::WatchLatest),
+            hub.route(match session {
+                Some(part) => Command::Watch(start.directory.resolve(part)?.1),
+                None => Command::WatchLatest,
+            })?;
+            return Ok(FirstScreen::Watching);
+        }
+        Some(Task::Attach { session: Some(part) }) => match start.directory.resolve(part)? {
+            (Source::Brood, id) => hub.open_first(Some(id), None).await?,
+            (Source::ClaudeCode, id) => {
+                hub.route(Command::Watch(id))?;
+                return Ok(FirstScreen::Watching);
             }
-            return Ok(tui::FirstScreen::Watching);
-        }
-        Some(_) => drop(host.open_demo()?),
-        None if arguments.resume == Some(None) || !host.can_run() && !asks_for_one => {
-            return Ok(tui::FirstScreen::List);
-        }
-        None => {
-            let id = start.open(host)?;
-            if let Some(text) = arguments.prompt.clone() {
-                host.send(&id, Action::Say { agent: AgentId::main(), text });
-            }
-            host.sweep();
-        }
+        },
+        Some(Task::Attach { session: None }) => hub.open_first(Some(start.directory.latest_to_attach()?), None).await?,
+        Some(_) => hub.route(Command::Demo)?,
+        None if arguments.resume == Some(None) || !can_run && !asks_for_one => return Ok(FirstScreen::List),
+        None => hub.open_first(start.saved_session()?, arguments.prompt.clone()).await?,
     }
-    Ok(tui::FirstScreen::Session)
+    Ok(FirstScreen::Session)
 }
 
-fn farewell(session: &Session) -> String {
-    let (spend, subagents) = (&session.main().subtree, format::count(session.agents.len() - 1, "subagent"));
-    let cost = spend.cost_usd().map_or("no known price".into(), |_| format::spend(spend));
-    let (title, tokens) = (format::excerpt(&session.title, 60), format::tokens(spend.usage.total()));
-    format::printable(&format!("{title}\n  {cost}, {tokens} tokens, {subagents}\n  brood --resume {}", session.info.id))
-        .into()
+/// Tells the screen of the sessions that run with no screen. Their journals are read on a thread of its own.
+fn name_detached_sessions(start: &Start, hub: &Hub) {
+    let (directory, updates) = (start.directory.clone(), hub.updates());
+    thread::spawn(move || {
+        if let Some(text) = farewell::still_running(&directory) {
+            let _ = updates.send(Update::Notice { level: Level::Info, text });
+        }
+    });
 }

@@ -1,7 +1,9 @@
 //! Arguments, subcommands and headless output; wires the rest together.
 
 mod arguments;
+mod background;
 mod commands;
+mod farewell;
 mod headless;
 mod interactive;
 mod log;
@@ -15,28 +17,41 @@ use std::{
 use anyhow::{Context, bail};
 use arguments::{Arguments, HookTask, Task};
 use clap::{CommandFactory, Parser};
-use commands::{agents, doctor, hook, sessions, stop};
-use tokio::sync::mpsc::UnboundedSender;
+use commands::{agents, doctor, end, hook, sessions, stop};
 
 use crate::{
-    config::{self, Environment},
+    config::{self, Environment, Launch},
     model,
     monitor::SessionDirectory,
     process,
-    protocol::{Preferences, Problem, Update},
-    runtime::{Host, Launch},
+    protocol::{Preferences, Problem},
+    server,
     session::{SessionId, Source, format},
 };
 
 /// Runs the `brood` command line.
 pub fn main() -> ExitCode {
-    if std::env::args_os().nth(1).is_some_and(|first| first == "__reaper") {
-        return process::reap();
-    }
-    run(Arguments::parse()).unwrap_or_else(|error| {
+    let outcome = match std::env::args_os().nth(1) {
+        Some(first) if first == "__reaper" => return process::reap(),
+        Some(first) if first == process::SERVER_ARGUMENT => run_session_process(),
+        _ => run(Arguments::parse()),
+    };
+    outcome.unwrap_or_else(|error| {
         warn(&format!("{error:#}"));
         ExitCode::FAILURE
     })
+}
+
+fn run_session_process() -> anyhow::Result<ExitCode> {
+    // Started through `/proc/self/exe`, the process would be listed as `exe`. Only Linux has this file.
+    let _ = std::fs::write("/proc/self/comm", "brood");
+    let environment = Environment::capture()?;
+    crate::secrets::register(&environment.vars);
+    let runtime = agent_runtime()?;
+    let served =
+        runtime.block_on(server::run(environment.clone(), |request| log::start(&environment, request.options.verbose)));
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS).context("this is how brood starts a session's process, and not a command")
 }
 
 fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
@@ -54,7 +69,9 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Start { arguments, environment, directory, .. } = &start;
     match &arguments.task {
         None if arguments.print => headless::run(&start),
-        None | Some(Task::Demo | Task::Watch { .. }) => interactive::run(start),
+        None if arguments.background => background::run(&start),
+        Some(Task::End { session }) => end::run(directory, session),
+        None | Some(Task::Demo | Task::Watch { .. } | Task::Attach { .. }) => interactive::run(start),
         Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
         Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
         Some(Task::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
@@ -82,29 +99,31 @@ struct Start {
 }
 
 impl Start {
-    fn host(&self, updates: UnboundedSender<Update>) -> anyhow::Result<Host> {
-        let launch = Launch {
+    fn launch(&self) -> Launch {
+        let mut options = self.arguments.options();
+        options.flags.anchor(&self.environment);
+        Launch {
             environment: self.environment.clone(),
-            options: self.arguments.options(),
+            options,
             preferences: self.preferences.clone(),
             problems: self.problems.clone(),
-            reaper: std::env::current_exe().ok(),
-        };
-        Host::new(launch, updates)
+        }
     }
 
-    /// Opens the session that the flags name, or a new one.
-    fn open(&self, host: &mut Host) -> anyhow::Result<SessionId> {
-        let id = match &self.arguments.resume {
+    /// The session that `--resume` or `--continue` names, or `None` for a new one.
+    fn saved_session(&self) -> anyhow::Result<Option<SessionId>> {
+        match &self.arguments.resume {
             Some(Some(part)) => match self.directory.resolve(part)? {
-                (Source::Brood, id) => id,
+                (Source::Brood, id) => Ok(Some(id)),
                 (Source::ClaudeCode, id) => bail!("{id} is Claude Code's: resume it there, or use `brood watch {id}`"),
             },
-            Some(None) => bail!("with -p, --resume needs a session's id; `brood sessions` lists them"),
-            None if self.arguments.continue_latest => host.latest()?,
-            None => return host.open_new(),
-        };
-        host.resume(&id).map(|()| id)
+            Some(None) => bail!("without the screen, --resume needs a session's id; `brood sessions` lists them"),
+            None if self.arguments.continue_latest => {
+                let latest = self.directory.store().latest(&self.environment.cwd);
+                latest.map(Some).context("there is no session of this folder to continue; start one without --continue")
+            }
+            None => Ok(None),
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
+use serde::{Deserialize, Serialize};
 
 const MANAGED_DIR: &str =
     if cfg!(target_os = "macos") { "/Library/Application Support/ClaudeCode" } else { "/etc/claude-code" };
@@ -27,7 +28,7 @@ pub struct Environment {
 }
 
 /// The flags that add to the files, as they were typed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Flags {
     /// This flag, `settings` and `mcp_config` each take JSON or the path of a JSON file.
     pub agents: Option<String>,
@@ -37,6 +38,23 @@ pub struct Flags {
     pub allowed_tools: Vec<String>,
     pub disallowed_tools: Vec<String>,
     pub trust: bool,
+}
+
+impl Flags {
+    /// Makes the paths among the flags absolute, so that they mean the same to a session in another folder.
+    pub fn anchor(&mut self, environment: &Environment) {
+        for folder in &mut self.add_dirs {
+            *folder = environment.path(&folder);
+        }
+        for json_or_path in self.agents.iter_mut().chain(&mut self.settings).chain(&mut self.mcp_config) {
+            let file = environment.path(json_or_path.trim());
+            if let Some(path) = file.to_str()
+                && file.is_file()
+            {
+                *json_or_path = path.into();
+            }
+        }
+    }
 }
 
 impl Environment {

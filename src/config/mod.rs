@@ -19,6 +19,7 @@
 mod agents;
 mod environment;
 mod instructions;
+mod launch;
 mod parse;
 mod preferences;
 mod settings;
@@ -46,6 +47,7 @@ pub use agents::{
 };
 pub use environment::{Environment, Flags};
 pub use instructions::MemoryFile;
+pub use launch::{Launch, SessionOptions, Target};
 pub use preferences::{preferences, save_theme};
 pub use settings::{
     hooks::{Hook, HookKind, Hooks},

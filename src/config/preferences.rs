@@ -19,7 +19,7 @@ use crate::{
     session::{ModelInfo, ModelTable, guard::Thresholds},
 };
 
-const KEYS: [&str; 8] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "aliases", "models"];
+const KEYS: [&str; 9] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "detach", "aliases", "models"];
 /// A file with more broken lines than this is not TOML at all.
 const MOST_BROKEN_LINES: usize = 20;
 
@@ -106,6 +106,7 @@ impl PreferencesReader {
             Some("notifications") => self.preferences.notifications = self.typed(key, item).unwrap_or(true),
             Some("keys") => self.keys(item),
             Some("guards") => self.preferences.guards = self.partial::<Thresholds>(key, item),
+            Some("detach") => self.preferences.detach = self.partial(key, item),
             Some("aliases") => {
                 for (alias, id) in self.table(key, item) {
                     let aliases =
@@ -164,8 +165,12 @@ impl PreferencesReader {
         let mut good = Table::new();
         for (key, item) in self.table(name, item) {
             let span = item.span();
-            let Some(value) = self.typed::<Value>(&key, item) else { continue };
-            let is_in_range = is_in_range(&value);
+            let Some(mut value) = self.typed::<Value>(&key, item) else { continue };
+            // Every word in these tables is one of a fixed few, in lower case.
+            if let Value::String(word) = &mut value {
+                *word = word.trim().to_lowercase();
+            }
+            let is_in_range = is_in_range(&key, &value);
             let one = Table::from_iter([(key.to_lowercase().replace('-', "_"), value)]);
             match one.clone().try_into::<T>() {
                 Ok(_) if is_in_range => good.extend(one),
@@ -205,13 +210,16 @@ fn in_plain_words(error: &toml::de::Error) -> String {
 
 /// Whether a value is in range. A count must not be 0, because a threshold or window of 0 would fire at once. A price,
 /// which is in a table of its own, may be 0.
-fn is_in_range(value: &Value) -> bool {
+fn is_in_range(key: &str, value: &Value) -> bool {
     let is_price = |value: &Value| {
         value
             .as_float()
             .or(value.as_integer().map(|whole| whole as f64))
             .is_some_and(|usd| usd.is_finite() && usd >= 0.0)
     };
+    if key.to_lowercase().ends_with("usd") {
+        return is_price(value);
+    }
     value.as_table().map_or(value.as_integer() != Some(0), |price| price.values().all(is_price))
 }
 

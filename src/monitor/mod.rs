@@ -10,6 +10,7 @@ mod follower;
 mod guards;
 mod list;
 mod rows;
+mod running;
 mod service;
 mod source;
 mod sources;

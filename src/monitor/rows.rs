@@ -113,11 +113,14 @@ impl SessionDirectory {
             status: session.main().status,
             subagents: session.agents.len() - 1,
             running: session.at_work().filter(|agent| agent.parent.is_some()).count(),
-            needs_you: session.questions.len() + session.at_work().filter(asks_elsewhere).count(),
+            needs_you: session.questions.len()
+                + session.at_work().filter(asks_elsewhere).count()
+                + usize::from(session.is_at_detached_cap()),
             alarms: guard::alarms(session, self.thresholds(), now()).len(),
             spend: session.main().subtree,
         });
         listing.live = follower.is_live();
+        (listing.pid, listing.attached) = follower.reader().presence();
         listing.cwd = session.info.cwd.clone();
         listing.branch = session.info.branch.clone();
         if session.updated > 0 {

@@ -54,6 +54,13 @@ impl Monitor {
         Self { directory, updates, inbox: OnceLock::new() }
     }
 
+    /// Stops following a session, without starting the thread if nothing was ever followed.
+    pub fn unwatch(&self, id: &SessionId) {
+        if self.inbox.get().is_some() {
+            self.send(Command::Unwatch(id.clone()));
+        }
+    }
+
     pub fn send(&self, command: Command) {
         let inbox = self.inbox.get_or_init(|| {
             let (inbox, messages) = mpsc::channel();
@@ -346,6 +353,7 @@ impl MonitorThread {
                 self.awaits_latest = false;
                 self.watch(&id)?;
             }
+            Command::Follow(id) => self.follow(&id)?,
             Command::WatchLatest => self.awaits_latest = true,
             Command::BudgetWatched(budget) => self.budget = Some(budget),
             Command::Unwatch(id) => {
@@ -442,11 +450,16 @@ impl MonitorThread {
     }
 
     fn watch(&mut self, id: &SessionId) -> anyhow::Result<()> {
+        self.follow(id)?;
+        self.send(Update::Show(id.clone()));
+        Ok(())
+    }
+
+    fn follow(&mut self, id: &SessionId) -> anyhow::Result<()> {
         let mut follower = self.open(id, Detail::Full)?;
         self.refresh_hook();
         let capabilities = follower.reader().capabilities(&self.processes, self.has_hook);
         self.send_change(id, Change::Opened { state: self.state(&follower), capabilities: capabilities.clone() });
-        self.send(Update::Show(id.clone()));
         follower.mark_changed();
         self.watched.insert(id.clone(), OpenedSession { follower, capabilities, guards: GuardEnforcer::default() });
         Ok(())

@@ -67,6 +67,9 @@ pub trait SourceReader: Send {
     /// Carries out an action, and returns what to tell the user if the tree does not show it all.
     fn act(&self, action: &Action) -> anyhow::Result<Option<String>>;
 
+    /// The id of the session's process if it is known, and how many of brood's screens are attached.
+    fn presence(&self) -> (Option<u32>, usize);
+
     /// Whether the session's own process enforces guards and carries out a stop at once.
     fn controls_itself(&self) -> bool;
 }

@@ -5,6 +5,8 @@
 
 mod child;
 mod ending;
+mod lineage;
+mod own;
 mod reaper;
 mod table;
 #[cfg(test)]
@@ -22,6 +24,8 @@ use std::{
 
 pub use child::{Captured, Child, OutputChunk, Scope, Spec};
 use ending::{Ending, ProcessSet, Warned};
+pub use lineage::is_started_by_agent;
+pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
 use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
@@ -29,6 +33,9 @@ use table::{Identity, ProcessRow, ProcessTable};
 pub use timeout::with_timeout;
 
 use crate::secrets::CREDENTIALS;
+
+/// How the name of every tag begins.
+const TAG_PREFIX: &str = "BROOD_OWNER_";
 
 /// A stop drops an agent's running calls first. What that ended this recently counts as ended by the stop.
 const PART_OF_A_STOP: Duration = Duration::from_secs(2);
@@ -73,7 +80,7 @@ pub struct Survivor {
 impl Processes {
     /// `reaper` is our own executable. It is started as `brood __reaper` just before the first child.
     pub fn new(reaper: Option<PathBuf>) -> Self {
-        let tag = format!("BROOD_OWNER_{:016X}", fastrand::u64(..) ^ u64::from(std::process::id()));
+        let tag = format!("{TAG_PREFIX}{:016X}", fastrand::u64(..) ^ u64::from(std::process::id()));
         let registry = Registry {
             owners: HashMap::new(),
             reaper: Reaper::new(reaper),

@@ -59,7 +59,7 @@ impl Registry {
         let (reader, mut writer) = io::pipe()?;
         writeln!(writer, "{tag}\n{}", table::own_start())?;
         let mut command = tokio::process::Command::new(program);
-        command.arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
+        command.arg0("brood").arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
         self.reaper.running = Some((spawn_in_session(command)?, writer));
         let ProcessSet { leaders, known, .. } = self.everything();
@@ -77,7 +77,7 @@ pub fn reap() -> ExitCode {
     // Under another name it outlives `killall -9 brood`. Only Linux has this file.
     let _ = std::fs::write("/proc/self/comm", "reaper");
     let mut lines = io::stdin().lock().lines().map_while(Result::ok);
-    let Some(tag) = lines.next().filter(|tag| tag.starts_with("BROOD_OWNER_")) else { return ExitCode::FAILURE };
+    let Some(tag) = lines.next().filter(|tag| tag.starts_with(super::TAG_PREFIX)) else { return ExitCode::FAILURE };
     // Not our own start: a reaper that replaces a dead one is younger than some of the processes.
     let since = lines.next().and_then(|start| start.parse().ok()).unwrap_or(0);
     let mut target = ProcessSet { any_owner: true, ..ProcessSet::default() };

@@ -128,7 +128,7 @@ fn owner_in<'a>(mut variables: impl Iterator<Item = &'a str>, tag: &str) -> Opti
     variables.find_map(|variable| variable.strip_prefix(tag)?.strip_prefix('=')).map(str::to_owned)
 }
 
-fn ps(arguments: &[&str]) -> Vec<u8> {
+pub(super) fn ps(arguments: &[&str]) -> Vec<u8> {
     let output = Command::new("/bin/ps").args(arguments).env_clear().stdin(Stdio::null()).output();
     output.map(|output| output.stdout).unwrap_or_default()
 }

@@ -12,15 +12,24 @@ pub enum Command {
         action: Action,
     },
     /// Each of these four is answered by `Change::Opened` and `Update::Show`, or by a notice.
-    New,
+    New {
+        /// By default the screen's own folder.
+        folder: Option<String>,
+        prompt: Option<String>,
+    },
     Demo,
+    /// Attach to a session of brood's, and first resume it if no process runs it.
     Resume(SessionId),
     Watch(SessionId),
+    /// As `Watch`, but without bringing the session to the front.
+    Follow(SessionId),
+    /// Stop a session's work and end its process, whether or not this screen is attached to it.
+    End(SessionId),
     /// Watch the most active session. If none is running, the first to start takes its place.
     WatchLatest,
     /// Set this budget on the first running session that is watched.
     BudgetWatched(Budget),
-    /// Stop following a watched session.
+    /// Let go of an open session: detach from it, or stop following it.
     Unwatch(SessionId),
     /// While on, `Update::Sessions` comes at once and whenever the list changes.
     FollowList(bool),
@@ -69,6 +78,10 @@ pub enum Action {
     /// Lift every hold in a subtree, the loop guard's and the spawn limit's too.
     Release(AgentId),
     Resume(AgentId),
+    /// Resume every agent that was at work when the session's process ended. The hub first resumes the session.
+    ResumeInterrupted,
+    /// Pause everything once the session has cost this many dollars. Only the session's own server sends this.
+    SetDetachedCap(Option<f64>),
     /// Send the foreground agents that `main` waits for to the background.
     Background,
     Answer {
@@ -125,6 +138,22 @@ pub enum Action {
 }
 
 impl Action {
+    /// Whether the action can neither start work, nor allow any, nor lift a limit.
+    pub fn only_looks_or_stops(&self) -> bool {
+        matches!(
+            self,
+            Self::Interrupt
+                | Self::Stop(_)
+                | Self::StopBackground
+                | Self::StopSubagents
+                | Self::Pause(_)
+                | Self::LoadTranscript(_)
+                | Self::UnloadTranscript(_)
+                | Self::LoadRecords
+                | Self::LoadCatalog
+        )
+    }
+
     /// Whether this action is a stop that reaches the agent.
     pub fn stops(&self, agent: &Agent, session: &Session) -> bool {
         match self {

@@ -15,6 +15,12 @@ pub struct SessionListing {
     pub updated: Millis,
     pub live: bool,
     pub pinned: bool,
+    /// The process that runs the session, if it is known.
+    #[serde(default)]
+    pub pid: Option<u32>,
+    /// How many of brood's screens are attached.
+    #[serde(default)]
+    pub attached: usize,
     /// `None` until the session has been read through.
     pub totals: Option<Totals>,
 }

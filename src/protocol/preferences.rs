@@ -1,5 +1,7 @@
 //! The user's `config.toml`, as the values that a screen and a session start with.
 
+use serde::Deserialize;
+
 use crate::session::{ModelTable, guard::Thresholds};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,7 @@ pub struct Preferences {
     pub notifications: bool,
     pub bindings: Vec<Binding>,
     pub guards: Thresholds,
+    pub detach: DetachPreferences,
     /// The built-in table with the user's entries laid over it.
     pub models: ModelTable,
 }
@@ -30,9 +33,33 @@ impl Default for Preferences {
             notifications: true,
             bindings: Vec::new(),
             guards: Thresholds::default(),
+            detach: DetachPreferences::default(),
             models: ModelTable::built_in(),
         }
     }
+}
+
+/// The `[detach]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DetachPreferences {
+    /// How many dollars a session may spend with no screen attached before it pauses. Zero means no cap.
+    pub max_usd: f64,
+    pub on_hangup: OnHangup,
+}
+
+impl Default for DetachPreferences {
+    fn default() -> Self {
+        Self { max_usd: 10.0, on_hangup: OnHangup::Detach }
+    }
+}
+
+/// What becomes of a session when its last screen is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnHangup {
+    Detach,
+    Stop,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -62,6 +62,22 @@ impl SessionReplica {
         }
     }
 
+    /// The changes that give an empty replica the same state as this one, but for the transcripts.
+    pub fn snapshot(&self) -> Vec<Change> {
+        let mut changes = vec![
+            Change::Opened { state: Box::new(self.session.clone()), capabilities: self.capabilities.clone() },
+            Change::Catalog(self.catalog.clone()),
+            Change::StatusLine(self.status_line.clone()),
+        ];
+        for (agent, texts) in self.queued.iter().filter(|(_, texts)| !texts.is_empty()) {
+            changes.push(Change::Queued { agent: agent.clone(), texts: texts.clone() });
+        }
+        for (agent, deltas) in &self.in_flight {
+            changes.extend(deltas.iter().map(|delta| Change::Delta { agent: agent.clone(), delta: delta.clone() }));
+        }
+        changes
+    }
+
     pub fn can(&self, capability: Capability) -> bool {
         self.capabilities.has(capability)
     }

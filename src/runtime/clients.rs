@@ -1,10 +1,6 @@
-//! Each session's way to its model, from that session's own variables.
+//! A session's way to its model, from that session's own variables.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Context;
 
@@ -23,17 +19,16 @@ pub struct ModelAccess {
     pub variables: BTreeMap<String, String>,
 }
 
-/// Sessions with the same variables share a client, and with it connections and the rate gate.
+/// Makes the session's client when it opens, and again when trust or a reload changes its endpoint.
 pub struct Clients {
     table: ModelTable,
     silence: Duration,
-    known: Mutex<HashMap<BTreeMap<String, String>, ModelAccess>>,
 }
 
 impl Clients {
     /// A stream that says nothing for `silence` is given up and sent again.
     pub fn new(table: ModelTable, silence: Duration) -> Self {
-        Self { table, silence, known: Mutex::default() }
+        Self { table, silence }
     }
 
     /// Fails if the configuration names no endpoint or a bad one.
@@ -43,16 +38,8 @@ impl Clients {
             "no model is set up: set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server; \
              `brood demo` and `brood watch` need neither",
         )?;
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        let access = known.entry(variables).or_insert_with_key(|variables| {
-            let table = Arc::new(self.table.clone().with_targets(variables));
-            ModelAccess {
-                client: Client::new(endpoint, table.clone(), self.silence),
-                table,
-                variables: variables.clone(),
-            }
-        });
-        Ok(access.clone())
+        let table = Arc::new(self.table.clone().with_targets(&variables));
+        Ok(ModelAccess { client: Client::new(endpoint, table.clone(), self.silence), table, variables })
     }
 
     pub fn scripted(&self) -> ModelAccess {

@@ -1,8 +1,9 @@
-//! The host: any number of sessions, and what they share.
+//! Opening a session on this engine, and the handle on it. New or resumed, a session takes the same path, and so gets
+//! its own folder's settings, checks and endpoint.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
     task::JoinHandle,
@@ -11,244 +12,144 @@ use tokio::{
 use super::{
     clients::Clients,
     clock::now,
+    live_config::LiveConfig,
     loaded_config::LoadedConfig,
-    opener::{Opener, SessionKind},
-    supervisor::jobs::SupervisorMessage,
+    supervisor::{Supervisor, jobs::SupervisorMessage},
 };
 use crate::{
-    config::{Environment, Flags},
+    config::{Config, Environment, Launch, SessionOptions, Target},
     model::{DEMO_PROMPT, Endpoint},
     process::Processes,
-    protocol::{Action, Change, Preferences, Problem, Update},
-    session::{AgentId, Level, Mode, Session, SessionId, guard::Thresholds},
-    store::Store,
+    protocol::{Action, Capabilities, Update, socket::SessionSummary},
+    session::{AgentId, Level, Session, SessionId, guard::Thresholds},
+    store::{Journal, SessionLog, Store},
     tools,
 };
 
-/// What the command line says about every session of this process.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    pub flags: Flags,
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub agent: Option<String>,
-    pub mode: Option<Mode>,
-    pub append_system_prompt: Option<String>,
-    pub max_turns: Option<u64>,
-    pub max_budget_usd: Option<f64>,
-    /// Whether someone is there to answer.
-    pub attended: bool,
-}
-
-pub struct Launch {
-    pub environment: Environment,
-    pub options: Options,
-    pub preferences: Preferences,
-    /// Mistakes in `config.toml`, to show in the first session.
-    pub problems: Vec<Problem>,
-    /// Our own executable, which ends our processes if we die.
-    pub reaper: Option<PathBuf>,
-}
-
-/// What all sessions share.
+/// What a session's supervisor and its jobs share.
 pub(super) struct Services {
     pub clients: Clients,
-    pub store: Store,
     pub guards: Thresholds,
     pub processes: Processes,
     pub tools: tools::Shared,
-    pub updates: UnboundedSender<Update>,
 }
 
+/// One open session. Its updates end when its supervisor does, also after a panic.
 pub struct Host {
-    environment: Environment,
-    options: Options,
-    services: Arc<Services>,
-    can_run: bool,
-    /// The configuration of the process's folder, kept so that the first session need not load it again.
-    preloaded: Option<LoadedConfig>,
-    problems: Vec<Problem>,
-    cleanup_days: u64,
-    sessions: BTreeMap<SessionId, SessionTask>,
-}
-
-struct SessionTask {
+    id: SessionId,
     mailbox: UnboundedSender<SupervisorMessage>,
-    task: JoinHandle<Option<Closed>>,
-}
-
-/// A session as it was left.
-pub struct Closed {
-    pub session: Session,
-    /// Whether all of it could be saved.
-    pub is_whole: bool,
-}
-
-impl Closed {
-    pub const NOT_WHOLE: &str = "The session's latest part could not be saved; it reopens as it was before that.";
+    task: JoinHandle<Option<SessionSummary>>,
+    processes: Processes,
 }
 
 impl Host {
-    /// Fails on a bad flag. The settings and the endpoint are each session's own, and are checked when it opens.
-    pub fn new(launch: Launch, updates: UnboundedSender<Update>) -> anyhow::Result<Self> {
-        let Launch { environment, options, preferences, problems, reaper } = launch;
-        let loaded = LoadedConfig::load(&environment, &options.flags);
+    /// Whether a key or an endpoint is set for a new session. Fails on a bad flag.
+    pub fn can_run(launch: &Launch) -> anyhow::Result<bool> {
+        let loaded = LoadedConfig::load(&launch.environment, &launch.options.flags);
         loaded.check_flags()?;
+        // A bad endpoint counts, so that opening a session says what is wrong with it.
+        Ok(!matches!(Endpoint::from_vars(&loaded.vars), Ok(None)))
+    }
+
+    /// Opens a session, blocking while it reads the session's files. Must be called inside a tokio runtime.
+    ///
+    /// `reaper` is brood's own program, which ends the session's processes if this one dies.
+    pub fn open(
+        launch: Launch,
+        target: Target,
+        reaper: Option<PathBuf>,
+        updates: UnboundedSender<Update>,
+    ) -> anyhow::Result<Self> {
+        let Launch { mut environment, mut options, preferences, problems } = launch;
+        let store = Store::new(&environment.data_dir);
         let silence = Duration::from_secs(preferences.guards.silent_stream_seconds);
-        let services = Services {
-            clients: Clients::new(preferences.models, silence),
-            store: Store::new(&environment.data_dir),
-            guards: preferences.guards,
-            processes: Processes::new(reaper),
-            tools: Default::default(),
-            updates,
+        let clients = Clients::new(preferences.models, silence);
+        let id = match &target {
+            Target::Saved(id) => id.clone(),
+            Target::New | Target::Demo => SessionId::new(uuid::Uuid::new_v4().to_string()),
         };
-        Ok(Self {
-            services: Arc::new(services),
-            // A bad endpoint counts, so that opening a session says what is wrong with it.
-            can_run: !matches!(Endpoint::from_vars(&loaded.vars), Ok(None)),
-            cleanup_days: loaded.config.settings.cleanup_days,
-            preloaded: Some(loaded),
-            sessions: BTreeMap::new(),
-            environment,
-            options,
-            problems,
-        })
-    }
-
-    /// Whether a key or an endpoint is set.
-    pub fn can_run(&self) -> bool {
-        self.can_run
-    }
-
-    /// Whether the session is open or opening here. One that failed to open, or whose supervisor panicked, is not.
-    pub fn runs(&self, id: &SessionId) -> bool {
-        self.sessions.get(id).is_some_and(|session| !session.mailbox.is_closed())
-    }
-
-    pub fn send(&self, id: &SessionId, action: Action) {
-        if let Some(running) = self.sessions.get(id) {
-            let _ = running.mailbox.send(SupervisorMessage::Action(action));
-        }
-    }
-
-    /// Opens a new session, blocking until it is open. Use [`Self::open_in_background`] once agents may be at work.
-    pub fn open_new(&mut self) -> anyhow::Result<SessionId> {
-        self.open_now(new_id(), SessionKind::New)
-    }
-
-    pub fn open_demo(&mut self) -> anyhow::Result<SessionId> {
-        let id = self.open_now(new_id(), SessionKind::Demo)?;
-        self.send(&id, Action::Say { agent: AgentId::main(), text: DEMO_PROMPT.into() });
-        Ok(id)
-    }
-
-    /// Opens a saved session, blocking until it is open, or shows it if it already runs here.
-    pub fn resume(&mut self, id: &SessionId) -> anyhow::Result<()> {
-        if !self.show(id) {
-            self.open_now(id.clone(), SessionKind::Saved)?;
-        }
-        Ok(())
-    }
-
-    /// Opens a saved session, or with `None` a new one, on another thread. A failure is sent as a notice.
-    pub fn open_in_background(&mut self, saved: Option<SessionId>) {
-        let (id, kind) = match saved {
-            Some(id) if self.show(&id) => return,
-            Some(id) => (id, SessionKind::Saved),
-            None => (new_id(), SessionKind::New),
-        };
-        let (mailbox, messages) = unbounded_channel();
-        let opener = self.opener(&id, kind, &mailbox);
-        let updates = self.services.updates.clone();
-        self.start(id, mailbox, async move {
-            let opened = tokio::task::spawn_blocking(|| opener.open()).await;
-            match opened.unwrap_or_else(|panic| Err(panic.into())) {
-                Ok(supervisor) => supervisor.run(messages).await,
-                Err(error) => {
-                    let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
-                    None
-                }
+        let (journal, session) = match target {
+            Target::New => (store.create(&id), Session::default()),
+            Target::Demo => (Journal::in_memory(), Session::default()),
+            Target::Saved(_) => {
+                let (journal, records) = store.reopen(&id).with_context(|| format!("cannot resume {id}"))?;
+                (journal, Session::fold(&records))
             }
-        });
-    }
-
-    /// The latest saved session of this folder.
-    pub fn latest(&self) -> anyhow::Result<SessionId> {
-        let latest = self.services.store.latest(&self.environment.cwd);
-        latest.context("there is no session of this folder to continue; start one without --continue")
-    }
-
-    /// Deletes expired sessions, on a thread that nothing waits for.
-    pub fn sweep(&self) {
-        let store = self.services.store.clone();
-        let days = self.cleanup_days;
-        std::thread::spawn(move || store.sweep(days, now()));
-    }
-
-    /// Closes every session and ends every process. Returns the sessions that were saved.
-    pub async fn shutdown(self) -> Vec<Closed> {
-        for running in self.sessions.values() {
-            let _ = running.mailbox.send(SupervisorMessage::Shutdown);
-        }
-        let closed = futures::future::join_all(self.sessions.into_values().map(|running| running.task)).await;
-        self.services.processes.shutdown().await;
-        closed.into_iter().flatten().flatten().collect()
-    }
-
-    /// Brings the session to the front if it runs here, and returns whether it does.
-    fn show(&self, id: &SessionId) -> bool {
-        if self.runs(id) {
-            let _ = self.services.updates.send(Update::Show(id.clone()));
-        }
-        self.runs(id)
-    }
-
-    fn open_now(&mut self, id: SessionId, kind: SessionKind) -> anyhow::Result<SessionId> {
-        let (mailbox, messages) = unbounded_channel();
-        let supervisor = self.opener(&id, kind, &mailbox).open()?;
-        self.start(id.clone(), mailbox, supervisor.run(messages));
-        Ok(id)
-    }
-
-    fn opener(&mut self, id: &SessionId, kind: SessionKind, mailbox: &UnboundedSender<SupervisorMessage>) -> Opener {
-        let options = match kind {
-            SessionKind::Demo => Options { attended: true, model: Some("sonnet".into()), ..Options::default() },
-            SessionKind::New | SessionKind::Saved => self.options.clone(),
         };
-        Opener {
-            id: id.clone(),
-            kind,
-            environment: self.environment.clone(),
-            options,
-            services: self.services.clone(),
-            preloaded: self.preloaded.take(),
-            problems: std::mem::take(&mut self.problems),
-            mailbox: mailbox.clone(),
-        }
-    }
+        let (loaded, models) = if target == Target::Demo {
+            options = SessionOptions { attended: true, model: Some("sonnet".into()), ..SessionOptions::default() };
+            (LoadedConfig::new(environment.clone(), Config::built_in(&environment)), clients.scripted())
+        } else {
+            let loaded = load_own_config(&session, &mut environment, &options)?;
+            let models = clients.connect(&loaded)?;
+            let days = loaded.config.settings.cleanup_days;
+            // Nothing waits for the deletion of expired sessions. This session is safe from it, being new or locked.
+            std::thread::spawn(move || store.sweep(days, now()));
+            (loaded, models)
+        };
 
-    fn start(
-        &mut self,
-        id: SessionId,
-        mailbox: UnboundedSender<SupervisorMessage>,
-        run: impl Future<Output = Option<Closed>> + Send + 'static,
-    ) {
-        let updates = self.services.updates.clone();
-        let session = id.clone();
+        let processes = Processes::new(reaper);
+        let services =
+            Services { clients, guards: preferences.guards, processes: processes.clone(), tools: Default::default() };
+        let (mailbox, messages) = unbounded_channel();
+        let log = SessionLog::new(id.clone(), session, journal, Capabilities::own(), updates.clone())?;
+        let mut supervisor =
+            Supervisor::new(log, LiveConfig::new(loaded, options), models, Arc::new(services), mailbox.clone());
+        supervisor.open(&problems)?;
+        let failure = format!("the session failed inside brood; `brood --resume {id}` or /sessions reopens it");
         let task = tokio::spawn(async move {
-            if let Ok(closed) = tokio::spawn(run).await {
-                return closed;
-            }
-            let text = format!("the session failed inside brood; `brood --resume {session}` or /sessions reopens it");
-            let _ = updates.send(Update::Notice { level: Level::Error, text });
-            let _ = updates.send(Update::Session { session, change: Change::Settled });
-            None
+            tokio::spawn(supervisor.run(messages)).await.unwrap_or_else(|_| {
+                let _ = updates.send(Update::Notice { level: Level::Error, text: failure });
+                None
+            })
         });
-        self.sessions.insert(id, SessionTask { mailbox, task });
+        let host = Self { id, mailbox, task, processes };
+        if target == Target::Demo {
+            host.send(Action::Say { agent: AgentId::main(), text: DEMO_PROMPT.into() });
+        }
+        Ok(host)
+    }
+
+    pub fn id(&self) -> &SessionId {
+        &self.id
+    }
+
+    pub fn send(&self, action: Action) {
+        let _ = self.mailbox.send(SupervisorMessage::Action(action));
+    }
+
+    /// Closes the session and ends every process. A session that was never saved has no summary.
+    pub async fn shutdown(self) -> Option<SessionSummary> {
+        let _ = self.mailbox.send(SupervisorMessage::Shutdown);
+        let summary = self.task.await;
+        self.processes.shutdown().await;
+        summary.ok()?
     }
 }
 
-fn new_id() -> SessionId {
-    SessionId::new(uuid::Uuid::new_v4().to_string())
+/// Moves `environment` to a saved session's own folder, and loads and checks the configuration there.
+fn load_own_config(
+    session: &Session,
+    environment: &mut Environment,
+    options: &SessionOptions,
+) -> anyhow::Result<LoadedConfig> {
+    let id = &session.info.id;
+    let own_folder = session.info.folder(&environment.cwd).to_owned();
+    if own_folder.is_absolute() {
+        if !own_folder.is_dir() {
+            bail!("cannot resume {id}: its folder {} is gone; make it again, or use `brood show`", session.info.cwd);
+        }
+        environment.cwd = own_folder;
+    }
+    let loaded = LoadedConfig::load(environment, &options.flags);
+    loaded.check_flags()?;
+    loaded.check(options)?;
+    if session.info.endpoint_from_settings && !loaded.sets_endpoint() && !loaded.config.untrusted.is_empty() {
+        bail!(
+            "cannot resume {id}: it used the endpoint in its project's settings, which are not trusted now; \
+             add --trust, or run brood in {} and trust them",
+            session.info.cwd
+        );
+    }
+    Ok(loaded)
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{host::Options, loaded_config::LoadedConfig};
+use super::loaded_config::LoadedConfig;
 use crate::{
-    config::{Config, Environment},
+    config::{Config, Environment, SessionOptions},
     permissions::Policy,
 };
 
@@ -12,13 +12,13 @@ use crate::{
 pub struct LiveConfig {
     loaded: Arc<LoadedConfig>,
     policy: Arc<Policy>,
-    options: Options,
+    options: SessionOptions,
     grants: Vec<String>,
     model_choice: String,
 }
 
 impl LiveConfig {
-    pub fn new(loaded: LoadedConfig, options: Options) -> Self {
+    pub fn new(loaded: LoadedConfig, options: SessionOptions) -> Self {
         let policy = Arc::new(loaded.policy().0);
         Self { loaded: Arc::new(loaded), policy, options, grants: Vec::new(), model_choice: String::new() }
     }
@@ -41,7 +41,7 @@ impl LiveConfig {
         &self.policy
     }
 
-    pub fn options(&self) -> &Options {
+    pub fn options(&self) -> &SessionOptions {
         &self.options
     }
 

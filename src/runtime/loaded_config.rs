@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use anyhow::bail;
 
-use super::host::Options;
 use crate::{
-    config::{AgentServer, Config, Environment, Flags, ServerConfig},
+    config::{AgentServer, Config, Environment, Flags, ServerConfig, SessionOptions},
     permissions::Policy,
     protocol::{Problem, Severity},
     secrets,
@@ -86,7 +85,7 @@ impl LoadedConfig {
     }
 
     /// Refuses to start on a bad flag, or unattended when a restriction could not be read.
-    pub fn check(&self, options: &Options) -> anyhow::Result<()> {
+    pub fn check(&self, options: &SessionOptions) -> anyhow::Result<()> {
         self.check_flags()?;
         let rule_problems = self.policy().1;
         let is_error = |problem: &&Problem| problem.severity == Severity::Error;

@@ -13,14 +13,13 @@ mod hooks;
 mod host;
 mod live_config;
 mod loaded_config;
-mod opener;
 mod slow_step;
 mod supervisor;
 #[cfg(test)]
 mod tests;
 mod worktree;
 
-pub use host::{Closed, Host, Launch, Options};
+pub use host::Host;
 
 /// The main conversation's index among a session's agents.
 pub const MAIN: usize = 0;

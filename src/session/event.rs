@@ -65,6 +65,16 @@ pub enum Event {
     Released,
     BudgetSet(Budget),
     TurnLimitSet(Option<u64>),
+    /// With no screen attached, everything pauses once the session has cost this many dollars in all.
+    DetachedCapSet(Option<f64>),
+    /// A shell command goes on apart from the agent's turn: a background command, or the user's `!` command.
+    CommandStarted {
+        id: String,
+        command: String,
+    },
+    CommandEnded {
+        id: String,
+    },
     /// A request was sent to the model.
     Requested {
         request: String,
@@ -256,6 +266,8 @@ pub enum Reason {
     SpawnLimit,
     TurnLimit,
     Budget,
+    /// The session has spent what it may with no screen attached.
+    DetachedCap,
     Loop,
     User,
     /// Another agent stopped this one.
@@ -276,6 +288,7 @@ impl fmt::Display for Reason {
             Self::SpawnLimit => "spawn limit",
             Self::TurnLimit => "turn limit",
             Self::Budget => "budget",
+            Self::DetachedCap => "cap on spend while detached",
             Self::Loop => "loop",
             Self::User => "by the user",
             Self::Agent => "by another agent",

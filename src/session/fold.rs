@@ -35,6 +35,10 @@ pub struct Session {
     /// spawn storm.
     pub agents_at_prompt: usize,
     pub damaged_lines: u64,
+    /// The total cost at which everything pauses, while no screen is attached.
+    pub detached_cap_usd: Option<f64>,
+    /// The shell commands that run apart from any turn, oldest first.
+    pub commands: Vec<BackgroundCommand>,
     indices: HashMap<AgentId, usize>,
     at_work: BTreeSet<usize>,
     /// For each file, which agent last changed it and when.
@@ -62,6 +66,14 @@ pub struct Pending {
     pub question: Question,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BackgroundCommand {
+    pub id: String,
+    pub agent: AgentId,
+    pub command: String,
+    pub started: Millis,
+}
+
 impl Default for Session {
     fn default() -> Self {
         let spawn = Spawn { agent_type: "main".into(), ..Spawn::default() };
@@ -77,6 +89,8 @@ impl Default for Session {
             questions: Vec::new(),
             agents_at_prompt: 1,
             damaged_lines: 0,
+            detached_cap_usd: None,
+            commands: Vec::new(),
             indices: HashMap::from([(AgentId::main(), 0)]),
             at_work: BTreeSet::new(),
             last_edits: HashMap::new(),
@@ -174,6 +188,26 @@ impl Session {
         records
     }
 
+    /// Whether an agent has not ended, or a shell command still runs.
+    pub fn has_work(&self) -> bool {
+        !self.at_work.is_empty() || !self.commands.is_empty()
+    }
+
+    /// Whether agents are at work although the session has spent what it may with no screen attached.
+    pub fn is_at_detached_cap(&self) -> bool {
+        let spent = self.main().subtree.cost_usd().unwrap_or(0.0);
+        !self.at_work.is_empty() && self.detached_cap_usd.is_some_and(|cap| spent >= cap)
+    }
+
+    /// The agents that were at work when the session's process ended and have not run since, children first.
+    pub fn interrupted(&self) -> impl Iterator<Item = &Agent> {
+        let since_prompt = self.prompts.last().map_or(0, |prompt| prompt.at);
+        self.agents.iter().rev().filter(move |agent| {
+            let ended = agent.runs.last().and_then(|run| run.ended).unwrap_or(0);
+            agent.status == Status::Interrupted && (agent.parent.is_none() || ended >= since_prompt)
+        })
+    }
+
     pub fn apply(&mut self, record: &Record) {
         let at = record.at;
         self.updated = self.updated.max(at);
@@ -194,6 +228,8 @@ impl Session {
             Event::Closed => {
                 self.open = false;
                 self.questions.clear();
+                self.commands.clear();
+                self.detached_cap_usd = None;
             }
             Event::Prompted { excerpt, before } => {
                 agent.rounds.clear();
@@ -250,6 +286,12 @@ impl Session {
             }
             Event::BudgetSet(budget) => agent.budget = *budget,
             Event::TurnLimitSet(limit) => agent.turn_limit = *limit,
+            Event::DetachedCapSet(cap) => self.detached_cap_usd = *cap,
+            Event::CommandStarted { id, command } => {
+                let agent = record.agent.clone();
+                self.commands.push(BackgroundCommand { id: id.clone(), agent, command: command.clone(), started: at });
+            }
+            Event::CommandEnded { id } => self.commands.retain(|command| command.id != *id),
             Event::Requested { .. } => agent.note_request(at),
             Event::Billed(bill) => self.bill(at, index, bill),
             Event::Called(call) => agent.call(at, call),

@@ -146,6 +146,9 @@ pub fn alarms(session: &Session, thresholds: &Thresholds, now: Millis) -> Vec<Al
 
 /// Whether a spent budget or a loop must pause or end this agent. The supervisor asks before every request.
 pub fn intervention(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Intervention> {
+    if session.is_at_detached_cap() {
+        return Some(Intervention::Pause(Reason::DetachedCap));
+    }
     let act = if session.info.attended { Intervention::Pause } else { Intervention::End };
     if spent_budget(session, agent).is_some() {
         return Some(act(Reason::Budget));

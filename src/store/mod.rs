@@ -13,6 +13,7 @@ mod journal_thread;
 mod labels;
 mod lines;
 mod lock;
+mod presence;
 mod session_log;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub use follower::Follower;
 pub use index::Index;
 pub use journal::Journal;
 pub use labels::Label;
+pub use presence::Presence;
 pub use session_log::SessionLog;
 
 const DAY: Millis = 86_400_000;

@@ -276,10 +276,6 @@ impl SessionLog {
         written.is_ok()
     }
 
-    pub fn into_session(self) -> Session {
-        self.session
-    }
-
     fn add_line(&mut self, line: LogLine) {
         if !self.loads.is_empty() {
             self.backlog.push(line.clone());

@@ -27,7 +27,7 @@ pub use theme::{Colors, TerminalSupport};
 
 use std::{collections::BTreeMap, io};
 
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
+use tokio::sync::mpsc::{Receiver, UnboundedSender};
 
 use crate::protocol::{Command, Preferences, TerminalRequest, Update};
 
@@ -35,7 +35,7 @@ use crate::protocol::{Command, Preferences, TerminalRequest, Update};
 pub struct Handle {
     pub commands: UnboundedSender<Command>,
     pub terminal: UnboundedSender<TerminalRequest>,
-    pub updates: UnboundedReceiver<Update>,
+    pub updates: Receiver<Update>,
 }
 
 #[derive(Clone, Debug, Default)]

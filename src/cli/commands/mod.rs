@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod doctor;
+pub mod end;
 pub mod hook;
 pub mod sessions;
 pub mod stop;

@@ -118,6 +118,8 @@ fn row_json(row: &SessionListing) -> Value {
         "updated": time(row.updated),
         "live": row.live,
         "pinned": row.pinned,
+        "pid": row.pid,
+        "attached": row.attached,
         "status": totals.map(|totals| totals.status),
         "subagents": totals.map(|totals| totals.subagents),
         "running": totals.map(|totals| totals.running),

@@ -18,7 +18,9 @@ use tokio::sync::{mpsc::unbounded_channel, oneshot};
 
 use super::{Start, agent_runtime, arguments::OutputFormat, exit_by, warn};
 use crate::{
+    config::Target,
     protocol::{Action, Change, Update},
+    server::RunningSession,
     session::AgentId,
 };
 
@@ -29,7 +31,7 @@ const SILENT_PIPE: Duration = Duration::from_secs(3);
 const PRINTING_AFTER_SIGNAL: Duration = Duration::from_secs(2);
 
 pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
-    let text = prompt(start.arguments.prompt.as_deref())?;
+    let text = prompt(start.arguments.prompt.as_deref(), "-p")?;
     let runtime = agent_runtime()?;
     let code = runtime.block_on(run_to_end(start, text));
     runtime.shutdown_background();
@@ -39,15 +41,19 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
 async fn run_to_end(start: &Start, text: String) -> anyhow::Result<ExitCode> {
     let mut signals = EndingSignals::listen()?;
     let (sender, mut updates) = unbounded_channel();
-    let mut host = start.host(sender)?;
-    let id = start.open(&mut host)?;
-    host.send(&id, Action::Say { agent: AgentId::main(), text });
-    host.sweep();
+    let target = start.saved_session()?.map_or(Target::New, Target::Saved);
+    let session = RunningSession::open(start.launch(), target, sender)?;
+    session.send(Action::Say { agent: AgentId::main(), text });
 
     let (printer, mut printed) = start_printer(start.arguments.output_format);
     let mut signalled = None;
     let mut is_settled = false;
+    let mut is_announced = false;
     while !is_settled && signalled.is_none() {
+        if !is_announced && session.is_saved() {
+            is_announced = true;
+            session.announce(None);
+        }
         let mut batch = Vec::new();
         tokio::select! {
             biased;
@@ -58,7 +64,7 @@ async fn run_to_end(start: &Start, text: String) -> anyhow::Result<ExitCode> {
             }
         }
     }
-    host.shutdown().await;
+    session.shutdown().await;
     let _ = printer.send(std::iter::from_fn(|| updates.try_recv().ok()).collect());
     drop(printer);
 
@@ -87,8 +93,8 @@ fn start_printer(format: OutputFormat) -> (mpsc::Sender<Vec<Update>>, oneshot::R
     (sender, printed)
 }
 
-/// The argument, and whatever is piped in.
-fn prompt(argument: Option<&str>) -> anyhow::Result<String> {
+/// The prompt for `flag`: the argument, and whatever is piped in.
+pub fn prompt(argument: Option<&str>, flag: &str) -> anyhow::Result<String> {
     let (mut piped, stdin) = (Vec::new(), io::stdin());
     if !stdin.is_terminal() && (argument.is_none() || has_input(&stdin)?) {
         stdin.take(LARGEST_INPUT + 1).read_to_end(&mut piped).context("cannot read the piped input")?;
@@ -100,7 +106,7 @@ fn prompt(argument: Option<&str>) -> anyhow::Result<String> {
     let piped = String::from_utf8_lossy(&piped);
     let parts = [argument.unwrap_or_default(), piped.trim_start_matches('\u{feff}')];
     let parts: Vec<_> = parts.into_iter().filter(|part| !part.trim().is_empty()).collect();
-    ensure!(!parts.is_empty(), "-p needs a prompt, as an argument before any list of tools or on standard input");
+    ensure!(!parts.is_empty(), "{flag} needs a prompt, as an argument before any list of tools or on standard input");
     Ok(parts.join("\n\n"))
 }
 

@@ -59,7 +59,10 @@ impl SessionLocation for JournalLocation {
     }
 
     fn delete(&self) -> anyhow::Result<()> {
-        ensure!(!self.store.is_live(&self.saved.id), "this session is open; end it first");
+        ensure!(
+            !self.store.is_live(&self.saved.id),
+            "this session is running; end it first, with /close or `brood end`"
+        );
         self.store.delete(&self.saved.id).context("cannot delete the session")
     }
 }
@@ -146,14 +149,23 @@ impl SourceReader for JournalReader {
         if !self.is_live {
             return Capabilities::none("This session has ended; resume it from the list (/sessions)");
         }
-        Capabilities::none("Another brood runs this session; do that in its terminal")
-            .with([Stop, StopMain, Pause, Budget])
+        Capabilities::none(
+            "This screen only watches the session; open it from the list (/sessions), or use `brood attach`",
+        )
+        .with([Stop, StopMain, Pause, Budget])
     }
 
     fn act(&self, action: &Action) -> anyhow::Result<Option<String>> {
         ensure!(self.is_live, "this session is not running; `brood --resume {}` takes it up", self.id);
         self.store.send(&self.id, action)?;
         Ok(None)
+    }
+
+    fn presence(&self) -> (Option<u32>, usize) {
+        match self.store.presence(&self.id) {
+            Some(presence) if self.is_live => (Some(presence.pid), presence.screens.unwrap_or(0)),
+            _ => (None, 0),
+        }
     }
 
     fn controls_itself(&self) -> bool {

@@ -54,7 +54,7 @@ impl SessionLocation for Location {
     fn reader(&self, directory: &SessionDirectory, detail: Detail) -> Box<dyn SourceReader> {
         let home = directory.claude_home().clone();
         let reader = TranscriptReader::new(&home, self.clone(), directory.models().clone(), detail);
-        Box::new(WatchedSession { id: self.id.clone(), home, reader })
+        Box::new(WatchedSession { id: self.id.clone(), home, reader, pid: None })
     }
 
     fn delete(&self) -> anyhow::Result<()> {
@@ -65,6 +65,7 @@ impl SessionLocation for Location {
 struct WatchedSession {
     id: SessionId,
     home: Home,
+    pid: Option<u32>,
     reader: TranscriptReader,
 }
 
@@ -132,6 +133,7 @@ impl SourceReader for WatchedSession {
     }
 
     fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
+        self.pid = processes.get(&self.id).map(|process| process.pid);
         Ok(self.reader.poll(processes.get(&self.id), now()))
     }
 
@@ -177,6 +179,10 @@ impl SourceReader for WatchedSession {
             _ => bail!("Claude Code runs this session; do that in its own terminal"),
         };
         Ok(Some(outcome))
+    }
+
+    fn presence(&self) -> (Option<u32>, usize) {
+        (self.pid, 0)
     }
 
     fn controls_itself(&self) -> bool {

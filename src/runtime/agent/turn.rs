@@ -62,7 +62,9 @@ impl Supervisor {
 
     fn may_not_send(&self, index: usize) -> bool {
         let agent = self.log.agent(index);
-        self.log.session().hold_on(agent).is_some() || guard::spent_budget(self.log.session(), agent).is_some()
+        self.log.session().hold_on(agent).is_some()
+            || guard::spent_budget(self.log.session(), agent).is_some()
+            || self.log.session().is_at_detached_cap()
     }
 
     /// Decides what an agent does between two requests. The checks are in order of precedence.

@@ -15,7 +15,7 @@ use crate::{
             jobs::{JobEvent, SupervisorMessage},
         },
     },
-    session::{Block, Level, Origin, ResultContent, ToolUse},
+    session::{Block, Event, Level, Origin, ResultContent, ToolUse},
     tools::{self, Input, Output},
 };
 
@@ -88,6 +88,12 @@ impl Supervisor {
             self.workers[MAIN].cwd = cwd;
         }
         if let Some(background) = output.background.take() {
+            let command =
+                self.log.agent(index).open_calls.iter().find(|call| call.id == id).map(|call| call.subject.clone());
+            self.record_event(
+                index,
+                Event::CommandStarted { id: background.id.clone(), command: command.unwrap_or_default() },
+            );
             let id = background.id.clone();
             let ended = background.ended;
             let task = self.spawn_session_task(async move {

@@ -67,6 +67,12 @@ impl Supervisor {
             Action::Pause(agent) => self.pause(self.place(&agent)?)?,
             Action::Release(agent) => self.release(self.place(&agent)?)?,
             Action::Resume(agent) => self.resume_for_user(self.place(&agent)?)?,
+            Action::ResumeInterrupted => self.resume_interrupted()?,
+            Action::SetDetachedCap(cap) if cap == self.log.session().detached_cap_usd => {}
+            Action::SetDetachedCap(cap) => {
+                self.record_event(MAIN, Event::DetachedCapSet(cap));
+                self.advance_subtree(MAIN);
+            }
             Action::Background => self.send_to_background()?,
             Action::Answer { id, answer } => self.question_answered(id, answer),
             Action::SetBudget { agent, budget } => {
@@ -152,6 +158,7 @@ impl Supervisor {
         let context = self.tool_context(MAIN, true);
         let id = format!("!{}", uuid::Uuid::new_v4());
         let key = id.clone();
+        self.record_event(MAIN, Event::CommandStarted { id: id.clone(), command: command.clone() });
         let task = self.spawn_session_task(async move {
             let output = tools::run(&context, "Bash", &json!({"command": command, "timeout": 600_000})).await;
             SupervisorMessage::ShellEnded {
@@ -178,6 +185,49 @@ impl Supervisor {
         self.resume(index, None)?;
         self.queue_mail(index, notice("The user asks you to go on with your task from where you stopped."), true);
         Ok(())
+    }
+
+    /// Resumes the agents that the end of the last process cut off. Each parent is told which children go on.
+    fn resume_interrupted(&mut self) -> Result<(), String> {
+        let interrupted: Vec<_> = self.log.session().interrupted().map(|agent| agent.index).collect();
+        if interrupted.is_empty() {
+            return Err("No agent was interrupted.".into());
+        }
+        for index in interrupted {
+            // An agent that answers once cannot be resumed. Its parent has been told so, and can start another.
+            if self.log.agent(index).spawn.one_shot {
+                continue;
+            }
+            let children = self.log.agent(index).children.iter().map(|&child| self.log.agent(child));
+            let going_on: Vec<_> = children.filter(|child| child.is_at_work()).map(|child| child.id.as_str()).collect();
+            let mut text = "brood's process ended, and the user asks you to go on from where you stopped.".to_owned();
+            if !going_on.is_empty() {
+                text += &format!(
+                    " These agents are at work again and will report, so do not replace them: {}.",
+                    going_on.join(", ")
+                );
+            }
+            match self.resume(index, None) {
+                Ok(()) => self.queue_mail(index, notice(&text), true),
+                Err(why) => self.log.show_toast(Level::Warning, why),
+            }
+        }
+        Ok(())
+    }
+
+    /// Records the end of each background command that no worker holds any more, however it came to end.
+    pub fn record_ended_commands(&mut self) {
+        let mut ended = Vec::new();
+        for command in &self.log.session().commands {
+            if let Some(owner) = self.log.session().agent(&command.agent)
+                && !self.workers[owner.index].shells.contains_key(&command.id)
+            {
+                ended.push((owner.index, command.id.clone()));
+            }
+        }
+        for (index, id) in ended {
+            self.record_event(index, Event::CommandEnded { id });
+        }
     }
 
     fn pause(&mut self, index: usize) -> Result<(), String> {

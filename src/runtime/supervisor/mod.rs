@@ -34,7 +34,7 @@ use super::{
     clock::now,
     context::initial::SharedOpenings,
     hooks::SessionStartHook,
-    host::{Closed, Services},
+    host::Services,
     live_config::LiveConfig,
     supervisor::{
         jobs::{JobEvent, SupervisorMessage, panic_message},
@@ -43,7 +43,7 @@ use super::{
 };
 use crate::{
     model::RequestProgress,
-    protocol::{Action, Change},
+    protocol::{Action, Change, socket::SessionSummary},
     session::{Level, Record},
     store::SessionLog,
 };
@@ -107,8 +107,8 @@ impl Supervisor {
         }
     }
 
-    /// Runs until shutdown, and returns the session unless it is one that is never saved.
-    pub async fn run(mut self, mut messages: UnboundedReceiver<SupervisorMessage>) -> Option<Closed> {
+    /// Runs until shutdown, and returns the session's summary unless it is one that is never saved.
+    pub async fn run(mut self, mut messages: UnboundedReceiver<SupervisorMessage>) -> Option<SessionSummary> {
         // A limit on file size would end the process. With this handler it fails the write, as a full disk does.
         let _ = signal(SignalKind::from_raw(crate::process::Signal::XFSZ.as_raw()));
         let mut batch = Vec::new();
@@ -186,6 +186,7 @@ impl Supervisor {
                 std::cmp::Ordering::Greater => {}
             }
         }
+        self.record_ended_commands();
         self.log.save();
         if self.unsettled && self.log.session().at_work().len() == 0 {
             self.unsettled = false;
@@ -193,7 +194,7 @@ impl Supervisor {
         }
     }
 
-    async fn close(mut self) -> Option<Closed> {
+    async fn close(mut self) -> Option<SessionSummary> {
         self.finish_file_work().await;
         for index in 0..self.workers.len() {
             self.workers[index].drop_jobs();
@@ -207,12 +208,12 @@ impl Supervisor {
         }
         let is_whole = self.log.close().await;
         if !is_whole && !self.log.is_deleted() {
-            self.log.show_toast(Level::Error, Closed::NOT_WHOLE);
+            self.log.show_toast(Level::Error, SessionSummary::NOT_WHOLE);
         }
         self.run_session_end_hook().await;
         if !self.log.is_used() || self.log.is_in_memory() || self.log.is_deleted() {
             return None;
         }
-        Some(Closed { session: self.log.into_session(), is_whole })
+        Some(SessionSummary::new(self.log.session(), is_whole))
     }
 }

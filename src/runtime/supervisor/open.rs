@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::Supervisor;
 use crate::{
-    protocol::{Action, Problem, Update},
+    protocol::{Action, Problem},
     runtime::{MAIN, agent::worker::Worker},
     session::{AgentId, Budget, Conversation, Event, Mode, SessionInfo, Source},
 };
@@ -59,7 +59,6 @@ impl Supervisor {
             flag_budget_usd: self.config.options().max_budget_usd.map(|cap| cap + spent),
         };
         self.record_event(MAIN, Event::Opened(info));
-        let _ = self.services.updates.send(Update::Show(self.log.id().clone()));
         self.recover();
         self.clean_up_worktrees();
         self.continue_rewind();

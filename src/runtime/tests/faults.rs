@@ -49,10 +49,10 @@ async fn a_session_whose_supervisor_panicked_does_not_run_and_can_be_resumed() {
     seat.send(Action::Interrupt);
     seat.until("the notice", |seat| seat.notices.iter().any(|text| text.contains("failed inside brood"))).await;
     drop(planted);
-    assert!(!seat.host.runs(&seat.id));
     let store = crate::store::Store::new(&stage.machine.environment.data_dir);
-    seat.until("the lock to be free", |seat| !store.is_live(&seat.id)).await;
-    seat.host.resume(&seat.id).unwrap();
+    while seat.updates.recv().await.is_some() {}
+    crate::mock::until("the lock to be free", || !store.is_live(&seat.id));
+    let mut seat = stage.reopen(&seat.id);
     seat.play("later").await;
     assert_eq!(seat.session.main().status, Status::Done);
 }

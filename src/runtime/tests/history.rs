@@ -108,7 +108,7 @@ async fn a_session_that_could_not_be_saved_tries_again_by_itself_and_owns_up_at_
             std::fs::remove_file(blocker).unwrap();
             seat.until("it to be saved", |seat| seat.notices.iter().any(|text| text.contains("saved again"))).await;
         }
-        assert_eq!(seat.host.shutdown().await[0].is_whole, is_mended);
+        assert_eq!(seat.host.shutdown().await.unwrap().is_whole, is_mended);
     }
 }
 

@@ -17,9 +17,9 @@ use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::{Host, Launch, Options};
+use super::Host;
 use crate::{
-    config::testing::Machine,
+    config::{Launch, SessionOptions, Target, testing::Machine},
     mock::{Mock, Request},
     protocol::{Action, Change, Preferences, Update},
     session::{Agent, AgentId, Answer, Entry, Mode, Pending, Record, Session, SessionId, Status},
@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 struct Stage {
     machine: Machine,
     mock: Mock,
-    options: Options,
+    options: SessionOptions,
 }
 
 /// One open session, as a screen would know it.
@@ -56,7 +56,7 @@ impl Stage {
         let (mut machine, mock) = (Machine::new(), Mock::start());
         let vars = [("ANTHROPIC_BASE_URL", mock.url.as_str()), ("PATH", "/usr/local/bin:/usr/bin:/bin")];
         machine.environment.vars.extend(vars.map(|(name, value)| (name.into(), value.into())));
-        Self { machine, mock, options: Options { attended: true, ..Options::default() } }
+        Self { machine, mock, options: SessionOptions { attended: true, ..SessionOptions::default() } }
     }
 
     fn unrestricted() -> Self {
@@ -88,24 +88,22 @@ impl Stage {
     }
 
     fn open(&self) -> Seat<'_> {
-        self.seat(|host| host.open_new().unwrap())
+        self.seat(Target::New)
     }
 
     fn reopen(&self, id: &SessionId) -> Seat<'_> {
-        self.seat(|host| host.resume(id).map(|()| id.clone()).unwrap())
+        self.seat(Target::Saved(id.clone()))
     }
 
-    fn host(&self, sender: tokio::sync::mpsc::UnboundedSender<Update>) -> Host {
+    fn launch(&self) -> Launch {
         let (environment, options) = (self.machine.environment.clone(), self.options.clone());
-        let launch =
-            Launch { environment, options, preferences: Preferences::default(), problems: Vec::new(), reaper: None };
-        Host::new(launch, sender).unwrap()
+        Launch { environment, options, preferences: Preferences::default(), problems: Vec::new() }
     }
 
-    fn seat(&self, open: impl FnOnce(&mut Host) -> SessionId) -> Seat<'_> {
+    fn seat(&self, target: Target) -> Seat<'_> {
         let (sender, updates) = unbounded_channel();
-        let mut host = self.host(sender);
-        let id = open(&mut host);
+        let host = Host::open(self.launch(), target, None, sender).unwrap();
+        let id = host.id().clone();
         let (session, records, entries, changes, has_settled, notices) = Default::default();
         let mut seat =
             Seat { stage: self, host, id, updates, session, records, entries, changes, has_settled, notices };
@@ -124,7 +122,7 @@ impl Stage {
 impl Seat<'_> {
     fn send(&self, action: Action) {
         self.has_settled.set(false);
-        self.host.send(&self.id, crate::protocol::through_json(&action));
+        self.host.send(crate::protocol::through_json(&action));
     }
 
     fn say(&self, text: &str) {
@@ -191,7 +189,7 @@ impl Seat<'_> {
     async fn barrier(&mut self) {
         // Every session refuses this action at once, with a notice.
         let is_refusal = |text: &String| text.starts_with("This session runs here");
-        self.host.send(&self.id, Action::Terminate);
+        self.host.send(Action::Terminate);
         self.until("the refusal", |seat| seat.notices.iter().any(is_refusal)).await;
         self.notices.retain(|text| !is_refusal(text));
     }

@@ -11,7 +11,7 @@ async fn played_and_left(stage: &mut Stage) -> SessionId {
 }
 
 fn refusal(stage: &Stage, id: &SessionId) -> String {
-    format!("{:#}", stage.host(unbounded_channel().0).resume(id).unwrap_err())
+    format!("{:#}", Host::open(stage.launch(), Target::Saved(id.clone()), None, unbounded_channel().0).err().unwrap())
 }
 
 #[tokio::test]

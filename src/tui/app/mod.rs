@@ -368,7 +368,7 @@ impl App {
                     .say(Level::Info, format!("Press {} twice to quit", self.shared.keys.label(KeyAction::Quit)));
             }
             self.shared.options.start = FirstScreen::Session;
-            self.send(Command::New);
+            self.send(Command::New { folder: None, prompt: None });
         }
         self.close_view();
     }
@@ -413,7 +413,7 @@ impl App {
     }
 
     fn send(&mut self, command: Command) {
-        if matches!(command, Command::New | Command::Demo | Command::Resume(_) | Command::Watch(_)) {
+        if matches!(command, Command::New { .. } | Command::Demo | Command::Resume(_) | Command::Watch(_)) {
             self.is_draft_for_next = self.prompt.editor.is_empty();
         }
         self.requests.push(AppRequest::Send(command));

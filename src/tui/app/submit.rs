@@ -165,7 +165,7 @@ impl App {
                 }
                 match action {
                     KeyAction::StopAll => self.stop_all(),
-                    KeyAction::NewSession => self.send(Command::New),
+                    KeyAction::NewSession => self.send(Command::New { folder: None, prompt: None }),
                     KeyAction::Demo => self.send(Command::Demo),
                     _ => self.perform(action),
                 }

@@ -231,7 +231,9 @@ impl View for Sessions {
             ViewInput::Key(KeyAction::FilterSessions) => {
                 return vec![ViewEffect::Ask { label: "filter".into(), text: self.filter.clone() }];
             }
-            ViewInput::Key(KeyAction::NewSession) => return vec![ViewEffect::Send(Command::New)],
+            ViewInput::Key(KeyAction::NewSession) => {
+                return vec![ViewEffect::Send(Command::New { folder: None, prompt: None })];
+            }
             ViewInput::Key(KeyAction::Demo) => return vec![ViewEffect::Send(Command::Demo)],
             ViewInput::Key(KeyAction::SessionScope) => {
                 self.reach = Some(match self.reach(ctx) {

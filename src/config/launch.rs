@@ -1,0 +1,46 @@
+//! What a session is opened with, on either engine.
+
+use serde::{Deserialize, Serialize};
+
+use super::environment::{Environment, Flags};
+use crate::{
+    protocol::{Preferences, Problem},
+    session::{Mode, SessionId},
+};
+
+/// What the command line says about a session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SessionOptions {
+    pub flags: Flags,
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub agent: Option<String>,
+    pub mode: Option<Mode>,
+    pub append_system_prompt: Option<String>,
+    pub max_turns: Option<u64>,
+    pub max_budget_usd: Option<f64>,
+    /// Whether someone can answer, now or after attaching. This is false under `-p`.
+    pub attended: bool,
+    /// `--verbose`, for the log of the session's process.
+    pub verbose: bool,
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    /// The process's environment. A saved session replaces the folder with its own.
+    pub environment: Environment,
+    pub options: SessionOptions,
+    pub preferences: Preferences,
+    /// Mistakes in `config.toml`, to show in the session.
+    pub problems: Vec<Problem>,
+}
+
+/// Which session to open.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    New,
+    Saved(SessionId),
+    /// The scripted tour. Nothing of it is saved, and none of the user's hooks, servers or rules take part.
+    Demo,
+}

@@ -1,0 +1,283 @@
+//! One connection to a session's process: the tasks that read and write it, and its bounded queue.
+
+use std::{
+    collections::HashSet,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncWriteExt, BufReader},
+    net::{
+        UnixStream,
+        unix::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender, unbounded_channel},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::socket::{self, Peer};
+use crate::{
+    protocol::{
+        Change, Update,
+        socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},
+    },
+    session::{AgentId, Delta, Entry, Role},
+};
+
+/// About how many bytes may wait for a client. Past that it gets nothing more until it has read them.
+const QUEUE_LIMIT: usize = 8 << 20;
+/// What a message counts for beyond its text.
+const MESSAGE_WEIGHT: usize = 256;
+/// What a whole session or transcript counts for. Its true size would put a client behind merely for attaching.
+const BULK_WEIGHT: usize = QUEUE_LIMIT / 32;
+/// The pause after a write, so that a busy session wakes its screen once for many changes.
+const WRITE_PAUSE: Duration = Duration::from_millis(15);
+/// How long a new connection may take to say hello.
+const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_HELLO: u64 = 16 << 10;
+
+pub type ClientId = u64;
+
+/// A connection whose greeting has been answered.
+pub struct Greeted {
+    reader: BufReader<OwnedReadHalf>,
+    writer: OwnedWriteHalf,
+    peer: Peer,
+    hello: Hello,
+}
+
+impl Greeted {
+    /// Greets a connection that the socket accepted.
+    pub async fn accept(stream: UnixStream) -> io::Result<Self> {
+        let peer = socket::identify(&stream).await?;
+        let (reader, writer) = stream.into_split();
+        tokio::time::timeout(HELLO_PATIENCE, Self::greet(BufReader::new(reader), writer, peer)).await?
+    }
+
+    pub async fn greet(
+        mut reader: BufReader<OwnedReadHalf>,
+        mut writer: OwnedWriteHalf,
+        peer: Peer,
+    ) -> io::Result<Self> {
+        wire::write_line(&mut writer, &Greeting::current()).await?;
+        let hello = wire::read_line(&mut reader, LONGEST_HELLO).await?;
+        Ok(Self { reader, writer, peer, hello })
+    }
+
+    pub async fn refuse(mut self, reason: String) -> io::Result<()> {
+        wire::write_line(&mut self.writer, &ServerMessage::Refused(reason)).await
+    }
+}
+
+/// What a client's tasks tell the session's loop.
+pub enum ClientEvent {
+    Message(ClientMessage),
+    /// The client had fallen behind, and has now read all that was queued.
+    CaughtUp,
+    /// The connection closed, or carried something that is no message.
+    Lost,
+}
+
+enum Outgoing {
+    Message {
+        message: ServerMessage,
+        weight: usize,
+    },
+    /// Nothing was queued after this, as the queue was full.
+    Gap,
+}
+
+pub struct Client {
+    peer: Peer,
+    hello: Hello,
+    queue: UnboundedSender<Outgoing>,
+    queued_weight: Arc<AtomicUsize>,
+    is_behind: bool,
+    /// The agents whose transcripts the client has asked for. It gets the entries of no others.
+    transcripts: HashSet<AgentId>,
+    /// The transcripts among those that the engine has yet to send.
+    awaited: Vec<AgentId>,
+    _reader: AbortOnDropHandle<()>,
+    writer: AbortOnDropHandle<io::Result<()>>,
+}
+
+impl Client {
+    pub fn start(id: ClientId, greeted: Greeted, events: &Sender<(ClientId, ClientEvent)>) -> Self {
+        let Greeted { reader, writer, peer, hello } = greeted;
+        let (queue, outgoing) = unbounded_channel();
+        let queued_weight = Arc::new(AtomicUsize::new(0));
+        let writing = write(id, writer, outgoing, queued_weight.clone(), events.clone());
+        Self {
+            peer,
+            hello,
+            queue,
+            queued_weight,
+            is_behind: false,
+            transcripts: HashSet::new(),
+            awaited: Vec::new(),
+            _reader: AbortOnDropHandle::new(tokio::spawn(read(id, reader, events.clone()))),
+            writer: AbortOnDropHandle::new(tokio::spawn(writing)),
+        }
+    }
+
+    pub fn peer(&self) -> Peer {
+        self.peer
+    }
+
+    pub fn hello(&self) -> &Hello {
+        &self.hello
+    }
+
+    pub fn is_screen(&self) -> bool {
+        matches!(self.hello, Hello::Screen { .. })
+    }
+
+    /// Whether the user is looking through this client.
+    pub fn is_attached(&self) -> bool {
+        self.is_screen() && self.peer == Peer::User
+    }
+
+    /// Queues a message whether or not the client is behind. This is for the few that a snapshot would not replace.
+    pub fn send(&self, message: ServerMessage) {
+        // Only a client that sends refused actions without ever reading could pass this second limit.
+        if self.queued_weight.load(Ordering::Relaxed) < 2 * QUEUE_LIMIT || !matches!(message, ServerMessage::Refused(_))
+        {
+            self.enqueue(message, MESSAGE_WEIGHT);
+        }
+    }
+
+    /// Queues the session as it is now, in place of all that the client may have missed.
+    pub fn send_snapshot(&mut self, snapshot: impl Iterator<Item = Update>) {
+        self.is_behind = false;
+        self.transcripts.clear();
+        self.awaited.clear();
+        for update in snapshot {
+            let weight = weight(&update);
+            self.enqueue(ServerMessage::Update(update.into()), weight);
+        }
+    }
+
+    pub fn expect_transcript(&mut self, agent: &AgentId) {
+        self.transcripts.insert(agent.clone());
+        self.awaited.push(agent.clone());
+    }
+
+    pub fn forget_transcript(&mut self, agent: &AgentId) {
+        self.transcripts.remove(agent);
+    }
+
+    /// Queues an update, if it is for this client and the client is keeping up.
+    pub fn offer(&mut self, update: &Update) {
+        if self.is_behind {
+            return;
+        }
+        let Some(update) = self.own_share(update) else { return };
+        if self.queued_weight.load(Ordering::Relaxed) > QUEUE_LIMIT {
+            self.is_behind = true;
+            let _ = self.queue.send(Outgoing::Gap);
+            return;
+        }
+        let weight = weight(&update);
+        self.enqueue(ServerMessage::Update(update.into()), weight);
+    }
+
+    /// Sends a last message, and returns once the client has taken all that is queued or `patience` has passed.
+    pub async fn close(self, last: ServerMessage, patience: Duration) {
+        self.send(last);
+        drop(self.queue);
+        let _ = tokio::time::timeout(patience, self.writer).await;
+    }
+
+    fn own_share(&mut self, update: &Update) -> Option<Update> {
+        let Update::Session { session, change } = update else { return Some(update.clone()) };
+        if !self.is_screen() {
+            return None;
+        }
+        match change {
+            Change::Transcript { agent, .. } => {
+                let place = self.awaited.iter().position(|awaited| awaited == agent)?;
+                self.awaited.swap_remove(place);
+            }
+            // Without the transcript, all that a screen needs of a message is that the streamed reply is over.
+            Change::Entry { agent, entry } if !self.transcripts.contains(agent) => {
+                let is_reply = entry.message().is_some_and(|message| message.role == Role::Assistant);
+                let change = Change::Delta { agent: agent.clone(), delta: Delta::Discard };
+                return is_reply.then(|| Update::Session { session: session.clone(), change });
+            }
+            _ => {}
+        }
+        Some(update.clone())
+    }
+
+    fn enqueue(&self, message: ServerMessage, weight: usize) {
+        self.queued_weight.fetch_add(weight, Ordering::Relaxed);
+        // The queue closes only when writing has failed, and the reading task reports that.
+        let _ = self.queue.send(Outgoing::Message { message, weight });
+    }
+}
+
+/// About how much memory an update holds while it waits.
+fn weight(update: &Update) -> usize {
+    let Update::Session { change, .. } = update else { return MESSAGE_WEIGHT };
+    let text_length = match change {
+        Change::Opened { .. } | Change::Transcript { .. } | Change::Records(_) => return BULK_WEIGHT,
+        Change::Delta { delta: Delta::Text(text) | Delta::Thinking(text) | Delta::Output { text, .. }, .. } => {
+            text.len()
+        }
+        Change::Entry { entry: Entry::Message(message), .. } => message.estimated_tokens() as usize * 4,
+        Change::Entry { entry: Entry::Report { text, .. }, .. } => text.len(),
+        _ => 0,
+    };
+    MESSAGE_WEIGHT + text_length
+}
+
+async fn read(id: ClientId, mut reader: BufReader<OwnedReadHalf>, events: Sender<(ClientId, ClientEvent)>) {
+    while let Ok(message) = wire::read_line(&mut reader, LONGEST_CLIENT_LINE).await {
+        let _ = events.send((id, ClientEvent::Message(message))).await;
+    }
+    let _ = events.send((id, ClientEvent::Lost)).await;
+}
+
+async fn write(
+    id: ClientId,
+    mut writer: OwnedWriteHalf,
+    mut queue: UnboundedReceiver<Outgoing>,
+    queued_weight: Arc<AtomicUsize>,
+    events: Sender<(ClientId, ClientEvent)>,
+) -> io::Result<()> {
+    let mut batch = Vec::new();
+    while queue.recv_many(&mut batch, usize::MAX).await > 0 {
+        let mut messages = Vec::with_capacity(batch.len());
+        let mut total_weight = 0;
+        let mut has_gap = false;
+        for outgoing in std::mem::take(&mut batch) {
+            match outgoing {
+                Outgoing::Message { message, weight } => {
+                    messages.push(message);
+                    total_weight += weight;
+                }
+                Outgoing::Gap => has_gap = true,
+            }
+        }
+        let encode = move || {
+            let mut lines = Vec::new();
+            messages.iter().try_for_each(|message| wire::encode(message, &mut lines)).map(|()| lines)
+        };
+        // This task shares the agents' thread, so a large batch is encoded on another.
+        let lines = if total_weight < BULK_WEIGHT { encode()? } else { tokio::task::spawn_blocking(encode).await?? };
+        writer.write_all(&lines).await?;
+        queued_weight.fetch_sub(total_weight, Ordering::Relaxed);
+        if has_gap {
+            let _ = events.send((id, ClientEvent::CaughtUp)).await;
+        }
+        if !queue.is_closed() {
+            tokio::time::sleep(WRITE_PAUSE).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! One session's process: its engine, its socket, its clients, and when it ends.
+//!
+//! `engine` opens a session on either engine; `-p` and the demo use it too, with no socket. `start` is how a process
+//! is started and told what to run. `session` is that process's loop, and `client` one connection to it.
+
+mod client;
+mod engine;
+mod session;
+mod socket;
+mod ssh_agent;
+mod start;
+
+pub use engine::RunningSession;
+pub use socket::connect;
+pub use start::{StartRequest, run, start};
