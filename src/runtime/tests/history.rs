@@ -340,5 +340,5 @@ async fn a_session_whose_files_are_deleted_says_so_once_goes_on_and_is_not_offer
     seat.play("third").await;
     seat.until("the notice", |seat| seat.notes().contains("were deleted")).await;
     assert_eq!(seat.notes().matches("were deleted").count(), 1);
-    assert!(stage.last("third").mentions("[[first]]") && seat.host.shutdown().await.is_empty() && !folder.exists());
+    assert!(stage.last("third").mentions("[[first]]") && seat.host.shutdown().await.is_none() && !folder.exists());
 }
