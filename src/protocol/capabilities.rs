@@ -14,6 +14,8 @@ pub enum Capability {
     Steer,
     /// Resume an agent that has ended.
     Resume,
+    /// Resume all that was at work when the session's process ended, and the session too if need be.
+    ResumeInterrupted,
     /// Fork the conversation.
     Fork,
     Rewind,
@@ -35,10 +37,11 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::Drive,
         Self::Steer,
         Self::Resume,
+        Self::ResumeInterrupted,
         Self::Fork,
         Self::Rewind,
         Self::Background,

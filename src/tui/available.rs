@@ -19,6 +19,7 @@ pub fn needed_by_key(action: KeyAction) -> Option<Capability> {
         Budget => Capability::Budget,
         Background => Capability::Background,
         Resume => Capability::Resume,
+        ResumeAll => Capability::ResumeInterrupted,
         TurnLimit => Capability::TurnLimit,
         Answer | Allow | AllowAlways | AllowSame | Deny | DenySame | Tick => Capability::Answer,
         RewindBoth | RewindConversation | RewindSparing | RewindFiles => Capability::Rewind,
@@ -38,6 +39,6 @@ pub fn needed_by_command(action: SlashAction) -> Option<Capability> {
         Subtask => Capability::Fork,
         TurnLimit => Capability::TurnLimit,
         Clear | Compact | Definitions | Interrupt | Mode | Model | Servers | StatusLine => Capability::Drive,
-        Exit | Export | Filter | Mouse | Pin | Rename | Theme => return None,
+        Close | Detach | Exit | Export | Filter | Mouse | New | Pin | Rename | Theme => return None,
     })
 }

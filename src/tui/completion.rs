@@ -14,7 +14,7 @@ use ratatui::{
 use super::{
     available,
     pane::ViewContext,
-    slash::{self, SLASHES, SlashAction},
+    slash::{self, SlashAction},
     text,
     theme::Theme,
 };
@@ -57,15 +57,15 @@ impl Completer {
     pub fn command(&mut self, typed: &str, ctx: &ViewContext) -> Option<Popup> {
         let (name, argument) = slash::split(typed)?;
         if typed.contains(char::is_whitespace) {
-            let command = slash::find(name)?;
+            let command = slash::find(name, ctx.catalog)?;
             let mut candidates = self.rank(argument, arguments(command, ctx));
             let current = if argument.is_empty() { mark_current(&mut candidates, command, ctx) } else { 0 };
             let popup = Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates)?;
             return Some(Popup { selected: current, ..popup });
         }
-        let own = SLASHES.iter().filter(|slash| available::allow_command(slash.action, ctx.capabilities));
+        let own = slash::in_force(ctx.catalog).filter(|slash| available::allow_command(slash.action, ctx.capabilities));
         let own = own.map(|slash| (slash.name, slash.argument, slash.help));
-        let custom = ctx.catalog.commands.iter().filter(|custom| slash::find(&custom.name).is_none());
+        let custom = ctx.catalog.commands.iter().filter(|custom| slash::find(&custom.name, ctx.catalog).is_none());
         let custom = custom
             .map(|custom| (&*custom.name, custom.argument_hint.as_deref().unwrap_or(""), custom.description.as_str()));
         let candidates = own.chain(custom).map(|(name, argument, help)| {

@@ -84,6 +84,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
         let source = if width >= 120 { format!(" {}", session.info.source.label()) } else { String::new() };
         match session.open {
             true => add(7, format!(" watching{source} "), badge(theme.accent)),
+            false if session.interrupted().next().is_some() => add(8, " interrupted ".into(), badge(theme.warning)),
             false => add(7, " ended ".into(), badge(theme.dim)),
         }
     }

@@ -10,8 +10,7 @@ use super::{
     available,
     keys::{KeyAction, KeyContext, ROWS},
     pane::{View, ViewContext, ViewEffect, ViewInput},
-    slash::SLASHES,
-    text,
+    slash, text,
 };
 use crate::protocol::Problem;
 
@@ -104,7 +103,7 @@ fn keys(first: KeyContext, width: usize, ctx: &ViewContext) -> Vec<Line<'static>
 }
 
 fn commands(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let usable = SLASHES.iter().filter(|slash| available::allow_command(slash.action, ctx.capabilities));
+    let usable = slash::in_force(ctx.catalog).filter(|slash| available::allow_command(slash.action, ctx.capabilities));
     let own = usable.map(|slash| (format!("/{} {}", slash.name, slash.argument), slash.help));
     let custom = ctx.catalog.commands.iter().map(|custom| (format!("/{}", custom.name), custom.description.as_str()));
     [section("Commands", own, width, ctx), section("Your skills and commands", custom, width, ctx)].concat()

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     protocol::{Action, Change, SessionReplica},
-    session::{Agent, AgentId, Delta, Entry, Event, Millis, Mode, Record, SessionId, guard::Thresholds},
+    session::{Agent, AgentId, Delta, Entry, Event, Millis, Mode, Record, Session, SessionId, guard::Thresholds},
 };
 
 /// The conversation pane: `main`, or an agent that is open over it.
@@ -80,19 +80,13 @@ impl SessionView {
     }
 
     pub fn apply(&mut self, id: &SessionId, change: &Change) {
+        if let Change::Opened { state, .. } = change {
+            self.carry_over(state);
+        }
         self.replica.apply(change);
         // A transcript may name another session than its file does, and commands must use the hub's name for it.
         self.replica.session.info.id.clone_from(id);
         match change {
-            Change::Opened { state, .. } => {
-                let opened = self.conversation.opened.take();
-                let replica = std::mem::take(&mut self.replica);
-                let draft = std::mem::take(&mut self.draft);
-                *self = Self { replica, draft, has_bypassed: state.mode == Mode::BypassPermissions, ..Self::default() };
-                if let Some(opened) = opened {
-                    self.open(&opened.agent);
-                }
-            }
             Change::Record(record) => self.record(record),
             Change::Transcript { agent, entries } if self.replica.entries.contains_key(agent) => {
                 self.is_blank &= !(agent.is_main() && entries.iter().any(is_visible));
@@ -140,6 +134,21 @@ impl SessionView {
     pub fn keep_transcripts(&mut self, mut wanted: HashSet<AgentId>) -> Vec<Action> {
         wanted.extend([AgentId::main(), self.shown().id.clone()]);
         self.replica.keep_transcripts(wanted)
+    }
+
+    /// Fits the panes to a fresh copy of their session. What they show stays until the transcripts have come again.
+    fn carry_over(&mut self, fresh: &Session) {
+        self.tree.carry_over(&self.replica.session, fresh);
+        self.forks.carry_over(&self.replica.session, fresh);
+        self.conversation.opened.take_if(|opened| fresh.agent(&opened.agent).is_none());
+        // The reply so far follows the fresh copy from its start, and must not be added to itself.
+        for agent in [AgentId::main(), self.shown().id.clone()] {
+            self.delta(&agent, &Delta::Discard);
+        }
+        self.has_bypassed |= fresh.mode == Mode::BypassPermissions;
+        self.asked_mode = None;
+        self.attention = Attention::default();
+        self.assessed = None;
     }
 
     fn record(&mut self, record: &Record) {

@@ -1,7 +1,7 @@
 //! The table of slash commands, and the arguments that they take.
 
 use super::keys::KeyAction;
-use crate::session::Budget;
+use crate::{protocol::Catalog, session::Budget};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlashAction {
@@ -9,8 +9,10 @@ pub enum SlashAction {
     Key(KeyAction),
     Budget,
     Clear,
+    Close,
     Compact,
     Definitions,
+    Detach,
     Exit,
     Export,
     Filter,
@@ -18,6 +20,7 @@ pub enum SlashAction {
     Mode,
     Model,
     Mouse,
+    New,
     Pause,
     Pin,
     Rename,
@@ -37,10 +40,17 @@ pub struct Slash {
     pub argument: &'static str,
     pub action: SlashAction,
     pub help: &'static str,
+    /// Whether a user's own command or skill of the same name wins.
+    gives_way: bool,
 }
 
 const fn slash(name: &'static str, argument: &'static str, action: SlashAction, help: &'static str) -> Slash {
-    Slash { name, argument, action, help }
+    Slash { name, argument, action, help, gives_way: false }
+}
+
+/// A command that release 0.1 did not have. Users may have taken its name since, so it gives way to theirs.
+const fn added(name: &'static str, argument: &'static str, action: SlashAction, help: &'static str) -> Slash {
+    Slash { gives_way: true, ..slash(name, argument, action, help) }
 }
 
 pub const AGENT: &str = "[agent]";
@@ -85,7 +95,10 @@ pub const SLASHES: &[Slash] = &[
     slash("compact", "[focus]", SlashAction::Compact, "Summarise the conversation to free its window"),
     slash("clear", "", SlashAction::Clear, "Start the conversation afresh"),
     slash("rewind", "", SlashAction::Rewind, "Go back to an earlier prompt"),
-    slash("new", "", SlashAction::Key(KeyAction::NewSession), "Start another session; this one goes on working"),
+    slash("new", "[folder]", SlashAction::New, "Start another session; this one goes on working"),
+    added("detach", "", SlashAction::Detach, "Quit, and leave every session running"),
+    added("close", "", SlashAction::Close, "End this session, or stop watching it"),
+    added("resume-all", "", SlashAction::Key(KeyAction::ResumeAll), "Resume every agent that was interrupted"),
     slash("next", "", SlashAction::Key(KeyAction::NextSession), "Switch to the next open session"),
     slash("rename", "<title>", SlashAction::Rename, "Rename this session"),
     slash("pin", "[off]", SlashAction::Pin, "Keep this session at the top of the list, and from the sweep"),
@@ -102,9 +115,15 @@ pub const SLASHES: &[Slash] = &[
     slash("exit", "", SlashAction::Exit, "Quit"),
 ];
 
-pub fn find(name: &str) -> Option<&'static Slash> {
+/// brood's commands, without those that give way to one in this catalog.
+pub fn in_force(catalog: &Catalog) -> impl Iterator<Item = &'static Slash> {
+    let is_taken = |name: &str| catalog.commands.iter().any(|custom| custom.name.eq_ignore_ascii_case(name));
+    SLASHES.iter().filter(move |slash| !(slash.gives_way && is_taken(slash.name)))
+}
+
+pub fn find(name: &str, catalog: &Catalog) -> Option<&'static Slash> {
     let name = if name.eq_ignore_ascii_case("quit") { "exit" } else { name };
-    SLASHES.iter().find(|slash| slash.name.eq_ignore_ascii_case(name))
+    in_force(catalog).find(|slash| slash.name.eq_ignore_ascii_case(name))
 }
 
 /// A command's name and its argument. A path such as `/etc/hosts` is no command.

@@ -145,9 +145,10 @@ impl SourceReader for JournalReader {
     }
 
     fn capabilities(&self, _: &ClaudeProcesses, _: bool) -> Capabilities {
-        use Capability::{Budget, Pause, Stop, StopMain};
+        use Capability::{Budget, Pause, ResumeInterrupted, Stop, StopMain};
         if !self.is_live {
-            return Capabilities::none("This session has ended; resume it from the list (/sessions)");
+            let reason = "This session has ended; resume it from the list (/sessions)";
+            return Capabilities::none(reason).with([ResumeInterrupted]);
         }
         Capabilities::none(
             "This screen only watches the session; open it from the list (/sessions), or use `brood attach`",

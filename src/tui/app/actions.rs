@@ -1,9 +1,9 @@
 //! Which key actions are on offer now, and what each does. Those on one agent are in `agents`.
 
-use super::{App, AppRequest, Focus, dialogs::Confirmation};
+use super::{App, AppRequest, Focus};
 use crate::{
     protocol::{Action, Capability, EditTarget, TerminalRequest},
-    session::{AgentId, Level, Millis, Mode, Reason, TodoStatus, format},
+    session::{AgentId, Level, Millis, Mode, Reason, TodoStatus},
     tui::{
         available,
         help::Help,
@@ -18,7 +18,6 @@ use crate::{
 const ESCAPE_SPAN: Millis = 500;
 /// How quick a double Esc must be. Older tmux delivers two quick presses as one, so there is time to read the hint.
 const DOUBLE_ESCAPE: Millis = 2_000;
-const QUIT_SPAN: Millis = 2_000;
 
 impl App {
     /// Whether an action would do something now. Only these are hinted and dispatched.
@@ -63,6 +62,7 @@ impl App {
             KeyAction::PauseAll if session.at_work().len() == 0 && session.main().held.is_none() => {
                 Some("Nothing is at work")
             }
+            KeyAction::ResumeAll if session.interrupted().next().is_none() => Some("Nothing was interrupted"),
             KeyAction::NextTab if self.front.conversation.opened.is_none() => Some("Open an agent first"),
             KeyAction::Browse if self.front.is_blank && self.front.conversation.opened.is_none() => {
                 Some("Nothing has been said yet")
@@ -102,6 +102,7 @@ impl App {
             KeyAction::Background => self.send_action(Action::Background),
             KeyAction::StopAll => self.stop_all_if_repeated(),
             KeyAction::PauseAll => self.act_on(KeyAction::Pause, &AgentId::main()),
+            KeyAction::ResumeAll => self.send_action(Action::ResumeInterrupted),
             KeyAction::NextTab => {
                 self.show_tab(self.front.conversation.opened.as_ref().map_or(0, |opened| opened.tab + 1))
             }
@@ -176,7 +177,7 @@ impl App {
     fn back(&mut self) {
         let pane_has_keys = !self.views.is_empty() || self.focus == Focus::Transcript;
         if self.confirmation.is_some() {
-            self.settle_confirmation(false);
+            self.confirmation = None;
         } else if self.field.is_some() {
             self.cancel_field();
         } else if pane_has_keys && self.top_pane().offers(KeyAction::Back, &self.view_context()) {
@@ -280,35 +281,5 @@ impl App {
         };
         self.front.asked_mode = Some(mode);
         self.send_action(Action::SetMode(mode));
-    }
-
-    fn quit_if_repeated(&mut self, action: KeyAction) {
-        if self.confirmation.as_ref().is_some_and(|confirmation| confirmation.quits) {
-            return self.requests.push(AppRequest::Quit);
-        }
-        if self.is_repeat(action, QUIT_SPAN) {
-            return self.quit();
-        }
-        self.cancel_field();
-        self.confirmation = None;
-        self.prompt.dismiss();
-        self.prompt.retire();
-        self.say_until_disarmed(Level::Info, format!("Press {} again to quit", self.shared.keys.label(action)));
-    }
-
-    /// Quits, after a confirmation if that would stop agents. The demo's agents do not count.
-    pub(super) fn quit(&mut self) {
-        let own = self
-            .session_views()
-            .map(|tab| &tab.replica)
-            .filter(|it| it.capabilities.has(Capability::Drive) && !it.session.info.scripted);
-        match own.map(|replica| replica.session.at_work().len()).sum() {
-            0 => self.requests.push(AppRequest::Quit),
-            working => {
-                let agents = format::count(working, "agent");
-                let question = format!("Quit with {agents} at work? The work stops, and can be resumed later.");
-                self.confirmation = Some(Confirmation { quits: true, ..Confirmation::of(question, Vec::new()) });
-            }
-        }
     }
 }

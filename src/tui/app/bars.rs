@@ -65,6 +65,7 @@ impl App {
                     .collect();
                 // The way out, and at the prompt the way to the agents, matter most.
                 actions.sort_by_key(|action| match action {
+                    KeyAction::ResumeAll => 0,
                     KeyAction::Back if context != KeyContext::Agents => 0,
                     KeyAction::CycleMode | KeyAction::Sessions => 2,
                     _ => 1,
@@ -118,6 +119,8 @@ impl App {
             {
                 return if self.is_in_turn() { Some("interrupt") } else { None };
             }
+            KeyAction::Yes if self.is_asking_to_quit() => "stop and quit",
+            KeyAction::No if self.is_asking_to_quit() => "quit and leave running",
             KeyAction::Back if matches!(context, KeyContext::Field | KeyContext::Confirm) => "cancel",
             KeyAction::Back if context == KeyContext::Question => "later",
             KeyAction::Back if self.views.len() == 1 && !self.has_session() && !self.shared.options.can_run => {
@@ -161,7 +164,7 @@ impl App {
     /// While `/subtask` is being typed: what the fork would inherit, and what its first request would cost.
     pub(super) fn fork_estimate(&self) -> Option<String> {
         let (name, _) = slash::split(self.prompt.editor.first_line())?;
-        slash::find(name)
+        slash::find(name, &self.front.replica.catalog)
             .filter(|command| command.action == SlashAction::Subtask && self.front.replica.can(Capability::Fork))?;
         let main = self.front.replica.session.main();
         let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };

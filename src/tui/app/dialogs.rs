@@ -43,8 +43,15 @@ pub(super) enum FieldPurpose {
 
 pub(super) struct Confirmation {
     pub question: String,
-    pub then: Vec<ViewEffect>,
-    pub quits: bool,
+    pub then: Consequence,
+}
+
+/// What a yes does.
+pub(super) enum Consequence {
+    Effects(Vec<ViewEffect>),
+    CloseSession,
+    /// The work stops before the screen closes. After a no the screen closes too, and the work goes on.
+    Quit,
 }
 
 impl Field {
@@ -62,7 +69,7 @@ impl Field {
 
 impl Confirmation {
     pub fn of(question: String, then: Vec<ViewEffect>) -> Self {
-        Self { question, then, quits: false }
+        Self { question, then: Consequence::Effects(then) }
     }
 
     pub fn draw(&self, screen: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
@@ -74,7 +81,14 @@ impl Confirmation {
         if ctx.keys.actions(KeyContext::Confirm, &[KeyEvent::from(KeyCode::Enter).into()]).is_empty() {
             no += " or Enter";
         }
-        let keys = vec![key(ctx.keys.label(KeyAction::Yes)), " yes   ".into(), key(no), " no".into()];
+        let yes = key(ctx.keys.label(KeyAction::Yes));
+        let keys = match self.then {
+            Consequence::Quit => {
+                let back = key(ctx.keys.label(KeyAction::Back));
+                vec![yes, " stop it   ".into(), key(no), " leave it running   ".into(), back, " stay".into()]
+            }
+            _ => vec![yes, " yes   ".into(), key(no), " no".into()],
+        };
         lines.extend([Line::default(), Line::from(keys)]);
         let area = screen.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16 + 4));
         let block = theme.pane("confirm", true).padding(Padding::symmetric(2, u16::from(area.height > 6)));
@@ -88,13 +102,17 @@ impl Confirmation {
 impl App {
     pub(super) fn settle_confirmation(&mut self, is_yes: bool) {
         let Some(confirmation) = self.confirmation.take() else { return };
-        if !is_yes {
-            return;
+        match confirmation.then {
+            Consequence::Quit => {
+                if is_yes {
+                    self.end_sessions_at_work();
+                }
+                self.requests.push(AppRequest::Quit);
+            }
+            _ if !is_yes => {}
+            Consequence::CloseSession => self.close_session(),
+            Consequence::Effects(effects) => self.carry_out(effects),
         }
-        if confirmation.quits {
-            self.requests.push(AppRequest::Quit);
-        }
-        self.carry_out(confirmation.then);
     }
 
     pub(super) fn ask(&mut self, label: String, text: &str, purpose: FieldPurpose) {

@@ -1,14 +1,12 @@
 //! When a question may take the focus by itself, and when a key may answer it.
 
 use super::Focus;
-use crate::session::Millis;
+use crate::{session::Millis, tui::question::UNREAD};
 
 /// A question takes the focus only after this long without a key.
 const QUIET_KEYS: Millis = 1_000;
 /// A question takes the focus only once it has been on the screen for this long.
 const IN_SIGHT: Millis = 500;
-/// A question cannot be answered until it has been on the screen for this long.
-const UNREAD: Millis = 300;
 /// A key that is held down begins to repeat within this time, so it is also the least time between two answers.
 pub const KEY_REPEAT_DELAY: Millis = 700;
 /// Answering keys that come closer together than this are one key held down.

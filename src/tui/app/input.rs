@@ -15,6 +15,8 @@ use crate::{
 
 /// After a letter that is no key of a view, this long without another key shows that the typing has ended.
 const TYPING_SPAN: Millis = 600;
+/// How long a user may take to notice that the question which they were about to answer has gone.
+const NOTICING_SPAN: Millis = 1_500;
 
 /// The rows that a mouse event scrolls by.
 pub fn wheel(mouse: MouseEvent) -> isize {
@@ -43,8 +45,12 @@ impl App {
 
     fn key(&mut self, key: KeyEvent) {
         self.note_key();
-        self.notice.take_if(|notice| notice.level != Level::Error);
         let stroke = Stroke::from(key);
+        if self.uptime < self.choice_keys_rest_until && self.picks_a_choice(stroke) {
+            return;
+        }
+        self.choice_keys_rest_until = 0;
+        self.notice.take_if(|notice| notice.level != Level::Error);
         let context = self.context();
         if self.is_escape_and_key(key) {
             self.key(KeyCode::Esc.into());
@@ -82,6 +88,20 @@ impl App {
         } else if stroke.is_text() {
             self.stray_letter(stroke);
         }
+    }
+
+    /// Tells the user that the question with the focus has gone, and keeps their answer from acting on anything else.
+    pub(super) fn note_withdrawn_question(&mut self) {
+        self.choice_keys_rest_until = self.uptime + NOTICING_SPAN;
+        self.say(Level::Info, "That question was answered elsewhere, or withdrawn");
+    }
+
+    fn picks_a_choice(&self, stroke: Stroke) -> bool {
+        let keys = &self.shared.keys;
+        keys.actions(KeyContext::Question, &[stroke]).into_iter().any(|action| match action {
+            KeyAction::Up | KeyAction::Down => !stroke.is_text(),
+            _ => action.row().context == KeyContext::Question,
+        })
     }
 
     /// Performs the first of these actions that is on offer, or says why none is. Returns false if there are none.

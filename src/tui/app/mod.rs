@@ -9,6 +9,7 @@ mod dialogs;
 mod draw;
 mod focus_grab;
 mod input;
+mod leaving;
 mod session_tabs;
 mod submit;
 #[cfg(test)]
@@ -112,6 +113,8 @@ pub struct App {
     escape_rests_until: Millis,
     /// Until this time letters and Enter do not act on a view, because the user seems to be typing a sentence.
     typing_until: Millis,
+    /// Until this time the keys that pick a choice do nothing, because the question that they were meant for has gone.
+    choice_keys_rest_until: Millis,
     /// Whether the user has asked for another session, so that what they type from now on is meant for that one.
     is_draft_for_next: bool,
     grab: FocusGrab,
@@ -168,6 +171,7 @@ impl App {
             uptime: 0,
             escape_rests_until: 0,
             typing_until: 0,
+            choice_keys_rest_until: 0,
             is_draft_for_next: false,
             grab: FocusGrab::default(),
             bell: Bell::default(),
@@ -251,6 +255,10 @@ impl App {
 
     /// Brings what is derived up to date, and moves the focus off anything that has gone.
     fn refresh(&mut self) {
+        let is_withdrawn = self.front.questions.is_withdrawn(&self.front.replica.session, self.uptime);
+        if is_withdrawn && self.focus == Focus::Question {
+            self.note_withdrawn_question();
+        }
         self.front.refresh(&self.shared.options.preferences.guards, self.shared.now);
         self.focus = match self.focus {
             Focus::Question if !self.has_question() => self.grab.returns_to(),

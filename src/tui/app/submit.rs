@@ -11,7 +11,7 @@ use crate::{
         FirstScreen, available,
         completion::Subject,
         keys::KeyAction,
-        slash::{self, SLASHES, Slash, SlashAction},
+        slash::{self, Slash, SlashAction},
         views,
     },
 };
@@ -27,7 +27,7 @@ impl App {
             return self.complete_afresh();
         }
         let text = self.prompt.editor.text();
-        let command = slash::split(&text).and_then(|(name, argument)| Some((slash::find(name)?, argument)));
+        let command = self.own_command(&text);
         if let Some((command, "")) = command.filter(|(command, _)| command.argument.starts_with('<'))
             && available::allow_command(command.action, &self.front.replica.capabilities)
         {
@@ -57,9 +57,9 @@ impl App {
         let Some(popup) = &self.prompt.popup else { return !self.prompt.is_searching() };
         let subject = popup.subject;
         let picked = popup.picked;
-        let command = slash::split(self.prompt.editor.first_line()).and_then(|(name, _)| slash::find(name));
+        let command = self.own_command(self.prompt.editor.first_line());
         let needs_argument =
-            popup.typed.trim().is_empty() && command.is_some_and(|command| command.argument.starts_with('<'));
+            popup.typed.trim().is_empty() && command.is_some_and(|(command, _)| command.argument.starts_with('<'));
         // A command runs only as it was typed, or as it was picked with the arrows.
         if picked || subject == Subject::History || subject == Subject::Argument && needs_argument {
             self.prompt.complete();
@@ -73,7 +73,7 @@ impl App {
 
     pub(super) fn run(&mut self, text: &str) -> Result<(), String> {
         let parts = slash::split(text);
-        let command = parts.and_then(|(name, argument)| Some((slash::find(name)?, argument)));
+        let command = self.own_command(text);
         let is_starting = !self.has_session() && self.shared.options.start == FirstScreen::Session;
         match (command, parts) {
             _ if is_starting && command.is_none_or(|(command, _)| command.action != SlashAction::Exit) => {
@@ -106,6 +106,12 @@ impl App {
         Ok(())
     }
 
+    /// The command of brood's own that a text names, with its argument.
+    fn own_command<'a>(&self, text: &'a str) -> Option<(&'static Slash, &'a str)> {
+        let (name, argument) = slash::split(text)?;
+        Some((slash::find(name, &self.front.replica.catalog)?, argument))
+    }
+
     /// Says that there is no such command, and names one only if the user may well have meant it.
     fn unknown_command(&self, name: &str) -> String {
         let typed = name.to_lowercase();
@@ -114,7 +120,8 @@ impl App {
         let is_near = |known: &&str| {
             !typed.is_empty() && known.starts_with(&typed) || distance(known) <= (typed.len() / 3).min(2)
         };
-        match SLASHES.iter().map(|slash| slash.name).chain(custom).filter(is_near).min_by_key(|known| distance(known)) {
+        let own = slash::in_force(&self.front.replica.catalog).map(|slash| slash.name);
+        match own.chain(custom).filter(is_near).min_by_key(|known| distance(known)) {
             Some(nearest) => format!("There is no command /{name}; did you mean /{nearest}?"),
             None => format!("There is no command /{name}; /help lists them"),
         }
@@ -138,7 +145,8 @@ impl App {
             self.show_view(views::sessions());
             return Ok(());
         }
-        let needs_session = matches!(command.action, SlashAction::Export | SlashAction::Pin | SlashAction::Rename);
+        let needs_session =
+            matches!(command.action, SlashAction::Close | SlashAction::Export | SlashAction::Pin | SlashAction::Rename);
         if needs_session && !self.has_session() {
             self.explain_missing(Capability::Drive);
             return Ok(());
@@ -165,7 +173,6 @@ impl App {
                 }
                 match action {
                     KeyAction::StopAll => self.stop_all(),
-                    KeyAction::NewSession => self.send(Command::New { folder: None, prompt: None }),
                     KeyAction::Demo => self.send(Command::Demo),
                     _ => self.perform(action),
                 }
@@ -180,6 +187,9 @@ impl App {
             SlashAction::Clear => {
                 self.confirm_action("Clear the main conversation? This agent's stays as it is.", Action::Clear)
             }
+            SlashAction::Close => self.ask_to_close_session(),
+            SlashAction::Detach => self.requests.push(AppRequest::Quit),
+            SlashAction::New => self.send(Command::New { folder: given, prompt: None }),
             SlashAction::Compact => self.send_action(Action::Compact { agent: shown, focus: given }),
             SlashAction::Definitions => self.show_view(views::definitions()),
             SlashAction::Exit => self.quit(),

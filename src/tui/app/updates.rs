@@ -2,7 +2,7 @@
 
 use super::{App, AppRequest, Focus};
 use crate::{
-    protocol::{Capability, Change, Command, Update},
+    protocol::{Change, Update},
     session::{Event, Level, Reason, SessionId, Status, format},
     tui::{attention::waits_for_user, editor, session_view::SessionView},
 };
@@ -48,20 +48,9 @@ impl App {
         self.armed = None;
         self.copying = None;
         let had_session = self.has_session();
-        let mut left = std::mem::replace(&mut self.front, next);
-        if had_session && (left.replica.can(Capability::Drive) || left.replica.session.open) {
-            if !is_draft_for_next {
-                left.draft = self.prompt.editor.text();
-                self.prompt.set("");
-            }
-            left.questions.hide();
-            self.shared.tabs.put_behind(left);
-        } else if had_session {
-            if !is_draft_for_next {
-                self.prompt.retire();
-            }
-            self.shared.tabs.close(left.id());
-            self.send(Command::Unwatch(left.id().clone()));
+        let left = std::mem::replace(&mut self.front, next);
+        if had_session {
+            self.put_away(left, is_draft_for_next);
         }
         let draft = std::mem::take(&mut self.front.draft);
         self.prompt.set(&joined(&draft, &self.prompt.editor.text()));

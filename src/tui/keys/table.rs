@@ -91,6 +91,7 @@ table! {
         Background "background" ["ctrl+b", "ctrl+x b"] "background" "Send the foreground agents to the background";
         StopAll "stop_all" ["ctrl+x ctrl+k"] "stop all" "Stop every background agent; press twice in 3 s";
         PauseAll "pause_all" ["ctrl+x ctrl+p"] "pause all" "Pause or unpause every agent";
+        ResumeAll "resume_all" ["ctrl+x r"] "resume all" "Resume every agent that was interrupted when the session's process ended";
         NextTab "next_tab" ["ctrl+x t"] "tabs" "In an open agent, the next tab: transcript, brief, files, tools";
         Browse "browse" ["ctrl+o"] "transcript" "Move into the transcript, to unfold, search and copy";
         PageUp "page_up" ["pageup"] "" "Scroll a page up";
@@ -168,9 +169,9 @@ table! {
         CopyView "copy_view" ["y"] "copy" "Copy what the view offers, such as a merge command";
     }
     Sessions {
-        OpenSession "open_session" ["enter"] "open" "Open it: resume our own, watch any other";
+        OpenSession "open_session" ["enter"] "open" "Open it: attach to or resume our own, watch any other";
         NewSession "new_session" ["n"] "new" "Start a new session";
-        WatchSession "watch_session" ["w"] "watch" "Watch it without resuming";
+        WatchSession "watch_session" ["w"] "watch" "Watch it without attaching or resuming";
         Demo "demo" ["d"] "demo" "Run the scripted demo";
         FilterSessions "filter_sessions" ["/"] "filter" "Filter the list";
         SessionScope "session_scope" ["a"] "scope" "Show this folder's, all, or the live ones";

@@ -9,6 +9,9 @@ use self::{draw::QuestionBody, menu::MenuItem};
 use super::keys::KeyAction;
 use crate::session::{Answer, Approval, Choice, Millis, Pending, Preview, Question, Session};
 
+/// A question cannot be answered until it has been on the screen for this long.
+pub const UNREAD: Millis = 300;
+
 /// What the app must do after a key on a question.
 pub enum QuestionStep {
     Nothing,
@@ -58,6 +61,13 @@ impl Questions {
             let next = self.waiting(session).next().map(|pending| pending.id);
             self.current = next.map(|id| ShownQuestion { id, ..ShownQuestion::default() });
         }
+    }
+
+    /// Whether the question that the user was reading has left the queue without an answer from this screen.
+    pub fn is_withdrawn(&self, session: &Session, uptime: Millis) -> bool {
+        let Some(current) = &self.current else { return false };
+        let was_read = current.in_view_since.is_some_and(|since| uptime >= since + UNREAD);
+        was_read && !self.answered.contains(&current.id) && self.pending(session).is_none()
     }
 
     /// The question on show.

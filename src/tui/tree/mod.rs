@@ -98,6 +98,16 @@ impl Tree {
         self.is_fresh &= !is_spawn && self.order == SortOrder::Spawn && self.filter.is_empty();
     }
 
+    /// Keeps the selection and the folds for a fresh copy of the session, in which agents may have other places.
+    pub fn carry_over(&mut self, old: &Session, fresh: &Session) {
+        let fresh_place = |place: usize| Some(fresh.agent(&old.agents.get(place)?.id)?.index);
+        self.folded = self.folded.iter().filter_map(|place| fresh_place(*place)).collect();
+        let selected = self.selected().and_then(fresh_place);
+        self.rows = Vec::from_iter(selected.map(|agent| TreeRow { agent, guides: String::new(), hidden: 0 }));
+        self.cursor = 0;
+        self.is_fresh = false;
+    }
+
     pub fn set_filter(&mut self, filter: &str) {
         self.filter = filter.trim().to_lowercase();
         self.is_fresh = false;

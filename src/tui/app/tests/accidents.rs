@@ -108,7 +108,7 @@ fn an_identical_approval_that_arrives_does_not_move_the_selection() {
 fn enter_means_no_in_a_confirmation() {
     let mut rig = Rig::busy();
     rig.press("tab x enter esc");
-    for command in ["/mode bypassPermissions", "/exit"] {
+    for command in ["/mode bypassPermissions", "/close"] {
         rig.submit(command);
         rig.see(&["n or Enter no"]);
         rig.press("enter");

@@ -109,9 +109,9 @@ impl Sessions {
         let listing = self.selected()?.clone();
         let session = listing.id.clone();
         self.picked = Some(session.clone());
-        let can_resume = listing.is_stored_by_brood() && ctx.options.can_run && !listing.live;
+        let can_attach = listing.is_stored_by_brood() && (listing.live || ctx.options.can_run);
         Some(match action {
-            KeyAction::OpenSession if can_resume => ViewEffect::Send(Command::Resume(session)),
+            KeyAction::OpenSession if can_attach => ViewEffect::Send(Command::Resume(session)),
             KeyAction::OpenSession | KeyAction::WatchSession => ViewEffect::Send(Command::Watch(session)),
             KeyAction::Pin => ViewEffect::Send(Command::Pin { session, pinned: !listing.pinned }),
             KeyAction::Export => ViewEffect::Send(Command::Export { session, path: None }),
