@@ -367,3 +367,39 @@ impl SessionLog {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{session::Mode, store::Store};
+
+    #[tokio::test]
+    async fn a_stalled_write_holds_up_nothing_and_loses_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(folder.path());
+        let id = SessionId::new("one");
+        let (updates, mut received) = tokio::sync::mpsc::unbounded_channel();
+        let mut log =
+            SessionLog::new(id.clone(), Session::default(), store.create(&id), Capabilities::own(), updates).unwrap();
+        let (unstall, stall) = std::sync::mpsc::channel::<()>();
+        log.write_aside(move || _ = stall.recv());
+        log.mark_used();
+        let records = [Mode::Plan, Mode::DontAsk].map(|mode| Record {
+            at: 1,
+            agent: AgentId::main(),
+            event: Event::ModeSet(mode),
+        });
+        for record in records.clone() {
+            log.record(record.clone());
+            log.save();
+            assert_eq!(
+                received.try_recv(),
+                Ok(Update::Session { session: id.clone(), change: Change::Record(record) })
+            );
+        }
+        assert!(store.ids().is_empty());
+        drop(unstall);
+        assert!(log.close().await);
+        assert_eq!(store.reopen(&id).unwrap().1, records);
+    }
+}

@@ -40,6 +40,7 @@ fn input<T: DeserializeOwned>(call: &ToolUse) -> Result<T, String> {
 pub type Done = Result<Option<String>, String>;
 
 impl Supervisor {
+    /// Carries out an authorized call of a tool that acts on agents or the session.
     pub fn run_agent_tool(&mut self, index: usize, call: ToolUse) {
         let done = match Tool::named(&call.name) {
             Some(Tool::Agent) => self.delegate(index, &call.id, Input(&call.input)),
@@ -50,12 +51,12 @@ impl Supervisor {
                 self.record_event(index, Event::TodosSet(todos));
                 Some("The list is updated.".into())
             }),
-            Some(Tool::AskUserQuestion) => {
-                input(&call).and_then(|QuestionInput { questions }| match questions.is_empty() {
-                    true => Err("Give at least one question.".into()),
-                    false => self.put_to_user(index, &call.id, Question::Choices { questions }),
-                })
-            }
+            Some(Tool::AskUserQuestion) => input(&call).and_then(|QuestionInput { questions }| {
+                if questions.is_empty() {
+                    return Err("Give at least one question.".into());
+                }
+                self.put_to_user(index, &call.id, Question::Choices { questions })
+            }),
             Some(Tool::ExitPlanMode) if self.log.session().mode != Mode::Plan => {
                 Err("You are not in plan mode: go ahead.".into())
             }
@@ -77,6 +78,7 @@ impl Supervisor {
         self.finish_agent_tool(index, &call.id, Origin::Tool, done);
     }
 
+    /// Answers the call and runs its hook, unless its result is to come later.
     pub fn finish_agent_tool(&mut self, index: usize, id: &str, origin: Origin, done: Done) {
         let is_error = done.is_err();
         if let Some(text) = done.unwrap_or_else(Some) {
@@ -161,6 +163,7 @@ impl Supervisor {
         Ok(None)
     }
 
+    /// Gives the agent the skill's text, or starts a subagent with it if the skill asks for one.
     pub fn skill_expanded(&mut self, index: usize, id: &str, skill: Arc<Skill>, text: String) {
         if skill.fork {
             let done =

@@ -65,7 +65,7 @@ impl Supervisor {
                 self.stop(&hit.map(|agent| agent.index).collect::<Vec<_>>(), Reason::User);
             }
             Action::Pause(agent) => self.pause(self.place(&agent)?)?,
-            Action::Release(agent) => self.release(self.place(&agent)?)?,
+            Action::Release(agent) => self.unpause(self.place(&agent)?)?,
             Action::Resume(agent) => self.resume_for_user(self.place(&agent)?)?,
             Action::ResumeInterrupted => self.resume_interrupted()?,
             Action::SetDetachedCap(cap) if cap == self.log.session().detached_cap_usd => {}
@@ -239,7 +239,7 @@ impl Supervisor {
         Ok(())
     }
 
-    fn release(&mut self, index: usize) -> Result<(), String> {
+    fn unpause(&mut self, index: usize) -> Result<(), String> {
         for member in self.subtree(index) {
             let agent = self.log.agent(member);
             if agent.held.is_some() || member == MAIN {
