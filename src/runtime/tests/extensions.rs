@@ -187,7 +187,8 @@ async fn a_one_off_is_saved_as_an_agent_no_stronger_than_it_was() {
     for name in ["finder", "keeper"] {
         seat.send(Action::CreateAgent { name: name.into(), from: AgentSeed::Run(seat.agent(name).id.clone()) });
     }
-    seat.barrier().await;
+    let is_file = |change: &&Change| matches!(change, Change::AgentFile(_));
+    seat.until("both files", |seat| seat.changes.iter().filter(is_file).count() == 2).await;
     let config = stage.machine.load();
     let (finder, keeper) = (config.agent("finder").unwrap(), config.agent("keeper").unwrap());
     assert!(finder.prompt.contains("Play [[finder]]") && finder.offers("Grep") && !finder.offers("Bash"));
