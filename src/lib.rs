@@ -4,6 +4,7 @@
 
 mod claude_code;
 mod cli;
+mod common;
 mod config;
 mod files;
 mod folder_watcher;

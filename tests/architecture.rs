@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 /// Each module and the modules it may import. `runtime` and `cli` may import more, but never upwards.
-const IMPORTS: [(&str, &[&str]); 14] = [
+const IMPORTS: [(&str, &[&str]); 15] = [
     ("session", &[]),
     ("process", &[]),
     ("protocol", &["session"]),
@@ -12,8 +12,9 @@ const IMPORTS: [(&str, &[&str]); 14] = [
     ("permissions", &["session", "protocol", "config"]),
     ("store", &["session", "process", "protocol"]),
     ("tools", &["session", "protocol", "config", "permissions", "process"]),
-    ("runtime", &["session", "protocol", "process", "config", "model", "permissions", "store", "tools"]),
-    ("claude_code", &["session", "protocol", "process"]),
+    ("common", &["session", "protocol", "process", "config", "permissions", "store"]),
+    ("runtime", &["session", "common", "protocol", "process", "config", "model", "permissions", "store", "tools"]),
+    ("claude_code", &["session", "protocol", "process", "config", "store", "tools", "common"]),
     ("monitor", &["session", "process", "protocol", "config", "store", "claude_code"]),
     ("server", &["session", "protocol", "process", "config", "store", "runtime", "claude_code"]),
     ("hub", &["session", "protocol", "config", "store", "server", "monitor"]),

@@ -6,7 +6,9 @@
 //! 2. `sidecar` reads the small file beside a subagent's transcript, and `liveness` tells which sessions are running.
 //! 3. `hook/` installs the hook and answers it.
 //! 4. `transcript/` follows one session's files, and turns them into events.
+//! 5. `engine/` runs a session of brood's on it.
 
+pub mod engine;
 mod home;
 pub mod hook;
 mod liveness;

@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::{
     config::{Flags, SessionOptions},
-    session::Mode,
+    session::{Engine, Mode},
 };
 
 /// Run a coding agent with parallel subagents, or watch Claude Code's, in one live tree.
@@ -47,6 +47,9 @@ pub struct Arguments {
 #[derive(Args)]
 #[command(next_help_heading = "Session")]
 struct SessionArguments {
+    /// What runs a new session: api, or claude for your installed Claude Code; also BROOD_ENGINE
+    #[arg(long)]
+    engine: Option<Engine>,
     /// sonnet (the default), opus, haiku, fable, or a model's id
     #[arg(long)]
     model: Option<String>,
@@ -187,6 +190,8 @@ impl Arguments {
         let session = &self.session;
         SessionOptions {
             flags: self.flags(),
+            engine: session.engine,
+            is_claude_offered: false,
             model: session.model.clone().filter(|model| !model.trim().is_empty()),
             effort: session.effort.as_deref().map(str::to_lowercase),
             agent: session.agent.clone(),

@@ -17,6 +17,7 @@ use tokio::{
 
 use super::{Start, agent_runtime, arguments::Task, exit_by, farewell, terminal_services::TerminalServices};
 use crate::{
+    claude_code::engine::Installation,
     hub::{Hub, Leaving},
     protocol::{Command, Update},
     server::RunningSession,
@@ -33,10 +34,13 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         "the screen needs a terminal; use `brood -p PROMPT`, `brood --bg PROMPT` or `brood show` in a script"
     );
     let runtime = agent_runtime()?;
-    let can_run = RunningSession::can_run(&start.launch())?;
+    let mut launch = start.launch();
+    let can_run = RunningSession::engine_for_new(&launch)?.is_some();
+    let has_claude_code = Installation::find(&start.environment).is_ok();
+    launch.options.is_claude_offered = !can_run && has_claude_code;
     let (to_screen, updates) = mpsc::channel(SCREEN_QUEUE);
     let (mut hub, first_screen) = runtime.block_on(async {
-        let mut hub = Hub::new(start.launch(), start.directory.clone(), to_screen);
+        let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
         open_first_screen(&start, can_run, &mut hub).await.map(|first_screen| (hub, first_screen))
     })?;
     if first_screen != FirstScreen::Watching {
@@ -52,6 +56,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         home: environment.home.display().to_string(),
         start: first_screen,
         can_run,
+        has_claude_code,
     };
     let (commands, command_queue) = unbounded_channel();
     let (terminal, terminal_requests) = unbounded_channel();

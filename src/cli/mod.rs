@@ -26,7 +26,7 @@ use crate::{
     process,
     protocol::{Preferences, Problem},
     server,
-    session::{SessionId, Source, format},
+    session::{SessionId, format},
 };
 
 /// Runs the `brood` command line.
@@ -113,10 +113,7 @@ impl Start {
     /// The session that `--resume` or `--continue` names, or `None` for a new one.
     fn saved_session(&self) -> anyhow::Result<Option<SessionId>> {
         match &self.arguments.resume {
-            Some(Some(part)) => match self.directory.resolve(part)? {
-                (Source::Brood, id) => Ok(Some(id)),
-                (Source::ClaudeCode, id) => bail!("{id} is Claude Code's: resume it there, or use `brood watch {id}`"),
-            },
+            Some(Some(part)) => Ok(Some(self.directory.resolve(part)?.1)),
             Some(None) => bail!("without the screen, --resume needs a session's id; `brood sessions` lists them"),
             None if self.arguments.continue_latest => {
                 let latest = self.directory.store().latest(&self.environment.cwd);

@@ -5,13 +5,17 @@ use serde::{Deserialize, Serialize};
 use super::environment::{Environment, Flags};
 use crate::{
     protocol::{Preferences, Problem},
-    session::{Mode, SessionId},
+    session::{Engine, Mode, SessionId},
 };
 
 /// What the command line says about a session.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SessionOptions {
     pub flags: Flags,
+    /// `--engine`, for a new session.
+    pub engine: Option<Engine>,
+    /// The screen has offered the `claude` engine, so a new session is the user's yes to that.
+    pub is_claude_offered: bool,
     pub model: Option<String>,
     pub effort: Option<String>,
     pub agent: Option<String>,

@@ -13,10 +13,12 @@
 //! 5. `skills/` reads skills and commands.
 //! 6. `agents/` reads agent definitions, which may name skills and servers.
 //! 7. `instructions` gathers CLAUDE.md and the files that go with it.
+//! 8. `claude_only` lists what needs trust only when Claude Code runs the session.
 //!
 //! `watch` stands apart: it tells when a file that was loaded has changed.
 
 mod agents;
+mod claude_only;
 mod environment;
 mod instructions;
 mod launch;
@@ -48,7 +50,7 @@ pub use agents::{
 pub use environment::{Environment, Flags};
 pub use instructions::MemoryFile;
 pub use launch::{Launch, SessionOptions, Target};
-pub use preferences::{preferences, save_theme};
+pub use preferences::{accept_claude_engine, has_accepted_claude_engine, preferences, save_theme};
 pub use settings::{
     hooks::{Hook, HookKind, Hooks},
     layers::Settings,
@@ -66,7 +68,10 @@ use self::{
     settings::{layers, plugins, servers},
     skills::skill,
 };
-use crate::protocol::{Catalog, CommandListing, Problem, Scope};
+use crate::{
+    protocol::{Catalog, CommandListing, Problem, Scope},
+    session::Engine,
+};
 
 /// Everything that the files and flags say about a session in one folder.
 #[derive(Clone, Debug, Default)]
@@ -91,6 +96,11 @@ pub struct Config {
 impl Config {
     /// Loads everything. This never fails: a bad file or flag is recorded as a problem, and the rest still loads.
     pub fn load(environment: &Environment, flags: &Flags) -> Self {
+        Self::load_for(Engine::Api, environment, flags)
+    }
+
+    /// Claude Code acts on more of a project than brood does, so on its engine more needs trust.
+    pub fn load_for(engine: Engine, environment: &Environment, flags: &Flags) -> Self {
         let mut loader = Loader::new(environment);
         let grants = load_saved_trust(&mut loader, flags);
         let (mut settings, restrictions_unreadable) = layers::load(&mut loader, flags, grants);
@@ -103,6 +113,9 @@ impl Config {
         let skills = skills::load::load(&mut loader, flags, &settings, &plugins);
         let agents = registry::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
         instructions::check(&mut loader, &settings);
+        if engine == Engine::Claude {
+            claude_only::check(&mut loader, flags);
+        }
         let Loader { problems, notices, trust, untrusted, watch_paths, .. } = loader;
         Self {
             settings,

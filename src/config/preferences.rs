@@ -19,7 +19,8 @@ use crate::{
     session::{ModelInfo, ModelTable, guard::Thresholds},
 };
 
-const KEYS: [&str; 9] = ["theme", "ascii", "mouse", "notifications", "keys", "guards", "detach", "aliases", "models"];
+const KEYS: [&str; 10] =
+    ["engine", "theme", "ascii", "mouse", "notifications", "keys", "guards", "detach", "aliases", "models"];
 /// A file with more broken lines than this is not TOML at all.
 const MOST_BROKEN_LINES: usize = 20;
 
@@ -100,6 +101,14 @@ impl PreferencesReader {
             Some("theme") => {
                 self.preferences.theme =
                     self.typed::<String>(key, item).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty())
+            }
+            Some("engine") => {
+                let span = item.span();
+                match self.typed::<String>(key, item).map(|name| name.parse()) {
+                    Some(Ok(engine)) => self.preferences.engine = Some(engine),
+                    Some(Err(mistake)) => self.report(Some(span), mistake),
+                    None => {}
+                }
             }
             Some("ascii") => self.preferences.ascii = self.typed(key, item),
             Some("mouse") => self.preferences.mouse = self.typed(key, item).unwrap_or(true),
@@ -229,6 +238,15 @@ struct ThemeChoice {
     chosen: String,
     /// The theme that `config.toml` named at the time. If the file now names another, the file is newer and wins.
     instead_of: Option<String>,
+}
+
+/// Saves that the user has taken the first screen's offer to run sessions on their Claude Code.
+pub fn accept_claude_engine(environment: &Environment) -> io::Result<()> {
+    files::replace_private(&environment.data_dir.join("engine.json"), br#""claude""#)
+}
+
+pub fn has_accepted_claude_engine(environment: &Environment) -> bool {
+    environment.data_dir.join("engine.json").exists()
 }
 
 /// Remembers the theme that the user chose on the screen.

@@ -1,6 +1,6 @@
 //! Finding sessions of every source on disk.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use anyhow::{bail, ensure};
 
@@ -82,16 +82,25 @@ impl SessionDirectory {
         self.claude_home.processes(&ClaudeProcesses::new())
     }
 
+    /// Every session once. Claude Code keeps transcripts of those that brood runs on it too, and these are left out.
     pub(super) fn locations(&self) -> Vec<SharedLocation> {
-        sources::brood::locations(&self.store).chain(sources::claude_code::locations(&self.claude_home)).collect()
+        let mut locations: Vec<_> = sources::brood::locations(&self.store).collect();
+        let own: HashSet<_> = locations.iter().map(|location| location.id().clone()).collect();
+        let aliases = self.store.aliases();
+        let theirs = sources::claude_code::locations(&self.claude_home);
+        locations.extend(theirs.filter(|location| !own.contains(aliases.get(location.id()).unwrap_or(location.id()))));
+        locations
     }
 
     pub(super) fn find(&self, part: &str) -> anyhow::Result<SharedLocation> {
         let wanted = part.trim().to_lowercase();
         ensure!(!wanted.is_empty(), "the session's id is empty; `brood sessions` lists them");
         let mut found = self.locations();
-        found.retain(|location| location.id().as_str().to_lowercase().contains(&wanted));
-        if let Some(exact) = found.iter().find(|location| location.id().as_str().len() == wanted.len()) {
+        let is_meant = |id: &SessionId| id.as_str().to_lowercase().contains(&wanted);
+        let mut aliases = self.store.aliases();
+        aliases.retain(|alias, _| is_meant(alias));
+        found.retain(|location| is_meant(location.id()) || aliases.values().any(|id| id == location.id()));
+        if let Some(exact) = found.iter().find(|location| location.id().as_str().to_lowercase() == wanted) {
             return Ok(exact.clone());
         }
         let part = format::printable(part.trim());

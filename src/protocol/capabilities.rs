@@ -14,6 +14,8 @@ pub enum Capability {
     Steer,
     /// Resume an agent that has ended.
     Resume,
+    /// Resume also an agent that was stopped.
+    ResumeStopped,
     /// Resume all that was at work when the session's process ended, and the session too if need be.
     ResumeInterrupted,
     /// Fork the conversation.
@@ -37,10 +39,11 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 16] = [
         Self::Drive,
         Self::Steer,
         Self::Resume,
+        Self::ResumeStopped,
         Self::ResumeInterrupted,
         Self::Fork,
         Self::Rewind,

@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Millis, SessionId, Source, Spend, Status};
+use crate::session::{Engine, Millis, SessionId, Source, Spend, Status};
 
 /// One row of the session list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SessionListing {
     pub id: SessionId,
     pub source: Source,
+    /// `None` for a session that Claude Code's own screen runs.
+    #[serde(default)]
+    pub engine: Option<Engine>,
     pub title: String,
     pub cwd: String,
     pub branch: Option<String>,
@@ -37,6 +40,11 @@ pub struct Totals {
 }
 
 impl SessionListing {
+    /// Whether resuming this session takes an installed Claude Code.
+    pub fn needs_claude_code(&self) -> bool {
+        self.source == Source::ClaudeCode || self.engine == Some(Engine::Claude)
+    }
+
     /// Whether brood stores this session, and so can resume or delete it once it has ended.
     pub fn is_stored_by_brood(&self) -> bool {
         self.source == Source::Brood

@@ -2,12 +2,14 @@
 
 use serde::Deserialize;
 
-use crate::session::{ModelTable, guard::Thresholds};
+use crate::session::{Engine, ModelTable, guard::Thresholds};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Preferences {
     /// Where the file is, for messages about it.
     pub path: String,
+    /// The engine of new sessions, unless a flag or a variable names one.
+    pub engine: Option<Engine>,
     pub theme: Option<String>,
     /// The user's own theme files.
     pub themes: Vec<ThemeFile>,
@@ -26,6 +28,7 @@ impl Default for Preferences {
     fn default() -> Self {
         Self {
             path: "config.toml".into(),
+            engine: None,
             theme: None,
             themes: Vec::new(),
             ascii: None,

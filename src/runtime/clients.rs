@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Context;
 
-use super::loaded_config::LoadedConfig;
 use crate::{
+    common::LoadedConfig,
     model::{Client, Endpoint},
     session::ModelTable,
 };
@@ -35,7 +35,7 @@ impl Clients {
     pub fn connect(&self, loaded: &LoadedConfig) -> anyhow::Result<ModelAccess> {
         let variables = loaded.model_variables();
         let endpoint = Endpoint::from_vars(&variables).map_err(anyhow::Error::msg)?.context(
-            "no model is set up: set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server; \
+            "no model is set up: set ANTHROPIC_API_KEY, or ANTHROPIC_BASE_URL for a local server, or use `--engine claude`; \
              `brood demo` and `brood watch` need neither",
         )?;
         let table = Arc::new(self.table.clone().with_targets(&variables));

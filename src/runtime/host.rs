@@ -3,7 +3,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
     task::JoinHandle,
@@ -11,17 +11,16 @@ use tokio::{
 
 use super::{
     clients::Clients,
-    clock::now,
     live_config::LiveConfig,
-    loaded_config::LoadedConfig,
     supervisor::{Supervisor, jobs::SupervisorMessage},
 };
 use crate::{
-    config::{Config, Environment, Launch, SessionOptions, Target},
+    common::{LoadedConfig, now},
+    config::{Config, Launch, SessionOptions, Target},
     model::{DEMO_PROMPT, Endpoint},
     process::Processes,
     protocol::{Action, Capabilities, Update, socket::SessionSummary},
-    session::{AgentId, Level, Session, SessionId, guard::Thresholds},
+    session::{AgentId, Engine, Level, Session, SessionId, guard::Thresholds},
     store::{Journal, SessionLog, Store},
     tools,
 };
@@ -45,7 +44,7 @@ pub struct Host {
 impl Host {
     /// Whether a key or an endpoint is set for a new session. Fails on a bad flag.
     pub fn can_run(launch: &Launch) -> anyhow::Result<bool> {
-        let loaded = LoadedConfig::load(&launch.environment, &launch.options.flags);
+        let loaded = LoadedConfig::load(Engine::Api, &launch.environment, &launch.options.flags);
         loaded.check_flags()?;
         // A bad endpoint counts, so that opening a session says what is wrong with it.
         Ok(!matches!(Endpoint::from_vars(&loaded.vars), Ok(None)))
@@ -60,7 +59,7 @@ impl Host {
         reaper: Option<PathBuf>,
         updates: UnboundedSender<Update>,
     ) -> anyhow::Result<Self> {
-        let Launch { mut environment, mut options, preferences, problems } = launch;
+        let Launch { environment, mut options, preferences, problems } = launch;
         let store = Store::new(&environment.data_dir);
         let silence = Duration::from_secs(preferences.guards.silent_stream_seconds);
         let clients = Clients::new(preferences.models, silence);
@@ -80,7 +79,7 @@ impl Host {
             options = SessionOptions { attended: true, model: Some("sonnet".into()), ..SessionOptions::default() };
             (LoadedConfig::new(environment.clone(), Config::built_in(&environment)), clients.scripted())
         } else {
-            let loaded = load_own_config(&session, &mut environment, &options)?;
+            let loaded = LoadedConfig::of_session(Engine::Api, &session, environment, &options)?;
             let models = clients.connect(&loaded)?;
             let days = loaded.config.settings.cleanup_days;
             // Nothing waits for the deletion of expired sessions. This session is safe from it, being new or locked.
@@ -125,31 +124,4 @@ impl Host {
         self.processes.shutdown().await;
         summary.ok()?
     }
-}
-
-/// Moves `environment` to a saved session's own folder, and loads and checks the configuration there.
-fn load_own_config(
-    session: &Session,
-    environment: &mut Environment,
-    options: &SessionOptions,
-) -> anyhow::Result<LoadedConfig> {
-    let id = &session.info.id;
-    let own_folder = session.info.folder(&environment.cwd).to_owned();
-    if own_folder.is_absolute() {
-        if !own_folder.is_dir() {
-            bail!("cannot resume {id}: its folder {} is gone; make it again, or use `brood show`", session.info.cwd);
-        }
-        environment.cwd = own_folder;
-    }
-    let loaded = LoadedConfig::load(environment, &options.flags);
-    loaded.check_flags()?;
-    loaded.check(options)?;
-    if session.info.endpoint_from_settings && !loaded.sets_endpoint() && !loaded.config.untrusted.is_empty() {
-        bail!(
-            "cannot resume {id}: it used the endpoint in its project's settings, which are not trusted now; \
-             add --trust, or run brood in {} and trust them",
-            session.info.cwd
-        );
-    }
-    Ok(loaded)
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::loaded_config::LoadedConfig;
 use crate::{
+    common::LoadedConfig,
     config::{Config, Environment, SessionOptions},
     permissions::Policy,
 };

@@ -7,12 +7,10 @@
 mod agent;
 mod calls;
 mod clients;
-mod clock;
 mod context;
 mod hooks;
 mod host;
 mod live_config;
-mod loaded_config;
 mod slow_step;
 mod supervisor;
 #[cfg(test)]
@@ -21,5 +19,4 @@ mod worktree;
 
 pub use host::Host;
 
-/// The main conversation's index among a session's agents.
-pub const MAIN: usize = 0;
+use crate::common::MAIN;

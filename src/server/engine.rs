@@ -1,40 +1,72 @@
 //! The one place that opens a session, for a session's process, for `-p` and for the demo.
 
+use anyhow::anyhow;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::{
-    config::{Launch, Target},
+    claude_code::{
+        Home,
+        engine::{ClaudeEngine, Installation},
+    },
+    config::{self, Launch, Target},
     process,
     protocol::{Action, Update, socket::SessionSummary},
     runtime::Host,
-    session::SessionId,
+    session::{Engine, SessionId},
     store::{Presence, Store},
 };
 
 /// A session that an engine runs in this process.
 pub struct RunningSession {
-    host: Host,
+    engine: EngineHandle,
     store: Store,
 }
 
+enum EngineHandle {
+    Api(Host),
+    Claude(ClaudeEngine),
+}
+
 impl RunningSession {
-    /// Whether a new session would have a model to ask. Fails on a bad flag.
-    pub fn can_run(launch: &Launch) -> anyhow::Result<bool> {
-        Host::can_run(launch)
+    /// The engine that a new session would run on, or `None` if there is no model to ask. Fails on a bad flag.
+    pub fn engine_for_new(launch: &Launch) -> anyhow::Result<Option<Engine>> {
+        let Launch { environment, options, preferences, .. } = launch;
+        let by_variable = environment.var("BROOD_ENGINE").map(str::parse::<Engine>).transpose();
+        let by_variable = by_variable.map_err(|mistake| anyhow!("BROOD_ENGINE: {mistake}"))?;
+        let named = options.engine.or(by_variable).or(preferences.engine);
+        if named == Some(Engine::Claude) {
+            return Ok(named);
+        }
+        if Host::can_run(launch)? {
+            return Ok(Some(Engine::Api));
+        }
+        let is_accepted = named.is_none() && config::has_accepted_claude_engine(environment);
+        Ok(if is_accepted && Installation::find(environment).is_ok() { Some(Engine::Claude) } else { None })
     }
 
     /// Opens a session, blocking until it is open. Its first update is `Change::Opened`.
     pub fn open(launch: Launch, target: Target, updates: UnboundedSender<Update>) -> anyhow::Result<Self> {
         let store = Store::new(&launch.environment.data_dir);
-        Ok(Self { host: Host::open(launch, target, process::own_program().ok(), updates)?, store })
+        let reaper = process::own_program().ok();
+        let engine = match engine_for(&launch, &target, &store)? {
+            Engine::Api => EngineHandle::Api(Host::open(launch, target, reaper, updates)?),
+            Engine::Claude => EngineHandle::Claude(ClaudeEngine::open(launch, target, reaper, updates)?),
+        };
+        Ok(Self { engine, store })
     }
 
     pub fn id(&self) -> &SessionId {
-        self.host.id()
+        match &self.engine {
+            EngineHandle::Api(host) => host.id(),
+            EngineHandle::Claude(engine) => engine.id(),
+        }
     }
 
     pub fn send(&self, action: Action) {
-        self.host.send(action);
+        match &self.engine {
+            EngineHandle::Api(host) => host.send(action),
+            EngineHandle::Claude(engine) => engine.send(action),
+        }
     }
 
     /// Whether the session is on disk, with this process holding its lock.
@@ -52,6 +84,28 @@ impl RunningSession {
 
     /// Closes the session and ends every process that it started. A session that was never saved has no summary.
     pub async fn shutdown(self) -> Option<SessionSummary> {
-        self.host.shutdown().await
+        match self.engine {
+            EngineHandle::Api(host) => host.shutdown().await,
+            EngineHandle::Claude(engine) => engine.shutdown().await,
+        }
     }
+}
+
+/// A saved session keeps its own engine, and one that Claude Code began continues on Claude Code.
+fn engine_for(launch: &Launch, target: &Target, store: &Store) -> anyhow::Result<Engine> {
+    let environment = &launch.environment;
+    Ok(match target {
+        Target::Demo => Engine::Api,
+        Target::Saved(id) => store.engine(id).unwrap_or_else(|| {
+            let theirs = Home::new(&environment.claude_dir, &environment.data_dir).sessions();
+            if theirs.iter().any(|location| location.id == *id) { Engine::Claude } else { Engine::Api }
+        }),
+        Target::New if launch.options.is_claude_offered => {
+            if let Err(error) = config::accept_claude_engine(environment) {
+                tracing::warn!("cannot save the choice of the claude engine: {error}");
+            }
+            Engine::Claude
+        }
+        Target::New => RunningSession::engine_for_new(launch)?.unwrap_or_default(),
+    })
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AgentId, AgentProfile, Bill, Bills, Budget, Call, Millis, Outcome, Reason, RequestCost, Spawn, Spend, Status, Todo,
-    Worktree, fingerprint,
+    Worktree, context::WindowItem, fingerprint,
 };
 
 /// An agent keeps this many rounds, which is enough to count any cycle that the loop guard looks for.
@@ -39,6 +39,8 @@ pub struct Agent {
     pub window_tokens: u64,
     /// Whether `window_tokens` is our estimate after a reset, and not the API's count.
     pub window_estimated: bool,
+    /// What its window holds besides the messages of its transcript, where its engine tells.
+    pub measured: Vec<WindowItem>,
     pub budget: Budget,
     pub turn_limit: Option<u64>,
     /// Calls with no result yet, oldest first.
@@ -109,6 +111,7 @@ impl Agent {
             bills: Bills::default(),
             spend: Spend::default(),
             subtree: Spend::default(),
+            measured: Vec::new(),
             budget: Budget::default(),
             turn_limit: None,
             open_calls: Vec::new(),

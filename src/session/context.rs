@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Agent, Block, Content, Conversation, Origin, Role, Session, ToolUse, Usage, format};
 
 /// How many of the largest items are kept.
 const LARGEST: usize = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Category {
     SystemPrompt,
     Tools,
@@ -47,7 +50,7 @@ impl Category {
 }
 
 /// One file, command, tool or kind of message, with all its occurrences summed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WindowItem {
     pub name: String,
     pub category: Category,
@@ -78,11 +81,14 @@ impl Breakdown {
             _ => messages.len(),
         };
         let mut items = estimate(session, conversation, sent);
+        let header = &conversation.header;
+        if header.system.is_empty() {
+            items.extend(agent.measured.iter().cloned());
+        }
         let estimated: u64 = items.iter().map(|item| item.tokens).sum();
         let total = if last_bill.is_some() || agent.window_tokens > 0 { agent.window_tokens } else { estimated };
 
-        let header = &conversation.header;
-        let has_header = !header.system.is_empty() || !header.tools.is_empty();
+        let has_header = !header.system.is_empty() || !header.tools.is_empty() || !agent.measured.is_empty();
         let explained = if has_header && estimated > 0 { total } else { total.min(estimated) };
         let scale = |tokens: u64| (u128::from(tokens) * u128::from(explained) / u128::from(estimated.max(1))) as u64;
         let mut shares = [0; Category::ALL.len()];

@@ -4,7 +4,10 @@ use std::{fmt, path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{AgentId, Base, Budget, Millis, Mode, Question, SavedPath, SessionId, ToolResult, ToolUse, Usage, Window};
+use super::{
+    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SavedPath, SessionId, ToolResult,
+    ToolUse, Usage, Window, context::WindowItem,
+};
 
 /// An event, with when it happened and to whom. Events of the whole session belong to `main`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +107,12 @@ pub enum Event {
     },
     TodosSet(Vec<Todo>),
     WorktreeSet(Worktree),
+    /// What the agent's window holds besides the messages of its transcript, as its engine has measured it.
+    WindowMeasured(Vec<WindowItem>),
+    /// Claude Code keeps the main conversation under this id from now on.
+    Linked(SessionId),
+    PayerSet(Payer),
+    LimitsReported(PlanLimits),
     /// This many saved lines could not be read, and were skipped.
     Damaged {
         lines: u64,
@@ -121,6 +130,9 @@ impl Event {
 pub struct SessionInfo {
     pub id: SessionId,
     pub source: Source,
+    /// `None` for a session that Claude Code's own screen runs, and in what 0.1 saved. Read it with [`Self::engine`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
     /// The session's folder, for display. `folder` gives the path to work in.
     pub cwd: String,
     /// The same folder, exactly, since `cwd` loses any bytes that are not UTF-8. Release 0.1 did not save this.
@@ -156,6 +168,26 @@ impl SessionInfo {
     }
 }
 
+impl SessionInfo {
+    /// What runs the session, if brood holds it.
+    pub fn engine(&self) -> Option<Engine> {
+        match self.source {
+            Source::Brood => Some(self.engine.unwrap_or_default()),
+            Source::ClaudeCode => None,
+        }
+    }
+
+    /// What to say beside a cost that may not be what was paid: Claude Code often runs on a subscription.
+    pub fn price_note(&self) -> Option<&'static str> {
+        if self.runs_in_claude_code() { Some("at API prices") } else { None }
+    }
+
+    /// Whether Claude Code makes the requests, from its own screen or for brood.
+    pub fn runs_in_claude_code(&self) -> bool {
+        self.engine() != Some(Engine::Api)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
@@ -170,14 +202,6 @@ impl Source {
         match self {
             Self::Brood => "brood",
             Self::ClaudeCode => "Claude Code",
-        }
-    }
-
-    /// What to say beside a cost that may not be what was paid: Claude Code often runs on a subscription.
-    pub fn price_note(self) -> Option<&'static str> {
-        match self {
-            Self::Brood => None,
-            Self::ClaudeCode => Some("at API prices"),
         }
     }
 }

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Question, Reason, Record, SessionInfo,
-    Spawn, Spend, Status,
+    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Payer, PlanLimits, Question, Reason,
+    Record, SessionId, SessionInfo, Spawn, Spend, Status,
 };
 
 /// How far back the spend rate looks.
@@ -39,6 +39,10 @@ pub struct Session {
     pub detached_cap_usd: Option<f64>,
     /// The shell commands that run apart from any turn, oldest first.
     pub commands: Vec<BackgroundCommand>,
+    /// The id under which Claude Code keeps the main conversation, once that differs from the session's own.
+    pub linked_id: Option<SessionId>,
+    pub payer: Option<Payer>,
+    pub limits: PlanLimits,
     indices: HashMap<AgentId, usize>,
     at_work: BTreeSet<usize>,
     /// For each file, which agent last changed it and when.
@@ -91,6 +95,9 @@ impl Default for Session {
             damaged_lines: 0,
             detached_cap_usd: None,
             commands: Vec::new(),
+            linked_id: None,
+            payer: None,
+            limits: PlanLimits::default(),
             indices: HashMap::from([(AgentId::main(), 0)]),
             at_work: BTreeSet::new(),
             last_edits: HashMap::new(),
@@ -311,6 +318,10 @@ impl Session {
             }
             Event::TodosSet(todos) => agent.todos = todos.clone(),
             Event::WorktreeSet(worktree) => agent.worktree = Some(worktree.clone()),
+            Event::WindowMeasured(items) => agent.measured = items.clone(),
+            Event::Linked(id) => self.linked_id = Some(id.clone()),
+            Event::PayerSet(payer) => self.payer = Some(payer.clone()),
+            Event::LimitsReported(limits) => self.limits = *limits,
             Event::Damaged { lines } => self.damaged_lines = self.damaged_lines.saturating_add(*lines),
         }
     }

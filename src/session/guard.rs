@@ -212,6 +212,8 @@ fn find_loop(agent: &Agent) -> Option<Loop<'_>> {
 fn stall_time(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Millis> {
     let delegates = |call: &Call| matches!(call.tool.as_str(), "Agent" | "Task" | "Workflow");
     let seconds = match session.info.source {
+        // Claude Code does not pass on a running command's output, so a long build is silent there.
+        Source::Brood if session.info.runs_in_claude_code() => thresholds.watched_stall_seconds,
         // An agent of brood's own is `waiting`, and not `running`, while only its children work.
         Source::Brood => thresholds.stall_seconds,
         Source::ClaudeCode if agent.open_calls.iter().any(delegates) => return None,

@@ -4,6 +4,7 @@ mod agent;
 mod api_usage;
 mod bills;
 pub mod context;
+mod engine;
 mod event;
 mod fold;
 pub mod format;
@@ -24,6 +25,7 @@ mod usage;
 pub use agent::{Agent, Conflict, Round, Run};
 pub use api_usage::ApiUsage;
 pub use bills::{Bills, RequestCost};
+pub use engine::{Engine, Payer, PlanLimit, PlanLimits};
 pub use event::{
     AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
     TodoStatus, Worktree, fingerprint,

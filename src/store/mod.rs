@@ -2,6 +2,7 @@
 //!
 //! This module does plain blocking I/O, and every file that it makes is readable by the owner alone.
 
+mod aliases;
 mod checkpoints;
 mod control;
 mod events;
@@ -27,7 +28,7 @@ use std::{
 
 use crate::{
     protocol::SessionListing,
-    session::{Millis, Record, SessionId, millis},
+    session::{Engine, Millis, Record, SessionId, millis},
 };
 pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, RewindRequest};
 pub use export::markdown;
@@ -116,11 +117,17 @@ impl Store {
         Some(SessionListing {
             id: saved.id.clone(),
             title,
+            engine: info.engine(),
             cwd: info.cwd,
             branch: info.branch,
             updated: saved.modified,
             ..SessionListing::default()
         })
+    }
+
+    /// The engine that a saved session runs on, or `None` if there is no such session.
+    pub fn engine(&self, id: &SessionId) -> Option<Engine> {
+        events::head(&self.folder(id))?.0.engine()
     }
 
     /// The most recently active session of this folder.

@@ -128,6 +128,16 @@ impl SessionLog {
         self.is_used = true;
     }
 
+    /// Keeps a session with a past off the disk until [`Self::mark_used`], as for one that is only being looked at.
+    pub fn mark_unused(&mut self) {
+        self.is_used = false;
+    }
+
+    pub fn set_capabilities(&mut self, capabilities: Capabilities) {
+        self.capabilities = capabilities.clone();
+        self.send_change(Change::Capabilities(capabilities));
+    }
+
     /// Whether the session is one that is never saved, as the demo is.
     pub fn is_in_memory(&self) -> bool {
         self.folder.is_none()

@@ -7,7 +7,7 @@ use ratatui::{
 
 use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text, views::from_home};
 use crate::protocol::Capability;
-use crate::session::{Mode, Reason, format};
+use crate::session::{Mode, Payer, Reason, format};
 
 const GAP: &str = "  ";
 
@@ -71,11 +71,18 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     match session.mode {
         Mode::BypassPermissions => add(9, " bypass permissions ".into(), badge(theme.error)),
         Mode::Default => add(2, session.mode.name().into(), theme.dim),
-        Mode::Auto => add(7, "auto (as acceptEdits)".into(), theme.warning),
+        Mode::Auto if !session.info.runs_in_claude_code() => add(7, "auto (as acceptEdits)".into(), theme.warning),
         mode => add(7, mode.name().into(), theme.warning),
     }
     if let Some(agent) = &session.info.agent {
         add(7, format!("@{}", text::truncate(agent, 24)), theme.accent);
+    }
+    match &session.payer {
+        Some(Payer::Nobody) => add(9, " not signed in ".into(), badge(theme.warning)),
+        Some(Payer::Key) => add(4, "Claude Code on your API key".into(), theme.dim),
+        Some(Payer::SignIn) => add(4, "Claude Code on your sign-in".into(), theme.dim),
+        Some(Payer::Provider(name)) => add(4, format!("Claude Code on {}", text::truncate(name, 16)), theme.dim),
+        None => {}
     }
     if session.info.scripted {
         add(10, " scripted ".into(), badge(theme.warning));
@@ -124,6 +131,10 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     if let count @ 1.. = attention.alarm_count() {
         add(9, format!("▲ {}", format::count(count, "alarm")), theme.alarm);
     }
+    for (name, limit) in session.limits.current(ctx.now) {
+        let rank = if limit.used >= 0.8 { 8 } else { 4 };
+        add(rank, format!("{name} {:.0}%", limit.used * 100.0), theme.gauge(limit.used));
+    }
     let main = session.main();
     let total = &session.main().subtree;
     if total.requests == 0 && main.budget.used(total).is_none() {
@@ -132,7 +143,7 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     if total.cost_usd().is_some() && main.budget.tokens.is_none() {
         add(1, format!("{} tok", format::tokens(total.usage.total())), theme.dim);
     }
-    let basis = match session.info.source.price_note() {
+    let basis = match session.info.price_note() {
         Some(note) if total.cost_usd().is_some() => format!(" {note}"),
         _ => String::new(),
     };

@@ -48,8 +48,10 @@ pub struct ScreenOptions {
     pub cwd: String,
     pub home: String,
     pub start: FirstScreen,
-    /// Whether a key or an endpoint is set.
+    /// Whether a new session has a model: a key or an endpoint is set, or the user has chosen Claude Code.
     pub can_run: bool,
+    /// Whether `claude` is installed, so that it can be offered and its sessions resumed.
+    pub has_claude_code: bool,
 }
 
 /// What the first frame shows.

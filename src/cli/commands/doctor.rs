@@ -9,11 +9,13 @@ use std::{
 };
 
 use crate::{
-    cli::{Start, log, say},
+    claude_code::engine::Installation,
+    cli::{Start, agent_runtime, log, say},
     config::{Config, Environment},
     model::Endpoint,
     protocol::Severity,
-    session::{ModelTable, format},
+    server::RunningSession,
+    session::{Engine, ModelTable, format},
     tui::{Colors, TerminalSupport},
 };
 
@@ -43,6 +45,7 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
     report.line("brood", env!("CARGO_PKG_VERSION"));
     endpoint(&mut report, &environment);
+    engine(&mut report, start)?;
     models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
 
     let own = Path::new(&start.preferences.path);
@@ -79,7 +82,7 @@ fn endpoint(report: &mut Report, environment: &Environment) {
         Ok(None) => {
             report.line(
                 "endpoint",
-                "none: set ANTHROPIC_API_KEY or ANTHROPIC_BASE_URL to run; watching and the demo work",
+                "none: the api engine needs ANTHROPIC_API_KEY or ANTHROPIC_BASE_URL; watching and the demo work",
             );
             return report.line("key", "none");
         }
@@ -99,6 +102,30 @@ fn endpoint(report: &mut Report, environment: &Environment) {
             .credential_variable()
             .map_or("none, as for a local server".into(), |name| format!("present in {name}")),
     );
+}
+
+/// A Claude Code that cannot be used is an error only if new sessions would run on it.
+fn engine(report: &mut Report, start: &Start) -> anyhow::Result<()> {
+    let engine = RunningSession::engine_for_new(&start.launch()).unwrap_or_else(|error| {
+        report.error(error);
+        None
+    });
+    report.line("engine", engine.map_or("none yet", Engine::name));
+    let environment = &start.environment;
+    let described = agent_runtime()?.block_on(async {
+        let claude = Installation::find(environment)?;
+        let found = format!("{} at {}", claude.version(environment).await?, claude.program().display());
+        match claude.sign_in_method(environment).await? {
+            Some(method) => Ok(format!("{found}, signed in ({method})")),
+            None => anyhow::bail!("Claude Code {found} is not signed in; run `claude` and sign in there"),
+        }
+    });
+    match described {
+        Ok(text) => report.line("claude", text),
+        Err(error) if engine == Some(Engine::Claude) => report.error(error),
+        Err(error) => report.line("claude", error),
+    }
+    Ok(())
 }
 
 fn connect(address: &str) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::{io, process::ExitCode};
 use anyhow::Context;
 
 use crate::{
-    claude_code::{Home, hook},
+    claude_code::{Home, engine::SESSION_VARIABLE, hook},
     cli::say,
     config::Environment,
     session::format,
@@ -39,6 +39,10 @@ pub fn uninstall(environment: &Environment) -> anyhow::Result<ExitCode> {
 
 /// `brood hook answer`, which Claude Code runs with an event on standard input.
 pub fn answer(environment: &Environment) -> anyhow::Result<ExitCode> {
+    // In a session that brood runs, brood has hooks of its own.
+    if environment.var(SESSION_VARIABLE).is_some() {
+        return Ok(ExitCode::SUCCESS);
+    }
     match hook::answer(&claude_home(environment), io::stdin().lock()) {
         Some(answer) => say(&answer.to_string()),
         None => Ok(ExitCode::SUCCESS),

@@ -10,7 +10,7 @@ use crate::{
     cli::say,
     monitor::{SessionDirectory, now},
     protocol::SessionListing,
-    session::{Agent, Millis, Source, Spend, Status, format, guard},
+    session::{Agent, Engine, Millis, Source, Spend, Status, format, guard},
 };
 
 const ID_LENGTH: usize = 8;
@@ -41,7 +41,7 @@ pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<Exit
         ]
     };
     let columns = ["ID", "SOURCE", "STATE", ">AGE", ">AGENTS", ">COST", "FOLDER", "TITLE"];
-    let has_foreign = rows.iter().any(|row| row.source == Source::ClaudeCode);
+    let has_foreign = rows.iter().any(|row| row.engine != Some(Engine::Api));
     let note = if has_foreign { "\n\nClaude Code's costs are at API prices. ~ marks a lower bound." } else { "" };
     say(&format!("{}{note}", table(&columns, rows.iter().map(cells))))
 }
@@ -57,6 +57,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
         let shown = json!({
             "id": follower.id(),
             "source": session.info.source,
+            "engine": session.info.engine(),
             "title": title,
             "cwd": session.info.cwd,
             "branch": session.info.branch,
@@ -88,7 +89,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
     let state = if follower.is_live() { "running" } else { "ended" };
     let facts =
         [follower.id().as_str(), source_name(session.info.source), &folder(directory, &session.info.cwd), state];
-    let prices = if session.info.source == Source::ClaudeCode { " at API prices" } else { "" };
+    let prices = if session.info.runs_in_claude_code() { " at API prices" } else { "" };
     let mut text = format!(
         "{}\n{}\n\n{}\n\nTotal: {}{prices}, {} tokens in {}.",
         one_line(&title),
@@ -112,6 +113,7 @@ fn row_json(row: &SessionListing) -> Value {
     json!({
         "id": row.id,
         "source": row.source,
+        "engine": row.engine,
         "title": row.title,
         "cwd": row.cwd,
         "branch": row.branch,

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::worker::Phase;
 use crate::{
+    common::now,
     model::{self, Reply},
     runtime::{
         MAIN,
-        clock::now,
         context::{compaction::carried_over, report::notice},
         hooks::HookEvent,
         supervisor::{Supervisor, jobs::JobEvent},

@@ -6,11 +6,11 @@ use std::{collections::HashSet, sync::Arc};
 
 use super::toolset::tool_name;
 use crate::{
+    common::now,
     config::{self, MemoryFile},
     protocol::Change,
     runtime::{
         MAIN,
-        clock::now,
         context::{
             initial::{WorkspaceInfo, instruction_block},
             prepare::Prepared,

@@ -6,9 +6,9 @@ use futures::FutureExt;
 
 use super::worker::{Delay, Mail};
 use crate::{
+    common::now,
     runtime::{
         MAIN,
-        clock::now,
         context::report::notice,
         hooks::HookOutcome,
         supervisor::{Supervisor, jobs::JobEvent},

@@ -4,6 +4,7 @@ use futures::FutureExt;
 
 use super::worker::Phase;
 use crate::{
+    common::inline_servers,
     runtime::{
         MAIN,
         context::{
@@ -11,7 +12,6 @@ use crate::{
             report::notice,
         },
         hooks::{HookEvent, HookOutcome},
-        loaded_config::inline_servers,
         supervisor::{
             Supervisor,
             jobs::{JobEvent, SupervisorMessage},

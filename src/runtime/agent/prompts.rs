@@ -2,11 +2,11 @@
 
 use super::spawn::SpawnRequest;
 use crate::{
+    common::now,
     protocol::Change,
     runtime::{
         MAIN,
         calls::CallInProgress,
-        clock::now,
         context::{
             report::notice,
             user_prompt::{ExpandedPrompt, PromptExpander},

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use super::worker::{Phase, Worker};
 use crate::{
+    common::now,
     model::{self, Reply, Request, RequestProgress},
     runtime::{
         calls::CallInProgress,
-        clock::now,
         context::report::notice,
         supervisor::{Supervisor, jobs::JobEvent},
     },

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::worker::Worker;
 use crate::{
-    config::{self, AgentDefinition, Skill},
+    common::now,
+    config::{AgentDefinition, Skill},
     permissions::Decision,
-    runtime::{MAIN, clock::now, supervisor::Supervisor},
+    runtime::{MAIN, supervisor::Supervisor},
     session::{
-        AgentId, AgentProfile, Base, Beginning, Block, Budget, Cause, Content, Event, Message, Origin, Reason, Record,
+        AgentId, AgentProfile, Base, Beginning, Block, Cause, Content, Event, Message, Origin, Reason, Record,
         ResultContent, Spawn, ToolResult, format, guard,
     },
 };
@@ -158,7 +159,7 @@ impl Supervisor {
         let own = self.own_definition(index).cloned();
         let profile = match own {
             Some(definition) => {
-                self.apply_limits(index, &definition);
+                self.log.apply_limits(index, &definition, self.config.loaded());
                 self.profile_for(&definition, request)
             }
             None => AgentProfile { notes: Vec::new(), ..self.log.agent(request.parent).profile.clone() },
@@ -187,21 +188,6 @@ impl Supervisor {
         })?;
         self.workers[child].run.skills.push(skill);
         Ok(child)
-    }
-
-    /// Records the budget and turn limit of the agent's file, and counts a use of that file.
-    pub fn apply_limits(&mut self, index: usize, definition: &Arc<AgentDefinition>) {
-        if definition.budget != Budget::default() {
-            self.record_event(index, Event::BudgetSet(definition.budget));
-        }
-        if let Some(limit) = definition.max_turns {
-            self.record_event(index, Event::TurnLimitSet(Some(limit.into())));
-        }
-        if !self.log.session().info.scripted {
-            let loaded = self.config.loaded().clone();
-            let definition = definition.clone();
-            self.log.write_aside(move || drop(config::note_agent_run(&loaded.environment, &definition, now())));
-        }
     }
 
     fn unused_id(&self) -> AgentId {

@@ -15,11 +15,11 @@ use serde_json::Value;
 use super::{
     agent::worker::Phase,
     calls::{agent_tool_specs::is_agent_tool, authorize::Verdict},
-    clock::now,
     hooks::HookOutcome,
     supervisor::{Supervisor, jobs::JobEvent},
 };
 use crate::{
+    common::now,
     config::{MemoryFile, Skill},
     permissions,
     session::{

@@ -9,9 +9,9 @@ use futures::{
 use tokio::time::Instant;
 
 use crate::{
+    common::{LoadedConfig, now},
     config::{self, MemoryFile},
     process::{Scope, Spec},
-    runtime::{clock::now, loaded_config::LoadedConfig},
     session::{Block, Header, Message, Origin},
 };
 

@@ -10,11 +10,11 @@ use super::{
     user_prompt::{ExpandedPrompt, PromptExpander},
 };
 use crate::{
+    common::LoadedConfig,
     config::{self, AgentDefinition, Memory, Skill},
     process::Scope,
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
-        loaded_config::LoadedConfig,
         slow_step::StepNamer,
         worktree,
     },

@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::skills::SkillExpander;
 use crate::{
+    common::LoadedConfig,
     config::Skill,
     permissions::{Asker, Decision},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
-        loaded_config::LoadedConfig,
         slow_step::StepNamer,
     },
     session::{Block, Content, Mode, Origin, ResultContent},

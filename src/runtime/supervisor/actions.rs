@@ -16,7 +16,7 @@ use crate::{
         context::report::{self, notice},
         worktree,
     },
-    session::{AgentId, Block, Event, Level, Origin, Reason, format, guard},
+    session::{AgentId, Block, Event, Level, Origin, Reason},
     tools::{self, Output},
 };
 
@@ -33,11 +33,7 @@ impl Supervisor {
 
     /// The index of the agent with this id.
     pub fn place(&self, id: &AgentId) -> Result<usize, String> {
-        self.log.session().agent(id).map(|agent| agent.index).ok_or_else(|| format!("There is no agent {id}."))
-    }
-
-    fn subtree(&self, index: usize) -> Vec<usize> {
-        self.log.session().subtree(self.log.agent(index)).map(|agent| agent.index).collect()
+        self.log.index_of(id)
     }
 
     fn try_action(&mut self, action: Action) -> Result<(), String> {
@@ -130,19 +126,8 @@ impl Supervisor {
         if self.workers[index].run.is_in_turn() {
             self.send_queue(index);
         }
-        // A prompt lifts the pauses that wait for the user's attention: a loop, and the spawn limit.
-        let waits_for_user = |agent: &&crate::session::Agent| match agent.held {
-            Some(Reason::Loop) => agent.index == index,
-            Some(Reason::SpawnLimit) => self.log.session().lineage(agent).any(|above| above.index == index),
-            _ => false,
-        };
-        let held: Vec<_> = self.log.session().at_work().filter(waits_for_user).map(|agent| agent.index).collect();
-        for &paused in &held {
-            self.lift_pause(paused);
-        }
-        // The count of spawns starts again now, as main may not read these words until the storm is over.
-        if index == MAIN && !held.is_empty() && self.log.session().main().held.is_none() {
-            self.lift_pause(MAIN);
+        if self.log.unpause_for_words(index) {
+            self.advance_subtree(MAIN);
         }
         if self.log.session().hold_on(self.log.agent(index)).is_some() {
             self.send_queue(index);
@@ -231,42 +216,16 @@ impl Supervisor {
     }
 
     fn pause(&mut self, index: usize) -> Result<(), String> {
-        if index != MAIN && !self.log.agent(index).is_at_work() {
-            return Err("It has already ended.".into());
-        }
-        self.record_event(index, Event::Held(Reason::User));
+        self.log.pause(index)?;
         self.advance_subtree(index);
         Ok(())
     }
 
     fn unpause(&mut self, index: usize) -> Result<(), String> {
-        for member in self.subtree(index) {
-            let agent = self.log.agent(member);
-            if agent.held.is_some() || member == MAIN {
-                self.lift_pause(member);
-            }
-        }
-        let agent = self.log.agent(index);
-        if let Some(holder) =
-            self.log.session().lineage(agent).find(|above| above.held.as_ref().is_some_and(|why| *why != Reason::Loop))
-        {
-            return Err(format!("The agent is paused with {}; unpause that one.", holder.label()));
-        }
-        match guard::spent_budget(self.log.session(), agent) {
-            Some(owner) => Err(format!(
-                "The budget of {} is spent ({}); raise it to go on.",
-                owner.label(),
-                format::budget(&owner.budget, &owner.subtree)
-            )),
-            None => Ok(()),
-        }
-    }
-
-    fn lift_pause(&mut self, index: usize) {
-        self.record_event(index, Event::Released);
         // The agent's parent may be waiting with it at the spawn limit.
         self.due.extend(self.log.agent(index).parent);
         self.advance_subtree(index);
+        self.log.unpause(index)
     }
 
     fn send_to_background(&mut self) -> Result<(), String> {

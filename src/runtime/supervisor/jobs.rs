@@ -8,6 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Supervisor;
 use crate::{
+    common::LoadedConfig,
     model::{self, Reply, RequestProgress},
     protocol::{Action, Change},
     runtime::{
@@ -15,7 +16,6 @@ use crate::{
         calls::CallEvent,
         context::prepare::Prepared,
         hooks::HookOutcome,
-        loaded_config::LoadedConfig,
         slow_step::{SlowStep, StepNamer},
     },
     session::{Block, Level},

@@ -31,7 +31,6 @@ use super::{
     },
     calls::approvals::Approvals,
     clients::ModelAccess,
-    clock::now,
     context::initial::SharedOpenings,
     hooks::SessionStartHook,
     host::Services,
@@ -42,9 +41,10 @@ use super::{
     },
 };
 use crate::{
+    common::now,
     model::RequestProgress,
     protocol::{Action, Change, socket::SessionSummary},
-    session::{Level, Record},
+    session::Record,
     store::SessionLog,
 };
 
@@ -206,14 +206,8 @@ impl Supervisor {
         for Record { agent, event, .. } in self.log.session().abandonment() {
             self.log.record(Record { at: now(), agent, event });
         }
-        let is_whole = self.log.close().await;
-        if !is_whole && !self.log.is_deleted() {
-            self.log.show_toast(Level::Error, SessionSummary::NOT_WHOLE);
-        }
+        let summary = self.log.finish().await;
         self.run_session_end_hook().await;
-        if !self.log.is_used() || self.log.is_in_memory() || self.log.is_deleted() {
-            return None;
-        }
-        Some(SessionSummary::new(self.log.session(), is_whole))
+        summary
     }
 }

@@ -6,13 +6,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
+    common::{LoadedConfig, inline_servers},
     config::{self, AgentDefinition, ServerConfig},
     protocol::{Change, Problem, Severity},
-    runtime::{
-        MAIN,
-        calls::approvals::OpenQuestion,
-        loaded_config::{LoadedConfig, inline_servers},
-    },
+    runtime::{MAIN, calls::approvals::OpenQuestion},
     session::{Event, Level, Mode, Question, SessionInfo},
     tools::mcp::Servers,
 };
@@ -38,10 +35,7 @@ impl Supervisor {
     /// Says what is wrong, asks for trust if there is anything to trust, and starts what the files ask for.
     pub fn apply_config(&mut self, more_problems: &[Problem]) {
         let loaded = self.config.loaded().clone();
-        for problem in more_problems.iter().chain(&loaded.config.notices).chain(&loaded.policy().1) {
-            let level = if problem.severity == Severity::Error { Level::Error } else { Level::Warning };
-            self.add_note(MAIN, level, problem.to_string());
-        }
+        self.log.note_problems(more_problems.iter().chain(&loaded.config.notices).chain(&loaded.policy().1));
         if !self.ask_for_trust() {
             self.start_session_once();
         }

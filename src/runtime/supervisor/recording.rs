@@ -4,18 +4,15 @@ use std::sync::Arc;
 
 use super::Supervisor;
 use crate::{
-    runtime::{MAIN, agent::worker::Phase, clock::now, slow_step::SlowStep},
-    session::{Agent, Delta, Entry, Event, Level, Message, Millis, Origin, Reason, Record, Role, Status},
+    runtime::{MAIN, agent::worker::Phase, slow_step::SlowStep},
+    session::{Agent, Delta, Event, Level, Message, Reason, Role, Status},
 };
-
-/// The longest time for which a stream or a command may run without leaving an event for the stall alarm to see.
-const SIGN_OF_LIFE: Millis = 15_000;
 
 impl Supervisor {
     /// Records that this has just happened to the agent.
     pub fn record_event(&mut self, index: usize, event: Event) {
         let is_unpriced = matches!(&event, Event::Billed(bill) if bill.cost_usd.is_none());
-        self.log.record(Record { at: now(), agent: self.log.agent(index).id.clone(), event });
+        self.log.record_event(index, event);
         if is_unpriced {
             self.warn_of_no_price(index);
         }
@@ -45,10 +42,7 @@ impl Supervisor {
         {
             reason = Some(Reason::Step(name.clone()));
         }
-        let agent = self.log.agent(index);
-        if agent.status != status || agent.reason != reason {
-            self.record_event(index, Event::status(status, reason));
-        }
+        self.log.set_status(index, status, reason);
     }
 
     /// Shows on the agent's row that a slow step has begun or ended.
@@ -76,7 +70,7 @@ impl Supervisor {
         }
     }
 
-    /// The one way that a conversation grows, and so the one place where a report counts as delivered.
+    /// The one way that a conversation grows.
     pub fn append(&mut self, index: usize, message: impl Into<Arc<Message>>) {
         let message = message.into();
         let run = &mut self.workers[index].run;
@@ -87,18 +81,12 @@ impl Supervisor {
         if let Some(conversation) = &mut self.workers[index].conversation {
             conversation.messages.push(message.clone());
         }
-        self.log.append_entry(index, Entry::Message(message.clone()));
-        for block in &message.blocks {
-            if let Origin::Report { agent, run } = &block.origin {
-                let event = Event::Delivered { run: *run, tokens: block.content.estimated_tokens() };
-                self.log.record(Record { at: now(), agent: agent.clone(), event });
-            }
-        }
+        self.log.append_message(index, message);
     }
 
     /// Puts a line for the user in an agent's transcript.
     pub fn add_note(&mut self, index: usize, level: Level, text: impl Into<String>) {
-        self.log.append_entry(index, Entry::Note { level, text: text.into() });
+        self.log.add_note(index, level, text);
     }
 
     /// Keeps and publishes a piece of a reply or of a command's output.
@@ -110,10 +98,7 @@ impl Supervisor {
             Delta::Discard => run.draft.clear(),
             _ => {}
         }
-        let longest_silence = SIGN_OF_LIFE.min(self.services.guards.stall_seconds.saturating_mul(1_000) / 4);
-        if now().saturating_sub(self.log.agent(index).last_event) > longest_silence {
-            self.record_event(index, Event::Alive);
-        }
+        self.log.note_output(index, &self.services.guards);
         if !is_summary && self.config.is_attended() {
             self.log.add_delta(index, delta);
         }

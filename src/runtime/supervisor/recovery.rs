@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, io};
 
 use super::Supervisor;
 use crate::{
-    runtime::{MAIN, agent::worker::Worker, clock::now, context::report, worktree},
+    common::now,
+    runtime::{MAIN, agent::worker::Worker, context::report, worktree},
     session::{Conversation, Entry, Event, Origin, Record, Role, Status},
 };
 

@@ -2,38 +2,24 @@
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
-    config::{self, AgentDefinition, Seed},
-    protocol::{AgentSeed, Change, Scope},
-    session::{Entry, Level, Mode, Origin},
+    common,
+    config::AgentDefinition,
+    protocol::{AgentSeed, Scope},
+    session::{Level, Mode},
 };
 
 impl Supervisor {
     /// Writes a new agent file on another thread, and answers with its path.
     pub fn create_agent(&mut self, name: &str, from: AgentSeed) -> Result<(), String> {
-        let seed: Box<dyn FnOnce() -> Result<Seed, String> + Send> = match from {
-            AgentSeed::Blank => Box::new(|| Ok(Seed::Blank)),
-            AgentSeed::Reviewer => Box::new(|| Ok(Seed::Reviewer)),
-            AgentSeed::TestRunner => Box::new(|| Ok(Seed::TestRunner)),
-            AgentSeed::Run(id) => {
-                let mut definition = self.definition_like(self.place(&id)?)?;
-                let read = self.log.transcript_reader(&id);
-                Box::new(move || {
-                    let entries = read().map_err(|error| format!("Cannot read the transcript: {error}"))?;
-                    definition.prompt += brief_in(&entries).ok_or("That agent has no brief to save.")?;
-                    Ok(Seed::Run(definition.into()))
-                })
-            }
+        let like = match &from {
+            AgentSeed::Run(id) => Some(self.definition_like(self.place(id)?)?),
+            _ => None,
         };
-        let loaded = self.config.loaded().clone();
-        let name = name.to_owned();
-        self.spawn_blocking(move || {
-            let create = |seed| {
-                config::create_agent_file(&loaded.environment, &name, &seed).map_err(|error| format!("{error:#}"))
-            };
-            match seed().and_then(create) {
-                Ok(path) => SupervisorMessage::Change(Change::AgentFile(path.display().to_string())),
-                Err(why) => SupervisorMessage::Toast(Level::Warning, why),
-            }
+        let write =
+            common::agent_file_writer(&mut self.log, self.config.environment().clone(), name.into(), from, like);
+        self.spawn_blocking(move || match write() {
+            Ok(change) => SupervisorMessage::Change(change),
+            Err(why) => SupervisorMessage::Toast(Level::Warning, why),
         });
         Ok(())
     }
@@ -66,9 +52,4 @@ impl Supervisor {
             ..own
         })
     }
-}
-
-fn brief_in(entries: &[Entry]) -> Option<&str> {
-    let mut blocks = entries.iter().filter_map(Entry::message).flat_map(|message| &message.blocks);
-    blocks.find(|block| block.origin == Origin::Brief)?.content.as_text()
 }

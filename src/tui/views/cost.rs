@@ -92,7 +92,7 @@ fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>>
         format::count(total.requests as usize, "request"),
     ];
     facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", parts::percent(rate))));
-    facts.extend(session.info.source.price_note().map(String::from));
+    facts.extend(session.info.price_note().map(String::from));
     if session.info.scripted {
         facts.push("scripted: nothing is billed".into());
     }

@@ -98,6 +98,7 @@ impl ViewFixture {
             cwd: "/home/u/shop".into(),
             home: "/home/u".into(),
             can_run: true,
+            has_claude_code: false,
             ..ScreenOptions::default()
         };
         let find = vec![

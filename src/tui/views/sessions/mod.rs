@@ -109,7 +109,7 @@ impl Sessions {
         let listing = self.selected()?.clone();
         let session = listing.id.clone();
         self.picked = Some(session.clone());
-        let can_attach = listing.is_stored_by_brood() && (listing.live || ctx.options.can_run);
+        let can_attach = if listing.live { listing.is_stored_by_brood() } else { can_be_run(&listing, ctx) };
         Some(match action {
             KeyAction::OpenSession if can_attach => ViewEffect::Send(Command::Resume(session)),
             KeyAction::OpenSession | KeyAction::WatchSession => ViewEffect::Send(Command::Watch(session)),
@@ -264,11 +264,11 @@ impl View for Sessions {
         let is_ours = self.selected().is_some_and(|listing| listing.is_stored_by_brood());
         match action {
             KeyAction::Back => !self.filter.is_empty(),
-            KeyAction::NewSession => ctx.options.can_run,
+            KeyAction::NewSession => ctx.options.can_run || ctx.options.has_claude_code,
             KeyAction::OpenSession | KeyAction::Export | KeyAction::Rename | KeyAction::Pin => {
                 self.selected().is_some()
             }
-            KeyAction::WatchSession => is_ours && ctx.options.can_run,
+            KeyAction::WatchSession => self.selected().is_some_and(|listing| can_be_run(listing, ctx)),
             KeyAction::Delete => is_ours && self.selected().is_some_and(|listing| !listing.live),
             KeyAction::FilterSessions | KeyAction::SessionScope => !self.listings().is_empty(),
             _ => {
@@ -290,4 +290,9 @@ impl View for Sessions {
         }
         Vec::new()
     }
+}
+
+/// Whether what would run the session is at hand.
+fn can_be_run(listing: &SessionListing, ctx: &ViewContext) -> bool {
+    if listing.needs_claude_code() { ctx.options.has_claude_code } else { ctx.options.can_run }
 }

@@ -12,8 +12,19 @@ pub fn card(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         let spans = [&[Span::styled(title, theme.strong)], rest].concat();
         text::hang(Span::styled(text::pad(key, 7), theme.key), text::wrap(&spans, inner.saturating_sub(7)))
     };
+    let (claude, past) = if ctx.options.has_claude_code {
+        let rest = words("in a new session, with the sign-in that it has. brood remembers this choice.");
+        (
+            offer(&ctx.keys.label(KeyAction::NewSession), "Run your Claude Code ", &[rest]),
+            "or resume one that has ended.",
+        )
+    } else {
+        let rest = words("and brood runs it, with the sign-in that it has.");
+        (offer("", "Install Claude Code, ", &[rest]), "live or past.")
+    };
     let lines = [
         text::wrap_text("No model is set up yet. You can:", theme.strong, inner),
+        claude,
         offer(
             &ctx.keys.label(KeyAction::Demo),
             "Try the demo. ",
@@ -22,7 +33,7 @@ pub fn card(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         offer(
             &ctx.keys.label(KeyAction::OpenSession),
             "Watch ",
-            &[words("a Claude Code session from the list below, live or past.")],
+            &[words("a Claude Code session from the list below, "), words(past)],
         ),
         offer(
             "",
@@ -32,9 +43,7 @@ pub fn card(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
                 code("ANTHROPIC_API_KEY"),
                 words(" set, or with "),
                 code("ANTHROPIC_BASE_URL"),
-                words(
-                    " for a local server such as Ollama or llama.cpp. A Claude subscription login can watch but not run.",
-                ),
+                words(" for a local server such as Ollama or llama.cpp."),
             ],
         ),
     ];

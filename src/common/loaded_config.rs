@@ -9,7 +9,7 @@ use crate::{
     permissions::Policy,
     protocol::{Problem, Severity},
     secrets,
-    session::Mode,
+    session::{Engine, Mode, Session},
 };
 
 /// What the files and variables said at one moment.
@@ -21,11 +21,42 @@ pub struct LoadedConfig {
     pub vars: Arc<BTreeMap<String, String>>,
     /// The environment before the settings added their variables, from which a reload starts.
     process_environment: Environment,
+    engine: Engine,
 }
 
 impl LoadedConfig {
-    pub fn load(environment: &Environment, flags: &Flags) -> Self {
-        Self::new(environment.clone(), Config::load(environment, flags))
+    pub fn load(engine: Engine, environment: &Environment, flags: &Flags) -> Self {
+        Self { engine, ..Self::new(environment.clone(), Config::load_for(engine, environment, flags)) }
+    }
+
+    /// Loads and checks the configuration of a session's own folder, which for a new one is the environment's.
+    pub fn of_session(
+        engine: Engine,
+        session: &Session,
+        mut environment: Environment,
+        options: &SessionOptions,
+    ) -> anyhow::Result<Self> {
+        let id = &session.info.id;
+        let own_folder = session.info.folder(&environment.cwd).to_owned();
+        if own_folder.is_absolute() {
+            if !own_folder.is_dir() {
+                bail!(
+                    "cannot resume {id}: its folder {} is gone; make it again, or use `brood show`",
+                    session.info.cwd
+                );
+            }
+            environment.cwd = own_folder;
+        }
+        let loaded = Self::load(engine, &environment, &options.flags);
+        loaded.check(options)?;
+        if session.info.endpoint_from_settings && !loaded.sets_endpoint() && !loaded.config.untrusted.is_empty() {
+            bail!(
+                "cannot resume {id}: it used the endpoint in its project's settings, which are not trusted now; \
+                 add --trust, or run brood in {} and trust them",
+                session.info.cwd
+            );
+        }
+        Ok(loaded)
     }
 
     pub fn new(process_environment: Environment, config: Config) -> Self {
@@ -34,7 +65,16 @@ impl LoadedConfig {
         secrets::register(&environment.vars);
         let project_root = environment.project_root();
         let vars = Arc::new(environment.vars.clone());
-        Self { environment, config, project_root, vars, process_environment }
+        Self { environment, config, project_root, vars, process_environment, engine: Engine::Api }
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// The environment without the settings' variables.
+    pub fn process_environment(&self) -> &Environment {
+        &self.process_environment
     }
 
     pub fn policy(&self) -> (Policy, Vec<Problem>) {
@@ -56,7 +96,7 @@ impl LoadedConfig {
 
     /// Reads the same folder's files again.
     pub fn reload(&self, flags: &Flags) -> Self {
-        Self::load(&self.process_environment, flags)
+        Self::load(self.engine, &self.process_environment, flags)
     }
 
     /// Refuses a flag whose value could not be read.
@@ -85,7 +125,7 @@ impl LoadedConfig {
     }
 
     /// Refuses to start on a bad flag, or unattended when a restriction could not be read.
-    pub fn check(&self, options: &SessionOptions) -> anyhow::Result<()> {
+    fn check(&self, options: &SessionOptions) -> anyhow::Result<()> {
         self.check_flags()?;
         let rule_problems = self.policy().1;
         let is_error = |problem: &&Problem| problem.severity == Severity::Error;

@@ -1,4 +1,4 @@
-//! The time that the runtime stamps on records.
+//! The time that an engine stamps on records.
 
 use std::sync::{Mutex, PoisonError};
 

@@ -1,0 +1,335 @@
+//! The main conversation: the user's prompts on their way in, and its turns.
+
+use std::sync::Arc;
+
+use super::{
+    driver::Driver,
+    gates::BLOCKED,
+    installation::SIGN_IN,
+    wire::{AssistantLine, RateLimitInfo, RateLimitWindow, TurnResult},
+};
+use crate::{
+    common::{MAIN, now},
+    protocol::Change,
+    session::{
+        AgentId, Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Message, Origin, PlanLimit,
+        Reason, Role, SessionId, Status, format,
+    },
+};
+
+/// The key under which a prompt's text block keeps Claude Code's id for the message, which a rewind needs.
+pub const PROMPT_ID: &str = "uuid";
+
+#[derive(Default)]
+pub struct Turn {
+    /// brood's copy of the conversation, for forks and rewinds.
+    conversation: Option<Conversation>,
+    /// What was sent and has not reached the conversation, oldest first.
+    waiting: Vec<SentPrompt>,
+    is_under_way: bool,
+    /// The user has stopped everything, so no news may start a turn until they speak.
+    is_hushed: bool,
+    /// Whether `Change::Settled` is owed.
+    is_unsettled: bool,
+    /// Why the latest request failed.
+    error: Option<String>,
+}
+
+struct SentPrompt {
+    uuid: String,
+    /// `None` for a command that brood sent for an action, such as `/clear`.
+    typed: Option<String>,
+    is_recorded: bool,
+}
+
+impl Turn {
+    pub fn resuming(conversation: Option<Conversation>) -> Self {
+        Self { conversation, ..Self::default() }
+    }
+
+    pub fn conversation(&self) -> Option<&Conversation> {
+        self.conversation.as_ref()
+    }
+
+    pub fn has_replies(&self) -> bool {
+        let mut messages = self.conversation.iter().flat_map(|conversation| &conversation.messages);
+        messages.any(|message| message.role == Role::Assistant)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.is_under_way
+    }
+
+    /// Whether a turn is under way or about to begin.
+    pub fn is_due(&self) -> bool {
+        self.is_under_way || !self.waiting.is_empty()
+    }
+
+    pub fn begin(&mut self) {
+        self.is_under_way = true;
+        self.is_unsettled = true;
+    }
+
+    pub fn is_hushed(&self) -> bool {
+        self.is_hushed
+    }
+
+    pub fn hush(&mut self) {
+        self.is_hushed = true;
+    }
+
+    /// The user has asked for work.
+    pub fn expect_work(&mut self) {
+        self.is_hushed = false;
+        self.is_unsettled = true;
+    }
+
+    pub fn take_unsettled(&mut self) -> bool {
+        std::mem::take(&mut self.is_unsettled)
+    }
+
+    pub fn waiting_ids(&self) -> Vec<String> {
+        self.waiting.iter().map(|prompt| prompt.uuid.clone()).collect()
+    }
+
+    pub fn forget_process(&mut self) {
+        self.is_under_way = false;
+        self.error = None;
+    }
+
+    /// The typed prompts that the transcript does not show yet.
+    fn queued(&self) -> Vec<String> {
+        self.waiting.iter().filter(|prompt| !prompt.is_recorded).filter_map(|prompt| prompt.typed.clone()).collect()
+    }
+}
+
+impl Driver {
+    /// Sends the user's words. Claude Code expands mentions and slash commands itself.
+    pub fn send_prompt(&mut self, text: String) -> Result<(), String> {
+        let is_recorded = !self.turn.is_due();
+        let uuid = self.send_turn(&text)?;
+        if is_recorded {
+            self.record_prompt(&uuid, &text);
+        }
+        self.turn.waiting.push(SentPrompt { uuid, typed: Some(text), is_recorded });
+        self.send_queue();
+        Ok(())
+    }
+
+    /// Sends words of brood's own that start a turn.
+    pub fn send_command(&mut self, text: &str) -> Result<(), String> {
+        let uuid = self.send_turn(text)?;
+        self.turn.waiting.push(SentPrompt { uuid, typed: None, is_recorded: false });
+        Ok(())
+    }
+
+    fn send_turn(&mut self, text: &str) -> Result<String, String> {
+        let uuid = uuid::Uuid::new_v4().to_string();
+        self.ensure_claude()?.connection.say(&uuid, text, true);
+        self.turn.expect_work();
+        self.log.mark_used();
+        if !self.log.session().main().is_at_work() {
+            self.log.set_status(MAIN, Status::Running, None);
+        }
+        Ok(uuid)
+    }
+
+    /// Gives the main conversation something to read with its next request, without causing one.
+    pub fn tell_main(&mut self, text: &str) {
+        // Claude Code would attach any file that such a message mentions, and the words here are not the user's.
+        let mut inert = String::new();
+        for character in text.chars() {
+            if character == '@' && !inert.ends_with(|before: char| before.is_ascii_alphanumeric()) {
+                inert.push('\\');
+            }
+            inert.push(character);
+        }
+        match self.ensure_claude() {
+            Ok(claude) => claude.connection.say(&uuid::Uuid::new_v4().to_string(), &inert, false),
+            Err(why) => self.log.add_note(MAIN, Level::Error, why),
+        }
+    }
+
+    fn record_prompt(&mut self, uuid: &str, text: &str) {
+        self.ensure_conversation();
+        let before = self.main_base();
+        let content =
+            Content::Text { text: text.into(), extra: [(PROMPT_ID.into(), uuid.into())].into_iter().collect() };
+        self.append(MAIN, Message::user(now(), vec![Block { origin: Origin::User, content }]));
+        self.log.record_event(MAIN, Event::Prompted { excerpt: format::excerpt(text, 200), before });
+    }
+
+    /// The main conversation as it is now.
+    pub fn main_base(&self) -> Option<Base> {
+        let conversation = self.turn.conversation.as_ref()?;
+        Some(Base { agent: AgentId::main(), conversation: conversation.number, length: conversation.messages.len() })
+    }
+
+    fn send_queue(&mut self) {
+        self.log.send_change(Change::Queued { agent: AgentId::main(), texts: self.turn.queued() });
+    }
+
+    pub fn prompt_moved(&mut self, uuid: &str, state: &str) {
+        let Some(place) = self.turn.waiting.iter().position(|prompt| prompt.uuid == uuid) else { return };
+        if state == "queued" {
+            return;
+        }
+        let prompt = self.turn.waiting.remove(place);
+        if state == "started" && !self.turn.is_under_way {
+            self.turn.begin();
+            self.tasks[MAIN].ending = None;
+        }
+        match prompt.typed {
+            Some(text) if state == "cancelled" => self.give_back(&[text]),
+            Some(text) if !prompt.is_recorded => self.record_prompt(uuid, &text),
+            _ => {}
+        }
+        self.send_queue();
+    }
+
+    /// Takes back every prompt that has not reached the conversation, when Claude Code will never read them.
+    pub fn give_back_prompts(&mut self) {
+        let texts: Vec<_> = self.turn.waiting.drain(..).filter_map(|prompt| prompt.typed).collect();
+        self.give_back(&texts);
+        self.send_queue();
+    }
+
+    pub fn turn_introduced(&mut self, id: SessionId, model: &str, tools: Vec<String>) {
+        if id != *self.conversation_id() {
+            if let Err(error) = self.setting.store.add_alias(&id, &self.log.session().info.id) {
+                tracing::warn!("cannot note Claude Code's id for the session: {error}");
+            }
+            self.log.record_event(MAIN, Event::Linked(id));
+        }
+        self.set_model(MAIN, model);
+        self.change_profile(MAIN, |profile| profile.tools = tools.into());
+    }
+
+    pub fn turn_progressed(&mut self, status: Option<&str>) {
+        self.tasks[MAIN].wait = None;
+        match status {
+            Some("requesting") => {
+                self.turn.begin();
+                self.begin_request(MAIN);
+            }
+            Some("compacting") => self.tasks[MAIN].wait = Some(Reason::Compaction),
+            _ => {}
+        }
+    }
+
+    pub fn request_retried(&mut self, delay: u64, status: Option<u16>, error: &str) {
+        let reason = match status {
+            Some(429) => Reason::RateLimit,
+            Some(status) => Reason::Retry(format!("{status} {error}")),
+            None => Reason::Retry(error.into()),
+        };
+        self.tasks[MAIN].wait = Some(reason.clone());
+        let until = Some(now().saturating_add(delay));
+        self.log.record_event(MAIN, Event::Status { status: Status::Waiting, reason: Some(reason), until });
+    }
+
+    /// Reads what Claude Code wrote in the model's place: an error, or the output of one of its commands.
+    pub fn read_synthetic_reply(&mut self, line: AssistantLine) {
+        let text = line.message.content.text().into_owned();
+        match line.error.as_deref() {
+            Some("authentication_failed") => {
+                self.turn.error = Some(format!("{SIGN_IN} Claude Code says: {text}"));
+                if let Some(claude) = &mut self.claude {
+                    claude.is_outdated = true;
+                }
+            }
+            Some(_) => self.turn.error = Some(text),
+            None => {
+                let message = Message::user(now(), vec![Block::text(Origin::Model, text)]);
+                self.append(MAIN, Message { role: Role::Assistant, ..message });
+            }
+        }
+    }
+
+    pub fn turn_ended(&mut self, result: TurnResult) {
+        let was_under_way = std::mem::take(&mut self.turn.is_under_way);
+        let (error, was_aborted) =
+            (self.turn.error.take(), result.terminal_reason.is_some_and(|reason| reason.starts_with("aborted")));
+        self.tasks[MAIN].wait = None;
+        if was_under_way {
+            match self.tasks[MAIN].ending.take() {
+                Some((status, reason)) => self.end_run(MAIN, status, reason),
+                None if was_aborted => self.end_run(MAIN, Status::Stopped, Some(Reason::User)),
+                None if result.is_error => {
+                    let error = error.or(result.result).unwrap_or_else(|| result.errors.join("; "));
+                    self.end_run(MAIN, Status::Failed, Some(Reason::Error(error)));
+                }
+                None => self.close_reply(MAIN),
+            }
+            self.measure_window();
+        }
+        self.reconcile_bills(&result.model_usage_since_last_result);
+    }
+
+    pub fn pass_on_information(&mut self, text: String) {
+        if !text.contains(BLOCKED) {
+            self.log.add_note(MAIN, Level::Warning, text);
+        }
+    }
+
+    pub fn limits_reported(&mut self, info: &RateLimitInfo) {
+        let mut limits = self.log.session().limits;
+        for (name, limit) in [("five_hour", &mut limits.five_hour), ("seven_day", &mut limits.weekly)] {
+            let mut window = info.unified_windows.get(name).copied();
+            if window.is_none() && info.rate_limit_type == name {
+                let utilization = if info.status == "rejected" { Some(1.0) } else { info.nearest.utilization };
+                window = Some(RateLimitWindow { utilization, ..info.nearest });
+            }
+            if let Some(RateLimitWindow { utilization: Some(used), resets_at }) = window {
+                *limit = Some(PlanLimit { used, resets_at: resets_at.map(|seconds| (seconds * 1e3) as u64) });
+            }
+        }
+        if limits != self.log.session().limits {
+            self.log.record_event(MAIN, Event::LimitsReported(limits));
+        }
+    }
+
+    pub fn conversation_cleared(&mut self) {
+        self.begin_conversation(MAIN, empty_beginning(Cause::Clear));
+        self.log.record_event(MAIN, Event::WindowReset { tokens: 0 });
+        self.log.record_event(MAIN, Event::TodosSet(Vec::new()));
+    }
+
+    pub fn compacted(&mut self, index: usize, tokens: u64) {
+        self.begin_conversation(index, empty_beginning(Cause::Compaction));
+        // Claude Code's figure is of the messages alone.
+        let fixed: u64 = self.log.agent(index).measured.iter().map(|item| item.tokens).sum();
+        self.log.record_event(index, Event::WindowReset { tokens: tokens + fixed });
+        self.tasks[index].awaits_summary = true;
+    }
+
+    pub fn ensure_conversation(&mut self) {
+        if self.turn.conversation.is_none() {
+            self.begin_conversation(MAIN, empty_beginning(Cause::Start));
+        }
+    }
+
+    pub fn begin_conversation(&mut self, index: usize, beginning: Beginning) {
+        if index == MAIN {
+            let number = self.turn.conversation.as_ref().map_or(0, |earlier| earlier.number + 1);
+            self.turn.conversation = Some(Conversation::begin(number, &beginning));
+        }
+        self.log.append_entry(index, Entry::Begin(beginning.into()));
+    }
+
+    pub fn append(&mut self, index: usize, message: Message) {
+        let message = Arc::new(message);
+        if index == MAIN {
+            self.ensure_conversation();
+            if let Some(conversation) = &mut self.turn.conversation {
+                conversation.messages.push(message.clone());
+            }
+        }
+        self.log.append_message(index, message);
+    }
+}
+
+/// Claude Code does not tell its system prompt or its tools' definitions, so the header stays empty.
+pub fn empty_beginning(cause: Cause) -> Beginning {
+    Beginning { cause, header: Arc::default(), base: None, inherited: Vec::new() }
+}

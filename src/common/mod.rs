@@ -1,0 +1,20 @@
+//! What both engines do alike, so that a session opens, pauses and rewinds the same way on either.
+
+mod agent_file;
+mod clock;
+mod loaded_config;
+mod opening;
+mod pausing;
+mod recording;
+mod rewind;
+mod status_line;
+
+pub use agent_file::agent_file_writer;
+pub use clock::now;
+pub use loaded_config::{LoadedConfig, inline_servers};
+pub use opening::{main_definition, starting_mode};
+pub use rewind::{EarlierConversation, RewindError, RewindOutcome};
+pub use status_line::status_line;
+
+/// The index of the main conversation among a session's agents.
+pub const MAIN: usize = 0;

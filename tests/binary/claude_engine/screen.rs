@@ -1,0 +1,252 @@
+//! The screen on this engine: control of the tree, approvals, and a conversation that outlasts its processes.
+
+use serde_json::{Value, json};
+
+use super::{
+    only_session,
+    stand_in::{self, Claude, MAIN, news},
+};
+use crate::support::{
+    home::Home,
+    terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, control},
+};
+
+#[track_caller]
+fn begin(home: &Home) -> (Terminal, Claude) {
+    let terminal = home.terminal(&["Go"]);
+    let mut claude = Claude::accept(home);
+    claude.begin_turn("Go");
+    (terminal, claude)
+}
+
+/// Ends the session, so that no process of it outlives the test.
+#[track_caller]
+fn close(mut terminal: Terminal) {
+    terminal.press(&control('u'));
+    terminal.submit("/exit");
+    terminal.finish();
+}
+
+#[test]
+fn x_stops_background_children_and_shells_too_and_wakes_nobody() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "lead", "general-purpose", true);
+    claude.spawn(Some("lead"), "leaf", "general-purpose", true);
+    claude.system("task_started", json!({"task_id": "shell", "task_type": "local_bash", "parent_task_id": "leaf"}));
+    claude.spawn(MAIN, "spared", "general-purpose", true);
+    claude.end_turn_with(json!({}));
+    terminal.see("job spared");
+    terminal.press(&[TAB, DOWN, "x"].concat());
+    for id in ["lead", "leaf", "shell"] {
+        let stop = claude.expect_request("stop_task");
+        assert_eq!(stop["request"]["task_id"], id);
+        claude.end_task(id, "stopped", "");
+        claude.respond(&stop, json!({}));
+    }
+    assert_eq!(claude.hook(MAIN, "UserPromptSubmit", news("lead", "killed"))["decision"], "block");
+    assert!(claude.expect_note().contains("<task-id>lead</task-id>"));
+    terminal.see_row(&["job leaf", "stopped"]);
+    terminal.see_row(&["job spared", "running"]);
+    terminal.see("This is final");
+    claude.crash();
+    terminal.see_row(&["job spared", "interrupted"]);
+    terminal.press(TAB);
+    close(terminal);
+}
+
+#[test]
+fn a_paused_agent_waits_alone_and_then_reads_the_users_message() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "one", "general-purpose", true);
+    claude.spawn(MAIN, "two", "general-purpose", true);
+    terminal.see("job two");
+    terminal.press(&[TAB, DOWN, "p", ENTER].concat());
+    terminal.submit("Look at the tax");
+    terminal.see("reads this once");
+    let paused = claude.call_hook(Some("one"), "PostToolBatch", json!({}));
+    assert_eq!(claude.hook(Some("two"), "PostToolBatch", json!({})), json!({}));
+    terminal.see_row(&["job one", "paused"]);
+    terminal.submit("/unpause");
+    let answer = claude.answer_to(&paused)["response"]["hookSpecificOutput"].take();
+    assert!(answer["additionalContext"].as_str().unwrap().ends_with("Look at the tax"), "{answer}");
+    claude.crash();
+    terminal.see_row(&["job one", "interrupted"]);
+    close(terminal);
+}
+
+#[test]
+fn always_is_granted_for_the_process_and_saved_by_brood_alone() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "child", "tester", false);
+    let rules = json!([{"toolName": "Bash", "ruleContent": "npm test *"}]);
+    let suggestions = json!([{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "localSettings"},
+        {"type": "setMode", "mode": "acceptEdits", "destination": "session"}]);
+    let request = json!({"subtype": "can_use_tool", "agent_id": "child", "tool_name": "Bash",
+        "input": {"command": "npm test"}, "permission_suggestions": suggestions});
+    let asked = claude.ask(request);
+    terminal.see("▸ Allow once");
+    terminal.see_row(&["tester", "asks"]);
+    terminal.press(DOWN);
+    terminal.see("▸ Always in this project");
+    terminal.press(ENTER);
+    let granted = json!([{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]);
+    assert_eq!(claude.answer_to(&asked)["response"]["updatedPermissions"], granted);
+
+    let input = json!({"file_path": home.path("README.md"), "old_string": "A project", "new_string": "The shop"});
+    let withdrawn = claude.ask(json!({"subtype": "can_use_tool", "tool_name": "Edit", "input": input}));
+    terminal.see("# The shop");
+    claude.send(json!({"type": "control_cancel_request", "request_id": withdrawn}));
+    terminal.wait_until("the approval to close", |screen| !screen.contains("Allow once"));
+
+    claude.crash();
+    terminal.see("starts it again");
+    terminal.submit("Again");
+    let mut claude = Claude::accept(&home);
+    assert_eq!(claude.flag_file("settings")["permissions"]["allow"][0], "Bash(npm test *)");
+    claude.begin_turn("Again");
+    claude.say(MAIN, "Back.");
+    claude.end_turn();
+    terminal.see("Back.");
+    assert!(!home.path(".claude").exists());
+    close(terminal);
+}
+
+#[test]
+fn escape_takes_back_what_is_queued_and_spares_the_background() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "behind", "general-purpose", true);
+    terminal.submit("And more");
+    let queued = claude.expect_prompt("And more");
+    terminal.press(ESCAPE);
+    assert_eq!(claude.expect_request("cancel_async_message")["request"]["message_uuid"], queued);
+    claude.expect_request("interrupt");
+    claude.send(json!({"type": "command_lifecycle", "command_uuid": queued, "state": "cancelled"}));
+    claude.end_turn_with(json!({"is_error": true, "terminal_reason": "aborted_streaming"}));
+    terminal.see("❯ And more");
+    terminal.see_row(&["main", "stopped"]);
+    terminal.see_row(&["job behind", "running"]);
+    claude.crash();
+    terminal.see_row(&["job behind", "interrupted"]);
+    close(terminal);
+}
+
+#[test]
+fn a_prompt_that_is_interrupted_before_the_handshake_is_never_sent() {
+    let home = stand_in::home();
+    let mut terminal = home.terminal(&["Too soon"]);
+    let (mut claude, initialize) = Claude::started(&home);
+    terminal.see("Too soon");
+    terminal.press(ESCAPE);
+    terminal.see("Interrupted.");
+    claude.respond(&initialize, json!({"claude_code_version": "2.1.358", "hooks_applied": true}));
+    terminal.press(&control('u'));
+    terminal.submit("Better");
+    claude.begin_turn("Better");
+    claude.say(MAIN, "Fine.");
+    claude.end_turn();
+    terminal.see("Fine.");
+    close(terminal);
+}
+
+#[test]
+fn a_fork_streams_and_its_report_cannot_make_claude_code_attach_a_file() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.say(MAIN, "Ready.");
+    claude.end_turn();
+    terminal.submit("/subtask draft the tests");
+    let order = claude.expect_order();
+    assert_eq!((&order["agent_type"], &order["text"]), (&json!("fork"), &json!("draft the tests")));
+    claude
+        .start_task("twig", json!({"tool_use_id": "toolu_plugin_1", "subagent_type": "fork", "is_backgrounded": true}));
+    claude.plugin_says(json!({"kind": "done", "id": order["id"], "agent": "twig"}));
+    terminal.submit("/open twig");
+    terminal.see("forked");
+    claude.plugin_says(json!({"kind": "request", "agent": "twig", "model": stand_in::MODEL}));
+    claude.plugin_says(json!({"kind": "text", "agent": "twig", "text": "Half a thought"}));
+    terminal.see("Half a thought");
+    claude.end_task("twig", "completed", "See @~/.ssh/id and ann@example.com");
+    assert!(claude.expect_note().ends_with("See \\@~/.ssh/id and ann@example.com"));
+    terminal.see_row(&["job twig", "done"]);
+    close(terminal);
+}
+
+#[test]
+fn the_header_shows_who_pays_and_the_plans_limits() {
+    let home = stand_in::home();
+    let (terminal, mut claude) = begin(&home);
+    let windows = json!({"five_hour": {"utilization": 0.42}, "seven_day": {"utilization": 0.13, "resetsAt": 4e9}});
+    claude
+        .send(json!({"type": "rate_limit_event", "rate_limit_info": {"status": "allowed", "unifiedWindows": windows}}));
+    claude.say(MAIN, "Hello.");
+    claude.end_turn();
+    terminal.see_row(&["your sign-in", "5h 42%", "week 13%", "at API prices"]);
+    close(terminal);
+}
+
+#[test]
+fn a_cleared_session_keeps_its_id_and_answers_to_the_new_one() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    let own_id = claude.session().to_owned();
+    claude.say(MAIN, "Hello.");
+    claude.end_turn();
+    terminal.see_row(&["main", "idle"]);
+    terminal.submit("/clear");
+    claude.clear("after-clear");
+    terminal.see("cleared");
+    terminal.see_row(&["main", "idle"]);
+    close(terminal);
+    assert_eq!(only_session(&home)["id"], Value::from(own_id));
+
+    let brood = home.start(&["-p", "Go on", "--resume", "after-clear"]);
+    let mut claude = Claude::accept(&home);
+    assert_eq!(claude.flag("resume"), Some("after-clear"));
+    claude.begin_turn("Go on");
+    claude.end_turn();
+    assert_eq!(brood.finish().code, Some(0));
+}
+
+#[test]
+fn a_rewind_undoes_a_subagents_edit_and_then_the_conversation() {
+    let home = stand_in::home();
+    let mut terminal = home.terminal(&["Go"]);
+    let mut claude = Claude::accept(&home);
+    let prompt = claude.begin_turn("Go");
+    let delegation = claude.spawn(MAIN, "child", "general-purpose", false);
+    let call = claude.call(Some("child"), "Write", json!({"file_path": home.path("README.md"), "content": "Changed"}));
+    home.write("README.md", "Changed");
+    claude.result(Some("child"), &call, "Written.");
+    claude.end_task("child", "completed", "Wrote.");
+    claude.result(MAIN, &delegation, "Wrote.");
+    claude.end_turn();
+    terminal.see_row(&["main", "idle"]);
+    terminal.submit("/rewind");
+    terminal.see("# A project");
+    terminal.press(ENTER);
+    let request = claude.expect_request("rewind_conversation");
+    assert_eq!((&request["request"]["target_message_uuid"], home.read("README.md")), (&prompt, "# A project\n".into()));
+    claude.respond(&request, json!({"rewound": true}));
+    terminal.see("rewound to an earlier prompt");
+    close(terminal);
+}
+
+#[test]
+fn the_first_screen_offers_claude_code_and_remembers_the_answer() {
+    let mut home = stand_in::home();
+    home.env.remove("BROOD_ENGINE");
+    let mut terminal = home.terminal(&[]);
+    terminal.see("Run your Claude Code");
+    terminal.press("n");
+    let _first = Claude::accept(&home);
+    terminal.see("your sign-in");
+    close(terminal);
+    let terminal = home.terminal(&[]);
+    let _second = Claude::accept(&home);
+    terminal.see("your sign-in");
+    close(terminal);
+}
