@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::support::{
     home::{API_KEY, Home},
     mock::{Answer, Mock, call},
+    processes::sessions_of,
     terminal::Terminal,
 };
 
@@ -96,18 +97,31 @@ pub fn percentile(mut values: Vec<f64>, percent: usize) -> f64 {
     values[values.len() * percent / 100]
 }
 
-/// Of the process and the children it has reaped, to the nearest 10.
-pub fn cpu_ms(pid: u32) -> f64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a live process");
-    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    fields.skip(11).take(4).map(|ticks| ticks.parse::<f64>().expect("clock ticks") * 10.0).sum()
+/// A screen and the processes of the sessions that it started.
+fn with_sessions(screen: u32) -> impl Iterator<Item = u32> {
+    sessions_of(screen).into_iter().chain([screen])
 }
 
-/// `VmRSS` is the resident size now, and `VmHWM` its peak.
-pub fn memory_mb(pid: u32, field: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).expect("a live process");
-    let kilobytes = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
-    kilobytes.and_then(|number| number.parse::<f64>().ok()).expect("a size") / 1024.0
+/// The CPU time of a screen, its sessions and the children that they have reaped, to the nearest 10.
+pub fn cpu_ms(screen: u32) -> f64 {
+    let of_one = |pid| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).expect("a live process");
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        fields.skip(11).take(4).map(|ticks| ticks.parse::<f64>().expect("clock ticks") * 10.0).sum::<f64>()
+    };
+    with_sessions(screen).map(of_one).sum()
+}
+
+/// The sum over a screen and its sessions. `VmRSS` is the resident size now, and `VmHWM` its peak.
+pub fn memory_mb(screen: u32, field: &str) -> f64 {
+    with_sessions(screen).map(|pid| status_number(&format!("/proc/{pid}/status"), field)).sum::<f64>() / 1024.0
+}
+
+/// One field of a process's or a thread's status file.
+pub fn status_number(path: &str, field: &str) -> f64 {
+    let status = fs::read_to_string(path).expect("a live process");
+    let number = status.lines().find(|line| line.starts_with(field)).and_then(|line| line.split_whitespace().nth(1));
+    number.and_then(|number| number.parse().ok()).expect("a number")
 }
 
 /// The mock holds a connection for each of 2,000 agents.

@@ -1,6 +1,7 @@
 //! What many agents cost, measured on the real binary from outside. `docs/performance.md` gives the method.
 
 mod bench;
+mod detached;
 mod growth;
 mod soak;
 mod workloads;
@@ -37,6 +38,8 @@ enum Workload {
     Agents20,
     Agents200,
     Agents2000,
+    Attach,
+    Waiting,
     Fold,
     Frame,
     Turns,
@@ -55,6 +58,8 @@ impl Workload {
             Self::Agents20 => workloads::fan_out(new(), 20),
             Self::Agents200 => workloads::fan_out(new(), 200),
             Self::Agents2000 => workloads::fan_out(new(), 2_000),
+            Self::Attach => detached::attach(new()),
+            Self::Waiting => detached::waiting(&new()),
             Self::Fold => growth::fold(),
             Self::Frame => growth::frame(),
             Self::Turns => growth::turns(),

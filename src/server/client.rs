@@ -281,3 +281,33 @@ async fn write(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::session::SessionId;
+
+    #[tokio::test]
+    async fn a_client_that_does_not_read_is_queued_a_bounded_amount_and_asks_for_a_snapshot_once_it_does() {
+        let (ours, mut theirs) = UnixStream::pair().unwrap();
+        let hello = Hello::Screen { ssh_auth_sock: None, stop_on_hangup: false };
+        wire::write_line(&mut theirs, &hello).await.unwrap();
+        let (events, mut inbox) = mpsc::channel(1);
+        let (reader, writer) = ours.into_split();
+        let mut client =
+            Client::start(1, Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap(), &events);
+        let change = Change::Delta { agent: AgentId::main(), delta: Delta::Text("x".repeat(1 << 20)) };
+        let update = Update::Session { session: SessionId::new("one"), change };
+        for _ in 0..100 {
+            client.offer(&update);
+            tokio::task::yield_now().await;
+        }
+        assert!(client.is_behind && client.queued_weight.load(Ordering::Relaxed) < QUEUE_LIMIT + (2 << 20));
+
+        tokio::spawn(async move { tokio::io::copy(&mut theirs, &mut tokio::io::sink()).await });
+        assert!(matches!(inbox.recv().await, Some((1, ClientEvent::CaughtUp))));
+        assert_eq!(client.queued_weight.load(Ordering::Relaxed), 0);
+    }
+}

@@ -2,17 +2,14 @@
 
 use std::{fs, net::TcpListener, process::Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
     home::{API_KEY, BINARY, Home},
     mock::{Latch, Mock, call, delegate, fail, launch, say, until},
+    processes::send,
 };
-
-fn send(signal: Signal, pid: u32) {
-    kill_process(Pid::from_raw(pid.cast_signed()).expect("a process id"), signal).expect("a live process");
-}
 
 #[test]
 fn text_is_the_last_reply_and_piped_input_joins_the_prompt() {

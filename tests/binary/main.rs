@@ -3,6 +3,7 @@
 mod agents;
 mod claude_engine;
 mod demo;
+mod detach;
 mod headless;
 mod local_model;
 mod picture;

@@ -1,24 +1,22 @@
-//! No process outlives brood, however it ends.
+//! No process outlives its session's, however it ends.
 
 #![cfg(target_os = "linux")]
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{
     home::Home,
     mock::{Answer, Mock, call, delegate, say, until},
+    processes::{children, is_alive, send, sessions_of},
 };
-
-fn is_alive(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-}
 
 #[test]
 fn every_kind_of_escapee_ends_with_brood() {
     // Under `nohup cargo test`, brood would inherit an ignored SIGHUP. A handler here gives it the default.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()) }).unwrap();
+    let _handler =
+        runtime.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()) }).unwrap();
     let stay = "/bin/sh -c 'echo $$ >> pids; exec /bin/sleep 600'";
     let escapes = format!("nohup {stay} & env -i {stay} & trap '' TERM; setsid {stay} &");
     // The last one wipes its tag, so it first waits for its input to close: by then the reaper has been told of it.
@@ -33,15 +31,9 @@ fn every_kind_of_escapee_ends_with_brood() {
         let home = Home::new(&mock);
         let brood = home.start(&["-p", "Play [[main]]", "--dangerously-skip-permissions"]);
         until("four processes", || home.read("pids").lines().count() == 4);
-        kill_process(Pid::from_raw(brood.pid().cast_signed()).unwrap(), signal).unwrap();
+        send(signal, brood.pid());
         until("them to end", || !home.read("pids").lines().any(is_alive));
     }
-}
-
-fn children(pid: u32) -> Vec<String> {
-    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).expect("a live process").flatten();
-    let lists = threads.map(|thread| std::fs::read_to_string(thread.path().join("children")).unwrap_or_default());
-    lists.collect::<String>().split_whitespace().map(str::to_owned).collect()
 }
 
 #[test]
@@ -54,12 +46,13 @@ fn a_helper_that_replaces_a_dead_one_ends_older_processes_too() {
     let mut terminal = home.terminal(&["--dangerously-skip-permissions"]);
     terminal.submit("Play [[first]]");
     terminal.see("STARTED");
-    let [reaper] = &children(terminal.pid())[..] else { panic!("the helper is the one child") };
-    kill_process(Pid::from_raw(reaper.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    let session = sessions_of(terminal.pid())[0];
+    let [reaper] = children(session)[..] else { panic!("the helper is the one child") };
+    send(Signal::KILL, reaper);
     until("the helper to end", || !is_alive(reaper));
     terminal.submit("Play [[second]]");
     until("two processes", || home.read("pids").lines().count() == 2);
-    kill_process(Pid::from_raw(terminal.pid().cast_signed()).unwrap(), Signal::KILL).unwrap();
+    send(Signal::KILL, session);
     until("them to end", || !home.read("pids").lines().any(is_alive));
 }
 
@@ -72,7 +65,8 @@ fn agents_that_have_finished_leave_no_process_and_no_descriptor() {
     mock.script("child", [call("Bash", json!({"command": "sleep 600 & echo $! >> pids"}))]);
     let home = Home::new(&mock).with_var("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", "4");
     let mut terminal = home.terminal(&["--dangerously-skip-permissions"]);
-    let pid = terminal.pid();
+    terminal.see("F1");
+    let pid = sessions_of(terminal.pid())[0];
     let held = || {
         let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
         let targets = descriptors.filter_map(|entry| std::fs::read_link(entry.path()).ok());

@@ -160,6 +160,18 @@ impl Home {
     }
 }
 
+impl Drop for Home {
+    /// Sessions outlive their screens, and must not outlive the test.
+    fn drop(&mut self) {
+        let data = self.env.get("XDG_DATA_HOME").map_or(self.data_dir(), |data| Path::new(data).join("brood"));
+        for session in fs::read_dir(data.join("sessions")).into_iter().flatten().flatten() {
+            if session.path().join("socket").exists() {
+                _ = self.prepare(BINARY, &["end"]).arg(session.file_name()).output();
+            }
+        }
+    }
+}
+
 impl Running {
     pub fn pid(&self) -> u32 {
         self.child.id()

@@ -2,4 +2,5 @@
 
 pub mod home;
 pub mod mock;
+pub mod processes;
 pub mod terminal;

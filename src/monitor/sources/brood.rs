@@ -109,13 +109,13 @@ impl SourceReader for JournalReader {
         path.starts_with(&folder) || folder.starts_with(path)
     }
 
-    fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
+    fn poll(&mut self, _: &ClaudeProcesses) -> anyhow::Result<PollResult> {
         // Liveness is checked first, so that a process's last records are read before it is found gone.
         self.is_live = self.store.is_live(&self.id);
         let mut records = self.follower.records()?;
         if self.is_abandoned && (self.is_live || !records.is_empty()) {
             *self = Self::new(&self.store, &self.id);
-            self.poll(processes)?;
+            self.poll(&ClaudeProcesses::new())?;
             return Ok(PollResult::Reset);
         }
         for record in &records {
