@@ -69,7 +69,7 @@ pub fn is_read_only(text: &str) -> bool {
     script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
 }
 
-/// Whether these rules allow every command in it, with no help from the mode or the read-only set.
+/// Whether these rules allow every command in `text`, with no help from the mode or the read-only set.
 pub fn is_covered(rules: &[&Rule], text: &str) -> bool {
     let script = ShellScript::parse(text);
     let is_allowed = |command: &SimpleCommand| rules.iter().any(|rule| command.is_allowed_by(rule));

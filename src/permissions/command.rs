@@ -6,10 +6,10 @@ use super::{
     shell::{EffectKind, FileEffect, SimpleCommand, Word, effect, is_in, program},
 };
 
-/// They change how a program prints or logs, not what it runs.
+/// Variables that change how a program prints or logs, not what it runs.
 const HARMLESS_VARIABLES: &str = "LANG LC_ALL LC_COLLATE LC_CTYPE TZ TERM COLUMNS NO_COLOR FORCE_COLOR CI NODE_ENV \
     RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE GOOS GOARCH CGO_ENABLED";
-/// Their first argument says what they do, so "always" can stand for all commands that begin alike.
+/// Programs whose first argument says what they do, so "always" can stand for all commands that begin alike.
 const WITH_SUBCOMMANDS: &str = "git cargo go npm pnpm yarn bun uv pip poetry make just gradle mvn dotnet swift bundle";
 
 fn join(words: &[Word], part: fn(&Word) -> &str) -> String {
@@ -60,10 +60,12 @@ impl SimpleCommand {
     }
 
     pub(super) fn kind(&self, effect: &FileEffect) -> EffectKind {
-        match self.sets_nothing_that_matters() {
-            true if self.words.is_empty() => EffectKind::ReadOnly,
-            true => effect.kind,
-            false => EffectKind::Other,
+        if !self.sets_nothing_that_matters() {
+            EffectKind::Other
+        } else if self.words.is_empty() {
+            EffectKind::ReadOnly
+        } else {
+            effect.kind
         }
     }
 

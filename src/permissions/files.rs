@@ -20,7 +20,7 @@ pub(super) enum Access {
 pub struct PathFilter(Vec<(String, Located)>);
 
 impl PathFilter {
-    /// Whether it hides `path`, which a walk of `root.real` came upon.
+    /// Whether the filter hides `path`, which a walk of `root.real` came upon.
     pub fn hides(&self, root: &ResolvedPath, path: &Path, is_link: bool) -> bool {
         self.rule_hiding(root, path, is_link).is_some()
     }
@@ -39,7 +39,7 @@ impl PathFilter {
     }
 }
 
-/// A path that may not be read may not be written either.
+/// Whether a deny or ask rule governs this kind of access. A path that may not be read may not be written either.
 fn restricts(rule: &Rule, access: Access) -> bool {
     rule.names("Read") || (access == Access::Write && rule.names("Edit"))
 }
@@ -65,7 +65,8 @@ impl Policy {
         }
     }
 
-    /// For a search of `root`. An ask rule hides files too, unless it names the root and so was put to the user.
+    /// The files that a search of `root` must leave out. An ask rule hides files too, unless it names the root and so
+    /// was put to the user.
     pub fn path_filter(&self, root: &ResolvedPath) -> PathFilter {
         self.path_filter_for(root, Access::Read)
     }
@@ -148,16 +149,19 @@ impl Check<'_> {
         self.by_path_rules(place, access).and(own)
     }
 
-    /// Whether the mode or a rule lets it be read or written.
+    /// Whether the mode or a rule lets the path be read or written.
     pub(super) fn consent(&self, place: &ResolvedPath, access: Access) -> Decision {
         let in_worktree = self.asker.worktree.is_some_and(|(worktree, _)| is_in(place, worktree));
         let is_inside = in_worktree || self.policy.is_in_working_folder(&place.real);
         let accepts_edits = matches!(self.asker.mode, Mode::AcceptEdits | Mode::Auto);
-        let grants = |rule: &Rule| match rule.is_bare() {
-            true => rule.names(if access == Access::Read { "Read" } else { "Edit" }),
-            false => {
-                (rule.names("Edit") || (access == Access::Read && rule.names("Read")))
-                    && self.policy.covers(rule, place)
+        let grants = |rule: &Rule| {
+            if rule.is_bare() {
+                rule.names(if access == Access::Read { "Read" } else { "Edit" })
+            } else {
+                {
+                    (rule.names("Edit") || (access == Access::Read && rule.names("Read")))
+                        && self.policy.covers(rule, place)
+                }
             }
         };
         if (is_inside && (access == Access::Read || accepts_edits))
@@ -178,7 +182,7 @@ impl Check<'_> {
         // "Always" for one file must not hand over the whole home folder.
         let is_too_wide = real(&self.policy.home).starts_with(folder) || place.named != place.real;
         let why = format!("{} is outside the working folders.", place.real.display());
-        Decision::ask(why, (!is_too_wide).then(|| rule_for(folder)))
+        Decision::ask(why, if is_too_wide { None } else { Some(rule_for(folder)) })
     }
 
     pub(super) fn is_in_main_checkout(&self, path: &Path) -> bool {
@@ -198,6 +202,8 @@ impl Check<'_> {
     }
 }
 
+/// Whether `place` is inside `folder`.
+///
 /// A project could make its memory folder a link to anywhere, so the folder must still bear its own name.
 fn is_in(place: &ResolvedPath, folder: &Path) -> bool {
     let target = real(folder);

@@ -43,7 +43,7 @@ pub struct Policy {
     deny: Vec<Rule>,
     home: PathBuf,
     cwd: PathBuf,
-    /// With their links resolved.
+    /// The working folders, with their links resolved.
     working_folders: Vec<PathBuf>,
 }
 
@@ -52,15 +52,15 @@ pub struct Policy {
 pub struct Asker<'a> {
     pub mode: Mode,
     pub cwd: &'a Path,
-    /// It changes nothing, whatever the rules and the mode.
+    /// Whether the agent may change nothing, whatever the rules and the mode.
     pub read_only: bool,
-    /// Its worktree, and the main checkout that it must leave alone.
+    /// The agent's worktree, and the main checkout that it must leave alone.
     pub worktree: Option<(&'a Path, &'a Path)>,
-    /// Read and written without asking: its memory and spill files.
+    /// Folders that the agent reads and writes without asking: those of its memory and spill files.
     pub free_folders: &'a [PathBuf],
-    /// Write and Edit work here and nowhere else.
+    /// If set, the only folder in which Write and Edit work.
     pub write_only_in: Option<&'a Path>,
-    /// Entries such as `Bash(git *)` from its `tools`. Other calls of those tools are denied.
+    /// Entries such as `Bash(git *)` from the agent's `tools`. Other calls of those tools are denied.
     pub narrowed: &'a [String],
     /// A skill's `allowed-tools`.
     pub extra_allow: &'a [String],

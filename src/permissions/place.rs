@@ -11,10 +11,10 @@ use globset::{Glob, GlobBuilder, GlobMatcher};
 
 use super::rule::Intent;
 
-/// As many as Linux follows.
+/// How many links are followed in one path, which is as many as Linux follows.
 const MAX_LINKS: usize = 40;
 
-/// Writing into these makes git, an editor or an agent run something.
+/// Writing into these folders makes git, an editor or an agent run something.
 const PROTECTED_FOLDERS: [&str; 9] =
     [".git", ".claude", ".vscode", ".idea", ".husky", ".cargo", ".devcontainer", ".yarn", ".mvn"];
 const PROTECTED_FILES: &str = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv \
@@ -25,7 +25,7 @@ const PROTECTED_FILES: &str = ".bashrc .bash_profile .bash_login .bash_logout .b
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedPath {
     pub named: PathBuf,
-    /// With every link resolved, also when the file does not exist yet.
+    /// The path with every link resolved, also when the file does not exist yet.
     pub real: PathBuf,
 }
 
@@ -78,7 +78,7 @@ pub(super) fn real(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_| follow(path, PathBuf::new(), &mut 0))
 }
 
-/// The same file in the main checkout, so that a project's rules hold in its worktrees.
+/// Maps a path in a worktree to the same file in the main checkout, so that a project's rules hold in its worktrees.
 fn outside_worktrees(path: &Path) -> PathBuf {
     let mut names: Vec<&OsStr> = path.iter().collect();
     while let Some(at) = names.windows(3).position(|three| three[0] == ".claude" && three[1] == "worktrees") {
@@ -99,7 +99,7 @@ enum Anchor {
     Home,
     Folder(PathBuf),
     Cwd,
-    /// Any depth in any working folder.
+    /// The pattern matches at any depth in any working folder.
     Anywhere,
 }
 
@@ -145,9 +145,12 @@ impl PathPattern {
         let restricts = self.intent == Intent::Restrict;
         let both = |path: PathBuf| vec![tidy(&path), real(&path)];
         // A link inside the project must not carry a grant out of it.
-        let below = |root: &Path| match restricts {
-            true => both(root.join(&self.literal)),
-            false => vec![tidy(&root.join(&self.literal)), tidy(&real(root).join(&self.literal))],
+        let below = |root: &Path| {
+            if restricts {
+                both(root.join(&self.literal))
+            } else {
+                vec![tidy(&root.join(&self.literal)), tidy(&real(root).join(&self.literal))]
+            }
         };
         let mut located = Located { pattern: self.clone(), bases: Vec::new(), link_target: None };
         located.bases = match &self.anchor {

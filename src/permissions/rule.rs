@@ -45,7 +45,8 @@ pub(super) fn tool_of(text: &str) -> String {
 
 impl Rule {
     pub fn parse(text: &str, root: &Path, intent: Intent) -> Result<Self, String> {
-        let (text, tool) = (text.trim(), tool_of(text));
+        let text = text.trim();
+        let tool = tool_of(text);
         let unclosed = || format!("`{text}` does not end in `)`; write it as Tool or Tool(pattern)");
         let inside = text.split_once('(').map(|(_, rest)| rest.strip_suffix(')').ok_or_else(unclosed)).transpose()?;
         let specifier = inside.map(str::trim).filter(|inside| *inside != "*");
@@ -62,20 +63,22 @@ impl Rule {
         {
             return Err(format!("`{text}` cannot allow tools by wildcard; name the tool or the MCP server"));
         }
-        let path = specifier.filter(|_| family(&tool).is_some()).map(|path| PathPattern::new(path, root, intent));
+        let path = family(&tool).and(specifier).map(|path| PathPattern::new(path, root, intent));
         let path = path.transpose().map_err(|error| format!("`{text}` has a bad path pattern: {}", error.kind()))?;
         Ok(Self { text: text.into(), tool, intent, specifier: specifier.map(Into::into), path })
     }
 
     /// The rule to apply, if any, and what is wrong with it. A restriction whose meaning is evident is kept.
     pub fn from_settings(written: &RuleText, intent: Intent) -> (Option<Self>, Option<String>) {
-        let (text, restricts) = (written.text.trim(), intent == Intent::Restrict);
+        let text = written.text.trim();
+        let restricts = intent == Intent::Restrict;
         let parse = |text: &str| Self::parse(text, &written.root, intent);
+        let corrected = |text: &str| if restricts { parse(text).ok() } else { None };
         let rule = match parse(text) {
             Ok(rule) => rule,
             Err(mistake) => {
                 let mended = if text.ends_with("()") { tool_of(text) } else { format!("{text})") };
-                return (parse(&mended).ok().filter(|_| restricts), Some(mistake));
+                return (corrected(&mended), Some(mistake));
             }
         };
         let resembles =
@@ -84,11 +87,11 @@ impl Rule {
             (Some(family), Some(path)) if family != rule.tool => {
                 let meant = format!("{family}({path})");
                 let effect = if restricts { "is ignored by Claude Code" } else { "has no effect" };
-                (parse(&meant).ok().filter(|_| restricts), Some(format!("`{text}` {effect}; write `{meant}`")))
+                (corrected(&meant), Some(format!("`{text}` {effect}; write `{meant}`")))
             }
             (_, Some(host)) if rule.tool == "WebFetch" && !host.contains(':') => {
                 let meant = format!("WebFetch(domain:{host})");
-                (parse(&meant).ok().filter(|_| restricts), Some(format!("`{text}` lacks `domain:`; write `{meant}`")))
+                (corrected(&meant), Some(format!("`{text}` lacks `domain:`; write `{meant}`")))
             }
             _ => match TOOL_NAMES.iter().find(resembles) {
                 Some(known) => (None, Some(format!("`{text}` names no tool; did you mean `{known}`?"))),
@@ -106,16 +109,17 @@ impl Rule {
         wildcard(&self.tool, tool) || (is_server && wildcard(&format!("{}__*", self.tool), tool))
     }
 
-    /// Edit rules also cover Write, and Read rules Grep and Glob.
+    /// Whether the rule governs `tool`. Edit rules also cover Write, and Read rules Grep and Glob.
     pub fn reaches(&self, tool: &str) -> bool {
         self.names(tool) || family(tool) == Some(&self.tool)
     }
 
-    /// Every way to match but by path or by shell command, which take more than the input to judge.
+    /// Whether the rule matches a call by its input alone. Paths and shell commands are matched elsewhere.
     pub fn matches_call(&self, tool: &str, input: &Value) -> bool {
-        let Some(specifier) = self.specifier.as_deref().filter(|_| self.reaches(tool)) else {
-            return self.reaches(tool);
-        };
+        if !self.reaches(tool) {
+            return false;
+        }
+        let Some(specifier) = self.specifier.as_deref() else { return true };
         let text = |key: &str| input[key].as_str().map(str::trim).filter(|text| !text.is_empty());
         let by_subject = match Tool::named(tool) {
             Some(Tool::Agent) => {
@@ -144,7 +148,7 @@ impl Rule {
 
     /// The pattern of a `Bash(...)` rule.
     pub fn command(&self) -> Option<&str> {
-        self.specifier.as_deref().filter(|_| self.tool == "Bash")
+        if self.tool == Tool::Bash.name() { self.specifier.as_deref() } else { None }
     }
 
     pub fn matches_command(&self, command: &str) -> bool {
@@ -185,10 +189,11 @@ pub(super) fn host_of(input: &Value) -> Option<String> {
     Some(url.host_str()?.trim_end_matches('.').to_lowercase())
 }
 
-/// A leading `*.` is any number of labels; any other `*` stays within one.
+/// Whether `host` matches. A leading `*.` is any number of labels; any other `*` stays within one.
 fn domain(pattern: &str, host: &str) -> bool {
     let pattern = pattern.trim().trim_end_matches('.').to_lowercase();
-    let (wanted, labels): (Vec<&str>, Vec<&str>) = (pattern.rsplit('.').collect(), host.rsplit('.').collect());
+    let wanted: Vec<&str> = pattern.rsplit('.').collect();
+    let labels: Vec<&str> = host.rsplit('.').collect();
     let fits = labels.len() == wanted.len() || (labels.len() > wanted.len() && wanted.last() == Some(&"*"));
     fits && wanted.iter().zip(labels).all(|(wanted, label)| wildcard(wanted, label))
 }
@@ -206,7 +211,7 @@ fn prefix(pattern: &str, text: &str) -> bool {
     }
 }
 
-/// `*` is any text, and `\*` a star.
+/// Whether `text` matches a pattern in which `*` is any text, and `\*` a star.
 fn wildcard(pattern: &str, text: &str) -> bool {
     if !pattern.contains('*') {
         return pattern == text;

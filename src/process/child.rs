@@ -51,7 +51,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// With no input, a minute to run and a megabyte of output.
+    /// A process with no input, a minute to run and a megabyte of output.
     pub fn new(program: &str, args: impl IntoIterator<Item = impl Into<OsString>>, cwd: impl Into<PathBuf>) -> Self {
         Self {
             program: program.into(),
@@ -93,7 +93,9 @@ impl Scope {
             }
             std::future::pending().await
         };
-        let (mut stdout, mut stderr, mut truncated) = (Vec::new(), Vec::new(), false);
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
+        let mut truncated = false;
         let keep = |progress: OutputChunk| {
             let (kept, bytes) = match progress {
                 OutputChunk::Stdout(bytes) => (&mut stdout, bytes),
@@ -127,9 +129,10 @@ impl Scope {
             tracing::warn!("the reaper did not start, so processes may outlive a crash: {error}");
         }
         let mut process = spawn_in_session(command).map_err(|error| {
-            let cause = match spec.cwd.is_dir() {
-                true => format!("`{}` could not be started: {error}", spec.program),
-                false => format!("the folder {} no longer exists", spec.cwd.display()),
+            let cause = if spec.cwd.is_dir() {
+                format!("`{}` could not be started: {error}", spec.program)
+            } else {
+                format!("the folder {} no longer exists", spec.cwd.display())
             };
             io::Error::new(error.kind(), cause)
         })?;
@@ -137,7 +140,9 @@ impl Scope {
         registry.has_started_any = true;
         registry.owners.entry(self.owner.to_string()).or_default().leaders.push(pid);
         registry.reaper.send(ReaperMessage::Started(pid));
-        let (stdin, stdout, stderr) = (process.stdin().take(), process.stdout().take(), process.stderr().take());
+        let stdin = process.stdin().take();
+        let stdout = process.stdout().take();
+        let stderr = process.stderr().take();
         let leader = Leader { process, pid, scope: self.clone(), is_collected: false };
         Ok(Child { stdin, stdout, stderr, leader: Some(leader) })
     }
@@ -164,7 +169,7 @@ pub struct Child {
     pub stdin: Option<ChildStdin>,
     pub stdout: Option<ChildStdout>,
     pub stderr: Option<ChildStderr>,
-    /// `None` once it has ended.
+    /// The leader is `None` once the process has ended.
     leader: Option<Leader>,
 }
 
@@ -174,11 +179,12 @@ pub enum OutputChunk<'a> {
 }
 
 impl Child {
-    /// Passes on what it prints to the streams that were not taken, and returns its exit code. What it left in the
+    /// Passes on what the process prints to the streams not taken, and returns its exit code. What it left in the
     /// background is not waited for. The future can be dropped and made again with nothing lost.
     pub async fn follow(&mut self, mut sink: impl FnMut(OutputChunk)) -> io::Result<i32> {
         let leader = self.leader.as_mut().ok_or_else(|| io::Error::other("the process has already ended"))?;
-        let (mut out, mut err) = (vec![0; CHUNK], vec![0; CHUNK / 8]);
+        let mut out = vec![0; CHUNK];
+        let mut err = vec![0; CHUNK / 8];
         let status = loop {
             tokio::select! {
                 length = read(&mut self.stdout, &mut out) => sink(OutputChunk::Stdout(&out[..length])),
@@ -194,7 +200,7 @@ impl Child {
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }
 
-    /// Ends it if it still runs, and returns when it is gone.
+    /// Ends the process if it still runs, and returns when it is gone.
     pub async fn end(&mut self) {
         if let Some(leader) = self.leader.take() {
             leader.end(Ending::default()).await;
@@ -205,7 +211,7 @@ impl Child {
 impl Drop for Child {
     fn drop(&mut self) {
         if let (Some(leader), Ok(runtime)) = (self.leader.take(), tokio::runtime::Handle::try_current()) {
-            // With its pipes open, it can print while it cleans up.
+            // The pipes stay open, so that the process can print while it cleans up.
             let pipes = (self.stdout.take(), self.stderr.take());
             runtime.spawn(async move {
                 leader.end_as_dropped().await;
@@ -256,7 +262,7 @@ impl Leader {
         ProcessSet { leaders: [self.pid].into(), ..ProcessSet::default() }
     }
 
-    /// What it left behind may have dropped the tag, and would then be found by nothing once the leader is gone.
+    /// Records the processes that the leader left behind. One that has dropped the tag could not be found later.
     async fn note_what_is_left(&self) {
         if Pid::from_raw(self.pid).is_some_and(|group| test_kill_process_group(group).is_ok()) {
             let table = self.scope.processes.table().await;
@@ -271,7 +277,7 @@ impl Leader {
         self.is_collected = matches!(self.process.try_wait(), Ok(Some(_)));
     }
 
-    /// Leaves a note of what it ends, for the stop that is likely to follow.
+    /// Ends the session and records its processes, so that a stop that follows can count them.
     async fn end_as_dropped(self) {
         let table = self.scope.processes.table().await;
         if let Some(owned) = self.scope.processes.registry().owners.get_mut(&*self.scope.owner) {
@@ -286,8 +292,10 @@ impl Leader {
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        if let Some(group) = Pid::from_raw(self.pid).filter(|_| !self.is_collected) {
-            // Nothing is left that could wait out a grace.
+        if !self.is_collected
+            && let Some(group) = Pid::from_raw(self.pid)
+        {
+            // No task is left that could wait between SIGTERM and SIGKILL.
             let _ = kill_process_group(group, Signal::KILL);
         }
         let mut registry = self.scope.processes.registry();

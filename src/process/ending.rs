@@ -12,7 +12,7 @@ use rustix::{
 
 use super::table::{Identity, ProcessRow};
 
-/// From SIGTERM to SIGKILL.
+/// How long a process has between SIGTERM and SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
 /// A process stuck in the kernel dies when it wakes; waiting longer would only hold up the stop.
 const MAX_WAIT: Duration = Duration::from_secs(5);
@@ -23,7 +23,7 @@ pub(super) struct ProcessSet {
     pub any_owner: bool,
     pub leaders: HashSet<i32>,
     pub known: HashSet<Identity>,
-    /// Spare what has left these sessions.
+    /// If set, processes that have left these sessions are spared.
     pub within: Option<Vec<i32>>,
 }
 
@@ -78,14 +78,15 @@ impl Ending {
             is_gone &= !self.signal(group, elapsed, warned);
         }
         let pause = (elapsed / 2).clamp(Duration::from_millis(1), Duration::from_millis(50));
-        (!is_gone && elapsed < MAX_WAIT).then_some(pause)
+        if is_gone || elapsed >= MAX_WAIT { None } else { Some(pause) }
     }
 
     /// Returns whether the group is worth another look.
     fn signal(&mut self, group: i32, elapsed: Duration, warned: &mut Warned) -> bool {
-        let Some(id) = Pid::from_raw(group).filter(|_| group > 1 && !self.out_of_reach.contains(&group)) else {
+        if group <= 1 || self.out_of_reach.contains(&group) {
             return false;
-        };
+        }
+        let Some(id) = Pid::from_raw(group) else { return false };
         let is_new = self.asked.insert(group);
         let sent = if elapsed >= GRACE {
             kill_process_group(id, Signal::KILL)

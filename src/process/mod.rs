@@ -52,7 +52,7 @@ struct Inner {
 }
 
 struct Registry {
-    /// Those that may have a process.
+    /// The owners that may still have a process.
     owners: HashMap<String, Owned>,
     reaper: Reaper,
     warned: Warned,
@@ -235,7 +235,7 @@ pub fn is_alive(pid: u32, start_time: Option<&str>) -> bool {
 
 /// Signals a process that is not ours, if [`is_alive`] vouches for it.
 pub fn signal(pid: u32, start_time: Option<&str>, signal: Signal) -> io::Result<()> {
-    let verified = is_alive(pid, start_time).then(|| rustix::process::Pid::from_raw(pid.cast_signed())).flatten();
+    let verified = if is_alive(pid, start_time) { rustix::process::Pid::from_raw(pid.cast_signed()) } else { None };
     let pid = verified.ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, "the process has already ended"))?;
     Ok(rustix::process::kill_process(pid, signal)?)
 }

@@ -55,7 +55,10 @@ impl Registry {
     pub(super) fn ensure_reaper(&mut self, tag: &str, env: &BTreeMap<String, String>) -> io::Result<()> {
         let is_running =
             self.reaper.running.as_mut().is_some_and(|(process, _)| matches!(process.try_wait(), Ok(None)));
-        let Some(program) = self.reaper.program.as_ref().filter(|_| !is_running) else { return Ok(()) };
+        if is_running {
+            return Ok(());
+        }
+        let Some(program) = &self.reaper.program else { return Ok(()) };
         let (reader, mut writer) = io::pipe()?;
         writeln!(writer, "{tag}\n{}", table::own_start())?;
         let mut command = tokio::process::Command::new(program);
@@ -78,7 +81,7 @@ pub fn reap() -> ExitCode {
     let _ = std::fs::write("/proc/self/comm", "reaper");
     let mut lines = io::stdin().lock().lines().map_while(Result::ok);
     let Some(tag) = lines.next().filter(|tag| tag.starts_with(super::TAG_PREFIX)) else { return ExitCode::FAILURE };
-    // Not our own start: a reaper that replaces a dead one is younger than some of the processes.
+    // This is brood's start time, because a reaper that replaces a dead one is younger than some of the processes.
     let since = lines.next().and_then(|start| start.parse().ok()).unwrap_or(0);
     let mut target = ProcessSet { any_owner: true, ..ProcessSet::default() };
     for line in lines {
@@ -87,7 +90,7 @@ pub fn reap() -> ExitCode {
     let mut ending = Ending::default();
     loop {
         let table = table::scan(&tag, since);
-        // With brood gone, others collect these and their ids can be reused.
+        // With brood gone, init collects the leaders, and their ids can be reused.
         target.leaders.retain(|leader| table.iter().any(|row| row.session == *leader));
         match ending.round(target.clone(), &table, &mut Warned::new()) {
             Some(pause) => std::thread::sleep(pause),
@@ -98,7 +101,8 @@ pub fn reap() -> ExitCode {
 
 fn note(line: &str, target: &mut ProcessSet) -> Option<bool> {
     let mut words = line.split(' ');
-    let (kind, pid) = (words.next()?, words.next()?.parse().ok()?);
+    let kind = words.next()?;
+    let pid = words.next()?.parse().ok()?;
     match kind {
         "started" => Some(target.leaders.insert(pid)),
         "ended" => Some(target.leaders.remove(&pid)),

@@ -37,9 +37,10 @@ pub(super) struct ProcessRow {
 impl ProcessRow {
     pub fn command(&self) -> String {
         let pid = self.id.pid;
-        let bytes = match cfg!(target_os = "linux") {
-            true => fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default(),
-            false => ps(&["-o", "command=", "-p", &pid.to_string()]),
+        let bytes = if cfg!(target_os = "linux") {
+            fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()
+        } else {
+            ps(&["-o", "command=", "-p", &pid.to_string()])
         };
         String::from_utf8_lossy(&bytes).replace('\0', " ").trim().to_owned()
     }
@@ -59,7 +60,8 @@ pub(super) fn scan(tag: &str, since: u64) -> ProcessTable {
 }
 
 fn scan_proc(tag: &str, since: u64) -> ProcessTable {
-    let (mut table, mut listed) = (ProcessTable::new(), HashSet::new());
+    let mut table = ProcessTable::new();
+    let mut listed = HashSet::new();
     // A process can fork and end between the listing and the look at it, so list again until nothing is new.
     for _ in 0..RETRIES {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
@@ -77,7 +79,10 @@ fn scan_proc(tag: &str, since: u64) -> ProcessTable {
 
 fn owner_of(row: &ProcessRow, tag: &str) -> Option<String> {
     let read = |file: &str| fs::read(format!("/proc/{}/{file}", row.id.pid)).ok();
-    let mut environment = read("environ").filter(|_| row.is_live)?;
+    if !row.is_live {
+        return None;
+    }
+    let mut environment = read("environ")?;
     if environment.is_empty() {
         // In the middle of an exec, a process has neither an environment nor a command line.
         for _ in (0..RETRIES).take_while(|_| read("cmdline").is_some_and(|line| line.is_empty())) {
@@ -114,10 +119,14 @@ fn scan_ps(tag: &str) -> ProcessTable {
 pub(super) fn from_ps(line: &str, tag: &str) -> Option<ProcessRow> {
     let mut words = line.split_ascii_whitespace();
     let mut number = || words.next()?.parse::<i32>().ok().filter(|number| *number >= 0);
-    let (pid, parent, group) = (number().filter(|pid| *pid > 0)?, number()?, number()?);
+    let pid = number().filter(|pid| *pid > 0)?;
+    let parent = number()?;
+    let group = number()?;
     let is_live = !words.next()?.starts_with('Z');
     let mut start = DefaultHasher::new();
-    words.by_ref().take(5).for_each(|part_of_date| part_of_date.hash(&mut start));
+    for part_of_date in words.by_ref().take(5) {
+        part_of_date.hash(&mut start);
+    }
     // macOS lists no sessions, and has none for a zombie.
     let session = getsid(Some(Pid::from_raw(pid))).map_or(group, Pid::as_raw);
     let id = Identity { pid, start: start.finish() };

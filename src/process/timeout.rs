@@ -37,7 +37,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_limit_runs_out_on_time_but_not_during_a_suspension() {
-        let (limit, began) = (Duration::from_millis(2_500), Instant::now());
+        let limit = Duration::from_millis(2_500);
+        let began = Instant::now();
         assert_eq!(with_timeout(limit, sleep(Duration::from_secs(60))).await, None);
         assert_eq!(began.elapsed().as_millis() / 100, 25);
         let suspended = async {

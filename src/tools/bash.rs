@@ -25,7 +25,7 @@ const BACKGROUND_TIMEOUT: (usize, usize) = (1_800_000, 7_200_000);
 const PROGRESS_PAUSE: Duration = Duration::from_millis(50);
 const PROGRESS_BYTES: usize = 4_096;
 const NOTICE_BYTES: usize = 2_000;
-/// Linux takes no longer argument.
+/// The longest argument that Linux passes to a program.
 const MAX_COMMAND: usize = 128 * 1024 - 1;
 
 /// Both of the command's streams go to one pipe, to keep their order. The other pipe then carries its last folder.
@@ -51,12 +51,10 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     }
     let is_background = input.flag("run_in_background")? == Some(true);
     let setting = |name, usual| context.scope.variable(name).and_then(|text| text.trim().parse().ok()).unwrap_or(usual);
-    let (default, most) = match is_background {
-        true => BACKGROUND_TIMEOUT,
-        false => (
-            setting("BASH_DEFAULT_TIMEOUT_MS", FOREGROUND_TIMEOUT.0),
-            setting("BASH_MAX_TIMEOUT_MS", FOREGROUND_TIMEOUT.1),
-        ),
+    let (default, most) = if is_background {
+        BACKGROUND_TIMEOUT
+    } else {
+        (setting("BASH_DEFAULT_TIMEOUT_MS", FOREGROUND_TIMEOUT.0), setting("BASH_MAX_TIMEOUT_MS", FOREGROUND_TIMEOUT.1))
     };
     let timeout =
         input.number("timeout")?.filter(|timeout| *timeout > 0).map_or(default, |asked| asked.min(most.max(default)));
@@ -64,7 +62,7 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     context.go_on()?;
     if let Some(folder) = context.cwd.ancestors().find(|folder| folder.is_dir()).filter(|it| *it != context.cwd) {
         let gone = format!("{} no longer exists, so the command did not run.", context.cwd.display());
-        let cwd = context.policy.is_in_working_folder(folder).then(|| folder.to_owned());
+        let cwd = if context.policy.is_in_working_folder(folder) { Some(folder.to_owned()) } else { None };
         return Ok(Output { cwd, ..Output::error(gone) });
     }
     let spec = shell_spec(&["-c", WRAPPER, "bash", command], command, &context.cwd);
@@ -85,7 +83,8 @@ pub fn shell_spec(arguments: &[&str], command: &str, cwd: &Path) -> Spec {
 }
 
 async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
-    let (mut spool, mut folder) = (Spool::new(&context.spill_dir), Vec::new());
+    let mut spool = Spool::new(&context.spill_dir);
+    let mut folder = Vec::new();
     let (unshown, mut arrivals) = watch::channel(Vec::new());
     let keep = |progress: OutputChunk| match progress {
         OutputChunk::Stdout(bytes) => {
@@ -115,7 +114,11 @@ async fn foreground(context: &Context, command: &str, mut child: Child, timeout:
         child.end().await;
     }
     let is_error = !(outcome == Ok(0) || (outcome == Ok(1) && answers_no_with_1(command)));
-    let ending = outcome.map_or_else(Some, |code| (code != 0).then(|| format!("Exit code {code}")));
+    let ending = match outcome {
+        Ok(0) => None,
+        Ok(code) => Some(format!("Exit code {code}")),
+        Err(why) => Some(why),
+    };
     let (cwd, remark) = match String::from_utf8_lossy(&folder).lines().last().filter(|folder| folder.starts_with('/')) {
         Some(folder) => moved_to(context, folder),
         None => (None, None),
@@ -139,7 +142,7 @@ fn timed_out(timeout: Duration) -> String {
     format!("It timed out after {} s and was ended.", timeout.as_secs_f64())
 }
 
-/// For these, exit code 1 is an answer and not a failure.
+/// Whether the command ends in a program, such as grep, whose exit code 1 is an answer and not a failure.
 fn answers_no_with_1(command: &str) -> bool {
     let words = shlex::split(command).unwrap_or_default();
     let last = words

@@ -18,7 +18,8 @@ pub fn spec() -> ToolSpec {
 
 pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
     let place = file::target(context, input)?;
-    let (old, new) = (input.text("old_string")?.replace("\r\n", "\n"), input.text("new_string")?.replace("\r\n", "\n"));
+    let old = input.text("old_string")?.replace("\r\n", "\n");
+    let new = input.text("new_string")?.replace("\r\n", "\n");
     let replaces_all = input.flag("replace_all")?.unwrap_or(false);
     if old == new {
         return Err("old_string and new_string are the same, so there is nothing to change.".into());
@@ -56,9 +57,10 @@ pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
 
 fn hint(text: &str, old: &str) -> &'static str {
     let squeeze = |text: &str| text.split_whitespace().collect::<String>();
-    match squeeze(text).contains(&squeeze(old)) {
-        true => "It is there with other spaces, tabs or line breaks; copy it exactly.",
-        false => "Read the file and copy the text exactly.",
+    if squeeze(text).contains(&squeeze(old)) {
+        "It is there with other spaces, tabs or line breaks; copy it exactly."
+    } else {
+        "Read the file and copy the text exactly."
     }
 }
 
@@ -67,14 +69,17 @@ fn splice(text: &str, starts: &[usize], length: usize, new: &str) -> String {
     let crlfs: Vec<usize> = text.match_indices("\r\n").enumerate().map(|(earlier, (at, _))| at - earlier).collect();
     let in_text = |at: usize| at + crlfs.partition_point(|crlf| *crlf < at);
     let breaks: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
-    let (mut result, mut copied) = (String::with_capacity(text.len() + new.len()), 0);
+    let mut result = String::with_capacity(text.len() + new.len());
+    let mut copied = 0;
     for start in starts {
-        let (start, end) = (in_text(*start), in_text(start + length));
+        let end = in_text(start + length);
+        let start = in_text(*start);
         let line_end = breaks.get(breaks.partition_point(|at| *at < start)).or(breaks.last());
         result.push_str(&text[copied..start]);
-        match line_end.is_some_and(|at| text[..*at].ends_with('\r')) {
-            true => result.push_str(&new.replace('\n', "\r\n")),
-            false => result.push_str(new),
+        if line_end.is_some_and(|at| text[..*at].ends_with('\r')) {
+            result.push_str(&new.replace('\n', "\r\n"))
+        } else {
+            result.push_str(new)
         }
         copied = end;
     }

@@ -62,7 +62,7 @@ pub fn is_binary(start: &[u8]) -> bool {
     start[..start.len().min(8192)].contains(&0)
 }
 
-/// Says so, and names a neighbour that may have been meant.
+/// The message for a file that does not exist. It names a neighbour that may have been meant.
 pub fn missing(context: &Context, place: &ResolvedPath) -> String {
     let name = place.named.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let neighbours = place.real.parent().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
@@ -124,7 +124,7 @@ impl FileChange {
         Ok(Output::text(self.summary).touching(&self.place.real, true))
     }
 
-    /// A reader sees the old file or the new one, never a part.
+    /// Puts the new text in place in one step, so that a reader sees the old file or the new one, never a part.
     fn replace(&self) -> io::Result<()> {
         let folder = self.place.real.parent().unwrap_or(Path::new("/"));
         fs::create_dir_all(folder)?;

@@ -20,7 +20,8 @@ pub fn spec() -> ToolSpec {
 
 /// A walk that leaves out git's own files, other agents' worktrees, and what the rules keep from being read.
 pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
-    let (path_filter, top) = (context.policy.path_filter(root), root.clone());
+    let path_filter = context.policy.path_filter(root);
+    let top = root.clone();
     let mut walker = WalkBuilder::new(&root.real);
     walker.hidden(false).git_global(false).filter_entry(move |entry: &DirEntry| {
         let is_foreign = entry.file_name() == ".git" || entry.path().ends_with(".claude/worktrees");
@@ -44,8 +45,9 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
 fn find(context: &Context, root: &ResolvedPath, pattern: &str) -> Result<Output, String> {
     let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
     let glob = glob.map_err(|error| format!("The pattern is not a valid glob: {}.", error.kind()))?.compile_matcher();
-    let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
-    let (mut newest, mut total) = (BinaryHeap::new(), 0);
+    let depth = if pattern.contains("**") { None } else { Some(pattern.split('/').count()) };
+    let mut newest = BinaryHeap::new();
+    let mut total = 0;
     for entry in walker(context, root).standard_filters(false).max_depth(depth).build().flatten() {
         context.go_on()?;
         let Some(inside) = entry.path().strip_prefix(&root.real).ok().filter(|inside| glob.is_match(inside)) else {

@@ -16,7 +16,7 @@ use crate::{
 const DEFAULT_LIMIT: usize = 250;
 const MAX_BYTES: usize = 30_000;
 const LINE_BYTES: usize = 500;
-/// For one line, or for one file in a multiline search.
+/// The most memory for one line, or for one file in a multiline search.
 const MAX_BUFFER: usize = 64 << 20;
 
 pub fn spec() -> ToolSpec {
@@ -52,7 +52,8 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
         Some("count") => OutputMode::Count,
         Some(other) => return Err(format!("`output_mode` must be files_with_matches, content or count, not {other}.")),
     };
-    let (ignores_case, is_multiline) = (input.flag("-i")? == Some(true), input.flag("multiline")? == Some(true));
+    let ignores_case = input.flag("-i")? == Some(true);
+    let is_multiline = input.flag("multiline")? == Some(true);
     let invalid = |error: &dyn std::fmt::Display| {
         format!(
             "The pattern is not a valid regex: {error}\nEscape literal ( [ {{; to match across lines, set multiline."
@@ -62,10 +63,12 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
     matcher.case_insensitive(ignores_case).multi_line(true).dot_matches_new_line(is_multiline).crlf(true);
     let matcher =
         matcher.line_terminator((!is_multiline).then_some(b'\n')).build(pattern).map_err(|error| invalid(&error))?;
-    let parts = (input.flag("-o")? == Some(true)).then(|| {
+    let mut parts = None;
+    if input.flag("-o")? == Some(true) {
         let mut regex = regex::bytes::RegexBuilder::new(pattern);
-        regex.case_insensitive(ignores_case).multi_line(true).dot_matches_new_line(is_multiline).crlf(true).build()
-    });
+        regex.case_insensitive(ignores_case).multi_line(true).dot_matches_new_line(is_multiline).crlf(true);
+        parts = Some(regex.build().map_err(|error| invalid(&error))?);
+    }
 
     let mut searcher = SearcherBuilder::new();
     searcher.multi_line(is_multiline).binary_detection(BinaryDetection::quit(0)).heap_limit(Some(MAX_BUFFER));
@@ -83,7 +86,7 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
     let mut results = Results {
         context,
         mode,
-        parts: parts.transpose().map_err(|error| invalid(&error))?,
+        parts,
         has_numbers: input.flag("-n")?.unwrap_or(true),
         offset: input.number("offset")?.unwrap_or(0),
         limit: input.number("head_limit")?.map_or(DEFAULT_LIMIT, |limit| if limit == 0 { usize::MAX } else { limit }),
@@ -97,11 +100,11 @@ fn search(context: &Context, input: Input) -> Result<Output, String> {
     let entries = walker(context, &root, input)?.sort_by_file_name(Ord::cmp).build().flatten();
     for entry in entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
         context.go_on()?;
-        let inside = entry.path().strip_prefix(&root.real).ok().filter(|_| entry.depth() > 0);
+        let inside = if entry.depth() > 0 { entry.path().strip_prefix(&root.real).ok() } else { None };
         let path =
             context.shorten(&inside.map_or_else(|| root.named.clone(), |inside| root.named.join(inside))).to_string();
         // The lines of one file that was asked for by name need no name before each.
-        results.prefix = inside.map_or_else(String::new, |_| path.clone());
+        results.prefix = if inside.is_some() { path.clone() } else { String::new() };
         results.matches_in_file = 0;
         let searched = file::open(entry.path()).and_then(|file| searcher.search_file(&matcher, &file, &mut results));
         if let Err(error) = searched {

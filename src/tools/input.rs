@@ -12,7 +12,7 @@ pub fn spec(name: &str, description: &str, required: usize, fields: &[(&str, &st
     ToolSpec::new(name, description, json!({"type": "object", "properties": properties, "required": required}))
 }
 
-/// Small models put numbers and booleans in quotes, so those are accepted.
+/// A call's arguments. Small models put numbers and booleans in quotes, so those are accepted.
 #[derive(Clone, Copy)]
 pub struct Input<'a>(pub &'a Value);
 
@@ -45,7 +45,7 @@ impl<'a> Input<'a> {
     pub fn number(self, key: &str) -> Result<Option<usize>, String> {
         self.get(key, "a whole number, 0 or more", |value| {
             let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-            (number >= 0.0 && number.fract() == 0.0).then_some(number as usize)
+            if number >= 0.0 && number.fract() == 0.0 { Some(number as usize) } else { None }
         })
     }
 

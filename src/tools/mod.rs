@@ -38,7 +38,7 @@ use crate::{
 const MAX_IMAGE_BYTES: usize = 3_750_000;
 const MAX_IMAGE_SIDE: u32 = 8_000;
 
-/// One agent's surroundings.
+/// What the tools need to know of the agent that calls them.
 #[derive(Clone)]
 pub struct Context {
     pub cwd: PathBuf,
@@ -46,25 +46,25 @@ pub struct Context {
     pub scope: Scope,
     pub seen: Seen,
     pub shared: Shared,
-    /// For output that is too long to return. Made on first use.
+    /// The folder for output that is too long to return. It is made on first use.
     pub spill_dir: PathBuf,
-    /// Gets a running command's output, a little at a time and with floods thinned out.
+    /// This callback gets a running command's output, a little at a time and with floods thinned out.
     pub progress: Arc<dyn Fn(&str) + Send + Sync>,
-    /// Makes a call return at once with what it has. Dropping the call's future also ends it.
+    /// Cancelling makes a call return at once with what it has. Dropping the call's future also ends it.
     pub cancel: CancellationToken,
 }
 
 /// What all the agents of a host have in common.
 #[derive(Clone, Default)]
 pub struct Shared {
-    /// Held from reading a file to replacing it.
+    /// This lock is held from reading a file to replacing it.
     writing: Arc<Mutex<()>>,
     http: Arc<tokio::sync::OnceCell<reqwest::Client>>,
 }
 
 #[derive(Default)]
 pub struct Output {
-    /// Never empty.
+    /// The result for the model, which is never empty.
     pub content: ResultContent,
     pub is_error: bool,
     pub file: Option<FileTouch>,

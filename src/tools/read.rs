@@ -55,7 +55,8 @@ fn read(context: &Context, place: &ResolvedPath, metadata: &Metadata, range: Ran
     } else if range.offset.or(range.limit).is_some() {
         file::open(&place.real).and_then(|file| page(context, place, BufReader::new(file), range))
     } else {
-        let (path, size) = (place.named.display(), metadata.len() >> 20);
+        let path = place.named.display();
+        let size = metadata.len() >> 20;
         return Err(format!("{path} is {size} MB. Give offset and limit to read a part, or search it with Grep."));
     };
     let output = output.map_err(|error| file::cannot_read(place, &error))?;
@@ -71,11 +72,13 @@ fn page(context: &Context, place: &ResolvedPath, mut source: impl BufRead, range
     if start.starts_with(file::BOM.as_bytes()) {
         source.consume(file::BOM.len());
     }
-    let (first, mut number) = (range.offset.unwrap_or(1).max(1), 1);
+    let first = range.offset.unwrap_or(1).max(1);
+    let mut number = 1;
     while number < first && !context.cancel.is_cancelled() && source.skip_until(b'\n')? > 0 {
         number += 1;
     }
-    let (mut text, mut line) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut line = Vec::new();
     while !source.fill_buf()?.is_empty() {
         if range.limit == Some(number.saturating_sub(first)) {
             break;

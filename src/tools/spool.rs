@@ -29,7 +29,7 @@ impl Spool {
         Self { folder: folder.into(), head: Vec::new(), tail: Vec::new(), total: 0, file: None }
     }
 
-    /// One that writes its file from the first byte, to be read while the command runs.
+    /// A spool that writes its file from the first byte, to be read while the command runs.
     pub fn to_file(folder: &Path) -> io::Result<(Self, PathBuf)> {
         let mut file = SpillFile::create(folder, &[])?;
         file.path.disable_cleanup(true);
@@ -67,7 +67,8 @@ impl Spool {
         let Some(file) = self.file else {
             return String::from_utf8_lossy(&[self.head, self.tail].concat()).into_owned();
         };
-        let (head, tail) = (String::from_utf8_lossy(&self.head), String::from_utf8_lossy(&self.tail));
+        let head = String::from_utf8_lossy(&self.head);
+        let tail = String::from_utf8_lossy(&self.tail);
         // Named for its content, so that the loop guard sees the same result for the same output.
         let path = self.folder.join(format!("output-{:016x}.txt", fingerprint(&format!("{head}{}{tail}", self.total))));
         let whereabouts = match file.and_then(|file| file.keep_as(&path)) {

@@ -49,7 +49,7 @@ pub fn explain(error: impl std::error::Error + Send + Sync + 'static) -> String 
     format!("{:#}", anyhow::Error::new(error))
 }
 
-/// It follows no redirect, and is built off the main thread because that loads the system's certificates.
+/// A client that follows no redirect. It is built on another thread, because that loads the system's certificates.
 pub async fn new_client() -> Result<Client, String> {
     let builder = Client::builder().user_agent(concat!("brood/", env!("CARGO_PKG_VERSION")));
     let build = move || builder.redirect(reqwest::redirect::Policy::none()).build();
@@ -61,7 +61,7 @@ async fn get(context: &Context, mut url: Url, offset: usize) -> Result<Output, S
     for _ in 0..MAX_REDIRECTS {
         let request = client.get(url.clone()).header(header::ACCEPT, "text/markdown, text/html, */*");
         let response = request.send().await.map_err(explain)?;
-        let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+        let location = if response.status().is_redirection() { response.headers().get(header::LOCATION) } else { None };
         match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
             Some(next) => match reason_not_to_follow(&url, &next) {
                 Some(why) => return Ok(Output::text(format!("It redirects to {why}. To follow, fetch {next}"))),

@@ -18,7 +18,8 @@ pub fn plan(context: &Context, input: Input) -> Result<FileChange, String> {
     let place = file::target(context, input)?;
     let mut text = input.text("content")?.to_owned();
     let original = Original::load(context, &place)?;
-    let (path, lines) = (context.shorten(&place.named), count(text.lines().count(), "line"));
+    let path = context.shorten(&place.named);
+    let lines = count(text.lines().count(), "line");
     let summary = match &original {
         None => format!("Created {path} ({lines})."),
         Some(original) if original.freshness == Freshness::Unread => {

@@ -27,9 +27,12 @@ impl Skill {
         let mut pieces = Vec::new();
         for (text, command) in split(&self.body) {
             pieces.push(SkillPiece::Text(values.fill_text(text)));
-            pieces.extend(command.map(|command| match self.shell_withheld {
-                true => SkillPiece::Text(format!("(`{command}` was not run: the project is not trusted)")),
-                false => SkillPiece::Shell(values.fill_command(command)),
+            pieces.extend(command.map(|command| {
+                if self.shell_withheld {
+                    SkillPiece::Text(format!("(`{command}` was not run: the project is not trusted)"))
+                } else {
+                    SkillPiece::Shell(values.fill_command(command))
+                }
             }));
         }
         if !values.used_arguments && !arguments.is_empty() {
@@ -149,7 +152,8 @@ impl Values<'_> {
         let rest = text.strip_prefix('$')?;
         let word = |text: &str| text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
         let (name, mut length) = match rest.strip_prefix('{') {
-            Some(inner) => inner[word(inner)..].starts_with('}').then(|| (&inner[..word(inner)], word(inner) + 3))?,
+            Some(inner) if inner[word(inner)..].starts_with('}') => (&inner[..word(inner)], word(inner) + 3),
+            Some(_) => return None,
             None => (&rest[..word(rest)], word(rest) + 1),
         };
         let position = match name {
@@ -193,7 +197,7 @@ impl Values<'_> {
             let in_single = quote == Some('\'');
             // Between single quotes, `$1` is awk's.
             let is_foreign = in_single && rest[character.len_utf8()..].starts_with(|c: char| c.is_ascii_digit());
-            if let Some((length, value)) = (!is_foreign).then(|| self.placeholder(rest)).flatten() {
+            if !is_foreign && let Some((length, value)) = self.placeholder(rest) {
                 let next = variables.len();
                 let name = format!("skill_value_{}", variables.entry(value).or_insert(next));
                 filled += &match quote {
@@ -210,7 +214,7 @@ impl Values<'_> {
                 (_, Some(open)) if open == character => quote = None,
                 _ => {}
             }
-            let escaped = rest[character.len_utf8()..].chars().next().filter(|_| character == '\\' && !in_single);
+            let escaped = if character == '\\' && !in_single { rest[1..].chars().next() } else { None };
             let (taken, after) = rest.split_at(character.len_utf8() + escaped.map_or(0, char::len_utf8));
             filled += taken;
             rest = after;

@@ -12,7 +12,8 @@ pub struct ParsedArguments {
 impl ParsedArguments {
     /// `valued` holds the letters that take a value. A long option's separate value counts as an operand.
     pub fn split(arguments: &[Word], valued: &str) -> Self {
-        let (mut options, mut arguments) = (Self::default(), arguments.iter());
+        let mut options = Self::default();
+        let mut arguments = arguments.iter();
         while let Some(word) = arguments.next() {
             let part = |text: &str| if word.is_unknown { Word::unknown(text) } else { Word::plain(text) };
             if word.text == "--" {
@@ -40,7 +41,7 @@ impl ParsedArguments {
         options
     }
 
-    /// Whether it has one of these options, which are separated by spaces, in full or abbreviated.
+    /// Whether the command has one of the options in `names`, which are separated by spaces, in full or abbreviated.
     pub fn has(&self, names: &str) -> bool {
         self.given.iter().any(|(given, _)| is_among(given, names))
     }

@@ -136,7 +136,8 @@ fn launched_by(words: &[Word]) -> Vec<Vec<Word>> {
         return candidates;
     }
     for start in 1..words.len().min(MAX_LAUNCHER_WORDS) {
-        let (previous, first) = (&words[start - 1].text, &words[start].text);
+        let previous = &words[start - 1].text;
+        let first = &words[start].text;
         if first.starts_with(|start: char| start == '-' || start.is_ascii_digit()) || first.contains('=') {
             continue;
         }

@@ -270,7 +270,8 @@ impl<'a> ScriptParser<'a> {
     }
 
     fn word(&mut self, node: Node) -> Word {
-        let (mut pending, mut expansions) = (vec![node], Vec::new());
+        let mut pending = vec![node];
+        let mut expansions = Vec::new();
         while let Some(part) = pending.pop() {
             let source = self.source(part);
             let is_checked = match part.kind() {
@@ -303,9 +304,9 @@ impl<'a> ScriptParser<'a> {
         })
     }
 
-    /// Only `[ -f path ]` and its like: other tests can evaluate their operands.
+    /// Reads a test. Only `[ -f path ]` and its like are vouched for, because other tests can evaluate their operands.
     fn test(&mut self, node: Node) {
-        let mut expression = node.named_child(0).filter(|_| node.named_child_count() == 1);
+        let mut expression = if node.named_child_count() == 1 { node.named_child(0) } else { None };
         while let Some([operator, operand]) = expression.map(|node| self.parts(node)).as_deref() {
             if operator.kind() == "test_operator" {
                 let words = vec![Word::plain("test"), Word::plain(self.source(*operator)), self.word(*operand)];

@@ -13,9 +13,9 @@ use super::{
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum EffectKind {
     ReadOnly,
-    /// It changes the paths in `writes` and nothing else.
+    /// The command changes the paths in `writes` and nothing else.
     Edit,
-    /// It may do anything, beside what is listed.
+    /// The command may do anything, beyond the paths that are listed.
     #[default]
     Other,
 }
@@ -23,7 +23,7 @@ pub enum EffectKind {
 #[derive(Default)]
 pub struct FileEffect {
     pub kind: EffectKind,
-    /// Words that may be paths it reads or lists.
+    /// Words that may be paths that the program reads or lists.
     pub reads: Vec<Word>,
     pub writes: Vec<Word>,
     /// Further paths that the program may write. Only the deny and ask rules are applied to them.
@@ -32,11 +32,11 @@ pub struct FileEffect {
     pub recurses: bool,
     /// The entries of those folders that the program uses.
     pub selection: FileSelection,
-    /// Where it runs, from the shell's folder.
+    /// The folder that the program moves to, relative to the shell's folder.
     pub folder: Option<Word>,
 }
 
-/// They touch no file, whatever their arguments.
+/// Programs that touch no file, whatever their arguments.
 const INERT: &str = ": true false echo pwd sleep exit whoami id uname nproc basename dirname seq tr which type";
 
 /// Programs that read their operands: the letters that take a value, and the options that write or run something.
@@ -58,7 +58,7 @@ const READERS: [(&str, &str, &str); 15] = [
     ("date", "d", "-s --set -f --file"),
 ];
 
-/// They read their operands, among other things.
+/// Programs that read their operands, but may also write files or run something.
 const OTHER_READERS: &str = "less more bat xxd source . tar zip gzip zcat rsync scp yq fmt pr iconv expand split";
 const OTHER_WRITERS: &str = "tee ln chmod chown truncate shred unlink install";
 const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --parents --verbose";
@@ -66,7 +66,7 @@ const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --par
 /// yarn, whose launchers obey files in the project.
 const PLAIN_VERSIONS: &str = "python python3 node ruby perl php java gcc g++ cc clang make cmake bash curl";
 
-/// The lists here are words with spaces between them.
+/// Whether `name` is in `list`, whose entries are separated by spaces.
 pub fn is_in(list: &str, name: &str) -> bool {
     list.split(' ').any(|entry| entry == name)
 }
@@ -167,7 +167,8 @@ fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
 fn editor(name: &str, arguments: &[Word]) -> FileEffect {
     let options = ParsedArguments::split(arguments, "");
     let is_plain = options.has_only(EDIT_OPTIONS) && arguments.iter().all(|word| !word.is_unknown);
-    let (mut reads, mut writes) = (Vec::new(), options.operands.clone());
+    let mut reads = Vec::new();
+    let mut writes = options.operands.clone();
     if let ("cp" | "mv", Some((target, sources))) = (name, options.operands.split_last()) {
         let copy_of = |source: &Word| {
             let path = Path::new(&target.text).join(Path::new(&source.text).file_name()?);

@@ -2,7 +2,7 @@
 
 use super::{EffectKind, FileEffect, Word, arguments::ParsedArguments, programs::read_only_if};
 
-/// `printf -v` and `%n` set variables.
+/// Whether printf's first argument only prints. Both `-v` and `%n` set a variable.
 pub fn is_plain_format(format: &Word) -> bool {
     let stores =
         |conversion: &str| conversion.trim_start_matches(|it| "-+ #'*.0123456789hjlLtz".contains(it)).starts_with('n');
@@ -81,18 +81,20 @@ fn only_edits_text(script: &str) -> Option<()> {
                 let delimiter = rest.next().filter(|delimiter| "/|#,:@!%".contains(*delimiter))?;
                 skip_part(&mut rest, delimiter, true)?;
                 skip_part(&mut rest, delimiter, false)?;
-                rest.by_ref()
-                    .take_while(|flag| !";\n}".contains(*flag))
-                    .all(|flag| "gpiImM 0123456789".contains(flag))
-                    .then_some(())?;
+                let mut flags = rest.by_ref().take_while(|flag| !";\n}".contains(*flag));
+                if !flags.all(|flag| "gpiImM 0123456789".contains(flag)) {
+                    return None;
+                }
             }
-            _ => " \t\n;,$+~!{}0123456789IpPdDqQnNgGhHxl=".contains(character).then_some(())?,
+            _ if " \t\n;,$+~!{}0123456789IpPdDqQnNgGhHxl=".contains(character) => {}
+            _ => return None,
         }
     }
     Some(())
 }
 
-/// Versions of sed disagree on whether a delimiter inside brackets ends the part, so that is `None`.
+/// Skips a pattern or a replacement up to its delimiter. Versions of sed disagree on whether a delimiter inside
+/// brackets ends a pattern, so such a pattern gives `None`.
 fn skip_part(rest: &mut std::str::Chars, delimiter: char, is_regex: bool) -> Option<()> {
     let mut part = String::new();
     loop {
@@ -109,5 +111,5 @@ fn skip_part(rest: &mut std::str::Chars, delimiter: char, is_regex: bool) -> Opt
         ']' => depth.saturating_sub(1),
         _ => depth,
     });
-    (!is_regex || depth == 0).then_some(())
+    if is_regex && depth > 0 { None } else { Some(()) }
 }

@@ -15,7 +15,7 @@ const MAX_EXPANSIONS: usize = 5_000;
 #[derive(Clone, Debug, Default)]
 pub struct Word {
     pub source: String,
-    /// Without its quotes. Variables and substitutions are left as written.
+    /// The word without its quotes. Variables and substitutions are left as written.
     pub text: String,
     /// The text, with a backslash before each character that quoting made ordinary.
     pattern: String,
@@ -189,7 +189,7 @@ impl Word {
                 }
             }
         }
-        (quote.is_none() && expansions.next().is_none()).then_some(word)
+        if quote.is_none() && expansions.next().is_none() { Some(word) } else { None }
     }
 
     fn push_quoted(&mut self, character: char) {
@@ -223,7 +223,7 @@ impl Word {
         }
     }
 
-    /// Whether it stands for its text and nothing else.
+    /// Whether the word stands for its text and nothing else.
     pub fn is_plain(&self) -> bool {
         !self.is_unknown && !is_glob(&self.pattern) && braces(&self.pattern).is_some_and(|words| words.len() == 1)
     }
@@ -284,16 +284,18 @@ fn braces(pattern: &str) -> Option<Vec<String>> {
     let marks: Vec<(usize, char)> = active(pattern).filter(|(_, character)| "{,}".contains(*character)).collect();
     let places =
         |wanted: char| marks.iter().filter(move |(_, mark)| *mark == wanted).map(|(at, _)| *at).collect::<Vec<_>>();
-    let (opens, commas, closes) = (places('{'), places(','), places('}'));
+    let opens = places('{');
+    let commas = places(',');
+    let closes = places('}');
     let (Some(&open), Some(&close)) = (opens.first(), closes.last()) else { return Some(vec![pattern.into()]) };
     let inside = pattern.get(open..close).unwrap_or_default();
     let cuts: Vec<usize> = commas.into_iter().filter(|at| (open..close).contains(at)).collect();
     if cuts.is_empty() {
-        return (!inside.contains("..")).then(|| vec![pattern.into()]);
+        return if inside.contains("..") { None } else { Some(vec![pattern.into()]) };
     }
     let bounds = [&[open], &cuts[..], &[close]].concat();
     let choice = |pair: &[usize]| [&pattern[..open], &pattern[pair[0] + 1..pair[1]], &pattern[close + 1..]].concat();
-    (opens.len() == 1 && closes.len() == 1).then(|| bounds.windows(2).map(choice).collect())
+    if opens.len() == 1 && closes.len() == 1 { Some(bounds.windows(2).map(choice).collect()) } else { None }
 }
 
 fn glob(pattern: &str, cwd: &Path) -> Option<Vec<String>> {

@@ -69,7 +69,8 @@ pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_
     let input = event.input(context).to_string();
     let (detached, awaited): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|hook| hook.detached);
     for hook in detached {
-        let (scope, spec) = (context.scope.clone(), spec(hook, context, &input));
+        let scope = context.scope.clone();
+        let spec = spec(hook, context, &input);
         tokio::spawn(async move { scope.capture(spec).await });
     }
     let runs = awaited.iter().map(|hook| context.scope.capture(spec(hook, context, &input)));

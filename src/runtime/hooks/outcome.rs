@@ -23,7 +23,7 @@ pub struct HookOutcome {
     pub permission: Option<HookPermission>,
     pub updated_input: Option<Value>,
     pub updated_output: Option<String>,
-    /// For the model.
+    /// Text that the hooks add for the model to read.
     pub context: Vec<String>,
     pub user_messages: Vec<String>,
 }
@@ -53,8 +53,9 @@ impl HookOutcome {
     /// The error says how the hook failed.
     fn read(&mut self, kind: HookKind, name: &str, captured: &Captured) -> Result<(), String> {
         let code = captured.code.ok_or("timed out")?;
-        let (stdout, stderr) = (captured.stdout.trim(), capped(&captured.stderr));
-        let answer = stdout.starts_with('{').then(|| serde_json::from_str::<Value>(stdout));
+        let stdout = captured.stdout.trim();
+        let stderr = capped(&captured.stderr);
+        let answer = if stdout.starts_with('{') { Some(serde_json::from_str::<Value>(stdout)) } else { None };
         if let Some(Ok(answer)) = &answer {
             self.answer(kind, name, answer);
         }
@@ -115,7 +116,7 @@ impl HookOutcome {
             "" => {}
             "allow" => self.permit(HookPermission::Allow),
             "deny" | "block" => self.permit(HookPermission::Deny(reason(why))),
-            // Also `defer`, and any word that we do not know: the user decides.
+            // `ask`, `defer` and any word that we do not know leave the decision to the user.
             _ => self.permit(HookPermission::Ask),
         }
         if input.is_object() {
@@ -142,5 +143,5 @@ impl HookOutcome {
 fn capped(text: &str) -> Option<String> {
     let text = text.trim();
     let cut = text.char_indices().nth(LONGEST_TEXT).map(|(end, _)| format!("{}…", &text[..end]));
-    (!text.is_empty()).then(|| cut.unwrap_or_else(|| text.into()))
+    if text.is_empty() { None } else { Some(cut.unwrap_or_else(|| text.into())) }
 }
