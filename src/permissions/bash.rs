@@ -142,9 +142,10 @@ impl Check<'_> {
         if found.reads_unknown_paths {
             self.check_loose_words(&scripts, &mut found);
         }
+        let hides_paths = scripts.iter().any(|script| script.hides_paths);
         let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
         if let Some(why) = scripts.iter().filter(|script| script.is_opaque).find_map(|script| script.unchecked)
-            && let Some(rule) = rules.find(|rule| rule.command().is_some() || rule.path.is_some())
+            && let Some(rule) = rules.find(|rule| rule.command().is_some() || (hides_paths && rule.path.is_some()))
         {
             let why = format!("The command cannot be checked against the rule {}: {why}.", rule.text);
             found.limits.add(Decision::ask_always(why));

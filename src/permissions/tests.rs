@@ -307,6 +307,8 @@ fn paths_that_come_at_run_time_do_not_slip_past_a_deny_rule() {
         "grep \"$x\" a.txt",
         "bash <<'E'\nls\nE",
         "rg text src",
+        "python3 - <<'E'\nprint(1)\nE",
+        "a=(1 2); echo ${a[0]}",
         "grep -r --include='*.rs' text",
         "rg -t rust text",
     ];

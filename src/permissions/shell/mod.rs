@@ -29,6 +29,9 @@ pub struct ShellScript {
     pub unchecked: Option<&'static str>,
     /// Whether the script may run commands that are not among the steps.
     pub is_opaque: bool,
+    /// Whether whole commands, with their paths, are unknown. A script that is only written in an unusual way is
+    /// opaque without this.
+    pub hides_paths: bool,
     /// Whether the script begins with a `cd` that holds for all the rest.
     pub starts_with_cd: bool,
     bindings: Vec<VariableBinding>,
@@ -66,12 +69,13 @@ impl ShellScript {
 
     /// A script of which nothing is known, for the reason given.
     pub fn opaque(why: &'static str) -> Self {
-        Self { unchecked: Some(why), is_opaque: true, ..Self::default() }
+        Self { unchecked: Some(why), is_opaque: true, hides_paths: true, ..Self::default() }
     }
 
     pub fn mark_opaque(&mut self, why: &'static str) {
         self.unchecked.get_or_insert(why);
         self.is_opaque = true;
+        self.hides_paths = true;
     }
 
     pub fn commands(&self) -> impl Iterator<Item = &SimpleCommand> {

@@ -78,12 +78,18 @@ impl<'a> ScriptParser<'a> {
         self.script.mark_opaque(why);
     }
 
+    /// Notes text that the grammar and bash may read differently, though the commands in it were found.
+    fn mark_unusual(&mut self, why: &'static str) {
+        self.mark_unchecked(why);
+        self.script.is_opaque = true;
+    }
+
     /// The grammar skips some text between tokens that bash would take as part of a word.
     fn gap(&mut self, start: usize, end: usize) {
         let gap = self.text.get(start..end).unwrap_or_default();
         let rest = gap.replace("\\\n", "");
         if rest.contains(|character| !matches!(character, ' ' | '\t' | '\n')) || (rest.is_empty() && !gap.is_empty()) {
-            self.mark_opaque("its spacing is unusual");
+            self.mark_unusual("its spacing is unusual");
         }
     }
 
@@ -238,7 +244,7 @@ impl<'a> ScriptParser<'a> {
         for pair in parts.windows(2) {
             let gap = self.text.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default();
             if gap.replace("\\\n", "").contains('\n') || (gap.is_empty() && !pair[1].kind().ends_with("redirect")) {
-                self.mark_opaque("its spacing is unusual");
+                self.mark_unusual("its spacing is unusual");
             }
         }
         let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return };
@@ -299,7 +305,7 @@ impl<'a> ScriptParser<'a> {
             expansions.push(start - node.start_byte()..part.end_byte() - node.start_byte());
         }
         Word::read(self.source(node), &expansions, &|_| None).unwrap_or_else(|| {
-            self.mark_opaque("its quoting is unusual");
+            self.mark_unusual("its quoting is unusual");
             Word::unknown(self.source(node))
         })
     }
@@ -374,7 +380,7 @@ impl<'a> ScriptParser<'a> {
             self.text.get(last_line..end.end_byte()).is_some_and(|line| line.trim_start() == delimiter);
         if !ends_as_in_bash || !delimiter.chars().all(|character| character.is_ascii_alphanumeric() || character == '_')
         {
-            self.mark_opaque("a here-document in it ends unusually");
+            self.mark_unusual("a here-document in it ends unusually");
         }
         let expands = quoted.is_none() && body.iter().any(|line| line.contains(['$', '`', '\\']));
         if quoted.is_none() && body.iter().any(|line| line.contains('`')) {
@@ -393,7 +399,7 @@ impl<'a> ScriptParser<'a> {
         }
         self.gap(read_up_to, body_start);
         if read_up_to > body_start {
-            self.mark_opaque("a here-document in it starts unusually");
+            self.mark_unusual("a here-document in it starts unusually");
         }
     }
 }
