@@ -99,7 +99,7 @@ impl SessionReplica {
     fn record(&mut self, record: &Record) {
         self.session.apply(record);
         match &record.event {
-            Event::Status { status, .. } if status.is_end() => {
+            event if event.ends_run() => {
                 self.in_flight.remove(&record.agent);
             }
             Event::Answered(outcome) => {

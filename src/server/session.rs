@@ -334,7 +334,7 @@ impl SessionServer {
         match change {
             Some(Change::Settled) => self.is_unsettled = false,
             Some(Change::Record(record)) => {
-                self.is_unsettled |= matches!(&record.event, Event::Status { status, .. } if !status.is_end());
+                self.is_unsettled |= matches!(&record.event, Event::Status { .. }) && !record.event.ends_run();
             }
             Some(Change::Draft(_) | Change::AgentFile(_)) => return self.send_to_last_actor(update),
             _ => {}

@@ -11,6 +11,8 @@ use super::{
 
 /// An agent keeps this many rounds, which is enough to count any cycle that the loop guard looks for.
 const ROUNDS_KEPT: usize = 256;
+/// What a team calls the main conversation.
+pub const LEAD_NAME: &str = "team-lead";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
@@ -127,16 +129,31 @@ impl Agent {
     }
 
     pub fn is_at_work(&self) -> bool {
-        !self.status.is_end()
+        !self.status.is_end() && !self.is_idle()
+    }
+
+    /// Whether this is a teammate between two runs.
+    pub fn is_idle(&self) -> bool {
+        self.reason == Some(Reason::Idle)
+    }
+
+    /// The name under which the agent owns tasks and is written to.
+    pub fn address(&self) -> &str {
+        if self.parent.is_none() { LEAD_NAME } else { self.spawn.name.as_deref().unwrap_or(self.id.as_str()) }
+    }
+
+    /// The word that the agent's row begins with: a teammate's name, or another agent's type.
+    pub fn title(&self) -> &str {
+        if self.spawn.teammate { self.address() } else { &self.spawn.agent_type }
     }
 
     pub fn is_fork(&self) -> bool {
         self.spawn.inherited_tokens.is_some()
     }
 
-    /// The agent's type and task, by which the user knows it.
+    /// The agent's title and task, by which the user knows it.
     pub fn label(&self) -> String {
-        format!("{} {}", self.spawn.agent_type, self.spawn.description).trim_end().to_owned()
+        format!("{} {}", self.title(), self.spawn.description).trim_end().to_owned()
     }
 
     /// The model that last answered, or else the one that the agent will ask.
@@ -175,13 +192,17 @@ impl Agent {
     }
 
     pub(super) fn set_status(&mut self, at: Millis, status: Status, reason: Option<Reason>, until: Option<Millis>) {
-        if !status.is_end() && !self.is_at_work() {
+        let goes_idle = reason == Some(Reason::Idle);
+        let ends_run = status.is_end() || goes_idle;
+        if !ends_run && !self.is_at_work() {
             self.runs.push(Run { started: at, ended: None, ending: None, turns: 0, returned_tokens: None });
         }
-        if status.is_end() {
-            if let Some(run) = self.runs.last_mut() {
+        if ends_run {
+            // The last run of a teammate that was idle is over, and stays as it ended whatever comes of the teammate.
+            let is_settled = self.is_idle() || goes_idle && !self.is_at_work();
+            if !is_settled && let Some(run) = self.runs.last_mut() {
                 run.ended.get_or_insert(at);
-                run.ending = Some((status, reason.clone()));
+                run.ending = Some(if goes_idle { (Status::Done, None) } else { (status, reason.clone()) });
             }
             self.open_calls = Vec::new();
             self.rounds = VecDeque::new();

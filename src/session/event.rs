@@ -5,7 +5,7 @@ use std::{fmt, path::Path, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SavedPath, SessionId, ToolResult,
+    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SavedPath, SessionId, Task, ToolResult,
     ToolUse, Usage, Window, context::WindowItem,
 };
 
@@ -39,7 +39,8 @@ pub enum Event {
     Spawned(Spawn),
     /// The agent's model and tools are known, or have changed.
     Equipped(AgentProfile),
-    /// A working status after an end state starts a new run. An end state closes the run.
+    /// A working status after an end state starts a new run. An end state closes the run, and so does a
+    /// teammate's going idle.
     Status {
         status: Status,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -62,6 +63,15 @@ pub enum Event {
     },
     /// Every message sent to this agent so far is in its conversation.
     MessagesRead,
+    /// A teammate ended its turn with these words for its lead.
+    Reported {
+        text: String,
+    },
+    /// This agent created a task, or changed it to this.
+    TaskSet(Task),
+    TaskDeleted {
+        id: String,
+    },
     /// The agent is paused: nothing new starts in its subtree. A pause for a loop applies to this agent alone.
     Held(Reason),
     /// The agent is unpaused.
@@ -122,6 +132,16 @@ pub enum Event {
 impl Event {
     pub fn status(status: Status, reason: Option<Reason>) -> Self {
         Self::Status { status, reason, until: None }
+    }
+
+    /// A teammate has ended its turn, and waits for a message or a task.
+    pub fn idle() -> Self {
+        Self::status(Status::Waiting, Some(Reason::Idle))
+    }
+
+    /// Whether the event leaves its agent with no run under way.
+    pub fn ends_run(&self) -> bool {
+        matches!(self, Self::Status { status, reason, .. } if status.is_end() || *reason == Some(Reason::Idle))
     }
 }
 
@@ -214,6 +234,9 @@ pub struct Spawn {
     pub description: String,
     /// The address that SendMessage and TaskStop accept beside the id.
     pub name: Option<String>,
+    /// A teammate has a name of its own in the session, and goes idle after each turn instead of ending.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub teammate: bool,
     /// The parent's tool call, unless the user started the agent.
     pub call: Option<String>,
     pub background: bool,
@@ -284,6 +307,8 @@ pub enum Reason {
     /// The request failed with this error and will be sent again.
     Retry(String),
     Children,
+    /// A teammate is between two runs. Its status is `waiting`, but it is not at work.
+    Idle,
     Compaction,
     /// A step that is taking a while, such as a hook, by its name.
     Step(String),
@@ -308,6 +333,7 @@ impl fmt::Display for Reason {
             Self::RateLimit => "rate limit",
             Self::Retry(error) => return write!(formatter, "retry: {error}"),
             Self::Children => "children",
+            Self::Idle => "idle",
             Self::Compaction => "compacting",
             Self::SpawnLimit => "spawn limit",
             Self::TurnLimit => "turn limit",
@@ -399,9 +425,10 @@ pub struct Todo {
     pub status: TodoStatus,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TodoStatus {
+    #[default]
     Pending,
     InProgress,
     Completed,

@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Payer, PlanLimits, Question, Reason,
-    Record, SessionId, SessionInfo, Spawn, Spend, Status,
+    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Payer, PeerMessage, PlanLimits, Question,
+    Reason, Record, SessionId, SessionInfo, Spawn, Spend, Status, Talk, TaskList,
 };
 
 /// How far back the spend rate looks.
@@ -43,6 +43,9 @@ pub struct Session {
     pub linked_id: Option<SessionId>,
     pub payer: Option<Payer>,
     pub limits: PlanLimits,
+    pub tasks: TaskList,
+    pub talk: Talk,
+    teammates: BTreeSet<usize>,
     indices: HashMap<AgentId, usize>,
     at_work: BTreeSet<usize>,
     /// For each file, which agent last changed it and when.
@@ -98,6 +101,9 @@ impl Default for Session {
             linked_id: None,
             payer: None,
             limits: PlanLimits::default(),
+            tasks: TaskList::default(),
+            talk: Talk::default(),
+            teammates: BTreeSet::new(),
             indices: HashMap::from([(AgentId::main(), 0)]),
             at_work: BTreeSet::new(),
             last_edits: HashMap::new(),
@@ -124,9 +130,14 @@ impl Session {
         self.indices.get(id).map(|&index| &self.agents[index])
     }
 
-    /// The agents that have not ended, in spawn order.
+    /// The agents that have not ended and are not idle, in spawn order.
     pub fn at_work(&self) -> impl DoubleEndedIterator<Item = &Agent> + ExactSizeIterator {
         self.at_work.iter().map(|&index| &self.agents[index])
+    }
+
+    /// The teammates in spawn order, with those that have ended.
+    pub fn teammates(&self) -> impl DoubleEndedIterator<Item = &Agent> + ExactSizeIterator {
+        self.teammates.iter().map(|&index| &self.agents[index])
     }
 
     /// The agent, its parent, and so on up to `main`.
@@ -240,6 +251,7 @@ impl Session {
             }
             Event::Prompted { excerpt, before } => {
                 agent.rounds.clear();
+                self.talk.start_afresh(index);
                 self.agents_at_prompt = self.agents.len();
                 if index == 0 {
                     if self.title.is_empty() {
@@ -262,7 +274,7 @@ impl Session {
             }
             Event::Status { status, reason, until } => {
                 agent.set_status(at, *status, reason.clone(), *until);
-                if status.is_end() {
+                if record.event.ends_run() {
                     self.at_work.remove(&index);
                     let is_trust = |pending: &Pending| matches!(pending.question, Question::Trust { .. });
                     self.questions.retain(|pending| pending.agent != record.agent || is_trust(pending));
@@ -280,13 +292,32 @@ impl Session {
                     self.agents[parent].forget_rounds();
                 }
             }
-            Event::Messaged { from, text } => agent.unread_messages.push((from.clone(), text.clone())),
-            Event::MessagesRead => agent.unread_messages = Vec::new(),
+            Event::Messaged { from, text } => {
+                agent.unread_messages.push((from.clone(), text.clone()));
+                if let Some(&from) = self.indices.get(from) {
+                    let text = text.clone();
+                    let message = PeerMessage { at, from, to: index, text, is_report: false, is_unread: true };
+                    self.talk.add(message, agent.parent == Some(from));
+                }
+            }
+            Event::MessagesRead => {
+                agent.unread_messages = Vec::new();
+                self.talk.mark_read(index);
+            }
+            Event::Reported { text } => {
+                let to = agent.parent.unwrap_or(0);
+                let message =
+                    PeerMessage { at, from: index, to, text: text.clone(), is_report: true, is_unread: false };
+                self.talk.add(message, false);
+            }
+            Event::TaskSet(task) => self.tasks.set(task),
+            Event::TaskDeleted { id } => self.tasks.delete(id),
             Event::Backgrounded => agent.spawn.background = true,
             Event::Held(reason) => agent.held = Some(reason.clone()),
             Event::Released => {
                 agent.held = None;
                 agent.forget_rounds();
+                self.talk.start_afresh(index);
                 if index == 0 {
                     self.agents_at_prompt = self.agents.len();
                 }
@@ -303,6 +334,11 @@ impl Session {
             Event::Billed(bill) => self.bill(at, index, bill),
             Event::Called(call) => agent.call(at, call),
             Event::Answered(outcome) => {
+                if let Some(call) = agent.open_calls.iter().find(|call| call.id == outcome.call)
+                    && call.tool != "SendMessage"
+                {
+                    self.talk.note_call(index, call.fingerprint.wrapping_add(outcome.fingerprint));
+                }
                 agent.answer(at, outcome);
                 if let Some(file) = outcome.file.as_ref().filter(|file| file.changed) {
                     self.edit(at, index, &file.path);
@@ -327,6 +363,9 @@ impl Session {
     }
 
     fn spawn(&mut self, at: Millis, id: &AgentId, spawn: &Spawn) {
+        if spawn.teammate {
+            self.teammates.insert(self.indices.get(id).copied().unwrap_or(self.agents.len()));
+        }
         if let Some(&known) = self.indices.get(id) {
             let agent = &mut self.agents[known];
             agent.spawn = Spawn { parent: agent.spawn.parent.clone(), ..spawn.clone() };

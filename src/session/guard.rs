@@ -18,6 +18,9 @@ pub struct Thresholds {
     pub loop_flag_rounds: usize,
     pub loop_hold_rounds: usize,
     pub loop_action: LoopAction,
+    /// How many messages in a row an agent may answer with nothing but a message, before the alarm and the pause.
+    pub circle_flag_replies: usize,
+    pub circle_hold_replies: usize,
     pub stall_seconds: u64,
     pub watched_stall_seconds: u64,
     /// When the model client gives up on a silent stream and retries.
@@ -44,6 +47,8 @@ impl Default for Thresholds {
             loop_flag_rounds: 3,
             loop_hold_rounds: 10,
             loop_action: LoopAction::Pause,
+            circle_flag_replies: 5,
+            circle_hold_replies: 10,
             stall_seconds: 120,
             watched_stall_seconds: 600,
             silent_stream_seconds: 300,
@@ -65,9 +70,13 @@ impl Thresholds {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AlarmKind {
     Looping,
+    /// Agents answer each other's messages, and none of them does any work.
+    Circling,
     Budget,
     SpawnStorm,
     Stalled,
+    /// A team has open tasks, and nobody is at work.
+    TeamStalled,
     Conflict,
     WindowFull,
     Unpriced,
@@ -78,9 +87,11 @@ impl AlarmKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Looping => "looping",
+            Self::Circling => "talking in circles",
             Self::Budget => "budget spent",
             Self::SpawnStorm => "spawn storm",
             Self::Stalled => "stalled",
+            Self::TeamStalled => "team stalled",
             Self::Conflict => "edit conflict",
             Self::WindowFull => "window full",
             Self::Unpriced => "no price",
@@ -103,7 +114,8 @@ pub enum Intervention {
     End(Reason),
 }
 
-/// The alarms of the agents that are at work, in spawn order, and with each agent's most urgent first.
+/// The alarms of the agents that are at work, in spawn order, and with each agent's most urgent first. A stalled
+/// team's alarm is `main`'s.
 pub fn alarms(session: &Session, thresholds: &Thresholds, now: Millis) -> Vec<Alarm> {
     let mut alarms = Vec::new();
     let storm = spawn_storm(session, thresholds);
@@ -111,6 +123,16 @@ pub fn alarms(session: &Session, thresholds: &Thresholds, now: Millis) -> Vec<Al
         let mut raise = |kind, evidence| alarms.push(Alarm { agent: agent.id.clone(), kind, evidence });
         if let Some(found) = find_loop(agent).filter(|found| found.rounds >= thresholds.loop_flag_rounds) {
             raise(AlarmKind::Looping, found.evidence());
+        }
+        if let Some(speaker) = session.talk.speaker(agent.index)
+            && speaker.replies >= thresholds.circle_flag_replies.max(1)
+        {
+            let partner = session.agents[speaker.partner].address();
+            let messages = format::count(speaker.replies, "message");
+            raise(
+                AlarmKind::Circling,
+                format!("{messages} in a row, the last to {partner}, with no work between them"),
+            );
         }
         if agent.budget.is_spent(&agent.subtree) {
             raise(AlarmKind::Budget, format::budget(&agent.budget, &agent.subtree));
@@ -141,7 +163,25 @@ pub fn alarms(session: &Session, thresholds: &Thresholds, now: Millis) -> Vec<Al
             raise(AlarmKind::Unpriced, advice.into());
         }
     }
+    if let Some(evidence) = stalled_team(session) {
+        alarms.push(Alarm { agent: AgentId::main(), kind: AlarmKind::TeamStalled, evidence });
+    }
     alarms
+}
+
+/// The evidence that a live team has open tasks and nobody at work. A team that was stopped on purpose is not stalled.
+fn stalled_team(session: &Session) -> Option<String> {
+    let was_dismissed = |agent: &Agent| agent.status == Status::Done || agent.reason == Some(Reason::User);
+    if !session.open
+        || session.has_work()
+        || session.teammates().all(was_dismissed)
+        || session.main().reason == Some(Reason::User)
+    {
+        return None;
+    }
+    let first = session.tasks.open().next()?;
+    let tasks = format::count(session.tasks.open().count(), "open task");
+    Some(format!("{tasks} and nobody working: #{} {}", first.id, format::excerpt(&first.subject, 60)))
 }
 
 /// Whether a spent budget or a loop must pause or end this agent. The supervisor asks before every request.
@@ -153,8 +193,11 @@ pub fn intervention(session: &Session, agent: &Agent, thresholds: &Thresholds) -
     if spent_budget(session, agent).is_some() {
         return Some(act(Reason::Budget));
     }
-    let found = find_loop(agent)?;
-    if found.rounds < thresholds.loop_hold_rounds || found.polling {
+    let loops = find_loop(agent).is_some_and(|found| found.rounds >= thresholds.loop_hold_rounds && !found.polling);
+    // Only the agent whose turn it is to answer is held, which is enough to break a circle.
+    let speaker = session.talk.speaker(agent.index).filter(|speaker| speaker.is_addressed);
+    let circles = speaker.is_some_and(|speaker| speaker.replies >= thresholds.circle_hold_replies.max(1));
+    if !loops && !circles {
         return None;
     }
     match thresholds.loop_action {

@@ -16,13 +16,15 @@ mod message;
 mod models;
 mod path;
 mod question;
+mod talk;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool;
 mod transcript;
 mod usage;
 
-pub use agent::{Agent, Conflict, Round, Run};
+pub use agent::{Agent, Conflict, LEAD_NAME, Round, Run};
 pub use api_usage::ApiUsage;
 pub use bills::{Bills, RequestCost};
 pub use engine::{Engine, Payer, PlanLimit, PlanLimits};
@@ -40,6 +42,8 @@ pub use path::SavedPath;
 #[cfg(test)]
 pub use question::ChoiceOption;
 pub use question::{Answer, Approval, Choice, Mode, Preview, Question};
+pub use talk::{PeerMessage, Talk};
+pub use tasks::{Task, TaskList};
 pub use tool::*;
 pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, Header, Level};
 pub use usage::{Budget, Spend, Surcharges, Usage, Window, estimate_tokens};

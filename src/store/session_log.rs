@@ -171,7 +171,7 @@ impl SessionLog {
     pub fn record(&mut self, record: Record) {
         if let Event::Status { status, .. } = &record.event {
             tracing::debug!(session = %self.id, agent = %record.agent, "{}", status.name());
-            if status.is_end() {
+            if record.event.ends_run() {
                 self.send_deltas();
             }
         }

@@ -157,7 +157,7 @@ impl SessionView {
         self.tree.note(is_spawn);
         self.forks.note(is_spawn);
         match &record.event {
-            Event::Status { status, .. } if status.is_end() => self.delta(&record.agent, &Delta::Discard),
+            event if event.ends_run() => self.delta(&record.agent, &Delta::Discard),
             Event::ModeSet(mode) => {
                 self.has_bypassed |= *mode == Mode::BypassPermissions;
                 self.asked_mode.take_if(|asked| asked == mode);

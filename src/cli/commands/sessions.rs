@@ -10,7 +10,7 @@ use crate::{
     cli::say,
     monitor::{SessionDirectory, now},
     protocol::SessionListing,
-    session::{Agent, Engine, Millis, Source, Spend, Status, format, guard},
+    session::{Agent, Engine, Millis, Source, Spend, Status, Task, TaskList, format, guard},
 };
 
 const ID_LENGTH: usize = 8;
@@ -66,6 +66,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
             "damaged_lines": session.damaged_lines,
             "totals": spend_json(total),
             "agents": tree.map(|agent| agent_json(agent, &alarms_of(agent))).collect::<Value>(),
+            "tasks": session.tasks.all().iter().map(|task| task_json(task, &session.tasks)).collect::<Value>(),
         });
         return say(&format!("{shown:#}"));
     }
@@ -150,6 +151,16 @@ fn agent_json(agent: &Agent, alarms: &[&guard::Alarm]) -> Value {
         "window_limit": agent.profile.window.limit,
         "window_limit_guessed": agent.profile.window.guessed,
         "alarms": alarms.iter().map(alarm).collect::<Value>(),
+    })
+}
+
+fn task_json(task: &Task, list: &TaskList) -> Value {
+    json!({
+        "id": task.id,
+        "subject": task.subject,
+        "status": task.status,
+        "owner": task.owner,
+        "blocked_by": list.blockers(task),
     })
 }
 

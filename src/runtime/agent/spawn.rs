@@ -124,6 +124,7 @@ impl Supervisor {
             agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
             description: format::excerpt(&request.description, 120),
             name: request.name.clone(),
+            teammate: false,
             call: request.call.clone(),
             background: wants_background && may_background,
             one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
