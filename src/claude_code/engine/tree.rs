@@ -105,6 +105,7 @@ impl Driver {
             inherited_tokens: is_fork.then_some(session.agents[parent].window_tokens),
             color: definition.color.clone(),
             rank: None,
+            teammate: false,
         };
         self.gates.spawn_settled(call.as_deref().unwrap_or_default());
         let known = self.index_of(Some(&start.task_id));
