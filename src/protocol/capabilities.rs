@@ -30,6 +30,8 @@ pub enum Capability {
     Stop,
     /// Stop the main conversation too.
     StopMain,
+    /// See a background command's output as it comes.
+    CommandOutput,
     Pause,
     Budget,
     /// End a watched Claude Code process by signal.
@@ -39,7 +41,7 @@ pub enum Capability {
 }
 
 impl Capability {
-    const ALL: [Self; 16] = [
+    const ALL: &[Self] = &[
         Self::Drive,
         Self::Steer,
         Self::Resume,
@@ -52,6 +54,7 @@ impl Capability {
         Self::Answer,
         Self::Stop,
         Self::StopMain,
+        Self::CommandOutput,
         Self::Pause,
         Self::Budget,
         Self::Terminate,
@@ -68,7 +71,7 @@ pub struct Capabilities {
 impl Capabilities {
     /// The empty set, with one reason for everything.
     pub fn none(reason: &str) -> Self {
-        Self { missing: Arc::new(Capability::ALL.into_iter().map(|capability| (capability, reason.into())).collect()) }
+        Self { missing: Arc::new(Capability::ALL.iter().map(|capability| (*capability, reason.into())).collect()) }
     }
 
     /// The capabilities of a session that brood runs itself.

@@ -73,9 +73,11 @@ pub enum Action {
     Stop(AgentId),
     StopBackground,
     StopSubagents,
-    /// Hold a subtree; on `main`, everything.
+    /// End one background command, by its id in `Session::commands`.
+    StopCommand(String),
+    /// Pause a subtree; on `main`, everything.
     Pause(AgentId),
-    /// Lift every hold in a subtree, the loop guard's and the spawn limit's too.
+    /// Lift every pause in a subtree, the loop guard's and the spawn limit's too.
     Release(AgentId),
     Resume(AgentId),
     /// Resume every agent that was at work when the session's process ended. The hub first resumes the session.
@@ -146,6 +148,7 @@ impl Action {
                 | Self::Stop(_)
                 | Self::StopBackground
                 | Self::StopSubagents
+                | Self::StopCommand(_)
                 | Self::Pause(_)
                 | Self::LoadTranscript(_)
                 | Self::UnloadTranscript(_)

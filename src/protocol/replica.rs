@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Action, Capabilities, Capability, Catalog, Change};
-use crate::session::{AgentId, Delta, Entry, Event, Record, Role, Session};
+use crate::session::{AgentId, BackgroundCommand, Delta, Entry, Event, Outcome, Record, Role, Session};
 
 /// How many bytes of a running command's latest output are kept.
 const OUTPUT_KEPT: usize = 4096;
@@ -87,6 +87,15 @@ impl SessionReplica {
         self.in_flight.get(agent).map_or(&[], Vec::as_slice)
     }
 
+    /// The latest output of a background command or of the user's own.
+    pub fn output_of(&self, command: &BackgroundCommand) -> &str {
+        let output = self.in_flight(&command.agent).iter().find_map(|delta| match delta {
+            Delta::Output { call, text } if *call == command.id => Some(text.as_str()),
+            _ => None,
+        });
+        output.unwrap_or_default()
+    }
+
     /// Drops the transcripts of all other agents, and returns the actions that let go of them and load those missing.
     pub fn keep_transcripts(&mut self, wanted: HashSet<AgentId>) -> Vec<Action> {
         self.entries.retain(|agent, _| wanted.contains(agent));
@@ -100,11 +109,16 @@ impl SessionReplica {
         self.session.apply(record);
         match &record.event {
             event if event.ends_run() => {
-                self.in_flight.remove(&record.agent);
+                let goes_on = |call: &str| self.session.commands.iter().any(|command| command.id == call);
+                let mut kept = self.in_flight.remove(&record.agent).unwrap_or_default();
+                kept.retain(|delta| matches!(delta, Delta::Output { call, .. } if goes_on(call)));
+                if !kept.is_empty() {
+                    self.in_flight.insert(record.agent.clone(), kept);
+                }
             }
-            Event::Answered(outcome) => {
+            Event::Answered(Outcome { call: ended, .. }) | Event::CommandEnded { id: ended } => {
                 if let Some(kept) = self.in_flight.get_mut(&record.agent) {
-                    kept.retain(|delta| !matches!(delta, Delta::Output { call, .. } if *call == outcome.call));
+                    kept.retain(|delta| !matches!(delta, Delta::Output { call, .. } if call == ended));
                 }
             }
             _ => {}

@@ -15,6 +15,8 @@ use super::{
 
 /// How far back the spend rate looks.
 const RATE_SPAN: Millis = 60_000;
+/// Work that is younger than this has no rate yet, because its first request alone would decide it.
+const SHORTEST_RATE_SPAN: Millis = 2_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session {
@@ -54,6 +56,9 @@ pub struct Session {
     tool_lists: HashSet<Arc<[String]>>,
     /// The time, dollars and tokens of each second within `RATE_SPAN` that had a bill.
     recent: VecDeque<(Millis, f64, u64)>,
+    /// When an agent last began to work while no other did.
+    #[serde(default)]
+    working_since: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -79,6 +84,13 @@ pub struct BackgroundCommand {
     pub agent: AgentId,
     pub command: String,
     pub started: Millis,
+}
+
+impl BackgroundCommand {
+    /// Whether the user typed the command after a `!`.
+    pub fn is_users(&self) -> bool {
+        self.id.starts_with('!')
+    }
 }
 
 impl Default for Session {
@@ -109,6 +121,7 @@ impl Default for Session {
             last_edits: HashMap::new(),
             tool_lists: HashSet::new(),
             recent: VecDeque::new(),
+            working_since: 0,
         }
     }
 }
@@ -185,10 +198,16 @@ impl Session {
             .find_map(|holder| holder.held.as_ref().filter(|why| **why != Reason::Loop || holder.index == agent.index))
     }
 
-    /// Dollars and tokens spent in the last minute.
-    pub fn rate(&self, now: Millis) -> (f64, u64) {
-        let recent = self.recent.iter().filter(|(at, ..)| at.saturating_add(RATE_SPAN) > now);
-        recent.fold((0.0, 0), |(usd, tokens), step| (usd + step.1, tokens.saturating_add(step.2)))
+    /// Dollars and tokens a minute, over the last minute or since the present work began if that is later.
+    pub fn rate(&self, now: Millis) -> Option<(f64, u64)> {
+        let span = now.saturating_sub(self.working_since).min(RATE_SPAN);
+        if self.at_work.is_empty() || span < SHORTEST_RATE_SPAN {
+            return None;
+        }
+        let recent = self.recent.iter().filter(|(at, ..)| *at >= now - span);
+        let (usd, tokens) = recent.fold((0.0, 0.0), |(usd, tokens), step| (usd + step.1, tokens + step.2 as f64));
+        let scale = 60_000.0 / span as f64;
+        Some(((usd * scale).max(0.0), (tokens * scale) as u64))
     }
 
     /// The records that close a session whose process is gone: whoever was at work was interrupted.
@@ -279,7 +298,7 @@ impl Session {
                     let is_trust = |pending: &Pending| matches!(pending.question, Question::Trust { .. });
                     self.questions.retain(|pending| pending.agent != record.agent || is_trust(pending));
                 } else {
-                    self.at_work.insert(index);
+                    self.put_to_work(at, index);
                 }
             }
             Event::Delivered { run, tokens } => {
@@ -380,8 +399,15 @@ impl Session {
         self.agents[parent].children.push(index);
         self.agents.push(agent);
         self.indices.insert(id.clone(), index);
-        self.at_work.insert(index);
+        self.put_to_work(at, index);
         self.put_in_rank(index);
+    }
+
+    fn put_to_work(&mut self, at: Millis, index: usize) {
+        if self.at_work.is_empty() {
+            self.working_since = at;
+        }
+        self.at_work.insert(index);
     }
 
     /// Moves an agent that has a rank to its place among its siblings.

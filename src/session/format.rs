@@ -23,6 +23,7 @@ pub fn dollars(usd: f64) -> String {
 /// Dollars, or tokens where there is no price.
 pub fn spend(spend: &Spend) -> String {
     match spend.cost_usd() {
+        Some(usd) if spend.is_lower_bound() && usd < 0.005 => "<$0.01".into(),
         Some(usd) if spend.is_lower_bound() => format!("~${usd:.2}"),
         Some(usd) => dollars(usd),
         None => format!("{} tok", tokens(spend.usage.total())),

@@ -32,7 +32,7 @@ pub use event::{
     AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
     TodoStatus, Worktree, fingerprint,
 };
-pub use fold::{Pending, Session};
+pub use fold::{BackgroundCommand, Pending, Session};
 pub use grant::grant_ends_with_session;
 pub use ids::{AgentId, Millis, SessionId, millis};
 pub use joined_reply::JoinedReply;

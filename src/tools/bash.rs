@@ -6,11 +6,11 @@ use std::{
 };
 
 use futures::FutureExt;
-use tokio::{sync::watch, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Background, Context, Input, Output, STOPPED, input,
+    live_output::LiveOutput,
     spool::{Spool, keep_end},
 };
 use crate::{
@@ -22,8 +22,7 @@ use crate::{
 /// In milliseconds: the default, and the most that a call can ask for.
 const FOREGROUND_TIMEOUT: (usize, usize) = (120_000, 600_000);
 const BACKGROUND_TIMEOUT: (usize, usize) = (1_800_000, 7_200_000);
-const PROGRESS_PAUSE: Duration = Duration::from_millis(50);
-const PROGRESS_BYTES: usize = 4_096;
+const FOLDER_BYTES: usize = 4_096;
 const NOTICE_BYTES: usize = 2_000;
 /// The longest argument that Linux passes to a program.
 const MAX_COMMAND: usize = 128 * 1024 - 1;
@@ -85,21 +84,13 @@ pub fn shell_spec(arguments: &[&str], command: &str, cwd: &Path) -> Spec {
 async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
     let mut spool = Spool::new(&context.spill_dir);
     let mut folder = Vec::new();
-    let (unshown, mut arrivals) = watch::channel(Vec::new());
+    let live = LiveOutput::default();
     let keep = |progress: OutputChunk| match progress {
         OutputChunk::Stdout(bytes) => {
             spool.push(bytes);
-            unshown.send_modify(|unshown| keep_end(unshown, bytes, PROGRESS_BYTES));
+            live.push(bytes);
         }
-        OutputChunk::Stderr(bytes) => keep_end(&mut folder, bytes, PROGRESS_BYTES),
-    };
-    let show = async {
-        while arrivals.changed().await.is_ok() {
-            let bytes = unshown.send_replace(Vec::new());
-            arrivals.mark_unchanged();
-            (context.progress)(&String::from_utf8_lossy(&bytes));
-            sleep(PROGRESS_PAUSE).await;
-        }
+        OutputChunk::Stderr(bytes) => keep_end(&mut folder, bytes, FOLDER_BYTES),
     };
     let outcome = tokio::select! {
         ended = with_timeout(timeout, child.follow(keep)) => match ended {
@@ -107,7 +98,7 @@ async fn foreground(context: &Context, command: &str, mut child: Child, timeout:
             None => Err(format!("{} Give a longer timeout, or set run_in_background.", timed_out(timeout))),
         },
         () = context.cancel.cancelled() => Err(STOPPED.into()),
-        () = show => Err(STOPPED.into()),
+        () = live.forward(|text| (context.progress)(text)) => Err(STOPPED.into()),
     };
     // A stop does its own waiting, for all of the agent's processes at once.
     if !context.cancel.is_cancelled() {
@@ -163,10 +154,13 @@ fn background(context: &Context, command: &str, mut child: Child, timeout: Durat
     let whereabouts = format!("Its output is in {}", path.display());
     let started = format!("Running in the background as {id}; TaskStop ends it. {whereabouts}");
     let name = format!("Background command {id} (`{}`)", format::excerpt(command, 80));
+    let output = LiveOutput::default();
+    let live = output.clone();
     let task = tokio::spawn(async move {
         let keep = |progress: OutputChunk| {
             if let OutputChunk::Stdout(bytes) = progress {
                 spool.push(bytes);
+                live.push(bytes);
             }
         };
         let ending = match with_timeout(timeout, child.follow(keep)).await {
@@ -182,5 +176,5 @@ fn background(context: &Context, command: &str, mut child: Child, timeout: Durat
     });
     let ended =
         AbortOnDropHandle::new(task).map(move |notice| format!("{name} has ended. {}", notice.unwrap_or_default()));
-    Ok(Output { background: Some(Background { id, ended: ended.boxed() }), ..Output::text(started) })
+    Ok(Output { background: Some(Background { id, ended: ended.boxed(), output }), ..Output::text(started) })
 }

@@ -6,6 +6,7 @@ mod file;
 mod glob;
 mod grep;
 mod input;
+mod live_output;
 pub mod mcp;
 mod read;
 mod seen;
@@ -78,6 +79,7 @@ pub struct Background {
     pub id: String,
     /// What to tell the model when it has ended.
     pub ended: BoxFuture<'static, String>,
+    pub output: live_output::LiveOutput,
 }
 
 impl Output {

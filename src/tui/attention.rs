@@ -12,11 +12,20 @@ pub struct Attention {
     /// The alarms by the agent's place in `Session::agents`, the most urgent first.
     alarms: BTreeMap<usize, Vec<Alarm>>,
     asking: BTreeSet<usize>,
-    /// The counts of running, queued and paused agents leave out `main`.
+    pub counts: AgentCounts,
+    pub is_at_spawn_limit: bool,
+}
+
+/// How many agents are in each state. With those that need the user, they add up to the tree's rows less an idle `main`.
+#[derive(Default)]
+pub struct AgentCounts {
     pub running: usize,
+    pub waiting: usize,
     pub queued: usize,
     pub paused: usize,
-    pub is_at_spawn_limit: bool,
+    pub done: usize,
+    /// The agents that failed, were stopped or interrupted, or reached a limit.
+    pub unfinished: usize,
 }
 
 impl Attention {
@@ -28,13 +37,18 @@ impl Attention {
             }
         }
         attention.asking = askers(session).collect();
-        for agent in session.at_work().filter(|agent| agent.parent.is_some()) {
-            attention.is_at_spawn_limit |= agent.reason == Some(Reason::SpawnLimit);
+        for agent in &session.agents {
+            attention.is_at_spawn_limit |= agent.is_at_work() && agent.parent.is_some() && agent.reason == Some(Reason::SpawnLimit);
+            let counts = &mut attention.counts;
             match agent.status {
-                Status::Queued => attention.queued += 1,
-                Status::Paused => attention.paused += 1,
                 _ if attention.asking.contains(&agent.index) => {}
-                _ => attention.running += 1,
+                Status::Running | Status::Stopping => counts.running += 1,
+                Status::Waiting => counts.waiting += 1,
+                Status::Queued => counts.queued += 1,
+                Status::Paused => counts.paused += 1,
+                Status::Done if agent.parent.is_none() => {}
+                Status::Done => counts.done += 1,
+                Status::Partial | Status::Failed | Status::Stopped | Status::Interrupted => counts.unfinished += 1,
             }
         }
         attention
@@ -48,9 +62,14 @@ impl Attention {
         self.asking.contains(&agent.index)
     }
 
+    /// The agents that call for attention: those that ask, and then those with an alarm.
+    pub fn calling(&self) -> impl Iterator<Item = usize> {
+        self.asking.iter().chain(self.alarms.keys()).copied()
+    }
+
     /// The agent in a subtree that calls for attention: the first that asks, or else the first with an alarm.
     pub fn within<'a>(&self, session: &'a Session, root: &Agent) -> Option<&'a Agent> {
-        let mut calling = self.asking.iter().chain(self.alarms.keys()).map(|&index| &session.agents[index]);
+        let mut calling = self.calling().map(|index| &session.agents[index]);
         calling.find(|agent| session.lineage(agent).any(|ancestor| ancestor.index == root.index))
     }
 

@@ -16,12 +16,15 @@ struct Segment {
     rank: u8,
     is_left: bool,
     span: Span<'static>,
+    /// What takes the segment's place, with its rank, before the segment goes altogether.
+    shorter: Option<(u8, String)>,
 }
 
 /// `elsewhere` counts the other open sessions that wait for the user.
 pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: usize) -> Line<'static> {
     let mut segments = Vec::new();
     place(ctx, width, &mut |rank, words, style| segments.push(Segment::new(rank, true, &words, style)));
+    segments.extend(agent_counts(ctx, attention));
     progress(ctx, attention, elsewhere, &mut |rank, words, style| {
         segments.push(Segment::new(rank, false, &words, style))
     });
@@ -31,7 +34,10 @@ pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: u
         && segments.len() > 1
         && let Some(least) = (0..segments.len()).min_by_key(|&index| segments[index].rank)
     {
-        segments.remove(least);
+        match segments[least].shorter.take() {
+            Some((rank, words)) => segments[least] = Segment::new(rank, false, &words, segments[least].span.style),
+            None => drop(segments.remove(least)),
+        }
     }
     let side = |is_left| -> Vec<_> {
         let spans = segments.iter().filter(|segment| segment.is_left == is_left);
@@ -42,7 +48,7 @@ pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: u
 
 impl Segment {
     fn new(rank: u8, is_left: bool, words: &str, style: Style) -> Self {
-        Self { rank, is_left, span: Span::styled(text::one_line(words).into_owned(), style) }
+        Self { rank, is_left, span: Span::styled(text::one_line(words).into_owned(), style), shorter: None }
     }
 }
 
@@ -57,7 +63,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     let folder = if text::width(&path) > room { path.rsplit('/').next().unwrap_or(&path) } else { &path };
     add(4, text::truncate(folder, room.max(12)), theme.strong);
     if let Some(branch) = &session.info.branch {
-        add(0, text::truncate(branch, 24), theme.dim);
+        add(0, format!("on {}", text::truncate(branch, 24)), theme.dim);
     }
     if ctx.open.is_empty() {
         return;
@@ -68,11 +74,14 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     if !model.is_empty() {
         add(3, text::truncate(model_name(model), 28), theme.text);
     }
+    if let Some(effort) = &session.main().profile.effort {
+        add(1, format!("{} effort", text::truncate(effort, 8)), theme.dim);
+    }
     match session.mode {
         Mode::BypassPermissions => add(9, " bypass permissions ".into(), badge(theme.error)),
-        Mode::Default => add(2, session.mode.name().into(), theme.dim),
-        Mode::Auto if !session.info.runs_in_claude_code() => add(7, "auto (as acceptEdits)".into(), theme.warning),
-        mode => add(7, mode.name().into(), theme.warning),
+        Mode::Default => add(1, "default mode".into(), theme.dim),
+        Mode::Auto if !session.info.runs_in_claude_code() => add(7, "auto mode (as acceptEdits)".into(), theme.warning),
+        mode => add(7, format!("{} mode", mode.name()), theme.warning),
     }
     if let Some(agent) = &session.info.agent {
         add(7, format!("@{}", text::truncate(agent, 24)), theme.accent);
@@ -104,6 +113,28 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     }
 }
 
+/// Every state's count or, where that has no room, the sum of the working states. A part is never dropped alone.
+fn agent_counts(ctx: &ViewContext, attention: &Attention) -> Option<Segment> {
+    let counts = &attention.counts;
+    let states = [
+        (counts.running, "running"),
+        (counts.waiting, "waiting"),
+        (counts.queued, "queued"),
+        (counts.paused, "paused"),
+        (counts.done, "done"),
+        (counts.unfinished, "unfinished"),
+    ];
+    let parts: Vec<_> = states.iter().filter(|(count, _)| *count > 0).map(|(n, state)| format!("{n} {state}")).collect();
+    if parts.is_empty() || ctx.session.agents.len() == 1 {
+        return None;
+    }
+    let shorter = match counts.running + counts.waiting + counts.queued + counts.paused {
+        0 => None,
+        count => Some((7, format!("{count} at work"))),
+    };
+    Some(Segment { shorter, ..Segment::new(2, false, &parts.join(", "), ctx.theme.text) })
+}
+
 fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mut dyn FnMut(u8, String, Style)) {
     let session = ctx.session;
     let theme = ctx.theme;
@@ -118,12 +149,8 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     if session.damaged_lines > 0 {
         add(6, format::count(session.damaged_lines as usize, "damaged line"), theme.warning);
     }
-    for (rank, count, state) in
-        [(7, attention.running, "running"), (3, attention.queued, "queued"), (5, attention.paused, "paused")]
-    {
-        if count > 0 {
-            add(rank, format!("{count} {state}"), theme.text);
-        }
+    if let count @ 1.. = session.commands.iter().filter(|command| !command.is_users()).count() {
+        add(6, format::count(count, "command"), theme.text);
     }
     if let count @ 1.. = attention.asking_count() {
         add(10, format!("◆ {count} {} you", needs(count)), theme.attention);
@@ -141,7 +168,7 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
         return;
     }
     if total.cost_usd().is_some() && main.budget.tokens.is_none() {
-        add(1, format!("{} tok", format::tokens(total.usage.total())), theme.dim);
+        add(0, format!("{} tokens", format::tokens(total.usage.total())), theme.dim);
     }
     let basis = match session.info.price_note() {
         Some(note) if total.cost_usd().is_some() => format!(" {note}"),
@@ -152,11 +179,11 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
         None => add(8, format::spend(total) + &basis, theme.strong),
     }
     // The rate shows only while an agent works, because a rate that decays would keep waking an idle app.
-    if session.at_work().len() > 0 {
-        let (usd, tokens) = session.rate(ctx.now);
-        let rate = total
-            .cost_usd()
-            .map_or_else(|| format!("{} tok", format::tokens(tokens)), |_| format::dollars(usd.max(0.0)));
+    if let Some((usd, tokens)) = session.rate(ctx.now) {
+        let rate = match total.cost_usd() {
+            Some(_) => format::dollars(usd),
+            None => format!("{} tokens", format::tokens(tokens)),
+        };
         add(5, format!("{rate}/min"), theme.dim);
     }
 }

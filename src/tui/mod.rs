@@ -9,6 +9,7 @@ mod event_loop;
 mod header;
 mod help;
 mod keys;
+mod latest_output;
 mod markdown;
 mod pane;
 mod prompt;

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     attention::Attention,
+    latest_output::LatestOutput,
     pane::View,
     question::Questions,
     transcript::Transcript,
@@ -19,6 +20,8 @@ use crate::{
 pub struct ConversationPane {
     main: Transcript,
     pub opened: Option<Opened>,
+    /// The latest output of one more subagent, which shows under the tree.
+    pub latest: LatestOutput,
 }
 
 pub struct Opened {
@@ -52,7 +55,7 @@ impl Default for SessionView {
     fn default() -> Self {
         Self {
             replica: SessionReplica::default(),
-            conversation: ConversationPane { main: Transcript::new(AgentId::main()), opened: None },
+            conversation: ConversationPane { main: Transcript::new(AgentId::main()), opened: None, latest: LatestOutput::default() },
             tree: Tree::new(TreeKind::Agents),
             forks: Tree::new(TreeKind::Forks),
             questions: Questions::default(),
@@ -121,6 +124,7 @@ impl SessionView {
             self.conversation.opened = None;
             return;
         }
+        self.conversation.latest = LatestOutput::default();
         self.conversation.opened = Some(Opened {
             agent: agent.clone(),
             transcript: Transcript::new(agent.clone()),
@@ -130,9 +134,17 @@ impl SessionView {
         self.fill_transcript(agent);
     }
 
-    /// Keeps the transcripts of `main`, the open agent and these alone, and returns the actions that load them.
+    /// Loads the transcript for the latest output once that is due, and returns whether it was.
+    pub fn load_latest_output(&mut self, uptime: Millis) -> bool {
+        let Some(agent) = self.conversation.latest.begin_if_due(uptime) else { return false };
+        self.fill_transcript(&agent);
+        true
+    }
+
+    /// Keeps the transcripts on show and these alone, and returns the actions that load them.
     pub fn keep_transcripts(&mut self, mut wanted: HashSet<AgentId>) -> Vec<Action> {
         wanted.extend([AgentId::main(), self.shown().id.clone()]);
+        wanted.extend(self.conversation.latest.loaded_agent().cloned());
         self.replica.keep_transcripts(wanted)
     }
 
@@ -141,6 +153,7 @@ impl SessionView {
         self.tree.carry_over(&self.replica.session, fresh);
         self.forks.carry_over(&self.replica.session, fresh);
         self.conversation.opened.take_if(|opened| fresh.agent(&opened.agent).is_none());
+        self.conversation.latest = LatestOutput::default();
         // The reply so far follows the fresh copy from its start, and must not be added to itself.
         for agent in [AgentId::main(), self.shown().id.clone()] {
             self.delta(&agent, &Delta::Discard);
@@ -153,9 +166,12 @@ impl SessionView {
 
     fn record(&mut self, record: &Record) {
         self.assessed = None;
-        let is_spawn = matches!(record.event, Event::Spawned(_));
-        self.tree.note(is_spawn);
-        self.forks.note(is_spawn);
+        let changes_rows = matches!(
+            record.event,
+            Event::Spawned(_) | Event::CommandStarted { .. } | Event::CommandEnded { .. } | Event::Closed
+        );
+        self.tree.note(changes_rows);
+        self.forks.note(changes_rows);
         match &record.event {
             event if event.ends_run() => self.delta(&record.agent, &Delta::Discard),
             Event::ModeSet(mode) => {
@@ -187,7 +203,7 @@ impl ConversationPane {
         match &mut self.opened {
             _ if agent.is_main() => Some(&mut self.main),
             Some(opened) if opened.agent == *agent => Some(&mut opened.transcript),
-            _ => None,
+            _ => self.latest.transcript(agent),
         }
     }
 

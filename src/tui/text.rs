@@ -33,6 +33,9 @@ pub fn one_line(text: &str) -> Cow<'_, str> {
 
 /// One line of at most `limit` cells, ending in `…` if it was cut.
 pub fn truncate(text: &str, limit: usize) -> String {
+    if text.len() <= limit && is_plain(text) {
+        return text.into();
+    }
     let text = one_line(text);
     let kept = fitting(text.graphemes(true), limit);
     if kept == text.len() || limit == 0 {
@@ -49,6 +52,11 @@ pub fn truncate_start(text: &str, limit: usize) -> String {
         return text[text.len() - kept..].into();
     }
     format!("…{}", &text[text.len() - fitting(text.graphemes(true).rev(), limit - 1)..])
+}
+
+/// Whether each byte of a text is one harmless cell. Most text is, and needs no splitting into graphemes.
+fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| (b' '..=b'~').contains(&byte))
 }
 
 /// How many bytes of these graphemes fit.
@@ -79,6 +87,11 @@ pub fn fit<'a>(spans: impl IntoIterator<Item = Span<'a>>, limit: usize) -> Line<
     let mut line = Line::default();
     let mut left = limit;
     for span in spans {
+        if span.content.len() <= left && is_plain(&span.content) {
+            left -= span.content.len();
+            line.spans.push(Span::styled(span.content.into_owned(), span.style));
+            continue;
+        }
         let whole = one_line(&span.content);
         let shown = truncate(&whole, left);
         let was_cut = shown != whole;
@@ -204,6 +217,18 @@ pub fn draw<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>, area: Rect, buffe
     for (row, line) in area.rows().zip(lines) {
         buffer.set_line(row.x, row.y, line, row.width);
     }
+}
+
+/// The last `count` lines of a command's output, behind a rail.
+pub fn output_lines(output: &str, count: usize, limit: usize, theme: &Theme) -> Vec<Line<'static>> {
+    let line = |line: &str| {
+        // A progress bar redraws itself after each carriage return.
+        let latest = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or("");
+        fit([Span::styled("│ ", theme.faint), Span::styled(latest, theme.dim)], limit)
+    };
+    let mut lines: Vec<_> = output.lines().rev().take(count).map(line).collect();
+    lines.reverse();
+    lines
 }
 
 /// A bar of `cells`, filled to `share` in the colour of that level.

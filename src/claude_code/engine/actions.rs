@@ -41,6 +41,7 @@ impl Driver {
             Action::RunAgent { agent_type, task } => self.spawn_for_user(&agent_type, task)?,
             Action::Interrupt => self.interrupt(),
             Action::Stop(_) | Action::StopSubagents | Action::StopBackground => self.stop(&action),
+            Action::StopCommand(id) => self.stop_command(&id)?,
             Action::Pause(agent) => self.log.pause(self.log.index_of(&agent)?)?,
             Action::Release(agent) => self.log.unpause(self.log.index_of(&agent)?)?,
             Action::Resume(agent) => self.resume(self.log.index_of(&agent)?)?,

@@ -230,6 +230,8 @@ impl Driver {
 }
 
 pub fn capabilities(has_plugin: bool) -> Capabilities {
-    let capabilities = Capabilities::own().without([Capability::ResumeStopped], STOP_IS_FINAL);
+    let capabilities = Capabilities::own()
+        .without([Capability::ResumeStopped], STOP_IS_FINAL)
+        .without([Capability::CommandOutput], "Claude Code does not pass on a running command's output");
     if has_plugin { capabilities } else { capabilities.without([Capability::Fork, Capability::Resume], WITHOUT_PLUGIN) }
 }

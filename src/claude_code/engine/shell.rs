@@ -5,11 +5,11 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::driver::Driver;
+use super::driver::{Driver, DriverMessage};
 use crate::{
     common::{MAIN, now},
     process::Scope,
-    session::{Block, Event, Level, Message, Origin},
+    session::{Block, Delta, Event, Level, Message, Origin},
     tools,
 };
 
@@ -25,15 +25,23 @@ impl Driver {
 
     /// The command is the user's own, so no rule applies. The model sees it with its next turn.
     pub fn run_shell(&mut self, command: String) {
-        self.log.add_note(MAIN, Level::Info, format!("Running `{command}`; Esc interrupts it."));
         let id = format!("!{}", uuid::Uuid::new_v4());
         self.log.record_event(MAIN, Event::CommandStarted { id: id.clone(), command: command.clone() });
+        let (mailbox, call) = (self.mailbox.clone(), id.clone());
+        let show = move |text: &str| {
+            let (call, text) = (call.clone(), text.to_owned());
+            let _ = mailbox.send(DriverMessage::Finish(Box::new(move |driver| {
+                if driver.shells.0.contains_key(&call) {
+                    driver.log.add_delta(MAIN, Delta::Output { call, text });
+                }
+            })));
+        };
         let context = tools::Context {
             cwd: self.loaded.environment.cwd.clone(),
             policy: Arc::new(self.loaded.policy().0),
             scope: self.user_scope(),
             spill_dir: self.log.spill_dir().unwrap_or_else(std::env::temp_dir),
-            progress: Arc::new(|_| {}),
+            progress: Arc::new(show),
             seen: Default::default(),
             shared: Default::default(),
             cancel: Default::default(),

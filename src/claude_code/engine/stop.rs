@@ -35,7 +35,7 @@ impl Driver {
         }
         if count > 0 {
             let (agents, spent) = (format::count(count, "agent"), format::spend(&spend));
-            let text = format!("Stopped {agents}, after {spent} spent. This is final: {STOP_IS_FINAL}.");
+            let text = format!("Stopped {agents}, which cost {spent}. This is final: {STOP_IS_FINAL}.");
             self.log.add_note(MAIN, Level::Info, text);
         } else if commands > 0 {
             self.log.add_note(MAIN, Level::Info, format!("Ended {}.", format::count(commands, "command")));
@@ -61,6 +61,14 @@ impl Driver {
             self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
         }
         commands.len()
+    }
+
+    pub fn stop_command(&mut self, id: &str) -> Result<(), String> {
+        if !self.log.session().commands.iter().any(|command| command.id == id) {
+            return Err("That command has already ended.".into());
+        }
+        self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
+        Ok(())
     }
 
     pub fn stop_answered(&mut self, index: usize, error: Option<String>) {

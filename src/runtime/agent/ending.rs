@@ -124,15 +124,13 @@ impl Supervisor {
         }
         let agents = format::count(subagents.len(), "agent");
         let ended = format::count(processes, "process");
+        let cost = format::spend(&spend);
         match (subagents.len(), processes) {
             (0, 0) if cleaned.agents.is_empty() => self.log.show_toast(Level::Info, "Nothing was at work there."),
             (0, 0) => self.add_note(MAIN, Level::Info, "Interrupted."),
             (0, _) => self.add_note(MAIN, Level::Info, format!("Ended {ended}.")),
-            _ => self.add_note(
-                MAIN,
-                Level::Info,
-                format!("Stopped {agents} and {ended}, after {} spent.", format::spend(&spend)),
-            ),
+            (_, 0) => self.add_note(MAIN, Level::Info, format!("Stopped {agents}, which cost {cost}.")),
+            _ => self.add_note(MAIN, Level::Info, format!("Stopped {agents}, which cost {cost}, and ended {ended}.")),
         }
     }
 

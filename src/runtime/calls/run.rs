@@ -15,7 +15,7 @@ use crate::{
             jobs::{JobEvent, SupervisorMessage},
         },
     },
-    session::{Block, Event, Level, Origin, ResultContent, ToolUse},
+    session::{Block, Delta, Event, Level, Origin, ResultContent, ToolUse, format},
     tools::{self, Input, Output},
 };
 
@@ -95,13 +95,44 @@ impl Supervisor {
                 Event::CommandStarted { id: background.id.clone(), command: command.unwrap_or_default() },
             );
             let id = background.id.clone();
-            let ended = background.ended;
+            let (ended, live) = (background.ended, background.output);
+            let show = self.command_output_sender(index, &id);
             let task = self.spawn_session_task(async move {
-                SupervisorMessage::ShellEnded { index, id, block: notice(&ended.await) }
+                let text = tokio::select! {
+                    text = ended => text,
+                    () = live.forward(show) => String::new(),
+                };
+                SupervisorMessage::ShellEnded { index, id, block: notice(&text) }
             });
             self.workers[index].shells.insert(background.id, AbortOnDropHandle::new(task));
         }
         self.answer(index, id, output);
+    }
+
+    /// What a background command or a `!` command shows its output through while it runs.
+    pub fn command_output_sender(&self, index: usize, id: &str) -> impl Fn(&str) + Send + Sync + use<> {
+        let mailbox = self.mailbox.clone();
+        let id = id.to_owned();
+        move |text| drop(mailbox.send(SupervisorMessage::ShellPrinted { index, id: id.clone(), text: text.into() }))
+    }
+
+    pub fn shell_printed(&mut self, index: usize, id: String, text: String) {
+        if self.config.is_attended() && self.workers[index].shells.contains_key(&id) {
+            self.log.add_delta(index, Delta::Output { call: id, text });
+        }
+    }
+
+    /// Ends one background command at the user's wish. Its agent is told with its next request.
+    pub fn stop_command(&mut self, id: &str) -> Result<(), String> {
+        let command = self.log.session().commands.iter().find(|command| command.id == id);
+        let command = command.cloned().ok_or("That command has already ended.")?;
+        let index = self.place(&command.agent)?;
+        let words = format::excerpt(&command.command, 80);
+        self.workers[index].shells.remove(id);
+        self.add_note(index, Level::Info, format!("Stopped the background command `{words}`."));
+        self.queue_mail(index, notice(&format!("The user stopped background command {id} (`{words}`).")), false);
+        self.due.insert(index);
+        Ok(())
     }
 
     /// Passes on the output of a background command or a `!` command, unless it was stopped.

@@ -1,5 +1,7 @@
 //! What the user asks of a session.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -60,6 +62,7 @@ impl Supervisor {
                 let hit = self.log.session().agents.iter().filter(|agent| action.stops(agent, self.log.session()));
                 self.stop(&hit.map(|agent| agent.index).collect::<Vec<_>>(), Reason::User);
             }
+            Action::StopCommand(id) => self.stop_command(&id)?,
             Action::Pause(agent) => self.pause(self.place(&agent)?)?,
             Action::Release(agent) => self.unpause(self.place(&agent)?)?,
             Action::Resume(agent) => self.resume_for_user(self.place(&agent)?)?,
@@ -139,9 +142,9 @@ impl Supervisor {
 
     /// A `!` command is the user's own, so no rule applies. The model sees it with its next turn.
     fn run_shell(&mut self, command: String) {
-        self.add_note(MAIN, Level::Info, format!("Running `{command}`; Esc interrupts it."));
-        let context = self.tool_context(MAIN, true);
         let id = format!("!{}", uuid::Uuid::new_v4());
+        let mut context = self.tool_context(MAIN, true);
+        context.progress = Arc::new(self.command_output_sender(MAIN, &id));
         let key = id.clone();
         self.record_event(MAIN, Event::CommandStarted { id: id.clone(), command: command.clone() });
         let task = self.spawn_session_task(async move {

@@ -30,6 +30,11 @@ pub enum SupervisorMessage {
         event: JobEvent,
     },
     Cleaned(Cleaned),
+    ShellPrinted {
+        index: usize,
+        id: String,
+        text: String,
+    },
     ShellEnded {
         index: usize,
         id: String,

@@ -135,6 +135,7 @@ impl Supervisor {
             }
             SupervisorMessage::Job { .. } | SupervisorMessage::Shutdown => {}
             SupervisorMessage::Cleaned(cleaned) => self.conclude_all(cleaned),
+            SupervisorMessage::ShellPrinted { index, id, text } => self.shell_printed(index, id, text),
             SupervisorMessage::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
             SupervisorMessage::RewindEnded => self.rewind_ended(),
             SupervisorMessage::WorktreesCleaned => self.worktrees_cleaned(),

@@ -37,6 +37,7 @@ impl App {
             }
             KeyAction::Close => !self.views.is_empty() || self.focus == Focus::Transcript,
             KeyAction::PageUp | KeyAction::PageDown => true,
+            KeyAction::ListZoom => self.views.is_empty(),
             _ if home == KeyContext::Anywhere => self.views.is_empty() && self.obstacle(action).is_none(),
             _ => match context {
                 KeyContext::Prompt | KeyContext::Completion => {
@@ -74,7 +75,7 @@ impl App {
             KeyAction::NextAlarm if self.front.attention.next_after(0).is_none() => {
                 Some("There is no alarm and no question")
             }
-            _ if self.context() == KeyContext::Agents => self.obstacle_for(action, self.selected()?),
+            _ if self.context() == KeyContext::Agents => self.obstacle_in_tree(action),
             _ => None,
         }
     }
@@ -108,6 +109,7 @@ impl App {
             }
             KeyAction::Browse if self.focus == Focus::Transcript => self.set_focus(Focus::Prompt),
             KeyAction::Browse => self.set_focus(Focus::Transcript),
+            KeyAction::Zoom | KeyAction::ListZoom => self.is_zoomed = !self.is_zoomed,
             KeyAction::Todos => self.shows_todos = !self.shows_todos,
             KeyAction::Sessions => self.show_view(views::sessions()),
             KeyAction::NextSession => self.next_session(),
@@ -186,6 +188,8 @@ impl App {
             self.leave_view();
         } else if self.context() == KeyContext::Agents && !self.tree_mut().filter().is_empty() {
             self.tree_mut().set_filter("");
+        } else if self.is_zoomed && self.focus.is_in_tree() {
+            self.is_zoomed = false;
         } else if self.focus != Focus::Prompt {
             self.set_focus(Focus::Prompt);
         } else if !self.prompt.dismiss() && self.front.conversation.opened.take().is_none() {

@@ -3,7 +3,7 @@
 use super::{App, Focus, dialogs::FieldPurpose, focus_grab::KEY_REPEAT_DELAY};
 use crate::{
     protocol::{Action, Capability},
-    session::{Agent, AgentId, Entry, Level, Millis, Role, Status, format},
+    session::{Agent, AgentId, BackgroundCommand, Entry, Level, Millis, Role, Status, format},
     tui::{
         keys::{KeyAction, KeyContext},
         tree::Tree,
@@ -22,9 +22,28 @@ impl App {
         if self.focus == Focus::Forks { &mut self.front.forks } else { &mut self.front.tree }
     }
 
+    fn tree(&self) -> &Tree {
+        if self.focus == Focus::Forks { &self.front.forks } else { &self.front.tree }
+    }
+
     pub(super) fn selected(&self) -> Option<&Agent> {
-        let tree = if self.focus == Focus::Forks { &self.front.forks } else { &self.front.tree };
-        self.front.replica.session.agents.get(tree.selected()?)
+        self.front.replica.session.agents.get(self.tree().selected()?)
+    }
+
+    pub(super) fn selected_command(&self) -> Option<&BackgroundCommand> {
+        self.tree().selected_command()
+    }
+
+    /// Why one of the tree's actions would do nothing to the row that is selected.
+    pub(super) fn obstacle_in_tree(&self, action: KeyAction) -> Option<&'static str> {
+        let Some(command) = self.selected_command() else { return self.obstacle_for(action, self.selected()?) };
+        match action {
+            KeyAction::Stop if !self.front.replica.session.commands.contains(command) => Some("That command has ended"),
+            KeyAction::Stop | KeyAction::Open | KeyAction::NextAlarm | KeyAction::Sort | KeyAction::Filter => None,
+            KeyAction::Timeline | KeyAction::Cost => None,
+            _ if action.row().context == KeyContext::Agents => Some("That key is for an agent, and this row is a command"),
+            _ => None,
+        }
     }
 
     /// Why one of the tree's actions would do nothing to this agent.
@@ -34,6 +53,7 @@ impl App {
         let is_idle =
             || if is_main { session.at_work().len() == 0 } else { !session.subtree(agent).any(Agent::is_at_work) };
         match action {
+            KeyAction::Stop if session.commands.iter().any(|command| command.agent == agent.id) => None,
             KeyAction::Stop if is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && session.hold_on(agent).is_some() => {
@@ -68,6 +88,11 @@ impl App {
             tree.navigate(action, &self.front.replica.session);
         } else if let Some(id) = self.selected().map(|agent| agent.id.clone()) {
             self.act_on(action, &id);
+        } else if let Some(id) = self.selected_command().map(|command| command.id.clone()) {
+            match action {
+                KeyAction::Stop => self.send_action(Action::StopCommand(id)),
+                _ => self.is_zoomed = !self.is_zoomed,
+            }
         }
     }
 

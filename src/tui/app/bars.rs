@@ -17,6 +17,9 @@ use crate::{
 
 const NOTICE_LINES: usize = 4;
 const TODO_LINES: usize = 5;
+/// With fewer rows than this, the todo list shrinks to its current item in the conversation's frame.
+const FEWEST_TODO_ROWS: usize = 5;
+const COMMAND_OUTPUT_LINES: usize = 6;
 const QUEUE_LINES: usize = 3;
 /// How long the API keeps a prompt in its cache.
 const CACHE_LIFE: Millis = 5 * 60_000;
@@ -68,6 +71,8 @@ impl App {
                     KeyAction::ResumeAll => 0,
                     KeyAction::Back if context != KeyContext::Agents => 0,
                     KeyAction::CycleMode | KeyAction::Sessions => 2,
+                    KeyAction::CopyReport | KeyAction::Sort | KeyAction::Filter | KeyAction::Timeline => 2,
+                    KeyAction::StopAll | KeyAction::PauseAll if context != KeyContext::Prompt => 3,
                     _ => 1,
                 });
                 actions.into_iter().filter_map(|action| Some((keys.label(action), self.word(action)?))).collect()
@@ -133,21 +138,27 @@ impl App {
                 Focus::Agents | Focus::Forks => "prompt",
                 _ => "agents",
             },
+            KeyAction::Open if self.selected_command().is_some() => "output",
+            KeyAction::Zoom if self.is_zoomed => "unzoom",
             KeyAction::Pause if self.selected().is_some_and(|agent| self.is_paused(agent)) => "unpause",
             KeyAction::PauseAll if self.is_paused(main) => "unpause all",
             _ => return Some(action.row().hint).filter(|hint| !hint.is_empty()),
         })
     }
 
-    /// What sits under the conversation: its todo list, and what was typed but is not read yet.
-    pub(super) fn undertext(&self, width: usize, room: usize) -> Vec<Line<'static>> {
+    /// What sits under the conversation: its todo list, the user's own command, and what was typed but is not read yet.
+    pub(super) fn undertext(&self, width: usize, room: usize, todo_rows: usize) -> Vec<Line<'static>> {
         let ctx = self.view_context();
         let agent = self.front.shown();
-
         let queued: Vec<_> = self.front.replica.queued.get(&agent.id).into_iter().flatten().chain(&self.kept).collect();
         let shown = queued.len().min(QUEUE_LINES).min(room);
         let skipped = queued.len() - shown;
-        let mut lines = if self.shows_todos { todos(agent, width, room - shown, &ctx) } else { Vec::new() };
+        let command = self.users_command(width, room - shown);
+        let mut lines = Vec::new();
+        if self.shows_todos && todo_rows >= FEWEST_TODO_ROWS {
+            lines = todos(agent, width, todo_rows.min(room - shown - command.len()), &ctx);
+        }
+        lines.extend(command);
         lines.extend(queued.iter().enumerate().skip(skipped).map(|(place, words)| {
             let label = if queued.len() > 1 { format!("queued {} › ", place + 1) } else { "queued › ".into() };
             text::fit(
@@ -155,10 +166,37 @@ impl App {
                 width,
             )
         }));
-        if (1..room).contains(&lines.len()) {
+        if (1..todo_rows).contains(&lines.len()) {
             lines.insert(0, Line::default());
         }
         lines
+    }
+
+    /// The `!` command that runs, with its latest output.
+    fn users_command(&self, width: usize, room: usize) -> Vec<Line<'static>> {
+        let replica = &self.front.replica;
+        let theme = &self.shared.theme;
+        let running = replica.session.commands.iter().rfind(|command| command.is_users());
+        let Some(command) = running.filter(|command| room > 0 && command.agent == self.front.shown().id) else {
+            return Vec::new();
+        };
+        let words = vec![Span::styled("! ", theme.accent), Span::styled(command.command.as_str(), theme.strong)];
+        let hint = Span::styled(format!("{} interrupts it", self.shared.keys.label(KeyAction::Back)), theme.dim);
+        let mut lines = vec![text::spread(words, vec![hint], width)];
+        lines.extend(text::output_lines(replica.output_of(command), COMMAND_OUTPUT_LINES.min(room - 1), width, theme));
+        lines
+    }
+
+    /// The todo in hand, for the conversation's frame, where the list has too few rows.
+    pub(super) fn todo_in_brief(&self, width: usize, todo_rows: usize) -> Option<Line<'static>> {
+        let todos = &self.front.shown().todos;
+        let next = todos.iter().find(|todo| todo.status != TodoStatus::Completed)?;
+        if !self.shows_todos || todo_rows >= FEWEST_TODO_ROWS {
+            return None;
+        }
+        let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
+        let words = text::truncate(&format!("todo {done}/{}: {}", todos.len(), next.content), width.saturating_sub(2));
+        Some(Line::styled(format!(" {words} "), self.shared.theme.dim))
     }
 
     /// While `/subtask` is being typed: what the fork would inherit, and what its first request would cost.
@@ -220,7 +258,7 @@ impl App {
                     ("/subtask".into(), "forks the conversation"),
                     (keys.label(KeyAction::FocusNext), "goes to the agents, to open or stop one"),
                     (keys.label(KeyAction::Sessions), "lists your sessions, Claude Code's too"),
-                    (keys.label(KeyAction::Help), "shows every key and command"),
+                    (keys.label(KeyAction::Help), "shows the keys"),
                 ],
             ),
         };

@@ -1,14 +1,17 @@
-//! The layout. Every part is cut from what the parts before it left, so any size is safe.
+//! Draws the frame: the header, the conversation, the prompt and the foot, or a view in their place.
 
 use ratatui::{
     Frame,
     buffer::Buffer,
-    layout::{Constraint, Margin, Position, Rect},
+    layout::{Constraint, Position, Rect},
     text::{Line, Span},
     widgets::{Block, Padding, Widget},
 };
 
-use super::{App, Focus};
+use super::{
+    App, Focus,
+    layout::{CONVERSATION_ROWS, SHORT, cut_bottom, cut_top, indented},
+};
 use crate::protocol::Capability;
 use crate::{
     session::format,
@@ -18,16 +21,9 @@ use crate::{
         session_view::Opened,
         status_line, text,
         theme::Theme,
-        tree::{self, Tree},
+        tree,
     },
 };
-
-/// From this width the tree stands beside the conversation, and not below it.
-const WIDE: u16 = 120;
-/// Below this height the prompt does without its frame.
-const SHORT: u16 = 14;
-/// The tree's width while it holds `main` alone.
-const LONE_TREE: u16 = 50;
 
 /// Where things were last drawn, for the mouse.
 #[derive(Default)]
@@ -37,14 +33,15 @@ pub(super) struct Areas {
     pub tabs: Vec<Rect>,
     pub question: Rect,
     pub prompt: Rect,
-    is_narrow: bool,
 }
 
 impl App {
     pub fn draw(&mut self, frame: &mut Frame) {
         self.refresh();
         self.is_dirty = false;
-        self.areas = Areas { is_narrow: frame.area().width < WIDE, ..Areas::default() };
+        self.has_minor_change = false;
+        self.last_frame = self.uptime;
+        self.areas = Areas::default();
         let screen = frame.area();
         let buffer = frame.buffer_mut();
         buffer.set_style(screen, self.shared.theme.base);
@@ -85,68 +82,20 @@ impl App {
         let mut lines = status_line::lines(&self.front.replica.status_line, body.width.saturating_sub(2).into(), theme);
         lines.truncate((height / 10).min(3));
         text::draw(&lines, indented(cut_bottom(&mut body, lines.len())), buffer);
-        self.show_asker();
-        self.draw_forks(&mut body, buffer);
-        let cursor = self.draw_input(&mut body, buffer);
-        let (mut left, mut agents) = self.split(body);
-        if self.has_question() {
-            let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Question);
-            if self.front.questions.fits(left, &ctx) {
-                self.areas.question = self.front.questions.draw(left, buffer, &ctx, self.uptime);
-                left.height -= self.areas.question.height;
-            } else if matches!(self.focus, Focus::Agents | Focus::Forks) {
-                // The tree's keys must never act on rows that are out of view.
-                self.areas.question = self.front.questions.draw_folded(left, buffer, &ctx);
-                left.height -= self.areas.question.height;
-            } else {
-                // A question that does not fit beside or above the tree takes the tree's room too.
-                self.areas.question = self.front.questions.draw(body, buffer, &ctx, self.uptime);
-                (left, agents) = self.split(Rect { height: body.height - self.areas.question.height, ..body });
-            }
+        self.prepare_trees();
+        if !self.is_zoomed {
+            self.draw_forks(&mut body, buffer);
         }
-        self.draw_conversation(left, buffer);
+        let cursor = self.draw_input(&mut body, buffer);
+        let (conversation, agents) = self.arrange(body, buffer);
+        self.draw_conversation(conversation, buffer);
         self.draw_agents(agents, buffer);
         if let Some(popup) = &self.prompt.popup
             && self.context() == KeyContext::Completion
         {
-            popup.draw(Rect { width: left.width, ..body }, buffer, &self.shared.theme);
+            popup.draw(body, buffer, &self.shared.theme);
         }
         cursor
-    }
-
-    /// Brings the row that asks into sight, except where the user is moving about.
-    fn show_asker(&mut self) {
-        let tab = &mut self.front;
-        let focus = self.focus;
-        let session = &tab.replica.session;
-        let Some(asker) = tab.questions.pending(session).and_then(|it| session.agent(&it.agent)) else { return };
-        let trees = [(&mut tab.tree, Focus::Agents), (&mut tab.forks, Focus::Forks)];
-        for (tree, own) in trees {
-            if own != focus {
-                tree.show(session, asker);
-            }
-        }
-    }
-
-    /// The areas of the conversation and of the tree.
-    fn split(&self, mut body: Rect) -> (Rect, Rect) {
-        let rows = self.front.tree.len();
-        if !self.areas.is_narrow {
-            let is_lone = self.front.replica.session.agents.len() == 1;
-            let width = if is_lone { LONE_TREE } else { body.width.min(208) * 14 / 25 };
-            return (Rect { width: body.width - width, ..body }, Rect { x: body.right() - width, width, ..body });
-        }
-        let (height, detail) =
-            (usize::from(body.height), self.detail(body.width).map_or(0, |(_, lines)| lines.len() + 1));
-        // The pane with the focus gets the room, but a question must always be readable.
-        let most = match self.focus {
-            Focus::Agents | Focus::Forks if self.has_question() => (height / 3).max(3).min(height),
-            Focus::Agents | Focus::Forks => height * 3 / 4,
-            _ if self.has_question() => height / 3,
-            _ => height / 2,
-        };
-        let agents = cut_bottom(&mut body, if most < 3 { 0 } else { (rows + detail + 2).min(most) });
-        (body, agents)
     }
 
     fn draw_conversation(&mut self, area: Rect, buffer: &mut Buffer) {
@@ -175,16 +124,27 @@ impl App {
         {
             let mut spans = vec![" ".into()];
             spans.extend(
-                text::fit(tree::status(agent, 40, &ctx, &self.front.attention), width.saturating_sub(16).min(48)).spans,
+                text::fit(tree::status(agent, 40, &ctx, &self.front.attention), (width / 2).saturating_sub(14).min(48)).spans,
             );
             spans
                 .push(Span::styled(format!("  {} ", format::duration(ctx.now.saturating_sub(run.started))), theme.dim));
             block = block.title_bottom(Line::from(spans).right_aligned());
         }
+        let rows = usize::from(area.height.saturating_sub(2));
+        let todo_rows = rows.saturating_sub(CONVERSATION_ROWS.into()).min(rows / 2);
+        if let Some(todo) = self.todo_in_brief(width / 2, todo_rows) {
+            block = block.title_bottom(todo);
+        }
+        if self.is_zoomed {
+            block = block.title(self.zoom_note());
+        }
         let mut inner = if area.height < 3 { Rect::default() } else { framed(block, area, buffer) };
-        let under = self.undertext(indented(inner).width.into(), usize::from(inner.height / 2));
+        let under = self.undertext(indented(inner).width.into(), rows / 2, todo_rows);
         text::draw(&under, indented(cut_bottom(&mut inner, under.len())), buffer);
         self.areas.pane = inner;
+        if inner.is_empty() {
+            return;
+        }
         if self.front.is_blank && agent.parent.is_none() {
             draw_centred(&self.welcome(inner.width.into()), inner, buffer);
         } else {
@@ -192,76 +152,9 @@ impl App {
         }
     }
 
-    fn draw_agents(&mut self, area: Rect, buffer: &mut Buffer) {
-        let has_session = self.has_session();
-        let detail = if has_session { self.detail(area.width) } else { None };
-        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Agents);
-        let (theme, open) = (ctx.theme, self.front.conversation.opened.as_ref().map(|_| self.front.shown().index));
-        let mut inner = area.inner(Margin::new(1, 1));
-        let spare = usize::from(inner.height).saturating_sub(self.front.tree.len());
-        let room = spare.max(usize::from(inner.height / 3));
-        let strip_rows = match &detail {
-            Some((_, lines)) if room > 1 => room.min(lines.len() + 1),
-            _ => 0,
-        };
-        let strip = cut_bottom(&mut inner, strip_rows);
-        if has_session {
-            self.front.tree.draw(inner, buffer, &ctx, &self.front.attention, open);
-        }
-        tree_frame("agents", &self.front.tree, ctx.focused, theme).render(area, buffer);
-        if ctx.session.agents.len() == 1 && inner.height > 6 {
-            let lines = ["Each subagent gets a row here,", "with its own window and its cost."];
-            draw_centred(&lines.map(|line| Line::styled(line, theme.dim)), inner, buffer);
-        }
-        if let Some((title, lines)) = detail
-            && !strip.is_empty()
-        {
-            let (border, cells) = (if ctx.focused { theme.focus } else { theme.border }, usize::from(strip.width));
-            let title = text::truncate(&format!(" {title} "), cells);
-            let rule = format!("{}┤", "─".repeat(cells.saturating_sub(text::width(&title))));
-            let divider = Line::from(vec![
-                Span::styled("├", border),
-                Span::styled(title, theme.text),
-                Span::styled(rule, border),
-            ]);
-            text::draw([&divider], Rect { y: strip.y, height: 1, ..area }, buffer);
-            text::draw(&lines, indented(Rect { y: strip.y + 1, height: strip.height - 1, ..strip }), buffer);
-        }
-    }
-
-    /// The selected agent's details; while the keys are elsewhere, those of the worst alarm or the agent on show.
-    fn detail(&self, width: u16) -> Option<(String, Vec<Line<'static>>)> {
-        let ctx = self.view_context();
-        let attention = &self.front.attention;
-        let has_keys = matches!(self.focus, Focus::Agents | Focus::Forks);
-        let alarmed = match attention.worst() {
-            Some(index) if self.front.conversation.opened.is_none() => Some(&ctx.session.agents[index]),
-            _ => None,
-        };
-        let agent = if has_keys { self.selected()? } else { alarmed.unwrap_or(self.front.shown()) };
-        let mut lines = tree::detail_lines(agent, usize::from(width.saturating_sub(4)), &ctx, attention);
-        if !has_keys && self.areas.is_narrow {
-            lines.truncate(attention.alarms_of(agent).len());
-        }
-        if lines.is_empty() {
-            return None;
-        }
-        Some((tree::detail_title(agent, usize::from(width.saturating_sub(6)), &ctx), lines))
-    }
-
-    fn draw_forks(&mut self, body: &mut Rect, buffer: &mut Buffer) {
-        let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Forks);
-        let most = usize::from(body.height) / if ctx.focused { 3 } else { 5 };
-        let rows = self
-            .front
-            .forks
-            .len()
-            .max(usize::from(!self.front.forks.filter().is_empty()))
-            .min(most.saturating_sub(2).max(1));
-        let area = cut_bottom(body, if rows == 0 || body.height < SHORT - 4 { 0 } else { rows + 2 });
-        let open = self.front.conversation.opened.as_ref().map(|_| self.front.shown().index);
-        self.front.forks.draw(area.inner(Margin::new(1, 1)), buffer, &ctx, &self.front.attention, open);
-        tree_frame("forks", &self.front.forks, ctx.focused, ctx.theme).render(area, buffer);
+    /// Tells a user who misses the other panes how to bring them back.
+    pub(super) fn zoom_note(&self) -> Line<'static> {
+        Line::styled(format!(" zoomed: {} ", self.shared.keys.label(KeyAction::Zoom)), self.shared.theme.warning)
     }
 
     /// Draws the field if there is one, or else the prompt, at the foot of `body`.
@@ -321,14 +214,6 @@ fn tabs(shown: usize, width: usize, theme: &Theme) -> Vec<Span<'static>> {
     Opened::TABS.into_iter().enumerate().map(tab).collect()
 }
 
-/// The frame of a tree that has been drawn, with its filter, order and extent.
-fn tree_frame(title: &str, tree: &Tree, focused: bool, theme: &Theme) -> Block<'static> {
-    let filter = if tree.filter().is_empty() { None } else { Some(format!("/{}", text::truncate(tree.filter(), 20))) };
-    let notes: Vec<_> = [filter, tree.order().name().map(String::from), tree.extent()].into_iter().flatten().collect();
-    let notes = if notes.is_empty() { String::new() } else { format!(" {} ", notes.join(" · ")) };
-    theme.pane(title, focused).title(Line::styled(notes, theme.accent).right_aligned())
-}
-
 /// Draws a frame, and returns its inside.
 fn framed(block: Block, area: Rect, buffer: &mut Buffer) -> Rect {
     let inner = block.inner(area).intersection(area);
@@ -336,24 +221,7 @@ fn framed(block: Block, area: Rect, buffer: &mut Buffer) -> Rect {
     inner
 }
 
-fn draw_centred(lines: &[Line], area: Rect, buffer: &mut Buffer) {
+pub(super) fn draw_centred(lines: &[Line], area: Rect, buffer: &mut Buffer) {
     let width = lines.iter().map(Line::width).max().unwrap_or(0) as u16;
     text::draw(lines, area.centered(Constraint::Length(width), Constraint::Length(lines.len() as u16)), buffer);
-}
-
-fn indented(area: Rect) -> Rect {
-    area.inner(Margin::new(1, 0))
-}
-
-fn cut_top(area: &mut Rect, rows: u16) -> Rect {
-    let cut = Rect { height: rows.min(area.height), ..*area };
-    area.y = cut.bottom();
-    area.height -= cut.height;
-    cut
-}
-
-fn cut_bottom(area: &mut Rect, rows: usize) -> Rect {
-    let height = rows.min(area.height.into()) as u16;
-    area.height -= height;
-    Rect { y: area.bottom(), height, ..*area }
 }

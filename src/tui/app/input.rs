@@ -8,6 +8,7 @@ use crate::{
     session::{Level, Millis},
     tui::{
         editor::{self, Editor},
+        help,
         keys::{KeyAction, KeyContext, Stroke},
         pane::ViewInput,
     },
@@ -34,7 +35,14 @@ impl App {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
             Event::Paste(text) => self.paste(&text),
             Event::Mouse(mouse) if mouse.kind == MouseEventKind::Down(MouseButton::Left) || wheel(mouse) != 0 => {
+                self.pressed_at = Position::new(mouse.column, mouse.row);
                 self.mouse(mouse);
+            }
+            Event::Mouse(mouse)
+                if mouse.kind == MouseEventKind::Up(MouseButton::Left)
+                    && mouse.column.abs_diff(self.pressed_at.x) + mouse.row.abs_diff(self.pressed_at.y) > 1 =>
+            {
+                self.say(Level::Info, help::SELECTING);
             }
             Event::Resize(..) => self.front.questions.hide(),
             Event::FocusGained | Event::FocusLost => return self.bell.note_terminal_focus(event == Event::FocusGained),

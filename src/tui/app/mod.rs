@@ -2,6 +2,7 @@
 
 mod actions;
 mod agents;
+mod agents_pane;
 mod bars;
 mod bell;
 mod burst;
@@ -9,6 +10,7 @@ mod dialogs;
 mod draw;
 mod focus_grab;
 mod input;
+mod layout;
 mod leaving;
 mod session_tabs;
 mod submit;
@@ -17,6 +19,8 @@ mod tests;
 mod updates;
 
 pub use input::wheel;
+
+use ratatui::layout::Position;
 
 use super::{
     FirstScreen, ScreenOptions,
@@ -38,6 +42,8 @@ use session_tabs::SessionTabs;
 
 /// How soon a pane that waits for work of its own is drawn again.
 const SETTLING: Millis = 40;
+/// How long a frame may be put off for a change that the user is not waiting for, such as a subagent's next call.
+const MINOR_FRAME: Millis = 250;
 
 /// One moment on both clocks.
 #[derive(Clone, Copy, Debug)]
@@ -68,6 +74,12 @@ enum Focus {
     Forks,
     Transcript,
     Question,
+}
+
+impl Focus {
+    fn is_in_tree(self) -> bool {
+        matches!(self, Self::Agents | Self::Forks)
+    }
 }
 
 /// What every pane may read, whichever session is in front.
@@ -121,8 +133,14 @@ pub struct App {
     bell: Bell,
     has_mouse: bool,
     shows_todos: bool,
+    /// Whether the pane with the focus has the room of the others too.
+    is_zoomed: bool,
+    /// Where the mouse button last went down, to tell a drag from a click.
+    pressed_at: Position,
     areas: draw::Areas,
     is_dirty: bool,
+    has_minor_change: bool,
+    last_frame: Millis,
     requests: Vec<AppRequest>,
 }
 
@@ -176,8 +194,12 @@ impl App {
             grab: FocusGrab::default(),
             bell: Bell::default(),
             shows_todos: true,
+            is_zoomed: false,
+            pressed_at: Position::ORIGIN,
             areas: draw::Areas::default(),
             is_dirty: true,
+            has_minor_change: false,
+            last_frame: 0,
             requests: Vec::new(),
         };
         app.report(&problems);
@@ -206,10 +228,14 @@ impl App {
     pub fn deadline(&self) -> Option<Millis> {
         let mut times = Vec::from_iter(self.question_due());
         times.extend(self.notice.as_ref().map(|notice| notice.until));
-        if self.front.replica.session.at_work().len() > 0 {
+        times.extend(self.front.conversation.latest.due());
+        if self.has_minor_change {
+            times.push(self.last_frame + MINOR_FRAME);
+        }
+        if self.front.replica.session.has_work() {
             times.push(self.uptime + 1000 - self.shared.now % 1000);
         }
-        if self.top_pane().is_settling() {
+        if self.top_pane().is_settling() || self.views.is_empty() && self.front.conversation.latest.is_settling() {
             times.push(self.uptime + SETTLING);
         }
         times.into_iter().min()
@@ -220,6 +246,7 @@ impl App {
         self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
         self.shared.now = moment.wall;
         self.uptime = now;
+        self.is_dirty |= self.front.load_latest_output(now);
         self.notice.take_if(|notice| notice.until <= now);
         self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {
@@ -258,6 +285,11 @@ impl App {
         let is_withdrawn = self.front.questions.is_withdrawn(&self.front.replica.session, self.uptime);
         if is_withdrawn && self.focus == Focus::Question {
             self.note_withdrawn_question();
+        }
+        for (tree, focus) in [(&mut self.front.tree, Focus::Agents), (&mut self.front.forks, Focus::Forks)] {
+            if self.focus != focus {
+                tree.leave_ended_command(&self.front.replica.session);
+            }
         }
         self.front.refresh(&self.shared.options.preferences.guards, self.shared.now);
         self.focus = match self.focus {
@@ -333,6 +365,7 @@ impl App {
             return;
         }
         self.prompt.dismiss();
+        self.is_zoomed &= before.is_in_tree() == focus.is_in_tree();
         if before == Focus::Question {
             self.front.questions.put_off(true);
             self.front.questions.reset_selection();

@@ -1,9 +1,9 @@
 //! Updates from the hub, and which of them are worth a frame or a bell.
 
-use super::{App, AppRequest, Focus};
+use super::{App, AppRequest, Focus, MINOR_FRAME};
 use crate::{
     protocol::{Change, Update},
-    session::{Event, Level, Reason, SessionId, Status, format},
+    session::{Delta, Event, Level, Reason, SessionId, Status, format},
     tui::{attention::waits_for_user, editor, session_view::SessionView},
 };
 
@@ -82,7 +82,12 @@ impl App {
         let news = news(tab, change);
         let may_change_header = matches!(change, Change::Record(record) if matches!(record.event,
             Event::Asked { .. } | Event::Resolved { .. } | Event::Held(_) | Event::Released | Event::Status { .. }));
-        self.is_dirty |= is_shown || may_change_header;
+        if is_shown && (self.focus.is_in_tree() || !is_minor(tab, change)) {
+            self.is_dirty = true;
+        } else if is_shown || may_change_header {
+            self.has_minor_change = true;
+            self.is_dirty |= self.uptime >= self.last_frame + MINOR_FRAME;
+        }
         if let Some(news) = news {
             self.ring(news);
         }
@@ -123,14 +128,33 @@ fn joined(first: &str, second: &str) -> String {
 }
 
 fn is_visible(tab: &SessionView, change: &Change, is_covered: bool) -> bool {
+    let is_under_tree = |agent| tab.conversation.latest.agent() == Some(agent);
     match change {
-        Change::Delta { agent, .. } => {
-            !is_covered && tab.shown().id == *agent && tab.conversation.opened.as_ref().is_none_or(|it| it.tab == 0)
+        Change::Delta { .. } if is_covered => false,
+        Change::Delta { delta: Delta::Output { call, .. }, .. }
+            if let Some(command) = tab.replica.session.commands.iter().find(|command| command.id == *call) =>
+        {
+            command.is_users() || [&tab.tree, &tab.forks].iter().any(|tree| tree.selected_command() == Some(command))
         }
-        Change::Entry { agent, .. } => tab.shown().id == *agent,
+        Change::Delta { agent, .. } => {
+            is_under_tree(agent)
+                || tab.shown().id == *agent && tab.conversation.opened.as_ref().is_none_or(|it| it.tab == 0)
+        }
+        Change::Entry { agent, .. } => tab.shown().id == *agent || is_under_tree(agent),
         Change::Record(record) => !matches!(record.event, Event::Alive | Event::Requested { .. }),
         _ => true,
     }
+}
+
+/// Whether a change is the routine progress of an agent whose conversation is not on show.
+fn is_minor(tab: &SessionView, change: &Change) -> bool {
+    let agent = match change {
+        Change::Record(record) if matches!(record.event, Event::Asked { .. } | Event::Resolved { .. }) => return false,
+        Change::Record(record) => &record.agent,
+        Change::Delta { agent, .. } | Change::Entry { agent, .. } | Change::Queued { agent, .. } => agent,
+        _ => return false,
+    };
+    tab.shown().id != *agent
 }
 
 /// What a user who is away would want to hear of.

@@ -11,6 +11,17 @@ use crate::protocol::{Binding, Problem, Severity};
 /// One stroke, or a prefix such as Ctrl+X and the stroke after it.
 type Chord = Vec<Stroke>;
 
+/// The actions that had keys in release 0.1. The default key of any later action gives way to a user's own binding.
+const RELEASED: &str = "back focus_next focus_back answer background stop_all pause_all next_tab browse page_up \
+    page_down todos sessions next_session help redraw suspend quit submit newline cycle_mode earlier \
+    later search_history editor stash leave complete previous_completion next_completion open stop \
+    pause resume context budget copy_report diff next_alarm sort filter timeline cost turn_limit \
+    save_agent allow allow_always allow_same deny deny_same tick unfold unfold_all copy copy_code \
+    search next_match previous_match up down left right top bottom close list_help choose copy_view \
+    open_session new_session watch_session demo filter_sessions session_scope rename pin export \
+    delete run_agent edit_agent new_agent open_bar cursor_back cursor_on cursor_now rewind_both \
+    rewind_conversation rewind_files rewind_sparing accept field_up field_down yes no";
+
 pub struct Keymap {
     /// The chords of each row of the table.
     chords: Vec<Vec<Chord>>,
@@ -40,6 +51,14 @@ impl Keymap {
                     rebound.push((index, binding));
                 }
                 Err(message) => report(binding, message),
+            }
+        }
+        for index in 0..ROWS.len() {
+            let is_added = !RELEASED.split(' ').any(|name| name == ROWS[index].name);
+            if is_added && rebound.iter().all(|(own, _)| *own != index) {
+                let near = rebound.iter().filter(|(own, _)| can_clash(*own, index));
+                let taken: Vec<_> = near.flat_map(|(own, _)| keymap.chords[*own].clone()).collect();
+                keymap.chords[index].retain(|chord| !taken.iter().any(|own| overlap(own, chord)));
             }
         }
         // Clashes are looked for last, so that two actions can swap keys. Undoing one binding may expose another.
@@ -93,16 +112,14 @@ impl Keymap {
     fn clash(&self, index: usize) -> Option<String> {
         let row = &ROWS[index];
         let defaults = default_chords(index);
-        let meets =
-            |context: KeyContext| context.chain().contains(&row.context) || row.context.chain().contains(&context);
         self.chords[index].iter().find_map(|chord| {
             let overlaps = |other: usize| {
                 let as_designed = defaults.contains(chord) && default_chords(other).contains(chord);
-                !as_designed && self.chords[other].iter().any(|own| own.starts_with(chord) || chord.starts_with(own))
+                !as_designed && self.chords[other].iter().any(|own| overlap(own, chord))
             };
             let other = ROWS
                 .iter()
-                .find(|other| other.action != row.action && meets(other.context) && overlaps(other.action as usize))?;
+                .find(|other| other.action != row.action && can_clash(index, other.action as usize) && overlaps(other.action as usize))?;
             Some(format!(
                 "`{}` is taken by `{}`; rebind that too, or give `{}` another key",
                 spell(chord),
@@ -111,6 +128,16 @@ impl Keymap {
             ))
         })
     }
+}
+
+/// Whether there is a place where the keys of both rows apply.
+fn can_clash(one: usize, other: usize) -> bool {
+    let (one, other) = (ROWS[one].context, ROWS[other].context);
+    one.chain().contains(&other) || other.chain().contains(&one)
+}
+
+fn overlap(one: &[Stroke], other: &[Stroke]) -> bool {
+    one.starts_with(other) || other.starts_with(one)
 }
 
 fn spell(chord: &[Stroke]) -> String {

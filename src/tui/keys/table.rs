@@ -17,6 +17,7 @@ pub enum KeyContext {
     Definitions,
     Timeline,
     Rewind,
+    Help,
     /// The one-line input.
     Field,
     Confirm,
@@ -37,6 +38,7 @@ impl KeyContext {
             Self::Definitions => "Agent definitions",
             Self::Timeline => "Timeline",
             Self::Rewind => "Rewind",
+            Self::Help => "Help",
             Self::Field => "One-line input",
             Self::Confirm => "Confirmations",
         }
@@ -94,6 +96,7 @@ table! {
         ResumeAll "resume_all" ["ctrl+x r"] "resume all" "Resume every agent that was interrupted when the session's process ended";
         NextTab "next_tab" ["ctrl+x t"] "tabs" "In an open agent, the next tab: transcript, brief, files, tools";
         Browse "browse" ["ctrl+o"] "transcript" "Move into the transcript, to unfold, search and copy";
+        Zoom "zoom" ["f2", "ctrl+x z"] "zoom" "Give the pane with the focus the whole screen, or bring the others back";
         PageUp "page_up" ["pageup"] "" "Scroll a page up";
         PageDown "page_down" ["pagedown"] "" "Scroll a page down";
         Todos "todos" ["ctrl+t"] "" "Show or hide the todo list";
@@ -122,11 +125,11 @@ table! {
     }
     Agents {
         Open "open" ["enter"] "open" "Open its live transcript, with the prompt addressed to it";
-        Stop "stop" ["x"] "stop" "Stop its subtree at once; on `main`, after a confirmation";
-        Pause "pause" ["p"] "pause" "Pause or unpause its subtree";
+        Stop "stop" ["x"] "stop" "Stop it and the agents under it, or end a background command; on `main`, after a confirmation";
+        Pause "pause" ["p"] "pause" "Pause or unpause it and the agents under it";
         Resume "resume" ["r"] "resume" "Resume it, once it has ended";
         Context "context" ["c"] "context" "What fills its window";
-        Budget "budget" ["b"] "budget" "Set its subtree's budget, in dollars or tokens";
+        Budget "budget" ["b"] "budget" "Set a budget for it and the agents under it, in dollars or tokens";
         CopyReport "copy_report" ["y"] "copy" "Copy its report";
         Diff "diff" ["d"] "diff" "Its worktree's diff, and the command that merges it";
         NextAlarm "next_alarm" ["!"] "next alarm" "Select the next alarm or question";
@@ -162,6 +165,7 @@ table! {
         Top "top" ["home", "g"] "" "Go to the top";
         Bottom "bottom" ["end", "G"] "" "Go to the end";
         Close "close" ["q"] "" "Close the view";
+        ListZoom "list_zoom" ["z"] "" "Zoom the tree or the transcript";
         ListHelp "list_help" ["?"] "" "Keys and commands";
     }
     View {
@@ -196,6 +200,9 @@ table! {
         RewindConversation "rewind_conversation" ["c"] "conversation" "Restore the conversation alone";
         RewindFiles "rewind_files" ["f"] "files" "Restore the files alone";
         RewindSparing "rewind_sparing" ["s"] "spare outside changes" "Restore both, except files that were changed outside brood";
+    }
+    Help {
+        AllKeys "all_keys" ["enter"] "all keys and commands" "Switch between the main keys and all keys and commands";
     }
     Field {
         Accept "accept" ["enter"] "accept" "Accept what is typed";

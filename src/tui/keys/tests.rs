@@ -38,6 +38,14 @@ fn keys_are_read_in_any_case_and_two_actions_can_swap() {
 }
 
 #[test]
+fn a_key_that_is_newer_than_the_users_binding_gives_way() {
+    let (keymap, problems) = rebind(&[("sort", "z"), ("sessions", "f2")]);
+    assert_eq!(problems, [""; 0]);
+    let actions = [KeyAction::Sort, KeyAction::ListZoom, KeyAction::Sessions, KeyAction::Zoom];
+    assert_eq!(actions.map(|action| keymap.label(action)), ["z", "", "F2", "^X z"]);
+}
+
+#[test]
 fn a_mistake_names_its_line_and_leaves_the_usual_key() {
     for (action, key, cause) in [
         ("stop", "p", "taken by `pause`"),

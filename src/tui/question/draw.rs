@@ -22,6 +22,9 @@ const FEWEST_ROWS_ABOVE: usize = 3;
 /// The rows that one choice may take. The whole text of a longer one is added to the part that scrolls.
 const CHOICE_ROWS: usize = 2;
 
+/// The cells that stand left of a line of code, such as its number and sign.
+const CODE_MARGIN: usize = 8;
+
 /// The part that scrolls. A long diff or plan is costly to lay out, so its lines are kept between frames.
 #[derive(Default)]
 pub(super) struct QuestionBody {
@@ -51,6 +54,27 @@ impl Questions {
         let command_rows: usize = command_lines.map(|line| 1 + line.len() / width.saturating_sub(2).max(1)).sum();
         let needed = current.rows_needed(pending, width, ctx) + command_rows.saturating_sub(FEWEST_BODY_ROWS);
         room.width >= FEWEST_COLUMNS && usize::from(room.height) > needed
+    }
+
+    /// Whether the question on show needs no more width than this room has: no line of code wraps, and nothing scrolls.
+    pub fn reads_well_in(&self, room: Rect, ctx: &ViewContext) -> bool {
+        let Some(pending) = self.pending(ctx.session) else { return true };
+        let width = usize::from(room.width.saturating_sub(4)).max(1);
+        let most_rows = usize::from(room.height) / 2;
+        let is_short = |lines: &mut dyn Iterator<Item = &str>| {
+            lines.take(most_rows + 1).map(|line| 1 + line.len() / width).sum::<usize>() <= most_rows
+        };
+        match &pending.question {
+            Question::Approval(approval) => match &approval.preview {
+                Preview::Command(code) | Preview::Diff { diff: code, .. } => {
+                    is_short(&mut code.lines()) && code.lines().all(|line| line.len() + CODE_MARGIN <= width)
+                }
+                Preview::Text(words) => is_short(&mut words.lines()),
+            },
+            Question::Plan { plan } => is_short(&mut plan.lines()),
+            Question::Trust { items, .. } => is_short(&mut items.iter().map(String::as_str)),
+            Question::Choices { .. } => true,
+        }
     }
 
     /// Draws one line at the foot of `room` in place of the question, and returns the area taken.

@@ -2,7 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
-use super::item::{CallItem, ItemKind, TranscriptItem};
+use super::item::{ItemKind, TranscriptItem};
 use crate::{
     session::{Agent, AgentId, Content, Level, Origin, Reason, Status, context, estimate_tokens, format},
     tui::{pane::ViewContext, text, theme::status_glyph},
@@ -129,18 +129,7 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
     {
         lines.push(text::fit(["  ".into(), Span::styled(format::excerpt(&error, width), theme.error)], width));
     }
-    lines.extend(live_output(call, OUTPUT_LINES[usize::from(item.unfolded)], width, ctx));
-    lines
-}
-
-fn live_output(call: &CallItem, count: usize, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
-    let line = |line: &str| {
-        // A progress bar redraws itself after each carriage return.
-        let latest = line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or("");
-        text::fit([Span::styled("│ ", ctx.theme.faint), Span::styled(latest, ctx.theme.dim)], width)
-    };
-    let mut lines: Vec<_> = call.output.lines().rev().take(count).map(line).collect();
-    lines.reverse();
+    lines.extend(text::output_lines(&call.output, OUTPUT_LINES[usize::from(item.unfolded)], width, theme));
     lines
 }
 
@@ -162,16 +151,16 @@ fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let mark = Span::styled(format!("{} ", status_glyph(child.status)), style);
     let read = format::tokens(context::tokens_read(child));
     let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
-        (true, _, Some(Reason::Children)) => format!("read {read} · waits for its own agents"),
+        (true, _, Some(Reason::Children)) => format!("{read} tokens so far · waits for its own agents"),
         (true, Some(call), _) => {
-            format!("read {read} · {} {}", call.tool, format::path(&call.subject, &ctx.session.info.cwd))
+            format!("{read} tokens so far · {} {}", call.tool, format::path(&call.subject, &ctx.session.info.cwd))
         }
         (true, None, _) if child.bills.is_empty() => "starting".into(),
-        (true, None, _) => format!("read {read}"),
+        (true, None, _) => format!("{read} tokens so far"),
         (false, _, reason) => {
             let returned = match child.returned_tokens() {
-                0 => format!("read {read} tokens"),
-                tokens => format!("read {read}, returned {} tokens", format::tokens(tokens)),
+                0 => format!("took in {read} tokens"),
+                tokens => format!("took in {read} tokens, returned {}", format::tokens(tokens)),
             };
             let facts = [returned, format::duration(child.elapsed(ctx.now)), format::spend(&child.subtree)];
             reason.iter().map(ToString::to_string).chain(facts).collect::<Vec<_>>().join(" · ")

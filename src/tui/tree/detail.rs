@@ -7,9 +7,9 @@ use crate::{
     tui::{attention::Attention, available, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
-const SPARKLINE_CELLS: usize = 20;
+const GAUGE_CELLS: usize = 10;
 
-/// `reviewer  audit gifts · haiku-4-5 · 4m12s · turn 31/40`. The name is the first part to be cut.
+/// `reviewer · haiku-4-5 · 4m12s · turn 31/40`. The name is the first part to be cut.
 pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
     let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
     // A turn limit counts only the turns of the latest run.
@@ -26,8 +26,11 @@ pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
         parts.push(format!("turn {turns}{limit}"));
     }
     let facts: String = parts.iter().map(|part| format!(" · {part}")).collect();
-    let name = format!("{}  {}", agent.spawn.agent_type, agent.spawn.description);
-    text::truncate(name.trim_end(), width.saturating_sub(text::width(&facts)).max(12)) + &facts
+    let name = match &agent.spawn.name {
+        Some(name) => format!("{name} ({})", agent.spawn.agent_type),
+        None => agent.spawn.agent_type.clone(),
+    };
+    text::truncate(&name, width.saturating_sub(text::width(&facts)).max(12)) + &facts
 }
 
 /// An agent's details, the most urgent first, because the last lines are cut where room is short.
@@ -84,56 +87,47 @@ fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
 fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
     let usage = agent.spend.usage;
-    let pair = |label: &str, value: String| {
-        [Span::styled(format!("{label} "), theme.dim), Span::styled(value + "  ", theme.text)]
+    let line = |label: &'static str, values: Vec<Span<'static>>| {
+        text::fit([Span::styled(text::pad(label, 7), theme.dim)].into_iter().chain(values), width)
     };
-    let cache = if width < 52 { ["write", "read"] } else { ["cache write", "cache read"] };
-    let counts = [
-        ("in", usage.input_tokens),
-        ("out", usage.output_tokens),
-        (cache[0], usage.cache_creation_input_tokens),
-        (cache[1], usage.cache_read_input_tokens),
-    ];
-    let counts = counts.into_iter().flat_map(|(label, count)| pair(label, format::tokens(count))).collect();
-    let mut bill: Vec<_> = pair("cost", format::spend(&agent.spend)).into();
-    if !agent.children.is_empty() {
-        bill.extend(pair("subtree", format::spend(&agent.subtree)));
+    // A part that does not fit is left out whole, because half a figure says nothing.
+    let parts = |parts: Vec<String>| {
+        let mut words = String::new();
+        for part in parts {
+            if words.is_empty() {
+                words = part;
+            } else if 7 + text::width(&words) + 3 + text::width(&part) <= width {
+                words += &format!(" · {part}");
+            }
+        }
+        vec![Span::styled(words, theme.text)]
+    };
+    let mut window = text::gauge(agent.window_share(), GAUGE_CELLS, theme);
+    window.push(Span::styled(format!(" {} tokens", format::window(agent).replace('/', " of ")), theme.text));
+    let mut lines = vec![line("window", window)];
+    if agent.spend.requests > 0 {
+        let mut bill = vec![format::spend(&agent.spend)];
+        if !agent.children.is_empty() {
+            bill.push(format!("{} with its agents", format::spend(&agent.subtree)));
+        }
+        bill.push(format::count(agent.call_count as usize, "tool call"));
+        lines.push(line("cost", parts(bill)));
+        let cached = usage.cache_read_input_tokens * 100 / usage.prompt().max(1);
+        let mut tokens = vec![
+            format!("{} sent, {cached}% cached", format::tokens(usage.prompt())),
+            format!("{} written", format::tokens(usage.output_tokens)),
+        ];
+        if agent.returned_tokens() > 0 {
+            tokens.push(format!("{} returned", format::tokens(agent.returned_tokens())));
+        }
+        lines.push(line("tokens", parts(tokens)));
     }
-    bill.extend(pair("calls", agent.call_count.to_string()));
-    if agent.returned_tokens() > 0 {
-        bill.extend(pair("returned", format::tokens(agent.returned_tokens())));
-    }
-    let growth: Vec<_> = agent.turn_bills().map(|bill| bill.usage.prompt()).collect();
-    let mut window = vec![Span::styled("window ", theme.dim)];
-    if !growth.is_empty() {
-        window.push(Span::styled(text::sparkline(&growth, SPARKLINE_CELLS) + " ", theme.gauge(agent.window_share())));
-    }
-    window.push(Span::styled(format::window(agent), theme.text));
     // Most calls are over at once, so the last one stands in while the model writes.
     let open = agent.open_calls.last().map(|call| ("now", call.tool.as_str(), call.subject.as_str()));
     let last = agent.rounds.back().and_then(|round| round.label.split_once(' '));
     if let Some((when, tool, subject)) = open.or(last.map(|(tool, subject)| ("last", tool, subject))) {
         let subject = format::excerpt(format::path(subject, &ctx.session.info.cwd), width);
-        window.extend([
-            Span::styled(format!("  {when} "), theme.dim),
-            Span::styled(format!("{tool} {subject}"), theme.text),
-        ]);
+        lines.push(line(when, vec![Span::styled(format!("{tool} {subject}"), theme.text)]));
     }
-    let address =
-        if width < 70 { None } else { agent.spawn.name.clone().or(agent.parent.map(|_| agent.id.to_string())) };
-    let trimmed = |mut spans: Vec<Span<'static>>| {
-        if let Some(last) = spans.last_mut() {
-            last.content = last.content.trim_end().to_owned().into();
-        }
-        spans
-    };
-    vec![
-        text::fit(window, width),
-        text::fit(trimmed(counts), width),
-        text::spread(
-            trimmed(bill),
-            address.map(|address| Span::styled(address, theme.dim)).into_iter().collect(),
-            width,
-        ),
-    ]
+    lines
 }

@@ -2,16 +2,22 @@
 
 mod detail;
 mod row;
+mod visible;
 
 use std::collections::{HashMap, HashSet};
 
-use ratatui::{buffer::Buffer, layout::Rect, text::Span};
+use ratatui::{
+    buffer::Buffer,
+    layout::Rect,
+    text::{Line, Span},
+    widgets::Widget,
+};
 
 pub use detail::{detail_lines, detail_title};
 pub use row::status;
 
 use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text};
-use crate::session::{Agent, Session};
+use crate::session::{Agent, BackgroundCommand, Session};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TreeKind {
@@ -43,9 +49,12 @@ impl SortOrder {
     }
 }
 
+#[derive(Default)]
 struct TreeRow {
     /// A place in `Session::agents`.
     agent: usize,
+    /// The agent's background command, if the row shows that and not the agent.
+    command: Option<BackgroundCommand>,
     guides: String,
     /// How many descendants a fold hides.
     hidden: usize,
@@ -67,8 +76,12 @@ pub struct Tree {
     top: usize,
     /// Whether the wheel has scrolled the rows away from the cursor.
     is_adrift: bool,
-    /// A row that the next frame keeps in sight in place of the cursor.
-    guest: Option<usize>,
+    /// The row of the agent whose question is on show, which the next frame keeps in sight before any other.
+    asker: Option<usize>,
+    /// The rows that were last drawn, from top to bottom.
+    visible: Vec<usize>,
+    /// The column headings of those rows, each with its offset from a row's start.
+    headings: Vec<(usize, &'static str)>,
     area: Rect,
 }
 
@@ -89,21 +102,34 @@ impl Tree {
         &self.filter
     }
 
+    /// The selected agent. A row that shows a command has none, so that an agent's keys do not act through that row.
     pub fn selected(&self) -> Option<usize> {
-        self.rows.get(self.cursor).map(|row| row.agent)
+        self.rows.get(self.cursor).filter(|row| row.command.is_none()).map(|row| row.agent)
     }
 
-    /// Marks the rows as stale after an event. Unless they are sorted or filtered, only a spawn changes them.
-    pub fn note(&mut self, is_spawn: bool) {
-        self.is_fresh &= !is_spawn && self.order == SortOrder::Spawn && self.filter.is_empty();
+    pub fn selected_command(&self) -> Option<&BackgroundCommand> {
+        self.rows.get(self.cursor)?.command.as_ref()
+    }
+
+    /// Marks the rows as stale after an event. Unless they are sorted or filtered, only some events change them.
+    pub fn note(&mut self, changes_rows: bool) {
+        self.is_fresh &= !changes_rows && self.order == SortOrder::Spawn && self.filter.is_empty();
+    }
+
+    /// Moves the selection from a command that has ended to its agent, which lets the command's row go.
+    pub fn leave_ended_command(&mut self, session: &Session) {
+        if self.selected_command().is_some_and(|command| !session.commands.contains(command)) {
+            self.cursor = self.places.get(&self.rows[self.cursor].agent).copied().unwrap_or(0);
+            self.is_fresh = false;
+        }
     }
 
     /// Keeps the selection and the folds for a fresh copy of the session, in which agents may have other places.
     pub fn carry_over(&mut self, old: &Session, fresh: &Session) {
         let fresh_place = |place: usize| Some(fresh.agent(&old.agents.get(place)?.id)?.index);
         self.folded = self.folded.iter().filter_map(|place| fresh_place(*place)).collect();
-        let selected = self.selected().and_then(fresh_place);
-        self.rows = Vec::from_iter(selected.map(|agent| TreeRow { agent, guides: String::new(), hidden: 0 }));
+        let selected = std::mem::take(&mut self.rows).into_iter().nth(self.cursor);
+        self.rows = Vec::from_iter(selected.and_then(|row| Some(TreeRow { agent: fresh_place(row.agent)?, ..row })));
         self.cursor = 0;
         self.is_fresh = false;
     }
@@ -141,7 +167,9 @@ impl Tree {
 
     /// Moves the selection, or folds or unfolds its row.
     pub fn navigate(&mut self, action: KeyAction, session: &Session) {
-        let Some(agent) = self.selected().and_then(|index| session.agents.get(index)) else { return };
+        let Some(row) = self.rows.get(self.cursor) else { return };
+        let agent = &session.agents[row.agent];
+        let is_command = row.command.is_some();
         let page = usize::from(self.area.height.max(2)) - 1;
         let cursor = match action {
             KeyAction::Up => self.cursor.saturating_sub(1),
@@ -150,20 +178,32 @@ impl Tree {
             KeyAction::PageDown => self.cursor + page,
             KeyAction::Top => 0,
             KeyAction::Bottom => usize::MAX,
+            KeyAction::Left if is_command => self.places[&agent.index],
+            KeyAction::Right if is_command => self.cursor,
             KeyAction::Left if !agent.children.is_empty() && self.folded.insert(agent.index) => self.cursor,
             KeyAction::Left => agent.parent.and_then(|parent| self.places.get(&parent).copied()).unwrap_or(self.cursor),
             KeyAction::Right if self.folded.remove(&agent.index) || agent.children.is_empty() => self.cursor,
             KeyAction::Right => self.cursor + 1,
             _ => self.cursor,
         };
-        self.is_fresh &= !matches!(action, KeyAction::Left | KeyAction::Right);
+        self.is_fresh &= !is_command && !matches!(action, KeyAction::Left | KeyAction::Right);
         self.cursor = cursor.min(self.rows.len() - 1);
         self.is_adrift = false;
     }
 
-    /// Brings into sight an agent's row, or the one that it is folded into, and leaves the selection alone.
-    pub fn show(&mut self, session: &Session, agent: &Agent) {
-        self.guest = session.lineage(agent).find_map(|agent| self.places.get(&agent.index).copied());
+    /// Keeps in sight the row of the agent whose question is on show, and leaves the selection alone.
+    pub fn show_asker(&mut self, session: &Session, agent: &Agent) {
+        self.asker = self.place_of(session, agent);
+    }
+
+    /// An agent's row, or the one that it is folded into.
+    fn place_of(&self, session: &Session, agent: &Agent) -> Option<usize> {
+        session.lineage(agent).find_map(|agent| self.places.get(&agent.index).copied())
+    }
+
+    /// Notes that the rows are not on the screen, so that no click reaches them.
+    pub fn hide(&mut self) {
+        self.area = Rect::ZERO;
     }
 
     pub fn area(&self) -> Rect {
@@ -172,8 +212,9 @@ impl Tree {
 
     /// Selects the row at this line of the screen, and returns whether it already was.
     pub fn click(&mut self, line: u16) -> bool {
-        let row = self.top + usize::from(line.saturating_sub(self.area.y));
-        row < self.rows.len() && std::mem::replace(&mut self.cursor, row) == row
+        let Some(&row) = self.visible.get(usize::from(line.saturating_sub(self.area.y))) else { return false };
+        self.is_fresh &= self.selected_command().is_none();
+        std::mem::replace(&mut self.cursor, row) == row
     }
 
     pub fn scroll(&mut self, by: isize) {
@@ -181,20 +222,16 @@ impl Tree {
         self.is_adrift = true;
     }
 
-    /// Which rows are on show, if not all.
-    pub fn extent(&self) -> Option<String> {
-        let last = (self.top + usize::from(self.area.height)).min(self.rows.len());
-        if last <= self.top || last - self.top >= self.rows.len() {
-            return None;
-        }
-        Some(format!("{}-{last} of {}", self.top + 1, self.rows.len()))
-    }
-
     pub fn refresh(&mut self, session: &Session, attention: &Attention) {
         if std::mem::replace(&mut self.is_fresh, true) {
             return;
         }
-        let selected = self.selected();
+        let selected = self.rows.get(self.cursor).map(|row| row.agent);
+        let selected_command = self.selected_command().cloned();
+        let mut commands: Vec<_> = session.commands.iter().filter(|command| !command.is_users()).collect();
+        // A selected command keeps its row once it has ended. A stop that was meant for it would hit the next row.
+        commands.extend(selected_command.iter().filter(|command| !session.commands.contains(command)));
+        commands.sort_by_key(|command| command.started);
         let shown = self.matches(session, attention);
         let arrange = |mut places: Vec<usize>| {
             places.retain(|&index| shown.as_ref().is_none_or(|shown| shown[index]));
@@ -215,6 +252,7 @@ impl Tree {
             let agent = &session.agents[index];
             let children = agent.children.iter().copied().filter(|&child| !is_listed_apart(&session.agents[child]));
             let mut hidden = 0;
+            let waiting = stack.len();
             if self.folded.contains(&index) && shown.is_none() {
                 hidden = children.map(|child| session.subtree(&session.agents[child]).count()).sum();
             } else {
@@ -223,11 +261,21 @@ impl Tree {
                     stack.push((child, format!("{stem}{branch}"), format!("{stem}{below}")));
                 }
             }
-            rows.push(TreeRow { agent: index, guides, hidden });
+            rows.push(TreeRow { agent: index, command: None, guides, hidden });
+            let mut own = commands.iter().filter(|command| command.agent == agent.id).peekable();
+            while let Some(&command) = own.next() {
+                let branch = if own.peek().is_none() && stack.len() == waiting { "└ " } else { "├ " };
+                let guides = format!("{stem}{branch}");
+                rows.push(TreeRow { agent: index, command: Some(command.clone()), guides, hidden: 0 });
+            }
         }
-        self.places = rows.iter().enumerate().map(|(place, row)| (row.agent, place)).collect();
+        let agent_rows = rows.iter().enumerate().filter(|(_, row)| row.command.is_none());
+        self.places = agent_rows.map(|(place, row)| (row.agent, place)).collect();
         self.rows = rows;
-        let followed = selected.and_then(|agent| self.places.get(&agent).copied());
+        let followed = match selected_command {
+            Some(_) => self.rows.iter().position(|row| row.command == selected_command),
+            None => selected.and_then(|agent| self.places.get(&agent).copied()),
+        };
         self.cursor = followed.unwrap_or(self.cursor).min(self.rows.len().saturating_sub(1));
     }
 
@@ -272,24 +320,49 @@ impl Tree {
         open: Option<usize>,
     ) {
         self.area = area;
-        let height = usize::from(area.height);
-        let row = self.guest.take().unwrap_or(self.cursor);
-        if !self.is_adrift {
-            self.top = self.top.min(row).max((row + 1).saturating_sub(height));
-        }
-        self.top = self.top.min(self.rows.len().saturating_sub(height));
-        let visible = &self.rows[self.top..(self.top + height).min(self.rows.len())];
-        let lines = row::lines(visible, self.kind, usize::from(area.width.saturating_sub(2)), ctx, attention);
-        for (offset, ((line, row), place)) in lines.into_iter().zip(visible).zip(area.rows()).enumerate() {
-            let is_selected = ctx.focused && self.top + offset == self.cursor;
-            let mark = match (is_selected, open == Some(row.agent)) {
-                (true, _) => "▌",
-                (_, true) => "▸",
-                _ => " ",
+        self.choose_visible(ctx, attention);
+        let visible: Vec<_> = self.visible.iter().map(|&place| &self.rows[place]).collect();
+        let table = row::table(&visible, self.kind, usize::from(area.width.saturating_sub(2)), ctx, attention);
+        self.headings = table.headings;
+        for ((line, &place), cells) in table.lines.iter().zip(&self.visible).zip(area.rows()) {
+            let row = &self.rows[place];
+            let is_selected = place == self.cursor;
+            let mark = match is_selected {
+                true if ctx.focused => Span::styled("▌", ctx.theme.accent),
+                _ if open == Some(row.agent) && row.command.is_none() => Span::styled("▸", ctx.theme.accent),
+                true if place > 0 => Span::styled("▌", ctx.theme.faint),
+                _ => Span::raw(" "),
             };
-            text::draw(&text::hang(Span::styled(mark, ctx.theme.accent), vec![line]), place, buffer);
-            if is_selected {
-                buffer.set_style(place, ctx.theme.selection);
+            text::draw([&Line::from(mark)], cells, buffer);
+            text::draw([line], Rect { x: cells.x + 1, width: cells.width.saturating_sub(1), ..cells }, buffer);
+            if is_selected && ctx.focused {
+                buffer.set_style(cells, ctx.theme.selection);
+            }
+        }
+    }
+
+    /// Draws the frame around rows that have been drawn. Its top holds the headings, so that they cost no row.
+    pub fn draw_frame(&self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+        let theme = ctx.theme;
+        let title = if self.kind == TreeKind::Forks { "forks" } else { "agents" };
+        let mut notes = Vec::new();
+        if !self.filter.is_empty() {
+            notes.push(format!("/{}", text::truncate(&self.filter, 20)));
+        }
+        notes.extend(self.order.name().map(String::from));
+        if self.visible.len() < self.rows.len() {
+            notes.push(format!("{} of {} rows", self.visible.len(), self.rows.len()));
+        }
+        let mut block = theme.pane(title, ctx.focused);
+        if !notes.is_empty() {
+            block = block.title_bottom(Line::styled(format!(" {} ", notes.join(" · ")), theme.accent).right_aligned());
+        }
+        block.render(area, buffer);
+        for &(offset, heading) in self.headings.iter().filter(|(offset, _)| *offset > title.len() + 1) {
+            let width = heading.len() as u16 + 2;
+            let cells = Rect { x: self.area.x + offset as u16, width, height: 1, ..area };
+            if !self.visible.is_empty() && cells.right() < area.right() {
+                text::draw([&Line::styled(format!(" {heading} "), theme.dim)], cells, buffer);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! One agent as one row. Columns drop as the room shrinks; task, tokens, percentage and status stay.
+//! One agent or background command as one row. Columns drop as the room shrinks; task, window and status stay.
 
 use ratatui::{
     style::Style,
@@ -7,151 +7,215 @@ use ratatui::{
 
 use super::{TreeKind, TreeRow};
 use crate::{
-    session::{Agent, Reason, Status, format, guard::AlarmKind},
+    session::{Agent, BackgroundCommand, Reason, Status, format, guard::AlarmKind},
     tui::{attention::Attention, pane::ViewContext, text, theme::status_glyph},
 };
 
-/// The status column has room for `‖ paused: looping`, and for `⊘ interrupted`.
+/// The status column has room for `◆ needs you` at the least, and for `‖ paused: looping` where it can.
+const NARROW_STATUS_CELLS: usize = 11;
 const STATUS_CELLS: usize = 17;
-const TIGHT_STATUS_CELLS: usize = 13;
-/// The cells that the name gets before a column that can be dropped gets any room.
-const NAME_CELLS: usize = 22;
-/// The gauge's widths, each with the room that the name must keep for it.
-const GAUGES: [(usize, usize); 2] = [(8, 34), (5, 28)];
+/// The cells that a long task keeps from the cost, from the type and the gauge, and from the count of tokens.
+const TASK_CELLS: [usize; 3] = [24, 30, 36];
 const PERCENT_CELLS: usize = 4;
+const LONGEST_TYPE: usize = 16;
 
-struct Cells<'a> {
-    row: &'a TreeRow,
-    agent: &'a Agent,
-    origin: String,
-    window: String,
-    cost: Span<'static>,
+pub(super) struct RowTable {
+    pub lines: Vec<Line<'static>>,
+    /// Each heading with its offset from a row's start.
+    pub headings: Vec<(usize, &'static str)>,
 }
 
 /// The width of each column. A width of 0 drops the column.
 struct Columns {
-    name: usize,
-    /// Whether some name does not fit. Every row then shortens `general-purpose` in the same way.
-    is_tight: bool,
+    task: usize,
+    agent_type: usize,
     origin: usize,
-    window: usize,
+    tokens: usize,
     gauge: usize,
     cost: usize,
+    /// Whether a cost has room for its budget beside it.
+    shows_budgets: bool,
     status: usize,
 }
 
-pub(super) fn lines(
-    rows: &[TreeRow],
-    kind: TreeKind,
-    width: usize,
-    ctx: &ViewContext,
-    attention: &Attention,
-) -> Vec<Line<'static>> {
-    let theme = ctx.theme;
-    let cells: Vec<_> = rows
-        .iter()
-        .map(|row| {
-            let agent = &ctx.session.agents[row.agent];
-            let origin = if kind == TreeKind::Forks { inheritance(agent, width) } else { String::new() };
-            Cells { row, agent, origin, window: format::window(agent), cost: cost(row, agent, ctx) }
-        })
-        .collect();
-    let columns = Columns::new(&cells, width);
-    let line = |cells: Cells| {
-        let agent = cells.agent;
-        let share = cells.agent.window_share();
-        let is_over = !agent.is_at_work() && agent.parent.is_some();
-        let figures = if is_over { theme.dim } else { theme.text };
-        let mut spans = name(&cells, kind, &columns, figures, ctx).spans;
-        let mut column = |gap: &'static str, width, content: Vec<Span<'static>>| {
-            if width > 0 {
-                spans.push(gap.into());
-                spans.extend(content);
-            }
-        };
-        let right = |content: &str, width, style| vec![Span::styled(text::pad_left(content, width), style)];
-        column("  ", columns.origin, vec![Span::styled(text::pad(&cells.origin, columns.origin), theme.dim)]);
-        column(" ", columns.window, right(&cells.window, columns.window, theme.dim));
-        let level = if is_over { theme.dim } else { theme.gauge(share) };
-        column(" ", columns.gauge, text::bar(share, columns.gauge, level, theme));
-        let percent = format!("{:.0}%", (share * 100.0).min(999.0));
-        column(" ", PERCENT_CELLS, right(&percent, PERCENT_CELLS, if share >= 0.6 { level } else { figures }));
-        column(" ", columns.cost, right(&cells.cost.content, columns.cost, figures.patch(cells.cost.style)));
-        // A fold must not hide a question or an alarm.
-        let calling = if cells.row.hidden > 0 { attention.within(ctx.session, agent) } else { None };
-        let state = status(calling.unwrap_or(agent), columns.status, ctx, attention);
-        column("  ", columns.status, text::fit(state, columns.status).spans);
-        Line::from(spans)
+pub(super) fn table(rows: &[&TreeRow], kind: TreeKind, width: usize, ctx: &ViewContext, attention: &Attention) -> RowTable {
+    let columns = Columns::new(rows, kind, width, ctx, attention);
+    let line = |row: &&TreeRow| match &row.command {
+        Some(command) => command_line(row, command, &columns, width, ctx),
+        None => agent_line(row, kind, &columns, ctx, attention),
     };
-    cells.into_iter().map(line).collect()
+    RowTable { lines: rows.iter().map(line).collect(), headings: columns.headings(width) }
 }
 
 impl Columns {
-    fn new(cells: &[Cells], width: usize) -> Self {
-        let widest = |cell: fn(&Cells) -> usize| cells.iter().map(cell).max().unwrap_or(0);
-        let window = widest(|cells| cells.window.len()).max(if width < 50 { 0 } else { 9 });
-        let status = if width < 56 { TIGHT_STATUS_CELLS.min(width / 4) } else { STATUS_CELLS };
-        let mut room = width.saturating_sub(window + PERCENT_CELLS + status + 4);
-        let names = widest(|cells| text::width(&cells.row.guides) + text::width(&cells.agent.label()) + 3);
-        let mut grant = |wanted: usize, gap: usize, kept: usize| {
-            let fits = wanted > 0 && room >= kept + wanted + gap;
-            room -= if fits { wanted + gap } else { 0 };
-            if fits { wanted } else { 0 }
+    fn new(rows: &[&TreeRow], kind: TreeKind, width: usize, ctx: &ViewContext, attention: &Attention) -> Self {
+        let widest = |cells: &dyn Fn(&TreeRow, &Agent) -> usize| {
+            let agents = rows.iter().filter(|row| row.command.is_none());
+            agents.map(|row| cells(row, &ctx.session.agents[row.agent])).max().unwrap_or(0)
         };
-        let origin = grant(widest(|cells| cells.origin.len()), 2, 12);
-        let cost = grant(widest(|cells| cells.cost.content.len()).max(6), 1, names.min(NAME_CELLS));
-        let gauge = GAUGES.into_iter().map(|(cells, kept)| grant(cells, 1, names.min(kept))).find(|cells| *cells > 0);
-        let gauge = gauge.unwrap_or(0);
+        let tasks = widest(&|row, agent| {
+            text::width(&row.guides) + text::width(&task_of(agent)) + text::width(&fold_mark(row))
+        });
+        let [before_cost, before_type, before_tokens] = TASK_CELLS.map(|cells| cells.min(tasks));
+        let mut status = widest(&|_, agent| least_status_cells(agent, attention)).min(width / 3);
+        let mut room = width.saturating_sub(1 + PERCENT_CELLS + 2 + status);
+        let mut grant = |wanted: usize, gap: usize, kept: usize| {
+            if wanted == 0 || room < kept + wanted + gap {
+                return 0;
+            }
+            room -= wanted + gap;
+            wanted
+        };
+        let costs = |with_budget| widest(&|row, agent| cost(row, agent, with_budget, ctx).width()).max(6);
+        let mut cost = grant(costs(true), 1, before_cost);
+        let shows_budgets = cost > 0;
+        if !shows_budgets {
+            cost = grant(costs(false), 1, before_cost);
+        }
+        let origin = match kind {
+            TreeKind::Forks => grant(widest(&|_, agent| inheritance(agent, width / 4).len()), 2, before_cost),
+            TreeKind::Agents => 0,
+        };
+        let agent_type = match widest(&|_, agent| text::width(type_of(agent, kind))) {
+            0 => 0,
+            cells => grant(cells.clamp(7, LONGEST_TYPE), 2, before_type),
+        };
+        let mut gauge = grant(5, 1, before_type);
+        status += grant(STATUS_CELLS.saturating_sub(status), 0, before_type);
+        let tokens = grant(widest(&|_, agent| format::window(agent).len()).max(9), 1, before_tokens);
+        if gauge > 0 {
+            gauge += grant(3, 0, before_tokens);
+        }
         // Spare room goes to the current tool, in steps, so that the columns seldom move.
-        let spare = (room.saturating_sub(names.max(GAUGES[0].1)) / 6 * 6).min(36);
-        Self { name: room - spare, is_tight: room + 2 < names, origin, window, gauge, cost, status: status + spare }
+        let spare = (room.saturating_sub(tasks.max(TASK_CELLS[0])) / 6 * 6).min(48);
+        Self { task: room - spare, agent_type, origin, tokens, gauge, cost, shows_budgets, status: status + spare }
+    }
+
+    fn headings(&self, width: usize) -> Vec<(usize, &'static str)> {
+        let status = width.saturating_sub(self.status);
+        let mut end = status.saturating_sub(2);
+        let mut headings = vec![(status, "status")];
+        if self.cost > 0 {
+            headings.push((end.saturating_sub("cost".len()), "cost"));
+            end = end.saturating_sub(self.cost + 1);
+        }
+        headings.push((end.saturating_sub("window".len()), "window"));
+        if self.agent_type > 0 {
+            headings.push((self.task + 2, "type"));
+        }
+        headings
     }
 }
 
-/// The task matters more than the type, and both more than the guides of a deep row.
-fn name(cells: &Cells, kind: TreeKind, columns: &Columns, task_style: Style, ctx: &ViewContext) -> Line<'static> {
-    let agent = cells.agent;
+fn agent_line(row: &TreeRow, kind: TreeKind, columns: &Columns, ctx: &ViewContext, attention: &Attention) -> Line<'static> {
     let theme = ctx.theme;
-    let width = columns.name;
-    let guides = text::truncate_start(&cells.row.guides, width / 3);
-    let fold = if cells.row.hidden > 0 { format!(" ▸ +{}", cells.row.hidden) } else { String::new() };
-    let room = width.saturating_sub(text::width(&guides) + text::width(&fold));
-    let kind = match agent.is_fork() {
-        true if kind == TreeKind::Forks => "↳",
-        true => "↳ fork",
-        false if columns.is_tight && agent.spawn.agent_type == "general-purpose" => "general",
-        false => &agent.spawn.agent_type,
+    let agent = &ctx.session.agents[row.agent];
+    let share = agent.window_share();
+    let is_over = !agent.is_at_work() && agent.parent.is_some();
+    let figures = if is_over { theme.dim } else { theme.text };
+    // Where the type has no column, the task takes the type's colour.
+    let has_type_colour = agent.parent.is_none() || columns.agent_type == 0 && !is_over;
+    let task_style = if has_type_colour { theme.agent(agent) } else { figures };
+    let mut spans = task_cell(row, &task_of(agent), task_style, columns.task, ctx);
+    let mut column = |gap: &'static str, width, content: &dyn Fn() -> Vec<Span<'static>>| {
+        if width > 0 {
+            spans.push(gap.into());
+            spans.extend(content());
+        }
     };
-    let task = &agent.spawn.description;
-    let kind_room = room.saturating_sub(text::width(task) + 2).max(if room < 20 { 0 } else { 8 });
-    let kind = text::truncate(kind, if task.is_empty() { room } else { kind_room });
-    let gap = if kind.is_empty() || task.is_empty() { "" } else { "  " };
-    let task = text::truncate(task, room.saturating_sub(text::width(&kind) + gap.len()));
-    let spans = vec![
-        Span::styled(guides, theme.faint),
-        Span::styled(kind, theme.agent(agent)),
-        gap.into(),
-        Span::styled(task, task_style),
-        Span::styled(fold, theme.accent),
-    ];
-    text::spread(spans, Vec::new(), width)
+    let left = |content: &str, width, style| vec![Span::styled(text::pad(content, width), style)];
+    let right = |content: &str, width, style| vec![Span::styled(text::pad_left(content, width), style)];
+    column("  ", columns.agent_type, &|| left(type_of(agent, kind), columns.agent_type, theme.agent(agent)));
+    column("  ", columns.origin, &|| left(&inheritance(agent, columns.origin), columns.origin, theme.dim));
+    column(" ", columns.tokens, &|| right(&format::window(agent), columns.tokens, theme.dim));
+    let level = if is_over { theme.dim } else { theme.gauge(share) };
+    column(" ", columns.gauge, &|| text::bar(share, columns.gauge, level, theme));
+    let percent = format!("{:.0}%", (share * 100.0).min(999.0));
+    column(" ", PERCENT_CELLS, &|| right(&percent, PERCENT_CELLS, if share >= 0.6 { level } else { figures }));
+    column(" ", columns.cost, &|| {
+        let cost = cost(row, agent, columns.shows_budgets, ctx);
+        right(&cost.content, columns.cost, figures.patch(cost.style))
+    });
+    // A fold must not hide a question or an alarm.
+    let calling = if row.hidden > 0 { attention.within(ctx.session, agent) } else { None };
+    column("  ", columns.status, &|| {
+        text::fit(status(calling.unwrap_or(agent), columns.status, ctx, attention), columns.status).spans
+    });
+    Line::from(spans)
 }
 
-/// What a fork inherited and has added, such as `inherited 42k (cached) +3k`.
+/// A command has no figures, so its words run on to the status.
+fn command_line(row: &TreeRow, command: &BackgroundCommand, columns: &Columns, width: usize, ctx: &ViewContext) -> Line<'static> {
+    let theme = ctx.theme;
+    let words = format!("$ {}", format::excerpt(&command.command, width));
+    let mut spans = task_cell(row, &words, theme.dim, width.saturating_sub(columns.status + 2), ctx);
+    let state = if ctx.session.commands.contains(command) {
+        let timed = format!("● running {}", format::duration(ctx.now.saturating_sub(command.started)));
+        let words = if columns.status >= STATUS_CELLS { timed } else { "● running".into() };
+        Span::styled(words, theme.status(Status::Running))
+    } else {
+        Span::styled("○ ended", theme.dim)
+    };
+    spans.push("  ".into());
+    spans.extend(text::fit([state], columns.status).spans);
+    Line::from(spans)
+}
+
+/// The task matters more than the guides of a deep row.
+fn task_cell(row: &TreeRow, task: &str, style: Style, width: usize, ctx: &ViewContext) -> Vec<Span<'static>> {
+    let guides = text::truncate_start(&row.guides, width / 3);
+    let fold = fold_mark(row);
+    let task = text::truncate(task, width.saturating_sub(text::width(&guides) + text::width(&fold)));
+    let spans = vec![Span::styled(guides, ctx.theme.faint), Span::styled(task, style), Span::styled(fold, ctx.theme.accent)];
+    text::spread(spans, Vec::new(), width).spans
+}
+
+/// What an agent's row is known by: its task, or its type if it has no task.
+fn task_of(agent: &Agent) -> String {
+    let spawn = &agent.spawn;
+    let task = if spawn.description.is_empty() { &spawn.agent_type } else { &spawn.description };
+    if agent.is_fork() { format!("↳ {task}") } else { task.clone() }
+}
+
+fn type_of(agent: &Agent, kind: TreeKind) -> &str {
+    match agent.spawn.agent_type.as_str() {
+        _ if agent.spawn.description.is_empty() || agent.is_fork() && kind == TreeKind::Forks => "",
+        "general-purpose" => "general",
+        name => name,
+    }
+}
+
+fn fold_mark(row: &TreeRow) -> String {
+    if row.hidden > 0 { format!(" ▸ +{}", row.hidden) } else { String::new() }
+}
+
+/// The cells that an agent's status needs in its shortest form.
+fn least_status_cells(agent: &Agent, attention: &Attention) -> usize {
+    let words = match (attention.alarms_of(agent).first(), &agent.reason) {
+        (Some(alarm), _) => alarm.kind.name(),
+        (None, Some(Reason::Compaction | Reason::RateLimit)) => "compacting",
+        (None, _) => agent.status.name(),
+    };
+    (words.len() + 2).max(NARROW_STATUS_CELLS)
+}
+
+/// What a fork inherited and has added, such as `inherited 42k (cached) +3k`. The cache is named only if that fits.
 fn inheritance(agent: &Agent, width: usize) -> String {
     let Some(inherited) = agent.spawn.inherited_tokens else { return String::new() };
-    let first = agent.turn_bills().next();
-    let is_cached = width >= 100 && first.is_some_and(|bill| bill.usage.cache_read_input_tokens * 2 > inherited);
+    let is_cached = agent.turn_bills().next().is_some_and(|bill| bill.usage.cache_read_input_tokens * 2 > inherited);
     let own = format::tokens(agent.window_tokens.saturating_sub(inherited));
-    format!("inherited {}{} +{own}", format::tokens(inherited), if is_cached { " (cached)" } else { "" })
+    let inherited = format::tokens(inherited);
+    let whole = format!("inherited {inherited} (cached) +{own}");
+    if is_cached && whole.len() <= width { whole } else { format!("inherited {inherited} +{own}") }
 }
 
 /// An agent's own spend, or its subtree's if the subtree is folded away or has a budget.
-fn cost(row: &TreeRow, agent: &Agent, ctx: &ViewContext) -> Span<'static> {
+fn cost(row: &TreeRow, agent: &Agent, with_budget: bool, ctx: &ViewContext) -> Span<'static> {
     let style = agent.budget.used(&agent.subtree).map(|used| ctx.theme.gauge(used)).unwrap_or_default();
     let spent = agent.subtree.usage.total();
     let is_tighter = |cap: u64| Some(spent as f64 / cap as f64) >= agent.budget.used(&agent.subtree);
     let shown = match (agent.budget.usd, agent.budget.tokens) {
+        (Some(_), _) | (_, Some(_)) if !with_budget => format::spend(&agent.subtree),
         (_, Some(cap)) if is_tighter(cap) => format!("{}/{} tok", format::tokens(spent), format::tokens(cap)),
         (Some(cap), _) => format!("{}/{}", format::spend(&agent.subtree), format::dollars(cap)),
         _ => format::spend(if row.hidden > 0 { &agent.subtree } else { &agent.spend }),

@@ -2,6 +2,7 @@
 
 mod accidents;
 mod keys;
+mod layout;
 mod prompt;
 mod questions;
 mod screens;
