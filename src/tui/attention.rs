@@ -23,6 +23,7 @@ pub struct AgentCounts {
     pub waiting: usize,
     pub queued: usize,
     pub paused: usize,
+    pub idle: usize,
     pub done: usize,
     /// The agents that failed, were stopped or interrupted, or reached a limit.
     pub unfinished: usize,
@@ -42,6 +43,7 @@ impl Attention {
             let counts = &mut attention.counts;
             match agent.status {
                 _ if attention.asking.contains(&agent.index) => {}
+                _ if agent.is_idle() => counts.idle += 1,
                 Status::Running | Status::Stopping => counts.running += 1,
                 Status::Waiting => counts.waiting += 1,
                 Status::Queued => counts.queued += 1,

@@ -121,6 +121,7 @@ fn agent_counts(ctx: &ViewContext, attention: &Attention) -> Option<Segment> {
         (counts.waiting, "waiting"),
         (counts.queued, "queued"),
         (counts.paused, "paused"),
+        (counts.idle, "idle"),
         (counts.done, "done"),
         (counts.unfinished, "unfinished"),
     ];

@@ -140,6 +140,8 @@ fn main_keys(context: KeyContext, width: usize, ctx: &ViewContext) -> Vec<Line<'
         let starts = [("/", "Commands"), ("@", "Files, folders and agents"), ("!", "A shell command")];
         let starts = starts.into_iter().map(|(start, does)| (start.into(), does));
         lines.extend(section("In the prompt", starts, KEY_CELLS, width, ctx));
+        lines.pop();
+        lines.extend(text::wrap_text(SELECTING, ctx.theme.dim, width));
     }
     lines
 }
@@ -160,6 +162,7 @@ fn legend(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         status(Status::Stopped, "stopped"),
         status(Status::Interrupted, "cut off when brood ended"),
         ("↳", theme.text, "a fork of the conversation"),
+        ("⎇", theme.text, "has a git worktree of its own"),
         ("$", theme.text, "a background command"),
         ("window", theme.dim, "how full its context is"),
         ("cost", theme.dim, "its own; ~ means at least"),
@@ -169,7 +172,6 @@ fn legend(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     };
     let mut lines = vec![Line::styled("The tree", theme.strong)];
     lines.extend(marks.map(line));
-    lines.extend(text::wrap_text(SELECTING, theme.dim, width));
     lines
 }
 

@@ -101,6 +101,7 @@ impl Driver {
             name: call.as_ref().and_then(|call| self.tasks[parent].calls.get(call)?.agent_name.clone()),
             call: call.clone(),
             background: start.is_backgrounded,
+            teammate: false,
             one_shot: definition.one_shot,
             inherited_tokens: is_fork.then_some(session.agents[parent].window_tokens),
             color: definition.color.clone(),

@@ -94,10 +94,6 @@ impl Tree {
         self.rows.len()
     }
 
-    pub fn order(&self) -> SortOrder {
-        self.order
-    }
-
     pub fn filter(&self) -> &str {
         &self.filter
     }

@@ -67,11 +67,7 @@ impl Columns {
             wanted
         };
         let costs = |with_budget| widest(&|row, agent| cost(row, agent, with_budget, ctx).width()).max(6);
-        let mut cost = grant(costs(true), 1, before_cost);
-        let shows_budgets = cost > 0;
-        if !shows_budgets {
-            cost = grant(costs(false), 1, before_cost);
-        }
+        let mut cost = grant(costs(false), 1, before_cost);
         let origin = match kind {
             TreeKind::Forks => grant(widest(&|_, agent| inheritance(agent, width / 4).len()), 2, before_cost),
             TreeKind::Agents => 0,
@@ -82,12 +78,15 @@ impl Columns {
         };
         let mut gauge = grant(5, 1, before_type);
         status += grant(STATUS_CELLS.saturating_sub(status), 0, before_type);
+        let budgets = if cost > 0 { grant(costs(true).saturating_sub(cost), 0, before_type) } else { 0 };
+        let shows_budgets = budgets > 0;
+        cost += budgets;
         let tokens = grant(widest(&|_, agent| format::window(agent).len()).max(9), 1, before_tokens);
         if gauge > 0 {
             gauge += grant(3, 0, before_tokens);
         }
         // Spare room goes to the current tool, in steps, so that the columns seldom move.
-        let spare = (room.saturating_sub(tasks.max(TASK_CELLS[0])) / 6 * 6).min(48);
+        let spare = (room.saturating_sub(tasks.max(18)) / 3 * 3).min(48);
         Self { task: room - spare, agent_type, origin, tokens, gauge, cost, shows_budgets, status: status + spare }
     }
 
@@ -170,11 +169,15 @@ fn task_cell(row: &TreeRow, task: &str, style: Style, width: usize, ctx: &ViewCo
     text::spread(spans, Vec::new(), width).spans
 }
 
-/// What an agent's row is known by: its task, or its type if it has no task.
+/// What an agent's row is known by: its task, or its type if it has no task. A teammate's name comes first.
 fn task_of(agent: &Agent) -> String {
-    let spawn = &agent.spawn;
-    let task = if spawn.description.is_empty() { &spawn.agent_type } else { &spawn.description };
-    if agent.is_fork() { format!("↳ {task}") } else { task.clone() }
+    let fork = if agent.is_fork() { "↳ " } else { "" };
+    let worktree = if agent.worktree.as_ref().is_some_and(|worktree| !worktree.removed) { "⎇ " } else { "" };
+    match agent.spawn.description.as_str() {
+        "" => format!("{fork}{worktree}{}", agent.title()),
+        task if agent.spawn.teammate => format!("{worktree}{}: {task}", agent.title()),
+        task => format!("{fork}{worktree}{task}"),
+    }
 }
 
 fn type_of(agent: &Agent, kind: TreeKind) -> &str {
@@ -194,9 +197,10 @@ fn least_status_cells(agent: &Agent, attention: &Attention) -> usize {
     let words = match (attention.alarms_of(agent).first(), &agent.reason) {
         (Some(alarm), _) => alarm.kind.name(),
         (None, Some(Reason::Compaction | Reason::RateLimit)) => "compacting",
+        (None, Some(Reason::Step(step))) => step,
         (None, _) => agent.status.name(),
     };
-    (words.len() + 2).max(NARROW_STATUS_CELLS)
+    (words.len() + 2).clamp(NARROW_STATUS_CELLS, STATUS_CELLS + 2)
 }
 
 /// What a fork inherited and has added, such as `inherited 42k (cached) +3k`. The cache is named only if that fits.
@@ -249,6 +253,7 @@ pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attent
             say(glyph, &either(format!("{why} {left}"), &format!("wait {left}")), theme.warning)
         }
         (.., Some(alarm)) => say("▲", alarm.name(), theme.alarm),
+        _ if agent.is_idle() => say("○", "idle", theme.dim),
         (Status::Done, ..) if agent.parent.is_none() && ctx.session.open => {
             say("○", if agent.held.is_some() { "paused" } else { "idle" }, theme.dim)
         }
