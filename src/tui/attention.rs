@@ -39,7 +39,8 @@ impl Attention {
         }
         attention.asking = askers(session).collect();
         for agent in &session.agents {
-            attention.is_at_spawn_limit |= agent.is_at_work() && agent.parent.is_some() && agent.reason == Some(Reason::SpawnLimit);
+            attention.is_at_spawn_limit |=
+                agent.is_at_work() && agent.parent.is_some() && agent.reason == Some(Reason::SpawnLimit);
             let counts = &mut attention.counts;
             match agent.status {
                 _ if attention.asking.contains(&agent.index) => {}

@@ -125,7 +125,8 @@ fn agent_counts(ctx: &ViewContext, attention: &Attention) -> Option<Segment> {
         (counts.done, "done"),
         (counts.unfinished, "unfinished"),
     ];
-    let parts: Vec<_> = states.iter().filter(|(count, _)| *count > 0).map(|(n, state)| format!("{n} {state}")).collect();
+    let parts: Vec<_> =
+        states.iter().filter(|(count, _)| *count > 0).map(|(n, state)| format!("{n} {state}")).collect();
     if parts.is_empty() || ctx.session.agents.len() == 1 {
         return None;
     }

@@ -185,7 +185,13 @@ fn keys(first: KeyContext, width: usize, ctx: &ViewContext) -> Vec<Line<'static>
             usable.map(|row| (ctx.keys.names(row.action).join(", "), row.help)).filter(|(keys, _)| !keys.is_empty());
         lines.extend(section(rows[0].context.title(), entries, NAME_CELLS, width, ctx));
     }
-    lines.extend(section("Editing", EDITING.into_iter().map(|(keys, help)| (keys.into(), help)), NAME_CELLS, width, ctx));
+    lines.extend(section(
+        "Editing",
+        EDITING.into_iter().map(|(keys, help)| (keys.into(), help)),
+        NAME_CELLS,
+        width,
+        ctx,
+    ));
     lines
 }
 
@@ -193,7 +199,11 @@ fn commands(width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let usable = slash::in_force(ctx.catalog).filter(|slash| available::allow_command(slash.action, ctx.capabilities));
     let own = usable.map(|slash| (format!("/{} {}", slash.name, slash.argument), slash.help));
     let custom = ctx.catalog.commands.iter().map(|custom| (format!("/{}", custom.name), custom.description.as_str()));
-    [section("Commands", own, NAME_CELLS, width, ctx), section("Your skills and commands", custom, NAME_CELLS, width, ctx)].concat()
+    [
+        section("Commands", own, NAME_CELLS, width, ctx),
+        section("Your skills and commands", custom, NAME_CELLS, width, ctx),
+    ]
+    .concat()
 }
 
 fn section<'a>(

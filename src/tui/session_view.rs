@@ -55,7 +55,11 @@ impl Default for SessionView {
     fn default() -> Self {
         Self {
             replica: SessionReplica::default(),
-            conversation: ConversationPane { main: Transcript::new(AgentId::main()), opened: None, latest: LatestOutput::default() },
+            conversation: ConversationPane {
+                main: Transcript::new(AgentId::main()),
+                opened: None,
+                latest: LatestOutput::default(),
+            },
             tree: Tree::new(TreeKind::Agents),
             forks: Tree::new(TreeKind::Forks),
             questions: Questions::default(),

@@ -91,7 +91,12 @@ pub const SLASHES: &[Slash] = &[
         SlashAction::Key(KeyAction::Browse),
         "Move into the transcript, to unfold, search and copy",
     ),
-    added("zoom", "", SlashAction::Key(KeyAction::Zoom), "Give the conversation the whole screen, or bring the tree back"),
+    added(
+        "zoom",
+        "",
+        SlashAction::Key(KeyAction::Zoom),
+        "Give the conversation the whole screen, or bring the tree back",
+    ),
     slash("todos", "", SlashAction::Key(KeyAction::Todos), "Show or hide the todo list"),
     slash("compact", "[focus]", SlashAction::Compact, "Summarise the conversation to free its window"),
     slash("clear", "", SlashAction::Clear, "Start the conversation afresh"),

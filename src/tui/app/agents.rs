@@ -41,7 +41,9 @@ impl App {
             KeyAction::Stop if !self.front.replica.session.commands.contains(command) => Some("That command has ended"),
             KeyAction::Stop | KeyAction::Open | KeyAction::NextAlarm | KeyAction::Sort | KeyAction::Filter => None,
             KeyAction::Timeline | KeyAction::Cost => None,
-            _ if action.row().context == KeyContext::Agents => Some("That key is for an agent, and this row is a command"),
+            _ if action.row().context == KeyContext::Agents => {
+                Some("That key is for an agent, and this row is a command")
+            }
             _ => None,
         }
     }

@@ -114,7 +114,8 @@ impl App {
             return;
         }
         let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Forks);
-        let most = (body.height / if ctx.focused { 3 } else { 5 }).min(body.height.saturating_sub(2 * CONVERSATION_ROWS + 2));
+        let most =
+            (body.height / if ctx.focused { 3 } else { 5 }).min(body.height.saturating_sub(2 * CONVERSATION_ROWS + 2));
         let area = cut_bottom(body, (forks.len() + 2).min(most.into()).max(LOWEST_TREE.into()));
         let open = self.front.conversation.opened.as_ref().map(|_| self.front.shown().index);
         self.front.forks.draw(area.inner(Margin::new(1, 1)), buffer, &ctx, &self.front.attention, open);
@@ -191,7 +192,8 @@ fn draw_divider(title: &str, mut area: Rect, buffer: &mut Buffer, ctx: &ViewCont
     let cells = usize::from(row.width);
     let title = format!(" {} ", text::truncate(title, cells.saturating_sub(2)));
     let rule = format!("{}┤", "─".repeat(cells.saturating_sub(text::width(&title))));
-    let divider = Line::from(vec![Span::styled("├", border), Span::styled(title, theme.text), Span::styled(rule, border)]);
+    let divider =
+        Line::from(vec![Span::styled("├", border), Span::styled(title, theme.text), Span::styled(rule, border)]);
     text::draw([&divider], Rect { x: row.x.saturating_sub(1), width: row.width + 2, ..row }, buffer);
     area
 }

@@ -124,7 +124,8 @@ impl App {
         {
             let mut spans = vec![" ".into()];
             spans.extend(
-                text::fit(tree::status(agent, 40, &ctx, &self.front.attention), (width / 2).saturating_sub(14).min(48)).spans,
+                text::fit(tree::status(agent, 40, &ctx, &self.front.attention), (width / 2).saturating_sub(14).min(48))
+                    .spans,
             );
             spans
                 .push(Span::styled(format!("  {} ", format::duration(ctx.now.saturating_sub(run.started))), theme.dim));

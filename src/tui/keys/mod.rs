@@ -117,9 +117,9 @@ impl Keymap {
                 let as_designed = defaults.contains(chord) && default_chords(other).contains(chord);
                 !as_designed && self.chords[other].iter().any(|own| overlap(own, chord))
             };
-            let other = ROWS
-                .iter()
-                .find(|other| other.action != row.action && can_clash(index, other.action as usize) && overlaps(other.action as usize))?;
+            let other = ROWS.iter().find(|other| {
+                other.action != row.action && can_clash(index, other.action as usize) && overlaps(other.action as usize)
+            })?;
             Some(format!(
                 "`{}` is taken by `{}`; rebind that too, or give `{}` another key",
                 spell(chord),

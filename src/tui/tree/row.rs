@@ -38,7 +38,13 @@ struct Columns {
     status: usize,
 }
 
-pub(super) fn table(rows: &[&TreeRow], kind: TreeKind, width: usize, ctx: &ViewContext, attention: &Attention) -> RowTable {
+pub(super) fn table(
+    rows: &[&TreeRow],
+    kind: TreeKind,
+    width: usize,
+    ctx: &ViewContext,
+    attention: &Attention,
+) -> RowTable {
     let columns = Columns::new(rows, kind, width, ctx, attention);
     let line = |row: &&TreeRow| match &row.command {
         Some(command) => command_line(row, command, &columns, width, ctx),
@@ -106,7 +112,13 @@ impl Columns {
     }
 }
 
-fn agent_line(row: &TreeRow, kind: TreeKind, columns: &Columns, ctx: &ViewContext, attention: &Attention) -> Line<'static> {
+fn agent_line(
+    row: &TreeRow,
+    kind: TreeKind,
+    columns: &Columns,
+    ctx: &ViewContext,
+    attention: &Attention,
+) -> Line<'static> {
     let theme = ctx.theme;
     let agent = &ctx.session.agents[row.agent];
     let share = agent.window_share();
@@ -144,7 +156,13 @@ fn agent_line(row: &TreeRow, kind: TreeKind, columns: &Columns, ctx: &ViewContex
 }
 
 /// A command has no figures, so its words run on to the status.
-fn command_line(row: &TreeRow, command: &BackgroundCommand, columns: &Columns, width: usize, ctx: &ViewContext) -> Line<'static> {
+fn command_line(
+    row: &TreeRow,
+    command: &BackgroundCommand,
+    columns: &Columns,
+    width: usize,
+    ctx: &ViewContext,
+) -> Line<'static> {
     let theme = ctx.theme;
     let words = format!("$ {}", format::excerpt(&command.command, width));
     let mut spans = task_cell(row, &words, theme.dim, width.saturating_sub(columns.status + 2), ctx);
@@ -165,7 +183,8 @@ fn task_cell(row: &TreeRow, task: &str, style: Style, width: usize, ctx: &ViewCo
     let guides = text::truncate_start(&row.guides, width / 3);
     let fold = fold_mark(row);
     let task = text::truncate(task, width.saturating_sub(text::width(&guides) + text::width(&fold)));
-    let spans = vec![Span::styled(guides, ctx.theme.faint), Span::styled(task, style), Span::styled(fold, ctx.theme.accent)];
+    let spans =
+        vec![Span::styled(guides, ctx.theme.faint), Span::styled(task, style), Span::styled(fold, ctx.theme.accent)];
     text::spread(spans, Vec::new(), width).spans
 }
 

@@ -12,7 +12,10 @@ fn with_workers(count: usize) -> Rig {
 
 fn start_command(rig: &mut Rig, agent: &str, command_id: &str, command: &str, output: &str) {
     rig.record(agent, Event::CommandStarted { id: command_id.into(), command: command.into() });
-    rig.change(Change::Delta { agent: id(agent), delta: Delta::Output { call: command_id.into(), text: output.into() } });
+    rig.change(Change::Delta {
+        agent: id(agent),
+        delta: Delta::Output { call: command_id.into(), text: output.into() },
+    });
 }
 
 #[test]
