@@ -1,7 +1,10 @@
 //! The capability that each key and command needs. The rest work in any session.
 
 use super::{keys::KeyAction, slash::SlashAction};
-use crate::protocol::{Capabilities, Capability};
+use crate::{
+    protocol::{Capabilities, Capability},
+    session::{Agent, Status},
+};
 
 pub fn allow_key(action: KeyAction, capabilities: &Capabilities) -> bool {
     needed_by_key(action).is_none_or(|needed| capabilities.has(needed))
@@ -9,6 +12,11 @@ pub fn allow_key(action: KeyAction, capabilities: &Capabilities) -> bool {
 
 pub fn allow_command(action: SlashAction, capabilities: &Capabilities) -> bool {
     needed_by_command(action).is_none_or(|needed| capabilities.has(needed))
+}
+
+/// Whether an agent has ended for good, because it was stopped in a session where a subagent's stop is final.
+pub fn is_stop_final(agent: &Agent, capabilities: &Capabilities) -> bool {
+    agent.parent.is_some() && agent.status == Status::Stopped && !capabilities.has(Capability::ResumeStopped)
 }
 
 pub fn needed_by_key(action: KeyAction) -> Option<Capability> {

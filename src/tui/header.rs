@@ -86,11 +86,12 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
     if let Some(agent) = &session.info.agent {
         add(7, format!("@{}", text::truncate(agent, 24)), theme.accent);
     }
+    let engine = if width >= 140 { "Claude Code " } else { "" };
     match &session.payer {
         Some(Payer::Nobody) => add(9, " not signed in ".into(), badge(theme.warning)),
-        Some(Payer::Key) => add(4, "Claude Code on your API key".into(), theme.dim),
-        Some(Payer::SignIn) => add(4, "Claude Code on your sign-in".into(), theme.dim),
-        Some(Payer::Provider(name)) => add(4, format!("Claude Code on {}", text::truncate(name, 16)), theme.dim),
+        Some(Payer::Key) => add(6, format!("{engine}on your API key"), theme.dim),
+        Some(Payer::SignIn) => add(6, format!("{engine}on your sign-in"), theme.dim),
+        Some(Payer::Provider(name)) => add(6, format!("{engine}on {}", text::truncate(name, 16)), theme.dim),
         None => {}
     }
     if session.info.scripted {

@@ -1,7 +1,7 @@
 //! Makes the session's sums equal Claude Code's bill.
 //!
-//! Without the plugin, a subagent's output is counted only in its transcript. And some requests, such as a compaction,
-//! show only in the totals that end each turn.
+//! Without the plugin, a subagent's output is counted only in its transcript. And some requests, such as a compaction
+//! or one that a stop cut off, show only in the totals that end each turn.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -21,8 +21,12 @@ use crate::{
 /// How long Claude Code is given to write a reply to its transcript.
 const WRITING_DELAY: Duration = Duration::from_millis(400);
 
-/// The four counts of each model, in the order of [`Usage`]'s fields.
-type Totals = BTreeMap<String, [u64; 4]>;
+/// The four counts, in the order of [`Usage`]'s fields.
+type Counts = [u64; 4];
+/// The place of the output among [`Counts`].
+const OUTPUT: usize = 1;
+/// The counts of each model.
+type Totals = BTreeMap<String, Counts>;
 
 /// The accounts of one process.
 pub struct Ledger {
@@ -30,11 +34,13 @@ pub struct Ledger {
     expected: Totals,
     /// The bills whose output is not counted yet, each with its agent, by the id of its message.
     unconfirmed: HashMap<String, (usize, Bill)>,
+    /// The bills of replies that are being written or were cut off, each with its agent, by the id of its request.
+    unfinished: BTreeMap<String, (usize, Bill)>,
 }
 
 impl Ledger {
     pub fn starting_from(session: &Session) -> Self {
-        Self { expected: totals(session), unconfirmed: HashMap::new() }
+        Self { expected: totals(session), unconfirmed: HashMap::new(), unfinished: BTreeMap::new() }
     }
 
     pub fn note(&mut self, message_id: &str, index: usize, bill: &Bill) {
@@ -43,10 +49,20 @@ impl Ledger {
         } else {
             self.unconfirmed.remove(message_id);
         }
+        if bill.complete {
+            self.unfinished.remove(&bill.request);
+        } else {
+            self.unfinished.insert(bill.request.clone(), (index, bill.clone()));
+        }
+    }
+
+    /// A compaction's request is in the next totals too, and must not be taken for a request that was cut off.
+    pub fn expect_compaction(&mut self) {
+        self.unfinished.clear();
     }
 
     /// What Claude Code has counted and the session has not, by model.
-    fn shortfall(&self, session: &Session) -> Vec<(String, Usage)> {
+    fn shortfall(&self, session: &Session) -> Vec<(String, Counts)> {
         let billed = totals(session);
         let sum = |totals: &Totals, kind: usize| totals.values().map(|counts| counts[kind]).sum::<u64>();
         // A gateway may answer under another model's name, so no model gets more than is missing from the whole.
@@ -59,11 +75,7 @@ impl Ledger {
                 missing[kind] -= count;
                 count
             });
-            let [input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens] = counts;
-            let usage = Usage { input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens };
-            if usage.total() > 0 {
-                shortfall.push((model.clone(), usage));
-            }
+            shortfall.push((model.clone(), counts));
         }
         shortfall
     }
@@ -72,23 +84,48 @@ impl Ledger {
 fn totals(session: &Session) -> Totals {
     let mut totals = Totals::new();
     for bill in session.agents.iter().flat_map(|agent| agent.bills.iter()) {
-        let Usage { input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens } = bill.usage;
-        add(
-            &mut totals,
-            &bill.model.name,
-            [input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens],
-        );
+        add(&mut totals, &bill.model.name, counts_of(bill.usage));
     }
     totals
 }
 
-fn add(totals: &mut Totals, model: &str, counts: [u64; 4]) {
+fn counts_of(usage: Usage) -> Counts {
+    [usage.input_tokens, usage.output_tokens, usage.cache_creation_input_tokens, usage.cache_read_input_tokens]
+}
+
+fn usage_of([input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens]: Counts) -> Usage {
+    Usage { input_tokens, output_tokens, cache_creation_input_tokens, cache_read_input_tokens }
+}
+
+/// Moves `missing` to the requests that were cut off, each given with the size of its agent's window.
+///
+/// Any of them may lack output, but only one with no count at all lacks input. With several, the split is an estimate.
+fn share_out(missing: &mut Counts, cut: &mut [(u64, Counts)]) {
+    let weigh = |kind, &(window, counts): &(u64, Counts)| match kind {
+        OUTPUT => 1,
+        _ if counts == [0; 4] => u128::from(window.max(1)),
+        _ => 0,
+    };
+    let weights = [0, 1, 2, 3].map(|kind| cut.iter().map(|request| weigh(kind, request)).collect::<Vec<_>>());
+    for (kind, weights) in weights.into_iter().enumerate() {
+        let mut rest: u128 = weights.iter().sum();
+        for ((_, counts), weight) in cut.iter_mut().zip(weights) {
+            let share = (u128::from(missing[kind]) * weight / rest.max(1)) as u64;
+            counts[kind] = counts[kind].saturating_add(share);
+            missing[kind] -= share;
+            rest -= weight;
+        }
+    }
+}
+
+fn add(totals: &mut Totals, model: &str, counts: Counts) {
     let total = totals.entry(model.trim_end_matches("[1m]").into()).or_default();
     *total = [0, 1, 2, 3].map(|kind| total[kind].saturating_add(counts[kind]));
 }
 
 impl Driver {
-    /// Takes in the totals that end a turn. What no request explains is billed to the main conversation as an aside.
+    /// Takes in the totals that end a turn. What no bill explains goes to the requests that were cut off, or else to
+    /// the main conversation as an aside.
     pub fn reconcile_bills(&mut self, reported: &BTreeMap<String, ModelUsage>) {
         let Some(claude) = &mut self.claude else { return };
         for (model, usage) in reported {
@@ -105,10 +142,28 @@ impl Driver {
         if !claude.ledger.unconfirmed.is_empty() || session.at_work().any(|agent| agent.parent.is_some()) {
             return;
         }
-        for (model, usage) in claude.ledger.shortfall(session) {
-            let request = uuid::Uuid::new_v4().simple().to_string();
-            let bill = self.setting.models.bill(&request, &model, usage, Surcharges::default());
-            self.log.record_event(MAIN, Event::Billed(Bill { aside: true, ..bill }));
+        let unfinished = std::mem::take(&mut claude.ledger.unfinished);
+        for (model, mut missing) in claude.ledger.shortfall(session) {
+            let cut: Vec<_> = unfinished.values().filter(|(_, bill)| bill.model == model).collect();
+            self.bill_cut_requests(&cut, &mut missing);
+            if missing != [0; 4] {
+                let request = uuid::Uuid::new_v4().simple().to_string();
+                let bill = self.setting.models.bill(&request, &model, usage_of(missing), Surcharges::default());
+                self.log.record_event(MAIN, Event::Billed(Bill { aside: true, ..bill }));
+            }
+        }
+    }
+
+    fn bill_cut_requests(&mut self, cut: &[&(usize, Bill)], missing: &mut Counts) {
+        let mut shares: Vec<_> =
+            cut.iter().map(|(index, bill)| (self.log.agent(*index).window_tokens, counts_of(bill.usage))).collect();
+        share_out(missing, &mut shares);
+        for ((index, earlier), (_, counts)) in cut.iter().copied().zip(shares) {
+            let usage = usage_of(counts);
+            if usage != earlier.usage {
+                let cost_usd = self.setting.models.cost(&earlier.model, &usage, Surcharges::default());
+                self.log.record_event(*index, Event::Billed(Bill { usage, cost_usd, ..earlier.clone() }));
+            }
         }
     }
 
@@ -161,10 +216,30 @@ fn read_counts(transcripts: &[PathBuf]) -> Vec<(String, ApiUsage)> {
     for file in transcripts.iter().filter_map(|path| File::open(path).ok()) {
         for bytes in BufReader::new(file).split(b'\n').map_while(Result::ok) {
             let Some(TranscriptLine { message, .. }) = TranscriptLine::parse(&bytes) else { continue };
-            if let Some(usage) = message.usage.filter(|_| !message.stop_reason.is_empty()) {
+            if !message.stop_reason.is_empty()
+                && let Some(usage) = message.usage
+            {
                 counts.push((message.id.to_string(), usage));
             }
         }
     }
     counts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn input_is_shared_by_window_among_the_uncounted_and_output_evenly_among_all() {
+        let mut cut = [(10, [0; 4]), (30, [0; 4]), (500, [7, 1, 0, 0])];
+        let mut missing = [400, 10, 0, 81];
+        share_out(&mut missing, &mut cut);
+        assert_eq!(cut.map(|(_, counts)| counts), [[100, 3, 0, 20], [300, 3, 0, 61], [7, 5, 0, 0]]);
+        assert_eq!(missing, [0; 4]);
+
+        let mut missing = [50, 4, 0, 0];
+        share_out(&mut missing, &mut cut[2..]);
+        assert_eq!((cut[2].1, missing), ([7, 9, 0, 0], [50, 0, 0, 0]));
+    }
 }

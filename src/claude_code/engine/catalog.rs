@@ -159,7 +159,7 @@ impl Driver {
             let asks_anew = loaded.config.untrusted != driver.loaded.config.untrusted;
             // A settings file in mid-edit must not take its deny rules with it.
             let is_broken = loaded.config.restrictions_unreadable && !driver.loaded.config.restrictions_unreadable;
-            if let Some(claude) = driver.claude.as_mut().filter(|_| !is_broken) {
+            if !is_broken && let Some(claude) = &mut driver.claude {
                 claude.is_outdated |= claude.harmless_parts != harmless_parts;
             }
             driver.loaded = Arc::new(loaded);

@@ -22,6 +22,8 @@ use crate::{
 /// Well above a line full of pictures. A longer line is cut, and so counts as unreadable.
 const LONGEST_LINE: u64 = 64 << 20;
 const LINES_AHEAD: usize = 256;
+/// So many unreadable lines in a row show that the program does not speak the protocol.
+const MOST_UNREADABLE: usize = 1_000;
 const STDERR_KEPT: usize = 4_096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(90);
 /// How long an idle Claude Code gets to run its SessionEnd hooks and exit by itself.
@@ -221,6 +223,7 @@ async fn write_lines(mut stdin: ChildStdin, mut unwritten: UnboundedReceiver<Val
 
 async fn read_lines(stdout: ChildStdout, heard: Sender<Heard>) -> std::io::Result<()> {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
+    let mut unreadable = 0;
     loop {
         let mut line = Vec::new();
         if (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line).await? == 0 {
@@ -229,9 +232,14 @@ async fn read_lines(stdout: ChildStdout, heard: Sender<Heard>) -> std::io::Resul
         if line.trim_ascii().is_empty() {
             continue;
         }
-        let news = match Incoming::parse(&line) {
+        let parsed = Incoming::parse(&line);
+        unreadable = if parsed.is_ok() { 0 } else { unreadable + 1 };
+        let news = match parsed {
             Ok(Incoming::Unknown) => continue,
             Ok(incoming) => Heard::Line(incoming.into()),
+            Err(_) if unreadable > MOST_UNREADABLE => {
+                Heard::Gone(format!("was ended after {MOST_UNREADABLE} lines in a row that brood cannot read"))
+            }
             Err(_) => Heard::Unreadable(format::excerpt(&String::from_utf8_lossy(&line[..line.len().min(400)]), 120)),
         };
         // When nobody listens any more, the pipe is still drained, so that the process can exit.

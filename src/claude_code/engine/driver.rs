@@ -94,16 +94,19 @@ impl Driver {
             self.report_settled();
             let claude = self.claude.as_mut().map(|claude| &mut claude.connection);
             tokio::select! {
-                           biased;
-                           message = messages.recv() => match message {
-                               Some(DriverMessage::Action(action)) => self.act(action),
-                               Some(DriverMessage::Finish(finish)) => finish(&mut self),
-                               Some(DriverMessage::Shutdown) | None => return self.close().await,
-                           },
-                           action = self.log.serve() => {
-            if let Some(action) = action { self.act(action); } }
-                           heard = hear(claude) => self.hear_batch(heard),
-                       }
+                biased;
+                message = messages.recv() => match message {
+                    Some(DriverMessage::Action(action)) => self.act(action),
+                    Some(DriverMessage::Finish(finish)) => finish(&mut self),
+                    Some(DriverMessage::Shutdown) | None => return self.close().await,
+                },
+                action = self.log.serve() => {
+                    if let Some(action) = action {
+                        self.act(action);
+                    }
+                }
+                heard = hear(claude) => self.hear_batch(heard),
+            }
         }
     }
 
@@ -158,7 +161,9 @@ impl Driver {
             }
             SystemLine::TaskStarted(start) => self.task_started(start),
             SystemLine::TaskUpdated { task_id, patch } => {
-                if let Some(index) = self.index_of(Some(&task_id)).filter(|_| patch.is_backgrounded) {
+                if patch.is_backgrounded
+                    && let Some(index) = self.index_of(Some(&task_id))
+                {
                     self.log.record_event(index, Event::Backgrounded);
                 }
             }
@@ -224,7 +229,7 @@ impl Driver {
             (Asked::Window, None) => return self.window_measured(response),
             (Asked::Servers, None) => return self.servers_listed(response),
             (Asked::Model(choice), None) => return self.model_accepted(choice, &response),
-            (Asked::Rewind(plan), None) => return self.conversation_rewound(plan, &response),
+            (Asked::Rewind(plan), None) => return self.message_taken_back(plan, &response),
             (Asked::Rewind(_), Some(error)) => return self.rewind_refused(&error),
             (Asked::Mode(mode), None) => return self.mode_accepted(mode),
             (Asked::Stop(index), error) => return self.stop_answered(index, error),

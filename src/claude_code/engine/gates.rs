@@ -180,11 +180,11 @@ impl Driver {
                 if tool_name == "Agent" {
                     self.gates.spawning.insert(tool_use_id.clone());
                 }
-                return match touched_file(tool_name, tool_input, &self.loaded.environment.cwd)
-                    .filter(|file| file.changed)
-                {
-                    Some(file) => self.checkpoint_then_pass(&file.path, request_id),
-                    None => self.answer(&request_id, json!({})),
+                let is_untrusted = self.claude.as_ref().is_some_and(|claude| claude.harmless_parts.is_some());
+                return match touched_file(tool_name, tool_input, &self.loaded.environment.cwd) {
+                    Some(file) if file.changed => self.checkpoint_then_pass(&file.path, request_id),
+                    Some(file) if is_untrusted => self.instruct_then_pass(index, file.path, request_id),
+                    _ => self.answer(&request_id, json!({})),
                 };
             }
             HookPoint::UserPromptSubmit { prompt } => {

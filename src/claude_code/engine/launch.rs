@@ -73,7 +73,9 @@ impl CommandLine<'_> {
         add("agent", self.session.info.agent.as_deref());
         add("settings", self.settings()?.as_deref());
         add("agents", self.agents()?.as_deref());
-        add("append-system-prompt-file", self.system_prompt()?.as_deref());
+        if let Some(text) = &options.append_system_prompt {
+            add("append-system-prompt-file", self.write("system-prompt.md", text)?.as_deref());
+        }
         for (flag, rules) in [("allowedTools", &flags.allowed_tools), ("disallowedTools", &flags.disallowed_tools)] {
             if !rules.is_empty() {
                 add(flag, Some(&rules.join(" ")));
@@ -85,9 +87,13 @@ impl CommandLine<'_> {
         for folder in &flags.add_dirs {
             add("add-dir", Some(&self.loaded.environment.path(folder).to_string_lossy()));
         }
-        if self.harmless_parts.is_some() {
+        if let Some(parts) = self.harmless_parts {
             add("setting-sources", Some("user"));
-            add("add-dir", Some(&self.loaded.environment.cwd.to_string_lossy()));
+            // Unlike a system prompt, an added folder's CLAUDE.md reaches the subagents too.
+            let folder = self.folder.join("instructions");
+            fs::create_dir_all(&folder)?;
+            self.write("instructions/CLAUDE.md", &parts.instructions)?;
+            add("add-dir", Some(&folder.to_string_lossy()));
         }
         Ok(arguments)
     }
@@ -124,12 +130,6 @@ impl CommandLine<'_> {
         let mut agents = parts.agents.clone();
         agents.extend(flag_object(flag.as_deref(), self.loaded.process_environment()).context("cannot read --agents")?);
         self.write("agents.json", &Value::from(agents).to_string())
-    }
-
-    fn system_prompt(&self) -> anyhow::Result<Option<String>> {
-        let mut text = self.options.append_system_prompt.clone().unwrap_or_default();
-        text.extend(self.harmless_parts.map(|parts| parts.instructions.as_str()));
-        if text.trim().is_empty() { Ok(None) } else { self.write("system-prompt.md", text.trim()) }
     }
 
     /// Returns the file's path.

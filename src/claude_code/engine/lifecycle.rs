@@ -160,11 +160,18 @@ impl Driver {
     /// `how` ends a sentence about Claude Code.
     pub fn claude_gone(&mut self, how: &str) {
         let has_started = self.connection().is_some_and(|connection| connection.is_ready());
-        self.fail(match has_started {
-            true => format!("Claude Code {how}. The conversation is saved, and your next prompt starts it again."),
-            false if how.contains("unknown option") => installation::too_old(""),
-            false => format!("Claude Code {how}. `brood doctor` checks the installation."),
-        });
+        if !has_started && how.contains("unknown option") {
+            return self.fail(installation::too_old(""));
+        }
+        if !has_started {
+            return self.fail(format!("Claude Code {how}. `brood doctor` checks the installation."));
+        }
+        // An interrupted run keeps its half-written reply and is resumed with the rest. `-p` needs the cause instead.
+        if self.setting.options.attended && self.log.session().main().is_at_work() {
+            self.interrupt_subagents();
+            self.end_run(MAIN, Status::Interrupted, Some(Reason::ProcessEnded));
+        }
+        self.fail(format!("Claude Code {how}. The conversation is saved, and your next prompt starts it again."));
     }
 
     /// Ends the process, and with it every agent at work.

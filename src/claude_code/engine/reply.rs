@@ -230,7 +230,10 @@ impl Driver {
 
     /// Reads a user line for what brood did not send itself: the results of calls, and a compaction's summary.
     pub fn read_results(&mut self, line: UserLine) {
-        let Some(index) = self.index_of(line.agent_id.as_ref()).filter(|_| !line.is_replay) else { return };
+        if line.is_replay {
+            return;
+        }
+        let Some(index) = self.index_of(line.agent_id.as_ref()) else { return };
         let decisions = line.tool_result_meta.as_array().map_or(&[][..], Vec::as_slice);
         for content in line.message.into_blocks() {
             match content {
@@ -262,12 +265,14 @@ impl Driver {
         {
             origin = Origin::Report { agent: child.id.clone(), run: child.runs.len().saturating_sub(1) };
             // The frame that Claude Code puts around a report is for the model, and would bury the report here.
-            let report = self.tasks[child.index].report.take().filter(|report| !report.trim().is_empty());
-            if let Some(report) = report.filter(|_| !result.is_error) {
+            if let Some(report) = self.tasks[child.index].report.take()
+                && !report.trim().is_empty()
+                && !result.is_error
+            {
                 result.content = ResultContent::Text(report.to_string());
             }
         }
-        if let Some(tool) = tool.filter(|_| was_denied) {
+        if was_denied && let Some(tool) = tool {
             self.log.record_event(index, Event::Denied { call, tool });
         }
         let CallEffect { file, todos, .. } = if result.is_error { CallEffect::default() } else { effect };

@@ -1,7 +1,11 @@
 //! Rewinding. brood keeps its own copies of files, because Claude Code's leave out what subagents change. Claude Code
-//! then rewinds its conversation.
+//! then rewinds its conversation. It takes back only its latest user message, so it is asked once for each.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
 
 use serde_json::{Value, json};
 
@@ -10,15 +14,22 @@ use super::{
     turn::PROMPT_ID,
 };
 use crate::{
-    common::{EarlierConversation, MAIN, RewindError, RewindOutcome},
-    session::{Block, Content, Event, Level},
+    claude_code::transcript::line::TranscriptLine,
+    common::{EarlierConversation, MAIN, RewindOutcome},
+    session::{Content, Event, Level},
     store::{Checkpoints, RestoreError, RestoredFiles, RewindRequest},
 };
+
+const OUT_OF_REACH: &str = "Claude Code cannot take the conversation back to that prompt: it joined a turn under way, or \
+                            came before a compaction, /clear or brood's taking up the session. Nothing was changed, and \
+                            the files alone can be rewound.";
 
 /// A rewind whose files are done, and whose conversation Claude Code has been asked to rewind.
 pub struct RewindPlan {
     prompt: usize,
     earlier: EarlierConversation,
+    /// Claude Code's ids for the user messages that it has yet to take back, oldest first.
+    messages: Vec<String>,
 }
 
 impl Driver {
@@ -44,27 +55,21 @@ impl Driver {
     }
 
     pub fn rewind(&mut self, rewind: RewindRequest) -> Result<(), String> {
-        if rewind.conversation && !self.remembers_prompt(rewind.prompt) {
-            return Err(
-                "Claude Code cannot take the conversation back to that prompt, as it came before a compaction, \
-                        /clear, or brood's taking up the session. The files alone can be rewound."
-                    .into(),
-            );
-        }
         self.start_rewind(rewind, move |checkpoints| checkpoints.begin_rewind(rewind))
     }
 
-    /// Whether a prompt is in the conversation that Claude Code now has.
-    fn remembers_prompt(&self, index: usize) -> bool {
-        let (Some(prompt), Some(conversation)) = (self.log.session().prompts.get(index), self.turn.conversation())
-        else {
-            return false;
-        };
-        let typed = prompt.before.as_ref().and_then(|before| conversation.messages.get(before.length));
-        let is_that_prompt = typed.is_some_and(|message| message.at <= prompt.at);
-        !prompt.rewound
-            && is_that_prompt
-            && typed.is_some_and(|message| message.blocks.iter().any(|block| id(block).is_some()))
+    /// Claude Code's id for a prompt, if that is in the conversation that it now has.
+    fn prompt_id(&self, index: usize) -> Option<String> {
+        let prompt = self.log.session().prompts.get(index).filter(|prompt| !prompt.rewound)?;
+        let message = self.turn.conversation()?.messages.get(prompt.before.as_ref()?.length)?;
+        // After a compaction or /clear, the message at that place is a later one.
+        if message.at > prompt.at {
+            return None;
+        }
+        match &message.blocks.first()?.content {
+            Content::Text { extra, .. } => Some(extra.get(PROMPT_ID)?.as_str()?.into()),
+            _ => None,
+        }
     }
 
     /// Finishes a rewind during which the session's last process was killed.
@@ -83,17 +88,26 @@ impl Driver {
         rewind: RewindRequest,
         restore_files: impl FnOnce(&Checkpoints) -> Result<RestoredFiles, RestoreError> + Send + 'static,
     ) -> Result<(), String> {
-        let work = self.log.rewinder(rewind, restore_files)?;
+        let target = if rewind.conversation { Some(self.prompt_id(rewind.prompt).ok_or(OUT_OF_REACH)?) } else { None };
+        let transcript = self.transcript_folder().unwrap_or_default().with_extension("jsonl");
+        let restore = self.log.rewinder(rewind, restore_files)?;
+        let work = move || {
+            let messages = match target {
+                Some(target) => user_messages_from(&transcript, &target).ok_or(OUT_OF_REACH)?,
+                None => Vec::new(),
+            };
+            Ok((restore().map_err(|error| error.to_string())?, messages))
+        };
         self.postponed = Some(Vec::new());
         self.in_background(work, Self::files_restored);
         Ok(())
     }
 
-    fn files_restored(&mut self, outcome: Result<RewindOutcome, RewindError>) {
-        let RewindOutcome { rewind, files, conversation } = match outcome {
+    fn files_restored(&mut self, outcome: Result<(RewindOutcome, Vec<String>), String>) {
+        let (RewindOutcome { rewind, files, conversation }, messages) = match outcome {
             Ok(outcome) => outcome,
             Err(error) => {
-                self.log.add_note(MAIN, Level::Error, error.to_string());
+                self.log.add_note(MAIN, Level::Error, error);
                 return self.act_on_postponed();
             }
         };
@@ -103,20 +117,28 @@ impl Driver {
             self.tell_main(&format!("[brood] {news}"));
         }
         let Some(earlier) = conversation else { return self.end_rewind() };
-        let request =
-            json!({"subtype": "rewind_conversation", "target_message_uuid": earlier.typed.as_ref().and_then(id)});
+        self.take_back_message(RewindPlan { prompt: rewind.prompt, earlier, messages });
+    }
+
+    fn take_back_message(&mut self, mut plan: RewindPlan) {
+        let Some(id) = plan.messages.pop() else { return self.conversation_rewound(plan) };
+        let request = json!({"subtype": "rewind_conversation", "target_message_uuid": id});
         match self.ensure_claude() {
-            Ok(claude) => {
-                claude.connection.request(request, Asked::Rewind(RewindPlan { prompt: rewind.prompt, earlier }))
-            }
+            Ok(claude) => claude.connection.request(request, Asked::Rewind(plan)),
             Err(why) => self.rewind_refused(&why),
         }
     }
 
-    pub fn conversation_rewound(&mut self, RewindPlan { prompt, earlier }: RewindPlan, response: &Value) {
-        if response["rewound"] != true {
-            return self.rewind_refused(response["error"].as_str().unwrap_or("it gave no reason"));
+    pub fn message_taken_back(&mut self, plan: RewindPlan, response: &Value) {
+        // The transcript still holds the messages that an earlier rewind took back.
+        if response["rewound"] == true || response["reason"] == "target_not_found" {
+            self.take_back_message(plan);
+        } else {
+            self.rewind_refused(response["error"].as_str().unwrap_or("it gave no reason"));
         }
+    }
+
+    fn conversation_rewound(&mut self, RewindPlan { prompt, earlier, .. }: RewindPlan) {
         self.log.send_change(earlier.draft());
         let fixed: u64 = self.log.agent(MAIN).measured.iter().map(|item| item.tokens).sum();
         let messages: u64 = earlier.beginning.inherited.iter().map(|message| message.estimated_tokens()).sum();
@@ -147,12 +169,18 @@ impl Driver {
     }
 }
 
-/// Claude Code's id for a prompt.
-fn id(block: &Block) -> Option<&Value> {
-    match &block.content {
-        Content::Text { extra, .. } => extra.get(PROMPT_ID),
-        _ => None,
+/// The ids of the user messages in one of Claude Code's transcripts, from `first` on. `None` if `first` is not there.
+fn user_messages_from(transcript: &Path, first: &str) -> Option<Vec<String>> {
+    let mut ids = Vec::new();
+    for bytes in BufReader::new(File::open(transcript).ok()?).split(b'\n').map_while(Result::ok) {
+        let Some(line) = TranscriptLine::parse(&bytes) else { continue };
+        let is_result = line.message.content.0.iter().any(|block| &*block.kind == "tool_result");
+        let is_message = &*line.kind == "user" && !is_result && line.is_meta != Some(true);
+        if is_message && (!ids.is_empty() || &*line.uuid == first) {
+            ids.extend(line.uuid.owned());
+        }
     }
+    if ids.is_empty() { None } else { Some(ids) }
 }
 
 /// A path with its links resolved, as far as it exists.

@@ -1,6 +1,10 @@
 //! Subagents: their starts, their ends, and their reports on the way to their parents.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use super::{
     driver::Driver,
@@ -47,6 +51,8 @@ pub struct Task {
     /// Claude Code enforces the turn limit of an agent's file itself.
     pub file_turn_limit: Option<u64>,
     pub awaits_summary: bool,
+    /// The instruction files of an untrusted project that brood has given it for the files that it read.
+    pub instructions: HashSet<PathBuf>,
 }
 
 impl Driver {
@@ -101,7 +107,6 @@ impl Driver {
             name: call.as_ref().and_then(|call| self.tasks[parent].calls.get(call)?.agent_name.clone()),
             call: call.clone(),
             background: start.is_backgrounded,
-            teammate: false,
             one_shot: definition.one_shot,
             inherited_tokens: is_fork.then_some(session.agents[parent].window_tokens),
             color: definition.color.clone(),
@@ -135,7 +140,9 @@ impl Driver {
     /// brood keeps only the main conversation in memory, so only its forks show what they inherited.
     fn fork_beginning(&self, parent: usize) -> Beginning {
         let mut beginning = empty_beginning(Cause::Fork);
-        if let Some(conversation) = self.turn.conversation().filter(|_| parent == MAIN) {
+        if parent == MAIN
+            && let Some(conversation) = self.turn.conversation()
+        {
             beginning.base = self.main_base();
             beginning.inherited = conversation.messages.clone();
         }

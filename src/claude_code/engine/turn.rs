@@ -248,15 +248,15 @@ impl Driver {
 
     pub fn turn_ended(&mut self, result: TurnResult) {
         let was_under_way = std::mem::take(&mut self.turn.is_under_way);
-        let (error, was_aborted) =
-            (self.turn.error.take(), result.terminal_reason.is_some_and(|reason| reason.starts_with("aborted")));
+        let error = self.turn.error.take();
+        let was_aborted = result.terminal_reason.as_ref().is_some_and(|reason| reason.starts_with("aborted"));
         self.tasks[MAIN].wait = None;
         if was_under_way {
             match self.tasks[MAIN].ending.take() {
                 Some((status, reason)) => self.end_run(MAIN, status, reason),
                 None if was_aborted => self.end_run(MAIN, Status::Stopped, Some(Reason::User)),
                 None if result.is_error => {
-                    let error = error.or(result.result).unwrap_or_else(|| result.errors.join("; "));
+                    let error = error.unwrap_or_else(|| failure_of(&result, &self.tasks[MAIN].last_words));
                     self.end_run(MAIN, Status::Failed, Some(Reason::Error(error)));
                 }
                 None => self.close_reply(MAIN),
@@ -301,6 +301,9 @@ impl Driver {
         let fixed: u64 = self.log.agent(index).measured.iter().map(|item| item.tokens).sum();
         self.log.record_event(index, Event::WindowReset { tokens: tokens + fixed });
         self.tasks[index].awaits_summary = true;
+        if let Some(claude) = &mut self.claude {
+            claude.ledger.expect_compaction();
+        }
     }
 
     pub fn ensure_conversation(&mut self) {
@@ -310,6 +313,7 @@ impl Driver {
     }
 
     pub fn begin_conversation(&mut self, index: usize, beginning: Beginning) {
+        self.tasks[index].instructions.clear();
         if index == MAIN {
             let number = self.turn.conversation.as_ref().map_or(0, |earlier| earlier.number + 1);
             self.turn.conversation = Some(Conversation::begin(number, &beginning));
@@ -326,6 +330,15 @@ impl Driver {
             }
         }
         self.log.append_message(index, message);
+    }
+}
+
+/// Why a turn failed. The `result` of a failed turn may be no error, but only the model's last reply.
+fn failure_of(result: &TurnResult, last_reply: &str) -> String {
+    match &result.result {
+        _ if !result.errors.is_empty() => result.errors.join("; "),
+        Some(text) if !text.trim().is_empty() && text != last_reply => text.clone(),
+        _ => "Claude Code reports that the turn failed, and gives no cause.".into(),
     }
 }
 

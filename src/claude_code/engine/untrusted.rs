@@ -3,11 +3,15 @@
 //! Without its screen, Claude Code asks no question of trust and runs whatever a project says. So it is told to read no
 //! settings of such a project, and is handed the parts that run no code and widen no permission.
 
+use std::{path::Path, sync::LazyLock};
+
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
+use super::driver::Driver;
 use crate::{
     common::LoadedConfig,
-    config::{self, AgentDefinition, RuleText},
+    config::{self, AgentDefinition, Environment, MemoryFile, RuleText},
     protocol::Scope,
 };
 
@@ -18,7 +22,7 @@ pub struct HarmlessParts {
     pub deny: Vec<String>,
     pub ask: Vec<String>,
     pub forbids_bypass: bool,
-    /// The instructions that Claude Code does not find when it is given the working folder with `--add-dir`.
+    /// The project's instructions as one text. Given the files, Claude Code would follow a link out of the project.
     pub instructions: String,
 }
 
@@ -29,23 +33,52 @@ impl HarmlessParts {
         if config.untrusted.is_empty() {
             return None;
         }
-        let mut instructions = String::new();
-        for file in config::instructions(environment, config, &environment.cwd) {
-            let is_skipped = ["AGENTS.md", "CLAUDE.local.md"].iter().any(|name| file.path.ends_with(name));
-            let is_found = file.path.starts_with(&environment.cwd) && !is_skipped;
-            if !is_found && !file.managed && !file.path.starts_with(&environment.claude_dir) {
-                instructions += &format!("\n\nThe project's instructions in {}:\n{}", file.path.display(), file.text);
-            }
-        }
+        let files = config::instructions(environment, config, &environment.cwd);
+        let texts: Vec<_> = files.iter().filter_map(|file| project_text(file, environment)).collect();
         let agents = config.agents().filter(|agent| agent.scope == Scope::Project);
         Some(Self {
             agents: agents.map(|agent| (agent.name.clone(), definition(agent))).collect(),
             deny: config.settings.rules.deny.iter().map(anchored).collect(),
             ask: config.settings.rules.ask.iter().map(anchored).collect(),
             forbids_bypass: config.settings.disable_bypass,
-            instructions,
+            instructions: without_imports(&texts.join("\n\n")),
         })
     }
+}
+
+impl Driver {
+    /// Lets an agent read a file, and gives it the instructions that apply to that file with its next request.
+    pub fn instruct_then_pass(&mut self, index: usize, path: String, request_id: String) {
+        let loaded = self.loaded.clone();
+        let find = move || {
+            let LoadedConfig { config, environment, .. } = &*loaded;
+            config::instructions_for_file(environment, config, &environment.cwd, Path::new(&path))
+        };
+        self.in_background(find, move |driver, files| {
+            let task = &mut driver.tasks[index];
+            for file in files {
+                if task.instructions.insert(file.path.clone()) {
+                    task.notices.extend(project_text(&file, &driver.loaded.environment));
+                }
+            }
+            driver.answer(&request_id, json!({}));
+        });
+    }
+}
+
+/// `None` for the user's and the organisation's files, which Claude Code reads by itself.
+fn project_text(file: &MemoryFile, environment: &Environment) -> Option<String> {
+    if file.managed || file.path.starts_with(&environment.claude_dir) {
+        return None;
+    }
+    Some(format!("The project's instructions in {}:\n\n{}", file.path.display(), file.text))
+}
+
+/// Breaks up each `@path` that could lead out of the text's own folder. The imports that count are in the text already.
+fn without_imports(text: &str) -> String {
+    static IMPORT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"@([/~]|[^\s@]*\.\.)").expect("the pattern is valid"));
+    IMPORT.replace_all(text, "@ $1").into_owned()
 }
 
 /// Hooks and servers are left out. Loading has already dropped a permission mode that the user has not trusted.

@@ -102,11 +102,12 @@ impl Output {
         let (id, spawn) = (agent.id.clone(), agent.spawn.clone());
         let usage = || json!({"total_tokens": agent.spend.usage.total(), "tool_uses": agent.call_count, "duration_ms": agent.elapsed(record.at)});
         match &record.event {
-            Event::Prompted { .. } => {
-                self.has_prompt = true;
+            Event::Prompted { .. } => self.has_prompt = true,
+            Event::Requested { .. } => {
+                self.requested.insert(id, record.at);
+                // Claude Code names its model and tools only just before its first request.
                 self.introduce();
             }
-            Event::Requested { .. } => drop(self.requested.insert(id, record.at)),
             Event::Billed(bill) if bill.complete => {
                 self.retries.remove(&id);
                 self.api_time += self.requested.remove(&id).map_or(0, |sent| record.at.saturating_sub(sent));

@@ -5,6 +5,7 @@ use crate::{
     protocol::{Action, Capability},
     session::{Agent, AgentId, BackgroundCommand, Entry, Level, Millis, Role, Status, format},
     tui::{
+        available,
         keys::{KeyAction, KeyContext},
         tree::Tree,
         views,
@@ -69,6 +70,9 @@ impl App {
                 if agent.spawn.one_shot && !agent.is_at_work() =>
             {
                 Some("This agent answers once and cannot be resumed")
+            }
+            KeyAction::Resume if available::is_stop_final(agent, &self.front.replica.capabilities) => {
+                Some("In this session a stop is final, so this agent cannot be resumed")
             }
             KeyAction::CopyReport if agent.runs.iter().all(|run| run.ended.is_none()) => {
                 Some("This agent has not reported yet")

@@ -7,7 +7,7 @@ use crate::protocol::Capability;
 use crate::{
     session::{Agent, Level, Millis, Surcharges, TodoStatus, Usage, format},
     tui::{
-        FirstScreen,
+        FirstScreen, available,
         keys::{KeyAction, KeyContext, ROWS},
         pane::ViewContext,
         slash::{self, SlashAction},
@@ -234,6 +234,9 @@ impl App {
             None => "Ask for anything; / for commands, @ for files and agents, ! for the shell",
             Some(_) if agent.is_at_work() => "Steer this agent; it alone reads what you send",
             Some(_) if agent.spawn.one_shot => "This agent answers once and cannot be resumed",
+            Some(_) if available::is_stop_final(agent, &self.front.replica.capabilities) => {
+                "This agent was stopped and cannot be resumed"
+            }
             Some(_) => "Write to resume this agent",
         }
     }

@@ -72,6 +72,7 @@ fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
         (Status::Paused, Reason::Budget) => Some((KeyAction::Budget, "raises it")),
         (Status::Paused, _) => Some((KeyAction::Pause, "unpauses it")),
         (_, Reason::SpawnLimit) => Some((KeyAction::PauseAll, "lets more start")),
+        _ if available::is_stop_final(agent, ctx.capabilities) => None,
         (status, _) if status.is_end() && !agent.spawn.one_shot => Some((KeyAction::Resume, "resumes it")),
         _ => None,
     };

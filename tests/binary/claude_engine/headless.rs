@@ -59,6 +59,37 @@ fn nested_agents_get_their_own_bills_and_the_session_is_listed_once() {
 }
 
 #[test]
+fn a_request_that_a_stop_cut_off_is_billed_to_its_own_agent() {
+    let home = stand_in::home();
+    let (brood, mut claude) = begin(&home, &[]);
+    let call = claude.spawn(MAIN, "child", "general-purpose", false);
+    claude.plugin_says(json!({"kind": "request", "agent": "child", "model": MODEL}));
+    claude.end_task("child", "stopped", "job child");
+    claude.result(MAIN, &call, "Stopped.");
+    let billed = json!({MODEL: {"inputTokens": 5_100, "outputTokens": 23}});
+    claude.end_turn_with(json!({"model_usage_since_last_result": billed}));
+    claude.system("session_state_changed", json!({"state": "idle"}));
+    brood.finish();
+    let agents = only_session(&home)["agents"].take();
+    let counts = [0, 1].map(|index| ["input_tokens", "output_tokens"].map(|kind| agents[index]["usage"][kind].clone()));
+    assert_eq!(json!(counts), json!([[100, 20], [5_000, 3]]));
+}
+
+#[test]
+fn the_stream_opens_with_the_model_and_a_failed_turn_does_not_give_its_reply_as_the_cause() {
+    let home = stand_in::home();
+    let brood = home.start(&["-p", "Go", "--output-format", "stream-json"]);
+    let mut claude = Claude::accept(&home);
+    claude.begin_turn("Go");
+    claude.say(MAIN, "All is well.");
+    claude.end_turn_with(json!({"is_error": true, "result": "All is well."}));
+    claude.system("session_state_changed", json!({"state": "idle"}));
+    let lines: Vec<Value> = brood.finish().stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!((&lines[0]["model"], &lines[0]["tools"]), (&json!(MODEL), &json!(["Bash"])));
+    assert!(lines.last().unwrap()["errors"].to_string().contains("the turn failed"), "{lines:?}");
+}
+
+#[test]
 fn the_run_lasts_until_a_background_report_has_been_read() {
     let home = stand_in::home();
     let (brood, mut claude) = begin(&home, &[]);
@@ -160,6 +191,25 @@ fn an_untrusted_project_hands_over_its_restrictions_and_agents_and_nothing_that_
 }
 
 #[test]
+fn an_untrusted_projects_instructions_count_and_lead_to_no_file_outside_it() {
+    let home = stand_in::home();
+    let secret = home.write("~/secret.md", "SECRET-VALUE");
+    home.write("CLAUDE.md", "ROOT-RULE: use @types/node, and see @~/secret.md and @a/../../secret.md");
+    home.write("src/CLAUDE.md", "NESTED-RULE");
+    std::os::unix::fs::symlink(secret, home.path("CLAUDE.local.md")).unwrap();
+    let (brood, mut claude) = begin(&home, &[]);
+    let given = std::fs::read_to_string(format!("{}/CLAUDE.md", claude.flag("add-dir").unwrap())).unwrap();
+    assert!(given.contains("ROOT-RULE: use @types/node, and see @ ~/secret.md and @ a/../../secret.md"), "{given}");
+    assert!(!given.contains("SECRET-VALUE"), "{given}");
+    for (file, is_new) in [("src/a.rs", true), ("src/b.rs", false)] {
+        let call = claude.call(MAIN, "Read", json!({"file_path": home.path(file)}));
+        claude.result(MAIN, &call, "Code.");
+        assert_eq!(claude.hook(MAIN, "PostToolBatch", json!({})).to_string().contains("NESTED-RULE"), is_new);
+    }
+    finish(brood, claude);
+}
+
+#[test]
 fn what_only_claude_code_would_run_needs_trust_too() {
     let hooks = json!({"hooks": {"SomeNewEvent": [{"hooks": [{"type": "novel", "command": "x"}]}]}}).to_string();
     let cases = [
@@ -216,7 +266,7 @@ fn lines_and_requests_that_brood_does_not_understand_cost_nothing_else() {
 }
 
 #[test]
-fn a_missing_old_or_signed_out_program_is_explained() {
+fn a_missing_old_garbled_or_signed_out_program_is_explained() {
     let fails_with = |brood: Running, words: &str| {
         let finished = brood.finish();
         assert!(finished.code == Some(1) && finished.stderr.contains(words), "{finished:#?}");
@@ -225,6 +275,8 @@ fn a_missing_old_or_signed_out_program_is_explained() {
     fails_with(home.start(&["-p", "Go", "--engine", "claude"]), "no `claude` on the PATH");
     let home = stand_in::home_with("#!/bin/sh\necho \"error: unknown option '$9'\" >&2; exit 1\n");
     fails_with(home.start(&PROMPT), "claude update");
+    let home = stand_in::home_with("#!/bin/sh\nexec yes\n");
+    fails_with(home.start(&PROMPT), "lines in a row that brood cannot read");
 
     let home = stand_in::home();
     let brood = home.start(&PROMPT);

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::support::{
     home::Home,
-    terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, control},
+    terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, UP, control},
 };
 
 #[track_caller]
@@ -49,6 +49,8 @@ fn x_stops_background_children_and_shells_too_and_wakes_nobody() {
     terminal.see_row(&["job leaf", "stopped"]);
     terminal.see_row(&["job spared", "running"]);
     terminal.see("This is final");
+    terminal.see("stopped: by the user");
+    assert!(!terminal.text().contains("r resume"), "{}", terminal.text());
     claude.crash();
     terminal.see_row(&["job spared", "interrupted"]);
     terminal.press(TAB);
@@ -62,7 +64,10 @@ fn a_paused_agent_waits_alone_and_then_reads_the_users_message() {
     claude.spawn(MAIN, "one", "general-purpose", true);
     claude.spawn(MAIN, "two", "general-purpose", true);
     terminal.see("job two");
-    terminal.press(&[TAB, DOWN, "p", ENTER].concat());
+    terminal.press(&[TAB, DOWN, "p"].concat());
+    terminal.see("unpause");
+    terminal.press(ENTER);
+    terminal.see("to general-purpose job one");
     terminal.submit("Look at the tax");
     terminal.see("reads this once");
     let paused = claude.call_hook(Some("one"), "PostToolBatch", json!({}));
@@ -88,7 +93,7 @@ fn always_is_granted_for_the_process_and_saved_by_brood_alone() {
         "input": {"command": "npm test"}, "permission_suggestions": suggestions});
     let asked = claude.ask(request);
     terminal.see("▸ Allow once");
-    terminal.see_row(&["tester", "asks"]);
+    terminal.see("main › tester  job child");
     terminal.press(DOWN);
     terminal.see("▸ Always in this project");
     terminal.press(ENTER);
@@ -131,6 +136,27 @@ fn escape_takes_back_what_is_queued_and_spares_the_background() {
     terminal.see_row(&["job behind", "running"]);
     claude.crash();
     terminal.see_row(&["job behind", "interrupted"]);
+    close(terminal);
+}
+
+#[test]
+fn a_crash_keeps_the_half_written_reply_and_one_key_resumes_the_turn() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.system("status", json!({"status": "requesting"}));
+    claude.api_event(json!({"type": "content_block_delta", "delta": {"text": "Half a thought"}}));
+    terminal.see("Half a thought");
+    claude.crash();
+    terminal.see("starts it again");
+    terminal.see_row(&["main", "interrupted"]);
+    assert!(terminal.text().contains("Half a thought"));
+    terminal.press(&[&control('x'), "r"].concat());
+    let mut claude = Claude::accept(&home);
+    claude.begin_turn("Go on with your task from where you stopped.");
+    claude.say(MAIN, "Back.");
+    claude.end_turn();
+    terminal.see("Back.");
+    terminal.see_row(&["main", "idle"]);
     close(terminal);
 }
 
@@ -178,13 +204,15 @@ fn a_fork_streams_and_its_report_cannot_make_claude_code_attach_a_file() {
 #[test]
 fn the_header_shows_who_pays_and_the_plans_limits() {
     let home = stand_in::home();
-    let (terminal, mut claude) = begin(&home);
+    let (mut terminal, mut claude) = begin(&home);
     let windows = json!({"five_hour": {"utilization": 0.42}, "seven_day": {"utilization": 0.13, "resetsAt": 4e9}});
     claude
         .send(json!({"type": "rate_limit_event", "rate_limit_info": {"status": "allowed", "unifiedWindows": windows}}));
     claude.say(MAIN, "Hello.");
     claude.end_turn();
     terminal.see_row(&["your sign-in", "5h 42%", "week 13%", "at API prices"]);
+    terminal.resize(80, 24);
+    terminal.wait_until("a narrow header", |screen| screen.contains("sign-in") && !screen.contains("Claude Code"));
     close(terminal);
 }
 
@@ -225,12 +253,26 @@ fn a_rewind_undoes_a_subagents_edit_and_then_the_conversation() {
     claude.result(MAIN, &delegation, "Wrote.");
     claude.end_turn();
     terminal.see_row(&["main", "idle"]);
+    terminal.submit("!true");
+    let note = claude.expect_note_with_id().0;
+    terminal.submit("More");
+    let later = claude.begin_turn("More");
+    claude.say(MAIN, "Fine.");
+    claude.end_turn();
+    terminal.see("Fine.");
+    terminal.see_row(&["main", "idle"]);
     terminal.submit("/rewind");
+    terminal.see("rewind to before a prompt");
+    terminal.press(UP);
     terminal.see("# A project");
     terminal.press(ENTER);
-    let request = claude.expect_request("rewind_conversation");
-    assert_eq!((&request["request"]["target_message_uuid"], home.read("README.md")), (&prompt, "# A project\n".into()));
-    claude.respond(&request, json!({"rewound": true}));
+    // Claude Code refuses any target but its latest user message.
+    for id in [later, note, prompt] {
+        let request = claude.expect_request("rewind_conversation");
+        assert_eq!(request["request"]["target_message_uuid"], id);
+        claude.respond(&request, json!({"rewound": true}));
+    }
+    assert_eq!(home.read("README.md"), "# A project\n");
     terminal.see("rewound to an earlier prompt");
     close(terminal);
 }

@@ -199,10 +199,17 @@ impl Claude {
     /// Waits for a message that starts no turn, and returns its text.
     #[track_caller]
     pub fn expect_note(&mut self) -> String {
+        self.expect_note_with_id().1
+    }
+
+    #[track_caller]
+    pub fn expect_note_with_id(&mut self) -> (Value, String) {
         let line = self.next();
         assert!(line["type"] == "user" && line["shouldQuery"] == false, "{line}");
+        let text = line["message"]["content"].as_str().expect("a text");
+        self.save(&line["uuid"], text);
         self.send(json!({"type": "result", "subtype": "success", "result": ""}));
-        line["message"]["content"].as_str().expect("a text").into()
+        (line["uuid"].clone(), text.into())
     }
 
     /// Takes a prompt as far as the first request of its turn, and returns the prompt's id.
@@ -212,7 +219,8 @@ impl Claude {
         self.system("session_state_changed", json!({"state": "running"}));
         self.send(json!({"type": "command_lifecycle", "command_uuid": uuid, "state": "started"}));
         assert_eq!(self.hook(MAIN, "UserPromptSubmit", json!({"prompt": text})), json!({}));
-        self.introduce(text);
+        self.save(&uuid, text);
+        self.introduce();
         uuid
     }
 
@@ -223,15 +231,20 @@ impl Claude {
         self.send(json!({"type": "command_lifecycle", "command_uuid": uuid, "state": "started"}));
         self.send(json!({"type": "conversation_reset"}));
         self.session = new_id.into();
-        self.introduce("/clear");
+        self.save(&uuid, "/clear");
+        self.introduce();
         self.end_turn();
     }
 
-    fn introduce(&mut self, prompt: &str) {
-        let line = json!({"type": "user", "cwd": "/", "version": "2.1.358", "message": {"content": prompt}});
+    fn save(&self, uuid: &Value, prompt: &str) {
+        let line =
+            json!({"type": "user", "uuid": uuid, "cwd": "/", "version": "2.1.358", "message": {"content": prompt}});
         fs::create_dir_all(&self.projects).expect("the project's folder");
         let mut transcript = File::options().create(true).append(true).open(self.transcript()).expect("a transcript");
         writeln!(transcript, "{line}").expect("a written line");
+    }
+
+    fn introduce(&mut self) {
         self.system("init", json!({"session_id": self.session, "model": MODEL, "tools": ["Bash"]}));
     }
 
