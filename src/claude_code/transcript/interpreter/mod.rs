@@ -295,7 +295,6 @@ impl Interpreter {
             },
             color: None,
             rank: agent_call.map(|agent_call| agent_call.rank),
-            teammate: false,
         };
         let has_worktree = known.is_some_and(|known| known.worktree.is_some());
         let path = sidecar.worktree_path.clone();
