@@ -11,6 +11,7 @@ mod folder_watcher;
 mod hub;
 mod model;
 mod monitor;
+mod network;
 mod permissions;
 mod process;
 mod protocol;

@@ -31,11 +31,16 @@ pub fn register(vars: &BTreeMap<String, String>) {
             values.extend(value.split_whitespace().last());
         }
     }
+    for value in values {
+        register_value(value.trim());
+    }
+}
+
+/// Has one credential concealed from now on.
+pub fn register_value(value: &str) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
-    for value in values.into_iter().map(str::trim).filter(|value| value.len() >= SHORTEST_SECRET) {
-        if !secrets.iter().any(|known| known == value.as_bytes()) {
-            secrets.push(value.into());
-        }
+    if value.len() >= SHORTEST_SECRET && !secrets.iter().any(|known| known == value.as_bytes()) {
+        secrets.push(value.into());
     }
 }
 

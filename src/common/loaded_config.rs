@@ -82,13 +82,6 @@ impl LoadedConfig {
         Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs)
     }
 
-    /// The variables that decide the endpoint, its credential and the models' aliases.
-    pub fn model_variables(&self) -> BTreeMap<String, String> {
-        let mut variables = BTreeMap::clone(&self.vars);
-        variables.retain(|name, _| name.starts_with("ANTHROPIC_") || name == "CLAUDE_CODE_MAX_RETRIES");
-        variables
-    }
-
     /// Whether the settings, and not the process's variables, name the endpoint.
     pub fn sets_endpoint(&self) -> bool {
         self.config.settings.env.contains_key("ANTHROPIC_BASE_URL")

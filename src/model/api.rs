@@ -1,26 +1,36 @@
 //! Sends a request over HTTP, again and again if need be.
 
 use std::{
-    collections::HashSet,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     time::{Duration, SystemTime},
 };
 
 use futures::{StreamExt, future, stream};
-use reqwest::{Response, redirect};
+use reqwest::{
+    RequestBuilder, Response,
+    header::{HeaderName, HeaderValue},
+};
 use sse_stream::SseByteStream;
-use tokio::{sync::OnceCell, time};
+use tokio::{
+    sync::OnceCell,
+    time::{self, Instant},
+};
 
 use super::{
     Endpoint, Error, ProgressSink, Reply, Request, RequestProgress,
-    body::{self, Body},
+    body::Body,
     failure::{Failure, FailureKind, header},
     gate::{CacheGate, CacheWriteTurn, RateGate},
-    pace, silence,
+    lessons::Lessons,
+    pace,
+    refusal::Refusal,
+    remedy::Remedies,
+    silence,
     stream::{EVENTS, ReplyBuilder, StreamStep},
+    window,
 };
 use crate::session::{Delta, Millis, ModelTable, Reason, format, millis};
 
@@ -32,6 +42,10 @@ const LONGEST_UNATTENDED_WAIT: Duration = Duration::from_secs(300);
 const LONGEST_STREAM: usize = 128 << 20;
 /// A connection can be used again only if its response is read to the end, which follows the last event at once.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+/// Each remedy removes something, so they end by themselves. This bounds what a server with many odd tools can cost.
+const MOST_REMEDIES: usize = 40;
+/// The least time between two reports that a quiet reply is alive.
+const ALIVE_PAUSE: Duration = Duration::from_millis(500);
 
 pub struct Api {
     endpoint: Endpoint,
@@ -43,9 +57,7 @@ pub struct Api {
     reached: AtomicBool,
     rate_gate: RateGate,
     cache_gate: CacheGate,
-    /// The signature hashes of the thinking blocks that are no longer sent. Sending one again would make the API
-    /// refuse the thinking that follows it.
-    refused_thinking: Mutex<HashSet<u64>>,
+    lessons: Mutex<Lessons>,
 }
 
 impl Api {
@@ -58,31 +70,65 @@ impl Api {
             reached: AtomicBool::new(false),
             rate_gate: RateGate::default(),
             cache_gate: CacheGate::default(),
-            refused_thinking: Mutex::default(),
+            lessons: Mutex::default(),
         }
+    }
+
+    pub fn told_window(&self, model: &str) -> Option<u64> {
+        self.lessons().window(model)
     }
 
     pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Result<Reply, Error> {
         let http = self.http.get_or_try_init(|| self.build_http()).await?;
+        if let Some(warning) = &self.endpoint.warning {
+            self.say_once(warning.clone(), report);
+        }
         let mut retries = 0;
-        let mut has_dropped_thinking = false;
+        let mut refused_key = None;
+        // A remedy is kept and told only once it has worked, so a wrong guess at the cause costs nothing later.
+        let mut tried = Vec::new();
         loop {
-            let cache_turn = self.admit(request, report).await?;
+            let mut remedies = self.lessons().remedies(&request.model);
+            for remedy in &tried {
+                Arc::make_mut(&mut remedies).add(remedy);
+            }
+            let cache_turn = self.admit(request, &remedies, report).await?;
+            let key = self.helper_key(refused_key.as_deref()).await?;
             report(RequestProgress::Sent);
-            let failure = match self.attempt(http, request, cache_turn, report).await {
-                Ok(reply) => return Ok(reply),
+            let post = with_key(http.post(self.endpoint.url.clone()), key.as_deref());
+            let failure = match self.attempt(post, request, &remedies, cache_turn, report).await {
+                Ok(reply) => {
+                    for remedy in &tried {
+                        self.lessons().keep(&request.model, remedy);
+                        self.say_once(remedy.notice(), report);
+                    }
+                    if self.models.window(&reply.model).guessed {
+                        self.learn_window(http, key.as_deref(), &request.model, report).await;
+                    }
+                    return Ok(reply);
+                }
                 Err(failure) => failure,
             };
             tracing::warn!(model = request.model, retries, "{}", failure.message);
+            if let Some(refusal) = &failure.refusal {
+                self.note_window_in(refusal, &request.model);
+                match refusal.remedy(&self.body(request, &remedies), &tried) {
+                    Some(remedy) if tried.len() < MOST_REMEDIES => {
+                        tried.push(remedy);
+                        continue;
+                    }
+                    _ if refusal.is_about_length() => return Err(Error::TooLong),
+                    _ => {}
+                }
+            }
             let wait = failure.wait.unwrap_or_else(|| back_off(retries));
             let allowed = match failure.kind {
                 FailureKind::TooLong => return Err(Error::TooLong),
-                FailureKind::StaleThinking if !has_dropped_thinking => {
-                    has_dropped_thinking = true;
-                    self.drop_thinking(request);
+                FailureKind::Unauthorised if key.is_some() && refused_key.is_none() => {
+                    refused_key = key;
                     continue;
                 }
-                FailureKind::StaleThinking | FailureKind::Final => return Err(Error::Fatal(failure.message)),
+                FailureKind::Unauthorised | FailureKind::Final => return Err(Error::Fatal(failure.message)),
                 FailureKind::RateLimit => {
                     self.rate_gate.close(&request.model, wait);
                     u32::MAX
@@ -103,25 +149,30 @@ impl Api {
     }
 
     async fn build_http(&self) -> Result<reqwest::Client, Error> {
-        // A redirect would carry the key to wherever it points.
-        let mut builder = reqwest::Client::builder()
-            .default_headers(self.endpoint.headers.clone())
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT);
-        if self.endpoint.url.scheme() == "http" {
+        let Endpoint { url, headers, network, .. } = &self.endpoint;
+        let mut builder = reqwest::Client::builder().default_headers(headers.clone()).connect_timeout(CONNECT_TIMEOUT);
+        // Plain HTTP needs no certificates, and a machine may have none.
+        if url.scheme() == "http" && network.proxy_for(url).is_none_or(|proxy| proxy.scheme() == "http") {
             builder = builder.tls_certs_only([]);
         }
-        // Loading the system's certificates takes long enough to delay a key.
-        let built = tokio::task::spawn_blocking(|| builder.build()).await;
-        built.map_err(|error| Error::Fatal(error.to_string()))?.map_err(|error| {
-            let cause = anyhow::Error::from(error);
-            Error::Fatal(format!("cannot set up HTTPS ({cause:#}); install the system's CA certificates"))
-        })
+        network.client(url, builder).await.map_err(Error::Fatal)
+    }
+
+    async fn helper_key(&self, refused: Option<&str>) -> Result<Option<String>, Error> {
+        match &self.endpoint.key_helper {
+            Some(helper) => helper.key(refused).await.map(Some).map_err(Error::Fatal),
+            None => Ok(None),
+        }
     }
 
     /// Waits until both gates are open. Either can close during the wait for the other.
-    async fn admit(&self, request: &Request, report: ProgressSink<'_>) -> Result<Option<CacheWriteTurn>, Error> {
-        let prefix = self.body(request).large_shared_prefix();
+    async fn admit(
+        &self,
+        request: &Request,
+        remedies: &Remedies,
+        report: ProgressSink<'_>,
+    ) -> Result<Option<CacheWriteTurn>, Error> {
+        let prefix = self.body(request, remedies).large_shared_prefix();
         loop {
             let cache_turn = match prefix {
                 Some(prefix) => self.cache_gate.enter(prefix).await,
@@ -133,26 +184,53 @@ impl Api {
         }
     }
 
-    fn body<'a>(&self, request: &'a Request) -> Body<'a> {
-        let refused = self.refused_thinking.lock().unwrap_or_else(PoisonError::into_inner);
-        Body::new(request, self.models.info(&request.model), &refused)
+    fn body<'a>(&self, request: &'a Request, remedies: &Remedies) -> Body<'a> {
+        Body::new(request, self.models.info(&request.model), remedies)
     }
 
-    fn drop_thinking(&self, request: &Request) {
-        let blocks = request.conversation.messages.iter().flat_map(|message| &message.blocks);
-        let mut refused = self.refused_thinking.lock().unwrap_or_else(PoisonError::into_inner);
-        refused.extend(blocks.filter_map(|block| body::signature_hash(&block.content)));
+    fn lessons(&self) -> MutexGuard<'_, Lessons> {
+        self.lessons.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn say_once(&self, notice: String, report: ProgressSink<'_>) {
+        if self.lessons().is_news(&notice) {
+            report(RequestProgress::Notice(notice));
+        }
+    }
+
+    /// Asks the server once for the window of a model that is not in the table, or that only stands in for Claude.
+    async fn learn_window(&self, http: &reqwest::Client, key: Option<&str>, model: &str, report: ProgressSink<'_>) {
+        let is_set_by_user = !model.starts_with("claude-") && !self.models.window(model).guessed;
+        if is_set_by_user || self.lessons().has_asked_for_window(model) {
+            return;
+        }
+        let told = window::ask(|url| with_key(http.get(url), key), &self.endpoint.url, model).await;
+        self.lessons().set_window(model, told.as_ref().map(|told| told.tokens));
+        if let Some(warning) = told.and_then(|told| told.warning) {
+            self.say_once(warning, report);
+        }
+    }
+
+    /// Keeps the window that a refusal names, if the table has none or a larger one.
+    fn note_window_in(&self, refusal: &Refusal, model: &str) {
+        let known = self.models.window(model);
+        if let Some(tokens) = refusal.window()
+            && (known.guessed || tokens < known.limit)
+        {
+            self.lessons().set_window(model, Some(tokens));
+        }
     }
 
     async fn attempt(
         &self,
-        http: &reqwest::Client,
+        post: RequestBuilder,
         request: &Request,
+        remedies: &Remedies,
         mut cache_turn: Option<CacheWriteTurn>,
         report: ProgressSink<'_>,
     ) -> Result<Reply, Failure> {
         // The body is written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
-        let sent = http.post(self.endpoint.url.clone()).json(&self.body(request)).send();
+        let sent = post.json(&self.body(request, remedies)).send();
         let response = silence::within(self.silence, sent)
             .await?
             .map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
@@ -202,6 +280,7 @@ impl Api {
         };
         let mut events = SseByteStream::new(bytes.boxed());
         let mut builder = ReplyBuilder::new(model);
+        let mut last_alive = Instant::now();
         while let Some(event) = events.next().await {
             let event = event.map_err(|error| match &error {
                 sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref::<Failure>() => {
@@ -209,12 +288,19 @@ impl Api {
                 }
                 _ => garbled(&error),
             })?;
-            if event.event.is_some_and(|name| !EVENTS.contains(&name.as_str())) {
-                continue;
-            }
-            let Some(data) = event.data else { continue };
-            match builder.take(&data).map_err(|error| garbled(&error))? {
-                StreamStep::Quiet => {}
+            let step = match (event.event.as_deref(), &event.data) {
+                (Some("ping"), _) => builder.ping(),
+                (name, Some(data)) if name.is_none_or(|name| EVENTS.contains(&name)) => {
+                    builder.take(data).map_err(|error| garbled(&error))?
+                }
+                _ => continue,
+            };
+            match step {
+                StreamStep::Alive if last_alive.elapsed() >= ALIVE_PAUSE => {
+                    last_alive = Instant::now();
+                    report(RequestProgress::Alive);
+                }
+                StreamStep::Quiet | StreamStep::Alive => {}
                 StreamStep::Progress(progress) => report(progress),
                 StreamStep::Failed(error) => return Err(Failure::of_event(&error, &self.endpoint)),
                 StreamStep::Finished => {
@@ -224,7 +310,10 @@ impl Api {
             }
         }
         if is_stream {
-            return Err(Failure::new(FailureKind::Transient, "the model's reply was cut off"));
+            return Err(Failure::new(
+                FailureKind::Transient,
+                "the model's reply was cut off; a local server's log may say why",
+            ));
         }
         let address = self.endpoint.address();
         Err(Failure::new(
@@ -232,6 +321,14 @@ impl Api {
             format!("{address} does not stream the Messages API. Check ANTHROPIC_BASE_URL"),
         ))
     }
+}
+
+/// Adds a helper's key in both of the headers that servers look in, as Claude Code does.
+fn with_key(request: RequestBuilder, key: Option<&str>) -> RequestBuilder {
+    let Some(key) = key else { return request };
+    let Ok(mut value) = HeaderValue::from_str(key) else { return request };
+    value.set_sensitive(true);
+    request.header(HeaderName::from_static("x-api-key"), value).bearer_auth(key)
 }
 
 async fn wait_and_report(

@@ -1,17 +1,27 @@
 //! Where requests go and what they carry, from the `ANTHROPIC_*` variables.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use reqwest::{
     Url,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
 };
+
+use super::KeyHelper;
+use crate::{network::Network, secrets};
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const AUTH_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
 const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 const MAX_RETRIES: &str = "CLAUDE_CODE_MAX_RETRIES";
+const KEY_HELPER: &str = "apiKeyHelper";
+/// The variables with which Claude Code chooses a cloud provider, whose sign-in brood does not speak.
+const PROVIDERS: [(&str, &str); 3] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+];
 
 const HOSTED: &str = "https://api.anthropic.com";
 const DEFAULT_RETRIES: u32 = 10;
@@ -23,16 +33,31 @@ pub struct Endpoint {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
     pub(super) max_retries: u32,
+    pub(super) network: Network,
+    pub(super) key_helper: Option<Arc<KeyHelper>>,
+    /// What the user is told with the first request.
+    pub(super) warning: Option<String>,
     credential: Option<(&'static str, String)>,
 }
 
 impl Endpoint {
     /// Returns `None` when neither a credential nor a base URL is set.
     pub fn from_vars(vars: &BTreeMap<String, String>) -> Result<Option<Self>, String> {
+        Self::new(vars, None)
+    }
+
+    /// As [`Self::from_vars`], with the helper as the credential if the variables hold none.
+    pub fn new(vars: &BTreeMap<String, String>, key_helper: Option<KeyHelper>) -> Result<Option<Self>, String> {
         let var = |name: &str| vars.get(name).map(|value| value.trim()).filter(|value| !value.is_empty());
         let credential = [AUTH_TOKEN, API_KEY].into_iter().find_map(|name| Some((name, var(name)?.to_owned())));
-        if credential.is_none() && var(BASE_URL).is_none() {
+        let key_helper = if credential.is_none() { key_helper.map(Arc::new) } else { None };
+        if credential.is_none() && key_helper.is_none() && var(BASE_URL).is_none() {
             return Ok(None);
+        }
+        let warning = Self::provider_advice(vars);
+        // Whoever chose a provider may be forbidden to send their code anywhere else.
+        if let (Some(advice), None) = (&warning, var(BASE_URL)) {
+            return Err(format!("{advice}, or unset the variable to use Anthropic's API"));
         }
         let max_retries = var(MAX_RETRIES).map_or(Ok(DEFAULT_RETRIES), |text| {
             text.parse().map_err(|_| format!("{MAX_RETRIES} must be a whole number, 0 or more, not `{text}`"))
@@ -41,8 +66,32 @@ impl Endpoint {
             url: messages_url(var(BASE_URL).unwrap_or(HOSTED))?,
             headers: headers(credential.as_ref(), var(CUSTOM_HEADERS).unwrap_or_default())?,
             max_retries,
+            network: Network::from_vars(var)?,
+            key_helper,
+            warning: warning.map(|advice| format!("Requests go to {BASE_URL}. {advice}.")),
             credential,
         }))
+    }
+
+    /// Whether `new` reads this variable.
+    pub fn reads(name: &str) -> bool {
+        name.starts_with("ANTHROPIC_")
+            || name == MAX_RETRIES
+            || Network::reads(name)
+            || PROVIDERS.iter().any(|(variable, _)| name == *variable)
+    }
+
+    /// What to tell a user whose variables choose a cloud provider.
+    pub fn provider_advice(vars: &BTreeMap<String, String>) -> Option<String> {
+        let is_on = |value: &String| !["", "0", "false", "no", "off"].contains(&value.trim().to_lowercase().as_str());
+        let (variable, provider) = PROVIDERS.iter().find(|(variable, _)| vars.get(*variable).is_some_and(is_on))?;
+        Some(format!("{variable} is set, but brood's own engine cannot sign in to {provider}; use `--engine claude`"))
+    }
+
+    /// The address of the proxy that requests go through, without any password.
+    pub fn proxy(&self) -> Option<String> {
+        let proxy = self.network.proxy_for(&self.url)?;
+        Some(format!("{}:{}", proxy.host_str()?, proxy.port_or_known_default().unwrap_or_default()))
     }
 
     /// The base URL, without any password or query.
@@ -50,15 +99,15 @@ impl Endpoint {
         format!("{}{}", self.url.origin().ascii_serialization(), self.url.path().trim_end_matches("/v1/messages"))
     }
 
-    /// The variable that holds the credential in use, if there is one.
+    /// The variable or setting that gives the credential in use, if there is one.
     pub fn credential_variable(&self) -> Option<&'static str> {
-        self.credential.as_ref().map(|(name, _)| *name)
+        if self.key_helper.is_some() { Some(KEY_HELPER) } else { self.credential.as_ref().map(|(name, _)| *name) }
     }
 
     /// Puts the variable's name in place of the key, which some gateways quote in the errors that the user sees.
     pub(super) fn redact(&self, text: &str) -> String {
         let secret = self.credential.as_ref().filter(|(_, secret)| secret.len() >= SHORTEST_SECRET);
-        secret.map_or_else(|| text.to_owned(), |(name, secret)| text.replace(secret, &format!("${name}")))
+        secret.map_or_else(|| secrets::concealed(text), |(name, secret)| text.replace(secret, &format!("${name}")))
     }
 }
 
@@ -82,7 +131,6 @@ fn messages_url(base: &str) -> Result<Url, String> {
 fn headers(credential: Option<&(&str, String)>, custom: &str) -> Result<HeaderMap, String> {
     let mut headers = HeaderMap::new();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    headers.insert(USER_AGENT, HeaderValue::from_static(concat!("brood/", env!("CARGO_PKG_VERSION"))));
     headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     if let Some((variable, secret)) = credential {
         let (name, text) = match *variable {
@@ -142,6 +190,17 @@ mod tests {
         assert_eq!(headers["x-team"], "blue");
         assert_eq!(headers["anthropic-version"], "2026-10-21");
         assert!(!headers.contains_key("x-api-key"));
+    }
+
+    #[test]
+    fn a_cloud_provider_is_never_passed_over_in_silence() {
+        for (variable, provider) in PROVIDERS {
+            let error = endpoint(&[(API_KEY, "key"), (variable, "1")]).unwrap_err();
+            assert!(error.contains(provider) && error.contains("--engine claude"), "{error}");
+            let with_gateway = endpoint(&[(BASE_URL, "http://host"), (variable, "true")]).unwrap().unwrap();
+            assert!(with_gateway.warning.unwrap().contains(provider));
+            assert_eq!(endpoint(&[(API_KEY, "key"), (variable, "0")]).unwrap().unwrap().warning, None);
+        }
     }
 
     #[test]

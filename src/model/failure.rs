@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::{Response, header::HeaderMap};
 use serde::Deserialize;
 
-use super::{Endpoint, silence};
+use super::{Endpoint, refusal::Refusal, silence};
 use crate::session::format::excerpt;
 
 /// An error response is read up to this size, which is enough for any to say what is wrong.
@@ -21,6 +21,8 @@ pub struct Failure {
     pub message: String,
     /// How long the server asked us to wait.
     pub wait: Option<Duration>,
+    /// The server's words, if its status may mean that it objects to a part of the request.
+    pub refusal: Option<Refusal>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +32,8 @@ pub enum FailureKind {
     RateLimit,
     /// The address could not be resolved, nothing listens there, or its certificate is bad.
     Unreachable,
-    /// The API no longer accepts a thinking block of this conversation.
-    StaleThinking,
+    /// The server does not accept the key.
+    Unauthorised,
     TooLong,
     /// Another attempt would fail in the same way.
     Final,
@@ -44,20 +46,28 @@ pub struct ApiError {
     #[serde(rename = "type")]
     name: String,
     message: String,
+    /// OpenRouter calls this `metadata`, and puts there the words of the server behind it.
+    #[serde(alias = "metadata")]
+    details: serde_json::Value,
 }
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), wait: None }
+        Self { kind, message: message.into(), wait: None, refusal: None }
     }
 
     pub fn of_transport(error: &reqwest::Error, endpoint: &Endpoint) -> Self {
         let causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
         let root = causes.last().map(ToString::to_string).unwrap_or_default();
         if error.is_connect() {
-            let message =
-                format!("cannot reach {}: {root}. Check ANTHROPIC_BASE_URL and the network", endpoint.address());
-            Self::new(FailureKind::Unreachable, message)
+            let (way, advice) = match endpoint.proxy() {
+                _ if root.contains("UnknownIssuer") => {
+                    (String::new(), "Set NODE_EXTRA_CA_CERTS to the file of its certificate authority")
+                }
+                Some(proxy) => (format!(" through the proxy {proxy}"), "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"),
+                None => (String::new(), "Check ANTHROPIC_BASE_URL and the network"),
+            };
+            Self::new(FailureKind::Unreachable, format!("cannot reach {}{way}: {root}. {advice}", endpoint.address()))
         } else {
             Self::new(FailureKind::Transient, format!("the connection to the model broke: {root}"))
         }
@@ -90,7 +100,7 @@ impl Failure {
         {
             body.extend_from_slice(&chunk);
         }
-        let plain = |_| ApiError { name: String::new(), message: String::from_utf8_lossy(&body).into() };
+        let plain = |_| ApiError { message: String::from_utf8_lossy(&body).into(), ..ApiError::default() };
         let error = serde_json::from_slice(&body).map_or_else(plain, |envelope: Envelope| envelope.error);
         let mut failure = Self::of_status(response.status().as_u16(), &error, endpoint);
         failure.wait = asked_wait(response.headers(), SystemTime::now());
@@ -103,29 +113,39 @@ impl Failure {
     }
 
     fn of_status(status: u16, error: &ApiError, endpoint: &Endpoint) -> Self {
-        let said = error.message.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        let overflows =
-            error.name == "exceed_context_size_error" || says(&["prompt is too long", "exceed context limit"]);
-        let is_stale = says(&["different conversation"]) || says(&["thinking"]) && says(&["signature", "be modified"]);
+        let is_capped = error.details["error_code"] == "enforced_spend_limit_reached";
         let kind = match status {
-            400 if overflows => FailureKind::TooLong,
-            400 if is_stale => FailureKind::StaleThinking,
+            401 => FailureKind::Unauthorised,
             413 => FailureKind::TooLong,
-            429 => FailureKind::RateLimit,
+            429 if !is_capped => FailureKind::RateLimit,
             408 | 409 | 500.. => FailureKind::Transient,
             _ => FailureKind::Final,
         };
+        let said = error.message.to_lowercase();
         let advice = match (status, endpoint.credential_variable()) {
-            (401 | 403, Some(variable)) => format!(". Check {variable}"),
-            (401 | 403, None) => ". Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN".into(),
-            (404, _) => ". Check the model's name (--model, ANTHROPIC_MODEL) and ANTHROPIC_BASE_URL".into(),
-            (300..=399 | 405, _) => ". Set ANTHROPIC_BASE_URL to the API's own address".into(),
-            _ => String::new(),
+            (401 | 403, Some(variable)) => &format!(". Check {variable}"),
+            (401 | 403, None) => ". Set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN",
+            (404, _) => {
+                ". Check the model's name (--model, ANTHROPIC_MODEL, ANTHROPIC_DEFAULT_*_MODEL) and ANTHROPIC_BASE_URL"
+            }
+            (300..=399 | 405, _) => ". Set ANTHROPIC_BASE_URL to the API's own address",
+            _ if is_capped || ["credit balance", "usage limits"].iter().any(|words| said.contains(words)) => {
+                ". Raise the account's limit or balance, then send the prompt again"
+            }
+            (400, _) if said.contains("retention") => {
+                ". Choose a model that needs none, such as --model claude-opus-5-5"
+            }
+            (400 | 422, _) => ". If it happens again, /rewind to an earlier prompt, choose another /model, or /clear",
+            _ => "",
         };
         let detail = excerpt(&endpoint.redact(&error.message), LONGEST_MESSAGE);
         let detail = if detail.is_empty() { "no reason given" } else { detail.trim_end_matches('.') };
-        Self::new(kind, format!("API error {status}: {detail}{advice}"))
+        let mut failure = Self::new(kind, format!("API error {status}: {detail}{advice}"));
+        // Local servers and gateways also refuse with 403, 404 and 500.
+        if matches!(status, 400 | 403 | 404 | 413 | 422 | 500) {
+            failure.refusal = Some(Refusal::new(&format!("{} {} {}", error.name, error.message, error.details)));
+        }
+        failure
     }
 }
 

@@ -1,4 +1,4 @@
-//! The Messages API: requests, streaming, retries and the rate-limit gate; and the demo's scripted model.
+//! The Messages API: requests, streaming, retries, remedies for refusals and the rate-limit gate; and the demo's scripted model.
 
 mod api;
 mod body;
@@ -6,17 +6,24 @@ mod demo;
 mod endpoint;
 mod failure;
 mod gate;
+mod key_helper;
+mod lessons;
 mod pace;
+mod refusal;
+mod remedy;
 mod silence;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod turns;
+mod window;
 
 use std::{sync::Arc, time::Duration};
 
 use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, Surcharges, Usage};
 pub use demo::DEMO_PROMPT;
 pub use endpoint::Endpoint;
+pub use key_helper::KeyHelper;
 pub use pace::gather_deltas;
 
 /// A client for one endpoint. Its clones share the connections and the rate gate.
@@ -50,6 +57,10 @@ pub enum RequestProgress {
     Delta(Delta),
     /// The request waits, for the reason `RateLimit` or `Retry`. `until` is for display: the wait ignores the wall clock.
     Waiting { reason: Reason, until: Millis },
+    /// The reply goes on with nothing to show, as while a long call is written.
+    Alive,
+    /// Something that the user should know, such as what was left out for the server's sake. Each comes once.
+    Notice(String),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -63,6 +74,8 @@ pub struct Reply {
     pub surcharges: Surcharges,
     /// A tool call was cut off or malformed, and is not in `content`.
     pub dropped_call: bool,
+    /// Why the model declined, if it did and the API says.
+    pub explanation: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -77,6 +90,14 @@ impl Client {
     /// A stream that says nothing for `silence` is given up and sent again.
     pub fn new(endpoint: Endpoint, models: Arc<ModelTable>, silence: Duration) -> Self {
         Self(Arc::new(Backend::Api(Box::new(api::Api::new(endpoint, models, silence)))))
+    }
+
+    /// The window that the server has told for a model, if the table does not know better.
+    pub fn told_window(&self, model: &str) -> Option<u64> {
+        match &*self.0 {
+            Backend::Api(api) => api.told_window(model),
+            Backend::Scripted(_) => None,
+        }
     }
 
     /// The demo's model, which tours the folder that its tools work in.

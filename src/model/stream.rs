@@ -5,8 +5,12 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Reply, RequestProgress, body, failure::ApiError};
-use crate::session::{ApiUsage, Content, Delta};
+use super::{
+    Reply, RequestProgress,
+    failure::ApiError,
+    turns::{self, BlockKind},
+};
+use crate::session::{ApiUsage, Content, Delta, Usage};
 
 /// The events that we read. Others may come in any shape.
 pub const EVENTS: [&str; 6] =
@@ -41,10 +45,13 @@ struct EventDelta {
     signature: Option<String>,
     citation: Option<Box<Value>>,
     stop_reason: Option<String>,
+    stop_details: Option<Box<Value>>,
 }
 
 pub enum StreamStep {
     Quiet,
+    /// The model is at work on something that is not shown.
+    Alive,
     Progress(RequestProgress),
     Failed(ApiError),
     Finished,
@@ -53,6 +60,8 @@ pub enum StreamStep {
 pub struct ReplyBuilder {
     reply: Reply,
     blocks: BTreeMap<usize, PartialBlock>,
+    /// The size of the prompt when the reply began.
+    first_prompt: u64,
 }
 
 /// A block's fields from its first event, and the text, thinking or input that has streamed since.
@@ -64,18 +73,27 @@ struct PartialBlock {
 impl ReplyBuilder {
     /// The reply is attributed to `model` unless the server names another.
     pub fn new(model: &str) -> Self {
-        Self { reply: Reply { model: model.into(), ..Reply::default() }, blocks: BTreeMap::new() }
+        Self { reply: Reply { model: model.into(), ..Reply::default() }, blocks: BTreeMap::new(), first_prompt: 0 }
     }
 
     pub fn take(&mut self, data: &str) -> serde_json::Result<StreamStep> {
         let event: StreamEvent = serde_json::from_str(data)?;
         let delta = match &*event.name {
-            "content_block_delta" => self.blocks.get_mut(&event.index).and_then(|partial| partial.extend(event.delta)),
+            "content_block_delta" => {
+                match self.blocks.get_mut(&event.index).and_then(|partial| partial.extend(event.delta)) {
+                    None => return Ok(StreamStep::Alive),
+                    delta => delta,
+                }
+            }
             "content_block_start" => event.content_block.and_then(|fields| self.begin_block(event.index, fields)),
             "message_start" => return Ok(event.message.map_or(StreamStep::Quiet, |opening| self.begin(opening))),
             "message_delta" => {
                 self.count(event.usage);
                 self.reply.stop_reason = event.delta.stop_reason.or(self.reply.stop_reason.take());
+                if let Some(details) = event.delta.stop_details {
+                    self.reply.explanation =
+                        details["explanation"].as_str().or(details["category"].as_str()).map(String::from);
+                }
                 None
             }
             "message_stop" => return Ok(StreamStep::Finished),
@@ -84,25 +102,51 @@ impl ReplyBuilder {
         Ok(delta.map_or(StreamStep::Quiet, |delta| StreamStep::Progress(RequestProgress::Delta(delta))))
     }
 
+    /// The API holds back a call's input until it is whole, and may hide thinking. Only pings come meanwhile.
+    pub fn ping(&self) -> StreamStep {
+        match self.blocks.last_key_value() {
+            Some((_, latest)) if latest.is_call() || latest.field("type") == "thinking" => StreamStep::Alive,
+            _ => StreamStep::Quiet,
+        }
+    }
+
     pub fn finish(self) -> Reply {
-        let Self { mut reply, blocks } = self;
+        let Self { mut reply, blocks, first_prompt } = self;
         let stop = reply.stop_reason.as_deref().unwrap_or_default();
         let is_cut = matches!(stop, "max_tokens" | "model_context_window_exceeded");
         let is_void = matches!(stop, "refusal" | "schema_enforcement_failed");
         let count = blocks.len();
+        // The API charges nothing for a refusal that comes before any output.
+        if stop == "refusal" && count == 0 {
+            reply.surcharges.prompt_tokens = Some(reply.usage.prompt());
+            reply.usage = Usage::default();
+        }
         for (number, partial) in (1..).zip(blocks.into_values()) {
             let is_call = partial.is_call();
             let is_unsafe = is_call && (is_void || is_cut && number == count);
             match partial.finish() {
+                // The API takes no blank block back, but the space between two cited passages keeps their words apart.
+                Some(blank) if turns::is_blank(&blank) => {
+                    if let Some(Content::Text { text, .. }) = reply.content.last_mut() {
+                        text.push_str(blank.as_text().unwrap_or_default());
+                    }
+                }
                 Some(content) if !is_unsafe => reply.content.push(content),
                 _ => reply.dropped_call |= is_call,
             }
+        }
+        // The model reads the whole prompt again after each search, and the usage is the sum of all those readings.
+        if reply.surcharges.web_searches > 0 && first_prompt > 0 {
+            let results = reply.content.iter().filter(|block| block.answered_search().is_some());
+            let found: u64 = results.map(Content::estimated_tokens).sum();
+            reply.surcharges.prompt_tokens = Some(reply.usage.prompt().min(first_prompt + found));
         }
         reply
     }
 
     fn begin(&mut self, opening: MessageStart) -> StreamStep {
         self.count(opening.usage);
+        self.first_prompt = self.reply.usage.prompt();
         let reply = &mut self.reply;
         reply.id = opening.id.unwrap_or_default();
         if let Some(model) = opening.model.filter(|model| !model.is_empty()) {
@@ -166,9 +210,11 @@ impl PartialBlock {
         }
         let content = serde_json::from_value(self.fields.into()).ok()?;
         let is_unusable = match &content {
-            Content::Thinking { .. } => body::signature_hash(&content).is_none(),
+            Content::Thinking { thinking, .. } => {
+                thinking.trim().is_empty() && turns::kind_of(&content) == Some(BlockKind::UnsignedThinking)
+            }
             Content::Other(block) => block["type"] == "tool_use",
-            _ => body::is_blank(&content),
+            _ => false,
         };
         if is_unusable { None } else { Some(content) }
     }

@@ -47,7 +47,7 @@ impl Host {
         let loaded = LoadedConfig::load(Engine::Api, &launch.environment, &launch.options.flags);
         loaded.check_flags()?;
         // A bad endpoint counts, so that opening a session says what is wrong with it.
-        Ok(!matches!(Endpoint::from_vars(&loaded.vars), Ok(None)))
+        Ok(loaded.config.settings.key_helper.is_some() || !matches!(Endpoint::from_vars(&loaded.vars), Ok(None)))
     }
 
     /// Opens a session, blocking while it reads the session's files. Must be called inside a tokio runtime.
@@ -62,7 +62,8 @@ impl Host {
         let Launch { environment, mut options, preferences, problems } = launch;
         let store = Store::new(&environment.data_dir);
         let silence = Duration::from_secs(preferences.guards.silent_stream_seconds);
-        let clients = Clients::new(preferences.models, silence);
+        let processes = Processes::new(reaper);
+        let clients = Clients::new(preferences.models, silence, processes.clone());
         let id = match &target {
             Target::Saved(id) => id.clone(),
             Target::New | Target::Demo => SessionId::new(uuid::Uuid::new_v4().to_string()),
@@ -87,7 +88,6 @@ impl Host {
             (loaded, models)
         };
 
-        let processes = Processes::new(reaper);
         let services =
             Services { clients, guards: preferences.guards, processes: processes.clone(), tools: Default::default() };
         let (mailbox, messages) = unbounded_channel();

@@ -233,7 +233,7 @@ impl Agent {
         let (place, earlier) = self.bills.enter(bill);
         if !bill.aside {
             if self.bills[place + 1..].iter().all(|later| later.aside) {
-                self.window_tokens = bill.usage.prompt();
+                self.window_tokens = self.bills[place].prompt_tokens;
                 self.window_estimated = false;
                 self.profile.window = bill.window;
             }

@@ -27,6 +27,8 @@ pub struct RequestCost {
     pub complete: bool,
     pub aside: bool,
     understated: bool,
+    /// What the request put in the window.
+    pub prompt_tokens: u64,
 }
 
 /// The model that answered a request. Consecutive requests share one of these.
@@ -49,8 +51,9 @@ impl Bills {
         let latest = self.last().map(|latest| &latest.model);
         let same = latest.filter(|model| model.name == bill.model && model.window == window);
         let model = same.cloned().unwrap_or_else(|| Arc::new(BilledModel { name: bill.model.clone(), window }));
+        let prompt_tokens = bill.prompt_tokens.unwrap_or(usage.prompt());
         let request = fingerprint(&bill.request);
-        let cost = RequestCost { request, model, usage, cost_usd, complete, aside, understated };
+        let cost = RequestCost { request, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
         let early = || self.iter().take(UNINDEXED).position(|cost| cost.request == request);
         if let Some(place) = self.later_indices.get(&request).copied().or_else(early) {
             return (place, Some(std::mem::replace(&mut self.costs[place], cost)));

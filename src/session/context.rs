@@ -178,7 +178,8 @@ fn classify(block: &Block, calls: &HashMap<&str, &ToolUse>, session: &Session) -
 
 /// The tokens in an agent's window at its fullest, which delegating kept out of its parent's window.
 pub fn tokens_read(agent: &Agent) -> u64 {
-    let peak = agent.turn_bills().map(|bill| bill.usage.total()).max().unwrap_or(0);
+    let peak =
+        agent.turn_bills().map(|bill| bill.prompt_tokens.saturating_add(bill.usage.output_tokens)).max().unwrap_or(0);
     peak.saturating_sub(agent.spawn.inherited_tokens.unwrap_or(0))
 }
 

@@ -366,6 +366,9 @@ pub struct Bill {
     /// The reply was finished, but its source recorded only a lower bound of the output.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub understated: bool,
+    /// The prompt's size, if that differs from what was billed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

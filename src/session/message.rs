@@ -33,6 +33,16 @@ pub struct ReplyInfo {
     pub model: String,
     pub stop_reason: Option<String>,
     pub usage: Usage,
+    /// The prompt's size, if that differs from what was billed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt_tokens: Option<u64>,
+}
+
+impl ReplyInfo {
+    /// How full the window was once the reply had ended.
+    pub fn window_fill(&self) -> u64 {
+        self.prompt_tokens.unwrap_or(self.usage.prompt()).saturating_add(self.usage.output_tokens)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +163,31 @@ impl Content {
     pub fn as_text(&self) -> Option<&str> {
         match self {
             Self::Text { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
+    /// This block and, for a tool's result, the blocks inside it.
+    pub fn with_parts(&self) -> impl Iterator<Item = &Self> {
+        let inside = match self {
+            Self::ToolResult(ToolResult { content: ResultContent::Blocks(blocks), .. }) => &blocks[..],
+            _ => &[],
+        };
+        std::iter::once(self).chain(inside)
+    }
+
+    /// The id of the search that this block asks the API to run.
+    pub fn search_id(&self) -> Option<&str> {
+        match self {
+            Self::Other(block) if block["type"] == "server_tool_use" => block["id"].as_str(),
+            _ => None,
+        }
+    }
+
+    /// The id of the search whose result this block is.
+    pub fn answered_search(&self) -> Option<&str> {
+        match self {
+            Self::Other(block) => block["tool_use_id"].as_str(),
             _ => None,
         }
     }

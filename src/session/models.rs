@@ -23,10 +23,21 @@ pub struct ModelInfo {
     pub max_output: Option<u64>,
     /// Whether the model takes adaptive thinking and an effort level.
     pub adaptive: Option<bool>,
+    /// The effort levels that the model takes, where `adaptive` does not tell.
+    pub efforts: Option<Vec<String>>,
     pub price: Option<Price>,
     /// The price of a request whose prompt is longer than `long_above` tokens.
     pub long_price: Option<Price>,
     pub long_above: Option<u64>,
+}
+
+impl ModelInfo {
+    pub fn takes_effort(&self, level: &str) -> bool {
+        match &self.efforts {
+            Some(levels) => levels.iter().any(|known| known.trim().eq_ignore_ascii_case(level)),
+            None => self.adaptive == Some(true),
+        }
+    }
 }
 
 /// Dollars per million tokens. Cache prices default to the usual multiples of the input price.
@@ -64,6 +75,7 @@ impl ModelTable {
                 window: new.window.or(old.window),
                 max_output: new.max_output.or(old.max_output),
                 adaptive: new.adaptive.or(old.adaptive),
+                efforts: if new.adaptive == Some(false) { new.efforts } else { new.efforts.or(old.efforts.take()) },
                 price: new.price.or(old.price),
                 long_price: if new.price.is_some() { new.long_price } else { new.long_price.or(old.long_price) },
                 long_above: new.long_above.or(old.long_above),
@@ -78,13 +90,24 @@ impl ModelTable {
         (0..2).fold(bare(name), |name, _| self.aliases.get(&name.to_lowercase()).map_or(name, |id| bare(id)))
     }
 
-    /// The entry for an id, which may carry a date or a gateway's prefix.
+    /// The entry for an id, also in a gateway's spelling: with a prefix, dots, a date, a version or a variant.
     pub fn info(&self, id: &str) -> Option<&ModelInfo> {
         self.models.get(id).or_else(|| {
-            let name = id[id.find("claude-")?..].trim_end_matches("[1m]");
-            let is_date = |part: &str| part.len() == 8 && part.bytes().all(|byte| byte.is_ascii_digit());
-            let undated: Vec<_> = name.split(['-', '@']).take_while(|part| !is_date(part)).collect();
-            self.models.get(&undated.join("-"))
+            let id = id.to_lowercase();
+            let name = id[id.find("claude-")?..].split(['@', ':', '[']).next()?;
+            let is_number = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+            let is_suffix = |part: &str| {
+                part.len() == 8 && is_number(part)
+                    || part.strip_prefix('v').is_some_and(is_number)
+                    || ["latest", "0"].contains(&part)
+            };
+            let parts = name.split(['-', '.']).skip(1).take_while(|part| !is_suffix(part));
+            // The family comes before its version in some ids and after it in others.
+            let (version, family): (Vec<_>, Vec<_>) = parts.partition(|part| is_number(part));
+            let (version, family) = (version.join("-"), family.join("-"));
+            self.models
+                .get(&format!("claude-{family}-{version}"))
+                .or_else(|| self.models.get(&format!("claude-{version}-{family}")))
         })
     }
 
@@ -95,7 +118,7 @@ impl ModelTable {
 
     pub fn cost(&self, id: &str, usage: &Usage, surcharges: Surcharges) -> Option<f64> {
         let info = self.info(id)?;
-        let is_long = info.long_above.is_some_and(|tokens| usage.prompt() > tokens);
+        let is_long = info.long_above.is_some_and(|tokens| surcharges.prompt_tokens.unwrap_or(usage.prompt()) > tokens);
         let price = if is_long { info.long_price.or(info.price)? } else { info.price? };
         let hour = surcharges.hour_cache_tokens.min(usage.cache_creation_input_tokens);
         let millionths = usage.input_tokens as f64 * price.input
@@ -115,6 +138,7 @@ impl ModelTable {
             window: self.window(model),
             cost_usd: self.cost(model, &usage, surcharges),
             complete: true,
+            prompt_tokens: surcharges.prompt_tokens,
             ..Bill::default()
         }
     }

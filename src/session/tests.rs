@@ -80,7 +80,7 @@ fn any_of_many_requests_can_be_corrected_after_the_agent_has_ended() {
         story.bill("long", &request.to_string(), request, None);
     }
     let agent = story.agent("long");
-    assert!(agent.turn_bills().map(|bill| bill.usage.prompt()).eq(0..300));
+    assert!(agent.turn_bills().map(|bill| bill.prompt_tokens).eq(0..300));
     assert_eq!((agent.spend.requests, agent.spend.usage.input_tokens, agent.window_tokens), (300, 44_850, 299));
 }
 

@@ -113,6 +113,17 @@ impl Conversation {
         &self.messages[last_reply.map_or(0, |index| index + 1)..]
     }
 
+    /// The ids of the searches that the API will run with the next request. It does so only for those of the last reply,
+    /// and only while nothing but results has followed that reply.
+    pub fn deferred_searches(&self) -> Vec<&str> {
+        let (earlier, unanswered) = self.messages.split_at(self.messages.len() - self.unanswered().len());
+        let has_only_results = unanswered.iter().all(|message| message.tool_results().count() == message.blocks.len());
+        let Some(reply) = earlier.last() else { return Vec::new() };
+        let blocks = || reply.blocks.iter().map(|block| &block.content);
+        let is_open = |id: &&str| has_only_results && !blocks().any(|block| block.answered_search() == Some(id));
+        blocks().filter_map(|block| block.search_id()).filter(is_open).collect()
+    }
+
     /// The calls of the last reply that have no result yet.
     pub fn open_calls(&self) -> Vec<&ToolUse> {
         let results = self.unanswered().iter().flat_map(|message| message.tool_results());

@@ -37,6 +37,8 @@ pub struct Surcharges {
     /// The part of the cache write that is kept for an hour.
     pub hour_cache_tokens: u64,
     pub web_searches: u64,
+    /// The prompt's size, where the counts do not give it: after searches they are a sum of several readings.
+    pub prompt_tokens: Option<u64>,
 }
 
 /// A sum over requests. Money is whole billionths of a dollar, so that overwriting a request leaves no residue.

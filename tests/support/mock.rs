@@ -417,13 +417,15 @@ fn validate(Request { body, headers, .. }: &Request) -> Result<(), &'static str>
     require(headers.contains_key("anthropic-version"), "the version header is required")?;
     require(!is_blank(&body["model"]) && body["max_tokens"].as_u64() > Some(0), "model and max_tokens are required")?;
     require(prompt(body).filter(|block| has_breakpoint(block)).count() <= 4, "at most four breakpoints")?;
+    let is_claude = body["model"].as_str().is_some_and(|model| model.contains("claude"));
     let (mut names, mut ids) = (HashSet::new(), HashSet::new());
     require(items(&body["tools"]).iter().all(|tool| names.insert(&tool["name"])), "tool names must be unique")?;
     for block in prompt(body) {
         let is_silent = is_blank(&block["content"]) && items(&block["content"]).is_empty();
         match block["type"].as_str().unwrap_or_default() {
             "text" => require(!is_blank(&block["text"]), "text must not be blank"),
-            "thinking" => require(!is_blank(&block["signature"]) && !has_breakpoint(block), "thinking was altered"),
+            "thinking" if has_breakpoint(block) => Err("thinking takes no breakpoint"),
+            "thinking" if is_claude => require(!is_blank(&block["signature"]), "thinking lost its signature"),
             "tool_use" => require(block["input"].is_object() && ids.insert(&block["id"]), "a call is malformed"),
             "tool_result" => require(block["is_error"] != true || !is_silent, "an error result needs content"),
             _ => Ok(()),

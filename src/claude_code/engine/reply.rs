@@ -157,6 +157,7 @@ impl Driver {
     fn write_blocks(&mut self, index: usize) {
         let Some(reply) = self.tasks[index].reply.as_mut().filter(|reply| !reply.blocks.is_empty()) else { return };
         let info = ReplyInfo {
+            prompt_tokens: None,
             id: reply.message_id.clone(),
             model: reply.model.clone(),
             stop_reason: if reply.has_call { Some("tool_use".into()) } else { reply.stop_reason.clone() },

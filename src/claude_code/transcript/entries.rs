@@ -134,6 +134,7 @@ impl EntryCursor {
             self.last_words = (message.id.to_string(), words);
         }
         let reply = Some(ReplyInfo {
+            prompt_tokens: None,
             id: message.id.to_string(),
             model: message.model.to_string(),
             stop_reason: message.stop_reason.owned(),

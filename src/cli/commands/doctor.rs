@@ -12,7 +12,7 @@ use crate::{
     claude_code::engine::Installation,
     cli::{Start, agent_runtime, log, say},
     config::{Config, Environment},
-    model::Endpoint,
+    model::{Endpoint, KeyHelper},
     protocol::Severity,
     server::RunningSession,
     session::{Engine, ModelTable, format},
@@ -44,7 +44,7 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     environment.vars.extend(config.settings.env.clone());
     let mut report = Report::default();
     report.line("brood", env!("CARGO_PKG_VERSION"));
-    endpoint(&mut report, &environment);
+    endpoint(&mut report, &environment, config.settings.key_helper.is_some());
     engine(&mut report, start)?;
     models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
 
@@ -76,8 +76,11 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     Ok(if report.has_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-fn endpoint(report: &mut Report, environment: &Environment) {
-    let endpoint = match Endpoint::from_vars(&environment.vars) {
+fn endpoint(report: &mut Report, environment: &Environment, has_key_helper: bool) {
+    // The helper is never run here, since no request is sent.
+    let key_helper = KeyHelper::new(Duration::ZERO, || Box::pin(std::future::pending()));
+    let key_helper = if has_key_helper { Some(key_helper) } else { None };
+    let endpoint = match Endpoint::new(&environment.vars, key_helper) {
         Ok(Some(endpoint)) => endpoint,
         Ok(None) => {
             report.line(
@@ -89,12 +92,12 @@ fn endpoint(report: &mut Report, environment: &Environment) {
         Err(error) => return report.error(error),
     };
     let address = endpoint.address();
-    let is_proxied =
-        ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"].iter().any(|name| environment.var(name).is_some());
-    match connect(&address) {
-        Ok(()) => report.line("endpoint", format!("{address} (it accepts connections)")),
-        Err(_) if is_proxied => report.line("endpoint", format!("{address} (behind a proxy, not tried)")),
-        Err(error) => report.error(format!("cannot connect to {address}: {error}; check ANTHROPIC_BASE_URL")),
+    match endpoint.proxy() {
+        Some(proxy) => report.line("endpoint", format!("{address} (behind the proxy {proxy}, not tried)")),
+        None => match connect(&address) {
+            Ok(()) => report.line("endpoint", format!("{address} (it accepts connections)")),
+            Err(error) => report.error(format!("cannot connect to {address}: {error}; check ANTHROPIC_BASE_URL")),
+        },
     }
     report.line(
         "key",

@@ -84,6 +84,8 @@ pub struct Settings {
     pub auto_memory: bool,
     /// The shell command that prints the status line.
     pub status_line: Option<String>,
+    /// The shell command that prints the API key.
+    pub key_helper: Option<String>,
     /// Whether each plugin is switched on, by its id.
     pub(super) plugins: BTreeMap<String, bool>,
     pub claude_md_excludes: Vec<String>,
@@ -108,6 +110,7 @@ impl Default for Settings {
             worktree_from_head: false,
             auto_memory: true,
             status_line: None,
+            key_helper: None,
             plugins: BTreeMap::new(),
             claude_md_excludes: Vec::new(),
             disabled_servers: Vec::new(),
@@ -328,6 +331,11 @@ impl Layers {
                 None => fields.reject("statusLine", r#"{"type": "command", "command": "…"}"#, source),
             }
         }
+        if let Some(command) = fields.text("apiKeyHelper")
+            && source.admits(&format!("run {} for the API key", quote(&command)))
+        {
+            self.settings.key_helper = Some(command);
+        }
         for (plugin, value) in fields.object("enabledPlugins", source) {
             let is_on = fields::scalar(&value).and_then(|text| spelling::parse_bool(&text)).unwrap_or(value.is_array());
             let is_newly_on = is_on && self.settings.plugins.get(&plugin) != Some(&true);
@@ -368,7 +376,6 @@ fn rule(text: String, root: &Path, source: &ConfigSource) -> RuleText {
 fn report_unsupported(fields: &Fields, source: &mut ConfigSource) {
     let effects = [
         ("sandbox", "commands run without one; use deny rules, or run brood in a container"),
-        ("apiKeyHelper", "it is not run; set ANTHROPIC_API_KEY or ANTHROPIC_AUTH_TOKEN"),
         ("availableModels", "any model can be chosen"),
         ("allowedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),
         ("deniedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),

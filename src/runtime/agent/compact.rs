@@ -28,7 +28,7 @@ impl Supervisor {
         let mut later = 0;
         for message in conversation.messages.iter().rev() {
             match &message.reply {
-                Some(reply) => return reply.usage.total().saturating_add(later),
+                Some(reply) => return reply.window_fill().saturating_add(later),
                 None => later += message.estimated_tokens(),
             }
         }

@@ -52,6 +52,15 @@ impl Supervisor {
         }
     }
 
+    /// Whether the mail should wait for one request, because any text now would cancel a search that the API has put
+    /// off. The user's own words never wait.
+    pub fn keeps_mail_for_search(&self, index: usize) -> bool {
+        let worker = &self.workers[index];
+        worker.run.needs_reply
+            && worker.inbox.iter().all(|mail| mail.block.origin != Origin::User)
+            && worker.conversation.as_ref().is_some_and(|conversation| !conversation.deferred_searches().is_empty())
+    }
+
     /// Moves the inbox into the conversation, unless that has not begun or still has calls to answer.
     pub fn read_mail(&mut self, index: usize) {
         let worker = &mut self.workers[index];

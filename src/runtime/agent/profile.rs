@@ -4,7 +4,7 @@ use super::spawn::SpawnRequest;
 use crate::{
     config::AgentDefinition,
     runtime::{MAIN, supervisor::Supervisor},
-    session::{AgentProfile, Event, Mode},
+    session::{AgentProfile, Event, Mode, Window},
 };
 
 impl Supervisor {
@@ -21,9 +21,29 @@ impl Supervisor {
             .effort
             .clone());
         let current = &self.log.session().main().profile;
-        let profile = AgentProfile { window: self.models.table.window(&model), model, effort, ..current.clone() };
+        let profile = AgentProfile { window: self.window_of(&model), model, effort, ..current.clone() };
         if profile != *current {
             self.record_event(MAIN, Event::Equipped(profile));
+        }
+    }
+
+    fn window_of(&self, model: &str) -> Window {
+        self.true_window(model, self.models.table.window(model))
+    }
+
+    /// Corrects the table's window for a model by what the server has told or, for a guess, by what the user has set.
+    pub fn true_window(&self, model: &str, listed: Window) -> Window {
+        let set = if listed.guessed { self.config.loaded().number("CLAUDE_CODE_MAX_CONTEXT_TOKENS") } else { None };
+        let limit = set.map(|tokens| tokens as u64).or(self.models.client.told_window(model));
+        limit.map_or(listed, |limit| Window { limit, guessed: false })
+    }
+
+    /// Records the agent's window anew, after the server has named it in a refusal.
+    pub fn update_window(&mut self, index: usize) {
+        let profile = &self.log.agent(index).profile;
+        let window = self.true_window(&profile.model, profile.window);
+        if window != profile.window {
+            self.record_event(index, Event::Equipped(AgentProfile { window, ..profile.clone() }));
         }
     }
 
@@ -49,7 +69,7 @@ impl Supervisor {
             chosen => chosen.or(variable).map_or(main.model.clone(), |name| models.resolve(name)),
         };
         AgentProfile {
-            window: models.window(&model),
+            window: self.window_of(&model),
             model,
             effort: self.effort(request.effort.clone().or(definition.effort.clone())).or(main.effort.clone()),
             tools: Default::default(),

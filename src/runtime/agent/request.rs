@@ -7,18 +7,21 @@ use crate::{
     common::now,
     model::{self, Reply, Request, RequestProgress},
     runtime::{
+        MAIN,
         calls::CallInProgress,
         context::report::notice,
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
-        Bill, Block, Call, Content, Conversation, Delta, Event, JoinedReply, Message, Origin, Reason, ReplyInfo, Role,
-        Status, Surcharges, Usage,
+        Bill, Block, Call, Content, Conversation, Delta, Event, JoinedReply, Level, Message, Origin, Reason, ReplyInfo,
+        Role, Status, Surcharges, Usage, format,
     },
 };
 
 /// How many replies in a row may be cut short before the agent is given up on.
 const MOST_TRUNCATIONS: u32 = 5;
+/// The output limit of a model that is not in the table, after one of its replies was cut off.
+const UNKNOWN_MODEL_CEILING: u64 = 32_000;
 const GO_ON: &str = "Your reply was cut off at the output limit. Go on from exactly where it stopped.";
 
 impl Supervisor {
@@ -40,8 +43,10 @@ impl Supervisor {
         let model = profile.model.clone();
         let effort = profile.effort.clone();
         // After a reply was cut off, the next one may use the model's whole output limit.
-        let ceiling = self.models.table.info(&model).and_then(|info| info.max_output);
-        let max_tokens = if self.workers[index].run.truncations > 0 { ceiling } else { None };
+        let ceiling = self.models.table.info(&model).and_then(|info| info.max_output).unwrap_or(UNKNOWN_MODEL_CEILING);
+        let raised = if self.workers[index].run.truncations > 0 { Some(ceiling) } else { None };
+        let max_tokens =
+            self.config.loaded().number("CLAUDE_CODE_MAX_OUTPUT_TOKENS").map(|tokens| tokens as u64).or(raised);
         let request = Request { model, effort, conversation, max_tokens, attended: self.config.is_attended() };
         let client = self.models.client.clone();
         let sender = self.job_sender(index);
@@ -70,6 +75,9 @@ impl Supervisor {
                 );
             }
             RequestProgress::Delta(delta) => self.stream(index, delta),
+            RequestProgress::Alive => self.log.note_output(index, &self.services.guards),
+            // The user is told once, so it is said where they will see it.
+            RequestProgress::Notice(text) => self.add_note(MAIN, Level::Warning, text),
         }
     }
 
@@ -84,6 +92,7 @@ impl Supervisor {
         if models.info(model).is_none() && !asked.starts_with("claude-") {
             bill = Bill { window: models.window(asked), cost_usd: models.cost(asked, &usage, surcharges), ..bill };
         }
+        bill.window = self.true_window(asked, bill.window);
         let spent = |supervisor: &Self| {
             let lineage = supervisor.log.session().lineage(supervisor.log.agent(index));
             lineage.filter(|owner| owner.budget.is_spent(&owner.subtree)).last().map(|owner| owner.index)
@@ -107,17 +116,21 @@ impl Supervisor {
         match reply {
             reply if self.workers[index].run.compaction.is_under_way() => self.summarised(index, reply),
             Ok(reply) => self.take_reply(index, &request, reply),
-            Err(model::Error::TooLong) => self.request_too_long(index),
+            Err(model::Error::TooLong) => {
+                self.update_window(index);
+                self.request_too_long(index);
+            }
             Err(error) => self.end(index, Status::Failed, Some(Reason::Error(error.to_string()))),
         }
     }
 
     fn take_reply(&mut self, index: usize, request: &str, reply: Reply) {
-        let Reply { id, model, mut content, stop_reason, usage, dropped_call, .. } = reply;
+        let Reply { id, model, mut content, stop_reason, usage, surcharges, dropped_call, explanation } = reply;
         let Worker { run, conversation, .. } = &mut self.workers[index];
         make_call_ids_unique(&mut content, conversation.as_ref());
         let blocks = content.into_iter().map(|content| Block { origin: Origin::Model, content }).collect();
-        let info = ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage };
+        let info =
+            ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage, prompt_tokens: surcharges.prompt_tokens };
         let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
         let mut steps: Vec<_> = message.tool_uses().cloned().map(CallInProgress::new).collect();
         let stop_reason = stop_reason.as_deref();
@@ -131,7 +144,10 @@ impl Supervisor {
             self.stream(index, Delta::Discard);
         }
         if stop_reason == Some("refusal") {
-            return self.end(index, Status::Failed, Some(Reason::Error("the model refused to go on".into())));
+            let why = explanation.map(|text| format!(" ({})", format::excerpt(&text, 500))).unwrap_or_default();
+            let error =
+                format!("the model refused to go on{why}; /rewind to before the cause, or choose another /model");
+            return self.end(index, Status::Failed, Some(Reason::Error(error)));
         }
         if !message.blocks.is_empty() {
             self.append(index, message);

@@ -91,7 +91,9 @@ impl Supervisor {
             return self.prepare(index);
         }
         self.announce_plan_mode(index);
-        self.read_mail(index);
+        if !self.keeps_mail_for_search(index) {
+            self.read_mail(index);
+        }
         let run = &self.workers[index].run;
         if !run.needs_reply && !run.compaction.is_asked_for() {
             return self.enter(index, Phase::Awaiting);

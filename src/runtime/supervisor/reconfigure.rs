@@ -138,11 +138,11 @@ impl Supervisor {
         if loaded.config.restrictions_unreadable && !self.config.files().restrictions_unreadable {
             return;
         }
-        if loaded.model_variables() != self.models.variables {
+        if self.models.is_outdated_by(&loaded) {
             self.add_note(
                 MAIN,
                 Level::Warning,
-                "The settings change an ANTHROPIC_ variable. Start brood again to use it.",
+                "The settings change an ANTHROPIC_ variable or the proxy. Start brood again to use it.",
             );
         }
         let is_new = |server| !self.config.files().servers.contains(server);

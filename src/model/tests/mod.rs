@@ -1,5 +1,8 @@
 //! The client against the strict mock.
 
+mod refusals;
+mod servers;
+
 use std::{net::TcpListener, sync::Mutex};
 
 use futures::future::{Either, join, select};
@@ -176,7 +179,9 @@ async fn only_a_model_known_to_take_them_gets_thinking_and_effort() {
 #[tokio::test]
 async fn what_is_half_written_is_left_out() {
     let mock = Mock::start();
-    let whole = || reply([thinking("")]).and(say(" ")).and(call("Read", json!("")));
+    let whole = || {
+        reply([json!({"type": "thinking", "thinking": "", "signature": ""})]).and(say(" ")).and(call("Read", json!("")))
+    };
     let cases = [
         (whole().and(call("Write", json!(r#"{"content": "hal"#))).stop_reason("max_tokens"), 1),
         (whole().and(call("Write", json!(""))).stop_reason("max_tokens"), 1),
@@ -211,7 +216,7 @@ async fn a_sparse_stream_with_citations_and_surcharges_is_understood() {
         {"type": "tool_use", "id": "1", "name": "Read", "input": {}},
     ]);
     assert_eq!((json!(reply.content), reply.usage.total(), reply.model.as_str()), (expected, 1, SONNET));
-    assert_eq!(reply.surcharges, Surcharges { hour_cache_tokens: 7, web_searches: 2 });
+    assert_eq!(reply.surcharges, Surcharges { hour_cache_tokens: 7, web_searches: 2, prompt_tokens: Some(1) });
 }
 
 #[tokio::test]
@@ -253,7 +258,8 @@ async fn lasting_failures_name_their_cause_and_are_not_retried() {
             "bad key $ANTHROPIC_API_KEY. Check ANTHROPIC_API_KEY",
         ),
         (fail(404, "not_found_error", "model: x"), "--model"),
-        (fail(400, "invalid_request_error", "The cause."), "API error 400: The cause"),
+        (fail(400, "invalid_request_error", "The cause."), "API error 400: The cause. If it happens again, /rewind"),
+        (verbatim(429, r#"{"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}"#), "account's limit"),
         (fail(500, "api_error", "Broken").header("x-should-retry", "false"), "Broken"),
         (verbatim(307, "").header("location", "/v1/messages"), "ANTHROPIC_BASE_URL"),
         (verbatim(200, "<html>").header("content-type", "text/html"), "ANTHROPIC_BASE_URL"),
