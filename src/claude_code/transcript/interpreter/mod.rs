@@ -280,7 +280,6 @@ impl Interpreter {
         let is_fork = node.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
         let spawn = Spawn {
             parent: parent.id.clone(),
-            teammate: false,
             one_shot: matches!(agent_type.as_str(), "Explore" | "Plan"),
             agent_type,
             description,
