@@ -406,7 +406,7 @@ impl MonitorThread {
 
     fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
         self.refresh_processes();
-        if !matches!(action, Action::LoadTranscript(_) | Action::UnloadTranscript(_) | Action::LoadRecords) {
+        if !matches!(action, Action::LoadTranscript(_) | Action::LoadEarlier { .. } | Action::UnloadTranscript(_) | Action::LoadRecords) {
             self.refresh_hook();
         }
         // The screen gets every earlier change first, so that an answer fits the session as the screen has it.
@@ -419,7 +419,7 @@ impl MonitorThread {
 
     fn act_on(&self, follower: &mut SessionFollower, action: &Action) -> anyhow::Result<()> {
         match action {
-            Action::LoadTranscript(agent) => {
+            Action::LoadTranscript(agent) | Action::LoadEarlier { agent, .. } => {
                 let entries = follower.transcript(agent).context("cannot read the transcript")?;
                 self.send_change(follower.id(), Change::Transcript { agent: agent.clone(), entries });
             }

@@ -121,8 +121,13 @@ pub enum Action {
         name: String,
         from: AgentSeed,
     },
-    /// Answered by `Change::Transcript`.
+    /// Answered by `Change::Transcript`, which may leave out all but the last `RECENT_BYTES`.
     LoadTranscript(AgentId),
+    /// Answered by `Change::Transcript`, with at least about the last `bytes` of the transcript.
+    LoadEarlier {
+        agent: AgentId,
+        bytes: u64,
+    },
     /// The screen has dropped this transcript, so whoever follows it on disk can stop. There is no answer.
     UnloadTranscript(AgentId),
     /// Answered by `Change::Records`.
@@ -151,6 +156,7 @@ impl Action {
                 | Self::StopCommand(_)
                 | Self::Pause(_)
                 | Self::LoadTranscript(_)
+                | Self::LoadEarlier { .. }
                 | Self::UnloadTranscript(_)
                 | Self::LoadRecords
                 | Self::LoadCatalog

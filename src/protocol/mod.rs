@@ -17,7 +17,7 @@ pub use catalog::{AgentListing, Catalog, CommandListing, Problem, Scope, ServerL
 pub use command::{Action, AgentSeed, Command};
 pub use listing::{SessionListing, Totals};
 pub use preferences::{Binding, OnHangup, Preferences, ThemeFile};
-pub use replica::SessionReplica;
+pub use replica::{RECENT_BYTES, SessionReplica};
 pub use terminal::{EditTarget, TerminalRequest};
 pub use update::{Change, FileRewind, RewindPreview, Update};
 #[cfg(test)]

@@ -10,6 +10,8 @@ use crate::session::{AgentId, BackgroundCommand, Delta, Entry, Event, Outcome, R
 
 /// How many bytes of a running command's latest output are kept.
 const OUTPUT_KEPT: usize = 4096;
+/// How much of a transcript's end a screen is given until the user looks further back.
+pub const RECENT_BYTES: u64 = 1 << 20;
 
 /// What the receiver of a session's changes knows of that session. None of it is state of a view.
 #[derive(Default)]
@@ -25,7 +27,21 @@ pub struct SessionReplica {
     pub status_line: String,
     in_flight: HashMap<AgentId, Vec<Delta>>,
     /// The transcripts that are loaded or on their way.
-    requested: HashSet<AgentId>,
+    requested: HashMap<AgentId, TranscriptExtent>,
+}
+
+/// How much of one transcript a replica holds.
+struct TranscriptExtent {
+    asked_bytes: u64,
+    /// About how many bytes of entries have been added since.
+    added_bytes: u64,
+    is_loading: bool,
+}
+
+impl TranscriptExtent {
+    fn loading(asked_bytes: u64) -> Self {
+        Self { asked_bytes, added_bytes: 0, is_loading: true }
+    }
 }
 
 impl SessionReplica {
@@ -41,14 +57,16 @@ impl SessionReplica {
             }
             Change::Capabilities(capabilities) => self.capabilities = capabilities.clone(),
             Change::Record(record) => self.record(record),
-            Change::Transcript { agent, entries } if self.requested.contains(agent) => {
+            Change::Transcript { agent, entries } if let Some(extent) = self.requested.get_mut(agent) => {
+                extent.is_loading = false;
                 self.entries.insert(agent.clone(), entries.clone());
             }
             Change::Entry { agent, entry } => {
                 if entry.message().is_some_and(|message| message.role == Role::Assistant) {
                     self.delta(agent, &Delta::Discard);
                 }
-                if let Some(entries) = self.entries.get_mut(agent) {
+                if let (Some(entries), Some(extent)) = (self.entries.get_mut(agent), self.requested.get_mut(agent)) {
+                    extent.added_bytes += entry.message().map_or(0, |message| message.estimated_tokens() * 4);
                     entries.push(entry.clone());
                 }
             }
@@ -99,10 +117,37 @@ impl SessionReplica {
     /// Drops the transcripts of all other agents, and returns the actions that let go of them and load those missing.
     pub fn keep_transcripts(&mut self, wanted: HashSet<AgentId>) -> Vec<Action> {
         self.entries.retain(|agent, _| wanted.contains(agent));
-        let loads = wanted.difference(&self.requested).cloned().map(Action::LoadTranscript);
-        let actions = loads.chain(self.requested.difference(&wanted).cloned().map(Action::UnloadTranscript)).collect();
-        self.requested = wanted;
+        let unwanted = self.requested.extract_if(|agent, _| !wanted.contains(agent));
+        let unloads: Vec<_> = unwanted.map(|(agent, _)| Action::UnloadTranscript(agent)).collect();
+        let mut actions = Vec::new();
+        for agent in wanted {
+            if !self.requested.contains_key(&agent) {
+                self.requested.insert(agent.clone(), TranscriptExtent::loading(RECENT_BYTES));
+                actions.push(Action::LoadTranscript(agent));
+            }
+        }
+        actions.extend(unloads);
         actions
+    }
+
+    /// The action that loads more of a transcript's past, unless all of it is here or a load is under way.
+    pub fn load_earlier(&mut self, agent: &AgentId) -> Option<Action> {
+        let extent = self.requested.get_mut(agent)?;
+        if extent.is_loading || self.entries.get(agent)?.first() != Some(&Entry::Omitted) {
+            return None;
+        }
+        *extent = TranscriptExtent::loading((extent.asked_bytes + extent.added_bytes).saturating_mul(4));
+        Some(Action::LoadEarlier { agent: agent.clone(), bytes: extent.asked_bytes })
+    }
+
+    /// The action that replaces a transcript with its end, once it has grown by twice that much.
+    pub fn drop_earlier(&mut self, agent: &AgentId) -> Option<Action> {
+        let extent = self.requested.get_mut(agent)?;
+        if extent.is_loading || extent.added_bytes < 2 * RECENT_BYTES {
+            return None;
+        }
+        *extent = TranscriptExtent::loading(RECENT_BYTES);
+        Some(Action::LoadTranscript(agent.clone()))
     }
 
     fn record(&mut self, record: &Record) {
@@ -149,6 +194,23 @@ impl SessionReplica {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::session::{Block, Message, Origin};
+
+    #[test]
+    fn a_transcript_is_extended_on_demand_and_cut_back_once_it_has_grown() {
+        let (mut replica, agent) = (SessionReplica::default(), AgentId::main());
+        let arrive = |entries| Change::Transcript { agent: agent.clone(), entries };
+        assert_eq!(replica.keep_transcripts([agent.clone()].into()), [Action::LoadTranscript(agent.clone())]);
+        replica.apply(&arrive(vec![Entry::Omitted]));
+        let earlier = Action::LoadEarlier { agent: agent.clone(), bytes: 4 * RECENT_BYTES };
+        assert_eq!([replica.load_earlier(&agent), replica.load_earlier(&agent)], [Some(earlier), None]);
+        replica.apply(&arrive(Vec::new()));
+        assert_eq!([replica.load_earlier(&agent), replica.drop_earlier(&agent)], [None, None]);
+
+        let message = Message::user(0, vec![Block::text(Origin::User, "word ".repeat(RECENT_BYTES as usize))]);
+        replica.apply(&Change::Entry { agent: agent.clone(), entry: Entry::Message(message.into()) });
+        assert_eq!(replica.drop_earlier(&agent), Some(Action::LoadTranscript(agent)));
+    }
 
     #[test]
     fn the_reply_so_far_is_kept_whole_until_it_is_discarded() {

@@ -44,7 +44,7 @@ pub enum Change {
     },
     Capabilities(Capabilities),
     Record(Record),
-    /// A whole transcript. Every later `Entry` for the agent comes after it, so earlier ones can be dropped.
+    /// A transcript, or its end after an `Entry::Omitted`. Every later `Entry` for the agent comes after it, so earlier ones can be dropped.
     Transcript {
         agent: AgentId,
         #[serde(with = "wire::entries")]

@@ -71,10 +71,7 @@ impl Host {
         let (journal, session) = match target {
             Target::New => (store.create(&id), Session::default()),
             Target::Demo => (Journal::in_memory(), Session::default()),
-            Target::Saved(_) => {
-                let (journal, records) = store.reopen(&id).with_context(|| format!("cannot resume {id}"))?;
-                (journal, Session::fold(&records))
-            }
+            Target::Saved(_) => store.reopen(&id).with_context(|| format!("cannot resume {id}"))?,
         };
         let (loaded, models) = if target == Target::Demo {
             options = SessionOptions { attended: true, model: Some("sonnet".into()), ..SessionOptions::default() };

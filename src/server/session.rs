@@ -250,7 +250,7 @@ impl SessionServer {
         {
             return client.send(ServerMessage::Refused(NOT_FOR_AGENTS.into()));
         }
-        if let Action::LoadTranscript(agent) = &action {
+        if let Action::LoadTranscript(agent) | Action::LoadEarlier { agent, .. } = &action {
             client.expect_transcript(agent);
         }
         if let Action::UnloadTranscript(agent) = &action {

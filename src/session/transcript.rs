@@ -22,6 +22,8 @@ pub enum Entry {
         run: usize,
         text: Arc<str>,
     },
+    /// Comes first when only the end of a transcript is loaded, in place of the rest. It is never saved.
+    Omitted,
 }
 
 impl Entry {

@@ -46,9 +46,9 @@ impl<'a> EventLine<'a> {
     }
 }
 
+/// How far a read of events came.
 #[derive(Default)]
 pub struct EventBatch {
-    pub records: Vec<Record>,
     pub next_seq: u64,
     /// The bytes read, which leave out a last line that is not whole.
     pub length: u64,
@@ -62,15 +62,18 @@ pub fn open_existing(folder: &Path, options: &OpenOptions) -> Result<File, OpenE
     files::if_exists(options.open(path(folder)))?.ok_or(OpenError::Missing)
 }
 
-pub fn read(source: impl Read) -> Result<EventBatch, OpenError> {
+/// Visits each record in turn, so that a long session's records are never in memory all at once.
+pub fn read(source: impl Read, mut visit: impl FnMut(Record)) -> Result<EventBatch, OpenError> {
     let mut batch = EventBatch::default();
     let mut damaged = 0;
+    let mut at = 0;
     let mut newest = FORMAT;
     batch.length = lines::read(source, |bytes| match serde_json::from_slice::<EventLine>(bytes) {
         Ok(line) => {
             newest = newest.max(line.format);
             batch.next_seq = line.seq.saturating_add(1);
-            batch.records.push(Record { at: line.at, agent: line.agent.into_owned(), event: line.event.into_owned() });
+            at = line.at;
+            visit(Record { at, agent: line.agent.into_owned(), event: line.event.into_owned() });
         }
         Err(_) => {
             newest = newest.max(serde_json::from_slice(bytes).map_or(FORMAT, |line: Versioned| line.format));
@@ -81,8 +84,7 @@ pub fn read(source: impl Read) -> Result<EventBatch, OpenError> {
         return Err(OpenError::Newer);
     }
     if damaged > 0 {
-        let at = batch.records.last().map_or(0, |record| record.at);
-        batch.records.push(Record { at, agent: AgentId::main(), event: Event::Damaged { lines: damaged } });
+        visit(Record { at, agent: AgentId::main(), event: Event::Damaged { lines: damaged } });
     }
     Ok(batch)
 }

@@ -64,7 +64,7 @@ fn write_transcript(entries: &[Entry], parts: &mut Vec<String>) {
             }
             Entry::Note { text, .. } => parts.push(format!("**Note**\n\n{}", quote(text))),
             // A report only repeats the agent's last words.
-            Entry::Report { .. } => {}
+            Entry::Report { .. } | Entry::Omitted => {}
         }
     }
 }

@@ -32,14 +32,14 @@ impl Follower {
     pub fn records(&mut self) -> Result<Vec<Record>, OpenError> {
         let mut file = events::open_existing(&self.folder, File::options().read(true))?;
         file.seek(SeekFrom::Start(self.events_read))?;
-        let batch = events::read(file)?;
-        self.events_read += batch.length;
-        Ok(batch.records)
+        let mut records = Vec::new();
+        self.events_read += events::read(file, |record| records.push(record))?.length;
+        Ok(records)
     }
 
     /// An agent's whole transcript. From now on, `entries` gives what is added to it.
     pub fn transcript(&mut self, agent: &AgentId) -> io::Result<Vec<Entry>> {
-        let open = |agent: &AgentId| lines::open_at(&transcripts::path(&self.folder, agent), 0);
+        let open = |agent: &AgentId, start| lines::open_at(&transcripts::path(&self.folder, agent), start);
         let (entries, bytes) = transcripts::load(agent, &open)?;
         self.followed.insert(agent.clone(), ReadPosition { bytes, entries: entries.len() });
         Ok(entries)

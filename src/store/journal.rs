@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     fs::File,
-    io,
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -13,7 +13,7 @@ use super::{Checkpoints, OpenError, control, events, lines::PendingLines, lock::
 use crate::{
     protocol::Action,
     secrets,
-    session::{AgentId, Entry, Record},
+    session::{AgentId, Conversation, Entry, Record, Session},
 };
 
 /// A session's events and transcripts on their way to disk, with credentials concealed.
@@ -61,10 +61,11 @@ impl Journal {
     }
 
     /// Reopening changes nothing on disk: a torn last line is cut off when its file is next written.
-    pub(super) fn reopen(folder: PathBuf) -> Result<(Self, Vec<Record>), OpenError> {
+    pub(super) fn reopen(folder: PathBuf) -> Result<(Self, Session), OpenError> {
         let writer = WriterLock::acquire(events::open_existing(&folder, File::options().read(true).write(true))?)?;
-        let saved = events::read(writer.file())?;
-        Ok((Self { writer: Some(writer), next_seq: saved.next_seq, ..Self::new(folder) }, saved.records))
+        let mut session = Session::default();
+        let saved = events::read(writer.file(), |record| session.apply(&record))?;
+        Ok((Self { writer: Some(writer), next_seq: saved.next_seq, ..Self::new(folder) }, session))
     }
 
     pub fn record(&mut self, record: &Record) {
@@ -100,33 +101,28 @@ impl Journal {
         Ok(self.checkpoints.flush()?)
     }
 
-    /// A function that another thread can call to read the transcript as it is now, whatever is added meanwhile.
-    /// The entries include those not yet flushed, and what each conversation inherits.
-    pub fn transcript_reader(&self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
+    /// The transcript as it is now, for another thread to read whatever is added meanwhile.
+    pub fn transcript(&self, agent: &AgentId) -> io::Result<TranscriptSnapshot> {
         let flushed = PendingLines::default();
-        let snapshot = |agent: &AgentId| {
-            let lines = self.transcripts.get(agent).unwrap_or(&flushed);
-            Ok((agent.clone(), lines.snapshot(self.transcript_path(agent).as_deref())?))
-        };
+        let mut pending = HashMap::new();
         // A fork's transcript continues another agent's, whose unflushed lines are needed too.
-        let snapshots: io::Result<HashMap<_, _>> = self.transcripts.keys().chain([agent]).map(snapshot).collect();
-        let folder = self.folder.clone();
-        let agent = agent.clone();
-        move || {
-            let snapshots = snapshots?;
-            let open = |agent: &AgentId| {
-                let path = folder.as_ref().map(|folder| transcripts::path(folder, agent));
-                snapshots.get(agent).unwrap_or(&flushed).read_through(path.as_deref())
-            };
-            Ok(transcripts::load(&agent, &open)?.0)
+        for agent in self.transcripts.keys().chain([agent]) {
+            let lines = self.transcripts.get(agent).unwrap_or(&flushed);
+            pending.insert(agent.clone(), lines.snapshot(self.transcript_path(agent).as_deref())?);
         }
+        Ok(TranscriptSnapshot { agent: agent.clone(), folder: self.folder.clone(), pending, flushed })
     }
 
     /// A function that another thread can call to read the records as they are now, whatever is added meanwhile.
     pub fn records_reader(&self) -> impl FnOnce() -> io::Result<Vec<Record>> + Send + use<> {
         let path = self.folder().map(events::path);
         let snapshot = self.events.snapshot(path.as_deref());
-        move || Ok(events::read(snapshot?.read_through(path.as_deref())?).map_err(io::Error::other)?.records)
+        move || {
+            let mut records = Vec::new();
+            events::read(snapshot?.read_through(path.as_deref(), 0)?, |record| records.push(record))
+                .map_err(io::Error::other)?;
+            Ok(records)
+        }
     }
 
     pub fn folder(&self) -> Option<&Path> {
@@ -153,5 +149,35 @@ impl Journal {
             Some(folder) => Ok(control::listen(folder)?.boxed()),
             None => Ok(futures::stream::pending().boxed()),
         }
+    }
+}
+
+/// One agent's transcript at one moment, including the lines that were not yet flushed.
+pub struct TranscriptSnapshot {
+    agent: AgentId,
+    folder: Option<PathBuf>,
+    pending: HashMap<AgentId, PendingLines>,
+    flushed: PendingLines,
+}
+
+impl TranscriptSnapshot {
+    /// Every entry, with what each conversation inherits.
+    pub fn entries(&self) -> io::Result<Vec<Entry>> {
+        Ok(transcripts::load(&self.agent, &|agent, start| self.open(agent, start))?.0)
+    }
+
+    /// The entries in about the last `bytes`, after an [`Entry::Omitted`] if there are earlier ones.
+    pub fn recent_entries(&self, bytes: u64) -> io::Result<Vec<Entry>> {
+        let length = self.pending[&self.agent].end();
+        transcripts::load_recent(&self.agent, length, bytes, &|agent, start| self.open(agent, start))
+    }
+
+    pub fn latest_conversation(&self) -> io::Result<Option<Conversation>> {
+        transcripts::load_latest(&self.agent, &|agent, start| self.open(agent, start))
+    }
+
+    fn open(&self, agent: &AgentId, start: u64) -> io::Result<Box<dyn Read + '_>> {
+        let path = self.folder.as_ref().map(|folder| transcripts::path(folder, agent));
+        Ok(Box::new(self.pending.get(agent).unwrap_or(&self.flushed).read_through(path.as_deref(), start)?))
     }
 }

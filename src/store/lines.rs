@@ -15,14 +15,19 @@ const CHUNK: usize = 64 * 1024;
 
 /// Visits the lines that are whole, without the blank ones, and returns how many bytes they take.
 pub fn read(source: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<u64> {
+    read_with_offsets(source, |_, line| visit(line))
+}
+
+/// Like [`read`], and gives the offset at which each line starts.
+pub fn read_with_offsets(source: impl Read, mut visit: impl FnMut(u64, &[u8])) -> io::Result<u64> {
     let mut reader = BufReader::with_capacity(CHUNK, source);
     let mut line = Vec::new();
     let mut length = 0;
     while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-        length += line.len() as u64;
         if !line.trim_ascii().is_empty() {
-            visit(&line);
+            visit(length, &line);
         }
+        length += line.len() as u64;
         line.clear();
     }
     Ok(length)
@@ -88,16 +93,22 @@ impl PendingLines {
         Ok(Self { bytes: self.bytes.clone(), offset: Some(offset) })
     }
 
-    /// Reads the file as it will be once these lines are written.
-    pub fn read_through(&self, path: Option<&Path>) -> io::Result<impl Read + use<'_>> {
-        let saved: Box<dyn Read> = match open_saved(path)? {
-            Some(file) => {
-                let length = self.offset.map_or_else(|| whole_length(&file), Ok)?;
-                Box::new(file.take(length))
-            }
-            None => Box::new(io::empty()),
-        };
-        Ok(saved.chain(&self.bytes[..]))
+    /// The length that a snapshot's file will have once these lines are written.
+    pub fn end(&self) -> u64 {
+        self.offset.unwrap_or(0) + self.bytes.len() as u64
+    }
+
+    /// Reads the file as it will be once these lines are written, from the byte `start` on.
+    pub fn read_through(&self, path: Option<&Path>, start: u64) -> io::Result<impl Read + use<'_>> {
+        let mut saved_length = 0;
+        let mut saved: Box<dyn Read> = Box::new(io::empty());
+        if let Some(mut file) = open_saved(path)? {
+            saved_length = self.offset.map_or_else(|| whole_length(&file), Ok)?;
+            file.seek(SeekFrom::Start(start))?;
+            saved = Box::new(file.take(saved_length.saturating_sub(start)));
+        }
+        let skipped = start.saturating_sub(saved_length) as usize;
+        Ok(saved.chain(self.bytes.get(skipped..).unwrap_or_default()))
     }
 }
 
@@ -149,7 +160,7 @@ mod tests {
         // This is what a disk that filled up in mid-write leaves behind.
         fs::write(&file, "1\n22\n3").unwrap();
         pending.push(&4);
-        assert_eq!(io::read_to_string(pending.read_through(Some(file.path())).unwrap()).unwrap(), "1\n22\n333\n4\n");
+        assert_eq!(io::read_to_string(pending.read_through(Some(file.path()), 0).unwrap()).unwrap(), "1\n22\n333\n4\n");
         pending.write(file.as_file()).unwrap();
         assert_eq!(fs::read_to_string(&file).unwrap(), "1\n22\n333\n4\n");
     }

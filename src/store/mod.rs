@@ -28,7 +28,7 @@ use std::{
 
 use crate::{
     protocol::SessionListing,
-    session::{Engine, Millis, Record, SessionId, millis},
+    session::{Engine, Millis, Session, SessionId, millis},
 };
 pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, RewindRequest};
 pub use export::markdown;
@@ -93,8 +93,8 @@ impl Store {
         Journal::new(self.folder(id))
     }
 
-    /// Becomes the one writer of a saved session, and returns its events so far.
-    pub fn reopen(&self, id: &SessionId) -> Result<(Journal, Vec<Record>), OpenError> {
+    /// Becomes the one writer of a saved session, and returns the fold of its events so far.
+    pub fn reopen(&self, id: &SessionId) -> Result<(Journal, Session), OpenError> {
         Journal::reopen(self.folder(id))
     }
 

@@ -16,10 +16,10 @@ use tokio::{
     time::{Instant, Sleep, sleep, timeout},
 };
 
-use super::{Checkpoints, Journal, journal::SaveError, journal_thread::JournalThread, transcripts};
+use super::{Checkpoints, Journal, journal::{SaveError, TranscriptSnapshot}, journal_thread::JournalThread, transcripts};
 use crate::{
     protocol::{Action, Capabilities, Change, Update},
-    session::{Agent, AgentId, Delta, Entry, Event, Level, Record, Session, SessionId},
+    session::{Agent, AgentId, Conversation, Delta, Entry, Event, Level, Record, Session, SessionId},
 };
 
 /// Deltas are merged and sent this often, so that the screen wakes once a frame and not once a word.
@@ -208,10 +208,24 @@ impl SessionLog {
 
     /// A function for another thread to call, which reads the agent's transcript as it is now.
     pub fn transcript_reader(&mut self, agent: &AgentId) -> impl FnOnce() -> io::Result<Vec<Entry>> + Send + use<> {
+        let snapshot = self.transcript_snapshot(agent);
+        move || snapshot()?.entries()
+    }
+
+    /// A function for another thread to call, which reads the agent's latest conversation as it is now.
+    pub fn conversation_reader(
+        &mut self,
+        agent: &AgentId,
+    ) -> impl FnOnce() -> io::Result<Option<Conversation>> + Send + use<> {
+        let snapshot = self.transcript_snapshot(agent);
+        move || snapshot()?.latest_conversation()
+    }
+
+    fn transcript_snapshot(&mut self, agent: &AgentId) -> impl FnOnce() -> io::Result<TranscriptSnapshot> + Send + use<> {
         self.hand_over();
         let agent = agent.clone();
-        let reader = self.journal.run(move |journal| journal.transcript_reader(&agent));
-        move || reader.recv().map_err(io::Error::other)?()
+        let snapshot = self.journal.run(move |journal| journal.transcript(&agent));
+        move || snapshot.recv().map_err(io::Error::other)?
     }
 
     /// A function for another thread to call, which reads the records as they are now.
@@ -221,9 +235,10 @@ impl SessionLog {
         move || reader.recv().map_err(io::Error::other)?()
     }
 
-    /// Starts to read an agent's transcript, which `serve` publishes as `Change::Transcript`.
-    pub fn load_transcript(&mut self, agent: AgentId) {
-        let read = self.transcript_reader(&agent);
+    /// Starts to read about the last `bytes` of an agent's transcript, which `serve` publishes as `Change::Transcript`.
+    pub fn load_transcript(&mut self, agent: AgentId, bytes: u64) {
+        let snapshot = self.transcript_snapshot(&agent);
+        let read = move || snapshot()?.recent_entries(bytes);
         let start = self.backlog.len();
         self.loads.spawn_blocking(move || (start, read().map(|entries| Change::Transcript { agent, entries })));
     }
@@ -410,6 +425,6 @@ mod tests {
         assert!(store.ids().is_empty());
         drop(unstall);
         assert!(log.close().await);
-        assert_eq!(store.reopen(&id).unwrap().1, records);
+        assert_eq!(store.follow(&id).records().unwrap(), records);
     }
 }

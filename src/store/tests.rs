@@ -11,7 +11,7 @@ use super::*;
 use crate::{
     protocol::Action,
     session::{
-        AgentId, Base, Beginning, Bill, Block, Cause, Conversation, Entry, Event, Message, Origin, Session,
+        AgentId, Base, Beginning, Bill, Block, Cause, Conversation, Entry, Event, Message, Origin, Record, Session,
         SessionInfo, Spawn, Spend, Status, Usage,
     },
 };
@@ -155,7 +155,8 @@ proptest! {
             memchr::memchr_iter(b'\n', left).count()
         });
 
-        let (mut journal, mut records) = store.reopen(&id).unwrap();
+        let (mut journal, _) = store.reopen(&id).unwrap();
+        let mut records = store.follow(&id).records().unwrap();
         prop_assert_eq!(&records[..], &story("/")[..records_left]);
         let closing = Session::fold(&records).abandonment();
         for record in closing.iter() { journal.record(record); }
@@ -182,7 +183,7 @@ fn what_cannot_be_written_stays_readable_and_is_written_later_bodies_first() {
     journal.record(&record("child", Event::Alive));
     assert!(journal.flush().is_err());
     assert_eq!(store.follow(&id).records().unwrap(), story("/"));
-    assert_eq!(journal.transcript_reader(&child)().unwrap(), [said("Paid for")]);
+    assert_eq!(journal.transcript(&child).unwrap().entries().unwrap(), [said("Paid for")]);
     let held = journal.records_reader()().unwrap();
     assert_eq!(held.len(), story("/").len() + 1);
 
@@ -206,11 +207,11 @@ fn a_fork_of_a_rewound_conversation_inherits_through_both() {
         for entry in &[begin(Some(("main", 1, 2))), said("3")] {
             journal.entry(&AgentId::new("fork"), entry);
         }
-        assert_eq!(texts(&journal.transcript_reader(&AgentId::new("fork"))().unwrap()), ["1", "2", "3"]);
+        assert_eq!(texts(&journal.transcript(&AgentId::new("fork")).unwrap().entries().unwrap()), ["1", "2", "3"]);
 
         journal.entry(&AgentId::new("hen"), &begin(Some(("egg", 0, 1))));
         journal.entry(&AgentId::new("egg"), &begin(Some(("hen", 0, 1))));
-        assert!(texts(&journal.transcript_reader(&AgentId::new("hen"))().unwrap()).is_empty());
+        assert!(texts(&journal.transcript(&AgentId::new("hen")).unwrap().entries().unwrap()).is_empty());
     }
 }
 
@@ -230,7 +231,7 @@ fn a_follower_gets_each_whole_line_once() {
         assert_eq!(follower.records().unwrap(), [record("main", Event::Alive)]);
         entries.extend(follower.entries().unwrap().into_iter().map(|(_, entry)| entry));
     }
-    assert_eq!(entries, journal.transcript_reader(&main)().unwrap());
+    assert_eq!(entries, journal.transcript(&main).unwrap().entries().unwrap());
     assert_eq!(texts(&entries), ["1", "2", "3", "4"]);
 
     follower.unfollow(&main);
@@ -421,11 +422,58 @@ fn a_reader_sees_the_journal_as_it_was_when_it_was_made() {
     let (_folder, store, id) = scratch();
     let (mut journal, main) = (saved(&store, &id, "/"), AgentId::main());
     journal.entry(&main, &said("Early"));
-    let (transcript, records) = (journal.transcript_reader(&main), journal.records_reader());
+    let (transcript, records) = (journal.transcript(&main).unwrap(), journal.records_reader());
     journal.entry(&main, &said("Late"));
     journal.record(&record("main", Event::Alive));
     journal.flush().unwrap();
-    assert_eq!((transcript().unwrap(), records().unwrap()), (vec![said("Early")], story("/")));
+    assert_eq!((transcript.entries().unwrap(), records().unwrap()), (vec![said("Early")], story("/")));
+}
+
+#[test]
+fn a_long_transcript_is_loaded_from_its_end_with_what_the_latest_conversation_inherits() {
+    let (_folder, store, id) = scratch();
+    let (mut journal, main) = (saved(&store, &id, "/"), AgentId::main());
+    journal.entry(&main, &begin(None));
+    for number in 0..5_000 {
+        journal.entry(&main, &said(&number.to_string()));
+    }
+    journal.flush().unwrap();
+    journal.entry(&main, &begin(Some(("main", 0, 2))));
+    journal.entry(&main, &said("Not flushed"));
+    let transcript = journal.transcript(&main).unwrap();
+    let (all, recent) = (transcript.entries().unwrap(), transcript.recent_entries(10).unwrap());
+    assert_eq!(recent[0], Entry::Omitted);
+    assert!((400..2_000).contains(&recent.len()) && all.ends_with(&recent[1..]), "{}", recent.len());
+    assert_eq!(texts(&recent), ["0", "1", "Not flushed"]);
+    assert_eq!(transcript.recent_entries(u64::MAX).unwrap(), all);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn the_latest_conversation_read_alone_is_that_of_the_whole_transcript(
+        steps in prop::collection::vec((0..6, 0..4_usize, 0..5_usize), 0..30),
+    ) {
+        let (mut journal, main) = (Journal::in_memory(), AgentId::main());
+        let mut conversations = 0;
+        for (number, (kind, base, length)) in steps.into_iter().enumerate() {
+            let mut entry = match kind {
+                0 if base < conversations => begin(Some(("main", base, length))),
+                0..=2 => begin(None),
+                _ => said(&number.to_string()),
+            };
+            if let Entry::Begin(beginning) = &mut entry {
+                conversations += 1;
+                if kind == 2 {
+                    Arc::make_mut(beginning).cause = Cause::Compaction;
+                }
+            }
+            journal.entry(&main, &entry);
+        }
+        let transcript = journal.transcript(&main).unwrap();
+        prop_assert_eq!(transcript.latest_conversation().unwrap(), Conversation::latest(&transcript.entries().unwrap()));
+    }
 }
 
 #[test]

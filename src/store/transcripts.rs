@@ -1,13 +1,17 @@
 //! The lines of `main.jsonl` and `subagents/<id>.jsonl`.
 
 use std::{
-    io::{self, Read},
+    collections::{HashMap, HashSet},
+    io::{self, BufRead, BufReader, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::{lines, safe_name};
-use crate::session::{AgentId, Cause, Conversation, Entry, Level, Origin};
+use crate::session::{AgentId, Base, Cause, Conversation, Entry, Level, Message, Origin};
+
+/// The end of a transcript has at least this many entries, however large they are, so that it fills any screen.
+const FEWEST_RECENT: usize = 400;
 
 pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
     if agent.is_main() {
@@ -26,36 +30,124 @@ pub fn read(source: impl Read) -> io::Result<(Vec<Entry>, u64)> {
     Ok((entries, length))
 }
 
-/// An agent's entries with what each conversation inherits, and the bytes they take. `open` gives any agent's lines.
-pub fn load<R: Read>(agent: &AgentId, open: &impl Fn(&AgentId) -> io::Result<R>) -> io::Result<(Vec<Entry>, u64)> {
-    load_for(agent, open, &[])
-}
+/// Opens an agent's lines at an offset.
+pub type Opener<'a> = dyn Fn(&AgentId, u64) -> io::Result<Box<dyn Read + 'a>> + 'a;
 
-/// `heirs` are the agents whose loading waits for this transcript. Only a damaged journal names one of them as a base,
-/// and such a base is ignored so that the recursion ends.
-fn load_for<R: Read>(
-    agent: &AgentId,
-    open: &impl Fn(&AgentId) -> io::Result<R>,
-    heirs: &[&AgentId],
-) -> io::Result<(Vec<Entry>, u64)> {
-    let (mut entries, length) = read(open(agent)?)?;
+/// An agent's entries with what each conversation inherits, and the bytes they take.
+pub fn load(agent: &AgentId, open: &Opener) -> io::Result<(Vec<Entry>, u64)> {
+    let (mut entries, length) = read(open(agent, 0)?)?;
     for index in 0..entries.len() {
         let (earlier, later) = entries.split_at_mut(index);
         let [Entry::Begin(beginning), rest @ ..] = later else { continue };
         if beginning.cause == Cause::Compaction && !opens_with_summary(rest) {
             Arc::make_mut(beginning).inherited = Conversation::latest(earlier).unwrap_or_default().messages;
         }
-        let Some(base) = beginning.base.as_ref().filter(|base| !heirs.contains(&&base.agent)) else { continue };
-        let source = if base.agent == *agent {
-            Conversation::nth(earlier, base.conversation)
+        let Some(base) = &beginning.base else { continue };
+        let mut inherited = if base.agent == *agent {
+            Conversation::nth(earlier, base.conversation).unwrap_or_default().messages
         } else {
-            Conversation::nth(&load_for(&base.agent, open, &[heirs, &[agent]].concat())?.0, base.conversation)
+            inherited(base, open)?
         };
-        let mut inherited = source.unwrap_or_default().messages;
         inherited.truncate(base.length);
         Arc::make_mut(beginning).inherited = inherited;
     }
     Ok((entries, length))
+}
+
+/// The entries in about the last `bytes` of a transcript that is `length` bytes long, after an [`Entry::Omitted`] if
+/// that is not all. Of their conversations, only the latest is then given what it inherits.
+pub fn load_recent(agent: &AgentId, length: u64, mut bytes: u64, open: &Opener) -> io::Result<Vec<Entry>> {
+    while bytes < length {
+        let mut source = BufReader::new(open(agent, length - bytes)?);
+        source.skip_until(b'\n')?;
+        let (mut entries, _) = read(source)?;
+        if entries.len() >= FEWEST_RECENT {
+            // A result is shown with its call, so none may come before the first call that is loaded.
+            let is_result = |entry: &Entry| entry.message().is_some_and(|message| message.tool_results().count() > 0);
+            let orphans = entries.iter().take_while(|entry| is_result(entry)).count();
+            entries.splice(..orphans, [Entry::Omitted]);
+            if let Some(Entry::Begin(latest)) = entries.iter_mut().rfind(|entry| matches!(entry, Entry::Begin(_)))
+                && let Some(base) = latest.base.clone()
+            {
+                Arc::make_mut(latest).inherited = inherited(&base, open)?;
+            }
+            return Ok(entries);
+        }
+        bytes = bytes.max(1).saturating_mul(4);
+    }
+    Ok(load(agent, open)?.0)
+}
+
+/// An agent's latest conversation. Earlier ones are not parsed, unless it inherits from them.
+pub fn load_latest(agent: &AgentId, open: &Opener) -> io::Result<Option<Conversation>> {
+    let mut finder = ConversationFinder { open, bounds: HashMap::new() };
+    match finder.bounds(agent)?.len().checked_sub(2) {
+        Some(number) => finder.conversation(agent, number),
+        None => Ok(None),
+    }
+}
+
+fn inherited(base: &Base, open: &Opener) -> io::Result<Vec<Arc<Message>>> {
+    let mut finder = ConversationFinder { open, bounds: HashMap::new() };
+    let mut messages = finder.conversation(&base.agent, base.conversation)?.unwrap_or_default().messages;
+    messages.truncate(base.length);
+    Ok(messages)
+}
+
+/// Reads single conversations out of transcripts that may be far larger than any of them.
+struct ConversationFinder<'a, 'b> {
+    open: &'a Opener<'b>,
+    /// For each transcript that has been scanned, the offset of each conversation, and last the transcript's length.
+    bounds: HashMap<AgentId, Vec<u64>>,
+}
+
+impl ConversationFinder<'_, '_> {
+    fn bounds(&mut self, agent: &AgentId) -> io::Result<&[u64]> {
+        if !self.bounds.contains_key(agent) {
+            let mut bounds = Vec::new();
+            let length = lines::read_with_offsets((self.open)(agent, 0)?, |offset, line| {
+                let may_begin = line.splitn(3, |byte| *byte == b'"').nth(1) == Some(b"begin");
+                if may_begin && serde_json::from_slice::<Entry>(line).is_ok() {
+                    bounds.push(offset);
+                }
+            })?;
+            bounds.push(length);
+            self.bounds.insert(agent.clone(), bounds);
+        }
+        Ok(&self.bounds[agent])
+    }
+
+    /// A conversation's own entries, from its beginning on.
+    fn entries(&mut self, agent: &AgentId, number: usize) -> io::Result<Vec<Entry>> {
+        let Some(&[start, end, ..]) = self.bounds(agent)?.get(number..) else { return Ok(Vec::new()) };
+        Ok(read((self.open)(agent, start)?.take(end - start))?.0)
+    }
+
+    fn conversation(&mut self, agent: &AgentId, number: usize) -> io::Result<Option<Conversation>> {
+        let mut header = None;
+        // Each conversation's own messages, latest first, with how many messages its heir keeps of it.
+        let mut parts = Vec::new();
+        // Only a damaged journal has bases that lead in a circle.
+        let mut visited = HashSet::new();
+        let mut next = Some(Base { agent: agent.clone(), conversation: number, length: usize::MAX });
+        while let Some(Base { agent, conversation, length }) = next.take()
+            && visited.insert((agent.clone(), conversation))
+            && let [Entry::Begin(beginning), own @ ..] = &self.entries(&agent, conversation)?[..]
+        {
+            header.get_or_insert_with(|| beginning.header.clone());
+            parts.push((own.iter().filter_map(Entry::message).cloned().collect::<Vec<_>>(), length));
+            next = beginning.base.clone();
+            if beginning.cause == Cause::Compaction && !opens_with_summary(own) && conversation > 0 {
+                next = Some(Base { agent, conversation: conversation - 1, length: usize::MAX });
+            }
+        }
+        let mut messages = Vec::new();
+        for (own, length) in parts.into_iter().rev() {
+            messages.extend(own);
+            messages.truncate(length);
+        }
+        Ok(header.map(|header| Conversation { number, header, messages }))
+    }
 }
 
 /// Whether a compaction's summary was saved. If it was torn off or damaged, the earlier conversation goes on instead.

@@ -115,6 +115,11 @@ pub trait View {
         None
     }
 
+    /// Whether the view needs more of that transcript's past than is loaded. A long one is loaded from its end.
+    fn needs_earlier(&self, _loaded: &[Entry]) -> bool {
+        false
+    }
+
     /// Whether the view waits for work of its own, such as highlighting, and wants another frame soon. While any agent is at
     /// work there is a frame each second anyway.
     fn is_settling(&self) -> bool {

@@ -152,6 +152,27 @@ impl SessionView {
         self.replica.keep_transcripts(wanted)
     }
 
+    /// The actions that load as much of each transcript's past as the panes need, and let go of the rest.
+    pub fn fit_transcripts(&mut self, overlays: &[Box<dyn View>]) -> Vec<Action> {
+        let mut actions = Vec::new();
+        for view in overlays.iter().map(AsRef::as_ref).chain([self.conversation.pane()]) {
+            if let Some(agent) = view.agent()
+                && self.replica.entries.get(agent).is_some_and(|loaded| view.needs_earlier(loaded))
+            {
+                actions.extend(self.replica.load_earlier(agent));
+            }
+        }
+        let shows_tab = self.conversation.opened.as_ref().is_some_and(|opened| opened.tab != 0);
+        if overlays.is_empty() && !shows_tab {
+            for agent in [AgentId::main(), self.shown().id.clone()] {
+                if self.conversation.transcript(&agent).is_some_and(|transcript| transcript.is_following()) {
+                    actions.extend(self.replica.drop_earlier(&agent));
+                }
+            }
+        }
+        actions
+    }
+
     /// Fits the panes to a fresh copy of their session. What they show stays until the transcripts have come again.
     fn carry_over(&mut self, fresh: &Session) {
         self.tree.carry_over(&self.replica.session, fresh);

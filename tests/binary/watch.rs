@@ -43,7 +43,7 @@ fn sessions_and_show_print_the_promised_json() {
     let newest = json!({
         "id": "nested", "source": "claude-code", "title": "Audit the checkout", "cwd": "/work/shop", "branch": "main",
         "updated": "2026-03-01T10:00:27.000Z", "live": false, "pinned": false, "status": "done", "subagents": 2,
-        "running": 0, "needs_you": 0, "alarms": 0, "totals": totals,
+        "running": 0, "needs_you": 0, "alarms": 0, "totals": totals, "engine": null, "pid": null, "attached": 0,
     });
     assert_eq!(cold[0], newest);
     let shown = home.run(&["show", "nest", "--json"]).json();

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     common::{self, MAIN},
     config::AgentDefinition,
-    protocol::{Action, AgentSeed, Change, Scope},
+    protocol::{Action, RECENT_BYTES, AgentSeed, Change, Scope},
     session::{Event, Level, Mode, Status, format},
     store::RewindRequest,
 };
@@ -79,7 +79,8 @@ impl Driver {
                 self.rewind(RewindRequest { prompt, prompt_count, conversation, files, overwrite })?;
             }
             Action::CreateAgent { name, from } => self.create_agent(name, from)?,
-            Action::LoadTranscript(agent) => self.log.load_transcript(agent),
+            Action::LoadTranscript(agent) => self.log.load_transcript(agent, RECENT_BYTES),
+            Action::LoadEarlier { agent, bytes } => self.log.load_transcript(agent, bytes),
             Action::UnloadTranscript(_) => {}
             Action::LoadRecords => self.log.load_records(),
             Action::LoadCatalog => self.refresh_catalog(),

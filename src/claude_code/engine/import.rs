@@ -8,22 +8,22 @@ use crate::{
     claude_code::{Detail, Home, PollResult, TranscriptReader},
     common::now,
     protocol::Change,
-    session::{Engine, Event, ModelTable, Record, SessionId, Source},
+    session::{Engine, Event, ModelTable, Session, SessionId, Source},
     store::{Journal, Store},
 };
 
-/// Returns a new journal that holds the session's past, and its records.
+/// Returns a new journal that holds the session's past, and the fold of that past.
 pub fn import(
     home: &Home,
     store: &Store,
     id: &SessionId,
     models: Arc<ModelTable>,
-) -> anyhow::Result<(Journal, Vec<Record>)> {
+) -> anyhow::Result<(Journal, Session)> {
     let location = home.sessions().into_iter().find(|location| location.id == *id);
     let location = location.context("there is no such session; `brood sessions` lists them")?;
     let mut reader = TranscriptReader::new(home, location, models, Detail::Full);
     let mut journal = store.create(id);
-    let mut records = Vec::new();
+    let mut session = Session::default();
     if let PollResult::Changes(changes) = reader.poll(None, now()) {
         for change in changes {
             if let Change::Record(mut record) = change {
@@ -32,7 +32,7 @@ pub fn import(
                     info.engine = Some(Engine::Claude);
                 }
                 journal.record(&record);
-                records.push(record);
+                session.apply(&record);
             }
         }
     }
@@ -42,7 +42,7 @@ pub fn import(
             journal.entry(&agent, &entry);
         }
     }
-    Ok((journal, records))
+    Ok((journal, session))
 }
 
 /// Two processes that continue one conversation would both write its transcript.

@@ -22,7 +22,7 @@ use crate::{
     config::{Launch, Target},
     process::Processes,
     protocol::{Action, Problem, Severity, Update, socket::SessionSummary},
-    session::{AgentId, Conversation, Engine, Event, Level, Mode, Session, SessionId},
+    session::{AgentId, Engine, Event, Level, Mode, Session, SessionId},
     store::{SessionLog, Store},
 };
 
@@ -57,8 +57,7 @@ impl ClaudeEngine {
                 } else {
                     store.reopen(&id).map_err(Into::into)
                 };
-                let (journal, records) = opened.with_context(|| format!("cannot resume {id}"))?;
-                let session = Session::fold(&records);
+                let (journal, session) = opened.with_context(|| format!("cannot resume {id}"))?;
                 import::ensure_not_live(&home, session.linked_id.as_ref().unwrap_or(&id))
                     .with_context(|| format!("cannot resume {id}"))?;
                 (id, journal, session)
@@ -69,7 +68,7 @@ impl ClaudeEngine {
             }
         };
         let loaded = LoadedConfig::of_session(Engine::Claude, &session, environment, &options)?;
-        let conversation = Conversation::latest(&journal.transcript_reader(&AgentId::main())()?);
+        let conversation = journal.transcript(&AgentId::main())?.latest_conversation()?;
         let (sweeper, days) = (store.clone(), loaded.config.settings.cleanup_days);
         std::thread::spawn(move || sweeper.sweep(days, now()));
 

@@ -128,6 +128,7 @@ fn blocks_know_their_origin_and_runs_end_in_reports() {
                 let origins: Vec<_> = message.blocks.iter().map(|block| json!(block.origin).to_string()).collect();
                 format!("{}\n", origins.join(" ").replace('"', ""))
             }
+            Entry::Omitted => unreachable!("a reader loads whole transcripts"),
             Entry::Report { run, text } => format!("report {run}: {text}\n"),
             Entry::Note { text, .. } => format!("note: {text}\n"),
         };

@@ -65,11 +65,11 @@ impl Supervisor {
         let agent = self.log.agent(index);
         let id = agent.id.clone();
         let spawn = agent.spawn.clone();
-        let read_own = self.log.transcript_reader(&id);
+        let read_own = self.log.conversation_reader(&id);
         let read_parents = self.log.transcript_reader(&spawn.parent);
         let read = move || {
-            let entries = read_own().map_err(|error| format!("Cannot read the agent's transcript: {error}"))?;
-            if let Some(conversation) = Conversation::latest(&entries) {
+            let latest = read_own().map_err(|error| format!("Cannot read the agent's transcript: {error}"))?;
+            if let Some(conversation) = latest {
                 return Ok(SavedHistory::Conversation(conversation));
             }
             let entries = read_parents().unwrap_or_default();

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
-    protocol::{Action, Change},
+    protocol::{Action, RECENT_BYTES, Change},
     runtime::{
         MAIN,
         agent::{
@@ -39,6 +39,14 @@ impl Supervisor {
     }
 
     fn try_action(&mut self, action: Action) -> Result<(), String> {
+        if !action.only_looks_or_stops()
+            && let Err(error) = self.read_main_history()
+        {
+            if let Action::Say { text, .. } = action {
+                self.log.send_change(Change::Draft(text));
+            }
+            return Err(format!("Cannot read the session's transcript: {error}"));
+        }
         match action {
             Action::Say { agent, text } => self.say(self.place(&agent)?, text)?,
             Action::Shell(command) => self.run_shell(command),
@@ -93,7 +101,8 @@ impl Supervisor {
                 self.rewind(prompt, conversation, files, overwrite)?
             }
             Action::CreateAgent { name, from } => self.create_agent(&name, from)?,
-            Action::LoadTranscript(agent) => self.log.load_transcript(agent),
+            Action::LoadTranscript(agent) => self.log.load_transcript(agent, RECENT_BYTES),
+            Action::LoadEarlier { agent, bytes } => self.log.load_transcript(agent, bytes),
             Action::UnloadTranscript(_) => {}
             Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),

@@ -7,7 +7,7 @@ use crate::{
     common,
     protocol::{Action, Problem},
     runtime::{MAIN, agent::worker::Worker},
-    session::{AgentId, Conversation, Mode},
+    session::{AgentId, Mode},
 };
 
 impl Supervisor {
@@ -18,13 +18,10 @@ impl Supervisor {
         let settings = &loaded.config.settings;
         let definition = common::main_definition(&self.log, &loaded, self.config.options())?;
         self.workers.push(Worker::new(definition.clone(), loaded.environment.cwd.clone()));
-        if is_saved {
-            let entries = self.read_transcript(MAIN).context("cannot read the session's transcript")?;
-            self.workers[MAIN].take_up(Conversation::latest(&entries));
-        }
+        self.workers[MAIN].is_history_on_disk = is_saved;
 
         self.log.record_opening(&loaded, self.config.options(), definition.as_ref());
-        self.recover();
+        self.recover().context("cannot read the session's transcript")?;
         self.clean_up_worktrees();
         self.continue_rewind();
 

@@ -146,7 +146,8 @@ impl Supervisor {
             );
         }
         let is_new = |server| !self.config.files().servers.contains(server);
-        if self.workers[MAIN].conversation.is_some() && loaded.config.servers.iter().any(is_new) {
+        let has_begun = self.workers[MAIN].conversation.is_some() || self.workers[MAIN].is_history_on_disk;
+        if has_begun && loaded.config.servers.iter().any(is_new) {
             self.add_note(MAIN, Level::Info, "New MCP tools reach new subagents, and this conversation after /clear.");
         }
         let asks_anew = loaded.config.untrusted != self.config.files().untrusted;

@@ -6,14 +6,14 @@ use super::Supervisor;
 use crate::{
     common::now,
     runtime::{MAIN, agent::worker::Worker, context::report, worktree},
-    session::{Conversation, Entry, Event, Origin, Record, Role, Status},
+    session::{AgentId, Entry, Event, Origin, Record, Role, Status},
 };
 
 const CUT_OFF: &str = "brood ended before this call finished, so its outcome is unknown. Check before you repeat it.";
 
 impl Supervisor {
     /// Gives every saved agent a worker, answers the calls that were cut off, and delivers what was unread.
-    pub fn recover(&mut self) {
+    pub fn recover(&mut self) -> io::Result<()> {
         for agent in &self.log.session().agents[1..] {
             let parent = &self.workers[agent.parent.unwrap_or(MAIN)];
             let own = self.config.files().agent(&agent.spawn.agent_type).cloned();
@@ -26,14 +26,18 @@ impl Supervisor {
         }
         let unreported = self.log.session().agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
         let with_messages = self.log.session().agents.iter().filter(|agent| !agent.unread_messages.is_empty());
-        let mut touched: BTreeSet<_> =
-            unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).chain([MAIN]).collect();
+        let mut touched: BTreeSet<_> = unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).collect();
         touched.extend(with_messages.map(|agent| agent.index));
+        let has_rewind = self.log.checkpoints().unfinished_rewind().is_some();
+        if !touched.is_empty() || has_rewind || self.log.session().main().status != Status::Done {
+            self.read_main_history()?;
+            touched.insert(MAIN);
+        }
         for &index in &touched {
             if index != MAIN {
                 // An unreadable transcript keeps that one agent from resuming, and is reported then.
-                let entries = self.read_transcript(index).unwrap_or_default();
-                self.workers[index].take_up(Conversation::latest(&entries));
+                let agent = self.log.agent(index).id.clone();
+                self.workers[index].take_up(self.log.conversation_reader(&agent)().unwrap_or_default());
             }
             self.note_arrivals(index);
             self.restore_messages(index);
@@ -46,10 +50,23 @@ impl Supervisor {
                 self.workers[index].conversation = None;
             }
         }
+        Ok(())
+    }
+
+    /// Reads the main conversation of a resumed session, unless that has been done.
+    ///
+    /// A session that is only looked at never needs it. This blocks, but it comes before any agent is put to work.
+    pub(super) fn read_main_history(&mut self) -> io::Result<()> {
+        if self.workers[MAIN].is_history_on_disk {
+            let latest = self.log.conversation_reader(&AgentId::main())()?;
+            self.workers[MAIN].take_up(latest);
+            self.workers[MAIN].is_history_on_disk = false;
+        }
+        Ok(())
     }
 
     /// Blocks while it reads, so only a session that is still opening may call this.
-    pub(super) fn read_transcript(&mut self, index: usize) -> io::Result<Vec<Entry>> {
+    fn read_transcript(&mut self, index: usize) -> io::Result<Vec<Entry>> {
         let agent = self.log.agent(index).id.clone();
         self.log.transcript_reader(&agent)()
     }

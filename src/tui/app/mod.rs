@@ -217,7 +217,9 @@ impl App {
     pub fn take_requests(&mut self) -> Vec<AppRequest> {
         if self.has_session() {
             let wanted = self.views.iter().filter_map(|view| view.agent()).chain(&self.copying).cloned().collect();
-            for action in self.front.keep_transcripts(wanted) {
+            let mut actions = self.front.keep_transcripts(wanted);
+            actions.extend(self.front.fit_transcripts(&self.views));
+            for action in actions {
                 self.send_action(action);
             }
         }

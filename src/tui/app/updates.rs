@@ -26,7 +26,11 @@ impl App {
             Update::Notice { level, text } => {
                 // A notice is also how the hub says that the session asked for will not come.
                 self.is_draft_for_next &= *level == Level::Info;
-                self.say(*level, text);
+                // News that the user did not ask for must not push a warning off the screen before it is read.
+                match self.notice.take_if(|shown| *level == Level::Info && shown.level != Level::Info) {
+                    Some(shown) => self.say(shown.level, format!("{}\n{text}", shown.text)),
+                    None => self.say(*level, text),
+                }
             }
             Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
         }

@@ -43,6 +43,7 @@ impl ItemFeed {
                 self.shown_early.push(block);
             }
             Entry::Note { level, text } => self.add(ItemKind::Note(*level, text.clone())),
+            Entry::Omitted => self.add(ItemKind::Divider("loading earlier messages")),
             Entry::Report { .. } => self.add(ItemKind::Divider("reported back")),
         }
     }
@@ -108,7 +109,8 @@ impl ItemFeed {
         }
     }
 
-    fn settled(&self) -> usize {
+    /// How many items there are before the reply in flight.
+    pub fn settled(&self) -> usize {
         self.items.len() - self.streaming
     }
 

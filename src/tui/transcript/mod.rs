@@ -32,6 +32,8 @@ use crate::session::{AgentId, Delta, Entry, Level, Origin, Status, format};
 
 /// Rows for a turn of the wheel, or for a key inside an item that is taller than the pane.
 const STEP: usize = 3;
+/// Earlier messages are asked for when the top of the screen is this many items from the first that is loaded.
+const LOOKAHEAD: usize = 50;
 
 pub struct Transcript {
     agent: AgentId,
@@ -46,6 +48,10 @@ pub struct Transcript {
     /// How many code blocks have been copied from the selected item.
     copied: usize,
     settling: bool,
+    /// Whether only the end of the transcript is loaded.
+    is_partial: bool,
+    /// Whether the user has searched or gone to the top, and so needs all of the transcript.
+    needs_all: bool,
 }
 
 impl Transcript {
@@ -60,15 +66,39 @@ impl Transcript {
             search: None,
             copied: 0,
             settling: false,
+            is_partial: false,
+            needs_all: false,
         }
     }
 
-    /// Replaces the whole transcript.
+    /// Replaces the whole transcript, and keeps the same place in view.
     pub fn load(&mut self, entries: &[Entry]) {
-        (self.feed, self.laid_out) = Default::default();
+        let old_count = self.feed.settled();
+        let unfolded = self.feed.unfolded;
+        self.feed = ItemFeed::default();
+        self.feed.unfolded = unfolded;
+        self.laid_out.clear();
         for entry in entries {
             self.feed.push(entry);
         }
+        let was_partial = std::mem::replace(&mut self.is_partial, entries.first() == Some(&Entry::Omitted));
+        let stays_at_start = self.needs_all && self.top == Some(RowAddress::default());
+        if (was_partial || self.is_partial) && !stays_at_start {
+            // The two copies start at different places, so an item is found by its distance from the end.
+            let new_count = self.feed.settled();
+            let moved = |item: usize| (item + new_count).checked_sub(old_count).filter(|item| *item < new_count);
+            self.top = self.top.and_then(|top| Some(RowAddress { item: moved(top.item)?, ..top }));
+            self.selected = self.selected.and_then(moved);
+            if let Some(search) = &mut self.search {
+                search.place = search.place.and_then(|place| Some(RowAddress { item: moved(place.item)?, ..place }));
+            }
+        }
+        self.needs_all &= self.is_partial;
+    }
+
+    /// Whether the end is in view and nothing earlier is in use, so that the transcript's past can be let go.
+    pub fn is_following(&self) -> bool {
+        self.top.is_none() && self.search.is_none() && !self.needs_all
     }
 
     pub fn push(&mut self, entry: &Entry) {
@@ -204,6 +234,11 @@ impl Transcript {
     fn find(&mut self, direction: SearchDirection, ctx: &ViewContext) -> Vec<ViewEffect> {
         let Some(mut search) = self.search.take() else { return Vec::new() };
         let Some(place) = search.advance(&mut self.layout(ctx), direction) else {
+            if self.is_partial {
+                self.search = Some(search);
+                let text = "No match so far. Earlier messages are still loading; ask for the next match to search them";
+                return vec![ViewEffect::Notice(Level::Info, text.into())];
+            }
             return vec![ViewEffect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
         };
         if !self.rows(ctx).iter().any(|row| row.place == place) {
@@ -238,6 +273,7 @@ impl Transcript {
         let page = self.height().saturating_sub(2).max(1);
         let rows = self.rows(ctx);
         let Some(selected) = self.selection(&rows) else { return Vec::new() };
+        self.needs_all |= self.is_partial && matches!(action, KeyAction::Top | KeyAction::Search);
         match action {
             KeyAction::PageUp => self.scroll_up(page, ctx),
             KeyAction::PageDown => self.scroll_down(page, ctx),
@@ -345,6 +381,10 @@ impl View for Transcript {
 
     fn agent(&self) -> Option<&AgentId> {
         Some(&self.agent)
+    }
+
+    fn needs_earlier(&self, _: &[Entry]) -> bool {
+        self.needs_all || self.top.is_some_and(|top| top.item < LOOKAHEAD)
     }
 
     fn is_settling(&self) -> bool {

@@ -183,3 +183,22 @@ fn search_goes_back_through_folded_text_and_round_the_end() {
     let missing = fixture.input(&mut transcript, ViewInput::Typed("NEEDLE"));
     assert_eq!(missing, [ViewEffect::Notice(Level::Warning, "No match for “NEEDLE”".into())]);
 }
+
+#[test]
+fn earlier_messages_are_asked_for_near_the_top_and_move_nothing_when_they_come() {
+    let fixture = ViewFixture::new();
+    let replies: Vec<_> = (0..300).map(|number| said(Origin::Model, &format!("Reply {number}."))).collect();
+    let mut transcript = loaded(&[&[Entry::Omitted], &replies[200..]].concat());
+    let draw = |transcript: &mut Transcript| fixture.sizes(transcript, 20);
+    draw(&mut transcript);
+    let mut pages = 0;
+    while !transcript.needs_earlier(&[]) {
+        transcript.handle(ViewInput::Key(KeyAction::PageUp), &fixture.view_context());
+        pages += 1;
+    }
+    assert!(pages > 1 && !transcript.is_following());
+    let before = draw(&mut transcript);
+    transcript.load(&replies);
+    assert_eq!(draw(&mut transcript), before);
+    assert!(!transcript.needs_earlier(&[]));
+}

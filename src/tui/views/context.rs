@@ -14,7 +14,7 @@ use super::{
 use crate::{
     protocol::{Action, Capability, Change, Update},
     session::{
-        Agent, AgentId, Conversation, Spend,
+        Agent, AgentId, Conversation, Entry, Spend,
         context::{self, Breakdown, Category},
         format,
     },
@@ -312,5 +312,9 @@ impl View for ContextView {
 
     fn agent(&self) -> Option<&AgentId> {
         Some(&self.agent)
+    }
+
+    fn needs_earlier(&self, loaded: &[Entry]) -> bool {
+        !loaded.iter().any(|entry| matches!(entry, Entry::Begin(_)))
     }
 }

@@ -38,8 +38,12 @@ impl Brief {
     }
 
     fn read(&mut self, entries: &[Entry]) {
-        if entries.len() < self.read {
+        let is_partial = entries.first() == Some(&Entry::Omitted);
+        if is_partial || entries.len() < self.read {
             *self = Self::new(self.agent.clone());
+        }
+        if is_partial {
+            return;
         }
         let section = |title: &str, text: &str| {
             let title = format!("{title}, ~{} tokens", format::tokens(estimate_tokens(text)));
@@ -57,7 +61,7 @@ impl Brief {
                     self.sections.push(section(&title, text));
                     self.has_report = true;
                 }
-                Entry::Begin(_) | Entry::Note { .. } => {}
+                Entry::Begin(_) | Entry::Note { .. } | Entry::Omitted => {}
             }
         }
         self.read = entries.len();
@@ -107,6 +111,10 @@ impl View for Brief {
 
     fn agent(&self) -> Option<&AgentId> {
         Some(&self.agent)
+    }
+
+    fn needs_earlier(&self, _: &[Entry]) -> bool {
+        true
     }
 
     fn is_settling(&self) -> bool {
