@@ -67,7 +67,8 @@ impl SourceFile {
 
 /// The first segment of a path, or of each path in a `{…}` group.
 fn first_names(path: &str) -> Vec<String> {
-    let word = |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || "_*".contains(*c)).collect();
+    let word =
+        |text: &str| text.trim_start().chars().take_while(|c| c.is_alphanumeric() || "_*".contains(*c)).collect();
     if !path.starts_with('{') {
         return vec![word(path)];
     }
@@ -128,7 +129,8 @@ fn a_module_imports_only_those_above_it_in_the_table() {
 
 #[test]
 fn imports_are_found_however_they_are_written() {
-    let code = "use crate::{a::{X, Y}, b as c,\n d::*};\nuse super::super::e;\nuse super::near;\nlet _ = crate::f::g();";
+    let code =
+        "use crate::{a::{X, Y}, b as c,\n d::*};\nuse super::super::e;\nuse super::near;\nlet _ = crate::f::g();";
     let file = SourceFile { module: vec!["tui".into(), "pane".into()], code: code.into() };
     assert_eq!(file.imports(), ["a", "b", "d", "e", "f"].map(String::from).into());
 }

@@ -406,7 +406,10 @@ impl MonitorThread {
 
     fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
         self.refresh_processes();
-        if !matches!(action, Action::LoadTranscript(_) | Action::LoadEarlier { .. } | Action::UnloadTranscript(_) | Action::LoadRecords) {
+        if !matches!(
+            action,
+            Action::LoadTranscript(_) | Action::LoadEarlier { .. } | Action::UnloadTranscript(_) | Action::LoadRecords
+        ) {
             self.refresh_hook();
         }
         // The screen gets every earlier change first, so that an answer fits the session as the screen has it.

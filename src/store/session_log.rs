@@ -16,7 +16,12 @@ use tokio::{
     time::{Instant, Sleep, sleep, timeout},
 };
 
-use super::{Checkpoints, Journal, journal::{SaveError, TranscriptSnapshot}, journal_thread::JournalThread, transcripts};
+use super::{
+    Checkpoints, Journal,
+    journal::{SaveError, TranscriptSnapshot},
+    journal_thread::JournalThread,
+    transcripts,
+};
 use crate::{
     protocol::{Action, Capabilities, Change, Update},
     session::{Agent, AgentId, Conversation, Delta, Entry, Event, Level, Record, Session, SessionId},
@@ -221,7 +226,10 @@ impl SessionLog {
         move || snapshot()?.latest_conversation()
     }
 
-    fn transcript_snapshot(&mut self, agent: &AgentId) -> impl FnOnce() -> io::Result<TranscriptSnapshot> + Send + use<> {
+    fn transcript_snapshot(
+        &mut self,
+        agent: &AgentId,
+    ) -> impl FnOnce() -> io::Result<TranscriptSnapshot> + Send + use<> {
         self.hand_over();
         let agent = agent.clone();
         let snapshot = self.journal.run(move |journal| journal.transcript(&agent));

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     common::{self, MAIN},
     config::AgentDefinition,
-    protocol::{Action, RECENT_BYTES, AgentSeed, Change, Scope},
+    protocol::{Action, AgentSeed, Change, RECENT_BYTES, Scope},
     session::{Event, Level, Mode, Status, format},
     store::RewindRequest,
 };

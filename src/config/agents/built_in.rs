@@ -24,6 +24,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/command-line.md"),
     include_str!("../../../docs/configuration.md"),
     include_str!("../../../docs/compatibility.md"),
+    include_str!("../../../docs/detached.md"),
     include_str!("../../../docs/engines.md"),
     include_str!("../../../docs/keys.md"),
     include_str!("../../../docs/permissions.md"),

@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
-    protocol::{Action, RECENT_BYTES, Change},
+    protocol::{Action, Change, RECENT_BYTES},
     runtime::{
         MAIN,
         agent::{

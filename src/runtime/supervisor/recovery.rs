@@ -26,7 +26,8 @@ impl Supervisor {
         }
         let unreported = self.log.session().agents[1..].iter().filter(|agent| agent.unreported_runs().next().is_some());
         let with_messages = self.log.session().agents.iter().filter(|agent| !agent.unread_messages.is_empty());
-        let mut touched: BTreeSet<_> = unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).collect();
+        let mut touched: BTreeSet<_> =
+            unreported.flat_map(|agent| [agent.index, agent.parent.unwrap_or(MAIN)]).collect();
         touched.extend(with_messages.map(|agent| agent.index));
         let has_rewind = self.log.checkpoints().unfinished_rewind().is_some();
         if !touched.is_empty() || has_rewind || self.log.session().main().status != Status::Done {

@@ -189,7 +189,7 @@ fn earlier_messages_are_asked_for_near_the_top_and_move_nothing_when_they_come()
     let fixture = ViewFixture::new();
     let replies: Vec<_> = (0..300).map(|number| said(Origin::Model, &format!("Reply {number}."))).collect();
     let mut transcript = loaded(&[&[Entry::Omitted], &replies[200..]].concat());
-    let draw = |transcript: &mut Transcript| fixture.sizes(transcript, 20);
+    let draw = |transcript: &mut Transcript| fixture.screen(transcript, 80, 20);
     draw(&mut transcript);
     let mut pages = 0;
     while !transcript.needs_earlier(&[]) {
