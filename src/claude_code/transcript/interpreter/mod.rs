@@ -284,6 +284,7 @@ impl Interpreter {
             agent_type,
             description,
             name: sidecar.name.clone().or_else(|| input?.name.clone()),
+            teammate: false,
             call: node.call.clone().or_else(|| sidecar.tool_use_id.clone()),
             background: known.is_some_and(|known| known.spawn.background)
                 || sidecar.request_shape.as_deref() == Some("background")
