@@ -18,6 +18,9 @@ use crate::{
 pub struct Process {
     pub pid: u32,
     session_id: SessionId,
+    /// The id that `claude attach` takes, if the process runs a background session.
+    #[serde(default)]
+    pub job_id: Option<String>,
     /// The system's start time for the process, which tells it from a later process with the same id.
     #[serde(default)]
     proc_start: Value,

@@ -24,4 +24,5 @@ pub use transcript::{
     classify::Detail,
     layout::Location,
     reader::{PollResult, TranscriptReader},
+    said::said,
 };

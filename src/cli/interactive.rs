@@ -43,6 +43,10 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
         open_first_screen(&start, can_run, &mut hub).await.map(|first_screen| (hub, first_screen))
     })?;
+    // The demo touches nothing of the user's, and guards would act on their sessions.
+    if !matches!(start.arguments.task, Some(Task::Demo)) {
+        hub.follow_board();
+    }
     if first_screen != FirstScreen::Watching {
         name_detached_sessions(&start, &hub);
     }

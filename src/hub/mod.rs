@@ -1,6 +1,7 @@
 //! What a screen talks to. The hub routes each command to the process that runs its session, or to the monitor.
 
 mod connection;
+mod subscription;
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
@@ -47,6 +48,8 @@ pub struct Hub {
     attached: HashMap<SessionId, Attachment>,
     /// The demo runs in this process, as it saves nothing and is not to outlive the screen.
     demos: HashMap<SessionId, RunningSession>,
+    /// The sessions that the monitor has found to subscribe to. This exists once the board is followed.
+    to_subscribe: Option<UnboundedReceiver<SessionId>>,
     tasks: JoinSet<HubEvent>,
     ended: Vec<SessionSummary>,
 }
@@ -63,6 +66,7 @@ enum HubEvent {
     Connected { connection: Connection, first_action: Option<Action> },
     WatchOnly { session: SessionId, reason: String },
     Parted { session: SessionId, parting: Parting },
+    Unsubscribed { session: SessionId, was_refused: bool },
     Done(anyhow::Result<()>),
 }
 
@@ -73,6 +77,7 @@ impl Hub {
             monitor: Monitor::new(directory.clone(), updates.clone()),
             attached: HashMap::new(),
             demos: HashMap::new(),
+            to_subscribe: None,
             tasks: JoinSet::new(),
             ended: Vec::new(),
             launch,
@@ -86,6 +91,15 @@ impl Hub {
     /// A way for the screen's other helpers to send it updates.
     pub fn updates(&self) -> UnboundedSender<Update> {
         self.updates.clone()
+    }
+
+    /// Has the screen told of every live session from now on, and lets the guards act on each.
+    pub fn follow_board(&mut self) {
+        if self.to_subscribe.is_none() {
+            let (sender, to_subscribe) = unbounded_channel();
+            self.monitor.follow_board(sender);
+            self.to_subscribe = Some(to_subscribe);
+        }
     }
 
     /// Opens the first session, new or saved, before the screen does. So an error can go to the command line.
@@ -103,6 +117,7 @@ impl Hub {
         loop {
             let screen = self.screen.clone();
             let next_local = async { Some((screen.reserve().await.ok()?, self.local_updates.recv().await?)) };
+            let next_to_subscribe = async { self.to_subscribe.as_mut()?.recv().await };
             let outcome = tokio::select! {
                 biased;
                 command = commands.recv() => match command {
@@ -110,6 +125,10 @@ impl Hub {
                     None => return,
                 },
                 Some(event) = self.tasks.join_next() => event.context("the hub failed").and_then(|event| self.handle(event)),
+                Some(session) = next_to_subscribe => {
+                    self.tasks.spawn(self.subscribe(session));
+                    Ok(())
+                }
                 Some((room, update)) = next_local => {
                     // The monitor may still tell of a session that has just been attached, which would garble it.
                     if !matches!(&update, Update::Session { session, .. } if self.attached.contains_key(session)) {
@@ -172,6 +191,10 @@ impl Hub {
             Command::End(id) => {
                 let directory = self.directory.clone();
                 self.tasks.spawn_blocking(move || HubEvent::Done(directory.end(id.as_str()).map(drop)));
+            }
+            Command::OpenBoard { .. } => {
+                self.follow_board();
+                self.monitor.send(command);
             }
             command => self.monitor.send(command),
         }
@@ -270,6 +293,14 @@ impl Hub {
         async move { HubEvent::Done(visit.await) }
     }
 
+    fn subscribe(&self, session: SessionId) -> impl Future<Output = HubEvent> + use<> {
+        let (store, screen) = (self.directory.store().clone(), self.screen.clone());
+        async move {
+            let was_refused = !subscription::relay_rows(&store, &session, &screen).await;
+            HubEvent::Unsubscribed { session, was_refused }
+        }
+    }
+
     fn handle(&mut self, event: HubEvent) -> anyhow::Result<()> {
         match event {
             HubEvent::Connected { connection, first_action } => self.adopt(connection, first_action),
@@ -280,6 +311,7 @@ impl Hub {
                 self.notify(Level::Warning, text);
             }
             HubEvent::Parted { session, parting } => self.part(&session, parting),
+            HubEvent::Unsubscribed { session, was_refused } => self.monitor.note_unsubscribed(session, was_refused),
             HubEvent::Done(outcome) => return outcome,
         }
         Ok(())

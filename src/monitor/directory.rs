@@ -92,6 +92,11 @@ impl SessionDirectory {
         locations
     }
 
+    /// Whether brood holds the session that Claude Code knows by this id.
+    pub(super) fn is_own(&self, id: &SessionId) -> bool {
+        self.store.saved(self.store.aliases().get(id).unwrap_or(id)).is_some()
+    }
+
     pub(super) fn find(&self, part: &str) -> anyhow::Result<SharedLocation> {
         let wanted = part.trim().to_lowercase();
         ensure!(!wanted.is_empty(), "the session's id is empty; `brood sessions` lists them");

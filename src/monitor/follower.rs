@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     SessionDirectory,
-    source::{ClaudeProcesses, SharedLocation, SourceReader},
+    source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
 };
 use crate::{
     claude_code::{Detail, PollResult},
@@ -42,6 +42,10 @@ impl SessionFollower {
 
     pub fn id(&self) -> &SessionId {
         self.location.id()
+    }
+
+    pub(super) fn location(&self) -> &dyn SessionLocation {
+        self.location.as_ref()
     }
 
     pub fn session(&self) -> &Session {

@@ -1,8 +1,8 @@
 //! Sessions as their files tell them: the list, following one live, and guarding it. The monitor runs no session.
 //!
 //! `source` says what the monitor needs of a kind of session, and `sources/` has one file for each kind. `directory`
-//! finds sessions, `follower` keeps one current, and `rows` and `list` make the session list. `service` is the thread
-//! that does all this for a screen.
+//! finds sessions, `follower` keeps one current, and `rows` and `list` make the session list, and `search` finds what
+//! was said. `service/` is the thread that does all this for a screen, and keeps the board's members.
 
 mod directory;
 mod export;
@@ -11,6 +11,7 @@ mod guards;
 mod list;
 mod rows;
 mod running;
+mod search;
 mod service;
 mod source;
 mod sources;

@@ -123,8 +123,8 @@ impl SessionDirectory {
         (listing.pid, listing.attached) = follower.reader().presence();
         listing.cwd = session.info.cwd.clone();
         listing.branch = session.info.branch.clone();
-        if session.updated > 0 {
-            listing.updated = session.updated;
+        if session.last_activity > 0 {
+            listing.updated = session.last_activity;
         }
         if !session.title.is_empty() {
             listing.title = session.title.clone();

@@ -11,7 +11,7 @@ use super::SessionDirectory;
 use crate::{
     claude_code::{Detail, PollResult, Process},
     protocol::{Action, Capabilities, SessionListing},
-    session::{AgentId, Entry, Session, SessionId, Source},
+    session::{AgentId, Entry, Millis, Role, Session, SessionId, Source},
 };
 
 /// Claude Code's running processes, by session. They are listed once for all sessions, as that reads a folder.
@@ -30,6 +30,15 @@ pub trait SessionLocation: Send + Sync {
 
     /// A number that changes whenever the session's totals may have.
     fn stamp(&self, price_stamp: u64) -> u64;
+
+    /// About when the session was last active, as far as the time of one file tells.
+    fn modified(&self) -> Millis;
+
+    /// The files of the session's transcripts, the main conversation's first.
+    fn transcripts(&self) -> Vec<PathBuf>;
+
+    /// Who spoke in one line of those files, and what they said. Tool calls and their results are not said.
+    fn said(&self, line: &[u8]) -> Option<(Role, String)>;
 
     fn is_live(&self, processes: &ClaudeProcesses) -> bool;
 

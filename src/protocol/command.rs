@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Agent, AgentId, Answer, Budget, Mode, Session, SessionId};
+use crate::session::{Agent, AgentId, Answer, Budget, Millis, Mode, Session, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,6 +34,16 @@ pub enum Command {
     /// While on, `Update::Sessions` comes at once and whenever the list changes.
     FollowList(bool),
     Preview(SessionId),
+    /// Search all transcripts, newest first, in place of any search that is under way. An empty query only ends that.
+    Search(String),
+    /// The board has come on the screen. Spending is totalled from this time, which is the start of the user's day.
+    OpenBoard {
+        midnight: Millis,
+    },
+    /// Follow this session for the board, in place of the one selected before. Answered by `BoardChange::Selected`.
+    Select(Option<SessionId>),
+    /// Take a session that has ended off the board.
+    MarkSeen(SessionId),
     Rename {
         session: SessionId,
         title: String,

@@ -1,6 +1,7 @@
 //! What a screen and the rest of brood say to each other: commands one way, updates the other. All of it can be
 //! serialised, since a screen and its session may be different processes.
 
+mod board;
 mod capabilities;
 mod catalog;
 mod command;
@@ -12,6 +13,7 @@ mod terminal;
 mod update;
 mod wire;
 
+pub use board::{BoardChange, BoardRow, Need, RowState};
 pub use capabilities::{Capabilities, Capability};
 pub use catalog::{AgentListing, Catalog, CommandListing, Problem, Scope, ServerListing, ServerState, Severity};
 pub use command::{Action, AgentSeed, Command};

@@ -8,7 +8,7 @@ use std::io;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{Action, Update};
+use super::{Action, BoardRow, Update};
 use crate::session::{Session, SessionId, Spend};
 
 /// Raise this with any change to a type that crosses the socket. Both ends must have the same version.
@@ -42,6 +42,8 @@ pub enum Hello {
     },
     /// A client that only sends actions. It gets notices and no changes, and does not count as attached.
     Visitor,
+    /// A client that gets the session's row for the board, now and whenever it changes, and sends nothing.
+    Subscriber,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +72,7 @@ pub enum ServerMessage {
     /// The client may not do what it asked. In place of `Ready`, a new process could not open its session.
     Refused(String),
     Update(Box<Update>),
+    Row(Box<BoardRow>),
     /// The session is on disk, so other processes can list it and attach to it.
     Listed,
     /// The session goes on without this client.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Capabilities, Catalog, SessionListing, wire};
+use super::{BoardChange, Capabilities, Catalog, SessionListing, wire};
 use crate::session::{AgentId, Conversation, Delta, Entry, Level, Record, Session, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,15 @@ pub enum Update {
     /// Pinned first, then newest first. Rows without totals are still being read.
     Sessions(Vec<SessionListing>),
     Preview(Box<Session>),
+    /// Something said in this session matches the query of `Command::Search`.
+    Found {
+        query: String,
+        session: SessionId,
+        excerpt: String,
+    },
+    /// Every transcript has been searched for this query.
+    Searched(String),
+    Board(BoardChange),
     Files {
         query: String,
         paths: Vec<String>,

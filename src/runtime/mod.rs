@@ -17,6 +17,7 @@ mod supervisor;
 mod tests;
 mod worktree;
 
+pub use hooks::{Notification, run_notification_hooks};
 pub use host::Host;
 
 use crate::common::MAIN;

@@ -69,6 +69,14 @@ impl Greeted {
         Ok(Self { reader, writer, peer, hello })
     }
 
+    pub fn is_subscriber(&self) -> bool {
+        self.hello == Hello::Subscriber
+    }
+
+    pub fn into_halves(self) -> (BufReader<OwnedReadHalf>, OwnedWriteHalf) {
+        (self.reader, self.writer)
+    }
+
     pub async fn refuse(mut self, reason: String) -> io::Result<()> {
         wire::write_line(&mut self.writer, &ServerMessage::Refused(reason)).await
     }

@@ -7,11 +7,14 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc::{self, Receiver, Sender, UnboundedReceiver},
     task::JoinSet,
+    time::{Instant, sleep_until},
 };
 
 use super::{
     client::{Client, ClientEvent, ClientId, Greeted},
     engine::RunningSession,
+    notification::Notifier,
+    row::RowPublisher,
     socket::{self, Peer},
     ssh_agent::SshAgentLink,
 };
@@ -36,12 +39,16 @@ const MOST_UNHEARD: usize = 32;
 const LISTEN_RETRY: Duration = Duration::from_millis(250);
 /// How long a leaving client may take to read its last message.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long a process that has nothing left to do waits for its `Notification` hooks.
+const NOTIFICATION_PATIENCE: Duration = Duration::from_secs(10);
 const NOT_FOR_AGENTS: &str = "An agent started this process, so it may only look, pause and stop";
 
 pub struct SessionServer {
     engine: RunningSession,
     store: Store,
     replica: SessionReplica,
+    row: RowPublisher,
+    notifier: Notifier,
     /// Whether other processes have been told of this one, which happens once the session is on disk.
     is_announced: bool,
     listener: Option<UnixListener>,
@@ -67,11 +74,15 @@ impl SessionServer {
         store: Store,
         ssh_agent: Option<SshAgentLink>,
         max_detached_usd: Option<f64>,
+        row: RowPublisher,
+        notifier: Notifier,
     ) -> Self {
         Self {
             engine,
             store,
             replica: SessionReplica::default(),
+            row,
+            notifier,
             listener: None,
             ssh_agent,
             max_detached_usd,
@@ -102,6 +113,7 @@ impl SessionServer {
         }
         let (events, inbox) = mpsc::channel(EVENT_QUEUE);
         self.admit(first, &events);
+        self.refresh_row();
         let served = self.serve(&mut updates, &events, inbox).await;
         self.end(updates).await;
         served
@@ -121,6 +133,7 @@ impl SessionServer {
         while !self.is_ending && self.is_wanted() {
             self.listen();
             let awaits_disk = !self.is_announced && !self.replica.session.main().runs.is_empty();
+            let due = self.row.due().into_iter().chain(self.notifier.due()).min();
             tokio::select! {
                 biased;
                 _ = terminated.recv() => break,
@@ -132,6 +145,7 @@ impl SessionServer {
                         self.admit(greeted, events);
                     }
                 }
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.refresh_row(),
                 count = updates.recv_many(&mut batch, BATCH) => {
                     self.is_ending |= count == 0;
                     for update in batch.drain(..) {
@@ -146,7 +160,17 @@ impl SessionServer {
                 () = tokio::time::sleep(LISTEN_RETRY), if awaits_disk => {}
             }
         }
+        if !self.is_ending {
+            self.refresh_row();
+        }
         Ok(())
+    }
+
+    /// Brings the board up to date, and calls the user if that is due.
+    fn refresh_row(&mut self) {
+        let (earlier, row) = self.row.refresh(&self.replica, self.screens());
+        self.notifier.note(&earlier, &row);
+        self.notifier.send_if_due(&self.replica.session);
     }
 
     /// Whether the process has a reason to live: a client of the user's, or work.
@@ -186,6 +210,11 @@ impl SessionServer {
     }
 
     fn admit(&mut self, greeted: Greeted, events: &Sender<(ClientId, ClientEvent)>) {
+        if greeted.is_subscriber() {
+            self.row.subscribe(greeted);
+            return self.refresh_row();
+        }
+        self.row.mark_stale();
         self.last_client += 1;
         let mut client = Client::start(self.last_client, greeted, events);
         client.send(ServerMessage::Ready(self.engine.id().clone()));
@@ -268,6 +297,7 @@ impl SessionServer {
 
     fn dismiss(&mut self, id: ClientId, departure: Departure) {
         let Some(client) = self.clients.remove(&id) else { return };
+        self.row.mark_stale();
         self.is_ending |= match departure {
             Departure::Detach => false,
             Departure::End => true,
@@ -330,6 +360,7 @@ impl SessionServer {
         };
         if let Some(change) = change {
             self.replica.apply(change);
+            self.row.note(change);
         }
         match change {
             Some(Change::Settled) => self.is_unsettled = false,
@@ -377,7 +408,8 @@ impl SessionServer {
         drop(self.ssh_agent);
         let clients = self.clients.into_values().chain(self.leaving);
         let closing = clients.map(|client| client.close(ServerMessage::Ended(summary.clone()), CLOSING_PATIENCE));
-        futures::future::join_all(closing).await;
+        tokio::join!(futures::future::join_all(closing), self.row.close(CLOSING_PATIENCE));
+        self.notifier.finish(NOTIFICATION_PATIENCE).await;
     }
 }
 

@@ -12,7 +12,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio::{io::BufReader, net::UnixStream, sync::mpsc::unbounded_channel};
 
-use super::{client::Greeted, engine::RunningSession, session::SessionServer, socket::Peer, ssh_agent::SshAgentLink};
+use super::{
+    client::Greeted, engine::RunningSession, notification::Notifier, row::RowPublisher, session::SessionServer,
+    socket::Peer, ssh_agent::SshAgentLink,
+};
 use crate::{
     config::{self, Environment, Launch, SessionOptions, Target},
     process,
@@ -54,9 +57,14 @@ pub async fn run(mut environment: Environment, on_request: impl FnOnce(&StartReq
     let (preferences, problems) = config::preferences(&environment);
     let max_detached_usd = Some(preferences.detach.max_usd).filter(|most| *most > 0.0);
     let (sender, updates) = unbounded_channel();
+    let row = RowPublisher::new(preferences.guards.clone());
+    let (own_environment, flags) = (environment.clone(), request.options.flags.clone());
     let launch = Launch { environment, options: request.options, preferences, problems };
     match RunningSession::open(launch, request.target, sender) {
-        Ok(engine) => SessionServer::new(engine, store, ssh_agent, max_detached_usd).run(first, updates).await,
+        Ok(engine) => {
+            let notifier = Notifier::new(own_environment, flags, store.main_transcript(engine.id()));
+            SessionServer::new(engine, store, ssh_agent, max_detached_usd, row, notifier).run(first, updates).await
+        }
         Err(error) => first.refuse(format!("{error:#}")).await,
     }
 }

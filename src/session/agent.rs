@@ -147,6 +147,12 @@ impl Agent {
         if self.spawn.teammate { self.address() } else { &self.spawn.agent_type }
     }
 
+    /// Why a guard or a limit has paused the agent, if one has. A pause that the user asked for does not count.
+    pub fn forced_pause(&self) -> Option<&Reason> {
+        let pause = if self.status == Status::Paused { self.reason.as_ref() } else { None };
+        self.held.as_ref().or(pause).filter(|reason| **reason != Reason::User)
+    }
+
     pub fn is_fork(&self) -> bool {
         self.spawn.inherited_tokens.is_some()
     }

@@ -134,6 +134,16 @@ impl Event {
         Self::Status { status, reason, until: None }
     }
 
+    /// Whether the event is work, and so none that merely opening or closing a session can cause.
+    pub fn is_activity(&self) -> bool {
+        match self {
+            Self::Status { reason, .. } => *reason != Some(Reason::ProcessEnded),
+            Self::Prompted { .. } | Self::Rewound { .. } | Self::Spawned(_) | Self::CommandStarted { .. } => true,
+            Self::Requested { .. } | Self::Billed(_) | Self::Alive | Self::Called(_) | Self::Answered(_) => true,
+            _ => false,
+        }
+    }
+
     /// A teammate has ended its turn, and waits for a message or a task.
     pub fn idle() -> Self {
         Self::status(Status::Waiting, Some(Reason::Idle))

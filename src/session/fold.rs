@@ -9,8 +9,8 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Agent, AgentId, AgentProfile, Base, Bill, Conflict, Event, Millis, Mode, Payer, PeerMessage, PlanLimits, Question,
-    Reason, Record, SessionId, SessionInfo, Spawn, Spend, Status, Talk, TaskList,
+    Agent, AgentId, AgentProfile, Base, Bill, Conflict, DaySpend, Event, Millis, Mode, Payer, PeerMessage, PlanLimits,
+    Question, Reason, Record, SessionId, SessionInfo, Spawn, Spend, Status, Talk, TaskList,
 };
 
 /// How far back the spend rate looks.
@@ -25,6 +25,8 @@ pub struct Session {
     pub open: bool,
     pub started: Millis,
     pub updated: Millis,
+    /// When the user or an agent last did something. Opening the session, or closing it, is no activity.
+    pub last_activity: Millis,
     pub mode: Mode,
     /// The start of the first prompt.
     pub title: String,
@@ -45,6 +47,7 @@ pub struct Session {
     pub linked_id: Option<SessionId>,
     pub payer: Option<Payer>,
     pub limits: PlanLimits,
+    pub day_spend: DaySpend,
     pub tasks: TaskList,
     pub talk: Talk,
     teammates: BTreeSet<usize>,
@@ -101,6 +104,7 @@ impl Default for Session {
             open: false,
             started: 0,
             updated: 0,
+            last_activity: 0,
             mode: Mode::Default,
             title: String::new(),
             prompts: Vec::new(),
@@ -113,6 +117,7 @@ impl Default for Session {
             linked_id: None,
             payer: None,
             limits: PlanLimits::default(),
+            day_spend: DaySpend::default(),
             tasks: TaskList::default(),
             talk: Talk::default(),
             teammates: BTreeSet::new(),
@@ -250,6 +255,9 @@ impl Session {
         self.updated = self.updated.max(at);
         if self.started == 0 {
             self.started = at;
+        }
+        if record.event.is_activity() || self.last_activity == 0 {
+            self.last_activity = self.last_activity.max(at);
         }
         if let Event::Spawned(spawn) = &record.event {
             return self.spawn(at, &record.agent, spawn);
@@ -435,6 +443,7 @@ impl Session {
         }
         let dollars = |spend: &Spend| spend.cost_usd().unwrap_or(0.0);
         let usd = dollars(&spend) - dollars(&replaced);
+        self.day_spend.add(at, usd);
         let tokens = spend.usage.total().saturating_sub(replaced.usage.total());
         // One step a second keeps the rate cheap to read however many agents there are.
         match self.recent.back_mut().filter(|step| step.0 / 1000 == at / 1000) {

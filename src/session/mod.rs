@@ -4,6 +4,7 @@ mod agent;
 mod api_usage;
 mod bills;
 pub mod context;
+mod day_spend;
 mod engine;
 mod event;
 mod fold;
@@ -27,6 +28,7 @@ mod usage;
 pub use agent::{Agent, Conflict, LEAD_NAME, Round, Run};
 pub use api_usage::ApiUsage;
 pub use bills::{Bills, RequestCost};
+pub use day_spend::DaySpend;
 pub use engine::{Engine, Payer, PlanLimit, PlanLimits};
 pub use event::{
     AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,

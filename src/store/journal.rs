@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use futures::{StreamExt, stream::BoxStream};
@@ -13,7 +14,7 @@ use super::{Checkpoints, OpenError, control, events, lines::PendingLines, lock::
 use crate::{
     protocol::Action,
     secrets,
-    session::{AgentId, Conversation, Entry, Record, Session},
+    session::{AgentId, Conversation, Entry, Millis, Record, Session},
 };
 
 /// A session's events and transcripts on their way to disk, with credentials concealed.
@@ -99,6 +100,18 @@ impl Journal {
         written?;
         self.events.write(writer.file())?;
         Ok(self.checkpoints.flush()?)
+    }
+
+    /// Flushes, and lets go of the lock. The events file gets the time of the session's last activity, because the
+    /// list, `--continue` and the sweep go by that file's time, and merely opening a session writes to it.
+    pub fn close(mut self, last_activity: Millis) -> Result<(), SaveError> {
+        self.flush()?;
+        if let Some(writer) = &self.writer
+            && let Err(error) = writer.file().set_modified(UNIX_EPOCH + Duration::from_millis(last_activity))
+        {
+            tracing::warn!("cannot date the session: {error}");
+        }
+        Ok(())
     }
 
     /// The transcript as it is now, for another thread to read whatever is added meanwhile.

@@ -28,7 +28,7 @@ use std::{
 
 use crate::{
     protocol::SessionListing,
-    session::{Engine, Millis, Session, SessionId, millis},
+    session::{AgentId, Engine, Millis, Session, SessionId, millis},
 };
 pub use checkpoints::{Checkpoints, RestoreError, RestoredFiles, RewindRequest};
 pub use export::markdown;
@@ -69,7 +69,7 @@ impl From<io::Error> for OpenError {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Saved {
     pub id: SessionId,
-    /// When the events file last changed. `length` is that file's size.
+    /// When the events file last changed or, once it is closed, the session's last activity. `length` is that file's size.
     pub modified: Millis,
     pub length: u64,
 }
@@ -100,15 +100,26 @@ impl Store {
 
     /// The saved sessions, newest first.
     pub fn ids(&self) -> Vec<Saved> {
-        let stat = |entry: fs::DirEntry| {
-            let metadata = fs::metadata(events::path(&entry.path())).ok().filter(|metadata| metadata.len() > 0)?;
-            let id = SessionId::new(entry.file_name().to_str()?);
-            Some(Saved { id, modified: millis(metadata.modified().ok()?), length: metadata.len() })
-        };
+        let stat = |entry: fs::DirEntry| self.saved(&SessionId::new(entry.file_name().to_str()?));
         let mut saved: Vec<_> =
             fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten().filter_map(stat).collect();
         saved.sort_by(|one, other| (other.modified, &other.id).cmp(&(one.modified, &one.id)));
         saved
+    }
+
+    pub fn saved(&self, id: &SessionId) -> Option<Saved> {
+        let metadata = fs::metadata(events::path(&self.folder(id))).ok().filter(|metadata| metadata.len() > 0)?;
+        Some(Saved { id: id.clone(), modified: millis(metadata.modified().ok()?), length: metadata.len() })
+    }
+
+    pub fn main_transcript(&self, id: &SessionId) -> PathBuf {
+        transcripts::path(&self.folder(id), &AgentId::main())
+    }
+
+    /// The files of a session's transcripts, the main conversation's first.
+    pub fn transcripts(&self, id: &SessionId) -> Vec<PathBuf> {
+        let subagents = fs::read_dir(self.folder(id).join("subagents")).into_iter().flatten().flatten();
+        std::iter::once(self.main_transcript(id)).chain(subagents.map(|entry| entry.path())).collect()
     }
 
     /// A session's row as far as its first lines tell: no totals, liveness or label.

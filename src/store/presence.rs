@@ -1,6 +1,6 @@
 //! The small files in a session's folder that tell of its process, and of work that nobody has seen.
 
-use std::{fs, io, path::PathBuf};
+use std::{fs, io, path::PathBuf, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +35,8 @@ impl Store {
 
     /// Only the process that holds the session's lock may call this.
     pub fn set_presence(&self, id: &SessionId, presence: &Presence) -> io::Result<()> {
-        files::replace_private(&self.folder(id).join(PRESENCE), &serde_json::to_vec(presence)?)
+        files::replace_private(&self.folder(id).join(PRESENCE), &serde_json::to_vec(presence)?)?;
+        self.touch(id)
     }
 
     /// Whether the session did work with no screen attached, and has not been opened since.
@@ -45,6 +46,17 @@ impl Store {
 
     pub fn set_unseen(&self, id: &SessionId, is_unseen: bool) -> io::Result<()> {
         let path = self.folder(id).join(UNSEEN);
-        if is_unseen { files::replace_private(&path, b"") } else { files::if_exists(fs::remove_file(path)).map(drop) }
+        if is_unseen {
+            files::replace_private(&path, b"")?;
+        } else if files::if_exists(fs::remove_file(path))?.is_none() {
+            return Ok(());
+        }
+        self.touch(id)
+    }
+
+    /// Tells every screen to look at a session again. Screens watch the folder that holds all sessions, where a change
+    /// to a session's own folder shows and a change to a file inside it does not.
+    fn touch(&self, id: &SessionId) -> io::Result<()> {
+        fs::File::open(self.folder(id))?.set_modified(SystemTime::now())
     }
 }

@@ -298,10 +298,11 @@ impl SessionLog {
     /// Writes the rest and lets go of the session's lock. Returns whether everything was saved.
     pub async fn close(&mut self) -> bool {
         self.hand_over();
-        let is_used = self.is_used;
+        let (is_used, last_activity) = (self.is_used, self.session().last_activity);
         let (sender, written) = oneshot::channel();
         self.journal.run(move |journal| {
-            let written = if is_used { mem::replace(journal, Journal::in_memory()).flush() } else { Ok(()) };
+            let written =
+                if is_used { mem::replace(journal, Journal::in_memory()).close(last_activity) } else { Ok(()) };
             let _ = sender.send(written);
         });
         let Ok(Ok(written)) = timeout(CLOSE_PATIENCE, written).await else { return false };

@@ -97,11 +97,7 @@ impl Attention {
 
 /// Whether a session stands still until the user acts: an agent asks something, or a guard or a limit has paused one.
 pub fn waits_for_user(session: &Session) -> bool {
-    let is_held = |agent: &Agent| {
-        let pause = if agent.status == Status::Paused { agent.reason.as_ref() } else { None };
-        agent.held.as_ref().or(pause).is_some_and(|reason| *reason != Reason::User)
-    };
-    askers(session).next().is_some() || session.at_work().any(is_held)
+    askers(session).next().is_some() || session.at_work().any(|agent| agent.forced_pause().is_some())
 }
 
 /// The agents that wait for an answer. In a watched session only an agent's status shows this.

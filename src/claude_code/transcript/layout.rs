@@ -134,6 +134,16 @@ impl Location {
         files
     }
 
+    /// The files of the session's transcripts, the main conversation's first.
+    pub fn transcripts(&self) -> Vec<PathBuf> {
+        std::iter::once(self.main()).chain(self.files().agents.into_iter().map(|(_, path)| path)).collect()
+    }
+
+    /// When the main conversation's transcript last changed.
+    pub fn modified(&self) -> Millis {
+        modified(&self.main())
+    }
+
     /// A figure that changes when any of the session's transcripts does, and the time of the latest change.
     pub fn stamp(&self) -> (u64, Millis) {
         let SessionFiles { agents, asides, .. } = self.files();

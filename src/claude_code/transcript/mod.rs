@@ -5,6 +5,7 @@
 //! 1. `line` is one line of a transcript as Claude Code writes it, and `tail` reads a file's new lines.
 //! 2. `step` is what a line says happened, without the message's body.
 //! 3. `markup` recognises what Claude Code itself puts in user messages, and `classify` turns lines into steps.
+//!    `said` picks out the words of the user and the model.
 //! 4. `fetch` reads one line again by its position. `totals_filter` skips the lines that add nothing to the totals.
 //! 5. `parentage` works out which agent spawned which.
 //! 6. `interpreter/` plays the steps of all agents in order of time, and emits events.
@@ -21,6 +22,7 @@ pub mod line;
 pub mod markup;
 mod parentage;
 pub mod reader;
+pub mod said;
 mod step;
 mod tail;
 mod totals_filter;

@@ -61,7 +61,7 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
             "title": title,
             "cwd": session.info.cwd,
             "branch": session.info.branch,
-            "updated": time(session.updated),
+            "updated": time(session.last_activity),
             "live": follower.is_live(),
             "damaged_lines": session.damaged_lines,
             "totals": spend_json(total),

@@ -16,7 +16,7 @@ use crate::config::{
 };
 
 /// Claude Code's events that brood does not raise.
-const UNSUPPORTED_EVENTS: &str = "Notification PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
+const UNSUPPORTED_EVENTS: &str = "PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
     PreModelSwitch PostModelSwitch PermissionDenied Setup TeammateIdle TaskCreated TaskCompleted Elicitation \
     ElicitationResult ConfigChange WorktreeCreate WorktreeRemove InstructionsLoaded CwdChanged FileChanged \
     DirectoryAdded MessageDisplay PreSkillShellCommand";
@@ -29,6 +29,7 @@ pub enum HookKind {
     PostToolUseFailure,
     PermissionRequest,
     UserPromptSubmit,
+    Notification,
     Stop,
     SubagentStart,
     SubagentStop,
@@ -38,12 +39,13 @@ pub enum HookKind {
 }
 
 impl HookKind {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::PreToolUse,
         Self::PostToolUse,
         Self::PostToolUseFailure,
         Self::PermissionRequest,
         Self::UserPromptSubmit,
+        Self::Notification,
         Self::Stop,
         Self::SubagentStart,
         Self::SubagentStop,
@@ -60,6 +62,7 @@ impl HookKind {
             Self::PostToolUseFailure => "PostToolUseFailure",
             Self::PermissionRequest => "PermissionRequest",
             Self::UserPromptSubmit => "UserPromptSubmit",
+            Self::Notification => "Notification",
             Self::Stop => "Stop",
             Self::SubagentStart => "SubagentStart",
             Self::SubagentStop => "SubagentStop",

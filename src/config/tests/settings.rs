@@ -153,11 +153,11 @@ fn managed_settings_can_shut_out_other_hooks_and_allow_rules() {
 fn hooks_that_we_do_not_run_are_announced_but_our_own_are_not() {
     let machine = Machine::new();
     let ours = json!([{"hooks": [{"command": "'/bin/brood' hook answer 2>/dev/null || true"}]}]);
-    let hooks = json!({"PreToolUse": ours, "StopFailure": ours, "Notification": [{"hooks": [{"command": "beep"}]}]});
+    let hooks = json!({"PreToolUse": ours, "StopFailure": ours, "PostCompact": [{"hooks": [{"command": "beep"}]}]});
     machine.write("~/.claude/settings.json", json!({"hooks": hooks}).to_string());
     let config = machine.load();
     assert!(!config.settings.hooks.guards_tools() && !config.restrictions_unreadable);
-    assert_problem(&config.notices, Severity::Warning, Some(1), "does not run Notification hooks");
+    assert_problem(&config.notices, Severity::Warning, Some(1), "does not run PostCompact hooks");
 }
 
 #[test]

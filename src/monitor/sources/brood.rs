@@ -16,7 +16,7 @@ use crate::{
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, Change, SessionListing},
-    session::{AgentId, Entry, Session, SessionId, Source},
+    session::{AgentId, Entry, Millis, Origin, Role, Session, SessionId, Source},
     store::{Follower, Saved, Store},
 };
 
@@ -25,6 +25,10 @@ const PROBE_AFTER_CHANGE: Duration = Duration::from_millis(150);
 
 pub fn locations(store: &Store) -> impl Iterator<Item = SharedLocation> {
     store.ids().into_iter().map(|saved| Arc::new(JournalLocation { store: store.clone(), saved }) as SharedLocation)
+}
+
+pub fn location(store: &Store, id: &SessionId) -> Option<SharedLocation> {
+    Some(Arc::new(JournalLocation { store: store.clone(), saved: store.saved(id)? }))
 }
 
 struct JournalLocation {
@@ -48,6 +52,21 @@ impl SessionLocation for JournalLocation {
     /// A journal holds the cost of each request, so a new price list changes no total.
     fn stamp(&self, _: u64) -> u64 {
         BuildHasherDefault::<DefaultHasher>::default().hash_one((self.saved.modified, self.saved.length))
+    }
+
+    fn modified(&self) -> Millis {
+        self.saved.modified
+    }
+
+    fn transcripts(&self) -> Vec<PathBuf> {
+        self.store.transcripts(&self.saved.id)
+    }
+
+    fn said(&self, line: &[u8]) -> Option<(Role, String)> {
+        let Ok(Entry::Message(message)) = serde_json::from_slice(line) else { return None };
+        let spoken =
+            message.blocks.iter().filter(|block| matches!(block.origin, Origin::User | Origin::Model | Origin::Brief));
+        Some((message.role, spoken.filter_map(|block| block.content.as_text()).collect::<Vec<_>>().join("\n")))
     }
 
     fn is_live(&self, _: &ClaudeProcesses) -> bool {

@@ -15,7 +15,7 @@ use crate::{
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, SessionListing},
-    session::{AgentId, Entry, Reason, Session, SessionId, Source, format},
+    session::{AgentId, Entry, Millis, Reason, Role, Session, SessionId, Source, format},
 };
 
 pub fn locations(home: &Home) -> impl Iterator<Item = SharedLocation> {
@@ -45,6 +45,18 @@ impl SessionLocation for Location {
     /// Claude Code's requests are priced as they are read, so a new price list voids their totals.
     fn stamp(&self, price_stamp: u64) -> u64 {
         Location::stamp(self).0 ^ price_stamp
+    }
+
+    fn modified(&self) -> Millis {
+        Location::modified(self)
+    }
+
+    fn transcripts(&self) -> Vec<PathBuf> {
+        Location::transcripts(self)
+    }
+
+    fn said(&self, line: &[u8]) -> Option<(Role, String)> {
+        crate::claude_code::said(line)
     }
 
     fn is_live(&self, processes: &ClaudeProcesses) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::HookContext;
+use super::{HookContext, Notification};
 use crate::{config::HookKind, permissions::with_absolute_paths, session::Tool};
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,7 @@ pub enum HookEvent<'a> {
         active: bool,
         last_message: &'a str,
     },
+    Notification(&'a Notification),
     SubagentStart,
     SubagentStop {
         active: bool,
@@ -67,6 +68,7 @@ impl<'a> HookEvent<'a> {
             Self::PermissionRequest { .. } => HookKind::PermissionRequest,
             Self::UserPromptSubmit { .. } => HookKind::UserPromptSubmit,
             Self::Stop { .. } => HookKind::Stop,
+            Self::Notification(_) => HookKind::Notification,
             Self::SubagentStart => HookKind::SubagentStart,
             Self::SubagentStop { .. } => HookKind::SubagentStop,
             Self::SessionStart { .. } => HookKind::SessionStart,
@@ -92,6 +94,7 @@ impl<'a> HookEvent<'a> {
             Self::SessionStart { source: cause, .. }
             | Self::SessionEnd { reason: cause }
             | Self::PreCompact { trigger: cause, .. } => Some(cause),
+            Self::Notification(notification) => Some(notification.kind),
             _ => self.call().map(|(tool, _)| tool),
         }
     }
@@ -110,6 +113,9 @@ impl<'a> HookEvent<'a> {
                 json!({"stop_hook_active": active, "last_assistant_message": last_message, "agent_transcript_path": transcript_path})
             }
             Self::SessionStart { source, model } => json!({"source": source, "model": model}),
+            Self::Notification(Notification { kind, title, message }) => {
+                json!({"message": message, "title": title, "notification_type": kind})
+            }
             Self::SessionEnd { reason } => json!({"reason": reason}),
             Self::PreCompact { trigger, instructions } => {
                 json!({"trigger": trigger, "custom_instructions": instructions})

@@ -1,6 +1,7 @@
 //! Runs command hooks, with Claude Code's input, exit codes and JSON answers.
 
 mod event;
+mod notification;
 mod outcome;
 mod session_start;
 mod set;
@@ -14,13 +15,14 @@ use std::{
 };
 
 use crate::{
-    config::{Hook, Hooks},
+    config::{Hook, HookKind, Hooks},
     permissions::rule_matches,
     process::{Scope, Spec},
     session::Mode,
 };
 
 pub use event::HookEvent;
+pub use notification::{Notification, run_notification_hooks};
 pub use outcome::{HookOutcome, HookPermission};
 pub use session_start::SessionStartHook;
 pub use set::HookSet;
@@ -67,7 +69,9 @@ pub async fn run(sets: &[Arc<Hooks>], context: &HookContext, event: HookEvent<'_
         return outcome;
     }
     let input = event.input(context).to_string();
-    let (detached, awaited): (Vec<_>, Vec<_>) = hooks.into_iter().partition(|hook| hook.detached);
+    // No agent waits for a notification, and its hooks are ended once this returns.
+    let is_detached = |hook: &&Hook| hook.detached && kind != HookKind::Notification;
+    let (detached, awaited): (Vec<_>, Vec<_>) = hooks.into_iter().partition(is_detached);
     for hook in detached {
         let scope = context.scope.clone();
         let spec = spec(hook, context, &input);

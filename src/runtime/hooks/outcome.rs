@@ -130,8 +130,8 @@ impl HookOutcome {
 
     /// Blocks the event or, if it is one that cannot be blocked, tells the user.
     fn object(&mut self, kind: HookKind, reason: String) {
-        use HookKind::{PermissionRequest, SessionEnd, SessionStart, SubagentStart};
-        if matches!(kind, PermissionRequest | SubagentStart | SessionStart | SessionEnd) {
+        use HookKind::{Notification, PermissionRequest, SessionEnd, SessionStart, SubagentStart};
+        if matches!(kind, Notification | PermissionRequest | SubagentStart | SessionStart | SessionEnd) {
             self.user_messages.push(reason);
         } else {
             self.block = Some(self.block.take().map(|earlier| earlier + "\n").unwrap_or_default() + &reason);

@@ -32,7 +32,9 @@ impl App {
                     None => self.say(*level, text),
                 }
             }
+            Update::Board(_) => return,
             Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
+            Update::Found { .. } | Update::Searched(_) => {}
         }
         self.is_dirty |= !matches!(update, Update::Session { .. }) || !self.views.is_empty();
         let ctx = self.shared.view_context(&self.front.replica, true);

@@ -1,5 +1,8 @@
 //! The monitor's thread. It sleeps until a command comes, a file changes or a deadline passes.
 
+mod board;
+mod followed;
+
 use std::{
     collections::{HashMap, HashSet},
     ops::ControlFlow,
@@ -16,18 +19,23 @@ use anyhow::{Context, bail};
 use notify::{EventKindMask, RecursiveMode};
 use tokio::sync::mpsc::UnboundedSender;
 
+use self::{
+    board::{BoardMembers, Selection},
+    followed::FollowedSession,
+};
 use super::{
     SessionDirectory, SessionFollower, export,
-    guards::GuardEnforcer,
     list::SessionList,
     rows::ListRow,
+    search::TranscriptSearch,
     source::{ClaudeProcesses, SharedLocation},
+    sources,
 };
 use crate::{
-    claude_code::{Detail, PollResult, hook},
+    claude_code::{Detail, hook},
     folder_watcher::{self, Debouncer, FolderWatcher},
-    protocol::{Action, Capabilities, Capability, Change, Command, Update},
-    session::{AgentId, Budget, Level, Session, SessionId},
+    protocol::{Change, Command, Update},
+    session::{Budget, Level, Session, SessionId},
 };
 
 /// File changes are gathered for this long, since a busy session makes hundreds a second.
@@ -46,6 +54,8 @@ enum MonitorMessage {
     Command(Command),
     Changed(Vec<PathBuf>),
     Totalled(Box<ListRow>),
+    FollowBoard(UnboundedSender<SessionId>),
+    Unsubscribed { session: SessionId, was_refused: bool },
     Quit,
 }
 
@@ -61,14 +71,28 @@ impl Monitor {
         }
     }
 
+    /// Keeps the board current from now on. Each session whose own process can send its row is named on `to_subscribe`.
+    pub fn follow_board(&self, to_subscribe: UnboundedSender<SessionId>) {
+        self.post(MonitorMessage::FollowBoard(to_subscribe));
+    }
+
+    /// Hands a session's row back to the monitor, because its process has ended or would not send it.
+    pub fn note_unsubscribed(&self, session: SessionId, was_refused: bool) {
+        self.post(MonitorMessage::Unsubscribed { session, was_refused });
+    }
+
     pub fn send(&self, command: Command) {
+        self.post(MonitorMessage::Command(command));
+    }
+
+    fn post(&self, message: MonitorMessage) {
         let inbox = self.inbox.get_or_init(|| {
             let (inbox, messages) = mpsc::channel();
             let (directory, updates, own_inbox) = (self.directory.clone(), self.updates.clone(), inbox.clone());
             thread::spawn(move || MonitorThread::new(directory, updates, own_inbox).run(&messages));
             inbox
         });
-        let _ = inbox.send(MonitorMessage::Command(command));
+        let _ = inbox.send(message);
     }
 }
 
@@ -89,7 +113,11 @@ struct MonitorThread {
     debouncer: Debouncer,
     processes: ClaudeProcesses,
     has_hook: bool,
-    watched: HashMap<SessionId, OpenedSession>,
+    followed: HashMap<SessionId, FollowedSession>,
+    board: Option<BoardMembers>,
+    selection: Option<Selection>,
+    /// A search of transcripts goes on only as long as this token exists.
+    search: Option<Arc<()>>,
     /// The list exists while it is on screen, or while a running session is awaited.
     list: Option<SessionList>,
     /// This token exists while the list is on screen. Reading totals goes on only as long as it does.
@@ -98,13 +126,6 @@ struct MonitorThread {
     /// The budget for the first running session that is watched.
     budget: Option<Budget>,
     previews: Vec<SessionId>,
-}
-
-/// A session that the screen has open.
-struct OpenedSession {
-    follower: SessionFollower,
-    capabilities: Capabilities,
-    guards: GuardEnforcer,
 }
 
 impl MonitorThread {
@@ -119,7 +140,10 @@ impl MonitorThread {
             debouncer: Debouncer::new(GATHER, GATHER),
             processes: directory.processes(),
             has_hook: hook::is_installed(directory.claude_home()),
-            watched: HashMap::new(),
+            followed: HashMap::new(),
+            board: None,
+            selection: None,
+            search: None,
             list: None,
             list_on_screen: None,
             awaits_latest: false,
@@ -151,6 +175,15 @@ impl MonitorThread {
                         let outcome = self.carry_out(command);
                         self.report(outcome);
                     }
+                    MonitorMessage::FollowBoard(to_subscribe) => {
+                        self.board = Some(BoardMembers::new(to_subscribe));
+                        self.watch_folders();
+                    }
+                    MonitorMessage::Unsubscribed { session, was_refused } => {
+                        if let Some(board) = &mut self.board {
+                            board.note_unsubscribed(session, was_refused);
+                        }
+                    }
                     MonitorMessage::Quit => return,
                 }
             }
@@ -161,8 +194,10 @@ impl MonitorThread {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let watched = self.watched.values().filter_map(|opened| opened.follower.deadline());
-        watched.chain(self.list.as_ref().and_then(SessionList::deadline)).chain(self.debouncer.due()).min()
+        let followed = self.followed.values().filter_map(|followed| followed.follower.deadline());
+        let list = self.list.as_ref().and_then(SessionList::deadline);
+        let board = self.board.as_ref().and_then(BoardMembers::deadline);
+        followed.chain(list).chain(board).chain(self.debouncer.due()).min()
     }
 
     fn gather(&mut self, paths: Vec<PathBuf>) {
@@ -176,7 +211,7 @@ impl MonitorThread {
     fn do_what_is_due(&mut self) {
         self.take_changes();
         self.refresh_processes();
-        let due = self.watched.iter().filter(|(_, opened)| opened.follower.is_due());
+        let due = self.followed.iter().filter(|(_, followed)| followed.follower.is_due());
         for id in due.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             let outcome = self.catch_up(&id);
             self.report(outcome);
@@ -184,12 +219,18 @@ impl MonitorThread {
         self.serve_list();
         let outcome = self.serve_previews();
         self.report(outcome);
+        self.serve_selection();
+        self.serve_board();
+        self.release_followed();
         self.watch_folders();
     }
 
     fn watch_folders(&mut self) {
-        let mut folders: Vec<_> = self.watched.values().flat_map(|opened| opened.follower.folders()).collect();
+        let mut folders: Vec<_> = self.followed.values().flat_map(|followed| followed.follower.folders()).collect();
         folders.extend(self.list.iter().flat_map(SessionList::folders));
+        if self.board.is_some() {
+            folders.push(self.directory.store().sessions_dir());
+        }
         if !folders.is_empty() {
             folders.push(self.directory.claude_home().processes_folder());
             folders.push(self.directory.environment().claude_dir.clone());
@@ -211,8 +252,11 @@ impl MonitorThread {
         }
         let changed = std::mem::take(&mut self.changed);
         for path in &changed {
-            for opened in self.watched.values_mut() {
-                opened.follower.notice(path);
+            for followed in self.followed.values_mut() {
+                followed.follower.notice(path);
+            }
+            if let Some(board) = &mut self.board {
+                board.notice(&self.directory, path);
             }
             if let Some(list) = &mut self.list {
                 list.notice(&self.directory, path);
@@ -225,16 +269,16 @@ impl MonitorThread {
 
     fn refresh_hook(&mut self) {
         self.has_hook = hook::is_installed(self.directory.claude_home());
-        for opened in self.watched.values_mut() {
-            opened.follower.mark_changed();
+        for followed in self.followed.values_mut() {
+            followed.follower.mark_changed();
         }
     }
 
     fn refresh_processes(&mut self) {
         let processes = self.directory.claude_home().processes(&self.processes);
         let earlier = std::mem::replace(&mut self.processes, processes);
-        let watched = self.watched.values_mut().map(|opened| &mut opened.follower);
-        for follower in watched.chain(self.list.iter_mut().flat_map(SessionList::followers_mut)) {
+        let followed = self.followed.values_mut().map(|followed| &mut followed.follower);
+        for follower in followed.chain(self.list.iter_mut().flat_map(SessionList::followers_mut)) {
             if earlier.get(follower.id()) != self.processes.get(follower.id()) {
                 follower.mark_changed();
             }
@@ -244,44 +288,11 @@ impl MonitorThread {
         {
             list.rescan();
         }
-    }
-
-    /// Sends what is new in a watched session, and lets the guards act on it.
-    fn catch_up(&mut self, id: &SessionId) -> anyhow::Result<()> {
-        let Some(mut opened) = self.watched.remove(id) else { return Ok(()) };
-        let news = opened.follower.poll(&self.processes).context("no longer watching this session")?;
-        let capabilities = opened.follower.reader().capabilities(&self.processes, self.has_hook);
-        let mut changes = match news {
-            PollResult::Changes(changes) => changes,
-            PollResult::Reset => {
-                vec![Change::Opened { state: self.state(&opened.follower), capabilities: capabilities.clone() }]
-            }
-        };
-        if opened.capabilities != capabilities {
-            opened.capabilities = capabilities.clone();
-            changes.push(Change::Capabilities(capabilities));
-        }
-        for change in changes {
-            self.send_change(id, change);
-        }
-        let guarded = self.guard(&mut opened);
-        self.watched.insert(id.clone(), opened);
-        guarded
-    }
-
-    fn guard(&mut self, OpenedSession { follower, capabilities, guards }: &mut OpenedSession) -> anyhow::Result<()> {
-        if follower.is_live()
-            && let Some(budget) = self.budget.take()
+        if let Some(board) = &mut self.board
+            && self.processes != earlier
         {
-            self.act_on(follower, &Action::SetBudget { agent: AgentId::main(), budget })
-                .context("the budget is not set")?;
+            board.note_process_change();
         }
-        if capabilities.has(Capability::Stop) && !follower.reader().controls_itself() {
-            for text in guards.enforce(&self.directory, follower)? {
-                self.send(Update::Notice { level: Level::Warning, text });
-            }
-        }
-        Ok(())
     }
 
     fn serve_list(&mut self) {
@@ -304,7 +315,7 @@ impl MonitorThread {
         self.list = Some(list);
         if let Some((id, is_live)) = latest
             && self.awaits_latest
-            && (is_live || self.watched.is_empty())
+            && (is_live || !self.has_open_session())
         {
             let outcome = self.watch(&id);
             self.awaits_latest = !is_live && outcome.is_ok();
@@ -358,21 +369,31 @@ impl MonitorThread {
             Command::BudgetWatched(budget) => self.budget = Some(budget),
             Command::Unwatch(id) => {
                 self.awaits_latest = false;
-                self.watched.remove(&id);
+                if let Some(followed) = self.followed.get_mut(&id) {
+                    followed.close();
+                }
             }
             Command::FollowList(true) => {
                 self.list_on_screen.get_or_insert_default();
                 // Someone who turns from a session to the list has stopped waiting for another.
-                self.awaits_latest &= self.watched.is_empty();
+                self.awaits_latest &= !self.has_open_session();
                 self.resend_list();
             }
             Command::FollowList(false) => {
                 self.list_on_screen = None;
                 self.list = None;
+                self.search = None;
             }
             Command::Preview(id) => self.previews.push(id),
+            Command::Search(query) => self.start_search(query),
+            Command::OpenBoard { midnight } => self.open_board(midnight),
+            Command::Select(id) => self.selection = id.map(|id| Selection { id, is_sent: false }),
+            Command::MarkSeen(id) => {
+                self.directory.store().set_unseen(&id, false).context("cannot mark the session as seen")?;
+            }
             Command::Rename { session, title } => {
                 self.directory.store().rename(&session, &title).context("cannot rename the session")?;
+                self.send_titles();
                 self.resend_list();
             }
             Command::Pin { session, pinned } => {
@@ -386,7 +407,7 @@ impl MonitorThread {
             }
             Command::Delete(id) => {
                 self.location(&id)?.delete()?;
-                self.watched.remove(&id);
+                self.followed.remove(&id);
                 if let Some(list) = &mut self.list {
                     list.rescan();
                 }
@@ -404,46 +425,33 @@ impl MonitorThread {
         }
     }
 
-    fn act(&mut self, id: &SessionId, action: &Action) -> anyhow::Result<()> {
-        self.refresh_processes();
-        if !matches!(
-            action,
-            Action::LoadTranscript(_) | Action::LoadEarlier { .. } | Action::UnloadTranscript(_) | Action::LoadRecords
-        ) {
-            self.refresh_hook();
-        }
-        // The screen gets every earlier change first, so that an answer fits the session as the screen has it.
-        self.catch_up(id)?;
-        let mut opened = self.watched.remove(id).context("that session is not open")?;
-        let outcome = self.act_on(&mut opened.follower, action);
-        self.watched.insert(id.clone(), opened);
-        outcome
-    }
-
-    fn act_on(&self, follower: &mut SessionFollower, action: &Action) -> anyhow::Result<()> {
-        match action {
-            Action::LoadTranscript(agent) | Action::LoadEarlier { agent, .. } => {
-                let entries = follower.transcript(agent).context("cannot read the transcript")?;
-                self.send_change(follower.id(), Change::Transcript { agent: agent.clone(), entries });
-            }
-            Action::UnloadTranscript(agent) => follower.unfollow(agent),
-            Action::LoadRecords => {
-                self.send_change(follower.id(), Change::Records(follower.records(&self.directory, &self.processes)?));
-            }
-            action => {
-                follower.mark_changed();
-                if let Some(text) = follower.reader().act(action)? {
-                    self.inform(text);
+    /// Searches on a thread of its own, which sends each session as it is found.
+    fn start_search(&mut self, query: String) {
+        self.search = None;
+        let (directory, updates) = (self.directory.clone(), self.updates.clone());
+        let Some(search) = TranscriptSearch::new(&query) else { return self.send(Update::Searched(query)) };
+        let is_wanted = Arc::downgrade(self.search.insert(Arc::default()));
+        thread::spawn(move || {
+            let mut locations = directory.locations();
+            locations.sort_by_cached_key(|location| std::cmp::Reverse(location.modified()));
+            for location in locations {
+                if is_wanted.strong_count() == 0 {
+                    return;
+                }
+                if let Some(excerpt) = search.find_in(location.as_ref()) {
+                    let _ =
+                        updates.send(Update::Found { query: query.clone(), session: location.id().clone(), excerpt });
                 }
             }
-        }
-        Ok(())
+            let _ = updates.send(Update::Searched(query));
+        });
     }
 
     fn location(&self, id: &SessionId) -> anyhow::Result<SharedLocation> {
         match self.list.as_ref().and_then(|list| list.location(id)) {
             Some(listed) => Ok(listed.clone()),
-            None => self.directory.find(id.as_str()),
+            None => sources::brood::location(self.directory.store(), id)
+                .map_or_else(|| self.directory.find(id.as_str()), Ok),
         }
     }
 
@@ -455,16 +463,10 @@ impl MonitorThread {
     fn watch(&mut self, id: &SessionId) -> anyhow::Result<()> {
         self.follow(id)?;
         self.send(Update::Show(id.clone()));
-        Ok(())
-    }
-
-    fn follow(&mut self, id: &SessionId) -> anyhow::Result<()> {
-        let mut follower = self.open(id, Detail::Full)?;
-        self.refresh_hook();
-        let capabilities = follower.reader().capabilities(&self.processes, self.has_hook);
-        self.send_change(id, Change::Opened { state: self.state(&follower), capabilities: capabilities.clone() });
-        follower.mark_changed();
-        self.watched.insert(id.clone(), OpenedSession { follower, capabilities, guards: GuardEnforcer::default() });
+        let store = self.directory.store();
+        if !store.is_live(id) {
+            store.set_unseen(id, false).context("cannot mark the session as seen")?;
+        }
         Ok(())
     }
 

@@ -1,0 +1,82 @@
+//! Finding what the user and the model said in transcripts, without reading a session through.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::Path,
+};
+
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{SearcherBuilder, sinks::Bytes};
+use regex::{Regex, RegexBuilder};
+
+use super::source::SessionLocation;
+use crate::session::{Role, format};
+
+/// How many bytes at the end of a transcript are searched for the last reply.
+const TAIL: u64 = 256 << 10;
+/// How many characters an excerpt has before its match, and in all.
+const LEAD: usize = 24;
+const EXCERPT: usize = 240;
+
+/// A search for messages that hold all of some words, in any order and in either case.
+pub struct TranscriptSearch {
+    /// Finds the longest word as JSON spells it, so that few lines need to be parsed.
+    line_matcher: RegexMatcher,
+    words: Vec<Regex>,
+}
+
+impl TranscriptSearch {
+    /// Returns `None` for a query with no word, or one too long to compile.
+    pub fn new(query: &str) -> Option<Self> {
+        let quoted = serde_json::to_string(query.split_whitespace().max_by_key(|word| word.len())?).ok()?;
+        let pattern = regex::escape(&quoted[1..quoted.len() - 1]);
+        let line_matcher =
+            RegexMatcherBuilder::new().case_insensitive(true).line_terminator(Some(b'\n')).build(&pattern).ok()?;
+        let compile = |word| RegexBuilder::new(&regex::escape(word)).case_insensitive(true).build().ok();
+        Some(Self { line_matcher, words: query.split_whitespace().map(compile).collect::<Option<_>>()? })
+    }
+
+    /// An excerpt of a session's first message that matches, the main conversation's before any subagent's.
+    pub fn find_in(&self, location: &dyn SessionLocation) -> Option<String> {
+        let mut searcher = SearcherBuilder::new().build();
+        let mut found = None;
+        // Opening a pipe would block.
+        for path in location.transcripts().iter().filter(|path| path.is_file()) {
+            let check_line = Bytes(|_, line| {
+                found = location.said(line).and_then(|(_, text)| self.excerpt(&text));
+                Ok(found.is_none())
+            });
+            if searcher.search_path(&self.line_matcher, path, check_line).is_ok() && found.is_some() {
+                break;
+            }
+        }
+        found
+    }
+
+    fn excerpt(&self, text: &str) -> Option<String> {
+        let starts: Option<Vec<_>> = self.words.iter().map(|word| Some(word.find(text)?.start())).collect();
+        let first = starts?.into_iter().min()?;
+        let Some((lead, _)) = text[..first].char_indices().rev().nth(LEAD) else {
+            return Some(format::excerpt(text, EXCERPT));
+        };
+        let start = text[lead..first].find(char::is_whitespace).map_or(lead, |gap| lead + gap);
+        Some(format!("…{}", format::excerpt(&text[start..], EXCERPT)))
+    }
+}
+
+/// The latest reply of a session's main conversation, if that is near the end of its transcript.
+pub fn last_words(location: &dyn SessionLocation) -> Option<String> {
+    let tail = read_tail(location.transcripts().first()?)?;
+    let mut said = tail.rsplit(|byte| *byte == b'\n').filter_map(|line| location.said(line));
+    said.find(|(role, text)| *role == Role::Assistant && !text.trim().is_empty()).map(|(_, text)| text)
+}
+
+fn read_tail(path: &Path) -> Option<Vec<u8>> {
+    let length = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+    let mut file = File::open(path).ok()?;
+    file.seek(SeekFrom::Start(length.saturating_sub(TAIL))).ok()?;
+    let mut tail = Vec::new();
+    file.read_to_end(&mut tail).ok()?;
+    Some(tail)
+}
