@@ -113,7 +113,11 @@ async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyho
         },
         Some(Task::Attach { session: None }) => hub.open_first(Some(start.directory.latest_to_attach()?), None).await?,
         Some(_) => hub.route(Command::Demo)?,
-        None if arguments.resume == Some(None) || !can_run && !asks_for_one => return Ok(FirstScreen::List),
+        None if arguments.resume == Some(None) => return Ok(FirstScreen::List),
+        None if !can_run && !asks_for_one => {
+            hub.keep_prompt(arguments.prompt.clone());
+            return Ok(FirstScreen::List);
+        }
         None => hub.open_first(start.saved_session()?, arguments.prompt.clone()).await?,
     }
     Ok(FirstScreen::Session)

@@ -52,6 +52,8 @@ pub struct Hub {
     to_subscribe: Option<UnboundedReceiver<SessionId>>,
     tasks: JoinSet<HubEvent>,
     ended: Vec<SessionSummary>,
+    /// The command line's prompt, while the first screen asks what is to run it.
+    waiting_prompt: Option<String>,
 }
 
 struct Attachment {
@@ -80,6 +82,7 @@ impl Hub {
             to_subscribe: None,
             tasks: JoinSet::new(),
             ended: Vec::new(),
+            waiting_prompt: None,
             launch,
             directory,
             screen,
@@ -110,6 +113,11 @@ impl Hub {
             None => self.start_new(self.launch.environment.cwd.clone(), first_action).await,
         };
         self.handle(event)
+    }
+
+    /// Gives the prompt to the first new session that the screen starts without one.
+    pub fn keep_prompt(&mut self, prompt: Option<String>) {
+        self.waiting_prompt = prompt;
     }
 
     /// Carries out commands until the screen lets go of its handle.
@@ -174,6 +182,7 @@ impl Hub {
             Command::Session { session, action } => self.act(session, action),
             Command::New { folder, prompt } => {
                 let folder = self.folder(folder.as_deref())?;
+                let prompt = prompt.or_else(|| self.waiting_prompt.take());
                 let first_action = prompt.map(|text| Action::Say { agent: AgentId::main(), text });
                 self.tasks.spawn(self.start_new(folder, first_action));
             }

@@ -97,7 +97,6 @@ impl Driver {
         for index in foreground {
             self.tasks[index].ending = Some((Status::Stopped, Some(Reason::User)));
         }
-        self.log.add_note(MAIN, Level::Info, "Interrupted.");
         let waiting = self.turn.waiting_ids();
         let Some(connection) = self.connection() else { return };
         if !connection.is_ready() {

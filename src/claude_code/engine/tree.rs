@@ -216,6 +216,7 @@ impl Driver {
         }
         match (status, &reason) {
             (Status::Failed, Some(reason)) => self.log.add_note(index, Level::Error, reason.to_string()),
+            (Status::Stopped, _) if index == MAIN => self.log.add_note(MAIN, Level::Info, "Interrupted."),
             (Status::Partial, Some(reason)) => {
                 self.log.add_note(index, Level::Warning, format!("Ended early: {reason}."))
             }

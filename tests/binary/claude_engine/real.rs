@@ -14,7 +14,7 @@ use crate::support::{
 #[ignore = "needs Claude Code at BROOD_TEST_CLAUDE"]
 fn the_real_claude_code_delegates_and_its_subagent_is_billed() {
     let program = std::env::var("BROOD_TEST_CLAUDE").expect("BROOD_TEST_CLAUDE is the path of `claude`");
-    let mock = Mock::start();
+    let mock = Mock::lenient();
     let brief = json!({"description": "job child", "prompt": "Play [[child]]", "run_in_background": false});
     mock.script("main", [call("Agent", brief), say("All done.")]).script("child", [say("Reported.")]);
     let home = Home::new(&mock).with_var("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");

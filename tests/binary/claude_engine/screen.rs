@@ -281,11 +281,15 @@ fn a_rewind_undoes_a_subagents_edit_and_then_the_conversation() {
 fn the_first_screen_offers_claude_code_and_remembers_the_answer() {
     let mut home = stand_in::home();
     home.env.remove("BROOD_ENGINE");
-    let mut terminal = home.terminal(&[]);
+    let mut terminal = home.terminal(&["Go"]);
     terminal.see("Run your Claude Code");
     terminal.press("n");
-    let _first = Claude::accept(&home);
-    terminal.see("your sign-in");
+    let mut first = Claude::accept(&home);
+    first.begin_turn("Go");
+    first.say(MAIN, "Gone.");
+    first.end_turn();
+    terminal.see("Gone.");
+    terminal.see_row(&["main", "idle"]);
     close(terminal);
     let terminal = home.terminal(&[]);
     let _second = Claude::accept(&home);
