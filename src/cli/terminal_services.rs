@@ -157,7 +157,13 @@ async fn edit(environment: &Environment, target: EditTarget) -> anyhow::Result<O
         Ok(())
     };
     match target {
-        EditTarget::File(path) => run(Path::new(&path)).await.map(|()| None),
+        EditTarget::File(path) => {
+            // An editor cannot save a new file in a folder that is not there.
+            if let Some(folder) = Path::new(&path).parent() {
+                fs::create_dir_all(folder)?;
+            }
+            run(Path::new(&path)).await.map(|()| None)
+        }
         EditTarget::Draft(text) => {
             let file = tempfile::Builder::new().prefix("brood-").suffix(".md").tempfile()?;
             fs::write(&file, text)?;

@@ -5,12 +5,14 @@ mod clock;
 mod loaded_config;
 mod opening;
 mod pausing;
+mod permissions;
 mod recording;
 mod rewind;
 mod status_line;
 
 pub use agent_file::agent_file_writer;
 pub use clock::now;
+pub use permissions::{folder_to_add, list_grants};
 pub use loaded_config::{LoadedConfig, inline_servers};
 pub use opening::{main_definition, starting_mode};
 pub use rewind::{EarlierConversation, RewindError, RewindOutcome};

@@ -74,15 +74,16 @@ pub(super) fn for_file(
     collector.files
 }
 
-/// Reports the files that cannot be read, and the imports that wait for trust.
-pub(super) fn check(loader: &mut Loader, settings: &Settings) {
+/// Reports the files that cannot be read, and the imports that wait for trust. Returns the paths of those read.
+pub(super) fn check(loader: &mut Loader, settings: &Settings) -> Vec<PathBuf> {
     let mut collector = InstructionCollector::new(&loader.environment, settings, &loader.trust);
     collector.at_start(&loader.environment.cwd);
-    let InstructionCollector { untrusted, unreadable, .. } = collector;
+    let InstructionCollector { untrusted, unreadable, files, .. } = collector;
     loader.untrusted.extend(untrusted);
     for (path, error) in unreadable {
         loader.source(path, Scope::User).notice(None, format!("left out of the instructions: {error}"));
     }
+    files.into_iter().map(|file| file.path).collect()
 }
 
 fn from_the_top(folder: &Path) -> impl Iterator<Item = &Path> {

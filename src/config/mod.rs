@@ -22,6 +22,7 @@ mod claude_only;
 mod environment;
 mod instructions;
 mod launch;
+mod listings;
 mod parse;
 mod preferences;
 mod settings;
@@ -59,7 +60,7 @@ pub use settings::{
     transport::{ServerConfig, Transport},
 };
 pub use skills::{body::SkillPiece, skill::Skill};
-pub use state::save_grant;
+pub use state::{remove_grant, save_grant};
 pub use watch::{Watch, watch};
 
 use self::{
@@ -90,6 +91,8 @@ pub struct Config {
     pub restrictions_unreadable: bool,
     agents: registry::AgentRegistry,
     trust: trust::Trust,
+    /// The instruction files that an agent in the session's folder starts with.
+    instruction_paths: Vec<PathBuf>,
     watch_paths: Vec<PathBuf>,
 }
 
@@ -112,7 +115,7 @@ impl Config {
         let servers = servers::load(&mut loader, flags, &settings, &plugins);
         let skills = skills::load::load(&mut loader, flags, &settings, &plugins);
         let agents = registry::load(&mut loader, flags, &settings, &plugins, &skills, &servers);
-        instructions::check(&mut loader, &settings);
+        let instruction_paths = instructions::check(&mut loader, &settings);
         if engine == Engine::Claude {
             claude_only::check(&mut loader, flags);
         }
@@ -127,6 +130,7 @@ impl Config {
             restrictions_unreadable,
             agents,
             trust,
+            instruction_paths,
             watch_paths,
         }
     }
@@ -167,6 +171,9 @@ impl Config {
             commands: self.skills.iter().filter(|skill| skill.user_invocable).map(command).collect(),
             servers: Vec::new(),
             problems: self.problems.clone(),
+            rules: listings::rules(&self.settings.rules, environment),
+            folders: self.settings.additional_dirs.iter().map(|folder| folder.display().to_string()).collect(),
+            instructions: listings::instructions(&self.instruction_paths, environment),
         }
     }
 

@@ -69,6 +69,11 @@ pub fn save_grant(environment: &Environment, rule: &str) -> io::Result<()> {
     })
 }
 
+/// Removes an allow rule that [`save_grant`] saved for this project.
+pub fn remove_grant(environment: &Environment, rule: &str) -> io::Result<()> {
+    ProjectTrust::update(environment, |project| project.allow.retain(|saved| saved != rule))
+}
+
 /// A short file name for any text: the end of the text, for people to read, and a hash that is the same in every
 /// release.
 pub(super) fn file_name(text: &str) -> String {

@@ -21,7 +21,7 @@ mod window;
 use std::{sync::Arc, time::Duration};
 
 use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, Surcharges, Usage};
-pub use demo::DEMO_PROMPT;
+pub use demo::{DEMO_PROMPT, demo_models};
 pub use endpoint::Endpoint;
 pub use key_helper::KeyHelper;
 pub use pace::gather_deltas;
@@ -102,7 +102,7 @@ impl Client {
 
     /// The demo's model, which tours the folder that its tools work in.
     pub fn scripted() -> Self {
-        Self(Arc::new(Backend::Scripted(demo::DemoModel::new())))
+        Self(Arc::new(Backend::Scripted(demo::DemoModel)))
     }
 
     /// Gets one reply, retrying as needed. Dropping the future closes the stream or ends the wait.

@@ -13,6 +13,42 @@ pub struct Catalog {
     pub commands: Vec<CommandListing>,
     pub servers: Vec<ServerListing>,
     pub problems: Vec<Problem>,
+    /// The permission rules in the order that they are applied: deny, ask, allow.
+    pub rules: Vec<RuleListing>,
+    /// The working folders besides the session's own.
+    pub folders: Vec<String>,
+    pub instructions: Vec<InstructionListing>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuleListing {
+    pub effect: RuleEffect,
+    pub text: String,
+    pub source: RuleSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RuleEffect {
+    Deny,
+    Ask,
+    Allow,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum RuleSource {
+    /// A settings file by its path, or a flag by its name.
+    Written { path: String, line: Option<usize> },
+    /// An answer of "always" that is saved for the project.
+    Saved,
+    /// An answer of "always" that ends with the session.
+    Session,
+}
+
+/// A file of instructions, such as CLAUDE.md, that agents start with or would start with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstructionListing {
+    pub path: String,
+    pub is_loaded: bool,
 }
 
 /// Where an agent definition comes from, the winner first.

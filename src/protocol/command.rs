@@ -68,6 +68,8 @@ pub enum Action {
         agent: AgentId,
         text: String,
     },
+    /// Return the prompts that this agent has not read yet to the draft; answered by `Change::Draft`.
+    TakeBack(AgentId),
     /// A `!` command.
     Shell(String),
     /// `/subtask`.
@@ -110,6 +112,12 @@ pub enum Action {
     },
     SetMode(Mode),
     SetModel(String),
+    /// One of `session::EFFORTS`, or `None` for the level that the settings give.
+    SetEffort(Option<String>),
+    /// Make a folder, as the user wrote it, one of the session's working folders.
+    AddFolder(String),
+    /// Withdraw a rule that an answer of "always" added; answered by `Change::Catalog`.
+    Revoke(String),
     Clear,
     Compact {
         agent: AgentId,

@@ -1,6 +1,6 @@
 //! The configuration in force in a running session.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use crate::{
     common::LoadedConfig,
@@ -63,6 +63,24 @@ impl LiveConfig {
     pub fn grant(&mut self, rule: &str) {
         Arc::make_mut(&mut self.policy).grant(rule);
         self.grants.push(rule.into());
+    }
+
+    pub fn grants(&self) -> &[String] {
+        &self.grants
+    }
+
+    /// Forgets a grant. The policy is without it once the files have been loaded again.
+    pub fn forget_grant(&mut self, rule: &str) {
+        self.grants.retain(|granted| granted != rule);
+    }
+
+    pub fn choose_effort(&mut self, effort: Option<String>) {
+        self.options.effort = effort;
+    }
+
+    /// Adds a working folder, which is in force once the files have been loaded again.
+    pub fn add_folder(&mut self, folder: PathBuf) {
+        self.options.flags.add_dirs.push(folder);
     }
 
     /// Puts newly loaded files in force, and keeps the grants.

@@ -13,7 +13,7 @@ impl Approval {
         let mut parts = Vec::new();
         for (span, ends_with_session) in [("for this session", true), ("in this project", false)] {
             let rules = self.always.iter().filter(|rule| grant_ends_with_session(rule) == ends_with_session);
-            let grants: Vec<_> = rules.map(|rule| describe(rule, cwd)).collect();
+            let grants: Vec<_> = rules.map(|rule| describe_rule(rule, cwd)).collect();
             if !grants.is_empty() {
                 parts.push(format!("{span}: {}", grants.join(", ")));
             }
@@ -22,7 +22,8 @@ impl Approval {
     }
 }
 
-fn describe(rule: &str, cwd: &str) -> String {
+/// What an allow rule lets an agent do, such as "run any `npm test` command".
+pub fn describe_rule(rule: &str, cwd: &str) -> String {
     let Some((tool, pattern)) = rule.strip_suffix(')').and_then(|rule| rule.split_once('(')) else {
         return format!("use {rule} with any input");
     };
@@ -51,7 +52,7 @@ mod tests {
     fn rules_are_put_in_words_with_how_long_they_last() {
         let words = |rules: &[&str]| {
             let always = rules.iter().map(|rule| rule.to_string()).collect();
-            let approval = Approval { tool: "Bash".into(), preview: Preview::Text("".into()), why: "".into(), always };
+            let approval = Approval { tool: "Bash".into(), description: None, preview: Preview::Text("".into()), why: "".into(), always };
             approval.describe_always("/shop")
         };
         assert_eq!(words(&["Edit(//shop/**)"]), "for this session: edit any file in the working folder");

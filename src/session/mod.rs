@@ -35,11 +35,11 @@ pub use event::{
     TodoStatus, Worktree, fingerprint,
 };
 pub use fold::{BackgroundCommand, Pending, Session};
-pub use grant::grant_ends_with_session;
+pub use grant::{describe_rule, grant_ends_with_session};
 pub use ids::{AgentId, Millis, SessionId, millis};
 pub use joined_reply::JoinedReply;
 pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
-pub use models::{ModelInfo, ModelTable};
+pub use models::{EFFORTS, ModelInfo, ModelTable};
 pub use path::SavedPath;
 #[cfg(test)]
 pub use question::ChoiceOption;

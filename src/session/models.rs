@@ -6,6 +6,8 @@ use serde::Deserialize;
 
 use super::{Bill, Surcharges, Usage, Window};
 
+/// How hard a model can be asked to think, from the least to the most.
+pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const USD_PER_WEB_SEARCH: f64 = 0.01;
 
 /// The shape of `assets/models.toml`, and of the same two tables in `config.toml`.

@@ -27,10 +27,33 @@ pub enum Question {
 pub struct Approval {
     pub tool: String,
     pub preview: Preview,
+    /// What the model says that the call is for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
     /// Why the call is not simply allowed.
     pub why: String,
     /// The rules that "always" would add; empty when it is not on offer.
     pub always: Vec<String>,
+}
+
+impl Question {
+    /// Whether one answer fits both questions. A description is only a label, so it does not tell two calls apart.
+    pub fn is_identical_to(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Approval(one), Self::Approval(other)) => {
+                one.tool == other.tool && one.preview == other.preview && one.why == other.why && one.always == other.always
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl Approval {
+    /// The description that a model gives a shell command.
+    pub fn description_in(tool: &str, input: &serde_json::Value) -> Option<String> {
+        let description = super::format::excerpt(input["description"].as_str()?, 200);
+        if tool == super::Tool::Bash.name() && !description.is_empty() { Some(description) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

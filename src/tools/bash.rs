@@ -39,7 +39,7 @@ pub fn spec() -> ToolSpec {
         "Bash",
         description,
         1,
-        &[("command", "string"), ("timeout", "integer"), ("run_in_background", "boolean")],
+        &[("command", "string"), ("timeout", "integer"), ("run_in_background", "boolean"), ("description", "string")],
     )
 }
 

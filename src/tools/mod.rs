@@ -3,6 +3,7 @@
 mod bash;
 mod edit;
 mod file;
+mod folder;
 mod glob;
 mod grep;
 mod input;
@@ -22,6 +23,7 @@ use std::{
 };
 
 use base64::Engine;
+pub use folder::list_folder;
 pub use bash::shell_spec;
 use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;

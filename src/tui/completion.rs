@@ -13,12 +13,14 @@ use ratatui::{
 
 use super::{
     available,
+    header::model_name,
     pane::ViewContext,
     slash::{self, SlashAction},
     text,
     theme::Theme,
+    views::short_path,
 };
-use crate::session::{Mode, format};
+use crate::{protocol::InstructionListing, session::{EFFORTS, Mode, ModelTable, format}};
 
 const ROWS_SHOWN: usize = 8;
 const CANDIDATES_KEPT: usize = 200;
@@ -58,7 +60,7 @@ impl Completer {
         let (name, argument) = slash::split(typed)?;
         if typed.contains(char::is_whitespace) {
             let command = slash::find(name, ctx.catalog)?;
-            let mut candidates = self.rank(argument, arguments(command, ctx));
+            let mut candidates = self.rank(argument, arguments(command, argument, ctx));
             let current = if argument.is_empty() { mark_current(&mut candidates, command, ctx) } else { 0 };
             let popup = Popup::new(Subject::Argument, typed.split_once(' ')?.1, candidates)?;
             return Some(Popup { selected: current, ..popup });
@@ -133,6 +135,7 @@ fn mark_current(candidates: &mut Vec<Candidate>, command: &slash::Slash, ctx: &V
     let current = match command.action {
         SlashAction::Model => ctx.session.main().profile.model.as_str(),
         SlashAction::Mode => ctx.session.mode.name(),
+        SlashAction::Effort => ctx.session.main().profile.effort.as_deref().unwrap_or(slash::USUAL_EFFORT),
         SlashAction::Theme => ctx.theme.name.as_str(),
         _ => return 0,
     };
@@ -145,24 +148,38 @@ fn mark_current(candidates: &mut Vec<Candidate>, command: &slash::Slash, ctx: &V
             || command.action == SlashAction::Model && models.resolve(&candidate.text) == current
     };
     let place = candidates.iter().position(is_current).unwrap_or_else(|| {
-        candidates.insert(0, Candidate { text: current.into(), label: current.into(), detail: String::new() });
+        let detail = if command.action == SlashAction::Model { model_facts(current, models) } else { String::new() };
+        candidates.insert(0, Candidate { text: current.into(), label: current.into(), detail });
         0
     });
-    let detail = &mut candidates[place].detail;
-    *detail = format!("{detail} (in use)").trim_start().into();
+    candidates[place].label += " (in use)";
     place
 }
 
-fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidate)> {
+fn arguments(command: &slash::Slash, typed: &str, ctx: &ViewContext) -> Vec<(String, Candidate)> {
     let word = |name: &str, detail: &str| {
         (name.to_owned(), Candidate { text: name.into(), label: name.into(), detail: detail.into() })
     };
     let preferences = &ctx.options.preferences;
     match command.action {
         SlashAction::Model => {
-            let aliases =
-                preferences.models.aliases.keys().map(|alias| word(alias, &preferences.models.resolve(alias)));
-            aliases.chain(preferences.models.models.keys().map(|id| word(id, ""))).collect()
+            let models = &preferences.models;
+            let mut words: Vec<_> = ModelTable::FAMILIES.map(|name| word(name, &model_facts(name, models))).into();
+            // The full table is long, so it is offered only to someone who has begun to type a name.
+            if !typed.is_empty() {
+                let others = models.aliases.keys().filter(|alias| !ModelTable::FAMILIES.contains(&alias.as_str()));
+                words.extend(others.chain(models.models.keys()).map(|name| word(name, &model_facts(name, models))));
+            }
+            words
+        }
+        SlashAction::Effort => {
+            let mut words: Vec<_> = EFFORTS.map(|level| word(level, "")).into();
+            words.push(word(slash::USUAL_EFFORT, "As the settings say, or else the model's own"));
+            words
+        }
+        SlashAction::Memory => {
+            let state = |file: &InstructionListing| if file.is_loaded { "Agents read this" } else { "New, or empty" };
+            ctx.catalog.instructions.iter().map(|file| word(&short_path(&file.path, ctx), state(file))).collect()
         }
         SlashAction::Mode => [
             (Mode::Default, "Ask before edits and commands"),
@@ -183,6 +200,22 @@ fn arguments(command: &slash::Slash, ctx: &ViewContext) -> Vec<(String, Candidat
         }
         _ => Vec::new(),
     }
+}
+
+/// Such as `sonnet-5-6 · 1M window · $3 in, $15 out per 1M tokens`.
+fn model_facts(name: &str, models: &ModelTable) -> String {
+    let id = models.resolve(name);
+    let info = models.info(&id);
+    let mut facts = Vec::new();
+    if id != name {
+        facts.push(model_name(&id).to_owned());
+    }
+    facts.extend(info.and_then(|info| info.window).map(|window| format!("{} window", format::tokens(window))));
+    facts.push(match info.and_then(|info| info.price) {
+        Some(price) => format!("${} in, ${} out per 1M tokens", price.input, price.output),
+        None => "no known price".into(),
+    });
+    facts.join(" · ")
 }
 
 impl Popup {

@@ -13,8 +13,13 @@ use tui_textarea::{CursorMove, TextArea, WrapMode};
 pub const LONGEST: usize = 1 << 20;
 pub const TOO_LONG: &str = "A draft holds at most 1 MB; save that text to a file and mention it with @";
 
+/// A paste with more lines or bytes than these is folded.
+const LONGEST_UNFOLDED: (usize, usize) = (20, 4_000);
+
 pub struct Editor {
     area: TextArea<'static>,
+    /// The label that stands in the text for each folded paste, and the paste.
+    folds: Vec<(String, String)>,
     /// The width that the text was last wrapped to.
     width: u16,
 }
@@ -33,12 +38,27 @@ impl Editor {
         area.set_cursor_line_style(Style::new());
         // The terminal's own cursor shows the place, so that input methods can find it.
         area.set_cursor_style(Style::new());
-        let mut editor = Self { area, width: 0 };
+        let mut editor = Self { area, folds: Vec::new(), width: 0 };
         editor.insert(text);
         editor
     }
 
+    /// The whole text, with each folded paste in the place of its label.
     pub fn text(&self) -> String {
+        let shown = self.shown();
+        let mut whole = String::new();
+        let mut rest = shown.as_str();
+        // The text is gone through once, because a paste may itself hold what looks like a label.
+        while let Some((at, label, paste)) =
+            self.folds.iter().filter_map(|(label, paste)| Some((rest.find(label)?, label, paste))).min_by_key(|found| found.0)
+        {
+            whole.extend([&rest[..at], paste]);
+            rest = &rest[at + label.len()..];
+        }
+        whole + rest
+    }
+
+    fn shown(&self) -> String {
         self.area.lines().join("\n")
     }
 
@@ -50,6 +70,7 @@ impl Editor {
         self.area.is_empty()
     }
 
+    /// The size of the text as it is shown, with its pastes folded.
     pub fn bytes(&self) -> usize {
         self.area.lines().iter().map(|line| line.len() + 1).sum()
     }
@@ -61,9 +82,36 @@ impl Editor {
         &line[..line.char_indices().nth(cursor.1).map_or(line.len(), |(offset, _)| offset)]
     }
 
-    /// Inserts text at the cursor. Carriage returns become line feeds, because terminals paste a line end as one.
+    /// Inserts text at the cursor.
     pub fn insert(&mut self, text: &str) {
-        self.area.insert_str(text.replace("\r\n", "\n").replace('\r', "\n"));
+        self.change(|area| area.insert_str(with_line_feeds(text)));
+    }
+
+    /// Inserts pasted text. A long paste is shown as a label, unless it would begin a command out of the user's sight.
+    pub fn paste(&mut self, text: &str) {
+        let text = with_line_feeds(text);
+        let lines = text.lines().count();
+        let begins_command = self.shown().trim().is_empty() && text.trim_start().starts_with(['!', '/']);
+        if lines <= LONGEST_UNFOLDED.0 && text.len() <= LONGEST_UNFOLDED.1 || begins_command {
+            return self.insert(&text);
+        }
+        let size = if lines > 1 { format!("{lines} lines") } else { format!("{} characters", text.chars().count()) };
+        let label = format!("[paste {}: {size}]", self.folds.len() + 1);
+        self.folds.push((label.clone(), text));
+        self.insert(&label);
+    }
+
+    /// Makes a change. One that would break into a label unfolds the pastes instead, so that none is lost unseen.
+    fn change(&mut self, change: impl FnOnce(&mut TextArea<'static>) -> bool) {
+        let before = if self.folds.is_empty() { String::new() } else { self.shown() };
+        if !change(&mut self.area) || self.folds.is_empty() {
+            return;
+        }
+        let after = self.shown();
+        let removed = before.len().saturating_sub(after.len());
+        if self.folds.iter().any(|(label, _)| before.contains(label) && !after.contains(label) && removed < label.len()) {
+            *self = Self::new(&Self { folds: std::mem::take(&mut self.folds), ..Self::new(&before) }.text());
+        }
     }
 
     /// Replaces that many characters before the cursor.
@@ -75,13 +123,17 @@ impl Editor {
     }
 
     pub fn key(&mut self, key: KeyEvent) {
-        match (key.code, key.modifiers) {
-            (KeyCode::Char('u'), KeyModifiers::CONTROL) => self.area.delete_line_by_head(),
+        let label = self.folds.iter().map(|(label, _)| label).find(|label| self.before_cursor().ends_with(*label));
+        if let (KeyCode::Backspace, Some(label)) = (key.code, label) {
+            return self.replace(label.len(), "");
+        }
+        self.change(|area| match (key.code, key.modifiers) {
+            (KeyCode::Char('u'), KeyModifiers::CONTROL) => area.delete_line_by_head(),
             // Terminals without the kitty protocol report Ctrl+_ as Ctrl+7.
-            (KeyCode::Char('_' | '7' | '-'), KeyModifiers::CONTROL) => self.area.undo(),
+            (KeyCode::Char('_' | '7' | '-'), KeyModifiers::CONTROL) => area.undo(),
             (KeyCode::Enter | KeyCode::Tab, _) | (KeyCode::Char('j' | 'm' | 'v'), KeyModifiers::CONTROL) => false,
-            _ => self.area.input(key),
-        };
+            _ => area.input(key),
+        });
     }
 
     /// Moves one row up or down, and returns whether there was one.
@@ -130,6 +182,11 @@ impl Editor {
         let area = Rect::new(0, 0, width, height);
         self.draw(area, &mut Buffer::empty(area));
     }
+}
+
+/// Terminals paste a line end as a carriage return.
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// The last column is kept for the cursor after a full row.

@@ -4,6 +4,7 @@ mod app;
 mod attention;
 mod available;
 mod completion;
+mod dropped;
 mod editor;
 mod event_loop;
 mod header;

@@ -36,6 +36,7 @@ impl Driver {
                 let said = self.log.index_of(&agent).and_then(|index| self.say(index, &text));
                 said.inspect_err(|_| self.give_back(&[text]))?;
             }
+            Action::TakeBack(agent) => self.take_back(self.log.index_of(&agent)?),
             Action::Shell(command) => self.run_shell(command),
             Action::Fork(task) => self.spawn_for_user(FORK, task)?,
             Action::RunAgent { agent_type, task } => self.spawn_for_user(&agent_type, task)?,
@@ -62,6 +63,9 @@ impl Driver {
                 let request = json!({"subtype": "set_model", "model": name});
                 self.ensure_claude()?.connection.request(request, Asked::Model(name));
             }
+            Action::SetEffort(effort) => self.set_effort(effort),
+            Action::AddFolder(folder) => self.add_folder(&folder)?,
+            Action::Revoke(rule) => self.revoke(rule),
             Action::Clear if self.turn.is_due() => return Err("Interrupt the turn with Esc first.".into()),
             Action::Clear => self.send_command("/clear")?,
             Action::Compact { agent, focus } if agent.is_main() => {

@@ -9,6 +9,7 @@ use super::{driver::Driver, wire::PermissionRequest};
 use crate::{
     common::MAIN,
     config,
+    permissions::{Asker, Decision},
     session::{Answer, Approval, Event, Level, Mode, Preview, Question, grant_ends_with_session},
 };
 
@@ -42,6 +43,10 @@ impl Approvals {
 
     pub fn grants(&self) -> &[String] {
         &self.grants
+    }
+
+    pub fn forget_grant(&mut self, rule: &str) {
+        self.grants.retain(|granted| granted != rule);
     }
 }
 
@@ -111,6 +116,7 @@ impl Driver {
             self.log.add_note(index, Level::Info, &text);
         }
         self.log.add_note(MAIN, Level::Info, text);
+        self.release_covered(&approval.always);
         self.approvals.grants.extend(approval.always.iter().cloned());
         for rule in approval.always.iter().filter(|rule| !grant_ends_with_session(rule)).cloned() {
             let environment = self.loaded.environment.clone();
@@ -122,6 +128,37 @@ impl Driver {
                 }
             });
         }
+    }
+
+    /// Allows the waiting requests that these new rules cover. Claude Code does not judge a request again, so brood's
+    /// own policy does, and only a request that the new rules alone turn from asked to allowed is let through.
+    fn release_covered(&mut self, rules: &[String]) {
+        let mut waiting = Vec::new();
+        for pending in &self.log.session().questions {
+            if let (Question::Approval(approval), Some(open)) = (&pending.question, self.approvals.open.get(&pending.id))
+                && !approval.always.is_empty()
+            {
+                waiting.push((pending.id, approval.tool.clone(), open.input.clone()));
+            }
+        }
+        let (loaded, earlier, rules) = (self.loaded.clone(), self.approvals.grants.clone(), rules.to_vec());
+        let mode = if self.log.session().mode == Mode::Plan { Mode::Plan } else { Mode::Default };
+        let covered = move || {
+            let mut policy = loaded.policy().0;
+            let asker = Asker::new(mode, &loaded.environment.cwd);
+            for (grants, must_allow) in [(earlier, false), (rules, true)] {
+                for rule in &grants {
+                    policy.grant(rule);
+                }
+                waiting.retain(|(_, tool, input)| (policy.decide(&asker, tool, input) == Decision::Allow) == must_allow);
+            }
+            waiting
+        };
+        self.in_background(covered, |driver, covered| {
+            for (id, ..) in covered {
+                driver.question_answered(id, Answer::Allow);
+            }
+        });
     }
 
     /// Claude Code no longer needs this answer.
@@ -149,7 +186,7 @@ fn question(request: &PermissionRequest, cwd: &Path) -> Question {
         }
         "ExitPlanMode" => Question::Plan { plan: input["plan"].as_str().unwrap_or("(The plan is empty.)").into() },
         _ => Question::Approval(Approval {
-            tool: tool.clone(),
+            tool: tool.clone(), description: Approval::description_in(tool, input),
             preview: preview(tool, input, cwd),
             why: request.decision_reason.clone().unwrap_or_else(|| "No rule allows it.".into()),
             always: if request.suppress_always_allow_rule { Vec::new() } else { always(request, cwd) },

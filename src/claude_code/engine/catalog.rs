@@ -43,6 +43,7 @@ impl Driver {
             catalog.commands = commands.clone();
         }
         catalog.servers = self.offers.servers.clone();
+        common::list_grants(&mut catalog, self.approvals.grants());
         self.log.send_change(Change::Catalog(Arc::new(catalog)));
     }
 
@@ -149,7 +150,7 @@ impl Driver {
     }
 
     /// Loads the configuration again, off the agents' thread, and then runs `then`.
-    fn reload(&mut self, then: impl FnOnce(&mut Self) + Send + 'static) {
+    pub fn reload(&mut self, then: impl FnOnce(&mut Self) + Send + 'static) {
         let (earlier, flags) = (self.loaded.clone(), self.setting.options.flags.clone());
         let load = move || {
             let loaded = earlier.reload(&flags);

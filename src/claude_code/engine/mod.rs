@@ -10,13 +10,14 @@
 //!   makes the sums equal the bill. `status` then gives every agent its status.
 //! - What it asks: `gates` answers its hooks, which is how agents are paused, steered and guarded, and `approvals`
 //!   takes its questions to the user.
-//! - What the user asks: `actions`, with `stop`, `shell`, `rewind` and `catalog`.
+//! - What the user asks: `actions`, with `stop`, `shell`, `rewind`, `choices` and `catalog`.
 //! - `open` starts all this, and `import` takes over a session that Claude Code's own screen began.
 
 mod actions;
 mod approvals;
 mod billing;
 mod catalog;
+mod choices;
 mod connection;
 mod driver;
 mod gates;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    driver::Driver,
+    driver::{Asked, Driver},
     gates::BLOCKED,
     installation::SIGN_IN,
     wire::{AssistantLine, RateLimitInfo, RateLimitWindow, TurnResult},
@@ -185,6 +185,21 @@ impl Driver {
             _ => {}
         }
         self.send_queue();
+    }
+
+    /// Returns an agent's queued prompts to the draft. Claude Code holds those of `main`, and tells which it gave up.
+    pub fn take_back(&mut self, index: usize) {
+        if index != MAIN {
+            let texts = std::mem::take(&mut self.tasks[index].messages);
+            self.give_back(&texts);
+            return self.send_messages_queue(index);
+        }
+        let queued = self.turn.waiting.iter().filter(|prompt| !prompt.is_recorded && prompt.typed.is_some());
+        // Each one that comes back is put before the draft, so the latest is asked for first.
+        for uuid in queued.rev().map(|prompt| prompt.uuid.clone()).collect::<Vec<_>>() {
+            let request = serde_json::json!({"subtype": "cancel_async_message", "message_uuid": uuid});
+            self.ask(request, Asked::To("take back a prompt"));
+        }
     }
 
     /// Takes back every prompt that has not reached the conversation, when Claude Code will never read them.

@@ -3,7 +3,6 @@
 use super::{fields::Fields, loader::ConfigSource};
 use crate::session::{Mode, format};
 
-const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 
 /// Reads the `model` key: an alias, an id or `inherit`.
@@ -28,7 +27,7 @@ pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
 
 /// Reads a level of effort from `key`.
 pub fn effort(fields: &Fields, key: &str, source: &mut ConfigSource) -> Option<String> {
-    fields.choice(key, &EFFORTS, source).map(String::from)
+    fields.choice(key, &crate::session::EFFORTS, source).map(String::from)
 }
 
 /// Reads a permission mode from `key`.

@@ -31,7 +31,7 @@ For a real model, set `ANTHROPIC_API_KEY` or `ANTHROPIC_BASE_URL` and run `brood
 pub fn play(history: &History) -> ScriptedReply {
     // A fork or a subagent takes its time, so that there is something to watch.
     let pause = Duration::from_millis(if history.is_main { 200 } else { 1_500 });
-    ScriptedReply { pause, percent: 1, ..next_move(history) }
+    ScriptedReply { pause, ..next_move(history) }
 }
 
 fn next_move(history: &History) -> ScriptedReply {
@@ -43,12 +43,14 @@ fn next_move(history: &History) -> ScriptedReply {
     let Some(word) = keyword(history.cue) else { return ScriptedReply::say(HELP) };
     let searches = history.answered_calls("Grep");
     let Some(counted) = searches.first() else {
-        let text = format!("A script cannot do that, but it can search this folder for {}.", code(word));
+        let opening = if history.is_main { "A script cannot do that, but it can" } else { "I'll" };
+        let text = format!("{opening} search this folder for {}.", code(word));
         return ScriptedReply::say(text).call("Grep", findings::counting(&format!("(?i){word}")));
     };
     let files = findings::files(&counted.result);
     let Some(top) = files.first() else {
-        return ScriptedReply::say(format!("No source or prose here has {}.\n\n{HELP}", code(word)));
+        let help = if history.is_main { HELP } else { "" };
+        return ScriptedReply::say(format!("No source or prose here has {}.\n\n{help}", code(word)).trim_end());
     };
     let Some(sample) = searches.get(1) else {
         let input = json!({"pattern": format!("(?i){word}"), "path": top.path, "output_mode": "content", "head_limit": LINES_SHOWN});

@@ -1,5 +1,5 @@
 //! The demo's scripted model. It keeps no state: like a real one it reads the conversation and decides on a reply.
-//! The calls it makes and their results are real; its pace and its token counts are made up.
+//! The calls it makes and their results are real, and its token counts are estimates of what was really sent.
 
 mod chat;
 mod findings;
@@ -23,12 +23,18 @@ const BEAT: Duration = Duration::from_millis(30);
 const WORDS_A_BEAT: usize = 3;
 /// A long text streams faster, so that it takes no more beats than this.
 const MOST_BEATS: usize = 100;
-/// A window fills up to this share, which raises the alarm for a full window but starts no compaction.
-const FULLEST_PERCENT: u64 = 82;
+/// The demo reads too little to move the gauge of a real window, so every model gets one of this size.
+const WINDOW: u64 = 50_000;
 
-pub struct DemoModel {
-    models: ModelTable,
+/// The user's model table, with the demo's windows.
+pub fn demo_models(mut table: ModelTable) -> ModelTable {
+    for model in table.models.values_mut() {
+        model.window = Some(WINDOW);
+    }
+    table
 }
+
+pub struct DemoModel;
 
 /// One reply.
 #[derive(Default)]
@@ -37,8 +43,6 @@ struct ScriptedReply {
     calls: Vec<(&'static str, Value)>,
     /// How long the model seems to think first.
     pause: Duration,
-    /// The share of the window that the results it has just read seem to take.
-    percent: u64,
 }
 
 impl ScriptedReply {
@@ -53,15 +57,11 @@ impl ScriptedReply {
 }
 
 impl DemoModel {
-    pub fn new() -> Self {
-        Self { models: ModelTable::built_in() }
-    }
-
     pub async fn send(&self, request: &Request, report: ProgressSink<'_>) -> Reply {
         report(RequestProgress::Sent);
         let next = decide(&History::new(&request.conversation));
         let model = request.model.clone();
-        let mut usage = usage(&request.conversation, self.models.window(&model).limit, next.percent);
+        let mut usage = usage(&request.conversation);
         report(RequestProgress::Started { model: model.clone(), usage, surcharges: Surcharges::default() });
         sleep(next.pause).await;
 
@@ -97,16 +97,13 @@ fn decide(history: &History) -> ScriptedReply {
 }
 
 /// The previous prompt is read from the cache, and what has come since is written to it.
-fn usage(conversation: &Conversation, window: u64, percent: u64) -> Usage {
+fn usage(conversation: &Conversation) -> Usage {
     let previous = conversation.messages.iter().rev().find_map(|message| Some(message.reply.as_ref()?.usage));
-    let news: u64 = conversation.unanswered().iter().map(|message| message.estimated_tokens()).sum();
-    let added = match previous {
-        Some(previous) => previous.output_tokens + news + window * percent / 100,
-        None => estimate_tokens(&serde_json::to_string(&conversation.header).unwrap_or_default()) + news,
-    };
-    let most = window * FULLEST_PERCENT / 100;
-    let read = previous.map_or(0, |previous| previous.prompt()).min(most);
-    Usage { cache_read_input_tokens: read, cache_creation_input_tokens: added.min(most - read), ..Usage::default() }
+    let header = estimate_tokens(&serde_json::to_string(&conversation.header.tools).unwrap_or_default())
+        + conversation.header.system.iter().map(|block| block.content.estimated_tokens()).sum::<u64>();
+    let prompt = header + conversation.messages.iter().map(|message| message.estimated_tokens()).sum::<u64>();
+    let read = previous.map_or(0, |previous| previous.prompt()).min(prompt);
+    Usage { cache_read_input_tokens: read, cache_creation_input_tokens: prompt - read, ..Usage::default() }
 }
 
 fn new_id() -> String {

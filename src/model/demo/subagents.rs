@@ -17,8 +17,9 @@ pub const AWAIT_BUILD: &str = "Wait until build/finished.flag exists, and then r
 const READ_FILES: &str = "Read these files, and report what each holds:";
 const COUNT_LINES: &str = "Count the lines that match each of these, and say where most are:";
 
-/// The one current model whose window is small enough for a search to fill.
-const SMALL_MODEL: &str = "claude-haiku-4-5";
+const SMALL_MODEL: &str = "haiku";
+/// The lines read of each file, so few that five files leave a window short of a compaction.
+const LINES_READ: usize = 300;
 const MOST_AREAS: usize = 3;
 const FILES_AN_AGENT: usize = 5;
 const EXCERPT_LINES: usize = 5;
@@ -37,16 +38,16 @@ const LOOSE_ENDS: [(&str, &str); 4] = [
     ("Deprecations", r"(?i)\bdeprecated\b"),
 ];
 
-/// How a subagent behaves: its next reply, its pause in milliseconds, and the share of a window that a turn fills.
-type Behaviour = (fn(&History) -> ScriptedReply, u64, u64);
+/// How a subagent behaves: its next reply, and its pause in milliseconds.
+type Behaviour = (fn(&History) -> ScriptedReply, u64);
 
 fn behaviour(brief: &str) -> Option<Behaviour> {
     Some(match brief.lines().next()? {
-        MAP_CODE => (map_code, 300, 9),
-        CHECK_UPKEEP => (check_upkeep, 500, 6),
-        AWAIT_BUILD => (await_build, 2_000, 7),
-        READ_FILES => (read_files, 1_700, 9),
-        COUNT_LINES => (count_lines, 2_200, 8),
+        MAP_CODE => (map_code, 300),
+        CHECK_UPKEEP => (check_upkeep, 500),
+        AWAIT_BUILD => (await_build, 2_000),
+        READ_FILES => (read_files, 1_700),
+        COUNT_LINES => (count_lines, 2_200),
         _ => return None,
     })
 }
@@ -56,7 +57,7 @@ pub fn is_brief(text: &str) -> bool {
 }
 
 pub fn play(history: &History) -> ScriptedReply {
-    let Some((next_move, pause, percent)) = behaviour(history.cue) else { return ScriptedReply::default() };
+    let Some((next_move, pause)) = behaviour(history.cue) else { return ScriptedReply::default() };
     let mut next = next_move(history);
     if let Some(said) = history.interjection() {
         next.text = format!("You said {}. Only I heard that; my parent did not.\n\n{}", code(said), next.text);
@@ -65,7 +66,7 @@ pub fn play(history: &History) -> ScriptedReply {
     let quirk = fingerprint(history.cue) % 5;
     // The first move is quick, so that every gauge moves in the first seconds.
     let pause = if history.has_begun() { pause + pause * quirk / 8 } else { pause / 5 };
-    ScriptedReply { pause: Duration::from_millis(pause), percent: percent + quirk / 2, ..next }
+    ScriptedReply { pause: Duration::from_millis(pause), ..next }
 }
 
 pub fn agent(agent_type: &str, model: &str, description: &str, brief: &str, background: bool) -> Value {
@@ -144,7 +145,7 @@ fn read_files(history: &History) -> ScriptedReply {
     let (paths, reads) = (listed(history), history.answered_calls("Read"));
     if let Some(path) = paths.get(reads.len()) {
         let last = reads.len().checked_sub(1).map(|index| describe(paths[index], &reads[index]) + "\n\n");
-        let input = json!({"file_path": path, "limit": 400});
+        let input = json!({"file_path": path, "limit": LINES_READ});
         return ScriptedReply::say(format!("{}Now {}.", last.unwrap_or_default(), code(path))).call("Read", input);
     }
     if paths.is_empty() && history.answered_calls("Glob").is_empty() {

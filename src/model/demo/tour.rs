@@ -14,35 +14,35 @@ const STEPS: [&str; 3] = ["Size up the folder", "Map the code", "Check the upkee
 const TABLE_ROWS: usize = 4;
 const RUNAWAY: &str = "wait for the build";
 const TITLE: &str = "## The tour";
-const GUIDANCE: &str = "They are at work. Each row is one agent, with its own window and its own bill.
+/// This fits the eight rows that the conversation has on the smallest screen.
+const GUIDANCE: &str = "Each row is one agent, with its own window and its own bill.
 
-**One of them is a runaway.** Watch *wait for the build*: it repeats one call, and at the third round its row says \
-`looping`. Press **Tab**, move down to it and press **x**. The others carry on.
+**One is a runaway:** *wait for the build* repeats one call, and soon its row says `looping`. Press **Tab**, then \
+**!** to jump to it, and **x** to stop it.
 
-**Enter** on any row opens that agent's transcript, and **c** shows what fills its window.";
+**Enter** opens any agent, and **c** shows what fills its window.";
+/// A fork gets this as an ordinary prompt, and searches for its longest word.
+const FORK_BRIEF: &str = "Find where an error is used.";
 
 pub fn is_wanted(prompt: &str) -> bool {
     prompt.split(|character: char| !character.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("tour"))
 }
 
 pub fn play(history: &History) -> ScriptedReply {
-    ScriptedReply { percent: 1, ..next_move(history) }
-}
-
-fn next_move(history: &History) -> ScriptedReply {
     let Some(census) = history.answered_calls("Grep").into_iter().next() else {
-        return ScriptedReply::say("I am a scripted model with made-up token counts. The agents, the tools and your files are real, and nothing will be changed.")
+        return ScriptedReply::say("I am a script, with a small window so that you can see it fill. The agents, the tools and your files are real, and nothing will be changed.")
             .call("TodoWrite", todos(&[false]))
             .call("Grep", findings::census());
     };
     let launches = history.answered_calls("Agent");
     let [code_lead, upkeep_lead, runaway, ..] = &launches[..] else {
         let job = |model, description, brief| subagents::agent("general-purpose", model, description, brief, true);
-        return ScriptedReply::say(format!("{} I'll split the work three ways.", size(&census.result)))
+        return ScriptedReply::say(format!("{} I'll start three agents, and a fork that knows all I know.", size(&census.result)))
             .call("TodoWrite", todos(&[true, false, false]))
             .call("Agent", job("opus", "map the code", MAP_CODE))
             .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
-            .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD));
+            .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD))
+            .call("Agent", subagents::agent("fork", "sonnet", "find the error handling", FORK_BRIEF, true));
     };
     let reports = [code_lead, upkeep_lead].map(|launch| history.report_for(launch));
     let progress = todos(&[true, reports[0].is_some(), reports[1].is_some()]);
@@ -57,7 +57,7 @@ fn next_move(history: &History) -> ScriptedReply {
             ScriptedReply::say(write_up(&census.result, [code, upkeep], history.report_for(runaway).is_none()))
         }
         _ if !history.has_said(GUIDANCE) => ScriptedReply::say(GUIDANCE),
-        _ => ScriptedReply::say("Only its summary entered my window. I'll write the tour when the rest is in."),
+        _ => ScriptedReply::say("Only that report entered my window, not all that its agent read. I'll write the tour when the rest is in."),
     }
 }
 

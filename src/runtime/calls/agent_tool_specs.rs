@@ -4,7 +4,6 @@ use serde_json::json;
 
 use crate::session::{ModelTable, ToolClass, ToolSpec};
 
-pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 
 /// Only the main conversation talks with the user.
 pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
@@ -27,7 +26,7 @@ pub fn specs() -> Vec<ToolSpec> {
         "prompt": described("The brief"),
         "subagent_type": described("A listed type (default general-purpose), or fork: a copy of you that has this whole conversation"),
         "model": {"type": "string", "enum": ModelTable::FAMILIES},
-        "effort": {"type": "string", "enum": EFFORTS},
+        "effort": {"type": "string", "enum": crate::session::EFFORTS},
         "run_in_background": {"type": "boolean", "description": "Default true: the report comes later as a message. False waits for it"},
         "name": described("An address for SendMessage"),
         "isolation": {"type": "string", "enum": ["worktree"], "description": "Work in a temporary git worktree"},

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{CallEvent, CallState, agent_tool_specs::EFFORTS};
+use super::{CallEvent, CallState};
 use crate::{
     config::Skill,
     runtime::{
@@ -13,7 +13,7 @@ use crate::{
         context::report,
         supervisor::{Supervisor, jobs::JobEvent},
     },
-    session::{Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format},
+    session::{EFFORTS, Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format},
     tools::Input,
 };
 

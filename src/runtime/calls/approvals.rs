@@ -52,6 +52,16 @@ impl Approvals {
         self.open.remove(&id).ok_or(AnswerError::Closed)
     }
 
+    /// The id, asker and call of each approval that a rule could settle.
+    ///
+    /// One that offers no "always" was asked for by a hook or an ask rule.
+    pub fn open_to_rules(&self) -> impl Iterator<Item = (u64, usize, &str)> {
+        self.open.iter().filter_map(|(id, open)| match &open.question {
+            Question::Approval(approval) if !approval.always.is_empty() => Some((*id, open.asker, open.call.as_deref()?)),
+            _ => None,
+        })
+    }
+
     /// Closes the questions that match, and returns their ids.
     pub fn withdraw(&mut self, matches: impl Fn(&OpenQuestion) -> bool) -> Vec<u64> {
         self.open.extract_if(.., |_, open| matches(open)).map(|(id, _)| id).collect()

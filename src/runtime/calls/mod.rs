@@ -23,7 +23,7 @@ use crate::{
     config::{MemoryFile, Skill},
     permissions,
     session::{
-        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status, ToolResult,
+        Answer,        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status, ToolResult,
         ToolUse,
     },
     tools::Output,
@@ -63,6 +63,8 @@ pub enum CallState {
 
 pub enum CallEvent {
     Authorized { verdict: Verdict, input: Value, folder: PathBuf, hook: HookOutcome },
+    /// The rules have grown since the call was put to the user.
+    JudgedAgain { question: u64, is_allowed: bool },
     Output(String),
     Ran { output: Output, hook: HookOutcome, instructions: Vec<MemoryFile> },
     Expanded { skill: Arc<Skill>, text: String },
@@ -175,6 +177,8 @@ impl Supervisor {
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }
             }
+            CallEvent::JudgedAgain { question, is_allowed: true } => self.question_answered(question, Answer::Allow),
+            CallEvent::JudgedAgain { .. } => {}
             CallEvent::Output(text) => {
                 let printed = self.workers[index].run.printed.entry(id.into()).or_default();
                 printed.push_str(&text);

@@ -1,13 +1,14 @@
 //! Calls that wait for the user: approvals, questions and plans.
 
 use super::{
-    CallState,
+    CallEvent, CallState,
     agent_tools::Done,
     approvals::{AnswerError, OpenQuestion},
 };
 use crate::{
-    runtime::{MAIN, supervisor::Supervisor},
-    session::{Answer, Event, Level, Mode, Origin, Question, format},
+    permissions::{Asker, Decision},
+    runtime::{MAIN, supervisor::{Supervisor, jobs::JobEvent}},
+    session::{Answer, Event, Level, Mode, Origin, Question, ToolUse, format},
 };
 
 impl Supervisor {
@@ -17,6 +18,10 @@ impl Supervisor {
             self.approvals.open(OpenQuestion { question: question.clone(), asker: index, call: Some(call.into()) });
         self.set_state(index, call, state);
         self.record_event(index, Event::Asked { id, question });
+        // A rule may have been granted while the call was being judged.
+        if !self.config.grants().is_empty() {
+            self.release_covered(|open| open == id);
+        }
     }
 
     /// Acts on the user's answer. An answer to a closed question, or one of the wrong kind, changes nothing.
@@ -48,10 +53,29 @@ impl Supervisor {
                         self.add_note(index, Level::Info, &text);
                     }
                     self.add_note(MAIN, Level::Info, text);
+                    self.release_covered(|_| true);
                 }
                 self.set_state(index, &call, CallState::Cleared);
             }
             (question, answer) => self.user_replied(index, &call, question, answer),
+        }
+    }
+
+    /// Judges the waiting approvals with these ids again, and lets those run that the rules now allow.
+    fn release_covered(&mut self, is_meant: impl Fn(u64) -> bool) {
+        let waiting = self.approvals.open_to_rules().filter(|(id, ..)| is_meant(*id));
+        let waiting: Vec<_> = waiting.map(|(id, index, call)| (id, index, call.to_owned())).collect();
+        for (id, index, call) in waiting {
+            let Some(step) = self.step(index, &call) else { continue };
+            let (ToolUse { name, input, .. }, folder) = (step.call.clone(), step.folder.clone());
+            let caller = self.caller(index, &name);
+            let policy = self.config.policy().clone();
+            // Deciding on a shell command may walk folders, so it is done on another thread.
+            let is_allowed = move || policy.decide(&Asker { cwd: &folder, ..caller.asker() }, &name, &input) == Decision::Allow;
+            self.start_job(index, async move {
+                let is_allowed = tokio::task::spawn_blocking(is_allowed).await.unwrap_or(false);
+                JobEvent::of_call(call, CallEvent::JudgedAgain { question: id, is_allowed })
+            });
         }
     }
 

@@ -70,27 +70,47 @@ impl PromptExpander {
         prompt
     }
 
-    /// The user may show the model any file but one that a rule denies.
-    async fn attach(&self, path: &str) -> Vec<Block> {
-        let input = json!({"file_path": path});
+    /// The user may show the model any file or folder but one that a rule denies.
+    async fn attach(&self, mention: &str) -> Vec<Block> {
         let context = &self.context;
-        let is_denied = matches!(
-            context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input),
-            Decision::Deny(_)
-        );
-        if is_denied || !context.policy.place(path, &context.cwd).real.is_file() {
+        let exists = |path: &str| context.policy.place(path, &context.cwd).real.exists();
+        let (path, input) = match line_range(mention) {
+            Some((path, first, last)) if !exists(mention) => {
+                (path, json!({"file_path": path, "offset": first, "limit": last - first + 1}))
+            }
+            _ => (mention, json!({"file_path": mention})),
+        };
+        let place = context.policy.place(path, &context.cwd);
+        if matches!(context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input), Decision::Deny(_)) {
             return Vec::new();
         }
-        let heading = format!("The user attached {path}:");
-        let contents = match tools::run(context, "Read", &input).await.content {
+        // A bare word such as `@types` is more often a handle than a folder, so a folder needs a slash.
+        let output = if place.real.is_dir() && path.contains('/') {
+            tools::list_folder(context, place).await
+        } else if place.real.is_file() {
+            tools::run(context, "Read", &input).await
+        } else {
+            return Vec::new();
+        };
+        let heading = format!("The user attached {mention}:");
+        let contents = match output.content {
             ResultContent::Text(text) => vec![Content::text(format!("{heading}\n{text}"))],
             ResultContent::Blocks(blocks) => [vec![Content::text(heading)], blocks].concat(),
         };
         contents
             .into_iter()
-            .map(|content| Block { origin: Origin::Attachment { path: path.into() }, content })
+            .map(|content| Block { origin: Origin::Attachment { path: mention.into() }, content })
             .collect()
     }
+}
+
+/// The path and the first and last line of a mention such as `a.rs#L3-5`, `a.rs#L3-L5` or `a.rs#3`.
+fn line_range(mention: &str) -> Option<(&str, u32, u32)> {
+    let (path, range) = mention.rsplit_once('#')?;
+    let number = |text: &str| text.trim_start_matches(['L', 'l']).parse::<u32>().ok().map(|line| line.max(1));
+    let (from, to) = range.split_once('-').unwrap_or((range, range));
+    let (from, to) = (number(from)?, number(to)?);
+    Some((path, from.min(to), from.max(to)))
 }
 
 /// Each `@word` and `@"some words"` that starts a word, once, without the sentence's punctuation.
@@ -110,6 +130,13 @@ fn mentions(text: &str) -> Vec<&str> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_line_range_is_read_as_editors_and_forges_write_it() {
+        let read = ["a.rs#L3-5", "a.rs#L3-L5", "a.rs#5-3", "c#/a.cs#l7", "a.rs#L0", "notes#draft"].map(super::line_range);
+        let three_to_five = Some(("a.rs", 3, 5));
+        assert_eq!(read, [three_to_five, three_to_five, three_to_five, Some(("c#/a.cs", 7, 7)), Some(("a.rs", 1, 1)), None]);
+    }
+
     #[test]
     fn mentions_start_words_and_lose_their_punctuation() {
         let text = "Ask @agent-reviewer, (@src/a.rs) and @\"test runner (agent)\" about me@example.com @src/a.rs. @";

@@ -49,6 +49,7 @@ impl Supervisor {
         }
         match action {
             Action::Say { agent, text } => self.say(self.place(&agent)?, text)?,
+            Action::TakeBack(agent) => self.take_back(self.place(&agent)?)?,
             Action::Shell(command) => self.run_shell(command),
             Action::Fork(task) | Action::RunAgent { task, .. } if task.trim().is_empty() => {
                 return Err("Say what the task is.".into());
@@ -94,6 +95,12 @@ impl Supervisor {
                 self.update_main_model();
                 self.refresh_status_line();
             }
+            Action::SetEffort(effort) => {
+                self.config.choose_effort(effort);
+                self.update_main_model();
+            }
+            Action::AddFolder(folder) => self.add_folder(&folder)?,
+            Action::Revoke(rule) => self.revoke(rule),
             Action::Clear => self.clear()?,
             Action::Compact { agent, focus } => self.ask_to_compact(self.place(&agent)?, focus)?,
             Action::PreviewRewind { prompt } => self.preview_rewind(prompt),
@@ -146,6 +153,15 @@ impl Supervisor {
             self.log.show_toast(Level::Info, "The agent is paused, and reads this once you unpause it.");
         }
         self.due.insert(index);
+        Ok(())
+    }
+
+    fn take_back(&mut self, index: usize) -> Result<(), String> {
+        let worker = &self.workers[index];
+        if worker.prompts.is_empty() || matches!(worker.run.phase(), Phase::Preparing) {
+            return Err("Too late: the agent has taken that prompt up.".into());
+        }
+        self.give_back_prompts(index);
         Ok(())
     }
 

@@ -6,10 +6,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
-    common::{LoadedConfig, inline_servers},
+    common::{self, LoadedConfig, inline_servers},
     config::{self, AgentDefinition, ServerConfig},
     protocol::{Change, Problem, Severity},
-    runtime::{MAIN, calls::approvals::OpenQuestion},
+    runtime::{MAIN, calls::approvals::OpenQuestion, context::report::notice},
     session::{Event, Level, Mode, Question, SessionInfo},
     tools::mcp::Servers,
 };
@@ -194,7 +194,38 @@ impl Supervisor {
         let mut catalog = self.config.files().catalog(self.config.environment());
         catalog.servers = self.session_services.servers.iter().flat_map(Servers::listings).collect();
         catalog.problems.extend(self.config.loaded().policy().1);
+        common::list_grants(&mut catalog, self.config.grants());
         self.log.send_change(Change::Catalog(Arc::new(catalog)));
+    }
+
+    /// Withdraws a grant from this session and from the project's saved ones.
+    pub fn revoke(&mut self, rule: String) {
+        self.config.forget_grant(&rule);
+        self.add_note(MAIN, Level::Info, format!("Revoked {rule}."));
+        let loaded = self.config.loaded().clone();
+        let mailbox = self.mailbox.clone();
+        self.log.write_aside(move || {
+            if let Err(error) = config::remove_grant(&loaded.environment, &rule) {
+                let _ = mailbox.send(SupervisorMessage::Note(Level::Error, format!("Cannot revoke {rule}: {error}")));
+            }
+            let _ = mailbox.send(SupervisorMessage::ConfigChanged);
+        });
+    }
+
+    pub fn add_folder(&mut self, written: &str) -> Result<(), String> {
+        if self.log.session().info.scripted {
+            return Err("The demo stays in its own folder.".into());
+        }
+        let folder = common::folder_to_add(written, self.config.environment())?;
+        let name = folder.display().to_string();
+        if self.config.policy().is_in_working_folder(&folder) {
+            return Err(format!("{name} is already within the working folders."));
+        }
+        self.config.add_folder(folder);
+        self.add_note(MAIN, Level::Info, format!("Added {name} to this session's working folders."));
+        self.queue_mail(MAIN, notice(&format!("The user added {name} to your working folders.")), false);
+        self.reload();
+        Ok(())
     }
 
     /// Carries out an answer of "always": the rules hold in this session, and most are saved for the project too.

@@ -10,6 +10,8 @@ mod faults;
 mod history;
 mod messages;
 mod opening;
+mod prompting;
+mod rules;
 mod stopping;
 mod waiting;
 

@@ -142,6 +142,7 @@ impl App {
             KeyAction::Submit => self.submit(),
             KeyAction::Newline => self.edit(|editor| editor.insert("\n")),
             KeyAction::CycleMode => self.cycle_mode(),
+            KeyAction::Earlier if self.can_take_back() => self.take_back(),
             KeyAction::Earlier => self.prompt.earlier(),
             KeyAction::Later => self.prompt.later(),
             KeyAction::SearchHistory => self.prompt.search(),
@@ -156,6 +157,21 @@ impl App {
                     popup.step(if action == KeyAction::NextCompletion { 1 } else { -1 });
                 }
             }
+        }
+    }
+
+    /// Whether Up would take back what is queued, rather than recall a copy of it from the history.
+    pub(super) fn can_take_back(&self) -> bool {
+        let queued = self.front.replica.queued.get(&self.front.shown().id);
+        let has_queue = queued.is_some_and(|texts| !texts.is_empty()) && self.front.replica.can(Capability::Drive);
+        self.prompt.editor.is_empty() && (has_queue || !self.kept.is_empty())
+    }
+
+    fn take_back(&mut self) {
+        if self.kept.is_empty() {
+            self.send_action(Action::TakeBack(self.front.shown().id.clone()));
+        } else {
+            self.prompt.set(&std::mem::take(&mut self.kept).join("\n\n"));
         }
     }
 

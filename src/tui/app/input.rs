@@ -7,6 +7,7 @@ use super::{App, Focus};
 use crate::{
     session::{Level, Millis},
     tui::{
+        dropped,
         editor::{self, Editor},
         help,
         keys::{KeyAction, KeyContext, Stroke},
@@ -159,12 +160,18 @@ impl App {
         self.armed = None;
         self.confirmation = None;
         self.notice.take_if(|notice| notice.level != Level::Error);
-        if self.prompt.editor.bytes() + text.len() > editor::LONGEST {
+        if self.prompt.editor.text().len() + text.len() > editor::LONGEST {
             self.say(Level::Warning, editor::TOO_LONG);
         } else if self.field.is_some() {
             self.edit(|editor| editor.insert(&text.trim_matches(['\r', '\n']).replace(['\r', '\n', '\t'], " ")));
         } else {
-            self.edit(|editor| editor.insert(text));
+            self.edit(|editor| {
+                let starts_word = editor.before_cursor().chars().next_back().is_none_or(char::is_whitespace);
+                match dropped::mentions(text) {
+                    Some(mentions) if starts_word && !editor.first_line().starts_with('!') => editor.insert(&mentions),
+                    _ => editor.paste(text),
+                }
+            });
             if !self.views.is_empty() {
                 self.say(Level::Info, "Pasted into the draft, behind this view");
             }

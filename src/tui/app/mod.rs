@@ -116,6 +116,8 @@ pub struct App {
     /// An action that takes effect if it is repeated before this time.
     armed: Option<(KeyAction, Millis)>,
     notice: Option<Toast>,
+    /// What to say once the user is back from their editor.
+    editor_note: Option<&'static str>,
     problems: Vec<Problem>,
     /// The agent whose report is copied once its transcript has loaded.
     copying: Option<AgentId>,
@@ -184,6 +186,7 @@ impl App {
             prefix: None,
             armed: None,
             notice: None,
+            editor_note: None,
             problems: problems.clone(),
             copying: None,
             uptime: 0,

@@ -5,8 +5,8 @@ use super::{
     dialogs::{Confirmation, FieldPurpose},
 };
 use crate::{
-    protocol::{Action, Capability, Command, TerminalRequest},
-    session::{AgentId, Level, Mode},
+    protocol::{Action, Capability, Command, EditTarget, TerminalRequest},
+    session::{AgentId, EFFORTS, Level, Mode},
     tui::{
         FirstScreen, available,
         completion::Subject,
@@ -15,6 +15,8 @@ use crate::{
         views,
     },
 };
+
+const INIT_PROMPT: &str = include_str!("../../../assets/prompts/init.md");
 
 impl App {
     /// A prompt that cannot be sent stays in the draft. A refused command goes to the history, so that it does not
@@ -177,6 +179,17 @@ impl App {
                     _ => self.perform(action),
                 }
             }
+            SlashAction::AddFolder => self.send_action(Action::AddFolder(argument.into())),
+            SlashAction::Effort => self.set_effort(argument)?,
+            SlashAction::Init => self.tell_main(format!("{INIT_PROMPT}\n{argument}").trim_end()),
+            SlashAction::Memory => self.edit_instructions(argument)?,
+            SlashAction::Permissions => self.show_view(views::permissions()),
+            SlashAction::Plan => {
+                self.send_action(Action::SetMode(Mode::Plan));
+                if let Some(task) = &given {
+                    self.tell_main(task);
+                }
+            }
             SlashAction::Budget if given.is_none() => self.act_on(KeyAction::Budget, &shown),
             SlashAction::Budget => self.accept(FieldPurpose::Budget(shown), argument)?,
             SlashAction::TurnLimit if given.is_none() => self.act_on(KeyAction::TurnLimit, &shown),
@@ -251,6 +264,40 @@ impl App {
         self.say(level, format!("The main conversation now uses {id}{caveat}"));
         self.send_action(Action::SetModel(name.into()));
         Ok(())
+    }
+
+    fn set_effort(&mut self, level: &str) -> Result<(), String> {
+        let level = level.to_lowercase();
+        if level == slash::USUAL_EFFORT {
+            self.send_action(Action::SetEffort(None));
+            return Ok(());
+        }
+        if !EFFORTS.contains(&level.as_str()) {
+            return Err(format!("`{level}` is not a level of effort; use {} or {}", EFFORTS.join(", "), slash::USUAL_EFFORT));
+        }
+        let model = &self.front.replica.session.main().profile.model;
+        if self.shared.options.preferences.models.info(model).is_some_and(|info| info.adaptive != Some(true)) {
+            self.say(Level::Warning, format!("{model} takes no effort level; this holds for the models that do"));
+        }
+        self.send_action(Action::SetEffort(Some(level)));
+        Ok(())
+    }
+
+    /// Opens one of the listed instruction files in the user's editor.
+    fn edit_instructions(&mut self, name: &str) -> Result<(), String> {
+        let ctx = self.view_context();
+        let mut paths = ctx.catalog.instructions.iter().map(|file| &file.path);
+        let path = paths.find(|path| *path == name || views::short_path(path, &ctx).eq_ignore_ascii_case(name)).cloned();
+        let path = path.ok_or_else(|| format!("`{name}` is not a file of instructions; /memory alone lists them"))?;
+        self.request(TerminalRequest::Edit(EditTarget::File(path)));
+        self.editor_note = Some("New subagents read the file as it is now, and this conversation does after /clear");
+        Ok(())
+    }
+
+    /// Gives the main conversation a prompt, and brings it into view.
+    fn tell_main(&mut self, text: &str) {
+        self.open_agent(&AgentId::main());
+        self.send_action(Action::Say { agent: AgentId::main(), text: text.into() });
     }
 
     fn named(&self, query: &str, otherwise: AgentId) -> Result<AgentId, String> {

@@ -33,6 +33,11 @@ impl App {
                 }
             }
             Update::Board(_) => return,
+            Update::Edited(None) if let Some(note) = self.editor_note.take() => {
+                if self.notice.as_ref().is_none_or(|notice| notice.level != Level::Error) {
+                    self.say(Level::Info, note);
+                }
+            }
             Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
             Update::Found { .. } | Update::Searched(_) => {}
         }

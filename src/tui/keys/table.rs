@@ -17,6 +17,7 @@ pub enum KeyContext {
     Definitions,
     Timeline,
     Rewind,
+    Permissions,
     Help,
     /// The one-line input.
     Field,
@@ -38,6 +39,7 @@ impl KeyContext {
             Self::Definitions => "Agent definitions",
             Self::Timeline => "Timeline",
             Self::Rewind => "Rewind",
+            Self::Permissions => "Permission rules",
             Self::Help => "Help",
             Self::Field => "One-line input",
             Self::Confirm => "Confirmations",
@@ -111,7 +113,7 @@ table! {
         Submit "submit" ["enter"] "" "Send; after a backslash, start a new line";
         Newline "newline" ["ctrl+j", "shift+enter", "alt+enter"] "" "Start a new line";
         CycleMode "cycle_mode" ["shift+tab"] "mode" "Cycle the permission mode";
-        Earlier "earlier" ["up", "ctrl+p"] "" "Up a line, then to the earlier prompt";
+        Earlier "earlier" ["up", "ctrl+p"] "" "Take back what is queued; else up a line, then to the earlier prompt";
         Later "later" ["down", "ctrl+n"] "" "Down a line, then to the later prompt";
         SearchHistory "search_history" ["ctrl+r"] "" "Search earlier prompts";
         Editor "editor" ["ctrl+g", "ctrl+x ctrl+e"] "" "Write the draft in `$EDITOR`";
@@ -200,6 +202,9 @@ table! {
         RewindConversation "rewind_conversation" ["c"] "conversation" "Restore the conversation alone";
         RewindFiles "rewind_files" ["f"] "files" "Restore the files alone";
         RewindSparing "rewind_sparing" ["s"] "spare outside changes" "Restore both, except files that were changed outside brood";
+    }
+    Permissions {
+        Revoke "revoke" ["x", "delete"] "revoke" "Revoke a rule that an answer of always added";
     }
     Help {
         AllKeys "all_keys" ["enter"] "all keys and commands" "Switch between the main keys and all keys and commands";

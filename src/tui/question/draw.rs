@@ -7,7 +7,7 @@ use ratatui::{
     widgets::{Padding, Widget},
 };
 
-use super::{Questions, ShownQuestion, command_of, menu::MenuItem};
+use super::{Questions, ShownQuestion, command_of, menu::{self, MenuItem}};
 use crate::{
     session::{Millis, Pending, Preview, Question, format},
     tui::{keys::KeyAction, markdown, pane::ViewContext, text},
@@ -147,7 +147,7 @@ impl Questions {
 
     fn count_identical(&mut self, ctx: &ViewContext) {
         let Some(pending) = self.pending(ctx.session) else { return };
-        let identical = self.waiting(ctx.session).filter(|other| other.question == pending.question);
+        let identical = self.waiting(ctx.session).filter(|other| other.question.is_identical_to(&pending.question));
         let identical = identical.map(|other| other.id).collect();
         if let Some(current) = &mut self.current {
             current.identical = identical;
@@ -193,10 +193,13 @@ impl ShownQuestion {
         };
 
         let asked_rows = lines.len();
-        if let Question::Approval(approval) = &pending.question
-            && !approval.why.is_empty()
-        {
-            lines.extend(text::wrap_text(&approval.why, ctx.theme.dim, width));
+        if let Question::Approval(approval) = &pending.question {
+            if let Some(description) = &approval.description {
+                lines.extend(text::wrap_text(&format!("The agent says: {description}"), ctx.theme.text, width));
+            }
+            if !approval.why.is_empty() {
+                lines.extend(text::wrap_text(&menu::without_repeat(&approval.why, approval), ctx.theme.dim, width));
+            }
         }
         for item in self.whole_menu(pending) {
             let whole = self.item_lines(item, pending, false, width, ctx);

@@ -1,7 +1,7 @@
 //! The choices that a question offers, and their words.
 
 use crate::{
-    session::{Choice, Question},
+    session::{Approval, Choice, Preview, Question, format},
     tui::keys::KeyAction,
 };
 
@@ -38,7 +38,7 @@ impl MenuItem {
     /// The item's name, and the words that explain it.
     pub fn words(self, question: &Question, choice: Option<&Choice>, identical: usize, cwd: &str) -> (String, String) {
         let (name, detail) = match (self, question) {
-            (Self::Always, Question::Approval(approval)) => return ("Always".into(), approval.describe_always(cwd)),
+            (Self::Always, Question::Approval(approval)) => return ("Always".into(), without_repeat(&approval.describe_always(cwd), approval)),
             (Self::AllowIdentical, _) => return (format!("Allow all {identical} identical"), String::new()),
             (Self::DenyIdentical, _) => return (format!("Deny all {identical} identical"), String::new()),
             (Self::Option(index), _) => match choice.and_then(|choice| choice.options.get(index)) {
@@ -59,6 +59,14 @@ impl MenuItem {
         };
         (name.into(), detail.into())
     }
+}
+
+/// Words about an approval, with "this command" where they would quote the whole command that is shown above them.
+pub fn without_repeat(words: &str, approval: &Approval) -> String {
+    let Preview::Command(command) = &approval.preview else { return words.into() };
+    let command = command.trim();
+    let words = words.replace(&format!("exactly `{command}`"), "exactly this command");
+    words.replace(&format!("allows `{}`", format::excerpt(command, 80)), "allows this command")
 }
 
 /// The menu of a question, which is never empty. `identical` counts the approvals that equal it, itself included.

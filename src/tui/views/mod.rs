@@ -4,6 +4,7 @@ mod context;
 mod cost;
 mod definitions;
 mod parts;
+mod permissions;
 mod rewind;
 mod scroll;
 mod servers;
@@ -19,7 +20,7 @@ mod timeline;
 
 mod worktree;
 
-pub use parts::from_home;
+pub use parts::{from_home, short_path};
 
 use super::pane::View;
 use crate::session::AgentId;
@@ -38,6 +39,10 @@ pub fn timeline() -> Box<dyn View> {
 
 pub fn definitions() -> Box<dyn View> {
     Box::<definitions::Definitions>::default()
+}
+
+pub fn permissions() -> Box<dyn View> {
+    Box::<permissions::PermissionsView>::default()
 }
 
 pub fn servers() -> Box<dyn View> {

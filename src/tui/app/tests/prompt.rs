@@ -133,3 +133,93 @@ fn the_editor_takes_the_draft_and_a_failed_one_leaves_it() {
     rig.update(Update::Edited(Some("polished\r\n".into())));
     assert_eq!(rig.draft(), "polished");
 }
+
+#[test]
+fn a_long_paste_is_folded_and_sent_whole() {
+    let paste = "a line\n".repeat(300);
+    let mut rig = Rig::new();
+    rig.type_in("see ");
+    rig.app.input(Input::Paste(paste.replace('\n', "\r")));
+    rig.type_in(" above");
+    rig.see(&["see [paste 1: 300 lines] above"]);
+    rig.press("enter");
+    assert_eq!(rig.actions(), [said(&format!("see {paste} above"))]);
+}
+
+#[test]
+fn backspace_removes_a_folded_paste_and_typing_into_one_unfolds_it() {
+    let paste = "a line\n".repeat(30);
+    let mut rig = Rig::new();
+    rig.app.input(Input::Paste(paste.clone()));
+    rig.press("backspace");
+    assert_eq!(rig.draft(), "");
+    rig.app.input(Input::Paste(paste.clone()));
+    rig.press("left left x");
+    assert_eq!((rig.shows(&["[paste"]), rig.draft()), (false, paste));
+}
+
+#[test]
+fn a_paste_that_would_run_as_a_command_is_not_folded() {
+    let mut rig = Rig::new();
+    rig.app.input(Input::Paste("!rm a\n".repeat(30)));
+    rig.see(&["!rm a"]);
+}
+
+#[test]
+fn a_dropped_picture_becomes_a_mention_except_in_a_shell_command() {
+    for (typed, draft) in [("what is ", "what is @\"/tmp/a b.png\" "), ("!open ", "!open '/tmp/a b.png'")] {
+        let mut rig = Rig::new();
+        rig.type_in(typed);
+        rig.app.input(Input::Paste("'/tmp/a b.png'".into()));
+        assert_eq!(rig.draft(), draft);
+    }
+}
+
+#[test]
+fn up_takes_a_queued_prompt_back_and_does_not_copy_it() {
+    let mut rig = Rig::busy();
+    rig.submit("a mistake");
+    rig.change(Change::Queued { agent: id("main"), texts: vec!["a mistake".into()] });
+    rig.requests();
+    rig.press("up");
+    assert_eq!((rig.actions(), rig.draft()), (vec![Action::TakeBack(id("main"))], String::new()));
+}
+
+#[test]
+fn the_newer_commands_become_actions_and_give_way_to_the_users_own() {
+    let mut rig = Rig::new();
+    for typed in ["/plan mend the tax", "/effort HIGH", "/effort auto", "/effort lots", "/add-dir ../my lib"] {
+        rig.submit(typed);
+    }
+    let efforts = [Some("high".into()), None].map(Action::SetEffort);
+    let expected = [&[Action::SetMode(Mode::Plan), said("mend the tax")], &efforts[..], &[Action::AddFolder("../my lib".into())]];
+    assert_eq!(rig.actions(), expected.concat());
+    rig.submit("/init");
+    assert!(matches!(&rig.actions()[..], [Action::Say { text, .. }] if text.contains("CLAUDE.md")));
+    let commands = vec![CommandListing { name: "init".into(), description: String::new(), argument_hint: None }];
+    rig.change(Change::Catalog(Arc::new(Catalog { commands, ..Catalog::default() })));
+    rig.submit("/init");
+    assert_eq!(rig.actions(), [said("/init")]);
+}
+
+#[test]
+fn memory_lists_the_instruction_files_and_opens_the_one_picked() {
+    let mut rig = Rig::new();
+    let file = |path: &str, is_loaded| InstructionListing { path: path.into(), is_loaded };
+    let instructions = vec![file("/home/ada/shop/CLAUDE.md", true), file("/home/ada/.claude/CLAUDE.md", false)];
+    rig.change(Change::Catalog(Arc::new(Catalog { instructions, ..Catalog::default() })));
+    rig.submit("/memory");
+    rig.see(&["~/.claude/CLAUDE.md", "New"]);
+    rig.press("down enter");
+    let edit = TerminalRequest::Edit(EditTarget::File("/home/ada/.claude/CLAUDE.md".into()));
+    assert!(rig.requests().contains(&AppRequest::Terminal(edit)));
+}
+
+#[test]
+fn the_model_list_is_short_and_has_prices() {
+    let mut rig = Rig::new();
+    rig.submit("/model");
+    rig.see(&["claude-sonnet-5 (in use)"]);
+    rig.see(&["opus", "window", "$", "per 1M tokens"]);
+    rig.see(&["1/5"]);
+}

@@ -85,7 +85,7 @@ fn a_long_command_cannot_be_allowed_until_its_end_has_been_in_view() {
     rig.ask(
         "gifts",
         1,
-        Question::Approval(Approval { tool: "Bash".into(), preview, why: String::new(), always: vec![] }),
+        Question::Approval(Approval { tool: "Bash".into(), description: None, preview, why: String::new(), always: vec![] }),
     );
     rig.see(&["of 31"]);
     rig.wait(400);
@@ -118,4 +118,34 @@ fn the_bell_rings_once_and_only_when_the_user_is_away() {
     rig.ask("refunds", 2, approval("make"));
     rig.ask("prices", 3, approval("make"));
     assert_eq!(rig.requests(), [AppRequest::Notify("general-purpose trace refunds needs you".into())]);
+}
+
+#[test]
+fn a_command_is_shown_once_with_its_description() {
+    let mut rig = Rig::busy();
+    for (number, description) in [(1, "Clean up"), (2, "Tidy")] {
+        let Question::Approval(plain) = approval("rm -r build") else { unreachable!() };
+        let (description, why) = (Some(description.into()), "No rule allows `rm -r build`.".into());
+        rig.ask("main", number, Question::Approval(Approval { description, why, ..plain }));
+    }
+    assert_eq!(rig.screen().matches("rm -r build").count(), 1, "{}", rig.screen());
+    rig.see(&["The agent says: Clean up"]);
+    rig.see(&["Allow all 2 identical"]);
+}
+
+#[test]
+fn permissions_names_each_source_and_revokes_only_what_always_added() {
+    let mut rig = Rig::new();
+    let written = RuleSource::Written { path: "/home/ada/.claude/settings.json".into(), line: Some(4) };
+    let rules = vec![
+        RuleListing { effect: RuleEffect::Deny, text: "Read(.env)".into(), source: written },
+        RuleListing { effect: RuleEffect::Allow, text: "Bash(make *)".into(), source: RuleSource::Saved },
+    ];
+    rig.change(Change::Catalog(Arc::new(Catalog { rules, ..Catalog::default() })));
+    rig.submit("/permissions");
+    rig.see(&["deny", "Read(.env)", "~/.claude/settings.json:4"]);
+    rig.press("x down");
+    rig.see(&["run any `make` command"]);
+    rig.press("x y");
+    assert_eq!(rig.actions(), [Action::LoadCatalog, Action::Revoke("Bash(make *)".into())]);
 }
