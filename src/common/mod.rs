@@ -12,9 +12,9 @@ mod status_line;
 
 pub use agent_file::agent_file_writer;
 pub use clock::now;
-pub use permissions::{folder_to_add, list_grants};
 pub use loaded_config::{LoadedConfig, inline_servers};
 pub use opening::{main_definition, starting_mode};
+pub use permissions::{folder_to_add, list_grants};
 pub use rewind::{EarlierConversation, RewindError, RewindOutcome};
 pub use status_line::status_line;
 

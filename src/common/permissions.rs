@@ -22,7 +22,8 @@ pub fn list_grants(catalog: &mut Catalog, grants: &[String]) {
 /// The folder that the user means by `/add-dir`. A path that was dropped on the terminal may be quoted or escaped.
 pub fn folder_to_add(written: &str, environment: &Environment) -> Result<PathBuf, String> {
     let unquoted = shlex::split(written).filter(|words| words.len() == 1).unwrap_or_default();
-    let mut readings = [written].into_iter().chain(unquoted.iter().map(String::as_str)).map(|path| environment.path(path));
+    let mut readings =
+        [written].into_iter().chain(unquoted.iter().map(String::as_str)).map(|path| environment.path(path));
     let folder = readings.find(|path| path.is_dir()).and_then(|path| path.canonicalize().ok());
     folder.ok_or_else(|| format!("{} is not a folder.", environment.path(written).display()))
 }

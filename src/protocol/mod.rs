@@ -15,7 +15,10 @@ mod wire;
 
 pub use board::{BoardChange, BoardRow, Need, RowState};
 pub use capabilities::{Capabilities, Capability};
-pub use catalog::{InstructionListing, RuleEffect, RuleListing, RuleSource, AgentListing, Catalog, CommandListing, Problem, Scope, ServerListing, ServerState, Severity};
+pub use catalog::{
+    AgentListing, Catalog, CommandListing, InstructionListing, Problem, RuleEffect, RuleListing, RuleSource, Scope,
+    ServerListing, ServerState, Severity,
+};
 pub use command::{Action, AgentSeed, Command};
 pub use listing::{SessionListing, Totals};
 pub use preferences::{Binding, OnHangup, Preferences, ThemeFile};

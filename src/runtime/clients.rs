@@ -7,7 +7,7 @@ use futures::FutureExt;
 
 use crate::{
     common::LoadedConfig,
-    model::{demo_models, Client, Endpoint, KeyHelper},
+    model::{Client, Endpoint, KeyHelper, demo_models},
     process::{Processes, Spec},
     session::{ModelTable, format},
 };
@@ -84,6 +84,10 @@ impl Clients {
     }
 
     pub fn scripted(&self) -> ModelAccess {
-        ModelAccess { client: Client::scripted(), table: Arc::new(demo_models(self.table.clone())), variables: BTreeMap::new() }
+        ModelAccess {
+            client: Client::scripted(),
+            table: Arc::new(demo_models(self.table.clone())),
+            variables: BTreeMap::new(),
+        }
     }
 }

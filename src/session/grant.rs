@@ -52,7 +52,13 @@ mod tests {
     fn rules_are_put_in_words_with_how_long_they_last() {
         let words = |rules: &[&str]| {
             let always = rules.iter().map(|rule| rule.to_string()).collect();
-            let approval = Approval { tool: "Bash".into(), description: None, preview: Preview::Text("".into()), why: "".into(), always };
+            let approval = Approval {
+                tool: "Bash".into(),
+                description: None,
+                preview: Preview::Text("".into()),
+                why: "".into(),
+                always,
+            };
             approval.describe_always("/shop")
         };
         assert_eq!(words(&["Edit(//shop/**)"]), "for this session: edit any file in the working folder");

@@ -41,7 +41,10 @@ impl Question {
     pub fn is_identical_to(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Approval(one), Self::Approval(other)) => {
-                one.tool == other.tool && one.preview == other.preview && one.why == other.why && one.always == other.always
+                one.tool == other.tool
+                    && one.preview == other.preview
+                    && one.why == other.why
+                    && one.always == other.always
             }
             _ => self == other,
         }

@@ -23,8 +23,8 @@ use std::{
 };
 
 use base64::Engine;
-pub use folder::list_folder;
 pub use bash::shell_spec;
+pub use folder::list_folder;
 use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;
 pub use seen::Seen;

@@ -20,7 +20,10 @@ use super::{
     theme::Theme,
     views::short_path,
 };
-use crate::{protocol::InstructionListing, session::{EFFORTS, Mode, ModelTable, format}};
+use crate::{
+    protocol::InstructionListing,
+    session::{EFFORTS, Mode, ModelTable, format},
+};
 
 const ROWS_SHOWN: usize = 8;
 const CANDIDATES_KEPT: usize = 200;

@@ -18,7 +18,8 @@ pub fn mentions(paste: &str) -> Option<String> {
         _ if paste.contains(" /") => return None,
         _ => vec![picture(paste)?],
     };
-    let mention = |path: &String| if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") };
+    let mention =
+        |path: &String| if path.contains(char::is_whitespace) { format!("@\"{path}\" ") } else { format!("@{path} ") };
     Some(paths.iter().map(mention).collect())
 }
 

@@ -49,8 +49,11 @@ impl Editor {
         let mut whole = String::new();
         let mut rest = shown.as_str();
         // The text is gone through once, because a paste may itself hold what looks like a label.
-        while let Some((at, label, paste)) =
-            self.folds.iter().filter_map(|(label, paste)| Some((rest.find(label)?, label, paste))).min_by_key(|found| found.0)
+        while let Some((at, label, paste)) = self
+            .folds
+            .iter()
+            .filter_map(|(label, paste)| Some((rest.find(label)?, label, paste)))
+            .min_by_key(|found| found.0)
         {
             whole.extend([&rest[..at], paste]);
             rest = &rest[at + label.len()..];
@@ -109,7 +112,8 @@ impl Editor {
         }
         let after = self.shown();
         let removed = before.len().saturating_sub(after.len());
-        if self.folds.iter().any(|(label, _)| before.contains(label) && !after.contains(label) && removed < label.len()) {
+        if self.folds.iter().any(|(label, _)| before.contains(label) && !after.contains(label) && removed < label.len())
+        {
             *self = Self::new(&Self { folds: std::mem::take(&mut self.folds), ..Self::new(&before) }.text());
         }
     }

@@ -121,7 +121,12 @@ pub const SLASHES: &[Slash] = &[
     added("resume-all", "", SlashAction::Key(KeyAction::ResumeAll), "Resume every agent that was interrupted"),
     slash("next", "", SlashAction::Key(KeyAction::NextSession), "Switch to the next open session"),
     slash("rename", "<title>", SlashAction::Rename, "Rename this session"),
-    slash("pin", "[off]", SlashAction::Pin, "Keep this session at the top of the list, and never delete it for its age"),
+    slash(
+        "pin",
+        "[off]",
+        SlashAction::Pin,
+        "Keep this session at the top of the list, and never delete it for its age",
+    ),
     slash("export", "[path]", SlashAction::Export, "Write this session as Markdown"),
     slash("demo", "", SlashAction::Key(KeyAction::Demo), "Run the scripted demo"),
     slash("mcp", "", SlashAction::Servers, "MCP servers and their tools"),

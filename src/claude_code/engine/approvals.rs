@@ -135,7 +135,8 @@ impl Driver {
     fn release_covered(&mut self, rules: &[String]) {
         let mut waiting = Vec::new();
         for pending in &self.log.session().questions {
-            if let (Question::Approval(approval), Some(open)) = (&pending.question, self.approvals.open.get(&pending.id))
+            if let (Question::Approval(approval), Some(open)) =
+                (&pending.question, self.approvals.open.get(&pending.id))
                 && !approval.always.is_empty()
             {
                 waiting.push((pending.id, approval.tool.clone(), open.input.clone()));
@@ -150,7 +151,8 @@ impl Driver {
                 for rule in &grants {
                     policy.grant(rule);
                 }
-                waiting.retain(|(_, tool, input)| (policy.decide(&asker, tool, input) == Decision::Allow) == must_allow);
+                waiting
+                    .retain(|(_, tool, input)| (policy.decide(&asker, tool, input) == Decision::Allow) == must_allow);
             }
             waiting
         };
@@ -186,7 +188,8 @@ fn question(request: &PermissionRequest, cwd: &Path) -> Question {
         }
         "ExitPlanMode" => Question::Plan { plan: input["plan"].as_str().unwrap_or("(The plan is empty.)").into() },
         _ => Question::Approval(Approval {
-            tool: tool.clone(), description: Approval::description_in(tool, input),
+            tool: tool.clone(),
+            description: Approval::description_in(tool, input),
             preview: preview(tool, input, cwd),
             why: request.decision_reason.clone().unwrap_or_else(|| "No rule allows it.".into()),
             always: if request.suppress_always_allow_rule { Vec::new() } else { always(request, cwd) },

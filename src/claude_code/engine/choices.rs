@@ -39,7 +39,8 @@ impl Driver {
             claude.is_outdated = true;
         }
         if self.log.session().has_work() {
-            let text = format!("{done}. Claude Code takes that up with the first prompt after the work under way has ended.");
+            let text =
+                format!("{done}. Claude Code takes that up with the first prompt after the work under way has ended.");
             self.log.add_note(MAIN, Level::Warning, text);
         } else {
             self.log.add_note(MAIN, Level::Info, format!("{done}."));

@@ -37,12 +37,15 @@ pub fn play(history: &History) -> ScriptedReply {
     let launches = history.answered_calls("Agent");
     let [code_lead, upkeep_lead, runaway, ..] = &launches[..] else {
         let job = |model, description, brief| subagents::agent("general-purpose", model, description, brief, true);
-        return ScriptedReply::say(format!("{} I'll start three agents, and a fork that knows all I know.", size(&census.result)))
-            .call("TodoWrite", todos(&[true, false, false]))
-            .call("Agent", job("opus", "map the code", MAP_CODE))
-            .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
-            .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD))
-            .call("Agent", subagents::agent("fork", "sonnet", "find the error handling", FORK_BRIEF, true));
+        return ScriptedReply::say(format!(
+            "{} I'll start three agents, and a fork that knows all I know.",
+            size(&census.result)
+        ))
+        .call("TodoWrite", todos(&[true, false, false]))
+        .call("Agent", job("opus", "map the code", MAP_CODE))
+        .call("Agent", job("sonnet", "check the upkeep", CHECK_UPKEEP))
+        .call("Agent", job("sonnet", RUNAWAY, AWAIT_BUILD))
+        .call("Agent", subagents::agent("fork", "sonnet", "find the error handling", FORK_BRIEF, true));
     };
     let reports = [code_lead, upkeep_lead].map(|launch| history.report_for(launch));
     let progress = todos(&[true, reports[0].is_some(), reports[1].is_some()]);
@@ -57,7 +60,9 @@ pub fn play(history: &History) -> ScriptedReply {
             ScriptedReply::say(write_up(&census.result, [code, upkeep], history.report_for(runaway).is_none()))
         }
         _ if !history.has_said(GUIDANCE) => ScriptedReply::say(GUIDANCE),
-        _ => ScriptedReply::say("Only that report entered my window, not all that its agent read. I'll write the tour when the rest is in."),
+        _ => ScriptedReply::say(
+            "Only that report entered my window, not all that its agent read. I'll write the tour when the rest is in.",
+        ),
     }
 }
 

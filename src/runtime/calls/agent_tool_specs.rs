@@ -4,7 +4,6 @@ use serde_json::json;
 
 use crate::session::{ModelTable, ToolClass, ToolSpec};
 
-
 /// Only the main conversation talks with the user.
 pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 

@@ -13,7 +13,9 @@ use crate::{
         context::report,
         supervisor::{Supervisor, jobs::JobEvent},
     },
-    session::{EFFORTS, Choice, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format},
+    session::{
+        Choice, EFFORTS, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format,
+    },
     tools::Input,
 };
 

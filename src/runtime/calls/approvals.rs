@@ -57,7 +57,9 @@ impl Approvals {
     /// One that offers no "always" was asked for by a hook or an ask rule.
     pub fn open_to_rules(&self) -> impl Iterator<Item = (u64, usize, &str)> {
         self.open.iter().filter_map(|(id, open)| match &open.question {
-            Question::Approval(approval) if !approval.always.is_empty() => Some((*id, open.asker, open.call.as_deref()?)),
+            Question::Approval(approval) if !approval.always.is_empty() => {
+                Some((*id, open.asker, open.call.as_deref()?))
+            }
             _ => None,
         })
     }

@@ -161,7 +161,13 @@ impl Authorizing {
             ));
         }
         let preview = self.preview(tool, input).await;
-        Verdict::Ask(Approval { tool: tool.into(), description: Approval::description_in(tool, input), preview, why, always })
+        Verdict::Ask(Approval {
+            tool: tool.into(),
+            description: Approval::description_in(tool, input),
+            preview,
+            why,
+            always,
+        })
     }
 
     /// A shell command is decided on another thread, because its globs and searches are checked by walking folders.

@@ -23,8 +23,8 @@ use crate::{
     config::{MemoryFile, Skill},
     permissions,
     session::{
-        Answer,        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status, ToolResult,
-        ToolUse,
+        Answer, Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status,
+        ToolResult, ToolUse,
     },
     tools::Output,
 };
@@ -62,12 +62,27 @@ pub enum CallState {
 }
 
 pub enum CallEvent {
-    Authorized { verdict: Verdict, input: Value, folder: PathBuf, hook: HookOutcome },
+    Authorized {
+        verdict: Verdict,
+        input: Value,
+        folder: PathBuf,
+        hook: HookOutcome,
+    },
     /// The rules have grown since the call was put to the user.
-    JudgedAgain { question: u64, is_allowed: bool },
+    JudgedAgain {
+        question: u64,
+        is_allowed: bool,
+    },
     Output(String),
-    Ran { output: Output, hook: HookOutcome, instructions: Vec<MemoryFile> },
-    Expanded { skill: Arc<Skill>, text: String },
+    Ran {
+        output: Output,
+        hook: HookOutcome,
+        instructions: Vec<MemoryFile>,
+    },
+    Expanded {
+        skill: Arc<Skill>,
+        text: String,
+    },
     Reviewed(HookOutcome),
 }
 

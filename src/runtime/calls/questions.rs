@@ -7,7 +7,10 @@ use super::{
 };
 use crate::{
     permissions::{Asker, Decision},
-    runtime::{MAIN, supervisor::{Supervisor, jobs::JobEvent}},
+    runtime::{
+        MAIN,
+        supervisor::{Supervisor, jobs::JobEvent},
+    },
     session::{Answer, Event, Level, Mode, Origin, Question, ToolUse, format},
 };
 
@@ -71,7 +74,8 @@ impl Supervisor {
             let caller = self.caller(index, &name);
             let policy = self.config.policy().clone();
             // Deciding on a shell command may walk folders, so it is done on another thread.
-            let is_allowed = move || policy.decide(&Asker { cwd: &folder, ..caller.asker() }, &name, &input) == Decision::Allow;
+            let is_allowed =
+                move || policy.decide(&Asker { cwd: &folder, ..caller.asker() }, &name, &input) == Decision::Allow;
             self.start_job(index, async move {
                 let is_allowed = tokio::task::spawn_blocking(is_allowed).await.unwrap_or(false);
                 JobEvent::of_call(call, CallEvent::JudgedAgain { question: id, is_allowed })

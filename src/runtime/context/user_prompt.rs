@@ -81,7 +81,8 @@ impl PromptExpander {
             _ => (mention, json!({"file_path": mention})),
         };
         let place = context.policy.place(path, &context.cwd);
-        if matches!(context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input), Decision::Deny(_)) {
+        if matches!(context.policy.decide(&Asker::new(Mode::Default, &context.cwd), "Read", &input), Decision::Deny(_))
+        {
             return Vec::new();
         }
         // A bare word such as `@types` is more often a handle than a folder, so a folder needs a slash.
@@ -132,9 +133,13 @@ fn mentions(text: &str) -> Vec<&str> {
 mod tests {
     #[test]
     fn a_line_range_is_read_as_editors_and_forges_write_it() {
-        let read = ["a.rs#L3-5", "a.rs#L3-L5", "a.rs#5-3", "c#/a.cs#l7", "a.rs#L0", "notes#draft"].map(super::line_range);
+        let read =
+            ["a.rs#L3-5", "a.rs#L3-L5", "a.rs#5-3", "c#/a.cs#l7", "a.rs#L0", "notes#draft"].map(super::line_range);
         let three_to_five = Some(("a.rs", 3, 5));
-        assert_eq!(read, [three_to_five, three_to_five, three_to_five, Some(("c#/a.cs", 7, 7)), Some(("a.rs", 1, 1)), None]);
+        assert_eq!(
+            read,
+            [three_to_five, three_to_five, three_to_five, Some(("c#/a.cs", 7, 7)), Some(("a.rs", 1, 1)), None]
+        );
     }
 
     #[test]

@@ -69,6 +69,7 @@ async fn a_background_command_shows_its_output_after_the_turn_and_can_be_stopped
     seat.until("the output", |seat| seat.changes.contains(&output)).await;
     let pid = rustix::process::Pid::from_raw(seat.pid("pid").await as i32).unwrap();
     seat.send(Action::StopCommand(id));
-    seat.until("its end", |seat| seat.session.commands.is_empty() && rustix::process::test_kill_process(pid).is_err()).await;
+    seat.until("its end", |seat| seat.session.commands.is_empty() && rustix::process::test_kill_process(pid).is_err())
+        .await;
     assert_eq!(stage.mock.of("main").len(), 2, "the stop costs no request");
 }

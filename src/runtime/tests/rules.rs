@@ -9,7 +9,8 @@ use crate::{
 };
 
 fn catalog<'a>(seat: &'a Seat) -> &'a Catalog {
-    let catalogs = seat.changes.iter().filter_map(|change| if let Change::Catalog(it) = change { Some(it) } else { None });
+    let catalogs =
+        seat.changes.iter().filter_map(|change| if let Change::Catalog(it) = change { Some(it) } else { None });
     catalogs.last().unwrap()
 }
 

@@ -161,7 +161,8 @@ impl App {
         lines.extend(command);
         lines.extend(queued.iter().enumerate().skip(skipped).map(|(place, words)| {
             let label = if queued.len() > 1 { format!("queued {} › ", place + 1) } else { "queued › ".into() };
-            let words = vec![Span::styled(label, ctx.theme.accent), Span::styled(format::excerpt(words, width), ctx.theme.dim)];
+            let words =
+                vec![Span::styled(label, ctx.theme.accent), Span::styled(format::excerpt(words, width), ctx.theme.dim)];
             let mut hint = Vec::new();
             if place + 1 == queued.len() && self.can_take_back() {
                 hint.push(Span::styled(format!(" {} edits", ctx.keys.label(KeyAction::Earlier)), ctx.theme.dim));

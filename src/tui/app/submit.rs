@@ -273,7 +273,11 @@ impl App {
             return Ok(());
         }
         if !EFFORTS.contains(&level.as_str()) {
-            return Err(format!("`{level}` is not a level of effort; use {} or {}", EFFORTS.join(", "), slash::USUAL_EFFORT));
+            return Err(format!(
+                "`{level}` is not a level of effort; use {} or {}",
+                EFFORTS.join(", "),
+                slash::USUAL_EFFORT
+            ));
         }
         let model = &self.front.replica.session.main().profile.model;
         if self.shared.options.preferences.models.info(model).is_some_and(|info| info.adaptive != Some(true)) {
@@ -287,7 +291,8 @@ impl App {
     fn edit_instructions(&mut self, name: &str) -> Result<(), String> {
         let ctx = self.view_context();
         let mut paths = ctx.catalog.instructions.iter().map(|file| &file.path);
-        let path = paths.find(|path| *path == name || views::short_path(path, &ctx).eq_ignore_ascii_case(name)).cloned();
+        let path =
+            paths.find(|path| *path == name || views::short_path(path, &ctx).eq_ignore_ascii_case(name)).cloned();
         let path = path.ok_or_else(|| format!("`{name}` is not a file of instructions; /memory alone lists them"))?;
         self.request(TerminalRequest::Edit(EditTarget::File(path)));
         self.editor_note = Some("New subagents read the file as it is now, and this conversation does after /clear");

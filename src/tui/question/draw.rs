@@ -7,7 +7,10 @@ use ratatui::{
     widgets::{Padding, Widget},
 };
 
-use super::{Questions, ShownQuestion, command_of, menu::{self, MenuItem}};
+use super::{
+    Questions, ShownQuestion, command_of,
+    menu::{self, MenuItem},
+};
 use crate::{
     session::{Millis, Pending, Preview, Question, format},
     tui::{keys::KeyAction, markdown, pane::ViewContext, text},

@@ -38,7 +38,9 @@ impl MenuItem {
     /// The item's name, and the words that explain it.
     pub fn words(self, question: &Question, choice: Option<&Choice>, identical: usize, cwd: &str) -> (String, String) {
         let (name, detail) = match (self, question) {
-            (Self::Always, Question::Approval(approval)) => return ("Always".into(), without_repeat(&approval.describe_always(cwd), approval)),
+            (Self::Always, Question::Approval(approval)) => {
+                return ("Always".into(), without_repeat(&approval.describe_always(cwd), approval));
+            }
             (Self::AllowIdentical, _) => return (format!("Allow all {identical} identical"), String::new()),
             (Self::DenyIdentical, _) => return (format!("Deny all {identical} identical"), String::new()),
             (Self::Option(index), _) => match choice.and_then(|choice| choice.options.get(index)) {

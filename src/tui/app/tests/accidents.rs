@@ -91,7 +91,11 @@ fn always_says_what_it_grants_and_for_how_long_beside_a_long_diff() {
     rig.resize(80, 24);
     let preview = Preview::Diff { path: "/home/ada/shop/long.txt".into(), diff: "+line\n".repeat(100) };
     let always = vec!["Edit(//home/ada/shop/**)".into()];
-    rig.ask("gifts", 1, Question::Approval(Approval { tool: "Write".into(), description: None, preview, why: String::new(), always }));
+    rig.ask(
+        "gifts",
+        1,
+        Question::Approval(Approval { tool: "Write".into(), description: None, preview, why: String::new(), always }),
+    );
     rig.see(&["Always for this session: edit any file in the working folder"]);
     rig.see(&["long.txt"]);
 }

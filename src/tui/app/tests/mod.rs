@@ -272,7 +272,13 @@ fn message(role: Role, text: &str) -> Entry {
 
 fn approval(command: &str) -> Question {
     let (preview, always) = (Preview::Command(command.into()), vec![format!("Bash({command})")]);
-    Question::Approval(Approval { tool: "Bash".into(), description: None, preview, why: "No rule allows this command".into(), always })
+    Question::Approval(Approval {
+        tool: "Bash".into(),
+        description: None,
+        preview,
+        why: "No rule allows this command".into(),
+        always,
+    })
 }
 
 fn choices() -> Question {

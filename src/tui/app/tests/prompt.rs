@@ -192,7 +192,8 @@ fn the_newer_commands_become_actions_and_give_way_to_the_users_own() {
         rig.submit(typed);
     }
     let efforts = [Some("high".into()), None].map(Action::SetEffort);
-    let expected = [&[Action::SetMode(Mode::Plan), said("mend the tax")], &efforts[..], &[Action::AddFolder("../my lib".into())]];
+    let expected =
+        [&[Action::SetMode(Mode::Plan), said("mend the tax")], &efforts[..], &[Action::AddFolder("../my lib".into())]];
     assert_eq!(rig.actions(), expected.concat());
     rig.submit("/init");
     assert!(matches!(&rig.actions()[..], [Action::Say { text, .. }] if text.contains("CLAUDE.md")));

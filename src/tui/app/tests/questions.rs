@@ -85,7 +85,13 @@ fn a_long_command_cannot_be_allowed_until_its_end_has_been_in_view() {
     rig.ask(
         "gifts",
         1,
-        Question::Approval(Approval { tool: "Bash".into(), description: None, preview, why: String::new(), always: vec![] }),
+        Question::Approval(Approval {
+            tool: "Bash".into(),
+            description: None,
+            preview,
+            why: String::new(),
+            always: vec![],
+        }),
     );
     rig.see(&["of 31"]);
     rig.wait(400);

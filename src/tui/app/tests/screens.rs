@@ -103,7 +103,13 @@ fn a_watched_session() {
 fn each_kind_of_request() {
     let preview =
         Preview::Diff { path: "/home/ada/shop/tax.ts".into(), diff: "@@ -1 +1 @@\n-rate = 19\n+rate = 20\n".into() };
-    let edit = Question::Approval(Approval { tool: "Edit".into(), description: None, preview, why: String::new(), always: Vec::new() });
+    let edit = Question::Approval(Approval {
+        tool: "Edit".into(),
+        description: None,
+        preview,
+        why: String::new(),
+        always: Vec::new(),
+    });
     let plan = Question::Plan { plan: "1. Read the rates\n2. Mend the **rounding**".into() };
     let trust = Question::Trust { project: "/home/ada/shop".into(), items: vec!["hook: ./lint.sh".into()] };
     let requests =
