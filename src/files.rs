@@ -122,6 +122,12 @@ pub fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// When a file was made, or else when it was last changed, as not every file system keeps the first.
+pub fn created(path: &Path) -> io::Result<std::time::SystemTime> {
+    let metadata = fs::metadata(path)?;
+    metadata.created().or_else(|_| metadata.modified())
+}
+
 fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }

@@ -50,6 +50,13 @@ pub fn totals(home: &Home, tokens: u64, ccusage: Option<&Path>) -> Figures {
         let usages = rows.as_array().into_iter().flatten().filter_map(|row| row["totals"]["usage"].as_object());
         assert_eq!(usages.flat_map(|usage| usage.values()).filter_map(Value::as_u64).sum::<u64>(), tokens);
     }
+    let _ = fs::remove_file(home.data_dir().join("usage.json"));
+    for ledger in ["cold", "warm"] {
+        let command = home.command(&["usage", "--json", "--since", "2000-01-01"]);
+        let report = timed(&format!("usage, {ledger}"), command, &mut figures);
+        let counts = report["totals"]["usage"].as_object().expect("four counts").values();
+        assert_eq!(counts.filter_map(Value::as_u64).sum::<u64>(), tokens);
+    }
     if let Some(ccusage) = ccusage {
         let mut command = Command::new(ccusage);
         command.args(["claude", "session", "--offline", "--json"]).current_dir(&home.project);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::commands::usage::UsageArguments;
 use crate::{
     config::{Flags, SessionOptions},
     session::{Engine, Mode},
@@ -136,6 +137,8 @@ pub enum Task {
         #[arg(long)]
         json: bool,
     },
+    /// Print what the sessions of brood and Claude Code have spent, by default in the last 30 days
+    Usage(UsageArguments),
     /// Stop an agent and its descendants, or all of a session's subagents
     Stop { session: String, agent: Option<String> },
     /// List the agent definitions and their problems

@@ -4,6 +4,7 @@ use std::{
     io::{self, IsTerminal},
     process::ExitCode,
     thread,
+    time::Duration,
 };
 
 use anyhow::{anyhow, ensure};
@@ -19,6 +20,7 @@ use super::{Start, agent_runtime, arguments::Task, exit_by, farewell, terminal_s
 use crate::{
     claude_code::engine::Installation,
     hub::{Hub, Leaving},
+    monitor::SessionDirectory,
     protocol::{Command, Update},
     server::RunningSession,
     session::{Budget, Level, Source},
@@ -45,6 +47,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     })?;
     // The demo touches nothing of the user's, and guards would act on their sessions.
     if !matches!(start.arguments.task, Some(Task::Demo)) {
+        keep_spend_daily(start.directory.clone());
         hub.follow_board();
     }
     if first_screen != FirstScreen::Watching {
@@ -129,6 +132,17 @@ fn name_detached_sessions(start: &Start, hub: &Hub) {
     thread::spawn(move || {
         if let Some(text) = farewell::still_running(&directory) {
             let _ = updates.send(Update::Notice { level: Level::Info, text });
+        }
+    });
+}
+
+/// Has the ledger of spend kept current while the screen lives. The first look waits, so as not to slow the start.
+fn keep_spend_daily(directory: SessionDirectory) {
+    thread::spawn(move || {
+        thread::sleep(Duration::from_secs(60));
+        loop {
+            directory.keep_spend_daily();
+            thread::sleep(Duration::from_secs(25 * 3600));
         }
     });
 }

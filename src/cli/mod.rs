@@ -6,6 +6,7 @@ mod commands;
 mod farewell;
 mod headless;
 mod interactive;
+mod listing;
 mod log;
 mod terminal_services;
 
@@ -74,6 +75,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None | Some(Task::Demo | Task::Watch { .. } | Task::Attach { .. }) => interactive::run(start),
         Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
         Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
+        Some(Task::Usage(usage)) => commands::usage::run(directory, usage),
         Some(Task::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
         Some(Task::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
         Some(Task::Hook(HookTask::Install)) => hook::install(environment),

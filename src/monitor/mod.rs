@@ -15,6 +15,7 @@ mod search;
 mod service;
 mod source;
 mod sources;
+mod spending;
 #[cfg(test)]
 mod tests;
 

@@ -3,7 +3,6 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashSet},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     ops::ControlFlow,
     sync::{Mutex, mpsc},
     thread,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     claude_code::Detail,
     protocol::{SessionListing, Totals},
-    session::{Agent, Reason, SessionId, guard},
+    session::{Agent, Reason, SessionId, fingerprint, guard},
     store::{Index, Label},
 };
 
@@ -59,9 +58,14 @@ impl SessionDirectory {
         labelled(listings, &self.store().labels())
     }
 
+    /// A number that changes when the price list does.
+    pub(super) fn price_stamp(&self) -> u64 {
+        fingerprint(&format!("{:?}", self.models()))
+    }
+
     /// Every session in which anything was said, newest first. The index forgets the others.
     pub(super) fn scan(&self, index: &mut Index, processes: &ClaudeProcesses) -> Vec<ListRow> {
-        let price_stamp = BuildHasherDefault::<DefaultHasher>::default().hash_one(format!("{:?}", self.models()));
+        let price_stamp = self.price_stamp();
         let known = &*index;
         let read_row = |location: SharedLocation| {
             let stamp = location.stamp(price_stamp);
@@ -153,7 +157,11 @@ pub fn labelled(mut listings: Vec<SessionListing>, labels: &BTreeMap<SessionId, 
 }
 
 /// Does `work` on several threads, starting at the front, and hands each result to `each` on this thread.
-fn parallel_map<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync, each: impl FnMut(R) -> ControlFlow<()>) {
+pub fn parallel_map<T: Send, R: Send>(
+    items: Vec<T>,
+    work: impl Fn(T) -> R + Sync,
+    each: impl FnMut(R) -> ControlFlow<()>,
+) {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(items.len());
     let queue = Mutex::new(items.into_iter());
     let next = || queue.lock().ok()?.next();

@@ -40,6 +40,9 @@ pub trait SessionLocation: Send + Sync {
     /// Who spoke in one line of those files, and what they said. Tool calls and their results are not said.
     fn said(&self, line: &[u8]) -> Option<(Role, String)>;
 
+    /// When the session's files were made. A fork repeats the times of its original, so these cannot tell that.
+    fn created(&self) -> Millis;
+
     fn is_live(&self, processes: &ClaudeProcesses) -> bool;
 
     fn reader(&self, directory: &SessionDirectory, detail: Detail) -> Box<dyn SourceReader>;

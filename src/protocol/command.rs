@@ -34,6 +34,8 @@ pub enum Command {
     /// While on, `Update::Sessions` comes at once and whenever the list changes.
     FollowList(bool),
     Preview(SessionId),
+    /// Answered by `Update::Spending`.
+    LoadSpending,
     /// Search all transcripts, newest first, in place of any search that is under way. An empty query only ends that.
     Search(String),
     /// The board has come on the screen. Spending is totalled from this time, which is the start of the user's day.

@@ -9,6 +9,7 @@ mod listing;
 mod preferences;
 mod replica;
 pub mod socket;
+mod spending;
 mod terminal;
 mod update;
 mod wire;
@@ -23,6 +24,7 @@ pub use command::{Action, AgentSeed, Command};
 pub use listing::{SessionListing, Totals};
 pub use preferences::{Binding, OnHangup, Preferences, ThemeFile};
 pub use replica::{RECENT_BYTES, SessionReplica};
+pub use spending::{Grouping, SessionSpend, SpendFilter, SpendHistory, SpendRow, SpendSlice, local_date};
 pub use terminal::{EditTarget, TerminalRequest};
 pub use update::{Change, FileRewind, RewindPreview, Update};
 #[cfg(test)]

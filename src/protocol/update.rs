@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoardChange, Capabilities, Catalog, SessionListing, wire};
+use super::{BoardChange, Capabilities, Catalog, SessionListing, SpendHistory, wire};
 use crate::session::{AgentId, Conversation, Delta, Entry, Level, Record, Session, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,12 @@ pub enum Update {
     /// Pinned first, then newest first. Rows without totals are still being read.
     Sessions(Vec<SessionListing>),
     Preview(Box<Session>),
+    /// How many of the sessions that must be read for `Spending` have been.
+    SpendingProgress {
+        done: usize,
+        count: usize,
+    },
+    Spending(Arc<SpendHistory>),
     /// Something said in this session matches the query of `Command::Search`.
     Found {
         query: String,

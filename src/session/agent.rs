@@ -235,8 +235,8 @@ impl Agent {
     }
 
     /// Records a bill, and returns the spend of the one it overwrote and its own.
-    pub(super) fn bill(&mut self, bill: &Bill) -> (Spend, Spend) {
-        let (place, earlier) = self.bills.enter(bill);
+    pub(super) fn bill(&mut self, at: Millis, bill: &Bill) -> (Spend, Spend) {
+        let (place, earlier) = self.bills.enter(at, bill);
         if !bill.aside {
             if self.bills[place + 1..].iter().all(|later| later.aside) {
                 self.window_tokens = self.bills[place].prompt_tokens;

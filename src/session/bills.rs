@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Deref, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bill, Spend, Usage, Window, fingerprint};
+use super::{Bill, Millis, Spend, Usage, Window, fingerprint};
 
 /// Most agents make fewer requests than this, and then need no index.
 const UNINDEXED: usize = 128;
@@ -20,7 +20,10 @@ pub struct Bills {
 /// What is kept of a [`Bill`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestCost {
-    request: u64,
+    /// The fingerprint of the request's id.
+    pub request: u64,
+    /// When the request was first billed.
+    pub at: Millis,
     pub model: Arc<BilledModel>,
     pub usage: Usage,
     cost_usd: Option<f64>,
@@ -46,16 +49,17 @@ impl RequestCost {
 
 impl Bills {
     /// Adds a bill, or replaces the one for the same request. Returns its index, and the cost that it replaced.
-    pub(super) fn enter(&mut self, bill: &Bill) -> (usize, Option<RequestCost>) {
+    pub(super) fn enter(&mut self, at: Millis, bill: &Bill) -> (usize, Option<RequestCost>) {
         let Bill { usage, window, cost_usd, complete, aside, understated, .. } = *bill;
         let latest = self.last().map(|latest| &latest.model);
         let same = latest.filter(|model| model.name == bill.model && model.window == window);
         let model = same.cloned().unwrap_or_else(|| Arc::new(BilledModel { name: bill.model.clone(), window }));
         let prompt_tokens = bill.prompt_tokens.unwrap_or(usage.prompt());
         let request = fingerprint(&bill.request);
-        let cost = RequestCost { request, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
+        let cost = RequestCost { request, at, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
         let early = || self.iter().take(UNINDEXED).position(|cost| cost.request == request);
         if let Some(place) = self.later_indices.get(&request).copied().or_else(early) {
+            let cost = RequestCost { at: self.costs[place].at, ..cost };
             return (place, Some(std::mem::replace(&mut self.costs[place], cost)));
         }
         let place = self.len();

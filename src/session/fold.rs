@@ -434,7 +434,7 @@ impl Session {
     }
 
     fn bill(&mut self, at: Millis, index: usize, bill: &Bill) {
-        let (replaced, spend) = self.agents[index].bill(bill);
+        let (replaced, spend) = self.agents[index].bill(at, bill);
         let mut next = Some(index);
         while let Some(agent) = next.map(|index| &mut self.agents[index]) {
             agent.subtree.subtract(&replaced);

@@ -55,6 +55,10 @@ pub fn duration(span: Millis) -> String {
     }
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
 /// A number with its noun, such as `1 agent`, `3 agents`, `2 processes`.
 pub fn count(number: usize, noun: &str) -> String {
     let ending = if noun.ends_with('s') { "es" } else { "s" };

@@ -77,6 +77,14 @@ impl Spend {
         self.unpriced > 0 || self.unfinished > 0
     }
 
+    /// This part's share of a bill: by price where every request has one, and otherwise by tokens.
+    pub fn share_of(&self, whole: &Spend) -> f64 {
+        if whole.has_unpriced() || whole.nano_usd == 0 {
+            return self.usage.total() as f64 / whole.usage.total().max(1) as f64;
+        }
+        self.nano_usd as f64 / whole.nano_usd as f64
+    }
+
     pub fn add(&mut self, other: &Spend) {
         self.combine(other, u64::saturating_add);
     }
@@ -91,6 +99,22 @@ impl Spend {
         self.nano_usd = operation(self.nano_usd, other.nano_usd);
         self.unpriced = operation(self.unpriced, other.unpriced);
         self.unfinished = operation(self.unfinished, other.unfinished);
+    }
+}
+
+impl From<Spend> for [u64; 8] {
+    fn from(Spend { usage, requests, nano_usd, unpriced, unfinished }: Spend) -> Self {
+        let Usage { input_tokens, output_tokens, cache_creation_input_tokens: written, cache_read_input_tokens: read } =
+            usage;
+        [input_tokens, output_tokens, written, read, requests, nano_usd, unpriced, unfinished]
+    }
+}
+
+impl From<[u64; 8]> for Spend {
+    fn from([input_tokens, output_tokens, written, read, requests, nano_usd, unpriced, unfinished]: [u64; 8]) -> Self {
+        let usage =
+            Usage { input_tokens, output_tokens, cache_creation_input_tokens: written, cache_read_input_tokens: read };
+        Self { usage, requests, nano_usd, unpriced, unfinished }
     }
 }
 

@@ -76,7 +76,7 @@ impl Store {
         })
     }
 
-    fn load<T: DeserializeOwned + Default>(&self, name: &str) -> io::Result<T> {
+    pub(super) fn load<T: DeserializeOwned + Default>(&self, name: &str) -> io::Result<T> {
         let path = self.root.join(name);
         let Some(bytes) = files::if_exists(fs::read(&path))? else { return Ok(T::default()) };
         serde_json::from_slice(&bytes)
@@ -85,10 +85,20 @@ impl Store {
 
     /// Replaces a file with what `compute` returns. A lock keeps two processes from losing each other's change.
     fn rewrite<T: Serialize>(&self, name: &str, compute: impl FnOnce() -> io::Result<T>) -> io::Result<()> {
+        let _lock = self.lock_shared_files()?;
+        self.save(name, &compute()?)
+    }
+
+    /// Keeps other processes from changing the files that all sessions share, until the result is dropped.
+    pub(super) fn lock_shared_files(&self) -> io::Result<fs::File> {
         let lock_path = self.root.join("lock");
         let lock = files::open_private(&lock_path, fs::File::options().write(true).create(true))?;
         files::lock_briefly(&lock, &lock_path)?;
-        let mut json = serde_json::to_vec(&compute()?)?;
+        Ok(lock)
+    }
+
+    pub(super) fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        let mut json = serde_json::to_vec(value)?;
         secrets::conceal(&mut json);
         files::replace_private(&self.root.join(name), &json)
     }

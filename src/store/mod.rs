@@ -12,6 +12,7 @@ mod index;
 mod journal;
 mod journal_thread;
 mod labels;
+mod ledger;
 mod lines;
 mod lock;
 mod presence;
@@ -36,6 +37,7 @@ pub use follower::Follower;
 pub use index::Index;
 pub use journal::Journal;
 pub use labels::Label;
+pub use ledger::{Ledger, SessionRequests};
 pub use presence::Presence;
 pub use session_log::SessionLog;
 
@@ -156,8 +158,13 @@ impl Store {
         Follower::new(self.folder(id))
     }
 
-    /// Removes a session that is not live, with its subagents, checkpoints and label.
+    /// Removes a session that is not live, with its subagents, checkpoints and label. Its spend stays in the ledger.
     pub fn delete(&self, id: &SessionId) -> Result<(), OpenError> {
+        self.keep_spend(std::slice::from_ref(id));
+        self.remove(id)
+    }
+
+    fn remove(&self, id: &SessionId) -> Result<(), OpenError> {
         let folder = self.folder(id);
         let _writer = lock::WriterLock::acquire(events::open_existing(&folder, File::options().read(true))?)?;
         fs::remove_dir_all(folder)?;
@@ -173,9 +180,12 @@ impl Store {
         let Ok(labels) = self.read_labels() else { return 0 };
         let is_pinned = |saved: &Saved| labels.get(&saved.id).is_some_and(|label| label.pinned);
         let is_old = |modified: Millis| now.saturating_sub(modified) > days.saturating_mul(DAY);
+        let expired = self.ids().into_iter().filter(|saved| is_old(saved.modified) && !is_pinned(saved));
+        let expired: Vec<_> = expired.map(|saved| saved.id).collect();
+        self.keep_spend(&expired);
         let mut deleted = 0;
-        for saved in self.ids() {
-            if is_old(saved.modified) && !is_pinned(&saved) && self.delete(&saved.id).is_ok() {
+        for id in &expired {
+            if self.remove(id).is_ok() {
                 deleted += 1;
             }
         }

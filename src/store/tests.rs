@@ -477,6 +477,16 @@ proptest! {
 }
 
 #[test]
+fn a_deleted_sessions_spend_stays_in_the_ledger() {
+    let (_folder, store, id) = scratch();
+    drop(saved(&store, &id, "/shop"));
+    store.delete(&id).unwrap();
+    let kept = store.ledger().unwrap().into_history().sessions.remove(0);
+    let output: u64 = kept.slices.iter().map(|slice| slice.spend.usage.output_tokens).sum();
+    assert_eq!((kept.id, kept.project.as_str(), output), (id, "/shop", 18));
+}
+
+#[test]
 fn the_key_is_in_no_history_name_index_or_export() {
     let (_folder, store, id) = scratch();
     let key = "sk_key_that_markdown_would_escape";

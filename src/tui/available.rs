@@ -49,6 +49,6 @@ pub fn needed_by_command(action: SlashAction) -> Option<Capability> {
         AddFolder | Effort | Init | Memory | Permissions | Plan => Capability::Drive,
         TurnLimit => Capability::TurnLimit,
         Clear | Compact | Definitions | Interrupt | Mode | Model | Servers | StatusLine => Capability::Drive,
-        Close | Detach | Exit | Export | Filter | Mouse | New | Pin | Rename | Theme => return None,
+        Close | Detach | Exit | Export | Filter | Mouse | New | Pin | Rename | Theme | Usage => return None,
     })
 }

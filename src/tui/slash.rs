@@ -38,6 +38,7 @@ pub enum SlashAction {
     Theme,
     TurnLimit,
     Unpause,
+    Usage,
 }
 
 pub struct Slash {
@@ -72,6 +73,7 @@ pub const SLASHES: &[Slash] = &[
     slash("agents", "", SlashAction::Definitions, "Agent definitions: run, edit, create"),
     slash("sessions", "", SlashAction::Key(KeyAction::Sessions), "The session list"),
     slash("timeline", "", SlashAction::Key(KeyAction::Timeline), "Every agent as a bar in time"),
+    added("usage", "", SlashAction::Usage, "What all sessions have spent, by day, project or model"),
     slash("model", "<name>", SlashAction::Model, "Change the model"),
     slash("mode", "<mode>", SlashAction::Mode, "Change the permission mode"),
     added("plan", "[task]", SlashAction::Plan, "Switch to plan mode, and plan this task"),

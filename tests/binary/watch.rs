@@ -122,3 +122,22 @@ fn a_headless_run_is_watched_and_stopped_from_another_terminal() {
     assert_eq!(run.finish().stdout.trim(), "All done.");
     terminal.see_row(&["job child", "stopped"]);
 }
+
+#[test]
+fn usage_equals_the_sessions_totals_and_outlives_their_files() {
+    let home = with_history();
+    let listed = home.run(&["sessions", "--json"]).json();
+    let output = |row: &Value| row["totals"]["usage"]["output_tokens"].as_u64().unwrap();
+    let nested = listed.as_array().unwrap().iter().find(|row| row["id"] == "nested").unwrap();
+    let usage = |by| home.run(&["usage", "--json", "--by", by, "--since", " 2026-01-01 "]).json();
+    let by_session = usage("Session");
+    let row = by_session["rows"].as_array().unwrap().iter().find(|row| row["key"] == "nested").unwrap();
+    assert_eq!((&row["usage"], &row["title"]), (&nested["totals"]["usage"], &json!("Audit the checkout")));
+    assert_eq!(output(&by_session), listed.as_array().unwrap().iter().map(output).sum::<u64>());
+
+    std::fs::remove_dir_all(home.path("~/.claude/projects")).unwrap();
+    assert_eq!(usage("agent-type")["totals"], by_session["totals"]);
+    let table = home.run(&["usage", "--by", "project", "--since", "2026-01-01"]).stdout;
+    assert!(table.contains("/work/shop") && table.contains("The record is whole from"), "{table}");
+    assert!(home.run(&["usage", "--since", "last week"]).stderr.contains("a number of days such as 7d"));
+}

@@ -89,7 +89,7 @@ impl Location {
     }
 
     /// The path of the main conversation's transcript.
-    pub(super) fn main(&self) -> PathBuf {
+    pub fn main(&self) -> PathBuf {
         self.project.join(format!("{}.jsonl", self.id))
     }
 

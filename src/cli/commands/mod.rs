@@ -6,3 +6,4 @@ pub mod end;
 pub mod hook;
 pub mod sessions;
 pub mod stop;
+pub mod usage;

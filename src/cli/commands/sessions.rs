@@ -1,20 +1,21 @@
 //! `brood sessions` and `brood show`, as tables and as JSON.
 
-use std::{path::Path, process::ExitCode};
+use std::process::ExitCode;
 
 use serde_json::{Value, json};
-use unicode_width::UnicodeWidthStr;
 
 use crate::{
     claude_code::Detail,
-    cli::say,
+    cli::{
+        listing::{TEXT_LENGTH, folder, one_line, spend_json, table},
+        say,
+    },
     monitor::{SessionDirectory, now},
     protocol::SessionListing,
-    session::{Agent, Engine, Millis, Source, Spend, Status, Task, TaskList, format, guard},
+    session::{Agent, Engine, Millis, Source, Status, Task, TaskList, format, guard},
 };
 
 const ID_LENGTH: usize = 8;
-const TEXT_LENGTH: usize = 60;
 
 pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<ExitCode> {
     let rows = directory.listings();
@@ -164,15 +165,6 @@ fn task_json(task: &Task, list: &TaskList) -> Value {
     })
 }
 
-fn spend_json(spend: &Spend) -> Value {
-    json!({
-        "usage": spend.usage,
-        "requests": spend.requests,
-        "cost_usd": spend.cost_usd(),
-        "lower_bound": spend.is_lower_bound(),
-    })
-}
-
 /// RFC 3339 at a fixed length, so that the texts sort as the times do.
 fn time(at: Millis) -> String {
     format!("{:.3}", jiff::Timestamp::from_millisecond(at.cast_signed()).unwrap_or_default())
@@ -197,38 +189,10 @@ fn state(row: &SessionListing) -> String {
     format!("{}{doing}{alarms}", if row.live { "live: " } else { "" })
 }
 
-fn folder(directory: &SessionDirectory, cwd: &str) -> String {
-    match Path::new(cwd).strip_prefix(&directory.environment().home) {
-        Ok(inside) => Path::new("~").join(inside).display().to_string(),
-        Err(_) => format::excerpt(cwd, TEXT_LENGTH),
-    }
-}
-
 /// The start of an id, or all of it if another of the `sorted` ids starts the same way.
 fn short_id<'a>(id: &'a str, sorted: &[&str]) -> &'a str {
     let start = id.get(..ID_LENGTH).unwrap_or(id);
     let alike =
         sorted[sorted.partition_point(|other| *other < start)..].iter().take_while(|other| other.starts_with(start));
     if alike.count() > 1 { id } else { start }
-}
-
-fn one_line(text: &str) -> String {
-    format::printable(text).replace(['\n', '\t'], " ")
-}
-
-/// A column whose heading starts with `>` is aligned to the right.
-fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
-    let heading = columns.iter().map(|column| column.trim_start_matches('>').to_owned()).collect();
-    let clean = |row: Vec<String>| row.iter().map(|cell| one_line(cell)).collect::<Vec<_>>();
-    let rows: Vec<_> = std::iter::once(heading).chain(rows.map(clean)).collect();
-    let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..columns.len()).map(widest).collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(columns.iter().zip(&widths)).map(|(cell, (column, width))| {
-            let padding = " ".repeat(width - cell.width());
-            if column.starts_with('>') { padding + cell } else { cell.clone() + &padding }
-        });
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

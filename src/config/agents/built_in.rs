@@ -32,6 +32,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/sessions.md"),
     include_str!("../../../docs/storage.md"),
     include_str!("../../../docs/unattended.md"),
+    include_str!("../../../docs/usage.md"),
     include_str!("../../../docs/watching.md"),
 ];
 

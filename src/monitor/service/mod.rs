@@ -365,6 +365,10 @@ impl MonitorThread {
                 self.watch(&id)?;
             }
             Command::Follow(id) => self.follow(&id)?,
+            Command::LoadSpending => {
+                let (directory, updates) = (self.directory.clone(), self.updates.clone());
+                thread::spawn(move || directory.send_spending(&updates));
+            }
             Command::WatchLatest => self.awaits_latest = true,
             Command::BudgetWatched(budget) => self.budget = Some(budget),
             Command::Unwatch(id) => {

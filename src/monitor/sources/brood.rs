@@ -11,12 +11,13 @@ use anyhow::{Context, ensure};
 
 use crate::{
     claude_code::{Detail, PollResult},
+    files,
     monitor::{
         SessionDirectory,
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, Change, SessionListing},
-    session::{AgentId, Entry, Millis, Origin, Role, Session, SessionId, Source},
+    session::{AgentId, Entry, Millis, Origin, Role, Session, SessionId, Source, millis},
     store::{Follower, Saved, Store},
 };
 
@@ -67,6 +68,10 @@ impl SessionLocation for JournalLocation {
         let spoken =
             message.blocks.iter().filter(|block| matches!(block.origin, Origin::User | Origin::Model | Origin::Brief));
         Some((message.role, spoken.filter_map(|block| block.content.as_text()).collect::<Vec<_>>().join("\n")))
+    }
+
+    fn created(&self) -> Millis {
+        files::created(&self.store.folder(&self.saved.id)).map_or(0, millis)
     }
 
     fn is_live(&self, _: &ClaudeProcesses) -> bool {

@@ -10,12 +10,13 @@ use anyhow::{Context, bail, ensure};
 
 use crate::{
     claude_code::{AgentNote, Detail, Home, Location, PollResult, TranscriptReader, hook},
+    files,
     monitor::{
         SessionDirectory, now,
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, SessionListing},
-    session::{AgentId, Entry, Millis, Reason, Role, Session, SessionId, Source, format},
+    session::{AgentId, Entry, Millis, Reason, Role, Session, SessionId, Source, format, millis},
 };
 
 pub fn locations(home: &Home) -> impl Iterator<Item = SharedLocation> {
@@ -57,6 +58,10 @@ impl SessionLocation for Location {
 
     fn said(&self, line: &[u8]) -> Option<(Role, String)> {
         crate::claude_code::said(line)
+    }
+
+    fn created(&self) -> Millis {
+        files::created(&self.main()).map_or(0, millis)
     }
 
     fn is_live(&self, processes: &ClaudeProcesses) -> bool {

@@ -247,6 +247,7 @@ impl App {
                 self.request(TerminalRequest::RememberTheme(self.shared.theme.name.clone()))
             }
             SlashAction::Theme => {}
+            SlashAction::Usage => self.show_view(views::usage()),
         }
         Ok(())
     }

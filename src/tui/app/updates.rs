@@ -39,7 +39,7 @@ impl App {
                 }
             }
             Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
-            Update::Found { .. } | Update::Searched(_) => {}
+            Update::Found { .. } | Update::Searched(_) | Update::SpendingProgress { .. } | Update::Spending(_) => {}
         }
         self.is_dirty |= !matches!(update, Update::Session { .. }) || !self.views.is_empty();
         let ctx = self.shared.view_context(&self.front.replica, true);

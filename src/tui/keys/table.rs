@@ -16,6 +16,7 @@ pub enum KeyContext {
     Sessions,
     Definitions,
     Timeline,
+    Usage,
     Rewind,
     Permissions,
     Help,
@@ -38,6 +39,7 @@ impl KeyContext {
             Self::Sessions => "Session list",
             Self::Definitions => "Agent definitions",
             Self::Timeline => "Timeline",
+            Self::Usage => "Usage",
             Self::Rewind => "Rewind",
             Self::Permissions => "Permission rules",
             Self::Help => "Help",
@@ -196,6 +198,11 @@ table! {
         CursorBack "cursor_back" ["[", "H"] "earlier" "Move the time cursor a long step back";
         CursorOn "cursor_on" ["]", "L"] "later" "Move the time cursor a long step on";
         CursorNow "cursor_now" ["."] "now" "Return to the present";
+    }
+    Usage {
+        OpenSpend "open_spend" ["enter"] "open" "List the row's sessions, or open the session";
+        NextGrouping "next_grouping" ["b"] "group by" "Sum by day, week, month, project, model, agent type or session";
+        NextPeriod "next_period" ["t"] "period" "Show the last 30, 90, 365 or 7 days";
     }
     Rewind {
         RewindBoth "rewind_both" ["enter"] "restore both" "Restore the conversation and the files";

@@ -62,14 +62,6 @@ fn table(first: &'static str, last: &'static str, width: usize) -> ColumnTable<9
     ColumnTable::new(columns, width)
 }
 
-/// A share of the bill is by price where every request has one, and else by tokens.
-fn share(part: &Spend, whole: &Spend) -> f64 {
-    match (part.cost_usd(), whole.cost_usd()) {
-        (Some(part), Some(total)) if !whole.has_unpriced() && total > 0.0 => part / total,
-        _ => part.usage.total() as f64 / whole.usage.total().max(1) as f64,
-    }
-}
-
 fn row(table: &ColumnTable<9>, name: Line, spend: &Spend, last: String, whole: &Spend, theme: &Theme) -> Line<'static> {
     let count = |tokens| Line::styled(format::tokens(tokens), theme.dim);
     table.row([
@@ -81,7 +73,7 @@ fn row(table: &ColumnTable<9>, name: Line, spend: &Spend, last: String, whole: &
         count(spend.usage.output_tokens),
         Line::styled(format::spend(spend), theme.strong),
         Line::styled(last, theme.text),
-        text::bar(share(spend, whole), table.width_of(8), theme.accent, theme).into(),
+        text::bar(spend.share_of(whole), table.width_of(8), theme.accent, theme).into(),
     ])
 }
 
@@ -123,7 +115,7 @@ impl View for Cost {
             lines.extend([Line::default(), models.header(theme)]);
         }
         lines.extend(self.models.iter().map(|(model, spend)| {
-            row(&models, Line::styled(model, theme.text), spend, parts::percent(share(spend, total)), total, theme)
+            row(&models, Line::styled(model, theme.text), spend, parts::percent(spend.share_of(total)), total, theme)
         }));
         lines.extend([Line::default(), agents.header(theme)]);
         let visible = self.cursor.visible(session.agents.len(), parts::draw_top(&lines, area, buffer));

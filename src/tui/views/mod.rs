@@ -17,6 +17,7 @@ pub mod test_support;
 mod tests;
 mod themes;
 mod timeline;
+mod usage;
 
 mod worktree;
 
@@ -35,6 +36,10 @@ pub fn cost() -> Box<dyn View> {
 
 pub fn timeline() -> Box<dyn View> {
     Box::<timeline::Timeline>::default()
+}
+
+pub fn usage() -> Box<dyn View> {
+    Box::new(usage::UsageView::new(jiff::tz::TimeZone::system()))
 }
 
 pub fn definitions() -> Box<dyn View> {

@@ -7,6 +7,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
+pub use crate::session::format::percent;
 use crate::{
     session::{Agent, Millis, Reason, Session, format},
     tui::{
@@ -92,10 +93,6 @@ pub fn status(agent: &Agent, theme: &Theme) -> Span<'static> {
             Span::styled(format!("{} {}", status_glyph(agent.status), agent.status.name()), theme.status(agent.status))
         }
     }
-}
-
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
 }
 
 /// `now`, `4m ago`, `3d ago`.

@@ -20,6 +20,7 @@ use crate::{
 pub const START: Millis = 1_000_000_000;
 
 pub struct ViewFixture {
+    pub now: u64,
     pub session: Session,
     pub records: Vec<Record>,
     pub entries: HashMap<AgentId, Vec<Entry>>,
@@ -108,6 +109,7 @@ impl ViewFixture {
             Entry::Report { run: 0, text: "Prices are read in `cart.rs`.".into() },
         ];
         let mut fixture = Self {
+            now: START + 120_000,
             session: Session::default(),
             records: Vec::new(),
             entries: HashMap::from([(AgentId::main(), main_entries()), (AgentId::new("find"), find)]),
@@ -196,7 +198,7 @@ impl ViewFixture {
             theme: &self.theme,
             keys: &self.keys,
             options: &self.options,
-            now: START + 120_000,
+            now: self.now,
             focused: self.focused,
         }
     }

@@ -1,0 +1,231 @@
+//! `usage.json`: what each session spent and when. It outlives the sessions, which both programs delete when old.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    fs::{self, File},
+    io,
+    time::Duration,
+};
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use serde::{Deserialize, Serialize};
+
+use super::{DAY, Store, events};
+use crate::{
+    protocol::{SessionSpend, SpendHistory, SpendSlice},
+    session::{Millis, Session, SessionId, Spend, fingerprint},
+};
+
+const FILE: &str = "usage.json";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// When all sessions were last looked over, or 0 if they never were.
+    scanned: Millis,
+    whole_since: Millis,
+    sessions: BTreeMap<SessionId, LedgerEntry>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct LedgerEntry {
+    stamp: u64,
+    title: String,
+    project: String,
+    /// Each slice is a list, not an object, since there are thousands.
+    slices: Vec<(Millis, String, Option<String>, [u64; 8])>,
+    /// The keys of the requests that count for this session, as base64 of eight bytes each.
+    requests: String,
+}
+
+/// One session's requests, before those that another session has too are taken out.
+#[cfg_attr(test, derive(Clone))]
+pub struct SessionRequests {
+    id: SessionId,
+    stamp: u64,
+    /// When the session's files were made. Of two sessions that hold one request, the older made it.
+    created: Millis,
+    title: String,
+    project: String,
+    requests: Vec<(u64, SpendSlice)>,
+}
+
+impl SessionRequests {
+    /// `stamp` is a number that changes whenever the session's files do.
+    pub fn of(id: &SessionId, session: &Session, stamp: u64, created: Millis) -> Self {
+        let mut requests = Vec::new();
+        for agent in &session.agents {
+            for bill in agent.bills.iter() {
+                // Claude Code's ids are the API's, and our own only count within one agent. Local servers repeat theirs.
+                let mut key = bill.request ^ bill.usage.prompt().rotate_left(32);
+                if !session.info.runs_in_claude_code() {
+                    key ^= fingerprint(&format!("{} {}", agent.id, bill.at));
+                }
+                let slice = SpendSlice {
+                    start: bill.at - bill.at % SpendSlice::LENGTH,
+                    model: if bill.model.name.is_empty() { "unknown".into() } else { bill.model.name.clone() },
+                    subagent_type: agent.parent.map(|_| agent.spawn.agent_type.clone()),
+                    spend: bill.spend(),
+                };
+                requests.push((key, slice));
+            }
+        }
+        let (title, project) = (session.title.clone(), session.info.cwd.clone());
+        Self { id: id.clone(), stamp, created, title, project, requests }
+    }
+}
+
+impl Ledger {
+    pub fn is_current(&self, id: &SessionId, stamp: u64) -> bool {
+        self.sessions.get(id).is_some_and(|entry| entry.stamp == stamp)
+    }
+
+    pub fn scanned(&self) -> Millis {
+        self.scanned
+    }
+
+    /// Enters sessions in place of their earlier entries. A request that another session has counts only there.
+    pub fn enter(&mut self, mut sessions: Vec<SessionRequests>) {
+        if sessions.is_empty() {
+            return;
+        }
+        sessions.sort_by(|one, other| (one.created, &one.id).cmp(&(other.created, &other.id)));
+        for session in &sessions {
+            self.sessions.remove(&session.id);
+        }
+        let mut counted = HashSet::new();
+        for entry in self.sessions.values() {
+            let keys = STANDARD.decode(&entry.requests).unwrap_or_default();
+            counted.extend(keys.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+        }
+        for SessionRequests { id, stamp, title, project, requests, .. } in sessions {
+            let mut own = HashSet::new();
+            let mut sums = HashMap::<_, Spend>::new();
+            for (key, slice) in requests {
+                if !counted.contains(&key) {
+                    own.insert(key);
+                    sums.entry((slice.start, slice.model, slice.subagent_type)).or_default().add(&slice.spend);
+                }
+            }
+            let slices = sums.into_iter().map(|((start, model, agent), spend)| (start, model, agent, spend.into()));
+            let requests = STANDARD.encode(own.iter().flat_map(|key| key.to_le_bytes()).collect::<Vec<_>>());
+            self.sessions.insert(id, LedgerEntry { stamp, title, project, slices: slices.collect(), requests });
+            counted.extend(own);
+        }
+    }
+
+    /// Notes that every session on disk has been entered. Sessions are kept for `kept_days`, so after a longer gap
+    /// some may have come and gone unseen.
+    pub fn note_scan(&mut self, now: Millis, kept_days: u64) {
+        let oldest_kept = now.saturating_sub(kept_days.saturating_mul(DAY));
+        if self.scanned < oldest_kept {
+            self.whole_since = oldest_kept;
+        }
+        self.scanned = now;
+    }
+
+    pub fn into_history(self) -> SpendHistory {
+        let slice = |(start, model, subagent_type, spend): (_, _, _, [u64; 8])| SpendSlice {
+            start,
+            model,
+            subagent_type,
+            spend: spend.into(),
+        };
+        let session = |(id, LedgerEntry { title, project, slices, .. })| SessionSpend {
+            id,
+            title,
+            project,
+            slices: Vec::into_iter(slices).map(slice).collect(),
+        };
+        SpendHistory { whole_since: self.whole_since, sessions: self.sessions.into_iter().map(session).collect() }
+    }
+}
+
+impl Store {
+    pub fn ledger(&self) -> io::Result<Ledger> {
+        self.load(FILE)
+    }
+
+    /// How long ago the ledger was saved, or `None` if it never was.
+    pub fn ledger_age(&self) -> Option<Duration> {
+        fs::metadata(self.root.join(FILE)).ok()?.modified().ok()?.elapsed().ok()
+    }
+
+    /// Changes the saved ledger, and returns it as changed even if it cannot be saved, as on a full disk.
+    pub fn update_ledger(&self, change: impl FnOnce(&mut Ledger)) -> io::Result<Ledger> {
+        let lock = self.lock_shared_files();
+        let mut ledger = self.ledger()?;
+        change(&mut ledger);
+        if let Err(error) = lock.and_then(|_held| self.save(FILE, &ledger)) {
+            tracing::warn!("cannot save the record of spend: {error}");
+        }
+        Ok(ledger)
+    }
+
+    /// Enters sessions of our own that are about to be deleted. A failure is no reason to keep them.
+    pub(super) fn keep_spend(&self, ids: &[SessionId]) {
+        let mut sessions = Vec::new();
+        for id in ids {
+            let mut session = Session::default();
+            if let Ok(file) = File::open(events::path(&self.folder(id)))
+                && events::read(file, |record| session.apply(&record)).is_ok()
+            {
+                sessions.push(SessionRequests::of(id, &session, 0, session.started));
+            }
+        }
+        if !sessions.is_empty()
+            && let Err(error) = self.update_ledger(|ledger| ledger.enter(sessions))
+        {
+            tracing::warn!("cannot keep the spend of deleted sessions: {error}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::{AgentId, Bill, Event, Record, SessionInfo, Source, Usage};
+
+    fn session(id: &str, source: Source, created: Millis, requests: &[(&str, Millis)]) -> SessionRequests {
+        let mut session = Session::default();
+        let mut apply = |at, event| session.apply(&Record { at, agent: AgentId::main(), event });
+        apply(1, Event::Opened(SessionInfo { source, ..SessionInfo::default() }));
+        for (request, at) in requests {
+            let usage = Usage { input_tokens: 10, ..Usage::default() };
+            apply(*at, Event::Billed(Bill { request: (*request).into(), usage, ..Bill::default() }));
+        }
+        SessionRequests::of(&SessionId::new(id), &session, 0, created)
+    }
+
+    fn counts(ledger: Ledger) -> Vec<u64> {
+        let count = |session: &SessionSpend| session.slices.iter().map(|slice| slice.spend.requests).sum();
+        ledger.into_history().sessions.iter().map(count).collect()
+    }
+
+    #[test]
+    fn a_repeated_request_counts_once_for_the_older_session_however_often_either_is_entered() {
+        let original = session("z-original", Source::ClaudeCode, 1, &[("msg_1", 5)]);
+        let fork = session("fork", Source::ClaudeCode, 2, &[("msg_1", 5), ("msg_2", 6), ("msg_3", 7)]);
+        let mut ledger = Ledger::default();
+        for sessions in [vec![fork.clone(), original.clone()], vec![fork], vec![original]] {
+            ledger.enter(sessions);
+        }
+        assert_eq!(counts(ledger), [2, 1]);
+    }
+
+    #[test]
+    fn our_own_sessions_may_share_an_id_for_different_requests() {
+        let mut ledger = Ledger::default();
+        ledger.enter(vec![session("a", Source::Brood, 1, &[("r0", 5)]), session("b", Source::Brood, 2, &[("r0", 6)])]);
+        assert_eq!(counts(ledger), [1, 1]);
+    }
+
+    #[test]
+    fn the_record_is_whole_from_the_last_gap_that_was_longer_than_sessions_are_kept() {
+        let mut ledger = Ledger::default();
+        let mut whole_since = |day| {
+            ledger.note_scan(day * DAY, 30);
+            ledger.whole_since / DAY
+        };
+        assert_eq!([100, 129, 159, 200].map(&mut whole_since), [70, 70, 70, 170]);
+    }
+}
