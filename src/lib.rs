@@ -19,6 +19,7 @@ mod runtime;
 mod secrets;
 mod server;
 mod session;
+mod socket;
 mod store;
 mod tools;
 mod tui;

@@ -3,7 +3,10 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
+
+use tempfile::NamedTempFile;
 
 use crate::session::{Millis, millis};
 
@@ -12,12 +15,14 @@ use crate::session::{Millis, millis};
 pub struct Home {
     config: PathBuf,
     notes: PathBuf,
+    /// The file by which the hook knows that this process is an open screen, once it has said so.
+    screen_lease: Arc<OnceLock<NamedTempFile>>,
 }
 
 impl Home {
     /// `config` is usually `~/.claude`, and `our_data` is brood's data folder.
     pub fn new(config: &Path, our_data: &Path) -> Self {
-        Self { config: config.into(), notes: our_data.join("claude-code") }
+        Self { config: config.into(), notes: our_data.join("claude-code"), screen_lease: Arc::default() }
     }
 
     /// The folder that holds the transcripts, in one subfolder for each project.
@@ -32,6 +37,10 @@ impl Home {
 
     pub(super) fn notes_folder(&self) -> &Path {
         &self.notes
+    }
+
+    pub(super) fn screen_lease(&self) -> &OnceLock<NamedTempFile> {
+        &self.screen_lease
     }
 
     /// The user's settings file, in which the hook is installed.

@@ -1,4 +1,4 @@
-//! Enforces the guards in a watched Claude Code session. Its subagents cannot be paused, so the hook stops them.
+//! Enforces the guards in a watched Claude Code session. The hook pauses or stops the subagents that are due.
 
 use std::collections::HashSet;
 
@@ -6,10 +6,10 @@ use anyhow::Context;
 
 use super::{SessionDirectory, SessionFollower};
 use crate::{
-    claude_code::AgentNote,
+    claude_code::{AgentNote, hook::{self, Installed}},
     config::{Config, Environment, Flags},
     session::{
-        Agent, AgentId, Budget, Session, Status,
+        Agent, AgentId, Budget, Reason, Session, Status,
         guard::{self, Intervention},
     },
 };
@@ -21,17 +21,21 @@ pub struct GuardEnforcer {
 }
 
 impl GuardEnforcer {
-    /// Gives new agents the budgets of their files and stops those that are due. Returns what to tell the user.
+    /// Gives new agents the budgets of their files, and pauses or stops those that are due. Returns what to tell the user.
+    ///
+    /// Only a screen calls this, so it also tells the hook that a screen is open.
     pub fn enforce(
         &mut self,
         directory: &SessionDirectory,
         follower: &mut SessionFollower,
     ) -> anyhow::Result<Vec<String>> {
+        let home = directory.claude_home();
+        home.announce_screen().context("cannot tell the hook that brood is open")?;
         let session = follower.session();
         let mut has_asked = false;
         let mut ask_hook = |agent: &Agent, request| {
             has_asked = true;
-            let asked = directory.claude_home().add_note(&session.info.id, std::slice::from_ref(&agent.id), &request);
+            let asked = home.add_note(&session.info.id, std::slice::from_ref(&agent.id), &request);
             asked.with_context(|| format!("cannot guard {}", agent.label()))
         };
         let mut config = None;
@@ -46,10 +50,19 @@ impl GuardEnforcer {
                     ask_hook(agent, AgentNote::Budget(definition.budget))?;
                 }
             }
-            if let Some(due) = guard::intervention(session, agent, directory.thresholds()) {
-                let (Intervention::Pause(reason) | Intervention::End(reason)) = due;
-                notices.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
-                ask_hook(agent, AgentNote::Stop(reason))?;
+            match guard::intervention(session, agent, directory.thresholds()) {
+                Some(Intervention::Pause(_)) if agent.held.is_some() => {}
+                Some(Intervention::Pause(reason)) if hook::installed(home) == Installed::Full => {
+                    notices.push(format!("Pausing {} at its next tool call: {reason}.", agent.label()));
+                    ask_hook(agent, AgentNote::Pause(reason))?;
+                }
+                Some(Intervention::Pause(reason) | Intervention::End(reason)) => {
+                    notices.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
+                    ask_hook(agent, AgentNote::Stop(reason))?;
+                }
+                // A budget pauses by being spent, and lets go when it is raised.
+                None if agent.held == Some(Reason::Budget) => ask_hook(agent, AgentNote::Unpause)?,
+                None => {}
             }
         }
         if has_asked {

@@ -175,12 +175,12 @@ async fn a_stop_explains_the_hook_until_it_is_installed() {
     screen.until("the capability", |screen| screen.capabilities.has(Capability::Stop)).await;
     screen.act("live", Action::Stop(AgentId::new("aworker")));
     screen.see_worker(Status::Stopping, Some(Reason::User)).await;
-    screen.act("live", Action::Pause(AgentId::main()));
-    screen.hear("cannot be paused").await;
+    screen.act("live", Action::Clear);
+    screen.hear("in its own terminal").await;
 }
 
 #[tokio::test]
-async fn with_the_hook_a_loop_is_stopped_at_its_tenth_round() {
+async fn with_the_hook_a_loop_is_paused_at_its_tenth_round_until_the_user_writes() {
     let mut screen = Screen::new();
     screen.install_hook();
     screen.start_claude_code();
@@ -188,20 +188,41 @@ async fn with_the_hook_a_loop_is_stopped_at_its_tenth_round() {
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.see_worker(Status::Running, None).await;
     screen.repeat(9..10);
-    screen.see_worker(Status::Stopping, Some(Reason::Loop)).await;
+    screen.until("the pause", |screen| screen.session.agents[1].held == Some(Reason::Loop)).await;
     assert_eq!(screen.session.agents[1].call_count, 10);
+    screen.act("live", Action::Say { agent: AgentId::new("aworker"), text: "Try another file".into() });
+    screen.until("the end of the pause", |screen| screen.session.agents[1].held.is_none()).await;
 }
 
 #[tokio::test]
-async fn with_the_hook_a_spent_budget_stops_subagents_and_not_main() {
+async fn the_entry_of_the_first_release_stops_a_loop_and_offers_its_upgrade() {
+    let mut screen = Screen::new();
+    let entry = json!([{ "hooks": [{ "type": "command", "command": "/bin/brood hook answer 2>/dev/null || true", "timeout": 5 }] }]);
+    let settings = json!({ "hooks": { "PreToolUse": entry, "PermissionRequest": entry } });
+    fs::write(screen.claude_path("settings.json"), settings.to_string()).unwrap();
+    screen.start_claude_code();
+    screen.repeat(0..10);
+    screen.monitor.send(Command::Watch(SessionId::new("live")));
+    screen.see_worker(Status::Stopping, Some(Reason::Loop)).await;
+    assert!(screen.capabilities.has(Capability::InstallHook) && !screen.capabilities.has(Capability::Pause));
+    screen.act("live", Action::Pause(AgentId::main()));
+    screen.hear("to upgrade it").await;
+}
+
+#[tokio::test]
+async fn with_the_hook_a_spent_budget_pauses_subagents_and_not_main_until_it_is_raised() {
     let mut screen = Screen::new();
     screen.install_hook();
     screen.start_claude_code();
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget { usd: None, tokens: Some(150) } });
     screen.repeat(0..2);
-    screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
-    assert_eq!(screen.session.main().status, Status::Running);
+    screen.until("the pause", |screen| screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))).await;
+    assert_eq!(screen.session.main().held, None);
+    screen.act("live", Action::Release(AgentId::new("aworker")));
+    screen.hear("raise it").await;
+    screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget::default() });
+    screen.until("the end of the pause", |screen| screen.session.agents[1].held.is_none()).await;
 }
 
 #[tokio::test]
@@ -215,7 +236,7 @@ async fn with_the_hook_a_subagent_has_the_budget_of_its_file() {
     fs::write(sidecar, r#"{"agentType":"thrifty"}"#).unwrap();
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.repeat(0..2);
-    screen.see_worker(Status::Stopping, Some(Reason::Budget)).await;
+    screen.until("the pause", |screen| screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))).await;
 }
 
 #[tokio::test]

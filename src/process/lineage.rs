@@ -34,6 +34,26 @@ pub fn is_started_by_agent(pid: i32) -> bool {
     !is_known
 }
 
+/// Whether the process is one of `programs` or descends from one, or it or an ancestor has `variable` set.
+///
+/// The search ends at the first other ancestor that this process has too.
+pub fn is_started_by(pid: i32, programs: &[u32], variable: &str) -> bool {
+    let own: HashSet<_> = lineage(std::process::id().cast_signed()).map(|(pid, _)| pid).collect();
+    let sets_variable = |word: &String| word.split_once('=').is_some_and(|(name, _)| name == variable);
+    for (pid, origin) in lineage(pid) {
+        if programs.contains(&pid.cast_unsigned()) {
+            return true;
+        }
+        if own.contains(&pid) {
+            return false;
+        }
+        if origin.words.iter().any(sets_variable) {
+            return true;
+        }
+    }
+    false
+}
+
 /// The process, its parent, and so on.
 fn lineage(pid: i32) -> impl Iterator<Item = (i32, Origin)> {
     let read = |pid: i32| Some((pid, Origin::of(pid)?));

@@ -26,6 +26,8 @@ pub enum Capability {
     TurnLimit,
     /// Answer approvals, questions and plans.
     Answer,
+    /// Leave a question to Claude Code's own dialog.
+    HandBack,
     /// Stop subagents.
     Stop,
     /// Stop the main conversation too.
@@ -52,6 +54,7 @@ impl Capability {
         Self::Background,
         Self::TurnLimit,
         Self::Answer,
+        Self::HandBack,
         Self::Stop,
         Self::StopMain,
         Self::CommandOutput,
@@ -76,7 +79,7 @@ impl Capabilities {
 
     /// The capabilities of a session that brood runs itself.
     pub fn own() -> Self {
-        let only_for_watched = [Capability::Terminate, Capability::InstallHook];
+        let only_for_watched = [Capability::Terminate, Capability::InstallHook, Capability::HandBack];
         Self { missing: Arc::default() }.without(only_for_watched, "That is only for a watched Claude Code session")
     }
 

@@ -104,6 +104,10 @@ pub enum Action {
         id: u64,
         answer: Answer,
     },
+    /// The user has opened this question of a watched session, so it is no longer handed back after a while.
+    KeepQuestion(u64),
+    /// Leave this question of a watched session to Claude Code's own dialog.
+    HandBack(u64),
     SetBudget {
         agent: AgentId,
         budget: Budget,

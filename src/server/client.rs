@@ -20,8 +20,8 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use super::socket::{self, Peer};
 use crate::{
+    socket::{self, Peer},
     protocol::{
         Change, Update,
         socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},

@@ -9,10 +9,9 @@ mod engine;
 mod notification;
 mod row;
 mod session;
-mod socket;
 mod ssh_agent;
 mod start;
 
 pub use engine::RunningSession;
-pub use socket::connect;
+pub use crate::socket::connect;
 pub use start::{StartRequest, run, start};

@@ -15,10 +15,10 @@ use super::{
     engine::RunningSession,
     notification::Notifier,
     row::RowPublisher,
-    socket::{self, Peer},
     ssh_agent::SshAgentLink,
 };
 use crate::{
+    socket::{self, Peer},
     protocol::{
         Action, Capabilities, Capability, Change, SessionReplica, Update,
         socket::{ClientMessage, Departure, Hello, ServerMessage},

@@ -14,9 +14,10 @@ use tokio::{io::BufReader, net::UnixStream, sync::mpsc::unbounded_channel};
 
 use super::{
     client::Greeted, engine::RunningSession, notification::Notifier, row::RowPublisher, session::SessionServer,
-    socket::Peer, ssh_agent::SshAgentLink,
+    ssh_agent::SshAgentLink,
 };
 use crate::{
+    socket::Peer,
     config::{self, Environment, Launch, SessionOptions, Target},
     process,
     protocol::socket::{self as wire, LONGEST_CLIENT_LINE},

@@ -10,6 +10,7 @@ mod picture;
 mod processes;
 mod screen;
 mod watch;
+mod watch_hook;
 
 #[allow(dead_code, reason = "the library's tests use other parts of it")]
 #[path = "../support/mod.rs"]

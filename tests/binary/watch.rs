@@ -5,13 +5,13 @@ use std::{fs, path::Path, process::Command};
 use serde_json::{Value, json};
 
 use crate::support::{
-    home::Home,
+    home::{BINARY, Home},
     mock::{Mock, delegate, say},
     terminal::{DOWN, TAB},
 };
 
 /// A home whose Claude Code history is the fixtures.
-fn with_history() -> Home {
+pub fn with_history() -> Home {
     let home = Home::offline();
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/transcripts");
     for file in ignore::Walk::new(&fixtures).flatten().filter(|entry| entry.path().is_file()) {
@@ -27,7 +27,7 @@ fn bring_to_life(home: &Home) {
     home.write("~/.claude/sessions/1.json", process.to_string());
 }
 
-fn statuses(home: &Home, session: &str) -> Vec<Value> {
+pub fn statuses(home: &Home, session: &str) -> Vec<Value> {
     let shown = home.run(&["show", session, "--json"]).json();
     shown["agents"].as_array().expect("a list").iter().map(|agent| agent["status"].clone()).collect()
 }
@@ -91,7 +91,7 @@ fn the_installed_command_is_silent_and_succeeds_when_brood_is_gone() {
     home.run(&["hook", "install"]);
     let settings: Value = serde_json::from_str(&home.read("~/.claude/settings.json")).unwrap();
     let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    let output = Command::new("/bin/sh").env_clear().args(["-c", &format!("/gone{command}")]).output().unwrap();
+    let output = Command::new("/bin/sh").env_clear().args(["-c", &command.replace(BINARY, "/gone/brood")]).output().unwrap();
     assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty());
 }
 

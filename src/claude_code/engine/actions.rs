@@ -90,6 +90,7 @@ impl Driver {
             Action::LoadCatalog => self.refresh_catalog(),
             Action::PreviewOpening => self.measure_window(),
             Action::LoadWorktreeDiff(_) => return Err("Claude Code does not tell brood of its worktrees.".into()),
+            Action::KeepQuestion(_) | Action::HandBack(_) => {}
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())

@@ -7,7 +7,10 @@ use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::session::{AgentId, ApiUsage, Content, ResultContent, SessionId};
+use crate::{
+    claude_code::permission::PermissionRequest,
+    session::{AgentId, ApiUsage, Content, ResultContent, SessionId},
+};
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -260,17 +263,6 @@ pub struct ControlResponse {
 pub enum ControlRequest {
     CanUseTool(PermissionRequest),
     HookCallback { input: HookCall },
-}
-
-#[derive(Deserialize)]
-pub struct PermissionRequest {
-    pub agent_id: Option<AgentId>,
-    pub tool_name: String,
-    pub input: Value,
-    pub permission_suggestions: Option<Vec<Value>>,
-    pub decision_reason: Option<String>,
-    #[serde(default)]
-    pub suppress_always_allow_rule: bool,
 }
 
 #[derive(Deserialize)]

@@ -9,19 +9,32 @@ use super::json_edit;
 use crate::{claude_code::home::Home, files};
 
 /// The events that the hook listens to.
-pub const EVENTS: [&str; 2] = ["PreToolUse", "PermissionRequest"];
+pub const EVENTS: [&str; 3] = ["PreToolUse", "PermissionRequest", "SubagentStop"];
 /// The end of the hook's command. Even if brood has been moved or deleted, the shell prints no error and exits with 0.
 const ARGUMENTS: &str = " hook answer 2>/dev/null || true";
-const TIMEOUT_SECONDS: u64 = 5;
+/// The command sets this variable to tell the hook that its timeout lets it wait. A flag would break the command for an
+/// older brood at the same path.
+pub const WAIT_VARIABLE: &str = "BROOD_HOOK_WAITS";
+/// This is 23 days, and near the most that a JavaScript timer takes. The hook ends each wait by itself.
+const TIMEOUT_SECONDS: u64 = 2_000_000;
+
+/// Which of brood's entries Claude Code would run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Installed {
+    No,
+    /// The entry of release 0.1, whose short timeout lets the hook stop an agent but not keep it waiting.
+    StopOnly,
+    Full,
+}
 
 /// The entry that [`install`] adds under each of [`EVENTS`].
 pub fn entry(program: &Path) -> anyhow::Result<Value> {
     let path = program.to_str().context("the path of brood is not UTF-8; move it to another folder")?;
-    let command = format!("{}{ARGUMENTS}", shlex::try_quote(path)?);
+    let command = format!("{WAIT_VARIABLE}=1 {}{ARGUMENTS}", shlex::try_quote(path)?);
     Ok(json!({ "hooks": [{ "type": "command", "command": command, "timeout": TIMEOUT_SECONDS }] }))
 }
 
-/// Adds `entry` under each of [`EVENTS`], replacing the entry of a brood at another path. Returns whether the settings
+/// Adds `entry` under each of [`EVENTS`], replacing the entry of an older brood or of one at another path. Returns whether the settings
 /// changed.
 pub fn install(home: &Home, entry: &Value) -> anyhow::Result<bool> {
     edit(&home.settings_file(), |text, settings| {
@@ -55,13 +68,26 @@ pub fn uninstall(home: &Home) -> anyhow::Result<bool> {
     })
 }
 
-/// Whether Claude Code would run the hook: it is in the user's settings, and hooks are not switched off there.
+/// Which entry is in the user's settings. None counts while hooks are switched off there.
+pub fn installed(home: &Home) -> Installed {
+    let Ok((_, settings)) = read(&home.settings_file()) else { return Installed::No };
+    let ours = |event: &str| {
+        let groups = settings["hooks"][event].as_array().into_iter().flatten();
+        groups.filter_map(|group| group["hooks"].as_array()).flatten().find(|handler| is_ours(handler))
+    };
+    let waits = |handler: &Value| handler["command"].as_str().is_some_and(|command| command.starts_with(WAIT_VARIABLE));
+    if settings["disableAllHooks"] == true || ours(EVENTS[0]).is_none() {
+        Installed::No
+    } else if EVENTS.iter().all(|event| ours(event).is_some_and(waits)) {
+        Installed::Full
+    } else {
+        Installed::StopOnly
+    }
+}
+
+/// Whether Claude Code would run any entry of brood's.
 pub fn is_installed(home: &Home) -> bool {
-    read(&home.settings_file()).is_ok_and(|(_, settings)| {
-        let groups = settings["hooks"][EVENTS[0]].as_array().into_iter().flatten();
-        let mut handlers = groups.filter_map(|group| group["hooks"].as_array()).flatten();
-        settings["disableAllHooks"] != true && handlers.any(is_ours)
-    })
+    installed(home) != Installed::No
 }
 
 fn is_ours(handler: &Value) -> bool {

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fs,
     os::unix::fs::{PermissionsExt, symlink},
 };
@@ -22,7 +23,7 @@ fn settings(scratch: &Scratch) -> String {
 fn ask(scratch: &Scratch, event: &str, agent: Option<&str>) -> Option<Value> {
     let transcript = scratch.path("unfinished.jsonl");
     let input = json!({ "session_id": "unfinished", "transcript_path": transcript, "hook_event_name": event, "agent_id": agent });
-    hook::answer(&scratch.home, input.to_string().as_bytes())
+    hook::answer(&scratch.home, &BTreeMap::new(), input.to_string().as_bytes())
 }
 
 #[test]
@@ -38,7 +39,7 @@ fn uninstalling_gives_back_every_byte() {
         assert!(install(&scratch, "/my tools/brood").unwrap() && hook::is_installed(&scratch.home));
         assert!(!install(&scratch, "/my tools/brood").unwrap());
         assert!(install(&scratch, "/bin/brood").unwrap());
-        assert_eq!(settings(&scratch).matches("hook answer").count(), 2);
+        assert_eq!(settings(&scratch).matches("hook answer").count(), 3);
         assert!(hook::uninstall(&scratch.home).unwrap() && !hook::is_installed(&scratch.home));
         assert_eq!(settings(&scratch), original);
     }
@@ -110,7 +111,68 @@ fn a_permission_request_is_noted_and_left_to_the_user() {
 fn bad_input_gets_no_answer_and_writes_nothing() {
     let scratch = Scratch::new();
     for input in ["", "nonsense", r#"{"session_id":"../out","hook_event_name":"PermissionRequest"}"#] {
-        assert_eq!(hook::answer(&scratch.home, input.as_bytes()), None);
+        assert_eq!(hook::answer(&scratch.home, &BTreeMap::new(), input.as_bytes()), None);
     }
     assert!(!scratch.root.path().join("data").exists());
+}
+
+fn note(scratch: &Scratch, agent: &str, note: AgentNote) {
+    scratch.home.add_note(&SessionId::new("unfinished"), &[AgentId::new(agent)], &note).unwrap();
+}
+
+#[test]
+fn the_entry_of_the_first_release_never_waits_and_is_upgraded_in_place() {
+    let scratch = Scratch::new();
+    let old = json!([{ "hooks": [{ "type": "command", "command": "/bin/brood hook answer 2>/dev/null || true", "timeout": 5 }] }]);
+    let original = json!({ "model": "opus", "hooks": { "PreToolUse": old, "PermissionRequest": old } });
+    fs::write(scratch.home.settings_file(), original.to_string()).unwrap();
+    assert_eq!(hook::installed(&scratch.home), hook::Installed::StopOnly);
+    scratch.home.announce_screen().unwrap();
+    note(&scratch, "main", AgentNote::Pause(Reason::User));
+    note(&scratch, "adocs", AgentNote::Stop(Reason::User));
+    assert_eq!(["PreToolUse", "PermissionRequest"].map(|event| ask(&scratch, event, Some("atests"))), [None, None]);
+    assert_eq!(ask(&scratch, "PreToolUse", Some("adocs")).unwrap()["continue"], false);
+    assert!(install(&scratch, "/bin/brood").unwrap());
+    assert_eq!(hook::installed(&scratch.home), hook::Installed::Full);
+    assert_eq!(settings(&scratch).matches("hook answer").count(), hook::EVENTS.len());
+}
+
+#[test]
+fn a_message_reaches_its_agent_alone_and_once_also_if_that_was_about_to_end() {
+    let scratch = Scratch::new();
+    for (id, event) in [(1, "PreToolUse"), (2, "SubagentStop")] {
+        note(&scratch, "adocs", AgentNote::Message { id, text: "Look at tax".into() });
+        assert_eq!(ask(&scratch, event, Some("acharts")), None);
+        let output = &ask(&scratch, event, Some("adocs")).unwrap()["hookSpecificOutput"];
+        assert_eq!(output["hookEventName"], event);
+        assert_eq!(hook::message_in(output["additionalContext"].as_str().unwrap()), Some("Look at tax"));
+        assert_eq!(ask(&scratch, event, Some("adocs")), None);
+    }
+}
+
+#[test]
+fn a_pause_lasts_while_screens_overlap_and_does_not_come_back_after_a_gap() {
+    let scratch = Scratch::new();
+    let open_screen = || {
+        let home = Home::new(scratch.root.path(), &scratch.root.path().join("data"));
+        home.announce_screen().unwrap();
+        home
+    };
+    let shown = || {
+        let mut reader = scratch.reader("unfinished", Detail::Totals);
+        reader.poll(Some(&process("busy", 0)), 0);
+        state(agent(&reader, "acharts"))
+    };
+    let first = open_screen();
+    note(&scratch, "adocs", AgentNote::Pause(Reason::User));
+    note(&scratch, "acharts", AgentNote::AtPause);
+    let paused_at = scratch.home.orders(&SessionId::new("unfinished")).paused_at(&[AgentId::new("adocs")]).unwrap();
+    crate::mock::until("the clock to move", || crate::session::millis(std::time::SystemTime::now()) > paused_at);
+    let second = open_screen();
+    drop(first);
+    assert_eq!(shown(), "paused (by the user)");
+    drop(second);
+    assert_eq!(shown(), "running");
+    let _third = open_screen();
+    assert_eq!(shown(), "running");
 }

@@ -18,7 +18,7 @@ use super::{
     },
 };
 use crate::{
-    claude_code::hook::stop_reason,
+    claude_code::hook::{message_in, stop_reason},
     session::{
         AgentId, ApiUsage, Call, FileTouch, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
     },
@@ -160,6 +160,11 @@ impl LineClassifier {
             }
             ("attachment", "hook_stopped_continuation") => {
                 add(StepKind::Ended(Status::Stopped, stop_reason(&line.attachment.message)));
+            }
+            ("attachment", "hook_additional_context") => {
+                for words in steering(line) {
+                    add(StepKind::Steered(format::excerpt(&words, EXCERPT_LENGTH)));
+                }
             }
             ("attachment", "max_turns_reached") => add(StepKind::Ended(Status::Partial, Some(Reason::TurnLimit))),
             ("queue-operation", _) if &*line.operation == "enqueue" => {
@@ -396,6 +401,12 @@ fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
 /// The call in a `tool_use` block.
 pub fn tool_use(block: &RawBlock) -> ToolUse {
     ToolUse { id: block.id.to_string(), name: block.name.to_string(), input: part(block.input), extra: Map::new() }
+}
+
+/// The user's messages that brood's hook added, in the line that records what hooks added.
+pub fn steering(line: &TranscriptLine) -> Vec<String> {
+    let contexts: Vec<Text> = part(line.attachment.content);
+    contexts.iter().filter_map(|context| message_in(context)).map(String::from).collect()
 }
 
 /// Whether the line marks a compaction.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    classify::{is_boundary, tool_use},
+    classify::{is_boundary, steering, tool_use},
     fetch::LineFetcher,
     interpreter::{Interpreter, Outline, OutlineItem},
     line::{self, RawBlocks, Text, TranscriptLine, part},
@@ -240,6 +240,9 @@ fn attachment(line: &TranscriptLine) -> Vec<Block> {
         "agent_listing_delta" => Origin::Roster,
         "file" => Origin::Attachment { path: attachment.filename.to_string() },
         "hook_stopped_continuation" => return vec![Block::text(Origin::Notice, &*attachment.message)],
+        "hook_additional_context" if let messages @ [_, ..] = steering(line).as_slice() => {
+            return messages.iter().map(|words| Block::text(Origin::User, words.as_str())).collect();
+        }
         _ => Origin::System,
     };
     let rendered: String = part::<Vec<Value>>(line.rendered).iter().map(text).collect();

@@ -10,7 +10,7 @@
 //! 5. `parentage` works out which agent spawned which.
 //! 6. `interpreter/` plays the steps of all agents in order of time, and emits events.
 //! 7. `entries` builds one agent's transcript. Message bodies stay on disk until then.
-//! 8. `layout` finds the files of each session.
+//! 8. `layout` finds the files of each session, and `notes` follows brood's own notes about it.
 //! 9. `reader` runs all of the above for one session, each time that its files change.
 
 pub mod classify;
@@ -20,6 +20,7 @@ mod interpreter;
 pub mod layout;
 pub mod line;
 pub mod markup;
+mod notes;
 mod parentage;
 pub mod reader;
 pub mod said;

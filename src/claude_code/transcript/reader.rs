@@ -13,6 +13,7 @@ use super::{
     interpreter::Interpreter,
     layout::Location,
     line::TranscriptLine,
+    notes::NotesFollower,
     parentage::MAIN,
     step::{LineSpan, StepKind, TranscriptStep},
     tail::{FileTail, NeedsReread},
@@ -21,7 +22,7 @@ use super::{
 use crate::{
     claude_code::{
         home::Home,
-        hook::notes::{AgentNote, NoteLine},
+        hook::approval::HeldApproval,
         liveness::Process,
     },
     protocol::Change,
@@ -32,6 +33,8 @@ use crate::{
 const FIRST_WITH_PROCESS_FILE: [u32; 3] = [2, 1, 100];
 /// How long a session of such a version counts as running after its last line.
 const PRESUMED_LIFE: Millis = 10 * 60 * 1000;
+/// How often to look whether the hook still holds an approval.
+const HOLD_CHECK: Millis = 200;
 
 /// Reads one session's files as they grow, and keeps the session's state up to date.
 pub struct TranscriptReader {
@@ -44,7 +47,7 @@ pub struct TranscriptReader {
     files: Vec<FollowedFile>,
     /// The paths of `files`.
     paths: HashSet<PathBuf>,
-    notes: FileTail,
+    notes: NotesFollower,
     folders: Vec<PathBuf>,
     /// A cursor for each agent whose transcript has been asked for.
     cursors: HashMap<AgentId, EntryCursor>,
@@ -75,7 +78,7 @@ impl TranscriptReader {
             interpreter: Interpreter::new(models.clone(), detail),
             files: Vec::new(),
             paths: HashSet::new(),
-            notes: FileTail::new(home.notes_file(&location.id)),
+            notes: NotesFollower::new(home, &location.id),
             folders: Vec::new(),
             cursors: HashMap::new(),
             is_closed: false,
@@ -130,6 +133,7 @@ impl TranscriptReader {
                 changes.push(Change::Transcript { agent: agent.clone(), entries });
             }
         }
+        self.notes.report_queues(&mut changes);
         PollResult::Changes(changes)
     }
 
@@ -139,12 +143,18 @@ impl TranscriptReader {
         let mut fetcher = LineFetcher::new(self.files.iter().map(|file| file.tail.path()).collect());
         let (cursor, entries) = EntryCursor::open(&self.interpreter, index, &mut fetcher);
         self.cursors.insert(agent.clone(), cursor);
+        self.notes.forget_reported(agent);
         entries
     }
 
     /// Stops reporting what is added to an agent's transcript.
     pub fn unfollow(&mut self, agent: &AgentId) {
         self.cursors.remove(agent);
+    }
+
+    /// The approval behind one of the session's questions.
+    pub fn held_approval(&self, question: u64) -> Option<&HeldApproval> {
+        self.notes.held_approval(question)
     }
 
     fn follow(&mut self, agent: Option<AgentId>, path: PathBuf) {
@@ -164,13 +174,19 @@ impl TranscriptReader {
         self.interpreter.parentage.resolve()?;
         self.emit_session_info();
         self.interpreter.play();
+        self.interpreter.end_lapsed_pauses(|| self.home.screens_open_since());
         let presumed_until = self.interpreter.session.updated.saturating_add(PRESUMED_LIFE);
         let is_presumed = process.is_none() && now < presumed_until && self.keeps_no_process_file();
         if process.is_some() || is_presumed {
-            self.deadline = self.interpreter.infer_from_silence(process, now);
+            self.notes.update_questions(&mut self.interpreter, now);
+            let mut deadlines = Vec::from_iter(self.interpreter.infer_from_silence(process, now));
             if is_presumed {
-                self.deadline = Some(self.deadline.map_or(presumed_until, |due| due.min(presumed_until)));
+                deadlines.push(presumed_until);
             }
+            if self.notes.has_held_approvals() {
+                deadlines.push(now + HOLD_CHECK);
+            }
+            self.deadline = deadlines.into_iter().min();
             return Ok(());
         }
         for file in self.files.iter().filter(|file| file.tail.is_torn()) {
@@ -224,7 +240,7 @@ impl TranscriptReader {
                 node.sidecar.refresh(tail.path());
             }
         }
-        self.notes.read(|line, _| from_other_files.extend(NoteLine::parse(line).map(step_of_note)))?;
+        self.notes.read(&mut from_other_files)?;
         for (agent, step) in from_other_files {
             match parentage.index_of(&agent) {
                 Some(index) => parentage.insert(index, step),
@@ -259,14 +275,4 @@ impl TranscriptReader {
         let parts = self.files[0].classifier.info().version.split('.').map(str::parse);
         parts.collect::<Result<Vec<u32>, _>>().is_ok_and(|version| version[..] < FIRST_WITH_PROCESS_FILE[..])
     }
-}
-
-/// The step that one of our own notes about the session stands for, and the agent that the note concerns.
-fn step_of_note(line: NoteLine) -> (AgentId, TranscriptStep) {
-    let kind = match line.note {
-        AgentNote::Stop(reason) => StepKind::StopRequested(reason),
-        AgentNote::Asking(tool) => StepKind::ApprovalAsked(tool),
-        AgentNote::Budget(budget) => StepKind::BudgetSet(budget),
-    };
-    (line.agent, TranscriptStep { at: line.at, kind })
 }

@@ -61,6 +61,12 @@ pub enum StepKind {
     /// The agent waits for the user to approve a call of this tool.
     ApprovalAsked(String),
     BudgetSet(Budget),
+    /// The agent was paused for this reason or, without one, unpaused.
+    PauseSet(Option<Reason>),
+    /// The hook keeps the agent waiting, because of a pause.
+    ReachedPause,
+    /// The hook gave the agent a message of the user's, of which this is the start.
+    Steered(String),
 }
 
 /// Where a line is: the index of its file among the reader's files, and its bytes in that file.

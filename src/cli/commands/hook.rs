@@ -5,7 +5,7 @@ use std::{io, process::ExitCode};
 use anyhow::Context;
 
 use crate::{
-    claude_code::{Home, engine::SESSION_VARIABLE, hook},
+    claude_code::{Home, engine::SESSION_VARIABLE, hook::{self, Installed}},
     cli::say,
     config::Environment,
     session::format,
@@ -15,15 +15,20 @@ use crate::{
 pub fn install(environment: &Environment) -> anyhow::Result<ExitCode> {
     let home = claude_home(environment);
     let entry = hook::entry(&std::env::current_exe().context("cannot tell where brood is installed")?)?;
-    let verb = if hook::install(&home, &entry)? { "Added to" } else { "Already in" };
+    let was_old = hook::installed(&home) == Installed::StopOnly;
+    let verb = match hook::install(&home, &entry)? {
+        true if was_old => "Upgraded in",
+        true => "Added to",
+        false => "Already in",
+    };
     let effect = match hook::is_installed(&home) {
         true => {
-            "brood can now stop a subagent of Claude Code at its next tool call, in running sessions too. A command \
-             that is already running is not interrupted."
+            "brood can now stop, pause and steer Claude Code's agents at their next tool call, and answer their \
+             approvals, in running sessions too. A command that is already running is not interrupted."
         }
         false => "It has no effect while `disableAllHooks` is set in that file.",
     };
-    let (path, events) = (home.settings_file(), hook::EVENTS.map(|event| format!("hooks.{event}")).join(" and "));
+    let (path, events) = (home.settings_file(), hook::EVENTS.map(|event| format!("hooks.{event}")).join(", "));
     say(&format::printable(&format!(
         "{verb} {}, under {events}:\n\n{entry:#}\n\n{effect}\n`brood hook uninstall` removes the hook.",
         path.display()
@@ -43,7 +48,7 @@ pub fn answer(environment: &Environment) -> anyhow::Result<ExitCode> {
     if environment.var(SESSION_VARIABLE).is_some() {
         return Ok(ExitCode::SUCCESS);
     }
-    match hook::answer(&claude_home(environment), io::stdin().lock()) {
+    match hook::answer(&claude_home(environment), &environment.vars, io::stdin().lock()) {
         Some(answer) => say(&answer.to_string()),
         None => Ok(ExitCode::SUCCESS),
     }

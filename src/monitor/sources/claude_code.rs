@@ -9,14 +9,14 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    claude_code::{AgentNote, Detail, Home, Location, PollResult, TranscriptReader, hook},
+    claude_code::{Control, Detail, Home, Location, PollResult, TranscriptReader, hook::{self, Installed}},
     files,
     monitor::{
         SessionDirectory, now,
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, SessionListing},
-    session::{AgentId, Entry, Millis, Reason, Role, Session, SessionId, Source, format, millis},
+    session::{AgentId, Entry, Millis, Role, Session, SessionId, Source, millis},
 };
 
 pub fn locations(home: &Home) -> impl Iterator<Item = SharedLocation> {
@@ -87,37 +87,6 @@ struct WatchedSession {
 }
 
 impl WatchedSession {
-    fn ask_hook(&self, agents: &[AgentId], request: &AgentNote) -> anyhow::Result<()> {
-        ensure!(
-            hook::is_installed(&self.home),
-            "stopping a subagent of Claude Code takes a hook in its settings: run `brood hook install`, which also \
-             works on sessions that are running. Without it, /terminate in `brood watch` ends the whole session"
-        );
-        self.home.add_note(&self.id, agents, request).context("cannot save the request for the hook")
-    }
-
-    fn stop(&self, action: &Action) -> anyhow::Result<String> {
-        let mut targets: Vec<_> = action.stop_targets(self.session()).map(|agent| agent.id.clone()).collect();
-        targets.retain(|agent| !agent.is_main());
-        let count = targets.len();
-        if count == 0 {
-            return Ok("No subagent is at work there.".into());
-        }
-        // A root that has ended would be woken by the reports of its children, so it is stopped too.
-        if let Action::Stop(root) = action
-            && !root.is_main()
-            && !targets.contains(root)
-        {
-            targets.push(root.clone());
-        }
-        self.ask_hook(&targets, &AgentNote::Stop(Reason::User))?;
-        Ok(format!(
-            "Stopping {} at the next tool call. A command that is already running is not interrupted, and the main \
-             conversation goes on.",
-            format::count(count, "agent")
-        ))
-    }
-
     fn install_hook(&self) -> anyhow::Result<String> {
         let program = std::env::current_exe().context("cannot tell where brood is installed")?;
         hook::install(&self.home, &hook::entry(&program)?)?;
@@ -167,7 +136,7 @@ impl SourceReader for WatchedSession {
     }
 
     fn capabilities(&self, processes: &ClaudeProcesses, has_hook: bool) -> Capabilities {
-        use Capability::{Budget, InstallHook, Stop, Terminate};
+        use Capability::{Answer, Budget, HandBack, InstallHook, Pause, Steer, Stop, Terminate};
         if !self.is_live() {
             return Capabilities::none(&format!("This session has ended; `claude --resume {}` takes it up", self.id));
         }
@@ -175,25 +144,27 @@ impl SourceReader for WatchedSession {
         if processes.contains_key(&self.id) {
             capabilities = capabilities.with([Terminate]);
         }
-        if has_hook {
-            return capabilities.with([Stop, Budget]);
+        let (stopping, waiting) = ([Stop, Budget], [Pause, Steer, Answer, HandBack]);
+        // The caller keeps track of whether there is a hook, which spares most polls the reading of the settings.
+        match if has_hook { hook::installed(&self.home) } else { Installed::No } {
+            Installed::Full => capabilities.with(stopping).with(waiting),
+            Installed::StopOnly => {
+                let reason = "The hook that is installed can only stop agents: `brood hook install` upgrades it";
+                capabilities.with(stopping).with([InstallHook]).without(waiting, reason)
+            }
+            Installed::No => {
+                let reason = "That takes a hook in Claude Code's settings: `brood hook install` adds it";
+                capabilities.with([InstallHook]).without(stopping, reason).without(waiting, reason)
+            }
         }
-        let reason = "That takes a hook in Claude Code's settings: `brood hook install` adds it";
-        capabilities.with([InstallHook]).without([Stop, Budget], reason)
     }
 
     fn act(&self, action: &Action) -> anyhow::Result<Option<String>> {
         ensure!(self.is_live(), "this session has ended; `claude --resume {}` takes it up", self.id);
         let outcome = match action {
-            Action::Stop(_) | Action::StopBackground | Action::StopSubagents => self.stop(action)?,
-            Action::SetBudget { agent, budget } => {
-                self.ask_hook(std::slice::from_ref(agent), &AgentNote::Budget(*budget))?;
-                "While brood watches, subagents under a spent budget stop at their next tool call.".into()
-            }
             Action::InstallHook => self.install_hook()?,
             Action::Terminate => self.terminate()?,
-            Action::Pause(_) | Action::Release(_) => bail!("Claude Code's agents cannot be paused, only stopped"),
-            _ => bail!("Claude Code runs this session; do that in its own terminal"),
+            _ => return Control { home: &self.home, reader: &self.reader }.act(action),
         };
         Ok(Some(outcome))
     }

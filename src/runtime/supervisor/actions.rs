@@ -125,6 +125,7 @@ impl Supervisor {
                     SupervisorMessage::Change(Change::WorktreeDiff { agent, diff, merge_command })
                 });
             }
+            Action::KeepQuestion(_) | Action::HandBack(_) => {}
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())

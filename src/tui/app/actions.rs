@@ -99,6 +99,7 @@ impl App {
             KeyAction::Answer => {
                 self.close_views();
                 self.set_focus(Focus::Question);
+                self.keep_question();
             }
             KeyAction::Background => self.send_action(Action::Background),
             KeyAction::StopAll => self.stop_all_if_repeated(),

@@ -14,8 +14,8 @@ use crate::{
 
 const STOP_ALL_SPAN: Millis = 3_000;
 
-const HOOK_OFFER: &str = "Stopping or capping a subagent of Claude Code takes a hook in Claude Code's settings. \
-    A stop then takes effect at that agent's next tool call.\n\nRun `brood hook install` now?";
+const HOOK_OFFER: &str = "Controlling an agent of Claude Code takes brood's current hook in Claude Code's settings. \
+    A stop, a pause or a message then takes effect at that agent's next tool call.\n\nRun `brood hook install` now?";
 
 impl App {
     /// The fork panel if it has the focus, or else the tree.
@@ -210,14 +210,18 @@ impl App {
         let tab = &mut self.front;
         let session = &tab.replica.session;
         let Some(agent) = tab.attention.next_after(from).map(|index| &session.agents[index]) else { return };
-        if let Some(pending) = session.questions.iter().find(|pending| pending.agent == agent.id) {
-            tab.questions.turn_to(pending.id);
+        let question = session.questions.iter().find(|pending| pending.agent == agent.id).map(|pending| pending.id);
+        if let Some(id) = question {
+            tab.questions.turn_to(id);
             tab.questions.put_off(false);
         }
         let is_in_tree = tab.tree.reveal(session, &tab.attention, agent);
         let focus =
             if !is_in_tree && tab.forks.reveal(session, &tab.attention, agent) { Focus::Forks } else { Focus::Agents };
         self.set_focus(focus);
+        if question.is_some() {
+            self.keep_question();
+        }
     }
 
     /// Says why the session in front lacks a capability, or offers the hook if that would add it.
@@ -226,7 +230,7 @@ impl App {
         if !self.has_session() {
             let sessions = self.shared.keys.label(KeyAction::Sessions);
             self.say(Level::Warning, format!("No session is open yet; {sessions} lists them"));
-        } else if matches!(needed, Capability::Stop | Capability::Budget) && replica.can(Capability::InstallHook) {
+        } else if matches!(needed, Capability::Stop | Capability::Budget | Capability::Pause) && replica.can(Capability::InstallHook) {
             self.confirm_action(HOOK_OFFER, Action::InstallHook);
         } else if let Some(why) = replica.capabilities.why_not(needed) {
             self.say(Level::Warning, why.to_owned());

@@ -10,7 +10,7 @@ use ratatui::{
 
 use super::{App, AppRequest};
 use crate::{
-    protocol::{Action, AgentSeed},
+    protocol::{Action, Capability, AgentSeed},
     session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,
@@ -201,11 +201,18 @@ impl App {
     }
 
     pub(super) fn conclude(&mut self, step: QuestionStep) {
+        if !matches!(step, QuestionStep::Answer(..) | QuestionStep::HandBack(_)) {
+            self.keep_question();
+        }
         match step {
             QuestionStep::Nothing => {}
             QuestionStep::ReadOn => {
                 let key = self.shared.keys.label(KeyAction::PageDown);
                 self.say(Level::Warning, format!("Read the command to its end first: {key} scrolls"));
+            }
+            QuestionStep::HandBack(id) => {
+                self.front.questions.mark_answered(id);
+                self.send_action(Action::HandBack(id));
             }
             QuestionStep::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
             QuestionStep::AskOwnWords(id) => self.ask("Your answer".into(), "", FieldPurpose::OwnWords(id)),
@@ -215,6 +222,15 @@ impl App {
                     self.send_action(Action::Answer { id, answer: answer.clone() });
                 }
             }
+        }
+    }
+
+    /// Keeps the question on show from going back to Claude Code, now that the user has turned to it.
+    pub(super) fn keep_question(&mut self) {
+        if self.front.replica.can(Capability::HandBack)
+            && let Some(id) = self.front.questions.mark_opened()
+        {
+            self.send_action(Action::KeepQuestion(id));
         }
     }
 }

@@ -150,6 +150,7 @@ table! {
         AllowSame "allow_same" [] "" "Allow every identical approval once";
         Deny "deny" [] "" "Deny, with an optional reason";
         DenySame "deny_same" [] "" "Deny every identical approval";
+        HandBack "hand_back" ["ctrl+y"] "hand back" "In a watched session, leave it to Claude Code's own dialog";
         Tick "tick" ["space"] "tick" "Tick an answer, where several can be given";
     }
     Transcript {

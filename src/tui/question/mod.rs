@@ -16,6 +16,8 @@ pub const UNREAD: Millis = 300;
 pub enum QuestionStep {
     Nothing,
     Answer(Vec<u64>, Answer),
+    /// Leave the question with this id to Claude Code's own dialog.
+    HandBack(u64),
     /// Deny these questions once the user has written why.
     AskReason(Vec<u64>),
     /// Let the user write an answer to the question with this id.
@@ -38,6 +40,8 @@ struct ShownQuestion {
     in_view_since: Option<Millis>,
     /// Whether the user has turned to something else, so that the question does not take the focus by itself.
     is_put_off: bool,
+    /// Whether the user has turned to the question, as opposed to its merely being on the screen.
+    is_opened: bool,
     scroll: usize,
     body: QuestionBody,
     /// The item that the user has moved to. A place would not do, as identical approvals add items to the menu.
@@ -112,6 +116,12 @@ impl Questions {
         }
     }
 
+    /// Notes that the user has turned to the question on show. Returns its id the first time.
+    pub fn mark_opened(&mut self) -> Option<u64> {
+        let current = self.current.as_mut()?;
+        if std::mem::replace(&mut current.is_opened, true) { None } else { Some(current.id) }
+    }
+
     pub fn mark_answered(&mut self, id: u64) {
         self.answered.insert(id);
     }
@@ -121,7 +131,7 @@ impl Questions {
         let (Some(pending), Some(current)) = (self.pending(session), &self.current) else { return false };
         match action {
             KeyAction::Allow | KeyAction::Deny | KeyAction::Up | KeyAction::Down => true,
-            KeyAction::PageUp | KeyAction::PageDown => true,
+            KeyAction::PageUp | KeyAction::PageDown | KeyAction::HandBack => true,
             KeyAction::Tick => current.choice(pending).is_some_and(|choice| choice.multi_select),
             _ => MenuItem::bound_to(action).is_some_and(|item| current.whole_menu(pending).contains(&item)),
         }
@@ -145,6 +155,7 @@ impl Questions {
                     current.ticked.insert(index);
                 }
             }
+            KeyAction::HandBack => return QuestionStep::HandBack(pending.id),
             KeyAction::Allow => return self.take(menu[place], session),
             _ => {
                 if let Some(item) = MenuItem::bound_to(action) {

@@ -59,6 +59,7 @@ impl Interpreter {
         let run = agent.runs.len().saturating_sub(1);
         let state = &mut self.states[index];
         state.asking = None;
+        state.is_at_pause = false;
         state.asks_for_another = false;
         state.files.clear();
         if std::mem::take(&mut state.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {

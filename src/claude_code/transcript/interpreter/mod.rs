@@ -1,9 +1,10 @@
 //! Plays the steps of all agents in order of time, and emits the events that each step stands for.
 //!
-//! This file follows agents while they work. `endings` decides when and how a run ends, and `billing` bills each
-//! request once.
+//! This file follows agents while they work. `endings` decides when and how a run ends, `billing` bills each
+//! request once, and `controls` shows what the hook does to agents.
 
 mod billing;
+mod controls;
 mod endings;
 
 use std::{
@@ -84,6 +85,12 @@ struct PlayState {
     closed: Option<Millis>,
     /// Why the agent was told to stop, if it was.
     stop: Option<Reason>,
+    /// When and why the agent itself was paused, if it is.
+    pause: Option<(Millis, Reason)>,
+    /// The hook keeps the agent waiting, because it or an ancestor is paused.
+    is_at_pause: bool,
+    /// When the agent last sent a request.
+    last_request: Millis,
     /// Since when the agent has waited for an approval, and for which tool.
     asking: Option<(Millis, String)>,
     /// The process waits for an approval, and the hook has not said for which agent. This is set only on `main`.
@@ -171,6 +178,8 @@ impl Interpreter {
                 self.command_becomes_prompt(index, at);
                 if self.note_activity(index, at) {
                     self.states[index].awaits_reply = true;
+                    self.states[index].last_request = at;
+                    self.states[index].is_at_pause = false;
                     self.update_profile(index, at, |profile| {
                         profile.model = model;
                         profile.effort = effort;
@@ -205,6 +214,9 @@ impl Interpreter {
             }
             StepKind::ApprovalAsked(tool) => self.states[index].asking = Some((at, tool)),
             StepKind::BudgetSet(budget) => self.emit(index, at, Event::BudgetSet(budget)),
+            StepKind::PauseSet(reason) => self.set_pause(index, at, reason),
+            StepKind::ReachedPause => self.states[index].is_at_pause = self.pause_on(index).is_some(),
+            StepKind::Steered(excerpt) => self.emit(index, at, Event::Prompted { excerpt, before: None }),
             StepKind::CallLinked { .. } | StepKind::Forked | StepKind::TurnOver | StepKind::ModeSet(_) => {}
         }
     }
@@ -331,6 +343,10 @@ impl Interpreter {
         if !self.agent(index).is_at_work() {
             self.states[index].final_usage = None;
             self.emit(index, at, Event::status(Status::Running, None));
+            // The fold drops a pause with its run, but the hook keeps it.
+            if let Some((_, reason)) = self.states[index].pause.clone() {
+                self.emit(index, at, Event::Held(reason));
+            }
         }
         true
     }
@@ -425,7 +441,12 @@ impl Interpreter {
             |child: &Agent| state.turn_end == TurnEnd::Maybe || !child.spawn.background && child.spawn.call.is_some();
         let (status, reason) = if let Some(reason) = self.requested_stop(index) {
             (Status::Stopping, Some(reason))
-        } else if state.asking.is_some() || state.asks_for_another {
+        } else if state.is_at_pause {
+            (Status::Paused, self.pause_on(index).cloned())
+        } else if state.asking.is_some()
+            || state.asks_for_another
+            || self.session.questions.iter().any(|pending| pending.agent == agent.id)
+        {
             (Status::Waiting, Some(Reason::Approval))
         } else if state.turn_end == TurnEnd::Sure || !agent.children.is_empty() && self.awaited(index).any(holds_it_up)
         {

@@ -50,7 +50,7 @@ fn a_watched_session_offers_only_what_works_and_explains_the_hook() {
     assert!(!rig.shows(&["x stop"]) && !rig.shows(&["p pause"]));
     rig.press("x");
     rig.see(&["brood hook install"]);
-    rig.press("enter p");
+    rig.press("enter r");
     rig.see(&["Claude Code runs this session"]);
     assert_eq!(rig.actions(), []);
     rig.press("x y");
@@ -170,4 +170,21 @@ fn the_answer_to_a_question_that_another_screen_answered_acts_on_nothing_else() 
     }
     rig.submit("go on");
     assert_eq!(rig.actions().len(), 1);
+}
+
+#[test]
+fn a_watched_question_is_kept_once_the_user_turns_to_it_and_one_key_hands_it_back() {
+    let mut rig = Rig::before_a_session(options());
+    rig.open("theirs", Source::ClaudeCode, watched().with([Capability::Answer, Capability::HandBack]));
+    rig.fan_out();
+    rig.ask("refunds", 7, approval("make"));
+    rig.wait(2_000);
+    rig.wait(2_000);
+    rig.see(&["hand back"]);
+    assert_eq!(rig.actions(), []);
+    rig.press("down up");
+    assert_eq!(rig.actions(), [Action::KeepQuestion(7)]);
+    rig.press("ctrl+y");
+    assert_eq!(rig.actions(), [Action::HandBack(7)]);
+    assert!(!rig.shows(&["Allow once"]));
 }

@@ -1,4 +1,4 @@
-//! A session's Unix socket, which lies in its folder and is for the owner alone.
+//! Unix sockets that are for the owner alone: a session's, and that of a hook which holds an approval.
 
 use std::{
     fs::{self, Permissions},
@@ -25,7 +25,7 @@ pub enum Peer {
     Agent,
 }
 
-/// Only the holder of the session's lock may call this, so a socket that is already there is a dead process's.
+/// The caller must hold a lock that goes with `path`, so that a socket which is already there is a dead process's.
 pub fn listen(path: &Path) -> io::Result<UnixListener> {
     files::if_exists(fs::remove_file(path))?;
     let listener = by_short_path(path, |short| net::UnixListener::bind(short))?;
@@ -36,10 +36,13 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 
 pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     let path = path.to_owned();
-    let connect = move || by_short_path(&path, |short| net::UnixStream::connect(short));
-    let stream = tokio::task::spawn_blocking(connect).await??;
+    let stream = tokio::task::spawn_blocking(move || connect_blocking(&path)).await??;
     stream.set_nonblocking(true)?;
     UnixStream::from_std(stream)
+}
+
+pub fn connect_blocking(path: &Path) -> io::Result<net::UnixStream> {
+    by_short_path(path, |short| net::UnixStream::connect(short))
 }
 
 /// Tells who connected. Another user gets an error.
