@@ -50,6 +50,15 @@ impl Control<'_> {
         }
     }
 
+    /// Tells the hook of each teammate in a pane which session leads it. That hook is given only the teammate's own session.
+    pub fn link_panes(&self) -> anyhow::Result<()> {
+        for pane in self.reader.pane_sessions().filter(|pane| self.home.orders(pane).lead().is_none()) {
+            let note = AgentNote::TeammateOf(self.session().info.id.clone());
+            self.home.add_note(pane, &[AgentId::main()], &note).context("cannot reach the hook of a teammate")?;
+        }
+        Ok(())
+    }
+
     fn session(&self) -> &Session {
         self.reader.session()
     }
@@ -64,6 +73,7 @@ impl Control<'_> {
             "controlling an agent of Claude Code takes a hook in its settings: run `brood hook install`, which also \
              works on sessions that are running. Without it, /terminate in `brood watch` ends the whole session"
         );
+        self.link_panes()?;
         self.home.add_note(&self.session().info.id, agents, note).context("cannot save the request for the hook")
     }
 

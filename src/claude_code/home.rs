@@ -35,6 +35,16 @@ impl Home {
         self.config.join("sessions")
     }
 
+    /// The folder that holds a team's list of members, for as long as its lead runs.
+    pub(super) fn team_folder(&self, team: &str) -> PathBuf {
+        self.config.join("teams").join(team)
+    }
+
+    /// The folder that holds a file for each task of a team.
+    pub(super) fn tasks_folder(&self, team: &str) -> PathBuf {
+        self.config.join("tasks").join(team)
+    }
+
     pub(super) fn notes_folder(&self) -> &Path {
         &self.notes
     }

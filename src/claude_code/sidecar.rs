@@ -24,6 +24,10 @@ pub struct Sidecar {
     pub request_shape: Option<String>,
     pub worktree_path: Option<String>,
     pub worktree_branch: Option<String>,
+    /// Set for a teammate. Its `agent_type` is then its name, and `custom_agent_type` its role.
+    pub team_name: Option<String>,
+    pub custom_agent_type: Option<String>,
+    pub color: Option<String>,
     pub is_fork: Option<bool>,
     pub stopped_by_user: Option<bool>,
     pub finished: Option<bool>,

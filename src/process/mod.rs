@@ -30,6 +30,7 @@ use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
 use table::{Identity, ProcessRow, ProcessTable};
+pub use table::find_by_argument;
 pub use timeout::with_timeout;
 
 use crate::secrets::CREDENTIALS;

@@ -46,6 +46,21 @@ impl ProcessRow {
     }
 }
 
+/// A running process that has `argument` among the words of its command line.
+pub fn find_by_argument(argument: &str) -> Option<u32> {
+    if !cfg!(target_os = "linux") {
+        let listing = ps(&["axww", "-o", "pid=,command="]);
+        let listing = String::from_utf8_lossy(&listing);
+        let line = listing.lines().find(|line| line.split_ascii_whitespace().any(|word| word == argument))?;
+        return line.split_ascii_whitespace().next()?.parse().ok();
+    }
+    let mut pids = fs::read_dir("/proc").ok()?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.find(|pid: &u32| {
+        let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        line.split(|byte| *byte == 0).any(|word| word == argument.as_bytes())
+    })
+}
+
 /// When this process started, where the system gives a figure.
 pub(super) fn own_start() -> u64 {
     from_proc(std::process::id().cast_signed()).map_or(0, |own| own.id.start)

@@ -169,6 +169,9 @@ pub struct SessionInfo {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exact_cwd: Option<SavedPath>,
     pub branch: Option<String>,
+    /// The name that the session has in Claude Code, which then is its title.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// Whether someone is there to answer; false under `-p`.
     pub attended: bool,
     /// Whether the model is the demo's.

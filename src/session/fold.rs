@@ -28,7 +28,7 @@ pub struct Session {
     /// When the user or an agent last did something. Opening the session, or closing it, is no activity.
     pub last_activity: Millis,
     pub mode: Mode,
-    /// The start of the first prompt.
+    /// The session's name in Claude Code, or else the start of the first prompt.
     pub title: String,
     pub prompts: Vec<Prompt>,
     /// The agents in spawn order, with `main` first. A parent always comes before its children.
@@ -268,6 +268,9 @@ impl Session {
         match &record.event {
             Event::Opened(info) => {
                 self.info = info.clone();
+                if let Some(name) = &info.name {
+                    self.title = name.clone();
+                }
                 self.open = true;
             }
             Event::Closed => {

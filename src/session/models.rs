@@ -9,6 +9,8 @@ use super::{Bill, Surcharges, Usage, Window};
 /// How hard a model can be asked to think, from the least to the most.
 pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const USD_PER_WEB_SEARCH: f64 = 0.01;
+/// Inference that is confined to the United States costs this many times the usual price.
+const US_ONLY_FACTOR: f64 = 1.1;
 
 /// The shape of `assets/models.toml`, and of the same two tables in `config.toml`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -31,6 +33,8 @@ pub struct ModelInfo {
     /// The price of a request whose prompt is longer than `long_above` tokens.
     pub long_price: Option<Price>,
     pub long_above: Option<u64>,
+    /// Fast mode costs this many times the usual price.
+    pub fast_factor: Option<f64>,
 }
 
 impl ModelInfo {
@@ -80,6 +84,7 @@ impl ModelTable {
                 efforts: if new.adaptive == Some(false) { new.efforts } else { new.efforts.or(old.efforts.take()) },
                 price: new.price.or(old.price),
                 long_price: if new.price.is_some() { new.long_price } else { new.long_price.or(old.long_price) },
+                fast_factor: new.fast_factor.or(old.fast_factor),
                 long_above: new.long_above.or(old.long_above),
             };
         }
@@ -128,7 +133,14 @@ impl ModelTable {
             + (usage.cache_creation_input_tokens - hour) as f64 * price.cache_write.unwrap_or(price.input * 1.25)
             + hour as f64 * price.input * 2.0
             + usage.cache_read_input_tokens as f64 * price.cache_read.unwrap_or(price.input * 0.1);
-        Some(millionths / 1e6 + surcharges.web_searches as f64 * USD_PER_WEB_SEARCH)
+        let speed = if surcharges.is_fast { info.fast_factor.unwrap_or(1.0) } else { 1.0 };
+        let place = if surcharges.is_us_only { US_ONLY_FACTOR } else { 1.0 };
+        Some(millionths * speed * place / 1e6 + surcharges.web_searches as f64 * USD_PER_WEB_SEARCH)
+    }
+
+    /// Whether [`Self::cost`] is too low, because the request ran in fast mode and the price of that is not known.
+    pub fn lacks_fast_price(&self, id: &str, surcharges: Surcharges) -> bool {
+        surcharges.is_fast && self.info(id).is_none_or(|info| info.fast_factor.is_none())
     }
 
     /// The bill of a finished turn.

@@ -37,6 +37,10 @@ pub struct Surcharges {
     /// The part of the cache write that is kept for an hour.
     pub hour_cache_tokens: u64,
     pub web_searches: u64,
+    /// The request ran in fast mode.
+    pub is_fast: bool,
+    /// Inference was confined to the United States.
+    pub is_us_only: bool,
     /// The prompt's size, where the counts do not give it: after searches they are a sum of several readings.
     pub prompt_tokens: Option<u64>,
 }

@@ -10,7 +10,7 @@ use crate::{
     common::MAIN,
     config,
     permissions::{Asker, Decision},
-    session::{Answer, Approval, Event, Level, Question, grant_ends_with_session},
+    session::{Answer, Approval, Event, Level, Mode, Question, grant_ends_with_session},
 };
 
 #[derive(Default)]

@@ -1,6 +1,8 @@
+mod figures;
 mod hook;
 mod layouts;
 mod live;
+mod teams;
 
 use std::{
     fs,

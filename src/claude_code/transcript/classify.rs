@@ -1,7 +1,8 @@
 //! Turns the lines of one file into steps, and says which agent each step concerns.
 
 use std::{
-    collections::HashMap,
+    borrow::Cow,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hasher},
     path::Path,
 };
@@ -16,11 +17,12 @@ use super::{
         AgentCallResult, Delegation, LineSpan, RecordedCall, RecordedResult, RecordedUsage, ReplyLine, RunEnd,
         StepKind, TaskNotice, TranscriptStep, TurnEnd,
     },
+    team::{self, TeamCall},
 };
 use crate::{
     claude_code::hook::{message_in, stop_reason},
     session::{
-        AgentId, ApiUsage, Call, FileTouch, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
+        AgentId, ApiUsage, Call, FileTouch, LEAD_NAME, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
     },
 };
 
@@ -52,6 +54,13 @@ pub struct LineClassifier {
     info: TranscriptInfo,
     /// The latest timestamp so far, which is also used for lines that have none.
     last_at: Millis,
+    /// The fingerprints of the uuids so far. Claude Code can write earlier lines again, such as after a compaction.
+    seen: HashSet<u64>,
+    /// The name that the user last gave the session, and the one that Claude Code last made up for it.
+    custom_title: Option<String>,
+    ai_title: Option<String>,
+    /// Whether the file has had a prompt.
+    has_prompt: bool,
     /// The open calls whose results say something about an agent.
     purposes: HashMap<String, CallPurpose>,
     /// The agent that each subagent's line in the main file belongs to, by the line's uuid. See [`Self::agent_of`].
@@ -71,6 +80,7 @@ enum CallPurpose {
     Stop(String),
     /// A call by which a subagent gives its final answer, and so ends its turn.
     HandBack,
+    Team(Box<TeamCall>),
 }
 
 #[derive(Default, Deserialize)]
@@ -91,6 +101,10 @@ struct AgentResult<'a> {
     content: RawBlocks<'a>,
     turn_limit: Value,
     usage: Option<ApiUsage>,
+    #[serde(rename = "team_name")]
+    team_name: Text<'a>,
+    #[serde(rename = "tmux_pane_id")]
+    pane: Text<'a>,
 }
 
 impl LineClassifier {
@@ -100,6 +114,10 @@ impl LineClassifier {
             detail,
             info: TranscriptInfo::default(),
             last_at: 0,
+            seen: HashSet::new(),
+            custom_title: None,
+            ai_title: None,
+            has_prompt: false,
             purposes: HashMap::new(),
             sidechains: HashMap::new(),
             latest_sidechain: None,
@@ -118,6 +136,11 @@ impl LineClassifier {
         &self.info
     }
 
+    /// The session's name in Claude Code, as far as the lines so far give one.
+    pub fn name(&self) -> Option<&str> {
+        self.custom_title.as_deref().or(self.ai_title.as_deref())
+    }
+
     /// Adds the steps of one line to `steps`. `line` is `None` for a damaged line. A step's time is 0 until the file
     /// has had a timestamp.
     pub fn classify(
@@ -129,6 +152,13 @@ impl LineClassifier {
         let Some(line) = line else {
             return steps.push((self.owner.clone(), TranscriptStep { at: self.last_at, kind: StepKind::Damaged }));
         };
+        if line.uuid.some().is_some_and(|uuid| !self.seen.insert(fingerprint(uuid))) {
+            if &*line.kind == "assistant" {
+                let kind = StepKind::Repeated(recorded_usage(line, span).into());
+                steps.push((self.agent_of(line), TranscriptStep { at: self.last_at, kind }));
+            }
+            return;
+        }
         self.last_at = line.at().unwrap_or(self.last_at);
         if self.info.cwd.is_empty() && !line.cwd.is_empty() {
             self.info = TranscriptInfo {
@@ -153,8 +183,8 @@ impl LineClassifier {
             ("user", _) => self.input(line, &line.message.content, &mut add),
             ("attachment", "queued_command") => {
                 for text in line.attachment.prompt.texts() {
-                    if let notices @ UserText::Notices(_) = markup::classify(text, line) {
-                        add_user_text(notices, &mut add);
+                    if let news @ (UserText::Notices(_) | UserText::Mail(_)) = markup::classify(text, line) {
+                        add_user_text(news, &mut add);
                     }
                 }
             }
@@ -195,6 +225,8 @@ impl LineClassifier {
             },
             ("system", _) if &*line.subtype == "turn_duration" => add(StepKind::TurnOver),
             ("system", _) if is_boundary(line) => add(StepKind::Compacted),
+            ("custom-title", _) => self.custom_title = title(&line.custom_title),
+            ("ai-title", _) => self.ai_title = title(&line.ai_title),
             ("fork-context-ref", _) => add(StepKind::Forked),
             _ => {}
         }
@@ -210,15 +242,13 @@ impl LineClassifier {
             // that it inherited, and the side request's own messages come last.
             let mut authors = from["runs"].as_array().into_iter().flatten().map(|run| run["agentId"].as_str());
             let carried = authors.rfind(|author| *author != Some(&line.agent_id)).flatten();
-            (carried.map_or_else(AgentId::main, AgentId::new), sent.model.to_string())
+            (carried.map_or_else(|| self.owner.clone(), AgentId::new), sent.model.to_string())
         });
         let request = sent.or_else(|| self.asides.remove(&*line.parent_uuid));
-        let (agent, model) = request.unwrap_or_else(|| (AgentId::main(), String::new()));
+        let (agent, model) = request.unwrap_or_else(|| (self.owner.clone(), String::new()));
         self.asides.insert(line.uuid.to_string(), (agent.clone(), model.clone()));
-        let counts = line.attachment.came.as_ref()?.usage?;
-        let usage = counts.usage();
-        let surcharges = counts.surcharges();
-        let recorded = RecordedUsage { request: line.uuid.to_string(), model, usage, surcharges, understated: false };
+        let counts = line.attachment.came.as_ref()?.usage.as_ref()?;
+        let recorded = RecordedUsage::new(line.uuid.to_string(), model, counts, false);
         Some((agent, TranscriptStep { at: self.last_at, kind: StepKind::Aside(recorded.into()) }))
     }
 
@@ -244,9 +274,9 @@ impl LineClassifier {
         if &*message.model == "<synthetic>" {
             return;
         }
-        let request = message.id.owned().unwrap_or_else(|| format!("line-{}-{}", span.file, span.offset));
+        let recorded = recorded_usage(line, span);
         let calls = message.content.0.iter().filter(|block| &*block.kind == "tool_use");
-        let calls_made: Vec<_> = calls.map(|block| self.call(&request, block, line)).collect();
+        let calls_made: Vec<_> = calls.map(|block| self.call(&recorded.request, block, line)).collect();
         let has_text = message.content.0.iter().any(|block| &*block.kind == "text");
         let turn_end = match &*message.stop_reason {
             _ if !calls_made.is_empty() => TurnEnd::No,
@@ -254,15 +284,10 @@ impl LineClassifier {
             "" if has_text => TurnEnd::Maybe,
             _ => TurnEnd::No,
         };
-        let counts = message.usage.unwrap_or_default();
-        let recorded = RecordedUsage {
-            request,
-            model: message.model.to_string(),
-            usage: counts.usage(),
-            surcharges: counts.surcharges(),
-            understated: message.stop_reason.is_empty(),
-        };
         add(StepKind::Replied(ReplyLine { recorded, turn_end, calls_made }.into()));
+        if message.content.0.iter().any(team::is_farewell) {
+            add(StepKind::Leaving);
+        }
     }
 
     fn call(&mut self, request: &str, block: &RawBlock, line: &TranscriptLine) -> RecordedCall {
@@ -275,7 +300,7 @@ impl LineClassifier {
             name if name == "StructuredOutput" || name.to_lowercase().ends_with("handback") => {
                 Some(CallPurpose::HandBack)
             }
-            _ => None,
+            _ => TeamCall::of(block).map(|call| CallPurpose::Team(call.into())),
         };
         let delegation = match purpose {
             Some(CallPurpose::Delegate) => Some(delegation(block)),
@@ -304,13 +329,19 @@ impl LineClassifier {
             match &*block.kind {
                 "tool_result" => self.answer(line, block, add),
                 "text" => match markup::classify(&block.text, line) {
-                    UserText::Words(text) => words.push(text),
+                    UserText::Words(text) => words.push(text.into()),
+                    UserText::Mail(mut mail) if !self.has_prompt && mail[0].from == LEAD_NAME => {
+                        add(StepKind::JoinedTeam);
+                        words.push(Cow::Owned(mail.remove(0).text));
+                        add(StepKind::Mailed(mail));
+                    }
                     said => add_user_text(said, add),
                 },
                 _ => {}
             }
         }
         if !words.is_empty() {
+            self.has_prompt = true;
             let text = words.join("\n");
             add(StepKind::Prompted {
                 excerpt: format::excerpt(&text, EXCERPT_LENGTH),
@@ -352,9 +383,27 @@ impl LineClassifier {
             }
             Some(CallPurpose::Stop(task)) => add(task_ended(&task, Status::Stopped, Some(Reason::Agent))),
             Some(CallPurpose::HandBack) => add(StepKind::TurnOver),
+            Some(CallPurpose::Team(call)) => {
+                if let Some(call) = call.settle(line, block) {
+                    add(StepKind::TeamCalled(call.into()));
+                }
+            }
             Some(CallPurpose::Delegate) | None => {}
         }
     }
+}
+
+/// The counts in a line of a reply. A reply that has no id is known by the position of its line.
+fn recorded_usage(line: &TranscriptLine, span: LineSpan) -> RecordedUsage {
+    let message = &line.message;
+    let request = message.id.owned().unwrap_or_else(|| format!("line-{}-{}", span.file, span.offset));
+    let none = ApiUsage::default();
+    let counts = message.usage.as_ref().unwrap_or(&none);
+    RecordedUsage::new(request, message.model.to_string(), counts, message.stop_reason.is_empty())
+}
+
+fn title(text: &str) -> Option<String> {
+    Some(format::excerpt(text, EXCERPT_LENGTH)).filter(|title| !title.is_empty())
 }
 
 /// Adds the steps for a text in a user line that is not a prompt.
@@ -365,6 +414,10 @@ fn add_user_text(said: UserText, add: &mut impl FnMut(StepKind)) {
                 add(StepKind::Notified(notice.into()));
             }
             add(StepKind::Woken);
+        }
+        UserText::Mail(mail) => {
+            add(StepKind::Woken);
+            add(StepKind::Mailed(mail));
         }
         UserText::Message => add(StepKind::Woken),
         UserText::Interruption => add(StepKind::Ended(Status::Stopped, Some(Reason::User))),
@@ -395,7 +448,11 @@ fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
         Some(RunEnd { status, reason, report: Some(report.into()), tokens: estimate_tokens(&text) })
     };
     let agent = result.agent_id.some().or_else(|| markup::agent_id(&text)).map(AgentId::new);
-    AgentCallResult { agent, run_end, last_usage: result.usage.map(|counts| counts.usage()) }
+    AgentCallResult { agent, run_end, 
+        last_usage: result.usage.map(|counts| counts.usage()),
+        team: result.team_name.owned(),
+        is_in_pane: result.pane.some().is_some_and(|pane| pane != "in-process"),
+    }
 }
 
 /// The call in a `tool_use` block.

@@ -13,9 +13,10 @@ use super::{
     markup::{self, UserText},
     parentage::MAIN,
     step::LineSpan,
+    team::MailKind,
 };
 use crate::session::{
-    AgentId, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin, ReplyInfo,
+    AgentId, ApiUsage, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin, ReplyInfo,
     ResultContent, Role, ToolResult, ToolSpec,
 };
 
@@ -134,11 +135,11 @@ impl EntryCursor {
             self.last_words = (message.id.to_string(), words);
         }
         let reply = Some(ReplyInfo {
-            prompt_tokens: None,
+            prompt_tokens: message.usage.as_ref().and_then(|counts| counts.surcharges().prompt_tokens),
             id: message.id.to_string(),
             model: message.model.to_string(),
             stop_reason: message.stop_reason.owned(),
-            usage: message.usage.unwrap_or_default().usage(),
+            usage: message.usage.as_ref().map(ApiUsage::usage).unwrap_or_default(),
         });
         if let Some(Entry::Message(earlier)) = entries.last_mut()
             && earlier.reply.as_ref().is_some_and(|earlier| Some(earlier.id.as_str()) == message.id.some())
@@ -186,6 +187,24 @@ impl EntryCursor {
                             envelope = envelope.replacen(news, "", 1);
                             let origin = report(&notice.fingerprint.to_string()).unwrap_or(Origin::Notice);
                             found.push(Block::text(origin, news));
+                        }
+                        found.push(Block::text(Origin::System, envelope));
+                        continue;
+                    }
+                    UserText::Mail(mail) => {
+                        let mut envelope = block.text.to_string();
+                        for mail in mail {
+                            envelope = envelope.replacen(&mail.text, "", 1);
+                            let sender = outline.senders.get(&mail.from).cloned().map(|from| Origin::Peer { from });
+                            found.push(match mail.kind {
+                                _ if !self.has_brief && peer.is_some() => Block::text(Origin::Brief, mail.text),
+                                MailKind::Words => Block::text(sender.unwrap_or(Origin::Notice), mail.text),
+                                MailKind::Idle(Some(words)) => Block::text(sender.unwrap_or(Origin::Notice), words),
+                                MailKind::Idle(None) => Block::text(Origin::Notice, format!("{} is idle", mail.from)),
+                                MailKind::Farewell => Block::text(Origin::Notice, format!("{} shuts down", mail.from)),
+                                MailKind::Notice => Block::text(Origin::Notice, mail.text),
+                            });
+                            self.has_brief = true;
                         }
                         found.push(Block::text(Origin::System, envelope));
                         continue;

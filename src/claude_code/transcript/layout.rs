@@ -2,15 +2,16 @@
 
 use std::{
     collections::HashMap,
-    fs::{self, File},
-    io::{BufRead, BufReader, Read},
+    fs,
     path::{Path, PathBuf},
 };
 
 use super::{
     classify::{Detail, LineClassifier},
     line::TranscriptLine,
+    panes::{self, PaneTeammate},
     step::{LineSpan, StepKind},
+    tail::head,
 };
 use crate::{
     claude_code::home::{self, Home, listing, modified},
@@ -18,8 +19,6 @@ use crate::{
     session::{AgentId, Millis, SessionId, Source, millis},
 };
 
-/// How many bytes at the start of a file are searched for its first prompt or its session's id.
-const HEAD: u64 = 4 << 20;
 /// How deep `subagents/` is searched. A workflow's agents lie in `subagents/workflows/<run>/`.
 const DEEPEST_FOLDER: usize = 4;
 
@@ -32,16 +31,46 @@ pub struct Location {
     /// The session's agent files that lie directly in `project`. Version 2.0 puts them there, and only their lines say
     /// which session they belong to.
     flat: Vec<PathBuf>,
+    /// The teammates in panes that this session leads, oldest first.
+    pub(super) panes: Vec<PaneTeammate>,
 }
 
 /// The files and folders of a session beside its main file.
 #[derive(Default)]
 pub(super) struct SessionFiles {
     pub agents: Vec<(AgentId, PathBuf)>,
-    /// The files of side requests, which Claude Code makes outside the conversation.
-    pub asides: Vec<PathBuf>,
+    /// The files of side requests, which Claude Code makes outside the conversation. Each comes with the agent that
+    /// pays for a request which names none.
+    pub asides: Vec<(AgentId, PathBuf)>,
     /// The folders in which more files may appear.
     pub folders: Vec<PathBuf>,
+}
+
+impl SessionFiles {
+    /// Adds `paths`, and the files in the `subagents/` folder that goes with the transcript of `owner`.
+    fn add_subagents(&mut self, owner: &AgentId, transcript: &Path, mut paths: Vec<PathBuf>) {
+        let mut pending = vec![(folder_of(transcript).join("subagents"), 1)];
+        while let Some((folder, depth)) = pending.pop() {
+            for entry in listing(&folder) {
+                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    paths.push(entry.path());
+                } else if depth < DEEPEST_FOLDER {
+                    pending.push((entry.path(), depth + 1));
+                }
+            }
+            self.folders.push(folder);
+        }
+        paths.sort();
+        for path in paths {
+            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+            match agent_id(name) {
+                Some(id) => self.agents.push((id, path)),
+                None if name == "calls.jsonl.record" => self.asides.push((owner.clone(), path)),
+                None => {}
+            }
+        }
+        self.folders.extend(transcript.parent().map(PathBuf::from));
+    }
 }
 
 impl Home {
@@ -50,13 +79,21 @@ impl Home {
         listing(&self.projects_folder()).map(|entry| entry.path()).filter(|path| path.is_dir()).collect()
     }
 
-    /// Every session, in no order.
+    /// Every session, in no order. A teammate in a pane is part of the session that leads it.
     pub fn sessions(&self) -> Vec<Location> {
         let mut found: HashMap<SessionId, Location> = HashMap::new();
         for location in self.project_folders().iter().flat_map(|project| Location::all_in(project)) {
             // A project that was moved or copied leaves the same session in two places.
             if found.get(&location.id).is_none_or(|other| modified(&other.main()) < modified(&location.main())) {
                 found.insert(location.id.clone(), location);
+            }
+        }
+        let mains: Vec<_> = found.values().map(|location| (location.id.clone(), location.main())).collect();
+        for teammate in panes::teammates(&mains) {
+            if let Some(lead) = teammate.lead.as_ref().and_then(|lead| found.get_mut(lead)) {
+                let session = teammate.session.clone();
+                lead.panes.push(teammate);
+                found.remove(&session);
             }
         }
         found.into_values().collect()
@@ -85,7 +122,7 @@ impl Location {
                 found.insert(name, Vec::new());
             }
         }
-        found.into_iter().map(|(id, flat)| Self { id: SessionId::new(id), project: project.into(), flat }).collect()
+        found.into_iter().map(|(id, flat)| Self { id: SessionId::new(id), project: project.into(), flat, panes: Vec::new() }).collect()
     }
 
     /// The path of the main conversation's transcript.
@@ -103,34 +140,17 @@ impl Location {
             self.flat.push(path.into());
             return true;
         }
-        is_known || self.main().starts_with(path) || path.starts_with(self.project.join(self.id.as_str()))
+        let is_of = |transcript: &Path| transcript.starts_with(path) || path.starts_with(folder_of(transcript));
+        is_known || is_of(&self.main()) || self.panes.iter().any(|pane| is_of(&pane.transcript))
     }
 
     pub(super) fn files(&self) -> SessionFiles {
-        let folder = self.project.join(self.id.as_str());
         let mut files = SessionFiles::default();
-        let mut paths = self.flat.clone();
-        let mut pending = vec![(folder.join("subagents"), 1)];
-        while let Some((folder, depth)) = pending.pop() {
-            for entry in listing(&folder) {
-                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    paths.push(entry.path());
-                } else if depth < DEEPEST_FOLDER {
-                    pending.push((entry.path(), depth + 1));
-                }
-            }
-            files.folders.push(folder);
+        files.add_subagents(&AgentId::main(), &self.main(), self.flat.clone());
+        for pane in &self.panes {
+            files.agents.push((pane.agent(), pane.transcript.clone()));
+            files.add_subagents(&pane.agent(), &pane.transcript, Vec::new());
         }
-        paths.sort();
-        for path in paths {
-            let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-            match agent_id(name) {
-                Some(id) => files.agents.push((id, path)),
-                None if name == "calls.jsonl.record" => files.asides.push(path),
-                None => {}
-            }
-        }
-        files.folders.push(self.project.clone());
         files
     }
 
@@ -147,7 +167,7 @@ impl Location {
     /// A figure that changes when any of the session's transcripts does, and the time of the latest change.
     pub fn stamp(&self) -> (u64, Millis) {
         let SessionFiles { agents, asides, .. } = self.files();
-        let paths = agents.into_iter().map(|(_, path)| path).chain(asides).chain([self.main()]);
+        let paths = agents.into_iter().chain(asides).map(|(_, path)| path).chain([self.main()]);
         paths.filter_map(|path| fs::metadata(path).ok()).fold((0, 0), |(stamp, latest), metadata| {
             let modified = metadata.modified().map_or(0, millis);
             (stamp.wrapping_add(metadata.len().rotate_left(24) ^ modified), latest.max(modified))
@@ -192,13 +212,18 @@ impl Location {
         Some(SessionListing {
             id: self.id.clone(),
             source: Source::ClaudeCode,
-            title: prompt.unwrap_or_default(),
+            title: classifier.name().map(String::from).or(prompt).unwrap_or_default(),
             cwd: classifier.info().cwd.clone(),
             branch: classifier.info().branch.clone(),
             updated,
             ..SessionListing::default()
         })
     }
+}
+
+/// The folder that a session's main transcript has beside it.
+fn folder_of(transcript: &Path) -> PathBuf {
+    transcript.with_extension("")
 }
 
 /// The id in the name of a subagent's transcript, or `None` for any other file.
@@ -211,9 +236,3 @@ fn session_of(agent_file: &Path) -> Option<String> {
     head(agent_file).find_map(|bytes| TranscriptLine::parse(&bytes)?.session_id.owned()).filter(|id| home::is_name(id))
 }
 
-/// The lines in the first [`HEAD`] bytes of a file.
-fn head(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
-    // Opening a pipe would block.
-    let file = if path.is_file() { File::open(path).ok() } else { None };
-    file.into_iter().flat_map(|file| BufReader::new(file.take(HEAD)).split(b'\n').map_while(Result::ok))
-}

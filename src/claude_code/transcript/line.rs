@@ -31,6 +31,12 @@ pub struct TranscriptLine<'a> {
     /// How Claude Code was started. The value begins with `sdk` for a session without a screen.
     pub entrypoint: Text<'a>,
     pub permission_mode: Text<'a>,
+    /// The name that the user gave the session, and the one that Claude Code made up for it.
+    pub custom_title: Text<'a>,
+    pub ai_title: Text<'a>,
+    /// The lines of a teammate in a pane have both of these.
+    pub team_name: Text<'a>,
+    pub agent_name: Text<'a>,
     /// Whether the line is a subagent's.
     pub is_sidechain: Option<bool>,
     /// Whether Claude Code, and not the user, wrote this user message.

@@ -3,6 +3,7 @@
 use super::{
     line::TranscriptLine,
     step::{RunEnd, TaskNotice},
+    team::{self, TeamMail},
 };
 use crate::session::{Reason, Status, estimate_tokens, fingerprint, format};
 
@@ -25,6 +26,8 @@ pub enum UserText<'a> {
     Summary,
     /// A message from another agent.
     Message,
+    /// Messages from the agent's team.
+    Mail(Vec<TeamMail>),
     /// Text that Claude Code adds for the model, such as a reminder or the expansion of a command.
     Context,
 }
@@ -37,6 +40,13 @@ pub fn classify<'a>(text: &'a str, line: &TranscriptLine) -> UserText<'a> {
     let from_harness = line.origin.is_some_and(|origin| !origin.get().contains("human"));
     if line.is_compact_summary == Some(true) {
         return UserText::Summary;
+    }
+    // What the user typed has an origin that says so, and may quote any tag.
+    if line.origin.is_none() || from_harness {
+        let mail = team::mail(text);
+        if !mail.is_empty() {
+            return UserText::Mail(mail);
+        }
     }
     // Notices are looked for only in text from Claude Code itself, because a user's prompt may quote one.
     if is_meta || from_harness || starts(&[NOTICE_START, "<system-reminder>"]) {

@@ -32,6 +32,8 @@ pub struct AgentNode {
     /// The fingerprint and an excerpt of the agent's first prompt.
     pub brief: Option<(u64, String)>,
     pub forked: bool,
+    /// The first prompt came as mail from a lead.
+    joined_team: bool,
     pub parent: Option<usize>,
     /// The id of the Agent call that started the agent.
     pub call: Option<String>,
@@ -44,6 +46,10 @@ pub struct AgentNode {
 }
 
 impl AgentNode {
+    pub fn is_teammate(&self) -> bool {
+        self.joined_team || self.sidecar.team_name.is_some()
+    }
+
     /// Whether this is the agent through which some versions compact a conversation.
     pub fn is_compaction(&self) -> bool {
         self.id.as_str().starts_with("acompact-")
@@ -123,6 +129,7 @@ impl Parentage {
                 node.brief = Some((*fingerprint, excerpt.clone()));
             }
             StepKind::Forked => node.forked = true,
+            StepKind::JoinedTeam => node.joined_team = true,
             _ => {}
         }
         node.steps.push_back(step);
@@ -249,8 +256,13 @@ impl Parentage {
                     && agent_call.closed.is_none_or(|closed| closed >= node.started_at)
             };
             let calls = node.brief.as_ref().and_then(|(prompt, _)| self.calls_by_prompt.get(prompt));
-            let same_task =
-                |call: &&String| node.sidecar.description.as_ref() == Some(&self.calls[*call].input.description);
+            let same_task = |call: &&String| {
+                let input = &self.calls[*call].input;
+                match &node.sidecar.name {
+                    Some(name) if node.is_teammate() => input.name.as_ref() == Some(name),
+                    _ => node.sidecar.description.as_ref() == Some(&input.description),
+                }
+            };
             let mut candidates = calls.into_iter().flatten().filter(fits);
             if let Some(call) = candidates.clone().find(same_task).or_else(|| candidates.next()).cloned() {
                 self.link(index, call, true)?;

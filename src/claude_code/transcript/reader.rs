@@ -15,6 +15,7 @@ use super::{
     line::TranscriptLine,
     notes::NotesFollower,
     parentage::MAIN,
+    roster::Roster,
     step::{LineSpan, StepKind, TranscriptStep},
     tail::{FileTail, NeedsReread},
     totals_filter::TotalsFilter,
@@ -26,7 +27,7 @@ use crate::{
         liveness::Process,
     },
     protocol::Change,
-    session::{AgentId, Entry, Event, Millis, ModelTable, Session, SessionInfo, Source},
+    session::{AgentId, Entry, Event, Millis, ModelTable, Session, SessionId, SessionInfo, Source},
 };
 
 /// Versions before this may keep no file about their process.
@@ -35,6 +36,9 @@ const FIRST_WITH_PROCESS_FILE: [u32; 3] = [2, 1, 100];
 const PRESUMED_LIFE: Millis = 10 * 60 * 1000;
 /// How often to look whether the hook still holds an approval.
 const HOLD_CHECK: Millis = 200;
+/// The transcript of a teammate in a pane is looked for this often, for this long after the teammate was started.
+const PANE_SEARCH: Millis = 400;
+const PANE_START: Millis = 60_000;
 
 /// Reads one session's files as they grow, and keeps the session's state up to date.
 pub struct TranscriptReader {
@@ -48,6 +52,7 @@ pub struct TranscriptReader {
     /// The paths of `files`.
     paths: HashSet<PathBuf>,
     notes: NotesFollower,
+    roster: Roster,
     folders: Vec<PathBuf>,
     /// A cursor for each agent whose transcript has been asked for.
     cursors: HashMap<AgentId, EntryCursor>,
@@ -79,6 +84,7 @@ impl TranscriptReader {
             files: Vec::new(),
             paths: HashSet::new(),
             notes: NotesFollower::new(home, &location.id),
+            roster: Roster::default(),
             folders: Vec::new(),
             cursors: HashMap::new(),
             is_closed: false,
@@ -87,7 +93,7 @@ impl TranscriptReader {
             models,
             detail,
         };
-        reader.follow(Some(AgentId::main()), reader.location.main());
+        reader.follow(AgentId::main(), reader.location.main(), false);
         reader
     }
 
@@ -98,12 +104,14 @@ impl TranscriptReader {
 
     /// The folders in which the session's files change or appear.
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
-        self.folders.iter().map(PathBuf::as_path).chain(self.notes.path().parent())
+        self.folders.iter().chain(self.roster.folders()).map(PathBuf::as_path).chain(self.notes.path().parent())
     }
 
     /// Takes note of a changed path, and says whether it calls for a poll.
     pub fn notice(&mut self, path: &Path) -> bool {
-        self.location.claims(path) || self.notes.path().starts_with(path)
+        self.location.claims(path)
+|| self.notes.path().starts_with(path)
+|| self.roster.folders().iter().any(|folder| path.starts_with(folder))
     }
 
     /// When to poll even if no file changes.
@@ -157,11 +165,22 @@ impl TranscriptReader {
         self.notes.held_approval(question)
     }
 
-    fn follow(&mut self, agent: Option<AgentId>, path: PathBuf) {
+    /// The sessions of the teammates in panes. Each is also the teammate's id in this session.
+    pub fn pane_sessions(&self) -> impl Iterator<Item = &SessionId> {
+        self.location.panes.iter().map(|pane| &pane.session)
+    }
+
+    fn follow(&mut self, agent: AgentId, path: PathBuf, has_side_requests: bool) {
         if self.paths.insert(path.clone()) {
-            let classifier = LineClassifier::new(agent.clone().unwrap_or_default(), self.detail);
+            let classifier = LineClassifier::new(agent.clone(), self.detail);
+            let agent = if has_side_requests { None } else { Some(agent) };
             self.files.push(FollowedFile { tail: FileTail::new(path), classifier, agent });
         }
+    }
+
+    /// Whether the lead has started a teammate in a pane whose transcript has not been found.
+    fn lacks_pane(&self) -> bool {
+        self.interpreter.team.panes > self.location.panes.len()
     }
 
     /// Reads and plays the new lines. If the process is gone, this also ends the agents that were still at work.
@@ -174,12 +193,21 @@ impl TranscriptReader {
         self.interpreter.parentage.resolve()?;
         self.emit_session_info();
         self.interpreter.play();
+        self.roster.read_tasks(&self.home, &mut self.interpreter);
         self.interpreter.end_lapsed_pauses(|| self.home.screens_open_since());
         let presumed_until = self.interpreter.session.updated.saturating_add(PRESUMED_LIFE);
         let is_presumed = process.is_none() && now < presumed_until && self.keeps_no_process_file();
         if process.is_some() || is_presumed {
             self.notes.update_questions(&mut self.interpreter, now);
-            let mut deadlines = Vec::from_iter(self.interpreter.infer_from_silence(process, now));
+            let mut deadlines = Vec::new();
+            if let Some(lead) = process {
+                let panes = &self.location.panes;
+                deadlines.extend(self.roster.check_members(&self.home, &mut self.interpreter, lead, panes, now));
+            }
+            deadlines.extend(self.interpreter.infer_from_silence(process, now));
+            if self.lacks_pane() && now < self.interpreter.team.last_pane_at + PANE_START {
+                deadlines.push(now + PANE_SEARCH);
+            }
             if is_presumed {
                 deadlines.push(presumed_until);
             }
@@ -201,13 +229,18 @@ impl TranscriptReader {
 
     /// Queues the steps of all new lines, and says whether there were any.
     fn read(&mut self) -> Result<bool, NeedsReread> {
+        if self.lacks_pane()
+            && let Some(found) = self.home.sessions().into_iter().find(|found| found.id == self.location.id)
+        {
+            self.location.panes = found.panes;
+        }
         let files = self.location.files();
         self.folders = files.folders;
         for (agent, path) in files.agents {
-            self.follow(Some(agent), path);
+            self.follow(agent, path, false);
         }
-        for path in files.asides {
-            self.follow(None, path);
+        for (agent, path) in files.asides {
+            self.follow(agent, path, true);
         }
         let parentage = &mut self.interpreter.parentage;
         let mut from_other_files: Vec<(AgentId, TranscriptStep)> = Vec::new();
@@ -238,6 +271,10 @@ impl TranscriptReader {
                 let folder = tail.path().parent().and_then(Path::file_name).unwrap_or_default();
                 node.folder = folder.to_string_lossy().into();
                 node.sidecar.refresh(tail.path());
+                if let Some(pane) = self.location.panes.iter().find(|pane| pane.transcript == tail.path()) {
+                    node.sidecar.name = Some(pane.name.clone());
+                    node.sidecar.team_name = Some(pane.team.clone());
+                }
             }
         }
         self.notes.read(&mut from_other_files)?;
@@ -261,6 +298,7 @@ impl TranscriptReader {
             source: Source::ClaudeCode,
             cwd: info.cwd,
             branch: info.branch,
+            name: self.files[0].classifier.name().map(String::from),
             attended: !info.headless,
             ..SessionInfo::default()
         };

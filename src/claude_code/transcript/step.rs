@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use crate::session::{AgentId, Budget, Call, FileTouch, Millis, Mode, Reason, Status, Surcharges, Todo, Usage};
+use super::team::{TeamCall, TeamMail};
+use crate::session::{AgentId, ApiUsage, Budget, Call, FileTouch, Millis, Mode, Reason, Status, Surcharges, Todo, Usage};
 
 pub struct TranscriptStep {
     pub at: Millis,
@@ -22,6 +23,8 @@ pub enum StepKind {
         effort: Option<String>,
     },
     Replied(Box<ReplyLine>),
+    /// A line of a reply that the file already has. It starts nothing, but may hold a higher output count.
+    Repeated(Box<RecordedUsage>),
     /// A side request was answered: one made outside the conversation, such as for a compaction.
     Aside(Box<RecordedUsage>),
     /// A tool call got its result.
@@ -35,6 +38,13 @@ pub enum StepKind {
     Commanded(String),
     /// A message arrived that is not a prompt but starts a turn.
     Woken,
+    /// The agent is a teammate: its first prompt came as mail from its lead.
+    JoinedTeam,
+    /// Mail from the agent's team has entered its conversation.
+    Mailed(Vec<TeamMail>),
+    TeamCalled(Box<TeamCall>),
+    /// The teammate agreed to shut down.
+    Leaving,
     Notified(Box<TaskNotice>),
     /// This Agent call started this agent.
     CallLinked {
@@ -86,6 +96,22 @@ pub struct RecordedUsage {
     pub surcharges: Surcharges,
     /// The line was written before the reply ended, so its output count may be too low.
     pub understated: bool,
+    /// The counts as the line has them, if the server made passes that they leave out.
+    pub passes: Option<Box<ApiUsage>>,
+}
+
+impl RecordedUsage {
+    pub fn new(request: String, model: String, counts: &ApiUsage, understated: bool) -> Self {
+        let has_passes =
+            counts.advisor_turns().next().is_some() || counts.has_unknown_pass();
+        let passes = if has_passes { Some(Box::new(counts.clone())) } else { None };
+        Self { request, model, usage: counts.usage(), surcharges: counts.surcharges(), understated, passes }
+    }
+
+    /// How full the request left the window.
+    pub fn window_tokens(&self) -> u64 {
+        self.surcharges.prompt_tokens.unwrap_or(self.usage.prompt())
+    }
 }
 
 /// One line of a model's reply. Most replies take several lines, one for each block.
@@ -142,6 +168,10 @@ pub struct AgentCallResult {
     pub run_end: Option<RunEnd>,
     /// The usage of the agent's last request. The final output count may be recorded only here.
     pub last_usage: Option<Usage>,
+    /// The name of the team, if the call started a teammate.
+    pub team: Option<String>,
+    /// Whether the teammate runs in a pane, as a session of its own.
+    pub is_in_pane: bool,
 }
 
 /// How a run ended, as the parent was told.

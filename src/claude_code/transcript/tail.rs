@@ -16,6 +16,8 @@ const LONGEST_LINE: u64 = 64 << 20;
 /// How many bytes before the offset are compared, to tell a file that was rewritten from one that grew.
 const OVERLAP: usize = 256;
 const BUFFER: u64 = 128 << 10;
+/// How many bytes at the start of a file are searched for its first prompt or its session's id.
+const HEAD: u64 = 4 << 20;
 
 /// The reading position in a file that another process appends to.
 pub struct FileTail {
@@ -123,4 +125,11 @@ impl FileTail {
         self.overlap.clear();
         self.overlap.extend(&line[line.len().saturating_sub(OVERLAP)..]);
     }
+}
+
+/// The lines in the first [`HEAD`] bytes of a file.
+pub fn head(path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
+    // Opening a pipe would block.
+    let file = if path.is_file() { File::open(path).ok() } else { None };
+    file.into_iter().flat_map(|file| BufReader::new(file.take(HEAD)).split(b'\n').map_while(Result::ok))
 }

@@ -71,7 +71,7 @@ impl SessionLocation for Location {
     fn reader(&self, directory: &SessionDirectory, detail: Detail) -> Box<dyn SourceReader> {
         let home = directory.claude_home().clone();
         let reader = TranscriptReader::new(&home, self.clone(), directory.models().clone(), detail);
-        Box::new(WatchedSession { id: self.id.clone(), home, reader, pid: None })
+        Box::new(WatchedSession { id: self.id.clone(), home, reader, linked_panes: 0, pid: None })
     }
 
     fn delete(&self) -> anyhow::Result<()> {
@@ -84,6 +84,8 @@ struct WatchedSession {
     home: Home,
     pid: Option<u32>,
     reader: TranscriptReader,
+    /// How many teammates in panes have been linked to this session for the hook.
+    linked_panes: usize,
 }
 
 impl WatchedSession {
@@ -120,7 +122,19 @@ impl SourceReader for WatchedSession {
 
     fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
         self.pid = processes.get(&self.id).map(|process| process.pid);
-        Ok(self.reader.poll(processes.get(&self.id), now()))
+        let news = self.reader.poll(processes.get(&self.id), now());
+        // A teammate that starts later must obey the pauses and stops of its lead too.
+        if self.is_live()
+            && self.reader.pane_sessions().count() != self.linked_panes
+            && (self.home.screens_open_since().is_some() || self.home.notes_file(&self.id).exists())
+            && hook::is_installed(&self.home)
+        {
+            match (Control { home: &self.home, reader: &self.reader }).link_panes() {
+                Ok(()) => self.linked_panes = self.reader.pane_sessions().count(),
+                Err(error) => tracing::warn!("{error:#}"),
+            }
+        }
+        Ok(news)
     }
 
     fn next_poll(&self, _: bool) -> Option<Duration> {

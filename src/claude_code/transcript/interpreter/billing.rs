@@ -3,7 +3,7 @@
 use super::Interpreter;
 use crate::{
     claude_code::transcript::{parentage::AgentNode, step::RecordedUsage},
-    session::{Bill, Event, Millis, Usage, Window},
+    session::{ApiUsage, Bill, Event, Millis, Usage, Window},
 };
 
 /// The window of a model that has taken a prompt longer than its usual one.
@@ -33,12 +33,23 @@ impl Interpreter {
         if self.agent(index).profile.model.is_empty() {
             self.update_profile(index, at, |profile| profile.model = recorded.model.clone());
         }
-        if recorded.usage.prompt() > self.agent(index).profile.window.limit {
-            self.states[index].has_wide_window |= recorded.usage.prompt() > self.models.window(&recorded.model).limit;
+        if recorded.window_tokens() > self.agent(index).profile.window.limit {
+            self.states[index].has_wide_window |= recorded.window_tokens() > self.models.window(&recorded.model).limit;
         }
         let bill = self.price(index, &recorded);
-        self.billed.insert(recorded.request, count);
         self.emit(index, at, Event::Billed(bill));
+        for (number, (model, counts)) in recorded.passes.iter().flat_map(|passes| passes.advisor_turns()).enumerate() {
+            let request = format!("{}-advisor-{number}", recorded.request);
+            self.bill_aside(index, at, &RecordedUsage::new(request, model.into(), &counts, false));
+        }
+        self.billed.insert(recorded.request, count);
+    }
+
+    /// Takes the count of a copy of an earlier reply, which may be higher than the original's.
+    pub(super) fn bill_copy(&mut self, index: usize, at: Millis, recorded: RecordedUsage) {
+        if self.billed.contains_key(&recorded.request) {
+            self.bill(self.parentage.owner(&recorded.request).unwrap_or(index), at, recorded);
+        }
     }
 
     /// Takes the count of an agent's last request from the result that its parent got.
@@ -73,6 +84,13 @@ impl Interpreter {
 
     fn price(&self, index: usize, recorded: &RecordedUsage) -> Bill {
         let bill = self.models.bill(&recorded.request, &recorded.model, recorded.usage, recorded.surcharges);
-        Bill { window: self.window(index, &recorded.model), understated: recorded.understated, ..bill }
+        let passes = recorded.passes.as_deref();
+        Bill {
+            window: self.window(index, &recorded.model),
+            understated: recorded.understated
+                || passes.is_some_and(ApiUsage::has_unknown_pass)
+                || self.models.lacks_fast_price(&recorded.model, recorded.surcharges),
+            ..bill
+        }
     }
 }

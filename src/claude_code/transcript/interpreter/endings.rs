@@ -12,7 +12,7 @@ use crate::{
             step::{AgentCallResult, RunEnd, TaskNotice, TurnEnd},
         },
     },
-    session::{AgentId, Event, Millis, Reason, Status},
+    session::{Event, Millis, Reason, Status},
 };
 
 /// Claude Code writes lines up to a tenth of a second late, so nothing is concluded from a shorter silence than this.
@@ -38,8 +38,8 @@ impl Interpreter {
     ) {
         let agent = self.agent(index);
         // An agent that was told to stop and then reports by itself counts as done. It counts as stopped if it has
-        // children or was resumed, because then the stop may have cut work short.
-        let stop_had_effect = agent.runs.len() > 1 || !agent.children.is_empty();
+        // children, was resumed or is a teammate, because then the stop may have cut work short.
+        let stop_had_effect = agent.runs.len() > 1 || !agent.children.is_empty() || agent.spawn.teammate;
         let (status, reason) = match self.requested_stop(index) {
             Some(stop) if status == Status::Done && stop_had_effect && agent.is_at_work() => {
                 (Status::Stopped, Some(stop))
@@ -47,6 +47,13 @@ impl Interpreter {
             stop if status == Status::Stopped => (status, reason.or(stop)),
             _ => (status, reason),
         };
+        let goes_idle = agent.spawn.teammate && status == Status::Done && !self.states[index].is_leaving;
+        if agent.is_idle() {
+            if !goes_idle {
+                self.emit(index, at, Event::status(status, reason));
+            }
+            return;
+        }
         if !agent.is_at_work() {
             // Claude Code calls most ends "completed", so any other status for the same run is the more exact one.
             let is_more_exact = status != agent.status
@@ -62,10 +69,11 @@ impl Interpreter {
         state.is_at_pause = false;
         state.asks_for_another = false;
         state.files.clear();
-        if std::mem::take(&mut state.awaits_reply) && matches!(status, Status::Stopped | Status::Interrupted) {
+        let is_cut_off = matches!(status, Status::Stopped | Status::Interrupted) || state.is_leaving;
+        if std::mem::take(&mut state.awaits_reply) && is_cut_off {
             self.bill_unrecorded(index, at);
         }
-        self.emit(index, at, Event::status(status, reason));
+        self.emit(index, at, if goes_idle { Event::idle() } else { Event::status(status, reason) });
         if let Some(parent) = self.parentage.nodes[index].parent {
             self.outlines[index].items.push(OutlineItem::Report { run, text: report });
             self.states[parent].last_active = self.states[parent].last_active.max(at);
@@ -75,6 +83,7 @@ impl Interpreter {
 
     /// Applies the result of an Agent call, which says either that the child has ended or that it is in the background.
     pub(super) fn apply_agent_result(&mut self, index: usize, at: Millis, call: &str, outcome: AgentCallResult) {
+        self.team.note_spawn(at, &outcome);
         let Some(agent_call) = self.parentage.calls.get(call).filter(|agent_call| agent_call.caller == index) else {
             return;
         };
@@ -108,7 +117,7 @@ impl Interpreter {
                     self.apply_run_end(index, node, at, &RunEnd { report: None, ..notice.run_end.clone() });
                 }
             }
-            let Some(child) = self.parentage.index_of(&AgentId::new(task)) else {
+            let Some(child) = self.addressee(task) else {
                 self.parentage.missed.insert(task.clone());
                 continue;
             };
@@ -223,6 +232,9 @@ impl Interpreter {
             self.finish(index, self.states[index].last_active, status, reason, None);
         }
         let at = self.session.updated;
+        for index in self.teammates_present() {
+            self.dismiss(index, at);
+        }
         if !interrupted.is_empty() && self.session.main().status != Status::Interrupted {
             self.emit(MAIN, at, Event::status(Status::Interrupted, Some(Reason::ProcessEnded)));
         }
@@ -239,6 +251,7 @@ impl Interpreter {
             return Some((Status::Stopped, Some(Reason::User)));
         }
         match state.turn_end {
+            _ if state.is_leaving => Some((Status::Done, None)),
             _ if self.awaited(index).next().is_some() => None,
             TurnEnd::Sure => Some((Status::Done, None)),
             // Nobody will be told of the end of an agent that no call started.

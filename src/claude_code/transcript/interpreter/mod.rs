@@ -1,11 +1,12 @@
 //! Plays the steps of all agents in order of time, and emits the events that each step stands for.
 //!
 //! This file follows agents while they work. `endings` decides when and how a run ends, `billing` bills each
-//! request once, and `controls` shows what the hook does to agents.
+//! request once, `controls` shows what the hook does to agents, and `team` follows a team's mail and tasks.
 
 mod billing;
 mod controls;
 mod endings;
+mod team;
 
 use std::{
     cmp::Reverse,
@@ -13,6 +14,8 @@ use std::{
     sync::Arc,
 };
 
+use self::team::TeamState;
+pub use self::team::TeammateLoss;
 use super::{
     classify::Detail,
     parentage::{MAIN, Parentage},
@@ -45,6 +48,7 @@ pub struct Interpreter {
     workflows: HashMap<String, String>,
     /// Whether the transcript has a line for each request. The versions that write those record side requests too.
     logs_requests: bool,
+    pub team: TeamState,
 }
 
 /// An agent's transcript, as references to lines.
@@ -56,6 +60,8 @@ pub struct Outline {
     /// Which child, and which of its runs, each report is from. The key is the id of the call that returned the report,
     /// or the fingerprint of the notice that carried it.
     pub reports: HashMap<String, (AgentId, usize)>,
+    /// The agent behind each name that this one got mail from.
+    pub senders: HashMap<String, AgentId>,
     /// For a fork, how many of its parent's items came before it.
     pub fork_point: Option<usize>,
 }
@@ -89,6 +95,8 @@ struct PlayState {
     pause: Option<(Millis, Reason)>,
     /// The hook keeps the agent waiting, because it or an ancestor is paused.
     is_at_pause: bool,
+    /// The teammate has agreed to shut down, or its team has ended, so it ends instead of going idle.
+    is_leaving: bool,
     /// When the agent last sent a request.
     last_request: Millis,
     /// Since when the agent has waited for an approval, and for which tool.
@@ -121,6 +129,7 @@ impl Interpreter {
             billed: HashMap::new(),
             workflows: HashMap::new(),
             logs_requests: false,
+            team: TeamState::default(),
         }
     }
 
@@ -188,6 +197,7 @@ impl Interpreter {
                 }
             }
             StepKind::Replied(reply) => self.reply(index, at, *reply),
+            StepKind::Repeated(recorded) => self.bill_copy(index, at, *recorded),
             StepKind::Aside(recorded) => self.bill_aside(index, at, &recorded),
             StepKind::Compacted => self.bill_compaction(index, at),
             StepKind::Answered(answer) => self.answer(index, at, *answer),
@@ -195,9 +205,13 @@ impl Interpreter {
             StepKind::Commanded(command) => self.states[index].command = Some(command),
             StepKind::Woken => {
                 self.states[index].command = None;
+                self.states[index].is_leaving = false;
                 self.note_activity(index, at);
             }
             StepKind::Notified(notice) => self.notify(index, at, &notice),
+            StepKind::Mailed(mail) => self.receive_mail(index, at, mail),
+            StepKind::TeamCalled(call) => self.apply_team_call(index, at, *call),
+            StepKind::Leaving => self.states[index].is_leaving = self.agent(index).spawn.teammate,
             StepKind::WorkflowLaunched { task, run } => _ = self.workflows.insert(task, run),
             StepKind::TurnOver if at >= self.states[index].last_active => self.end_turn(index, at),
             StepKind::Ended(status, reason) => self.finish(index, at, status, reason, None),
@@ -211,13 +225,16 @@ impl Interpreter {
                 for index in self.at_work() {
                     self.refresh_status(index, at);
                 }
+                if self.agent(index).is_idle() {
+                    self.finish(index, at, Status::Stopped, None, None);
+                }
             }
             StepKind::ApprovalAsked(tool) => self.states[index].asking = Some((at, tool)),
             StepKind::BudgetSet(budget) => self.emit(index, at, Event::BudgetSet(budget)),
             StepKind::PauseSet(reason) => self.set_pause(index, at, reason),
             StepKind::ReachedPause => self.states[index].is_at_pause = self.pause_on(index).is_some(),
             StepKind::Steered(excerpt) => self.emit(index, at, Event::Prompted { excerpt, before: None }),
-            StepKind::CallLinked { .. } | StepKind::Forked | StepKind::TurnOver | StepKind::ModeSet(_) => {}
+            StepKind::CallLinked { .. } | StepKind::Forked | StepKind::JoinedTeam | StepKind::TurnOver | StepKind::ModeSet(_) => {}
         }
     }
 
@@ -270,10 +287,13 @@ impl Interpreter {
         let known = self.session.agents.get(self.states[index].session_index);
         let agent_call = node.call.as_ref().and_then(|call| self.parentage.calls.get(call));
         let input = agent_call.map(|agent_call| &agent_call.input);
-        let agent_type = sidecar.agent_type.clone().or_else(|| input?.agent_type.clone()).unwrap_or_else(|| {
+        let teammate = node.is_teammate();
+        let own_type = if teammate { &sidecar.custom_agent_type } else { &sidecar.agent_type };
+        let agent_type = own_type.clone().or_else(|| input?.agent_type.clone()).unwrap_or_else(|| {
             match input {
                 _ if node.forked => "fork",
                 Some(_) => "general-purpose",
+                None if teammate => "general-purpose",
                 None => INTERNAL,
             }
             .into()
@@ -292,20 +312,21 @@ impl Interpreter {
         let is_fork = node.forked || sidecar.is_fork == Some(true) || agent_type == "fork";
         let spawn = Spawn {
             parent: parent.id.clone(),
-            one_shot: matches!(agent_type.as_str(), "Explore" | "Plan"),
+            one_shot: !teammate && matches!(agent_type.as_str(), "Explore" | "Plan"),
             agent_type,
             description,
             name: sidecar.name.clone().or_else(|| input?.name.clone()),
-            teammate: false,
+            teammate,
             call: node.call.clone().or_else(|| sidecar.tool_use_id.clone()),
-            background: known.is_some_and(|known| known.spawn.background)
+            background: teammate
+|| known.is_some_and(|known| known.spawn.background)
                 || sidecar.request_shape.as_deref() == Some("background")
                 || input.is_some_and(|input| input.background),
             inherited_tokens: match known.and_then(|known| known.spawn.inherited_tokens) {
                 None if is_fork => Some(parent.window_tokens),
                 tokens => tokens,
             },
-            color: None,
+            color: sidecar.color.clone(),
             rank: agent_call.map(|agent_call| agent_call.rank),
         };
         let has_worktree = known.is_some_and(|known| known.worktree.is_some());
@@ -370,11 +391,7 @@ impl Interpreter {
         let owner = self.parentage.owner(&recorded.request).unwrap_or(index);
         let is_latest = self.states[index].latest.as_ref().is_some_and(|latest| latest.request == recorded.request);
         if owner != index || !is_latest && self.billed.contains_key(&recorded.request) {
-            // This line is a copy of an earlier reply, but it may hold a higher output count.
-            if self.billed.contains_key(&recorded.request) {
-                self.bill(owner, at, recorded);
-            }
-            return;
+            return self.bill_copy(index, at, recorded);
         }
         self.command_becomes_prompt(index, at);
         // One more line of the reply that ended a run starts no new one.
