@@ -132,7 +132,8 @@ impl Control<'_> {
             Some(Reason::Budget) => guard::spent_budget(session, agent).is_none(),
             pause => pause.is_some(),
         };
-        let lifted: Vec<_> = session.subtree(root).chain(hidden).filter(is_lifted).map(|agent| agent.id.clone()).collect();
+        let lifted: Vec<_> =
+            session.subtree(root).chain(hidden).filter(is_lifted).map(|agent| agent.id.clone()).collect();
         self.note(&lifted, &AgentNote::Unpause)?;
         if let Some(above) = session.lineage(root).skip(1).find(|above| above.held == Some(Reason::User)) {
             bail!("the agent is paused with {}; unpause that one", above.label());

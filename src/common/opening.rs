@@ -57,7 +57,7 @@ impl SessionLog {
         let earlier_flag = self.session().info.flag_budget_usd;
         let spent = self.session().main().subtree.cost_usd().unwrap_or(0.0);
         let info = SessionInfo {
-        name: None,
+            name: None,
             id: self.id().clone(),
             source: Source::Brood,
             engine: Some(loaded.engine()),

@@ -6,7 +6,10 @@ use anyhow::Context;
 
 use super::{SessionDirectory, SessionFollower};
 use crate::{
-    claude_code::{AgentNote, hook::{self, Installed}},
+    claude_code::{
+        AgentNote,
+        hook::{self, Installed},
+    },
     config::{Config, Environment, Flags},
     session::{
         Agent, AgentId, Budget, Reason, Session, Status,

@@ -217,7 +217,11 @@ async fn with_the_hook_a_spent_budget_pauses_subagents_and_not_main_until_it_is_
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget { usd: None, tokens: Some(150) } });
     screen.repeat(0..2);
-    screen.until("the pause", |screen| screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))).await;
+    screen
+        .until("the pause", |screen| {
+            screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))
+        })
+        .await;
     assert_eq!(screen.session.main().held, None);
     screen.act("live", Action::Release(AgentId::new("aworker")));
     screen.hear("raise it").await;
@@ -236,7 +240,11 @@ async fn with_the_hook_a_subagent_has_the_budget_of_its_file() {
     fs::write(sidecar, r#"{"agentType":"thrifty"}"#).unwrap();
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.repeat(0..2);
-    screen.until("the pause", |screen| screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))).await;
+    screen
+        .until("the pause", |screen| {
+            screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))
+        })
+        .await;
 }
 
 #[tokio::test]

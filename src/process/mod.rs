@@ -29,8 +29,8 @@ pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
 use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
-use table::{Identity, ProcessRow, ProcessTable};
 pub use table::find_by_argument;
+use table::{Identity, ProcessRow, ProcessTable};
 pub use timeout::with_timeout;
 
 use crate::secrets::CREDENTIALS;

@@ -21,12 +21,12 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    socket::{self, Peer},
     protocol::{
         Change, Update,
         socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},
     },
     session::{AgentId, Delta, Entry, Role},
+    socket::{self, Peer},
 };
 
 /// About how many bytes may wait for a client. Past that it gets nothing more until it has read them.

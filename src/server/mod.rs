@@ -12,6 +12,6 @@ mod session;
 mod ssh_agent;
 mod start;
 
-pub use engine::RunningSession;
 pub use crate::socket::connect;
+pub use engine::RunningSession;
 pub use start::{StartRequest, run, start};

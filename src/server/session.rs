@@ -18,12 +18,12 @@ use super::{
     ssh_agent::SshAgentLink,
 };
 use crate::{
-    socket::{self, Peer},
     protocol::{
         Action, Capabilities, Capability, Change, SessionReplica, Update,
         socket::{ClientMessage, Departure, Hello, ServerMessage},
     },
     session::{AgentId, Event, Level, format},
+    socket::{self, Peer},
     store::Store,
 };
 

@@ -17,10 +17,10 @@ use super::{
     ssh_agent::SshAgentLink,
 };
 use crate::{
-    socket::Peer,
     config::{self, Environment, Launch, SessionOptions, Target},
     process,
     protocol::socket::{self as wire, LONGEST_CLIENT_LINE},
+    socket::Peer,
     store::Store,
 };
 

@@ -91,7 +91,8 @@ fn the_installed_command_is_silent_and_succeeds_when_brood_is_gone() {
     home.run(&["hook", "install"]);
     let settings: Value = serde_json::from_str(&home.read("~/.claude/settings.json")).unwrap();
     let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    let output = Command::new("/bin/sh").env_clear().args(["-c", &command.replace(BINARY, "/gone/brood")]).output().unwrap();
+    let output =
+        Command::new("/bin/sh").env_clear().args(["-c", &command.replace(BINARY, "/gone/brood")]).output().unwrap();
     assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty());
 }
 

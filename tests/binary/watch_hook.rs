@@ -34,8 +34,11 @@ impl Watched {
 
     fn set_status(&self, status: &str) {
         let process = json!({ "pid": self.claude.id(), "sessionId": "unfinished", "status": status });
-        fs::rename(self.home.write("~/process", process.to_string()), self.home.write("~/.claude/sessions/1.json", "{}"))
-            .unwrap();
+        fs::rename(
+            self.home.write("~/process", process.to_string()),
+            self.home.write("~/.claude/sessions/1.json", "{}"),
+        )
+        .unwrap();
     }
 
     fn screen(&self) -> Terminal {
@@ -100,16 +103,16 @@ fn a_paused_subtree_waits_until_it_is_unpaused_or_the_last_screen_is_killed() {
     let watched = Watched::new();
     let mut terminal = watched.screen();
     terminal.press(&format!("{TAB}{DOWN}p"));
-    terminal.see_row(&["draw charts", "pausing"]);
+    terminal.see("p unpause");
     let mut held = watched.hook("PreToolUse", Some("acharts"));
     terminal.see_row(&["draw charts", "paused"]);
     assert_eq!(output(watched.hook("PreToolUse", Some("atests"))), Value::Null);
     assert!(!has_ended(&mut held));
     terminal.press("p");
     assert_eq!(output(held), Value::Null);
-    terminal.wait_until("the pause to go", |screen| !screen.lines().any(|row| row.contains("draw charts") && row.contains("paus")));
+    terminal.see("p pause");
     terminal.press("p");
-    terminal.see_row(&["draw charts", "pausing"]);
+    terminal.see("p unpause");
     let held = watched.hook("PreToolUse", Some("acharts"));
     terminal.see_row(&["draw charts", "paused"]);
     drop(terminal);

@@ -128,7 +128,7 @@ impl Driver {
         reply.message_id = message.id.clone();
         reply.model = message.model.clone();
         if reply.usage.is_none() {
-            reply.count(&message.usage.as_ref().unwrap_or_default());
+            reply.count(&message.usage.clone().unwrap_or_default());
             self.bill(index, Count::SoFar);
         }
     }

@@ -90,7 +90,11 @@ pub fn answer(home: &Home, vars: &BTreeMap<String, String>, input: impl Read) ->
 impl HookRun<'_> {
     /// The agent that the transcript's own conversation is: `main`, or a teammate in a pane.
     fn root(&self) -> AgentId {
-        if self.session == self.input.session_id { AgentId::main() } else { AgentId::new(self.input.session_id.as_str()) }
+        if self.session == self.input.session_id {
+            AgentId::main()
+        } else {
+            AgentId::new(self.input.session_id.as_str())
+        }
     }
 
     fn agent(&self) -> AgentId {
@@ -158,7 +162,9 @@ impl HookRun<'_> {
         }
         let texts = self.home.take_messages(&self.session, &agent).ok().filter(|texts| !texts.is_empty())?;
         let context = format!("{MESSAGE_INTRO}{}", texts.join("\n\n"));
-        Some(json!({ "hookSpecificOutput": { "hookEventName": self.input.hook_event_name, "additionalContext": context } }))
+        Some(
+            json!({ "hookSpecificOutput": { "hookEventName": self.input.hook_event_name, "additionalContext": context } }),
+        )
     }
 
     fn approval(&self, request: PermissionRequest) -> Option<Value> {

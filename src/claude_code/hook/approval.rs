@@ -46,7 +46,10 @@ pub enum HoldRequest {
     Keep,
     HandBack,
     /// `shown` is the question as the user saw it. An agent could have changed the file that it was read from.
-    Answer { shown: Question, answer: Answer },
+    Answer {
+        shown: Question,
+        answer: Answer,
+    },
 }
 
 /// How the holding of an approval ended.

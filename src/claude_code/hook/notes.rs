@@ -37,7 +37,10 @@ pub enum AgentNote {
     /// The hook keeps the agent waiting, because of a pause.
     AtPause,
     /// The user wrote to the agent.
-    Message { id: u64, text: String },
+    Message {
+        id: u64,
+        text: String,
+    },
     /// The hook has given the agent the message with this id.
     MessageRead(u64),
     /// The hook holds an approval of the agent's, under this name.

@@ -7,7 +7,8 @@ fn turn(number: u64, model: &str, usage: Value) -> String {
     counts.as_object_mut().unwrap().extend(usage.as_object().cloned().unwrap_or_default());
     let reply = json!({ "id": format!("m{number}"), "model": model, "content": "Done.", "stop_reason": "end_turn", "usage": counts });
     let at = format!("2026-03-01T11:00:{number:02}Z");
-    let prompt = json!({ "type": "user", "uuid": format!("u{number}"), "timestamp": at, "message": { "content": "Look" } });
+    let prompt =
+        json!({ "type": "user", "uuid": format!("u{number}"), "timestamp": at, "message": { "content": "Look" } });
     let reply = json!({ "type": "assistant", "uuid": format!("a{number}"), "timestamp": at, "message": reply });
     format!("{prompt}\n{reply}\n")
 }
@@ -53,7 +54,8 @@ fn an_advisors_turn_is_billed_once_at_its_own_price_and_stays_out_of_the_window(
 
 #[test]
 fn lines_that_are_written_again_change_nothing() {
-    let (first, second) = (turn(0, "claude-opus-5-6", json!({})), turn(9, "claude-opus-5-6", json!({ "input_tokens": 9 })));
+    let (first, second) =
+        (turn(0, "claude-opus-5-6", json!({})), turn(9, "claude-opus-5-6", json!({ "input_tokens": 9 })));
     let (plain, replayed) = (session_of(&[&first, &second]), session_of(&[&first, &second, &first]));
     assert_eq!(replayed, plain);
     assert_eq!(state(replayed.main()), "done");

@@ -23,12 +23,24 @@ impl Team {
     /// The lead has made one task and started both teammates. Alice has claimed the task and written to bob, who is idle.
     fn at_work(in_panes: bool) -> Self {
         let mut team = Self { scratch: Scratch::new(), in_panes, second: 0 };
-        team.write("lead", json!({ "type": "user", "origin": { "kind": "human" }, "message": { "content": "Build it" } }));
-        team.call("lead", "TaskCreate", json!({ "subject": "Parse" }), "Task #1 created successfully: Parse", json!({}));
+        team.write(
+            "lead",
+            json!({ "type": "user", "origin": { "kind": "human" }, "message": { "content": "Build it" } }),
+        );
+        team.call(
+            "lead",
+            "TaskCreate",
+            json!({ "subject": "Parse" }),
+            "Task #1 created successfully: Parse",
+            json!({}),
+        );
         for (name, role) in [("alice", None), ("bob", Some("tester"))] {
-            let input = json!({ "name": name, "description": format!("job {name}"), "prompt": "Help", "subagent_type": role });
-            let (id, pane) = if in_panes { (format!("{name}@{TEAM}"), "%1") } else { (format!("a{name}"), "in-process") };
-            let result = json!({ "status": "teammate_spawned", "agentId": id, "team_name": TEAM, "tmux_pane_id": pane });
+            let input =
+                json!({ "name": name, "description": format!("job {name}"), "prompt": "Help", "subagent_type": role });
+            let (id, pane) =
+                if in_panes { (format!("{name}@{TEAM}"), "%1") } else { (format!("a{name}"), "in-process") };
+            let result =
+                json!({ "status": "teammate_spawned", "agentId": id, "team_name": TEAM, "tmux_pane_id": pane });
             team.call("lead", "Agent", input, "Spawned", result);
         }
         team.say("lead", "They are at work.");
@@ -44,7 +56,13 @@ impl Team {
         team.say("lead", "Noted.");
         let claim = json!({ "taskId": "1", "status": "in_progress" });
         team.call("alice", "TaskUpdate", claim, "Updated task #1 owner, status", json!({ "success": true }));
-        team.call("alice", "SendMessage", json!({ "to": "bob", "message": "Soon" }), "Sent", json!({ "success": true }));
+        team.call(
+            "alice",
+            "SendMessage",
+            json!({ "to": "bob", "message": "Soon" }),
+            "Sent",
+            json!({ "success": true }),
+        );
         team.call("alice", "SendMessage", json!({ "to": "bob", "message": "Lost" }), "No", json!({ "success": false }));
         team
     }
@@ -91,7 +109,8 @@ impl Team {
     }
 
     fn mail(&mut self, name: &str, from: &str, text: &str) {
-        let content = format!("<teammate-message teammate_id=\"{from}\" summary=\"a > b\">\n{text}\n</teammate-message>");
+        let content =
+            format!("<teammate-message teammate_id=\"{from}\" summary=\"a > b\">\n{text}\n</teammate-message>");
         let content = if name == "lead" { format!("Mail:\n{content}\n\nNot from the user.") } else { content };
         self.write(name, json!({ "type": "user", "message": { "content": content } }));
     }
@@ -118,7 +137,9 @@ fn talk(session: &Session) -> Vec<String> {
     let name = |index: usize| session.agents[index].address();
     let messages = session.talk.messages().iter();
     messages
-        .map(|it| format!("{} to {}: {}{}", name(it.from), name(it.to), it.text, if it.is_unread { " (unread)" } else { "" }))
+        .map(|it| {
+            format!("{} to {}: {}{}", name(it.from), name(it.to), it.text, if it.is_unread { " (unread)" } else { "" })
+        })
         .collect()
 }
 
@@ -144,7 +165,8 @@ fn a_team_is_one_session_with_its_roles_bill_tasks_and_mail() {
             Entry::Message(message) => Some(message.blocks[0].origin.clone()),
             _ => None,
         };
-        let origins: Vec<_> = reader.transcript(&AgentId::new(team.id("bob"))).iter().filter_map(first_origin).collect();
+        let origins: Vec<_> =
+            reader.transcript(&AgentId::new(team.id("bob"))).iter().filter_map(first_origin).collect();
         assert_eq!(origins, [Origin::Brief, Origin::Model, Origin::Peer { from: AgentId::new(team.id("alice")) }]);
     }
 }
@@ -155,9 +177,16 @@ fn a_team_that_was_shut_down_is_done_and_one_that_was_cut_off_is_not() {
         let mut team = Team::at_work(in_panes);
         assert_eq!(team.states(&team.scratch.read(LEAD)), ["interrupted (the process ended)", "done"]);
         let input = json!({ "to": "team-lead", "message": { "type": "shutdown_response", "approve": true } });
-        team.reply("alice", json!([{ "type": "tool_use", "id": "bye", "name": "SendMessage", "input": input }]), "tool_use");
+        team.reply(
+            "alice",
+            json!([{ "type": "tool_use", "id": "bye", "name": "SendMessage", "input": input }]),
+            "tool_use",
+        );
         let ended = team.scratch.read(LEAD);
-        assert_eq!((team.states(&ended), state(ended.session().main())), (["done".into(), "done".into()], "done".into()));
+        assert_eq!(
+            (team.states(&ended), state(ended.session().main())),
+            (["done".into(), "done".into()], "done".into())
+        );
         team.mail("lead", "alice", r#"{"type":"shutdown_approved"}"#);
         assert_eq!(team.states(&team.live()), ["done", "waiting (idle)"]);
     }

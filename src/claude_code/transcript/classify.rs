@@ -22,7 +22,8 @@ use super::{
 use crate::{
     claude_code::hook::{message_in, stop_reason},
     session::{
-        AgentId, ApiUsage, Call, FileTouch, LEAD_NAME, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
+        AgentId, ApiUsage, Call, FileTouch, LEAD_NAME, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint,
+        format,
     },
 };
 
@@ -448,7 +449,9 @@ fn outcome(line: &TranscriptLine, block: &RawBlock) -> AgentCallResult {
         Some(RunEnd { status, reason, report: Some(report.into()), tokens: estimate_tokens(&text) })
     };
     let agent = result.agent_id.some().or_else(|| markup::agent_id(&text)).map(AgentId::new);
-    AgentCallResult { agent, run_end, 
+    AgentCallResult {
+        agent,
+        run_end,
         last_usage: result.usage.map(|counts| counts.usage()),
         team: result.team_name.owned(),
         is_in_pane: result.pane.some().is_some_and(|pane| pane != "in-process"),

@@ -16,8 +16,8 @@ use super::{
     team::MailKind,
 };
 use crate::session::{
-    AgentId, ApiUsage, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin, ReplyInfo,
-    ResultContent, Role, ToolResult, ToolSpec,
+    AgentId, ApiUsage, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin,
+    ReplyInfo, ResultContent, Role, ToolResult, ToolSpec,
 };
 
 /// Turns an agent's outline into transcript entries, and remembers how far it has come.

@@ -122,7 +122,10 @@ impl Location {
                 found.insert(name, Vec::new());
             }
         }
-        found.into_iter().map(|(id, flat)| Self { id: SessionId::new(id), project: project.into(), flat, panes: Vec::new() }).collect()
+        found
+            .into_iter()
+            .map(|(id, flat)| Self { id: SessionId::new(id), project: project.into(), flat, panes: Vec::new() })
+            .collect()
     }
 
     /// The path of the main conversation's transcript.
@@ -235,4 +238,3 @@ fn agent_id(file_name: &str) -> Option<AgentId> {
 fn session_of(agent_file: &Path) -> Option<String> {
     head(agent_file).find_map(|bytes| TranscriptLine::parse(&bytes)?.session_id.owned()).filter(|id| home::is_name(id))
 }
-

@@ -21,11 +21,7 @@ use super::{
     totals_filter::TotalsFilter,
 };
 use crate::{
-    claude_code::{
-        home::Home,
-        hook::approval::HeldApproval,
-        liveness::Process,
-    },
+    claude_code::{home::Home, hook::approval::HeldApproval, liveness::Process},
     protocol::Change,
     session::{AgentId, Entry, Event, Millis, ModelTable, Session, SessionId, SessionInfo, Source},
 };
@@ -110,8 +106,8 @@ impl TranscriptReader {
     /// Takes note of a changed path, and says whether it calls for a poll.
     pub fn notice(&mut self, path: &Path) -> bool {
         self.location.claims(path)
-|| self.notes.path().starts_with(path)
-|| self.roster.folders().iter().any(|folder| path.starts_with(folder))
+            || self.notes.path().starts_with(path)
+            || self.roster.folders().iter().any(|folder| path.starts_with(folder))
     }
 
     /// When to poll even if no file changes.

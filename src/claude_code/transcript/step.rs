@@ -4,7 +4,9 @@
 use std::sync::Arc;
 
 use super::team::{TeamCall, TeamMail};
-use crate::session::{AgentId, ApiUsage, Budget, Call, FileTouch, Millis, Mode, Reason, Status, Surcharges, Todo, Usage};
+use crate::session::{
+    AgentId, ApiUsage, Budget, Call, FileTouch, Millis, Mode, Reason, Status, Surcharges, Todo, Usage,
+};
 
 pub struct TranscriptStep {
     pub at: Millis,
@@ -102,8 +104,7 @@ pub struct RecordedUsage {
 
 impl RecordedUsage {
     pub fn new(request: String, model: String, counts: &ApiUsage, understated: bool) -> Self {
-        let has_passes =
-            counts.advisor_turns().next().is_some() || counts.has_unknown_pass();
+        let has_passes = counts.advisor_turns().next().is_some() || counts.has_unknown_pass();
         let passes = if has_passes { Some(Box::new(counts.clone())) } else { None };
         Self { request, model, usage: counts.usage(), surcharges: counts.surcharges(), understated, passes }
     }

@@ -47,7 +47,10 @@ impl<'a> TotalsFilter<'a> {
             return self.deferred.push((position, span));
         }
         self.classifier.classify(TranscriptLine::parse(bytes).as_ref(), span, &mut self.steps);
-        if self.steps[position..].iter().any(|(_, step)| matches!(step.kind, StepKind::Replied(_) | StepKind::Repeated(_))) {
+        if self.steps[position..]
+            .iter()
+            .any(|(_, step)| matches!(step.kind, StepKind::Replied(_) | StepKind::Repeated(_)))
+        {
             // If anything came between, the request may have been cut off, which makes the spend a lower bound.
             match self.request.take() {
                 Some(request) if request < position => self.kept = self.deferred.len(),

@@ -5,7 +5,11 @@ use std::{io, process::ExitCode};
 use anyhow::Context;
 
 use crate::{
-    claude_code::{Home, engine::SESSION_VARIABLE, hook::{self, Installed}},
+    claude_code::{
+        Home,
+        engine::SESSION_VARIABLE,
+        hook::{self, Installed},
+    },
     cli::say,
     config::Environment,
     session::format,

@@ -216,7 +216,10 @@ async fn a_sparse_stream_with_citations_and_surcharges_is_understood() {
         {"type": "tool_use", "id": "1", "name": "Read", "input": {}},
     ]);
     assert_eq!((json!(reply.content), reply.usage.total(), reply.model.as_str()), (expected, 1, SONNET));
-    assert_eq!(reply.surcharges, Surcharges { hour_cache_tokens: 7, web_searches: 2, prompt_tokens: Some(1), ..Surcharges::default() });
+    assert_eq!(
+        reply.surcharges,
+        Surcharges { hour_cache_tokens: 7, web_searches: 2, prompt_tokens: Some(1), ..Surcharges::default() }
+    );
 }
 
 #[tokio::test]

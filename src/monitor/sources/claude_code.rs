@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    claude_code::{Control, Detail, Home, Location, PollResult, TranscriptReader, hook::{self, Installed}},
+    claude_code::{
+        Control, Detail, Home, Location, PollResult, TranscriptReader,
+        hook::{self, Installed},
+    },
     files,
     monitor::{
         SessionDirectory, now,

@@ -230,7 +230,9 @@ impl App {
         if !self.has_session() {
             let sessions = self.shared.keys.label(KeyAction::Sessions);
             self.say(Level::Warning, format!("No session is open yet; {sessions} lists them"));
-        } else if matches!(needed, Capability::Stop | Capability::Budget | Capability::Pause) && replica.can(Capability::InstallHook) {
+        } else if matches!(needed, Capability::Stop | Capability::Budget | Capability::Pause)
+            && replica.can(Capability::InstallHook)
+        {
             self.confirm_action(HOOK_OFFER, Action::InstallHook);
         } else if let Some(why) = replica.capabilities.why_not(needed) {
             self.say(Level::Warning, why.to_owned());

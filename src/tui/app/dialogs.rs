@@ -10,7 +10,7 @@ use ratatui::{
 
 use super::{App, AppRequest};
 use crate::{
-    protocol::{Action, Capability, AgentSeed},
+    protocol::{Action, AgentSeed, Capability},
     session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,

@@ -234,7 +234,11 @@ impl Interpreter {
             StepKind::PauseSet(reason) => self.set_pause(index, at, reason),
             StepKind::ReachedPause => self.states[index].is_at_pause = self.pause_on(index).is_some(),
             StepKind::Steered(excerpt) => self.emit(index, at, Event::Prompted { excerpt, before: None }),
-            StepKind::CallLinked { .. } | StepKind::Forked | StepKind::JoinedTeam | StepKind::TurnOver | StepKind::ModeSet(_) => {}
+            StepKind::CallLinked { .. }
+            | StepKind::Forked
+            | StepKind::JoinedTeam
+            | StepKind::TurnOver
+            | StepKind::ModeSet(_) => {}
         }
     }
 
@@ -319,7 +323,7 @@ impl Interpreter {
             teammate,
             call: node.call.clone().or_else(|| sidecar.tool_use_id.clone()),
             background: teammate
-|| known.is_some_and(|known| known.spawn.background)
+                || known.is_some_and(|known| known.spawn.background)
                 || sidecar.request_shape.as_deref() == Some("background")
                 || input.is_some_and(|input| input.background),
             inherited_tokens: match known.and_then(|known| known.spawn.inherited_tokens) {
