@@ -21,6 +21,9 @@ jobs:
       - uses: actions/checkout@v4
       # This is the oldest supported Rust, so that a new lint cannot fail an unchanged commit.
       - run: rustup toolchain install 1.95 --profile minimal --component rustfmt,clippy && rustup default 1.95
+      # Ubuntu refuses bubblewrap its namespaces, and the sandbox's tests would be left out.
+      - if: runner.os == 'Linux'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
   build:

@@ -3,6 +3,7 @@
 mod bench;
 mod detached;
 mod growth;
+mod sandbox;
 mod soak;
 mod workloads;
 
@@ -44,6 +45,7 @@ enum Workload {
     Frame,
     Turns,
     Forks,
+    Sandbox,
     Soak,
     Waves,
 }
@@ -64,6 +66,7 @@ impl Workload {
             Self::Frame => growth::frame(),
             Self::Turns => growth::turns(),
             Self::Forks => growth::forks(),
+            Self::Sandbox => sandbox::added_time(&new()),
             Self::Soak => soak::same_agents(),
             Self::Waves => soak::new_agents(),
         }

@@ -66,6 +66,9 @@ struct SessionArguments {
     /// Ask nothing; deny rules still hold
     #[arg(long)]
     dangerously_skip_permissions: bool,
+    /// Run commands without asking, in a sandbox that has no network and writes only in the working folders
+    #[arg(long, global = true)]
+    sandbox: bool,
     /// Add to the main conversation's system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append_system_prompt: Option<String>,
@@ -199,6 +202,7 @@ impl Arguments {
             effort: session.effort.as_deref().map(str::to_lowercase),
             agent: session.agent.clone(),
             mode: session.dangerously_skip_permissions.then_some(Mode::BypassPermissions).or(session.permission_mode),
+            sandbox: session.sandbox,
             append_system_prompt: session.append_system_prompt.clone(),
             max_turns: session.max_turns,
             max_budget_usd: session.max_budget_usd,

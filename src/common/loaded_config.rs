@@ -6,7 +6,7 @@ use anyhow::bail;
 
 use crate::{
     config::{AgentServer, Config, Environment, Flags, ServerConfig, SessionOptions},
-    permissions::Policy,
+    permissions::{Policy, SandboxRules},
     protocol::{Problem, Severity},
     secrets,
     session::{Engine, Mode, Session},
@@ -79,7 +79,10 @@ impl LoadedConfig {
 
     pub fn policy(&self) -> (Policy, Vec<Problem>) {
         let settings = &self.config.settings;
-        Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs)
+        let (policy, mut problems) =
+            Policy::new(&settings.rules, &self.environment.home, &self.environment.cwd, &settings.additional_dirs);
+        problems.extend(SandboxRules::problems(&settings.sandbox));
+        (policy, problems)
     }
 
     /// Whether the settings, and not the process's variables, name the endpoint.

@@ -8,6 +8,7 @@ mod pausing;
 mod permissions;
 mod recording;
 mod rewind;
+mod sandbox;
 mod status_line;
 
 pub use agent_file::agent_file_writer;

@@ -20,6 +20,8 @@ pub struct SessionOptions {
     pub effort: Option<String>,
     pub agent: Option<String>,
     pub mode: Option<Mode>,
+    /// `--sandbox`.
+    pub sandbox: bool,
     pub append_system_prompt: Option<String>,
     pub max_turns: Option<u64>,
     pub max_budget_usd: Option<f64>,

@@ -56,6 +56,7 @@ pub use settings::{
     hooks::{Hook, HookKind, Hooks},
     layers::Settings,
     rules::{RuleText, RuleTexts},
+    sandbox::SandboxSettings,
     servers::AgentServer,
     transport::{ServerConfig, Transport},
 };

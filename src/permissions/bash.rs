@@ -8,6 +8,7 @@ use super::{
     files::Access,
     place::real,
     rule::escape,
+    sandbox::Route,
     shell::{
         EffectKind, FileEffect, FileSelection, ShellScript, ShellStep, SimpleCommand, StepVariables, Word, effect,
         invocations, is_in, program,
@@ -59,7 +60,7 @@ fn unknown_path() -> Decision {
     Decision::ask("A path in it is known only when it runs.", None)
 }
 
-fn writes_by_redirect(script: &ShellScript) -> bool {
+pub(super) fn writes_by_redirect(script: &ShellScript) -> bool {
     script.steps.iter().any(|step| matches!(step, ShellStep::WriteTo(target) if !is_device(target)))
 }
 
@@ -142,13 +143,16 @@ impl Check<'_> {
         if found.reads_unknown_paths {
             self.check_loose_words(&scripts, &mut found);
         }
-        let hides_paths = scripts.iter().any(|script| script.hides_paths);
+        let hides_paths = !self.route.is_unasked() && scripts.iter().any(|script| script.hides_paths);
         let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
         if let Some(why) = scripts.iter().filter(|script| script.is_opaque).find_map(|script| script.unchecked)
             && let Some(rule) = rules.find(|rule| rule.command().is_some() || (hides_paths && rule.path.is_some()))
         {
             let why = format!("The command cannot be checked against the rule {}: {why}.", rule.text);
             found.limits.add(Decision::ask_always(why));
+        }
+        if self.route.is_unasked() {
+            return found.limits;
         }
         let exact = format!("Bash({})", escape(text.trim()));
         let change = match scripts[0].unchecked {
@@ -225,6 +229,13 @@ impl Check<'_> {
             if program(&words) == "git" && folder.as_ref().is_some_and(|it| self.policy.has_foreign_git_config(it)) {
                 kind = EffectKind::Other;
             }
+            // A sandboxed command may have made another repository, with hooks and settings of its choosing.
+            if matches!(self.route, Route::Exempt(_))
+                && program(&words) == "git"
+                && folder.as_ref().is_none_or(|it| self.policy.is_foreign_repository(it))
+            {
+                found.limits.add(Decision::ask_because(AskCause::Sandbox, "It may not be the project's repository."));
+            }
             by_paths.add(self.check_effect(&words, &effect, folder.as_deref(), found));
         }
         if kind != EffectKind::ReadOnly {
@@ -251,7 +262,7 @@ impl Check<'_> {
     fn check_command_rules(&self, words: &[Word], found: &mut Findings) {
         found.limits.add(self.restrictions(|rule| catches(rule, words)));
         // A program whose name is unknown could also be one that reads a denied path.
-        let is_any_program = words.first().is_some_and(Word::could_be_anything);
+        let is_any_program = !self.route.is_unasked() && words.first().is_some_and(Word::could_be_anything);
         let mut rules = self.policy.deny.iter().chain(&self.policy.ask);
         if let Some(rule) = rules.find(|rule| may_catch(rule, words) || (is_any_program && rule.path.is_some())) {
             let why =
@@ -343,6 +354,11 @@ impl Check<'_> {
             let place = self.locate(path, folder);
             // Not every operand is a path, and one that names nothing gives nothing away.
             let named = place.as_ref().filter(|place| access == Access::Write || place.real.exists());
+            if self.route.is_unasked() {
+                // The sandbox enforces the rules on paths, so the text is read only to refuse or ask in good time.
+                found.limits.add(named.map_or(Decision::Allow, |place| self.by_path_rules(place, access)));
+                continue;
+            }
             if let Some(place) = named {
                 found.limits.add(if rules_only {
                     self.by_path_rules(place, access)

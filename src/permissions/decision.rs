@@ -18,6 +18,8 @@ pub enum Decision {
 pub enum AskCause {
     /// No rule allows the call. This is the only cause that a hook or a skill's author can lift.
     NoRule,
+    /// The command needs the network, or must leave the sandbox. `bypassPermissions` lifts this.
+    Sandbox,
     /// The call writes a path that can make something else run code. `bypassPermissions` lifts this.
     ProtectedPath,
     /// Plan mode is on, and the command is not known to only read.

@@ -86,7 +86,7 @@ impl Policy {
         PathFilter(rules.filter_map(|rule| Some((rule.text.clone(), self.locate(rule)?))).collect())
     }
 
-    fn locate(&self, rule: &Rule) -> Option<Located> {
+    pub(super) fn locate(&self, rule: &Rule) -> Option<Located> {
         Some(rule.path.as_ref()?.locate(&self.home, &self.cwd, &self.working_folders))
     }
 

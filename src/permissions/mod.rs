@@ -8,7 +8,9 @@ mod decision;
 mod files;
 mod place;
 mod repository;
+mod restricted_paths;
 mod rule;
+mod sandbox;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -25,8 +27,11 @@ pub use bash::may_run_git_unasked;
 pub use decision::{AskCause, Decision};
 use files::Access;
 pub use place::{ResolvedPath, split_glob};
+pub use restricted_paths::{RestrictedPaths, Restriction};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};
+use sandbox::Route;
+pub use sandbox::{LEAVE_FIELD, NETWORK_FIELD, Reach, SandboxMode, SandboxRules};
 pub use walk::has_blocking_ignore_file;
 
 use crate::{
@@ -45,6 +50,7 @@ pub struct Policy {
     cwd: PathBuf,
     /// The working folders, with their links resolved.
     working_folders: Vec<PathBuf>,
+    sandbox: SandboxMode,
 }
 
 /// The agent that makes a call.
@@ -107,6 +113,7 @@ impl Policy {
             home: home.into(),
             cwd: cwd.into(),
             working_folders: folders.map(|folder| ResolvedPath::new(folder, cwd, home).real).collect(),
+            sandbox: SandboxMode::Off,
         };
         (policy, problems)
     }
@@ -131,12 +138,26 @@ impl Policy {
         self.working_folders.iter().any(|folder| real.starts_with(folder))
     }
 
-    /// Decides one call. For a shell command this may walk folders, so it must not run on the agents' thread.
+    /// Decides one call. A shell command that is going to run needs [`Self::decide_shell`] instead.
     pub fn decide(&self, asker: &Asker, tool: &str, input: &Value) -> Decision {
+        self.decide_by_route(asker, tool, input, Route::Unconfined)
+    }
+
+    /// Decides a Bash call, and says what it may do if it is to run in the sandbox. The decision holds only for a command
+    /// that is confined so. This may walk folders, so it must not run on the agents' thread.
+    pub fn decide_shell(&self, asker: &Asker, input: &Value) -> (Decision, Option<Reach>) {
+        let route = self.route(asker, input);
+        let decision = self.decide_by_route(asker, Tool::Bash.name(), input, route);
+        let reach = self.reach(asker, route, &decision);
+        (decision, reach)
+    }
+
+    fn decide_by_route(&self, asker: &Asker, tool: &str, input: &Value, route: Route) -> Decision {
         let parse = |texts: &[String]| -> Vec<Rule> {
             texts.iter().filter_map(|text| Rule::parse(text, &self.cwd, Intent::Grant).ok()).collect()
         };
-        let check = Check { policy: self, asker, extra_allow: parse(asker.extra_allow), entries_seen: Cell::new(0) };
+        let check =
+            Check { policy: self, asker, route, extra_allow: parse(asker.extra_allow), entries_seen: Cell::new(0) };
         // An entry that cannot be read still narrows its tool, to nothing.
         let is_narrowed = asker.narrowed.iter().any(|entry| rule::tool_of(entry) == tool);
         if is_narrowed && !check.is_within(&parse(asker.narrowed), tool, input) {
@@ -149,8 +170,8 @@ impl Policy {
             None if tool.starts_with("mcp__") => check.mcp_tool(tool, input),
             None => Decision::Deny(format!("There is no tool named {tool}.")),
         };
-        match (check.restrictions(|rule| rule.matches_call(tool, input)).and(own), asker.mode) {
-            (Decision::Ask { cause: AskCause::NoRule | AskCause::ProtectedPath, .. }, Mode::BypassPermissions) => {
+        match (route.amend(check.restrictions(|rule| rule.matches_call(tool, input)).and(own)), asker.mode) {
+            (Decision::Ask { cause, .. }, Mode::BypassPermissions) if cause <= AskCause::ProtectedPath => {
                 Decision::Allow
             }
             (Decision::Ask { why, .. }, Mode::DontAsk) => {
@@ -165,6 +186,7 @@ impl Policy {
 struct Check<'a> {
     policy: &'a Policy,
     asker: &'a Asker<'a>,
+    route: Route,
     extra_allow: Vec<Rule>,
     /// How many folder entries the walks for this call have looked at.
     entries_seen: Cell<usize>,

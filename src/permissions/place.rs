@@ -42,11 +42,23 @@ impl ResolvedPath {
             let names: Vec<&str> = path.split('/').collect();
             names.iter().any(|name| PROTECTED_FOLDERS.contains(name))
                 || PROTECTED_FILES.split(' ').any(|file| names.last() == Some(&file))
-                || names
-                    .windows(2)
-                    .any(|pair| matches!(pair, [".config" | "share" | "application support", "git" | "fish" | "brood"]))
+                || names.windows(2).any(|pair| is_protected_config(pair[0], pair[1]))
         })
     }
+}
+
+fn is_protected_config(parent: &str, name: &str) -> bool {
+    matches!(name, "git" | "fish" | "brood") && matches!(parent, ".config" | "share" | "application support")
+}
+
+/// Whether a path is protected for its own name, and not for that of a folder above it.
+pub(super) fn is_protected_entry(path: &Path) -> bool {
+    let lower_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let name = lower_name(path);
+    if name.starts_with('.') {
+        return PROTECTED_FOLDERS.contains(&&*name) || PROTECTED_FILES.split(' ').any(|file| file == name);
+    }
+    path.parent().is_some_and(|parent| is_protected_config(&lower_name(parent), &name))
 }
 
 fn tidy(path: &Path) -> PathBuf {
@@ -93,7 +105,7 @@ pub fn split_glob(pattern: &str) -> (&str, &str) {
     pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1))
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 enum Anchor {
     Absolute,
     Home,
@@ -104,7 +116,7 @@ enum Anchor {
 }
 
 /// The pattern of a `Read(...)` or `Edit(...)` rule. As in a gitignore file, naming a folder names all it holds.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct PathPattern {
     anchor: Anchor,
     /// The part without wildcards, in which links can be resolved.
@@ -114,6 +126,12 @@ pub(super) struct PathPattern {
 }
 
 struct LazyGlob(Glob, OnceLock<GlobMatcher>);
+
+impl PartialEq for LazyGlob {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 impl PathPattern {
     pub fn new(text: &str, root: &Path, intent: Intent) -> Result<Self, globset::Error> {
@@ -168,6 +186,7 @@ impl PathPattern {
     }
 }
 
+#[derive(PartialEq)]
 pub(super) struct Located {
     pattern: PathPattern,
     bases: Vec<PathBuf>,
@@ -176,6 +195,31 @@ pub(super) struct Located {
 }
 
 impl Located {
+    pub fn has_wildcard(&self) -> bool {
+        self.pattern.glob.is_some()
+    }
+
+    /// The folders below which the wildcard matches or, without one, the paths that the pattern names.
+    pub fn bases(&self) -> &[PathBuf] {
+        &self.bases
+    }
+
+    /// The paths that the pattern covers whatever is on the disk.
+    pub fn literal_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let whole: &[PathBuf] = if self.has_wildcard() { &[] } else { &self.bases };
+        whole.iter().chain(&self.link_target)
+    }
+
+    /// A glob for the last name of the paths that the pattern matches.
+    pub fn last_name(&self) -> String {
+        match self.pattern.glob.as_ref().map(|glob| glob.0.glob()) {
+            // Alternatives may hold slashes of their own.
+            Some(glob) if glob.split_once('{').is_some_and(|(_, rest)| rest.contains('/')) => "*".into(),
+            Some(glob) => glob.rsplit('/').next().unwrap_or(glob).into(),
+            None => globset::escape(&self.pattern.literal.file_name().unwrap_or_default().to_string_lossy()),
+        }
+    }
+
     /// A restriction needs either the name or its target to match; a grant needs both.
     pub fn covers(&self, place: &ResolvedPath) -> bool {
         let matches = |path: &PathBuf| self.matches(path) || self.matches(&outside_worktrees(path));

@@ -36,9 +36,13 @@ impl FoundRepository {
         None
     }
 
+    /// The folder that the repository's worktrees share.
+    fn common_folder(&self) -> PathBuf {
+        self.git_folder.join(read_text(&self.git_folder.join("commondir")).unwrap_or_default().trim())
+    }
+
     fn names_a_program(&self) -> bool {
-        let common = read_text(&self.git_folder.join("commondir")).unwrap_or_default();
-        let common = self.git_folder.join(common.trim());
+        let common = self.common_folder();
         let configs = [common.join("config"), self.git_folder.join("config.worktree")];
         let text = configs.iter().filter_map(|path| read_text(path)).collect::<String>().to_lowercase();
         RUNS_PROGRAMS.iter().any(|word| text.contains(word)) || common.join("hooks/post-index-change").exists()
@@ -58,11 +62,25 @@ impl Policy {
     /// Whether git, run in `folder`, would obey a configuration that names a program and that is not the user's own.
     /// The user's own are those of the working folders' repositories, with their worktrees and submodules.
     pub(super) fn has_foreign_git_config(&self, folder: &Path) -> bool {
-        let Some(found) = FoundRepository::above(folder) else { return false };
-        let mut own = self.working_folders.iter().filter_map(|folder| FoundRepository::above(folder));
-        let is_own = own.any(|own| own.top.is_some() && found.git_folder.starts_with(own.git_folder));
-        !is_own && found.names_a_program()
+        FoundRepository::above(folder).is_some_and(|found| !self.owns(&found) && found.names_a_program())
     }
+
+    /// Whether git, run in `folder`, would find a repository that is not the user's own.
+    pub(super) fn is_foreign_repository(&self, folder: &Path) -> bool {
+        FoundRepository::above(folder).is_some_and(|found| !self.owns(&found))
+    }
+
+    fn owns(&self, found: &FoundRepository) -> bool {
+        let mut own = self.working_folders.iter().filter_map(|folder| FoundRepository::above(folder));
+        own.any(|own| own.top.is_some() && found.git_folder.starts_with(own.git_folder))
+    }
+}
+
+/// The folders in which git keeps the checkout that holds `folder`. They need not be named `.git`.
+pub(super) fn git_folders(folder: &Path) -> Vec<PathBuf> {
+    let Some(found) = FoundRepository::above(folder) else { return Vec::new() };
+    // A bare repository may hold its own worktrees.
+    [real(&found.common_folder()), found.git_folder].into_iter().filter(|it| !folder.starts_with(it)).collect()
 }
 
 /// The list of the files that a repository tracks.

@@ -18,7 +18,10 @@ use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
 };
 
-use super::{Ending, PART_OF_A_STOP, ProcessSet, Processes, reaper::ReaperMessage, with_timeout, without_credentials};
+use super::{
+    Confinement, Ending, PART_OF_A_STOP, ProcessSet, Processes, reaper::ReaperMessage, with_timeout,
+    without_credentials,
+};
 
 const GIT_GUARDS: [(&str, &str); 2] = [("safe.bareRepository", "explicit"), ("core.fsmonitor", "false")];
 const CHUNK: usize = 32 * 1024;
@@ -40,6 +43,10 @@ pub struct Spec {
     pub cwd: PathBuf,
     /// Set on top of the scope's environment.
     pub env: Vec<(String, String)>,
+    /// Variables of the scope's environment that the process does not get.
+    pub unset: Vec<String>,
+    /// The sandbox to run in. Whatever a confined process starts ends when the process does.
+    pub confinement: Option<Confinement>,
     /// Whether git, if the process runs it, must not take a mere folder for a repository. A folder with `HEAD`,
     /// `objects` and `config` can be committed and cloned, and its `config` can name programs for git to run.
     pub guards_git: bool,
@@ -58,6 +65,8 @@ impl Spec {
             args: args.into_iter().map(Into::into).collect(),
             cwd: cwd.into(),
             env: Vec::new(),
+            unset: Vec::new(),
+            confinement: None,
             guards_git: program == "git",
             stdin: Vec::new(),
             timeout: Duration::from_secs(60),
@@ -117,20 +126,29 @@ impl Scope {
     /// Starts a process with pipes for all three streams.
     pub fn spawn(&self, spec: &Spec) -> io::Result<Child> {
         let tag = &self.processes.0.tag;
-        let mut command = Command::new(&spec.program);
-        command.args(&spec.args).current_dir(&spec.cwd);
-        command.env_clear().envs(without_credentials(&self.env)).envs(spec.env.iter().cloned()).env(tag, &*self.owner);
-        if spec.guards_git {
-            self.guard_git(&mut command);
-        }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut registry = self.processes.registry();
         if let Err(error) = registry.ensure_reaper(tag, &self.env) {
             tracing::warn!("the reaper did not start, so processes may outlive a crash: {error}");
         }
+        let (mut command, _filter) = match &spec.confinement {
+            Some(Confinement { launcher, policy }) => {
+                let (mut command, filter) = launcher.command(policy, &spec.cwd)?;
+                command.arg(&spec.program);
+                (Command::from(command), filter)
+            }
+            None => (Command::new(&spec.program), None),
+        };
+        command.args(&spec.args).current_dir(&spec.cwd);
+        command.env_clear().envs(without_credentials(&self.env).filter(|(name, _)| !spec.unset.contains(name)));
+        command.envs(spec.env.iter().cloned()).env(tag, &*self.owner);
+        if spec.guards_git {
+            self.guard_git(&mut command);
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = command.as_std().get_program().to_owned();
         let mut process = spawn_in_session(command).map_err(|error| {
             let cause = if spec.cwd.is_dir() {
-                format!("`{}` could not be started: {error}", spec.program)
+                format!("`{}` could not be started: {error}", program.display())
             } else {
                 format!("the folder {} no longer exists", spec.cwd.display())
             };
@@ -143,7 +161,8 @@ impl Scope {
         let stdin = process.stdin().take();
         let stdout = process.stdout().take();
         let stderr = process.stderr().take();
-        let leader = Leader { process, pid, scope: self.clone(), is_collected: false };
+        let is_confined = spec.confinement.is_some();
+        let leader = Leader { process, pid, scope: self.clone(), is_collected: false, is_confined, kept: None };
         Ok(Child { stdin, stdout, stderr, leader: Some(leader) })
     }
 
@@ -193,11 +212,24 @@ impl Child {
             }
         };
         leader.is_collected = true;
+        if leader.is_confined {
+            // The group holds the first process of the sandbox's namespace, and the rest cannot outlive that one.
+            leader.kill_group();
+        }
         drain(self.stdout.take(), &mut out, |bytes| sink(OutputChunk::Stdout(bytes)));
         drain(self.stderr.take(), &mut out, |bytes| sink(OutputChunk::Stderr(bytes)));
-        leader.note_what_is_left().await;
+        if !leader.is_confined {
+            leader.note_what_is_left().await;
+        }
         self.leader = None;
         Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+    }
+
+    /// Holds on to `value` until the process has ended, also if this is dropped first.
+    pub fn keep_until_end(&mut self, value: Arc<dyn Send + Sync>) {
+        if let Some(leader) = &mut self.leader {
+            leader.kept = Some(value);
+        }
     }
 
     /// Ends the process if it still runs, and returns when it is gone.
@@ -255,9 +287,17 @@ struct Leader {
     pid: i32,
     scope: Scope,
     is_collected: bool,
+    is_confined: bool,
+    kept: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Leader {
+    fn kill_group(&self) {
+        if let Some(group) = Pid::from_raw(self.pid) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+
     fn target(&self) -> ProcessSet {
         ProcessSet { leaders: [self.pid].into(), ..ProcessSet::default() }
     }
@@ -292,11 +332,9 @@ impl Leader {
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        if !self.is_collected
-            && let Some(group) = Pid::from_raw(self.pid)
-        {
+        if !self.is_collected {
             // No task is left that could wait between SIGTERM and SIGKILL.
-            let _ = kill_process_group(group, Signal::KILL);
+            self.kill_group();
         }
         let mut registry = self.scope.processes.registry();
         if let Some(owned) = registry.owners.get_mut(&*self.scope.owner) {

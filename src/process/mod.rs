@@ -8,6 +8,7 @@ mod ending;
 mod lineage;
 mod own;
 mod reaper;
+mod sandbox;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
 use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
+pub use sandbox::{Confinement, Launcher, SandboxPolicy};
 pub use table::find_by_argument;
 use table::{Identity, ProcessRow, ProcessTable};
 pub use timeout::with_timeout;

@@ -124,6 +124,8 @@ pub enum Action {
     AddFolder(String),
     /// Withdraw a rule that an answer of "always" added; answered by `Change::Catalog`.
     Revoke(String),
+    /// Turn the sandbox on or off for this session.
+    SetSandbox(bool),
     Clear,
     Compact {
         agent: AgentId,

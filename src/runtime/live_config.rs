@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use crate::{
     common::LoadedConfig,
     config::{Config, Environment, SessionOptions},
-    permissions::Policy,
+    permissions::{Policy, SandboxMode},
 };
 
 /// The files can be loaded again at any time. The flags, the model's choice and what the user granted outlast that.
@@ -83,7 +83,11 @@ impl LiveConfig {
         self.options.flags.add_dirs.push(folder);
     }
 
-    /// Puts newly loaded files in force, and keeps the grants.
+    pub fn set_sandbox(&mut self, mode: SandboxMode) {
+        Arc::make_mut(&mut self.policy).set_sandbox(mode);
+    }
+
+    /// Puts newly loaded files in force, and keeps the grants. The sandbox must then be set again.
     pub fn replace(&mut self, loaded: LoadedConfig) {
         let mut policy = loaded.policy().0;
         for rule in &self.grants {

@@ -5,8 +5,8 @@ use std::{fmt, path::Path, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SavedPath, SessionId, Task, ToolResult,
-    ToolUse, Usage, Window, context::WindowItem,
+    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SandboxStatus, SavedPath, SessionId,
+    Task, ToolResult, ToolUse, Usage, Window, context::WindowItem,
 };
 
 /// An event, with when it happened and to whom. Events of the whole session belong to `main`.
@@ -35,6 +35,7 @@ pub enum Event {
     },
     /// The session's permission mode.
     ModeSet(Mode),
+    SandboxSet(SandboxStatus),
     /// A new agent is queued. For an agent that is already known, the event corrects everything but its parent.
     Spawned(Spawn),
     /// The agent's model and tools are known, or have changed.

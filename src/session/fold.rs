@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Agent, AgentId, AgentProfile, Base, Bill, Conflict, DaySpend, Event, Millis, Mode, Payer, PeerMessage, PlanLimits,
-    Question, Reason, Record, SessionId, SessionInfo, Spawn, Spend, Status, Talk, TaskList,
+    Question, Reason, Record, SandboxStatus, SessionId, SessionInfo, Spawn, Spend, Status, Talk, TaskList,
 };
 
 /// How far back the spend rate looks.
@@ -28,6 +28,7 @@ pub struct Session {
     /// When the user or an agent last did something. Opening the session, or closing it, is no activity.
     pub last_activity: Millis,
     pub mode: Mode,
+    pub sandbox: SandboxStatus,
     /// The session's name in Claude Code, or else the start of the first prompt.
     pub title: String,
     pub prompts: Vec<Prompt>,
@@ -106,6 +107,7 @@ impl Default for Session {
             updated: 0,
             last_activity: 0,
             mode: Mode::Default,
+            sandbox: SandboxStatus::default(),
             title: String::new(),
             prompts: Vec::new(),
             agents: vec![Agent::new(AgentId::main(), 0, None, spawn)],
@@ -296,6 +298,7 @@ impl Session {
                 }
             }
             Event::ModeSet(mode) => self.mode = *mode,
+            Event::SandboxSet(status) => self.sandbox = *status,
             Event::Spawned(_) | Event::Alive | Event::Denied { .. } => {}
             Event::Equipped(profile) => {
                 let tools = self.tool_lists.get(&profile.tools).unwrap_or(&profile.tools).clone();

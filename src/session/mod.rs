@@ -17,6 +17,7 @@ mod message;
 mod models;
 mod path;
 mod question;
+mod sandbox;
 mod talk;
 mod tasks;
 #[cfg(test)]
@@ -44,6 +45,7 @@ pub use path::SavedPath;
 #[cfg(test)]
 pub use question::ChoiceOption;
 pub use question::{Answer, Approval, Choice, Mode, Preview, Question};
+pub use sandbox::{SandboxState, SandboxStatus};
 pub use talk::{PeerMessage, Talk};
 pub use tasks::{Task, TaskList};
 pub use tool::*;

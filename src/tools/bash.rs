@@ -2,19 +2,22 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use futures::FutureExt;
+use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Background, Context, Input, Output, STOPPED, input,
     live_output::LiveOutput,
+    sandbox::{self, SandboxedCommand},
     spool::{Spool, keep_end},
 };
 use crate::{
-    permissions,
+    permissions::{self, LEAVE_FIELD, NETWORK_FIELD},
     process::{Child, OutputChunk, Spec, with_timeout},
     session::{ToolSpec, format},
 };
@@ -43,6 +46,23 @@ pub fn spec() -> ToolSpec {
     )
 }
 
+/// Adds the sandbox to Bash's spec. A session without one does not pay for these words.
+pub fn describe_sandbox(spec: &mut ToolSpec) {
+    if let Some(Value::String(description)) = spec.definition.get_mut("description") {
+        description.push_str(sandbox::GUIDE);
+    }
+    for field in [NETWORK_FIELD, LEAVE_FIELD] {
+        spec.definition["input_schema"]["properties"][field] = json!({"type": "boolean"});
+    }
+}
+
+/// A command that has been started.
+struct ShellProcess<'a> {
+    command: &'a str,
+    child: Child,
+    sandboxed: Option<Arc<SandboxedCommand>>,
+}
+
 pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> {
     let command = input.required("command")?;
     if command.len() > MAX_COMMAND {
@@ -64,14 +84,38 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
         let cwd = if context.policy.is_in_working_folder(folder) { Some(folder.to_owned()) } else { None };
         return Ok(Output { cwd, ..Output::error(gone) });
     }
+    let _outside = match (&context.sandbox, &context.reach) {
+        (Some(sandbox), None) => Some(sandbox.begin_outside_command()),
+        _ => None,
+    };
+    let shell = start(context, command).await.map_err(|error| format!("The command did not run: {error}."))?;
+    if is_background { background(context, shell, timeout) } else { foreground(context, shell, timeout).await }
+}
+
+async fn start<'a>(context: &Context, command: &'a str) -> Result<ShellProcess<'a>, String> {
     let spec = shell_spec(&["-c", WRAPPER, "bash", command], command, &context.cwd);
-    let mut child = context.scope.spawn(&spec).map_err(|error| format!("The command did not run: {error}."))?;
-    child.stdin = None;
-    if is_background {
-        background(context, command, child, timeout)
-    } else {
-        foreground(context, command, child, timeout).await
+    let (spec, sandboxed) = context.confine(spec).await?;
+    if context.cancel.is_cancelled() {
+        return Err("it was stopped".into());
     }
+    let mut child = context.scope.spawn(&spec).map_err(|error| error.to_string())?;
+    child.stdin = None;
+    if let Some(sandboxed) = &sandboxed {
+        child.keep_until_end(sandboxed.clone());
+    }
+    Ok(ShellProcess { command, child, sandboxed })
+}
+
+/// What the model must know of the sandbox once a command has ended. `errors` is the stream that the command itself
+/// cannot write to, on which the sandbox reports that it could not be set up.
+async fn sandbox_remarks(sandboxed: &Arc<SandboxedCommand>, failed_output: Option<&str>, errors: &[u8]) -> Vec<String> {
+    let errors = String::from_utf8_lossy(errors);
+    let mut remarks = sandboxed.finish().await;
+    if errors.starts_with("bwrap:") || errors.starts_with("sandbox-exec:") {
+        remarks.push(format!("[The sandbox could not be set up, so the command did not run. {}]", errors.trim()));
+    }
+    remarks.extend(failed_output.and_then(|output| sandboxed.hint(output)));
+    remarks
 }
 
 /// How to start bash with `arguments`, which make it run `command`, so that it does what the policy took it to do.
@@ -81,7 +125,8 @@ pub fn shell_spec(arguments: &[&str], command: &str, cwd: &Path) -> Spec {
     Spec { env, guards_git: permissions::may_run_git_unasked(command), ..Spec::new("bash", arguments, cwd) }
 }
 
-async fn foreground(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
+async fn foreground(context: &Context, shell: ShellProcess<'_>, timeout: Duration) -> Result<Output, String> {
+    let ShellProcess { command, mut child, sandboxed } = shell;
     let mut spool = Spool::new(&context.spill_dir);
     let mut folder = Vec::new();
     let live = LiveOutput::default();
@@ -115,7 +160,16 @@ async fn foreground(context: &Context, command: &str, mut child: Child, timeout:
         None => (None, None),
     };
     let printed = Some(spool.into_text().trim_end().to_owned()).filter(|text| !text.is_empty());
-    let parts: Vec<String> = [printed, ending, remark].into_iter().flatten().collect();
+    let mut of_sandbox = Vec::new();
+    if let Some(sandboxed) = &sandboxed
+        && !context.cancel.is_cancelled()
+    {
+        // The exit code of a pipeline or a list is that of its last command alone.
+        let may_have_failed = is_error || command.contains(['|', ';', '\n']);
+        let failed_output = if may_have_failed { printed.as_deref() } else { None };
+        of_sandbox = sandbox_remarks(sandboxed, failed_output, &folder).await;
+    }
+    let parts: Vec<String> = [printed, ending, remark].into_iter().flatten().chain(of_sandbox).collect();
     let text = if parts.is_empty() { "(no output)".into() } else { parts.join("\n") };
     Ok(Output { is_error, cwd, ..Output::text(text) })
 }
@@ -147,7 +201,8 @@ fn answers_no_with_1(command: &str) -> bool {
             .is_some_and(|name| matches!(name.as_str(), "grep" | "rg" | "find" | "diff" | "cmp" | "test" | "["))
 }
 
-fn background(context: &Context, command: &str, mut child: Child, timeout: Duration) -> Result<Output, String> {
+fn background(context: &Context, shell: ShellProcess, timeout: Duration) -> Result<Output, String> {
+    let ShellProcess { command, mut child, sandboxed } = shell;
     let (mut spool, path) = Spool::to_file(&context.spill_dir)
         .map_err(|error| format!("The command was ended, because its output cannot be saved: {error}."))?;
     let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -157,22 +212,31 @@ fn background(context: &Context, command: &str, mut child: Child, timeout: Durat
     let output = LiveOutput::default();
     let live = output.clone();
     let task = tokio::spawn(async move {
-        let keep = |progress: OutputChunk| {
-            if let OutputChunk::Stdout(bytes) = progress {
+        let mut errors = Vec::new();
+        let keep = |progress: OutputChunk| match progress {
+            OutputChunk::Stdout(bytes) => {
                 spool.push(bytes);
                 live.push(bytes);
             }
+            OutputChunk::Stderr(bytes) => keep_end(&mut errors, bytes, PROGRESS_BYTES),
         };
-        let ending = match with_timeout(timeout, child.follow(keep)).await {
+        let ended = with_timeout(timeout, child.follow(keep)).await;
+        let has_failed = !matches!(ended, Some(Ok(0)));
+        let ending = match ended {
             Some(Ok(code)) => format!("Exit code {code}."),
             Some(Err(error)) => format!("It was lost: {error}."),
             None => timed_out(timeout),
         };
         child.end().await;
-        match spool.last(NOTICE_BYTES) {
-            last if last.is_empty() => format!("{ending} It printed nothing."),
-            last => format!("{ending} {whereabouts} and ends with:\n{last}"),
+        let last = spool.last(NOTICE_BYTES);
+        let mut parts = vec![match last.is_empty() {
+            true => format!("{ending} It printed nothing."),
+            false => format!("{ending} {whereabouts} and ends with:\n{last}"),
+        }];
+        if let Some(sandboxed) = &sandboxed {
+            parts.extend(sandbox_remarks(sandboxed, if has_failed { Some(&last) } else { None }, &errors).await);
         }
+        parts.join("\n")
     });
     let ended =
         AbortOnDropHandle::new(task).map(move |notice| format!("{name} has ended. {}", notice.unwrap_or_default()));

@@ -10,6 +10,7 @@ mod input;
 mod live_output;
 pub mod mcp;
 mod read;
+mod sandbox;
 mod seen;
 mod spool;
 #[cfg(test)]
@@ -23,16 +24,17 @@ use std::{
 };
 
 use base64::Engine;
-pub use bash::shell_spec;
+pub use bash::{describe_sandbox, shell_spec};
 pub use folder::list_folder;
 use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;
+pub use sandbox::Sandbox;
 pub use seen::Seen;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    permissions::Policy,
+    permissions::{Policy, Reach},
     process::Scope,
     session::{Content, FileTouch, Preview, ResultContent, Tool, ToolClass, ToolSpec},
 };
@@ -47,6 +49,9 @@ pub struct Context {
     pub cwd: PathBuf,
     pub policy: Arc<Policy>,
     pub scope: Scope,
+    pub sandbox: Option<Arc<Sandbox>>,
+    /// What a shell command may do, if it is to run in the sandbox.
+    pub reach: Option<Reach>,
     pub seen: Seen,
     pub shared: Shared,
     /// The folder for output that is too long to return. It is made on first use.

@@ -42,6 +42,8 @@ impl ToolFixture {
         let context = Context {
             policy: Arc::new(Policy::new(&RuleTexts { deny, ..RuleTexts::default() }, &home, &cwd, &[]).0),
             scope: Scope::scratch(&home),
+            sandbox: None,
+            reach: None,
             seen: Seen::default(),
             shared: Shared::default(),
             spill_dir: home.join("spill"),

@@ -49,7 +49,7 @@ pub fn needed_by_command(action: SlashAction) -> Option<Capability> {
         Subtask => Capability::Fork,
         AddFolder | Effort | Init | Memory | Permissions | Plan => Capability::Drive,
         TurnLimit => Capability::TurnLimit,
-        Clear | Compact | Definitions | Interrupt | Mode | Model | Servers | StatusLine => Capability::Drive,
+        Clear | Compact | Definitions | Interrupt | Mode | Model | Sandbox | Servers | StatusLine => Capability::Drive,
         Close | Detach | Exit | Export | Filter | Mouse | New | Pin | Rename | Theme | Usage => return None,
     })
 }

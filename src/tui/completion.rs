@@ -192,6 +192,9 @@ fn arguments(command: &slash::Slash, typed: &str, ctx: &ViewContext) -> Vec<(Str
         ]
         .map(|(mode, detail)| word(mode.name(), detail))
         .into(),
+        SlashAction::Sandbox => {
+            vec![word("on", "Confine commands, and do not ask"), word("off", "Run them as you, under the rules")]
+        }
         SlashAction::Theme => Theme::names(&preferences.themes).iter().map(|name| word(name, "")).collect(),
         _ if command.argument == slash::AGENT => {
             let agents = ctx.session.agents.iter().map(|agent| {

@@ -7,7 +7,7 @@ use ratatui::{
 
 use super::{attention::Attention, keys::KeyAction, pane::ViewContext, text, views::from_home};
 use crate::protocol::Capability;
-use crate::session::{Mode, Payer, Reason, format};
+use crate::session::{Mode, Payer, Reason, SandboxState, format};
 
 const GAP: &str = "  ";
 
@@ -82,6 +82,11 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
         Mode::Default => add(1, "default mode".into(), theme.dim),
         Mode::Auto if !session.info.runs_in_claude_code() => add(7, "auto mode (as acceptEdits)".into(), theme.warning),
         mode => add(7, format!("{} mode", mode.name()), theme.warning),
+    }
+    match session.sandbox.state {
+        SandboxState::Off => {}
+        SandboxState::On => add(7, "sandbox".into(), theme.accent),
+        SandboxState::Unavailable => add(9, " no sandbox ".into(), badge(theme.warning)),
     }
     if let Some(agent) = &session.info.agent {
         add(7, format!("@{}", text::truncate(agent, 24)), theme.accent);

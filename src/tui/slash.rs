@@ -31,6 +31,7 @@ pub enum SlashAction {
     Plan,
     Rename,
     Rewind,
+    Sandbox,
     Servers,
     StatusLine,
     Subtask,
@@ -82,6 +83,7 @@ pub const SLASHES: &[Slash] = &[
     added("add-dir", "<folder>", SlashAction::AddFolder, "Let the agents work in one more folder"),
     added("init", "[wish]", SlashAction::Init, "Have the model write this project's CLAUDE.md"),
     added("memory", "<file>", SlashAction::Memory, "Edit CLAUDE.md or another file of instructions"),
+    added("sandbox", "[on|off]", SlashAction::Sandbox, "Run commands in a sandbox, without asking"),
     slash("theme", "[name]", SlashAction::Theme, "Preview and choose a theme"),
     slash("open", AGENT, SlashAction::Key(KeyAction::Open), "Open an agent's transcript"),
     slash("stop", AGENT, SlashAction::Key(KeyAction::Stop), "Stop an agent and the agents under it"),
@@ -203,6 +205,15 @@ pub fn turn_limit(text: &str) -> Result<Option<u64>, String> {
         Ok(limit @ 1..) => Ok(Some(limit)),
         _ if is_none(&text.to_lowercase()) => Ok(None),
         _ => Err(format!("`{text}` is not a turn limit; write a whole number from 1, or none")),
+    }
+}
+
+/// The argument of `/sandbox`. Alone it means on, so that typing it twice does not turn the sandbox off.
+pub fn on_or_off(text: &str) -> Result<bool, String> {
+    match text.to_lowercase().as_str() {
+        "" | "on" => Ok(true),
+        "off" => Ok(false),
+        _ => Err(format!("`{text}` is neither on nor off")),
     }
 }
 

@@ -8,6 +8,7 @@ mod headless;
 mod local_model;
 mod picture;
 mod processes;
+mod sandbox;
 mod screen;
 mod watch;
 mod watch_hook;

@@ -59,6 +59,7 @@ impl Driver {
                 let request = json!({"subtype": "set_permission_mode", "mode": mode});
                 self.ensure_claude()?.connection.request(request, Asked::Mode(mode));
             }
+            Action::SetSandbox(is_on) => self.choose_sandbox(is_on)?,
             Action::SetModel(name) => {
                 let request = json!({"subtype": "set_model", "model": name});
                 self.ensure_claude()?.connection.request(request, Asked::Model(name));

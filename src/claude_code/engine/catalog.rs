@@ -162,6 +162,7 @@ impl Driver {
             let is_broken = loaded.config.restrictions_unreadable && !driver.loaded.config.restrictions_unreadable;
             if !is_broken && let Some(claude) = &mut driver.claude {
                 claude.is_outdated |= claude.harmless_parts != harmless_parts;
+                claude.is_outdated |= claude.sandbox != super::sandbox::overrides(&loaded, driver.sandbox_choice);
             }
             driver.loaded = Arc::new(loaded);
             if asks_anew {

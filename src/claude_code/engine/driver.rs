@@ -52,6 +52,8 @@ pub struct Driver {
     pub shells: Shells,
     /// While a rewind is under way, what the user has asked for since.
     pub postponed: Option<Vec<Action>>,
+    /// What `--sandbox` or `/sandbox` said, if either did.
+    pub sandbox_choice: Option<bool>,
 }
 
 /// What a session is given when it is opened.

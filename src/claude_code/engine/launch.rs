@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{
     installation::Installation,
+    sandbox,
     untrusted::{HarmlessParts, anchored},
 };
 use crate::{
@@ -34,6 +35,8 @@ pub struct CommandLine<'a> {
     pub options: &'a SessionOptions,
     pub loaded: &'a LoadedConfig,
     pub harmless_parts: Option<&'a HarmlessParts>,
+    /// What to lay over the `sandbox` key of the settings.
+    pub sandbox: Option<&'a Value>,
     /// What the user has always allowed in this session.
     pub grants: &'a [String],
     /// Claude Code's id for the conversation, and whether it has a transcript under that id.
@@ -104,7 +107,7 @@ impl CommandLine<'_> {
         let saved =
             rules.allow.iter().filter(|rule| Path::new(&rule.source).starts_with(&self.loaded.environment.data_dir));
         let allow: Vec<_> = saved.map(anchored).chain(self.grants.iter().cloned()).collect();
-        if allow.is_empty() && self.harmless_parts.is_none() {
+        if allow.is_empty() && self.harmless_parts.is_none() && self.sandbox.is_none() {
             return Ok(flag.clone());
         }
         let mut settings =
@@ -121,6 +124,9 @@ impl CommandLine<'_> {
             permissions.insert("disableBypassPermissionsMode".into(), "disable".into());
         }
         settings.insert("permissions".into(), permissions.into());
+        if let Some(overrides) = self.sandbox {
+            sandbox::lay_over(&mut settings, "sandbox", overrides);
+        }
         self.write("settings.json", &Value::from(settings).to_string())
     }
 

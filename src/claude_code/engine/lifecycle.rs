@@ -13,6 +13,7 @@ use super::{
     installation::{self, SIGN_IN},
     launch::CommandLine,
     plugin::{self, Plugin},
+    sandbox,
     untrusted::HarmlessParts,
     wire::Handshake,
 };
@@ -43,6 +44,8 @@ pub struct ClaudeProcess {
     pub ledger: Ledger,
     /// What it was handed in place of the project's settings, if it may not read those.
     pub harmless_parts: Option<HarmlessParts>,
+    /// What it was told about the sandbox.
+    pub sandbox: Option<Value>,
     /// Whether a new process would have a sign-in or a configuration that this one lacks.
     pub is_outdated: bool,
     _folder: TempDir,
@@ -61,7 +64,7 @@ impl Driver {
         Ok(self.claude.insert(claude))
     }
 
-    fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         let has_work = |claude: &ClaudeProcess| {
             claude.is_busy || !claude.commands.is_empty() || claude.plugin.open_orders().next().is_some()
         };
@@ -79,11 +82,14 @@ impl Driver {
             self.log.add_note(MAIN, Level::Warning, text);
             self.conversation_cleared();
         }
+        let sandbox = sandbox::overrides(&self.loaded, self.sandbox_choice);
+        self.record_sandbox();
         let command_line = CommandLine {
             session: self.log.session(),
             options: &self.setting.options,
             loaded: &self.loaded,
             harmless_parts: harmless_parts.as_ref(),
+            sandbox: sandbox.as_ref(),
             grants: self.approvals.grants(),
             conversation: self.conversation_id(),
             resumes,
@@ -99,6 +105,7 @@ impl Driver {
             commands: HashMap::new(),
             ledger: Ledger::starting_from(self.log.session()),
             harmless_parts,
+            sandbox,
             is_outdated: false,
             _folder: folder,
         })

@@ -29,6 +29,7 @@ mod open;
 mod plugin;
 mod reply;
 mod rewind;
+mod sandbox;
 mod shell;
 mod status;
 mod stop;

@@ -72,6 +72,7 @@ impl ClaudeEngine {
         let (sweeper, days) = (store.clone(), loaded.config.settings.cleanup_days);
         std::thread::spawn(move || sweeper.sweep(days, now()));
 
+        let sandbox_choice = loaded.starting_sandbox_choice(&session, &options)?;
         let (mailbox, messages) = unbounded_channel();
         let processes = Processes::new(reaper);
         let thresholds = preferences.guards;
@@ -89,6 +90,7 @@ impl ClaudeEngine {
             offers: Default::default(),
             shells: Default::default(),
             postponed: None,
+            sandbox_choice,
         };
         driver.open(&problems)?;
         if is_taken_over {
@@ -132,6 +134,7 @@ impl Driver {
             mode = Mode::Default;
         }
         self.log.record_event(MAIN, Event::ModeSet(mode));
+        self.record_sandbox();
         // The other notices tell what brood's own runtime leaves out, and Claude Code does not.
         let errors = loaded.config.notices.iter().filter(|problem| problem.severity == Severity::Error);
         self.log.note_problems(problems.iter().chain(errors));

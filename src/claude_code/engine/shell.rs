@@ -40,6 +40,8 @@ impl Driver {
             cwd: self.loaded.environment.cwd.clone(),
             policy: Arc::new(self.loaded.policy().0),
             scope: self.user_scope(),
+            sandbox: None,
+            reach: None,
             spill_dir: self.log.spill_dir().unwrap_or_else(std::env::temp_dir),
             progress: Arc::new(show),
             seen: Default::default(),

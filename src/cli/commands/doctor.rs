@@ -11,8 +11,10 @@ use std::{
 use crate::{
     claude_code::engine::Installation,
     cli::{Start, agent_runtime, log, say},
+    common::LoadedConfig,
     config::{Config, Environment},
     model::{Endpoint, KeyHelper},
+    process::Launcher,
     protocol::Severity,
     server::RunningSession,
     session::{Engine, ModelTable, format},
@@ -46,6 +48,7 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     report.line("brood", env!("CARGO_PKG_VERSION"));
     endpoint(&mut report, &environment, config.settings.key_helper.is_some());
     engine(&mut report, start)?;
+    sandbox(&mut report, start, &config);
     models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
 
     let own = Path::new(&start.preferences.path);
@@ -129,6 +132,22 @@ fn engine(report: &mut Report, start: &Start) -> anyhow::Result<()> {
         Err(error) => report.line("claude", error),
     }
     Ok(())
+}
+
+/// A sandbox that does not work is an error only if it is turned on.
+fn sandbox(report: &mut Report, start: &Start, config: &Config) {
+    let options = start.arguments.options();
+    let loaded = LoadedConfig::new(start.environment.clone(), config.clone());
+    let rules = loaded.sandbox_rules(if options.sandbox { Some(true) } else { None }, &options.flags);
+    let writable = rules.as_ref().map_or(vec![loaded.environment.cwd.clone()], |rules| rules.writable_folders());
+    match (Launcher::probe(loaded.environment.var("PATH").unwrap_or_default(), &writable), rules) {
+        (Ok(launcher), Some(_)) => report.line("sandbox", format!("on, with {}", launcher.program().display())),
+        (Ok(launcher), None) => {
+            report.line("sandbox", format!("off; --sandbox turns it on, with {}", launcher.program().display()))
+        }
+        (Err(why), Some(_)) => report.error(format!("the sandbox is turned on, but does not work. {why}")),
+        (Err(why), None) => report.line("sandbox", format!("off, and it would not work. {why}")),
+    }
 }
 
 fn connect(address: &str) -> io::Result<()> {

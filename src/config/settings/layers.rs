@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     hooks::{self, Hooks},
     rules::{RuleText, RuleTexts},
+    sandbox::SandboxSettings,
 };
 use crate::{
     config::{
@@ -30,7 +31,7 @@ use crate::{
 };
 
 const SCHEMA: Schema = Schema {
-    restricting: &["permissions", "hooks", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly"],
+    restricting: &["permissions", "hooks", "sandbox", "allowManagedHooksOnly", "allowManagedPermissionRulesOnly"],
     other: &[
         "env",
         "model",
@@ -44,7 +45,6 @@ const SCHEMA: Schema = Schema {
         "claudeMdExcludes",
         "disabledMcpjsonServers",
         "disableAllHooks",
-        "sandbox",
         "apiKeyHelper",
         "availableModels",
         "allowedMcpServers",
@@ -69,6 +69,7 @@ pub struct Settings {
     pub default_mode: Option<Mode>,
     /// The mode `bypassPermissions` is forbidden.
     pub disable_bypass: bool,
+    pub sandbox: SandboxSettings,
     pub env: BTreeMap<String, String>,
     pub hooks: Arc<Hooks>,
     pub model: Option<String>,
@@ -100,6 +101,7 @@ impl Default for Settings {
             additional_dirs: Vec::new(),
             default_mode: None,
             disable_bypass: false,
+            sandbox: SandboxSettings::default(),
             env: BTreeMap::new(),
             hooks: Arc::default(),
             model: None,
@@ -229,12 +231,22 @@ impl Layers {
     }
 
     fn add(&mut self, object: Map<String, Value>, root: &Path, source: &mut ConfigSource) {
-        source.check_repeated_keys(&["permissions", "deny", "ask", "hooks", "PreToolUse"]);
+        source.check_repeated_keys(&[
+            "permissions",
+            "deny",
+            "ask",
+            "hooks",
+            "PreToolUse",
+            "sandbox",
+            "denyRead",
+            "denyWrite",
+        ]);
         let fields = Fields::from_json(object, &SCHEMA, source);
         let permissions = fields.object("permissions", source);
         self.add_permissions(&Fields::from_json(permissions, &PERMISSIONS, source), root, source);
         self.add_hooks(&fields, source);
         self.add_code(&fields, source);
+        self.settings.sandbox.add(fields.object("sandbox", source), root, source);
         let settings = &mut self.settings;
         settings.model = fields.text("model").or(settings.model.take());
         settings.effort = shared_keys::effort(&fields, "effortLevel", source).or(settings.effort.take());
@@ -375,13 +387,12 @@ fn rule(text: String, root: &Path, source: &ConfigSource) -> RuleText {
 /// Warns about the settings that brood ignores and that the user might rely on.
 fn report_unsupported(fields: &Fields, source: &mut ConfigSource) {
     let effects = [
-        ("sandbox", "commands run without one; use deny rules, or run brood in a container"),
         ("availableModels", "any model can be chosen"),
         ("allowedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),
         ("deniedMcpServers", "any server can start; use deny rules such as `mcp__NAME`"),
     ];
     for (key, effect) in effects {
-        if fields.value(key).is_some_and(|value| key != "sandbox" || value["enabled"] == true) {
+        if fields.value(key).is_some() {
             source.notice(fields.line(key), format!("brood does not support `{key}`: {effect}"));
         }
     }

@@ -3,6 +3,7 @@
 mod agent_files;
 mod instructions;
 mod own_files;
+mod sandbox;
 mod scopes;
 mod settings;
 mod skills;

@@ -66,6 +66,11 @@ impl Supervisor {
                 specs.push(spec);
             }
         }
+        if self.config.policy().has_sandbox()
+            && let Some(bash) = specs.iter_mut().find(|spec| spec.name == "Bash")
+        {
+            tools::describe_sandbox(bash);
+        }
         if let Some(search) = specs.iter_mut().find(|spec| spec.name == WEB_SEARCH.0) {
             search.name = WEB_SEARCH.1.into();
         }

@@ -80,6 +80,8 @@ impl Supervisor {
             cwd: worker.cwd.clone(),
             policy: self.config.policy().clone(),
             scope: self.scope(&self.owner(index, in_background)),
+            sandbox: self.sandbox.working().cloned(),
+            reach: None,
             seen: worker.seen.clone(),
             shared: self.services.tools.clone(),
             spill_dir: self.spill_dir(),
@@ -89,15 +91,11 @@ impl Supervisor {
     }
 
     pub fn expander(&self, index: usize) -> SkillExpander {
-        let scope = self.scope(&self.owner(index, false));
-        let cwd = self.workers[index].cwd.clone();
         let effort = self.log.agent(index).profile.effort.clone();
         SkillExpander::new(
-            scope,
-            cwd,
+            self.tool_context(index, false),
             self.log.id().to_string(),
             effort,
-            self.config.policy().clone(),
             self.caller(index, "Bash"),
         )
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::CallEvent;
 use crate::{
-    permissions::{AskCause, Asker, Decision},
+    permissions::{AskCause, Asker, Decision, Reach},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookPermission, HookSet},
         supervisor::{Supervisor, jobs::JobEvent},
@@ -17,8 +17,9 @@ use crate::{
 };
 
 pub enum Verdict {
-    Run,
-    Ask(Approval),
+    /// A shell command with a reach was allowed only as one that runs in the sandbox.
+    Run(Option<Reach>),
+    Ask(Approval, Option<Reach>),
     Deny(String),
     /// The call names a tool that this agent was never offered.
     Invalid(String),
@@ -62,12 +63,13 @@ impl Supervisor {
         narrowed.extend(for_memory_alone.map(|folder| format!("Read(/{}/**)", folder.display())));
         let lineage = || self.log.session().lineage(self.log.agent(index));
         let worktree = lineage().find_map(|agent| agent.worktree.as_ref().filter(|worktree| !worktree.removed));
+        let temporary = self.sandbox.working().map(|sandbox| sandbox.temporary_folder().to_owned());
         OwnedCaller {
             mode: self.mode(index),
             cwd: worker.cwd.clone(),
             read_only: definition.is_some_and(|agent| agent.read_only),
             worktree: worktree.map(|kept| (PathBuf::from(&kept.path), worktree::checkout(kept).into())),
-            free_folders: memory.cloned().into_iter().chain([self.spill_dir()]).collect(),
+            free_folders: memory.cloned().into_iter().chain([self.spill_dir()]).chain(temporary).collect(),
             write_only_in: for_memory_alone.cloned(),
             narrowed,
             extra_allow: worker.run.skills.iter().flat_map(|skill| skill.allowed_tools.clone()).collect(),
@@ -128,12 +130,17 @@ impl Authorizing {
         if let Some(why) = said.block.take().or(said.halt.clone()) {
             return Verdict::Deny(format!("A hook blocked this call: {why}"));
         }
-        let (mut why, mut always) = match (self.decide(tool, input).await, said.permission.take()) {
+        let (decision, mut reach) = self.decide(tool, input).await;
+        let (mut why, mut always) = match (decision, said.permission.take()) {
             (Decision::Deny(why), _) => return Verdict::Deny(why),
             (_, Some(HookPermission::Deny(why))) => return Verdict::Deny(format!("A hook denied this call: {why}")),
+            // The user must still learn that the command would get more than the sandbox gives.
+            (Decision::Ask { why, .. }, Some(HookPermission::Ask)) if self.context.policy.has_sandbox() => {
+                (format!("A hook asks first. {why}"), Vec::new())
+            }
             (_, Some(HookPermission::Ask)) => ("A hook asks first.".to_owned(), Vec::new()),
             (Decision::Allow, _) | (Decision::Ask { cause: AskCause::NoRule, .. }, Some(HookPermission::Allow)) => {
-                return Verdict::Run;
+                return Verdict::Run(reach);
             }
             (Decision::Ask { why, always, .. }, _) => (why, always),
         };
@@ -146,10 +153,12 @@ impl Authorizing {
                 if let Some(updated) = request.updated_input {
                     *input = updated;
                 }
-                match self.decide(tool, input).await {
+                let decision;
+                (decision, reach) = self.decide(tool, input).await;
+                match decision {
                     Decision::Deny(why) => return Verdict::Deny(why),
-                    Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => return Verdict::Run,
-                    // Only the user can lift an ask rule, plan mode or a protected path.
+                    Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => return Verdict::Run(reach),
+                    // Only the user can lift an ask rule, plan mode, a protected path or the sandbox.
                     Decision::Ask { why: reason, always: rules, .. } => (why, always) = (reason, rules),
                 }
             }
@@ -161,26 +170,23 @@ impl Authorizing {
             ));
         }
         let preview = self.preview(tool, input).await;
-        Verdict::Ask(Approval {
-            tool: tool.into(),
-            description: Approval::description_in(tool, input),
-            preview,
-            why,
-            always,
-        })
+        let description = Approval::description_in(tool, input);
+        Verdict::Ask(Approval { tool: tool.into(), description, preview, why, always }, reach)
     }
 
     /// A shell command is decided on another thread, because its globs and searches are checked by walking folders.
     /// A stop drops this future and does not wait for that thread.
-    async fn decide(&self, tool: &str, input: &Value) -> Decision {
+    async fn decide(&self, tool: &str, input: &Value) -> (Decision, Option<Reach>) {
         if Tool::named(tool) != Some(Tool::Bash) {
-            return self.context.policy.decide(&self.caller.asker(), tool, input);
+            return (self.context.policy.decide(&self.caller.asker(), tool, input), None);
         }
         let policy = self.context.policy.clone();
         let caller = self.caller.clone();
         let input = input.clone();
-        let decided = tokio::task::spawn_blocking(move || policy.decide(&caller.asker(), Tool::Bash.name(), &input));
-        decided.await.unwrap_or_else(|error| Decision::Deny(format!("The command could not be checked: {error}.")))
+        let decided = tokio::task::spawn_blocking(move || policy.decide_shell(&caller.asker(), &input));
+        decided
+            .await
+            .unwrap_or_else(|error| (Decision::Deny(format!("The command could not be checked: {error}.")), None))
     }
 
     /// Builds the preview on another thread, because it may read and compare large files.

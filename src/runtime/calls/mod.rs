@@ -21,7 +21,7 @@ use super::{
 use crate::{
     common::now,
     config::{MemoryFile, Skill},
-    permissions,
+    permissions::{self, Reach},
     session::{
         Answer, Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status,
         ToolResult, ToolUse,
@@ -42,6 +42,8 @@ pub struct CallInProgress {
     pub shared: bool,
     /// The folder that the call was authorized for. The call runs there, even if a parallel `cd` has moved the agent.
     pub folder: PathBuf,
+    /// The sandbox that the call was authorized for. The call runs in it, even if the sandbox is turned off meanwhile.
+    pub reach: Option<Reach>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,7 +94,7 @@ impl CallInProgress {
             call.name = "Agent".into();
         }
         let shared = is_agent_tool(&call.name) || permissions::is_read_only(&call.name, &call.input);
-        Self { call, state: CallState::Pending, shared, folder: PathBuf::new() }
+        Self { call, state: CallState::Pending, shared, folder: PathBuf::new(), reach: None }
     }
 }
 
@@ -143,6 +145,7 @@ impl Supervisor {
             if state == CallState::Pending || can_run {
                 let call = step.call.clone();
                 let folder = step.folder.clone();
+                let reach = step.reach.clone();
                 if !self.take_slot(index) {
                     return;
                 }
@@ -150,7 +153,7 @@ impl Supervisor {
                 match (can_run, on_agents) {
                     (false, _) => self.authorize(index, call),
                     (true, true) => self.run_agent_tool(index, call),
-                    (true, false) => self.run_tool(index, call, folder),
+                    (true, false) => self.run_tool(index, call, folder, reach),
                 }
             }
             let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
@@ -186,8 +189,14 @@ impl Supervisor {
                 let Some(step) = self.step(index, id) else { return };
                 (step.call.input, step.folder) = (input, folder);
                 match verdict {
-                    Verdict::Run => step.state = CallState::Cleared,
-                    Verdict::Ask(approval) => self.ask(index, id, CallState::Asking, Question::Approval(approval)),
+                    Verdict::Run(reach) => {
+                        step.reach = reach;
+                        step.state = CallState::Cleared;
+                    }
+                    Verdict::Ask(approval, reach) => {
+                        step.reach = reach;
+                        self.ask(index, id, CallState::Asking, Question::Approval(approval));
+                    }
                     Verdict::Deny(why) => self.deny(index, id, why),
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }

@@ -7,6 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::CallEvent;
 use crate::{
     config,
+    permissions::Reach,
     runtime::{
         MAIN,
         context::report::notice,
@@ -21,9 +22,9 @@ use crate::{
 
 impl Supervisor {
     /// Starts the job for an authorized call: checkpoint, run, then the PostToolUse hook.
-    pub fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf) {
+    pub fn run_tool(&mut self, index: usize, call: ToolUse, folder: PathBuf, reach: Option<Reach>) {
         let in_background = Input(&call.input).flag("run_in_background") == Ok(Some(true));
-        let mut context = tools::Context { cwd: folder, ..self.tool_context(index, in_background) };
+        let mut context = tools::Context { cwd: folder, reach, ..self.tool_context(index, in_background) };
         let sender = self.job_sender(index);
         let id = call.id.clone();
         context.progress =
@@ -42,6 +43,9 @@ impl Supervisor {
             let input = &call.input;
             let written = tools::written_path(&context, name, input);
             if let Some(path) = written.clone() {
+                if let Some(sandbox) = &context.sandbox {
+                    sandbox.expect_write(&path);
+                }
                 let checkpoints = checkpoints.clone();
                 if let Ok(Err(error)) =
                     tokio::task::spawn_blocking(move || checkpoints.before_write(prompt, &path)).await

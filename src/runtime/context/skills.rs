@@ -1,39 +1,30 @@
 //! Fills in a skill's arguments and runs its inline commands.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::json;
 
 use crate::{
     config::{Skill, SkillPiece},
-    permissions::{AskCause, Asker, Decision, Policy},
-    process::{Scope, Spec},
+    permissions::{AskCause, Asker, Decision, Reach},
+    process::Spec,
     runtime::calls::authorize::OwnedCaller,
-    session::{Mode, Tool},
+    session::Mode,
     tools,
 };
 
 #[derive(Clone)]
 pub struct SkillExpander {
-    scope: Scope,
-    cwd: PathBuf,
+    context: tools::Context,
     session: String,
     effort: Option<String>,
-    policy: Arc<Policy>,
     caller: Arc<OwnedCaller>,
 }
 
 impl SkillExpander {
-    /// Inline commands run in `cwd` under `scope`, as far as `policy` lets this caller run them.
-    pub fn new(
-        scope: Scope,
-        cwd: PathBuf,
-        session: String,
-        effort: Option<String>,
-        policy: Arc<Policy>,
-        caller: OwnedCaller,
-    ) -> Self {
-        Self { scope, cwd, session, effort, policy, caller: caller.into() }
+    /// Inline commands run in `context`, as far as its policy lets this caller run them.
+    pub fn new(context: tools::Context, session: String, effort: Option<String>, caller: OwnedCaller) -> Self {
+        Self { context, session, effort, caller: caller.into() }
     }
 
     pub async fn expand(&self, skill: &Skill, arguments: &str) -> String {
@@ -49,18 +40,16 @@ impl SkillExpander {
         if text.trim().is_empty() { format!("The skill {} is empty.", skill.name) } else { text }
     }
 
-    /// The skill's author stands in for an allow rule, and so lifts no deny or ask rule, no protected path and not
-    /// plan mode.
-    fn refusal(&self, command: &str) -> Option<String> {
+    /// The skill's author stands in for an allow rule, and so lifts no deny or ask rule, no protected path, not plan
+    /// mode and not the sandbox.
+    fn check(&self, command: &str) -> Result<Option<Reach>, String> {
         let asker = self.caller.asker();
         let mode = if asker.mode == Mode::DontAsk { Mode::Default } else { asker.mode };
-        match self.policy.decide(
-            &Asker { mode, narrowed: &[], ..asker },
-            Tool::Bash.name(),
-            &json!({"command": command}),
-        ) {
-            Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => None,
-            Decision::Deny(why) | Decision::Ask { why, .. } => Some(why),
+        let asker = Asker { mode, narrowed: &[], ..asker };
+        let (decision, reach) = self.context.policy.decide_shell(&asker, &json!({"command": command}));
+        match decision {
+            Decision::Allow | Decision::Ask { cause: AskCause::NoRule, .. } => Ok(reach),
+            Decision::Deny(why) | Decision::Ask { why, .. } => Err(why),
         }
     }
 
@@ -68,13 +57,18 @@ impl SkillExpander {
         let expander = self.clone();
         let checked = command.to_owned();
         // The policy may walk folders, which must not hold up the agents' thread.
-        let refusal = tokio::task::spawn_blocking(move || expander.refusal(&checked)).await;
-        if let Some(why) = refusal.map_err(|error| format!("could not be checked: {error}"))? {
-            return Err(format!("was not run: {why}"));
-        }
+        let verdict = tokio::task::spawn_blocking(move || expander.check(&checked)).await;
+        let verdict = verdict.map_err(|error| format!("could not be checked: {error}"))?;
+        let reach = verdict.map_err(|why| format!("was not run: {why}"))?;
+        let context = tools::Context { reach, ..self.context.clone() };
         // `-a` exports the variables that hold the skill's arguments, for a command that starts another shell.
-        let spec = Spec { output_limit: 30_000, ..tools::shell_spec(&["-ac", command], command, &self.cwd) };
-        match self.scope.capture(spec).await.map_err(|error| format!("could not start: {error}"))? {
+        let spec = Spec { output_limit: 30_000, ..tools::shell_spec(&["-ac", command], command, &context.cwd) };
+        let (spec, sandboxed) = context.confine(spec).await.map_err(|why| format!("could not start: {why}"))?;
+        let captured = context.scope.capture(spec).await;
+        if let Some(sandboxed) = sandboxed {
+            sandboxed.finish().await;
+        }
+        match captured.map_err(|error| format!("could not start: {error}"))? {
             captured if captured.code == Some(0) => Ok(captured.stdout.trim_end().into()),
             captured => Err(format!("failed: {}{}", captured.stdout, captured.stderr.trim_end())),
         }

@@ -90,6 +90,7 @@ impl Supervisor {
             }
             Action::SetTurnLimit { agent, limit } => self.record_event(self.place(&agent)?, Event::TurnLimitSet(limit)),
             Action::SetMode(mode) => _ = self.set_mode(mode),
+            Action::SetSandbox(is_on) => self.choose_sandbox(is_on)?,
             Action::SetModel(name) => {
                 self.config.choose_model(name);
                 self.update_main_model();

@@ -7,6 +7,7 @@ pub mod reconfigure;
 mod recording;
 mod recovery;
 pub mod rewind;
+mod sandbox;
 mod save_agent;
 mod status_line;
 mod worktrees;
@@ -67,6 +68,7 @@ pub struct Supervisor {
     pub models: ModelAccess,
     pub services: Arc<Services>,
     pub session_services: SessionServices,
+    pub sandbox: sandbox::SessionSandbox,
     pub openings: SharedOpenings,
     pub session_start: SessionStartHook,
     pub mailbox: UnboundedSender<SupervisorMessage>,
@@ -97,6 +99,7 @@ impl Supervisor {
             models,
             services,
             session_services: SessionServices::default(),
+            sandbox: Default::default(),
             openings: SharedOpenings::default(),
             session_start: SessionStartHook::default(),
             mailbox,

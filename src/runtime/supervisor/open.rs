@@ -11,7 +11,8 @@ use crate::{
 };
 
 impl Supervisor {
-    /// Blocks while it reads a saved session's transcripts. Fails if the session's agent or transcript is missing.
+    /// Blocks while it reads a saved session's transcripts. Fails if the session's agent or transcript is missing,
+    /// or a sandbox that the settings require.
     pub fn open(&mut self, problems: &[Problem]) -> anyhow::Result<()> {
         let loaded = self.config.loaded().clone();
         let is_saved = self.log.is_used();
@@ -21,6 +22,7 @@ impl Supervisor {
         self.workers[MAIN].is_history_on_disk = is_saved;
 
         self.log.record_opening(&loaded, self.config.options(), definition.as_ref());
+        self.open_sandbox()?;
         self.recover().context("cannot read the session's transcript")?;
         self.clean_up_worktrees();
         self.continue_rewind();

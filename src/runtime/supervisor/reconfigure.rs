@@ -152,6 +152,7 @@ impl Supervisor {
         }
         let asks_anew = loaded.config.untrusted != self.config.files().untrusted;
         self.config.replace(loaded);
+        self.apply_sandbox();
         if self.log.session().mode == Mode::BypassPermissions && self.config.files().settings.disable_bypass {
             self.add_note(MAIN, Level::Warning, "The settings now forbid bypassPermissions, so the mode is default.");
             self.set_mode(Mode::Default);

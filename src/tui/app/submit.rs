@@ -229,6 +229,7 @@ impl App {
             SlashAction::Pin => self.send(Command::Pin { session, pinned: !argument.eq_ignore_ascii_case("off") }),
             SlashAction::Rename => self.send(Command::Rename { session, title: argument.into() }),
             SlashAction::Rewind => self.show_view(views::rewind()),
+            SlashAction::Sandbox => self.send_action(Action::SetSandbox(slash::on_or_off(argument)?)),
             SlashAction::Servers => self.show_view(views::servers()),
             SlashAction::StatusLine => {
                 let task =
