@@ -218,7 +218,7 @@ fn background(context: &Context, shell: ShellProcess, timeout: Duration) -> Resu
                 spool.push(bytes);
                 live.push(bytes);
             }
-            OutputChunk::Stderr(bytes) => keep_end(&mut errors, bytes, PROGRESS_BYTES),
+            OutputChunk::Stderr(bytes) => keep_end(&mut errors, bytes, NOTICE_BYTES),
         };
         let ended = with_timeout(timeout, child.follow(keep)).await;
         let has_failed = !matches!(ended, Some(Ok(0)));

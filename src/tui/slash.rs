@@ -83,7 +83,7 @@ pub const SLASHES: &[Slash] = &[
     added("add-dir", "<folder>", SlashAction::AddFolder, "Let the agents work in one more folder"),
     added("init", "[wish]", SlashAction::Init, "Have the model write this project's CLAUDE.md"),
     added("memory", "<file>", SlashAction::Memory, "Edit CLAUDE.md or another file of instructions"),
-    added("sandbox", "[on|off]", SlashAction::Sandbox, "Run commands in a sandbox, without asking"),
+    added("sandbox", "[off]", SlashAction::Sandbox, "Run commands in a sandbox, without asking"),
     slash("theme", "[name]", SlashAction::Theme, "Preview and choose a theme"),
     slash("open", AGENT, SlashAction::Key(KeyAction::Open), "Open an agent's transcript"),
     slash("stop", AGENT, SlashAction::Key(KeyAction::Stop), "Stop an agent and the agents under it"),

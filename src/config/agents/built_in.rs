@@ -28,6 +28,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/engines.md"),
     include_str!("../../../docs/keys.md"),
     include_str!("../../../docs/permissions.md"),
+    include_str!("../../../docs/sandbox.md"),
     include_str!("../../../docs/screen.md"),
     include_str!("../../../docs/sessions.md"),
     include_str!("../../../docs/storage.md"),
