@@ -107,20 +107,19 @@ fn the_network_is_off_until_the_user_allows_it_and_files_stay_limited() {
     let command = format!("(: > /dev/tcp/127.0.0.1/{port}) && echo CONNECTED; touch ~/out");
     let online = call("Bash", json!({"command": command, "network": true}));
     let outside = call("Bash", json!({"command": "touch ~/left", "dangerouslyDisableSandbox": true}));
-    mock.script("main", [bash(&format!(": > /dev/tcp/127.0.0.1/{port}")), online, outside, say("THE-END")]);
+    mock.script("main", [bash(&format!(": > /dev/tcp/127.0.0.1/{port}")), online, say("THE-END")]);
+    mock.script("leave", [outside]);
     let mut terminal = home.terminal(&[]);
     terminal.submit("Play [[main]]");
-    for question in ["This needs the network", "This leaves the sandbox"] {
-        terminal.see(question);
-        until("the approval to be taken", || {
-            terminal.send(ENTER);
-            std::thread::sleep(std::time::Duration::from_millis(700));
-            !terminal.text().contains(question)
-        });
-    }
+    terminal.see("This needs the network");
+    terminal.see("▸ Allow once");
+    terminal.press(ENTER);
     terminal.see("THE-END");
     assert_holds(&result(&mock, "main", 0), &["Connection refused", "network: true"]);
     assert_holds(&result(&mock, "main", 1), &["CONNECTED", "Read-only file system"]);
+    home.ask("leave", &["--allowedTools", "Bash"]);
+    assert_holds(&result(&mock, "leave", 0), &["This leaves the sandbox", "needs permission"]);
+    home.ask("leave", &["--dangerously-skip-permissions"]);
     assert!(home.path("~/left").exists() && !home.path("~/out").exists());
 }
 
