@@ -9,8 +9,8 @@ use crate::{
     permissions,
     protocol::{Change, RewindPreview},
     session::{
-        Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, Todo,
-        format,
+        Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Origin, Record, Session, TaskList,
+        Todo, format,
     },
     store::{Checkpoints, RestoreError, RestoredFiles, RewindRequest, SessionLog},
 };
@@ -25,6 +25,7 @@ pub struct RewindOutcome {
 pub struct EarlierConversation {
     pub beginning: Beginning,
     pub todos: Vec<Todo>,
+    pub tasks: TaskList,
     pub awaited_reports: Vec<Block>,
     /// The prompt, which goes back to the draft.
     pub typed: Option<Block>,
@@ -113,6 +114,7 @@ impl EarlierConversation {
         Ok(Self {
             beginning: Beginning { cause: Cause::Rewind, header, base: Some(base), inherited: messages },
             todos: past.main().todos.clone(),
+            tasks: past.tasks.clone(),
             awaited_reports: awaited_reports(&past, entries),
             typed: typed.cloned(),
         })

@@ -87,6 +87,11 @@ impl Environment {
         self.var(name).and_then(super::spelling::parse_bool) == Some(true)
     }
 
+    /// Whether the user has turned agent teams on.
+    pub fn wants_teams(&self) -> bool {
+        self.is_on("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS")
+    }
+
     /// The repository's root or, outside one, the current folder.
     pub fn project_root(&self) -> PathBuf {
         self.repository_root().unwrap_or(&self.cwd).into()

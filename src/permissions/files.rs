@@ -60,6 +60,10 @@ impl Policy {
             | Tool::Agent
             | Tool::SendMessage
             | Tool::TaskStop
+            | Tool::TaskCreate
+            | Tool::TaskGet
+            | Tool::TaskList
+            | Tool::TaskUpdate
             | Tool::AskUserQuestion
             | Tool::ExitPlanMode => None,
         }

@@ -199,9 +199,10 @@ impl Action {
         }
     }
 
-    /// The agents at work that this action would stop.
+    /// The agents at work and the idle teammates that this action would stop.
     pub fn stop_targets<'a>(&'a self, session: &'a Session) -> impl Iterator<Item = &'a Agent> {
-        session.at_work().filter(move |agent| self.stops(agent, session))
+        let idle = session.teammates().filter(|agent| agent.is_idle());
+        session.at_work().chain(idle).filter(move |agent| self.stops(agent, session))
     }
 }
 

@@ -13,6 +13,7 @@ mod host;
 mod live_config;
 mod slow_step;
 mod supervisor;
+mod team;
 #[cfg(test)]
 mod tests;
 mod worktree;

@@ -175,6 +175,17 @@ impl Session {
         })
     }
 
+    /// The agent that a model means by an id or a name. Of two agents with one name, that is the later.
+    pub fn addressed(&self, address: &str) -> Option<&Agent> {
+        let address = address.trim();
+        let named = || self.agents.iter().rfind(|agent| agent.spawn.name.as_deref() == Some(address));
+        let member = || {
+            let mut team = self.teammates().chain([self.main()]);
+            team.find(|agent| agent.address().eq_ignore_ascii_case(address.trim_start_matches('@')))
+        };
+        self.agent(&AgentId::new(address)).or_else(named).or_else(member)
+    }
+
     /// The agent that a user means by an id, a name, or a unique part of an id, task or type.
     pub fn find(&self, query: &str) -> Result<&Agent, String> {
         let query = query.trim().trim_start_matches('@');
@@ -307,6 +318,9 @@ impl Session {
             }
             Event::Status { status, reason, until } => {
                 agent.set_status(at, *status, reason.clone(), *until);
+                if *reason == Some(Reason::Loop) && status.is_end() {
+                    self.talk.start_afresh(index);
+                }
                 if record.event.ends_run() {
                     self.at_work.remove(&index);
                     let is_trust = |pending: &Pending| matches!(pending.question, Question::Trust { .. });

@@ -244,7 +244,7 @@ impl Message {
 impl ToolUse {
     /// The input that says what the call is about: its file, pattern, command or task, on one line.
     pub fn subject(&self) -> String {
-        const SUBJECT_KEYS: [&str; 11] = [
+        const SUBJECT_KEYS: [&str; 13] = [
             "command",
             "file_path",
             "pattern",
@@ -253,6 +253,8 @@ impl ToolUse {
             "skill",
             "to",
             "task_id",
+            "taskId",
+            "subject",
             "description",
             "path",
             "text",

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::TodoStatus;
+use super::{Todo, TodoStatus};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +33,13 @@ impl Task {
     }
 }
 
+impl From<&Task> for Todo {
+    fn from(task: &Task) -> Self {
+        let owner = task.owner.as_ref().map(|owner| format!(" ({owner})")).unwrap_or_default();
+        Self { content: format!("#{} {}{owner}", task.id, task.subject), status: task.status }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskList {
     /// The tasks in the order of their ids.
@@ -54,8 +61,8 @@ impl TaskList {
         self.tasks.iter().filter(|task| task.is_open())
     }
 
-    pub fn next_id(&self) -> String {
-        self.highest.saturating_add(1).to_string()
+    pub fn highest_id(&self) -> u64 {
+        self.highest
     }
 
     /// The ids of the open tasks that this one still waits for.

@@ -167,6 +167,47 @@ fn the_same_check_after_each_report_is_no_loop() {
 }
 
 #[test]
+fn an_idle_teammate_is_not_at_work_and_outlasts_the_process() {
+    let mut story = Story::new(true);
+    story.tell("ada", Event::Spawned(Spawn { name: Some("ada".into()), teammate: true, ..Spawn::default() }));
+    for event in [Event::idle(), Event::idle(), Event::status(Status::Running, None), Event::idle()] {
+        story.tell("ada", event);
+    }
+    story.tell("main", Event::TaskSet(Task { id: "1".into(), ..Task::default() }));
+    story.tell("main", Event::status(Status::Done, None));
+    assert_eq!((story.session.has_work(), story.alarms()), (false, vec![("main".into(), AlarmKind::TeamStalled)]));
+    for record in story.session.abandonment() {
+        story.session.apply(&record);
+    }
+    assert!(story.agent("ada").is_idle() && story.alarms().is_empty());
+    story.tell("ada", Event::status(Status::Stopped, None));
+    let endings: Vec<_> = story.agent("ada").runs.iter().map(|run| run.ending.clone()).collect();
+    assert_eq!(endings, [Some((Status::Done, None)), Some((Status::Done, None))]);
+}
+
+#[test]
+fn talk_is_a_circle_only_while_neither_side_does_new_work() {
+    // What one side does between its messages: nothing, the same check each time, or something new.
+    for (work, is_circle) in [(None, true), (Some(0), true), (Some(1), false)] {
+        let mut story = Story::new(true);
+        story.spawn("ada", "main");
+        story.spawn("bo", "main");
+        for round in 0..12 {
+            story.tell("bo", Event::Messaged { from: AgentId::new("ada"), text: format!("Thanks {round}") });
+            if let Some(step) = work {
+                story.round("bo", "cargo test", &(round * step).to_string(), 3_000, None);
+            }
+            story.tell("ada", Event::Messaged { from: AgentId::new("bo"), text: "Welcome".into() });
+        }
+        assert_eq!(story.alarms().contains(&("ada".into(), AlarmKind::Circling)), is_circle);
+        assert_eq!(story.intervention("ada"), is_circle.then_some(Intervention::Pause(Reason::Loop)));
+        assert_eq!(story.intervention("bo"), None);
+        story.tell("ada", Event::Messaged { from: AgentId::main(), text: "Enough.".into() });
+        assert_eq!(story.intervention("ada"), None);
+    }
+}
+
+#[test]
 fn a_stall_is_silence_and_not_age() {
     let mut story = Story::new(true);
     story.spawn("child", "main");
@@ -275,6 +316,9 @@ fn any_record() -> impl Strategy<Value = Record> {
         }),
         (0..3usize).prop_map(|run| Event::Delivered { run, tokens: 1 }),
         Just(Event::Released),
+        Just(Event::idle()),
+        Just(Event::Reported { text: String::new() }),
+        id().prop_map(|from| Event::Messaged { from, text: String::new() }),
     ];
     (any::<Millis>(), id(), event).prop_map(|(at, agent, event)| Record { at, agent, event })
 }

@@ -17,13 +17,17 @@ pub enum Tool {
     Agent,
     SendMessage,
     TaskStop,
+    TaskCreate,
+    TaskGet,
+    TaskList,
+    TaskUpdate,
     AskUserQuestion,
     ExitPlanMode,
 }
 
 impl Tool {
     /// Every tool, in the order that they are offered to the model.
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 19] = [
         Self::Read,
         Self::Write,
         Self::Edit,
@@ -37,6 +41,10 @@ impl Tool {
         Self::Agent,
         Self::SendMessage,
         Self::TaskStop,
+        Self::TaskCreate,
+        Self::TaskGet,
+        Self::TaskList,
+        Self::TaskUpdate,
         Self::AskUserQuestion,
         Self::ExitPlanMode,
     ];
@@ -61,9 +69,18 @@ impl Tool {
             Self::Agent => "Agent",
             Self::SendMessage => "SendMessage",
             Self::TaskStop => "TaskStop",
+            Self::TaskCreate => "TaskCreate",
+            Self::TaskGet => "TaskGet",
+            Self::TaskList => "TaskList",
+            Self::TaskUpdate => "TaskUpdate",
             Self::AskUserQuestion => "AskUserQuestion",
             Self::ExitPlanMode => "ExitPlanMode",
         }
+    }
+
+    /// Whether the tool works on a team's task list, and so is offered to a lead and its teammates alone.
+    pub fn is_for_tasks(self) -> bool {
+        matches!(self, Self::TaskCreate | Self::TaskGet | Self::TaskList | Self::TaskUpdate)
     }
 
     /// The class of the tool, which chooses the permission check that its calls get and who runs them.
@@ -78,6 +95,10 @@ impl Tool {
             | Self::Agent
             | Self::SendMessage
             | Self::TaskStop
+            | Self::TaskCreate
+            | Self::TaskGet
+            | Self::TaskList
+            | Self::TaskUpdate
             | Self::AskUserQuestion
             | Self::ExitPlanMode => ToolClass::Session,
         }

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 use super::{OpenError, lines};
 use crate::{
     files,
-    session::{AgentId, Event, Millis, Record, SessionInfo},
+    session::{AgentId, Engine, Event, Millis, Record, SessionInfo},
 };
 
-const FORMAT: u64 = 1;
+/// The newest format that this release reads.
+const FORMAT: u64 = 2;
 /// A session says where it runs and what it was first asked within this many bytes.
 const HEAD: u64 = 64 * 1024;
 
@@ -37,12 +38,25 @@ struct Versioned {
 impl<'a> EventLine<'a> {
     pub fn new(seq: u64, record: &'a Record) -> Self {
         Self {
-            format: FORMAT,
+            format: format_of(&record.event),
             seq,
             at: record.at,
             agent: Cow::Borrowed(&record.agent),
             event: Cow::Borrowed(&record.event),
         }
+    }
+}
+
+/// The oldest format whose readers may open a journal that holds this event.
+///
+/// A reader skips the events and fields that it does not know. So an event needs a newer format only if a reader that
+/// skipped it would take the session for another kind, and resume it wrongly.
+fn format_of(event: &Event) -> u64 {
+    match event {
+        Event::Opened(info) if info.engine == Some(Engine::Claude) => 2,
+        Event::Spawned(spawn) if spawn.teammate => 2,
+        Event::TaskSet(_) => 2,
+        _ => 1,
     }
 }
 

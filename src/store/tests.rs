@@ -116,7 +116,7 @@ fn a_newer_format_is_refused_untouched() {
     let (_folder, store, id) = scratch();
     drop(saved(&store, &id, "/"));
     let path = events::path(&store.folder(&id));
-    append(&path, "{\"format\":2,\"novel\":true}\n{\"torn");
+    append(&path, "{\"format\":3,\"novel\":true}\n{\"torn");
     let before = fs::read(&path).unwrap();
     assert!(
         matches!(store.reopen(&id), Err(OpenError::Newer))

@@ -124,6 +124,10 @@ fn implementation(tool: Tool) -> Option<(fn() -> ToolSpec, Runner)> {
         | Tool::Agent
         | Tool::SendMessage
         | Tool::TaskStop
+        | Tool::TaskCreate
+        | Tool::TaskGet
+        | Tool::TaskList
+        | Tool::TaskUpdate
         | Tool::AskUserQuestion
         | Tool::ExitPlanMode => return None,
     })

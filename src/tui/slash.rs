@@ -75,6 +75,7 @@ pub const SLASHES: &[Slash] = &[
     slash("sessions", "", SlashAction::Key(KeyAction::Sessions), "The session list"),
     slash("timeline", "", SlashAction::Key(KeyAction::Timeline), "Every agent as a bar in time"),
     added("usage", "", SlashAction::Usage, "What all sessions have spent, by day, project or model"),
+    added("team", "", SlashAction::Key(KeyAction::Team), "The team: its members, tasks and messages"),
     slash("model", "<name>", SlashAction::Model, "Change the model"),
     slash("mode", "<mode>", SlashAction::Mode, "Change the permission mode"),
     added("plan", "[task]", SlashAction::Plan, "Switch to plan mode, and plan this task"),

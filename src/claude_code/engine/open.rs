@@ -138,6 +138,11 @@ impl Driver {
         // The other notices tell what brood's own runtime leaves out, and Claude Code does not.
         let errors = loaded.config.notices.iter().filter(|problem| problem.severity == Severity::Error);
         self.log.note_problems(problems.iter().chain(errors));
+        if loaded.environment.wants_teams() {
+            let text = "There are no agent teams on the claude engine, as Claude Code forms them only in its own screen. \
+                A named agent is an ordinary subagent here. For a team, use --engine api, or run claude and watch it.";
+            self.log.add_note(MAIN, Level::Warning, text);
+        }
         self.ask_for_trust();
         self.send_catalog();
         self.watch_config();

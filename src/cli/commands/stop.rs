@@ -29,7 +29,7 @@ pub fn run(directory: &SessionDirectory, session: &str, agent: Option<&str>) -> 
     }
     let agents = format::count(targets.len(), "agent");
     let (began, processes) = (Instant::now(), directory.processes());
-    while targets.iter().any(|&index| follower.session().agents[index].is_at_work()) {
+    while targets.iter().any(|&index| !follower.session().agents[index].status.is_end()) {
         ensure!(
             began.elapsed() < PATIENCE,
             "the stop of {agents} was sent but is not confirmed yet; see `brood show {}`",

@@ -147,10 +147,10 @@ impl Output {
                         "retry_delay_ms": delay, "error": reason.to_string()})
                 });
             }
-            Event::Status { status, reason, .. } if status.is_end() && !id.is_main() && self.has_prompt => {
+            Event::Status { status, reason, .. } if record.event.ends_run() && !id.is_main() && self.has_prompt => {
                 let (usage, report) = (usage(), self.reports.remove(&id).filter(|text| !text.trim().is_empty()));
                 let (in_update, in_notification) = match status {
-                    Status::Done | Status::Partial => ("completed", "completed"),
+                    Status::Done | Status::Partial | Status::Waiting => ("completed", "completed"),
                     Status::Failed => ("failed", "failed"),
                     _ => ("killed", "stopped"),
                 };

@@ -24,7 +24,7 @@ use crate::{
         trust::quote,
     },
     protocol::{AgentListing, Scope},
-    session::{TOOL_NAMES, estimate_tokens, format},
+    session::{Tool, estimate_tokens, format},
 };
 
 const MOST_DESCRIPTION_TOKENS: u64 = 15_000;
@@ -82,7 +82,8 @@ impl AgentRegistry {
 /// The tools that an agent gets as a subagent. A server's tools are known only once it runs, so they appear as
 /// patterns.
 fn effective_tools(agent: &AgentDefinition, settings: &Settings, servers: &[ServerConfig]) -> Vec<String> {
-    let own = TOOL_NAMES.into_iter().filter(|tool| !MAIN_TOOLS.contains(tool));
+    let own = Tool::ALL.into_iter().filter(|tool| !tool.is_for_tasks()).map(Tool::name);
+    let own = own.filter(|tool| !MAIN_TOOLS.contains(tool));
     let mut tools: Vec<_> = own.flat_map(|tool| agent.entries_for(tool)).collect();
     let for_memory = ["Read", "Write", "Edit"].into_iter().filter(|tool| agent.memory.is_some() && !agent.offers(tool));
     tools.extend(for_memory.map(|tool| format!("{tool}(its memory folder)")));

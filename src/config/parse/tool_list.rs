@@ -9,8 +9,7 @@ const QUOTES: [char; 7] = ['"', '\'', '`', '“', '”', '‘', '’'];
 /// Tools of Claude Code's, past and present, that brood does not have.
 const UNSUPPORTED_TOOLS: &str = "Artifact BashOutput CronCreate CronDelete CronList EnterPlanMode EnterWorktree \
     ExitWorktree KillBash KillShell LS LSP ListAgents ListMcpResourcesTool Monitor MultiEdit NotebookEdit NotebookRead \
-    PowerShell ReadMcpResourceTool SlashCommand TaskCreate TaskGet TaskList TaskOutput TaskUpdate TodoRead ToolSearch \
-    Workflow";
+    PowerShell ReadMcpResourceTool SlashCommand TaskOutput TodoRead ToolSearch Workflow";
 
 /// Words that show a text to be a sentence and not a list. A sentence may name a tool in order to forbid it.
 const SENTENCE_WORDS: &str = "except but not no never without excluding minus only for to";

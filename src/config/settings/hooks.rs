@@ -17,7 +17,7 @@ use crate::config::{
 
 /// Claude Code's events that brood does not raise.
 const UNSUPPORTED_EVENTS: &str = "PostCompact PostToolBatch UserPromptExpansion StopFailure Interrupt \
-    PreModelSwitch PostModelSwitch PermissionDenied Setup TeammateIdle TaskCreated TaskCompleted Elicitation \
+    PreModelSwitch PostModelSwitch PermissionDenied Setup Elicitation \
     ElicitationResult ConfigChange WorktreeCreate WorktreeRemove InstructionsLoaded CwdChanged FileChanged \
     DirectoryAdded MessageDisplay PreSkillShellCommand";
 
@@ -36,10 +36,13 @@ pub enum HookKind {
     SessionStart,
     SessionEnd,
     PreCompact,
+    TeammateIdle,
+    TaskCreated,
+    TaskCompleted,
 }
 
 impl HookKind {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 15] = [
         Self::PreToolUse,
         Self::PostToolUse,
         Self::PostToolUseFailure,
@@ -52,6 +55,9 @@ impl HookKind {
         Self::SessionStart,
         Self::SessionEnd,
         Self::PreCompact,
+        Self::TeammateIdle,
+        Self::TaskCreated,
+        Self::TaskCompleted,
     ];
 
     /// The event's name in the settings and in a hook's input.
@@ -69,6 +75,9 @@ impl HookKind {
             Self::SessionStart => "SessionStart",
             Self::SessionEnd => "SessionEnd",
             Self::PreCompact => "PreCompact",
+            Self::TeammateIdle => "TeammateIdle",
+            Self::TaskCreated => "TaskCreated",
+            Self::TaskCompleted => "TaskCompleted",
         }
     }
 

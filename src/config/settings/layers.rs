@@ -57,7 +57,6 @@ const PERMISSIONS: Schema = Schema {
     other: &["allow", "additionalDirectories"],
     mistaken: &[("denied denyList disallow disallowed disallowedTools deniedTools block blocked forbid", "deny")],
 };
-const TEAMS_VARIABLE: &str = "CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS";
 
 /// The settings in force, after every layer has been applied.
 #[derive(Clone, Debug)]
@@ -156,10 +155,6 @@ impl Settings {
     /// Applies the environment variables that act as settings.
     pub fn apply_variables(&mut self, loader: &mut Loader) {
         self.auto_memory &= !loader.environment.is_on("CLAUDE_CODE_DISABLE_AUTO_MEMORY");
-        if loader.environment.is_on(TEAMS_VARIABLE) {
-            let message = "agent teams are not supported; named subagents and SendMessage work without them";
-            loader.source(TEAMS_VARIABLE, Scope::User).notice(None, message);
-        }
     }
 
     /// Whether hooks from this scope may run.

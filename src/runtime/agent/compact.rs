@@ -128,6 +128,7 @@ impl Supervisor {
         if !children.is_empty() {
             blocks.push(notice(&format!("Still at work, and yet to report: {}.", children.join(", "))));
         }
+        blocks.extend(self.team_notice(index));
         blocks.extend(unanswered);
 
         let before = self.window_fill(index);

@@ -62,9 +62,12 @@ impl Supervisor {
         let message = self.openings.share_message(blocks);
         self.append(index, message);
         if let Some(brief) = self.workers[index].brief.take() {
-            let blocks = [Block::text(Origin::Brief, brief)].into_iter().chain(self.named_agents(index)).collect();
+            let others = self.team_notice(index).or_else(|| self.named_agents(index));
+            let blocks = [Block::text(Origin::Brief, brief)].into_iter().chain(others).collect();
             self.append(index, Message::user(now(), blocks));
             self.workers[index].run.needs_reply = true;
+        } else if let Some(team) = self.team_notice(index) {
+            self.queue_mail(index, team, false);
         }
         Ok(())
     }
@@ -124,10 +127,17 @@ impl Supervisor {
 
     fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
         let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
+        let role = match index {
+            MAIN => "",
+            _ if self.is_teammate(index) => include_str!("../../../assets/prompts/teammate.md"),
+            _ => include_str!("../../../assets/prompts/subagent.md"),
+        };
+        let leads = index == MAIN && delegates && self.has_team();
         let parts = [
             own.unwrap_or(include_str!("../../../assets/prompts/main.md")),
-            if index == MAIN { "" } else { include_str!("../../../assets/prompts/subagent.md") },
+            role,
             if delegates { include_str!("../../../assets/prompts/delegation.md") } else { "" },
+            if leads { include_str!("../../../assets/prompts/team-lead.md") } else { "" },
             if index == MAIN { self.config.options().append_system_prompt.as_deref().unwrap_or_default() } else { "" },
         ];
         let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
@@ -156,7 +166,7 @@ impl Supervisor {
         // When two agents were given one name, the name addresses the later one.
         let entries = self.log.session().agents.iter().rev().filter(can_be_reached).filter_map(|agent| {
             let name = agent.spawn.name.as_ref().filter(|name| names.insert(*name))?;
-            Some(format!("{name} ({}{})", agent.label(), if agent.is_at_work() { "" } else { ", ended" }))
+            Some(format!("{name} ({}{})", agent.label(), if agent.status.is_end() { ", ended" } else { "" }))
         });
         let named: Vec<_> = entries.take(ROSTER_NAMES).collect();
         if named.is_empty() {

@@ -21,6 +21,8 @@ use crate::{
 pub struct Cleaned {
     /// The agents, with parents before their children.
     pub agents: Vec<usize>,
+    /// The teammates that the same stop found idle, which have their end state already.
+    pub idle: Vec<usize>,
     pub worktrees: Vec<(usize, Worktree)>,
     pub survivors: Vec<Survivor>,
     /// How many processes were ended, if this was the user's stop and so is to be reported.
@@ -66,6 +68,7 @@ impl Supervisor {
             let survivors = processes.finish(&owner).await;
             SupervisorMessage::Cleaned(Cleaned {
                 agents: vec![index],
+                idle: Vec::new(),
                 worktrees: release_resources.await,
                 survivors,
                 stopped_processes: None,
@@ -116,8 +119,13 @@ impl Supervisor {
             self.conclude(index, &cleaned.survivors);
         }
         let Some(processes) = cleaned.stopped_processes else { return };
-        let subagents: Vec<_> =
-            cleaned.agents.iter().filter(|index| **index != MAIN).map(|&index| self.log.agent(index)).collect();
+        let subagents: Vec<_> = cleaned
+            .agents
+            .iter()
+            .chain(&cleaned.idle)
+            .filter(|index| **index != MAIN)
+            .map(|&index| self.log.agent(index))
+            .collect();
         let mut spend = Spend::default();
         for agent in &subagents {
             spend.add(&agent.spend);
@@ -143,7 +151,8 @@ impl Supervisor {
         self.enter(index, Phase::Idle);
         let worker = &mut self.workers[index];
         worker.drop_jobs();
-        let RunState { last_text: mut said, suppress_wake, .. } = std::mem::take(&mut worker.run);
+        let RunState { last_text: mut said, suppress_wake, is_among_peers, calls_when_lead_was_told, .. } =
+            std::mem::take(&mut worker.run);
         let by_user = reason == Some(Reason::User);
         // A prompt or message that arrived while the agent was ending starts a new run, so that it gets an answer.
         let asks = |mail: &Mail| match mail.block.origin {
@@ -166,7 +175,15 @@ impl Supervisor {
             self.log.append_entry(index, Entry::Report { run, text: said.as_str().into() });
         }
         self.hand_down_pause(index);
-        self.record_event(index, Event::status(status, reason));
+        let goes_idle = status == Status::Done && self.is_teammate(index);
+        // A teammate whose last call was a message to its lead has reported already.
+        let has_news = !said.trim().is_empty() && calls_when_lead_was_told != Some(self.log.agent(index).call_count);
+        if goes_idle {
+            self.go_idle(index, &said, has_news && is_among_peers);
+        } else {
+            self.leave_team(index, status);
+            self.record_event(index, Event::status(status, reason));
+        }
         if index == MAIN {
             return self.refresh_status_line();
         }
@@ -174,7 +191,7 @@ impl Supervisor {
             self.add_note(MAIN, Level::Warning, format!("{}: {text}", self.log.agent(index).label()));
         }
         let text = self.report_text(self.log.agent(index), &said, survivors);
-        self.deliver(index, run, text, suppress_wake || by_user);
+        self.deliver(index, run, text, suppress_wake || by_user || goes_idle && (is_among_peers || !has_news));
         if !has_more || self.resume(index, None).is_err() {
             self.give_back_prompts(index);
             self.read_mail(index);
@@ -226,7 +243,7 @@ impl Supervisor {
         let origin = Origin::Report { agent: agent.id.clone(), run };
         let from = agent.id.clone();
         let wakes = !suppress_wake && !matches!(agent.status, Status::Stopped | Status::Interrupted);
-        let is_error = !matches!(agent.status, Status::Done | Status::Partial);
+        let is_error = !matches!(agent.status, Status::Done | Status::Partial) && !agent.is_idle();
         let is_open = |call: &String| {
             let conversation = self.workers[parent].conversation.as_ref();
             conversation.is_some_and(|conversation| conversation.open_calls().iter().any(|open| open.id == *call))

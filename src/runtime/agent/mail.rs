@@ -28,6 +28,9 @@ impl Supervisor {
 
     /// Whether the agent has something to answer now. A report first waits briefly for others that are expected.
     pub fn should_wake(&mut self, index: usize) -> bool {
+        if index == MAIN {
+            self.tell_lead_if_team_is_still();
+        }
         let worker = &mut self.workers[index];
         let wakers = || worker.inbox.iter().filter(|mail| mail.wakes);
         let is_urgent = wakers().any(|mail| !matches!(mail.block.origin, Origin::Report { .. }));

@@ -47,7 +47,9 @@ impl Supervisor {
         if self.log.agent(index).profile.model.is_empty() {
             self.set_profile(index, &SpawnRequest { parent, ..SpawnRequest::default() });
         }
-        self.record_event(index, Event::Backgrounded);
+        if !self.log.agent(index).spawn.background {
+            self.record_event(index, Event::Backgrounded);
+        }
         let resumer = by.filter(|resumer| *resumer != parent && !self.is_within(*resumer, index));
         self.due.extend(self.waits.resumed(index, parent, resumer));
         self.due.insert(parent);

@@ -99,9 +99,8 @@ impl Supervisor {
         if is_fork && parent.is_fork() {
             return Err("A fork cannot fork. Start an ordinary subagent, or do the work yourself.".into());
         }
-        if request.name.as_deref() == Some("main") {
-            return Err("The name `main` is taken; choose another.".into());
-        }
+        let name = self.name_for(&request)?;
+        let teammate = self.starts_teammate(&request);
         let own = if is_fork {
             self.admit(request.parent, FORK).map(|()| None)?
         } else {
@@ -116,18 +115,18 @@ impl Supervisor {
             ));
         }
 
-        let wants_background = request.background || own.as_ref().is_some_and(|agent| agent.background);
+        let wants_background = request.background || teammate || own.as_ref().is_some_and(|agent| agent.background);
         let may_background =
             request.call.is_none() || !self.config.environment().is_on("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS");
         let spawn = Spawn {
             parent: parent.id.clone(),
             agent_type: own.as_ref().map_or(FORK.into(), |agent| agent.name.clone()),
             description: format::excerpt(&request.description, 120),
-            name: request.name.clone(),
-            teammate: false,
+            name,
+            teammate,
             call: request.call.clone(),
             background: wants_background && may_background,
-            one_shot: own.as_ref().is_some_and(|agent| agent.one_shot),
+            one_shot: !teammate && own.as_ref().is_some_and(|agent| agent.one_shot),
             inherited_tokens: if is_fork { Some(self.window_fill(request.parent)) } else { None },
             color: own.as_ref().and_then(|agent| agent.color.clone()),
             rank: None,

@@ -57,8 +57,9 @@ impl Supervisor {
     }
 
     fn halt(&mut self, agents: &[usize], owners: Vec<String>, reason: Reason) {
-        if reason == Reason::User {
-            for &index in agents {
+        for &index in agents {
+            self.stop_before_idle(index, &reason);
+            if reason == Reason::User {
                 self.stop_while_ending(index);
             }
         }
@@ -66,6 +67,10 @@ impl Supervisor {
             self.deferred.clear();
             self.session_start.interrupt();
         }
+        if reason != Reason::Agent {
+            self.forget_team_news();
+        }
+        let idle = self.stop_idle_teammates(agents, &reason);
         let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase(), Phase::Idle | Phase::Ending);
         let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();
         victims.sort_unstable();
@@ -90,11 +95,22 @@ impl Supervisor {
             let stopped_processes = if reason == Reason::User { Some(count) } else { None };
             SupervisorMessage::Cleaned(Cleaned {
                 agents: victims,
+                idle,
                 worktrees: release_resources.await,
                 survivors: Vec::new(),
                 stopped_processes,
             })
         });
+    }
+
+    /// A teammate that was about to go idle ends as stopped, or a message or a task would wake it again.
+    fn stop_before_idle(&mut self, index: usize, reason: &Reason) {
+        let run = &self.workers[index].run;
+        if self.is_teammate(index) && matches!((run.phase(), &run.ending), (Phase::Ending, Some((Status::Done, _)))) {
+            self.workers[index].run.ending = Some((Status::Stopped, Some(reason.clone())));
+            self.workers[index].silence_mail();
+            self.set_status(index, Status::Stopping, None);
+        }
     }
 
     /// An agent that is already ending keeps its end state, but the user's stop must leave nothing to start after it.

@@ -8,8 +8,9 @@ use crate::{
         MAIN,
         calls::agent_tool_specs::{self, FOR_MAIN_ALONE},
         supervisor::Supervisor,
+        team::is_team_tool,
     },
-    session::ToolSpec,
+    session::{Tool, ToolSpec},
     tools::{self, mcp::Servers},
 };
 
@@ -37,8 +38,10 @@ impl Supervisor {
     pub fn may_have(&self, index: usize, tool: &str) -> bool {
         let worker = &self.workers[index];
         let for_memory = worker.run.memory_folder.is_some() && matches!(tool, "Read" | "Write" | "Edit");
-        let is_own =
-            worker.definition.as_ref().is_none_or(|agent| agent.offers(tool) || for_memory && agent.memory.is_some());
+        let for_team = self.is_teammate(index) && is_team_tool(tool);
+        let is_own = worker.definition.as_ref().is_none_or(|agent| {
+            agent.offers(tool) || for_memory && agent.memory.is_some() || for_team && !agent.denies(tool)
+        });
         let above = self.log.session().lineage(self.log.agent(index)).skip(1);
         let mut skills_above = above.flat_map(|agent| &self.workers[agent.index].run.skills);
         is_own
@@ -54,6 +57,9 @@ impl Supervisor {
             "Skill" => index == MAIN || self.config.files().skills.iter().any(|skill| skill.model_invocable),
             // Web search runs at Anthropic's API, and other servers refuse a request that lists it.
             "WebSearch" => agent.profile.model.starts_with("claude-"),
+            _ if Tool::named(tool).is_some_and(Tool::is_for_tasks) => {
+                agent.spawn.teammate || index == MAIN && self.has_team()
+            }
             _ => index == MAIN || !FOR_MAIN_ALONE.contains(&tool),
         };
         let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);

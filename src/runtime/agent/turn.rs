@@ -26,6 +26,8 @@ const STOP_HOOK_BLOCKS: u32 = 8;
 impl Supervisor {
     /// Moves an agent on as far as it can go now. Calling this when there is nothing to do is harmless.
     pub fn advance(&mut self, index: usize) {
+        // Offers come first, so that a lead never finds its team at rest while a teammate is about to be woken.
+        self.offer_tasks();
         match self.workers[index].run.phase() {
             Phase::Idle if self.running_rewind.is_some() => {}
             Phase::Idle if index == MAIN => self.rest(),
@@ -89,6 +91,9 @@ impl Supervisor {
         if !worker.run.prepared || !worker.prompts.is_empty() {
             self.set_status(index, Status::Running, None);
             return self.prepare(index);
+        }
+        if index == MAIN {
+            self.lead_takes_turn();
         }
         self.announce_plan_mode(index);
         if !self.keeps_mail_for_search(index) {
@@ -169,13 +174,25 @@ impl Supervisor {
         let run = &self.workers[index].run;
         let active = run.stop_hook.blocks > 0;
         let said = run.last_text.clone();
+        let teammate = self.teammate_turn(index);
         self.enter(index, Phase::StopHook);
-        self.start_job(index, async move { JobEvent::StopHookRan(hooks.at_stop(active, &said).await) });
+        self.start_job(index, async move {
+            let outcome = hooks.at_stop(active, &said).await;
+            JobEvent::StopHookRan(match teammate {
+                Some(turn) => hooks.before_idle(&turn, outcome).await,
+                None => outcome,
+            })
+        });
     }
 
     /// Sends the agent back to work if its stop hook blocked the stop, and otherwise lets it end.
     pub fn stop_hook_ran(&mut self, index: usize, outcome: HookOutcome) {
         self.show_hook_messages(index, &outcome);
+        if self.is_teammate(index)
+            && let Some(reason) = &outcome.halt
+        {
+            return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
+        }
         let stop_hook = &mut self.workers[index].run.stop_hook;
         match outcome.block {
             Some(reason) if outcome.halt.is_none() && stop_hook.blocks < STOP_HOOK_BLOCKS => {

@@ -87,6 +87,10 @@ pub struct RunState {
     pub ending: Option<(Status, Option<Reason>)>,
     /// Whether the user's stop caused or overlapped the run's end. The report then starts no request of the parent.
     pub suppress_wake: bool,
+    /// Whether a teammate was woken by another, and has had no word from its lead and no task since.
+    pub is_among_peers: bool,
+    /// How many calls the agent had made when it last sent `main` a message in this run.
+    pub calls_when_lead_was_told: Option<u64>,
 }
 
 /// Where an agent is in its run. `docs/architecture.md` lists the transitions.

@@ -4,6 +4,8 @@ use serde_json::json;
 
 use crate::session::{ModelTable, ToolClass, ToolSpec};
 
+pub const TASK_STATUSES: [&str; 4] = ["pending", "in_progress", "completed", "deleted"];
+
 /// Only the main conversation talks with the user.
 pub const FOR_MAIN_ALONE: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 
@@ -30,6 +32,13 @@ pub fn specs() -> Vec<ToolSpec> {
         "name": described("An address for SendMessage"),
         "isolation": {"type": "string", "enum": ["worktree"], "description": "Work in a temporary git worktree"},
     });
+    let task = json!({"subject": text, "description": text, "activeForm": text, "metadata": {"type": "object"}});
+    let mut task_update = task.clone();
+    task_update["taskId"] = text.clone();
+    task_update["status"] = json!({"type": "string", "enum": TASK_STATUSES});
+    task_update["owner"] = described("A teammate's name");
+    task_update["addBlocks"] = list(text.clone());
+    task_update["addBlockedBy"] = list(text.clone());
     vec![
         ToolSpec::new(
             "TodoWrite",
@@ -52,6 +61,18 @@ pub fn specs() -> Vec<ToolSpec> {
             "TaskStop",
             "Stop an agent or background command of yours.",
             object(json!({"task_id": text}), &["task_id"]),
+        ),
+        ToolSpec::new(
+            "TaskCreate",
+            "Add a task to the team's list. Say in the description what done means.",
+            object(task, &["subject", "description"]),
+        ),
+        ToolSpec::new("TaskGet", "Read one task in full.", object(json!({"taskId": text}), &["taskId"])),
+        ToolSpec::new("TaskList", "List the team's tasks, with owners and blockers.", object(json!({}), &[])),
+        ToolSpec::new(
+            "TaskUpdate",
+            "Change a task. in_progress claims it, and pending gives it up. A new owner is told.",
+            object(task_update, &["taskId"]),
         ),
         ToolSpec::new(
             "AskUserQuestion",

@@ -14,7 +14,8 @@ use crate::{
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
-        Choice, EFFORTS, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse, format,
+        Agent, Choice, EFFORTS, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse,
+        format,
     },
     tools::Input,
 };
@@ -48,6 +49,10 @@ impl Supervisor {
             Some(Tool::Agent) => self.delegate(index, &call.id, Input(&call.input)),
             Some(Tool::SendMessage) => self.send_message(index, Input(&call.input)),
             Some(Tool::TaskStop) => self.stop_task(index, Input(&call.input)),
+            Some(Tool::TaskCreate) => self.create_task(index, &call),
+            Some(Tool::TaskGet) => self.get_task(Input(&call.input)),
+            Some(Tool::TaskList) => self.list_tasks(),
+            Some(Tool::TaskUpdate) => self.update_task(index, &call),
             Some(Tool::Skill) => self.invoke_skill(index, &call.id, Input(&call.input)),
             Some(Tool::TodoWrite) => input(&call).map(|TodoInput { todos }| {
                 self.record_event(index, Event::TodosSet(todos));
@@ -123,14 +128,18 @@ impl Supervisor {
     /// The agent with this id, or else the latest one with this name.
     pub(super) fn addressee(&self, address: &str) -> Result<usize, String> {
         let address = address.trim();
-        let is_it = |agent: &&crate::session::Agent| {
-            agent.id.as_str() == address || agent.spawn.name.as_deref() == Some(address)
-        };
-        self.log.session().agents.iter().rfind(is_it).map(|agent| agent.index).ok_or_else(|| {
-            let at_work = self.log.session().at_work().filter(|agent| agent.index != MAIN).take(30);
+        let session = self.log.session();
+        session.addressed(address).map(|agent| agent.index).ok_or_else(|| {
+            let at_work = session.at_work().filter(|agent| agent.index != MAIN && !agent.spawn.teammate).take(30);
             let known: Vec<_> = at_work.map(|agent| format!("{} ({})", agent.id, agent.label())).collect();
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
-            format!("Nothing has the id or name `{address}`. Agents at work: {known}.")
+            let mut text = format!("Nothing has the id or name `{address}`. Agents at work: {known}.");
+            if session.teammates().len() > 0 {
+                let team: Vec<_> =
+                    [session.main()].into_iter().chain(session.teammates()).map(Agent::address).collect();
+                text += &format!(" The team: {}.", team.join(", "));
+            }
+            text
         })
     }
 
@@ -144,7 +153,7 @@ impl Supervisor {
         if !self.log.session().lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
             return Err("You may stop only agents that you or your subagents started.".into());
         }
-        if !target.is_at_work() {
+        if target.status.is_end() {
             return Ok(Some(format!("It has already ended: {}.", target.status.name())));
         }
         let victims: Vec<_> = self.log.session().subtree(target).map(|agent| agent.index).collect();

@@ -17,6 +17,7 @@ use super::{
     calls::{agent_tool_specs::is_agent_tool, authorize::Verdict},
     hooks::HookOutcome,
     supervisor::{Supervisor, jobs::JobEvent},
+    team::TaskChange,
 };
 use crate::{
     common::now,
@@ -84,6 +85,10 @@ pub enum CallEvent {
     Expanded {
         skill: Arc<Skill>,
         text: String,
+    },
+    TaskHookRan {
+        change: TaskChange,
+        hook: HookOutcome,
     },
     Reviewed(HookOutcome),
 }
@@ -215,6 +220,7 @@ impl Supervisor {
                 self.tool_ran(index, id, output);
             }
             CallEvent::Expanded { skill, text } => self.skill_expanded(index, id, skill, text),
+            CallEvent::TaskHookRan { change, hook } => self.task_hook_ran(index, id, change, hook),
             CallEvent::Reviewed(hook) => {
                 self.apply_hook_outcome(index, hook);
                 self.set_state(index, id, CallState::Done);

@@ -3,7 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{HookContext, Notification};
-use crate::{config::HookKind, permissions::with_absolute_paths, session::Tool};
+use crate::{
+    config::HookKind,
+    permissions::with_absolute_paths,
+    session::{Task, Tool},
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum HookEvent<'a> {
@@ -57,6 +61,18 @@ pub enum HookEvent<'a> {
         trigger: &'a str,
         instructions: &'a str,
     },
+    /// `teammate` is the name of the member of the team that the event is about, here and below.
+    TeammateIdle {
+        teammate: &'a str,
+    },
+    TaskCreated {
+        task: &'a Task,
+        teammate: &'a str,
+    },
+    TaskCompleted {
+        task: &'a Task,
+        teammate: &'a str,
+    },
 }
 
 impl<'a> HookEvent<'a> {
@@ -74,6 +90,9 @@ impl<'a> HookEvent<'a> {
             Self::SessionStart { .. } => HookKind::SessionStart,
             Self::SessionEnd { .. } => HookKind::SessionEnd,
             Self::PreCompact { .. } => HookKind::PreCompact,
+            Self::TeammateIdle { .. } => HookKind::TeammateIdle,
+            Self::TaskCreated { .. } => HookKind::TaskCreated,
+            Self::TaskCompleted { .. } => HookKind::TaskCompleted,
         }
     }
 
@@ -119,6 +138,11 @@ impl<'a> HookEvent<'a> {
             Self::SessionEnd { reason } => json!({"reason": reason}),
             Self::PreCompact { trigger, instructions } => {
                 json!({"trigger": trigger, "custom_instructions": instructions})
+            }
+            Self::TeammateIdle { teammate } => json!({"teammate_name": teammate, "team_name": context.team_name()}),
+            Self::TaskCreated { task, teammate } | Self::TaskCompleted { task, teammate } => {
+                json!({"task_id": task.id, "task_subject": task.subject, "task_description": task.description,
+                    "teammate_name": teammate, "team_name": context.team_name()})
             }
         };
         fields["session_id"] = context.session_id.as_str().into();

@@ -25,7 +25,7 @@ pub use event::HookEvent;
 pub use notification::{Notification, run_notification_hooks};
 pub use outcome::{HookOutcome, HookPermission};
 pub use session_start::SessionStartHook;
-pub use set::HookSet;
+pub use set::{HookSet, TeammateTurn};
 
 /// Where an event happens.
 #[derive(Clone)]
@@ -42,6 +42,11 @@ pub struct HookContext {
 }
 
 impl HookContext {
+    /// The name of the session's team, formed as Claude Code forms it.
+    fn team_name(&self) -> String {
+        format!("session-{:.8}", self.session_id)
+    }
+
     fn home(&self) -> &Path {
         Path::new(self.scope.variable("HOME").unwrap_or("/"))
     }

@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use super::{HookContext, HookEvent, HookOutcome};
-use crate::{config::Hooks, runtime::slow_step::StepNamer, session::ToolUse};
+use crate::{
+    config::Hooks,
+    runtime::slow_step::StepNamer,
+    session::{Task, ToolUse},
+};
 
 /// The hooks in force for one agent.
 #[derive(Clone)]
@@ -13,6 +17,13 @@ pub struct HookSet {
     /// The agent's own transcript. The one in `context` is the main conversation's.
     transcript_path: String,
     namer: StepNamer,
+}
+
+/// A teammate whose turn is ending.
+pub struct TeammateTurn {
+    pub name: String,
+    /// The tasks that it has in progress.
+    pub running: Vec<Task>,
 }
 
 impl HookSet {
@@ -50,5 +61,23 @@ impl HookSet {
             Some(_) => self.run(HookEvent::SubagentStop { active, last_message, transcript_path }).await,
             None => self.run(HookEvent::Stop { active, last_message }).await,
         }
+    }
+
+    /// Runs TaskCompleted for each of a teammate's running tasks and then TeammateIdle, until a hook objects.
+    /// `outcome` is that of the stop hook before them.
+    pub async fn before_idle(&self, turn: &TeammateTurn, mut outcome: HookOutcome) -> HookOutcome {
+        let teammate = turn.name.as_str();
+        let mut events: Vec<_> = turn.running.iter().map(|task| HookEvent::TaskCompleted { task, teammate }).collect();
+        events.push(HookEvent::TeammateIdle { teammate });
+        for event in events {
+            if outcome.block.is_some() || outcome.halt.is_some() {
+                break;
+            }
+            let mut user_messages = std::mem::take(&mut outcome.user_messages);
+            outcome = self.run(event).await;
+            user_messages.append(&mut outcome.user_messages);
+            outcome.user_messages = user_messages;
+        }
+        outcome
     }
 }

@@ -40,6 +40,7 @@ use super::{
         jobs::{JobEvent, SupervisorMessage, panic_message},
         reconfigure::SessionServices,
     },
+    team::Team,
 };
 use crate::{
     common::now,
@@ -61,6 +62,7 @@ pub struct Supervisor {
     pub slots: Slots,
     pub waits: Waits,
     pub approvals: Approvals,
+    pub team: Team,
     /// One for each of the session's agents, in the same order.
     pub workers: Vec<Worker>,
     /// The agents that may be able to move on.
@@ -94,6 +96,7 @@ impl Supervisor {
             config,
             waits: Waits::default(),
             approvals: Approvals::new(now()),
+            team: Team::default(),
             workers: Vec::new(),
             due: BTreeSet::new(),
             models,

@@ -111,6 +111,7 @@ impl Supervisor {
             self.record_event(MAIN, Event::Rewound { prompt: rewind.prompt });
             self.record_event(MAIN, Event::WindowReset { tokens: self.window_fill(MAIN) });
             self.record_event(MAIN, Event::TodosSet(earlier.todos));
+            self.restore_tasks(&earlier.tasks);
             for report in earlier.awaited_reports {
                 self.queue_mail(MAIN, report, false);
             }

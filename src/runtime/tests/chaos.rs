@@ -16,12 +16,14 @@ const SLOTS: usize = 3;
 /// The job that sends a request for this model panics.
 const DOOMED_MODEL: &str = "doomed-model";
 
-fn random_answer(random: &mut fastrand::Rng) -> mock::Answer {
+fn random_answer(random: &mut fastrand::Rng, has_team: bool) -> mock::Answer {
     let name = format!("n{}", random.u8(..3));
     let named = json!({"description": "job chaos", "prompt": "[[chaos]]", "name": name});
     let message = |to: &str| call("SendMessage", json!({"to": to, "message": "[[chaos]]"}));
     let sibling = |name: &str| call("Agent", json!({"description": "job chaos", "prompt": "[[chaos]]", "name": name}));
-    let answer = match random.u8(..24) {
+    let task = random.u8(1..4).to_string();
+    let mark = |status: &str| call("TaskUpdate", json!({"taskId": task, "status": status}));
+    let answer = match random.u8(..if has_team { 32 } else { 24 }) {
         0..2 => delegate("chaos", "general-purpose").and(launch("chaos", "Explore")),
         2..4 => launch("chaos", "general-purpose"),
         4 => delegate("chaos", "fork"),
@@ -35,6 +37,10 @@ fn random_answer(random: &mut fastrand::Rng) -> mock::Answer {
         13 => sibling("n0").and(sibling("n1")),
         14..16 => message("n0").and(message("n1")),
         16 => call("Agent", json!({"description": "job chaos", "prompt": "[[chaos]]", "model": DOOMED_MODEL})),
+        24..26 => call("TaskCreate", json!({"subject": "Work", "description": "[[chaos]]"})).and(sibling(&name)),
+        26..29 => mark("in_progress"),
+        29 => mark(["completed", "pending", "deleted"][random.usize(..3)]),
+        30 => call("TaskUpdate", json!({"taskId": task, "owner": name, "addBlockedBy": [random.u8(1..4)]})),
         _ => say("Done."),
     };
     match random.u8(..6) {
@@ -88,16 +94,20 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
             (Event::Status { status, .. }, Some((was, _))) if status.is_end() && !record.agent.is_main() => {
                 assert!(!was.is_end(), "a run ended twice: {record:?}");
             }
-            (Event::Requested { .. } | Event::Called(_), Some((was, _))) => {
+            (Event::Requested { .. } | Event::Called(_), Some((was, reason))) => {
                 assert!(!was.is_end() && was != Status::Stopping, "work after the end: {record:?}");
+                assert!(reason != Some(Reason::Idle), "work while idle: {record:?}");
             }
             _ => {}
         }
         if let Some(agent) = session.agent(&record.agent) {
             match &record.event {
                 Event::Requested { .. } => assert!(was_due.remove(&agent.index) || is_free(&session, agent)),
-                Event::Status { status, .. } if *status == Status::Paused || status.is_end() => {
-                    assert!(*status != Status::Stopped || agent.status == Status::Stopping);
+                Event::Status { status, .. } if *status == Status::Paused || record.event.ends_run() => {
+                    assert!(*status != Status::Stopped || agent.status == Status::Stopping || agent.is_idle());
+                    let mut own = session.tasks.open().filter(|task| task.is_owned_by(agent.address()));
+                    let is_dismissed = agent.spawn.teammate && matches!(status, Status::Stopped | Status::Failed);
+                    assert!(!is_dismissed || own.next().is_none(), "a task was not freed: {record:?}");
                     was_due.remove(&agent.index);
                 }
                 Event::Billed(_) | Event::Called(_) => _ = was_due.remove(&agent.index),
@@ -144,9 +154,11 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
 async fn play(seed: u64) -> Vec<Record> {
     let mut stage = Stage::new();
     stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
+    let has_team = seed % 3 == 2;
+    stage.set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", &has_team.to_string());
     for script in ["chaos", ""] {
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap()));
+        stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap(), has_team));
     }
     let mut random = fastrand::Rng::with_seed(seed + 1_000);
     let mut seat = stage.open();
@@ -192,13 +204,24 @@ async fn play(seed: u64) -> Vec<Record> {
 #[tokio::test]
 async fn whatever_happens_every_run_ends_once_and_every_report_arrives_once() {
     let _planted = faults::panic_on_log_line(|line| line.contains(DOOMED_MODEL));
-    let seeds = std::env::var("CHAOS_SEEDS").map_or(12, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("CHAOS_SEEDS").map_or(15, |seeds| seeds.parse().unwrap());
     let records = futures::stream::iter(0..seeds).map(play).buffer_unordered(6).concat().await;
     let seen = serde_json::to_string(&records).unwrap();
     // Timing decides part of a run, so this makes sure that the runs were eventful.
-    for word in
-        ["done", "failed", "stopped", "interrupted", "paused", "children", "fork", "called", "delivered", "messaged"]
-    {
+    for word in [
+        "done",
+        "failed",
+        "stopped",
+        "interrupted",
+        "paused",
+        "children",
+        "fork",
+        "called",
+        "delivered",
+        "messaged",
+        "idle",
+        "task_set",
+    ] {
         assert!(seen.contains(&format!("\"{word}\"")), "nothing came to `{word}`");
     }
 }

@@ -13,6 +13,7 @@ mod opening;
 mod prompting;
 mod rules;
 mod stopping;
+mod teams;
 mod waiting;
 
 use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};

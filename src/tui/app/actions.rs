@@ -123,6 +123,7 @@ impl App {
             KeyAction::Close if self.views.is_empty() => self.set_focus(Focus::Prompt),
             KeyAction::Close => self.leave_view(),
             KeyAction::Cost => self.show_view(views::cost()),
+            KeyAction::Team => self.show_view(views::team()),
             KeyAction::Timeline => self.show_view(views::timeline()),
             KeyAction::NextAlarm => self.next_alarm(),
             KeyAction::Sort => self.tree_mut().next_order(),

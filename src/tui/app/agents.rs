@@ -57,7 +57,7 @@ impl App {
             || if is_main { session.at_work().len() == 0 } else { !session.subtree(agent).any(Agent::is_at_work) };
         match action {
             KeyAction::Stop if session.commands.iter().any(|command| command.agent == agent.id) => None,
-            KeyAction::Stop if is_idle() => Some("Nothing is at work there"),
+            KeyAction::Stop if is_idle() && !agent.is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && is_idle() => Some("Nothing is at work there"),
             KeyAction::Pause if agent.held.is_none() && session.hold_on(agent).is_some() => {
                 Some("An agent above this one is paused; unpause that one")

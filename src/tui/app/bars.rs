@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 use super::{App, Focus};
 use crate::protocol::Capability;
 use crate::{
-    session::{Agent, Level, Millis, Surcharges, TodoStatus, Usage, format},
+    session::{Agent, Level, Millis, Surcharges, Todo, TodoStatus, Usage, format},
     tui::{
         FirstScreen, available,
         keys::{KeyAction, KeyContext, ROWS},
@@ -278,11 +278,13 @@ impl App {
 /// The part of the list around the item in hand, until all are done.
 fn todos(agent: &Agent, width: usize, room: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
-    let todos = &agent.todos;
+    let shows_tasks = agent.todos.is_empty() && agent.parent.is_none();
+    let tasks: Vec<_> = if shows_tasks { ctx.session.tasks.all().iter().map(Todo::from).collect() } else { Vec::new() };
+    let (todos, title) = if shows_tasks { (&tasks, "/team tasks") } else { (&agent.todos, "todo") };
     let Some(next) = todos.iter().position(|todo| todo.status != TodoStatus::Completed) else { return Vec::new() };
     let done = todos.iter().filter(|todo| todo.status == TodoStatus::Completed).count();
     let heading = [
-        Span::styled(format!("todo {done}/{} ", todos.len()), theme.dim),
+        Span::styled(format!("{title} {done}/{} ", todos.len()), theme.dim),
         Span::styled("─".repeat(width), theme.faint),
     ];
     let rows = TODO_LINES.min(room.saturating_sub(1));

@@ -141,6 +141,7 @@ table! {
         Filter "filter" ["/"] "filter" "Filter the rows";
         Timeline "timeline" ["t"] "timeline" "Every agent as a bar in time";
         Cost "cost" ["$"] "" "The bill by agent, subtree and model";
+        Team "team" ["m"] "" "The team: its members, tasks and messages";
         TurnLimit "turn_limit" ["T"] "" "Set its turn limit";
         SaveAgent "save_agent" ["w"] "" "Save it as an agent file";
     }

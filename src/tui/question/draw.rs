@@ -274,11 +274,11 @@ fn asker(pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static
         return Vec::new();
     };
     let theme = ctx.theme;
-    let mut path: Vec<_> = ctx.session.lineage(agent).skip(1).map(|it| format!("{} › ", it.spawn.agent_type)).collect();
+    let mut path: Vec<_> = ctx.session.lineage(agent).skip(1).map(|it| format!("{} › ", it.title())).collect();
     path.reverse();
     let spans = [
         Span::styled(text::truncate_start(&path.concat(), width / 2), theme.dim),
-        Span::styled(&agent.spawn.agent_type, theme.agent(agent)),
+        Span::styled(agent.title(), theme.agent(agent)),
         Span::styled(format!("  {}", agent.spawn.description), theme.text),
     ];
     text::wrap(&spans, width).into_iter().take(2).collect()

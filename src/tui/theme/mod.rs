@@ -133,6 +133,8 @@ impl Theme {
         match AGENT_COLORS.iter().position(|color| named.is_some_and(|named| named.eq_ignore_ascii_case(color))) {
             Some(place) => self.agents[place],
             None if agent.parent.is_none() => self.strong,
+            // Teammates often share a type, and must be told apart in their messages.
+            None if agent.spawn.teammate => self.series(agent.index % 5),
             // The last three colours would read as statuses, so an agent has them only if its file asks.
             None => self.series(match agent.spawn.agent_type.as_str() {
                 "Explore" => 0,

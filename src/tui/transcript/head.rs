@@ -136,7 +136,7 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
 fn name(agent: &Agent, mark: Span<'static>, ctx: &ViewContext) -> Vec<Span<'static>> {
     vec![
         mark,
-        Span::styled(agent.spawn.agent_type.clone(), ctx.theme.agent(agent).bold()),
+        Span::styled(agent.title().to_owned(), ctx.theme.agent(agent).bold()),
         Span::styled(format!("  {}", agent.spawn.description), ctx.theme.text),
     ]
 }
@@ -146,8 +146,11 @@ fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
     let style = theme.status(child.status);
     let asks = child.reason == Some(Reason::Approval);
-    let state =
-        if asks { Span::styled("needs you", theme.attention) } else { Span::styled(child.status.name(), style) };
+    let state = if asks {
+        Span::styled("needs you", theme.attention)
+    } else {
+        Span::styled(if child.is_idle() { "idle" } else { child.status.name() }, style)
+    };
     let mark = Span::styled(format!("{} ", status_glyph(child.status)), style);
     let read = format::tokens(context::tokens_read(child));
     let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
@@ -163,7 +166,13 @@ fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
                 tokens => format!("took in {read} tokens, returned {}", format::tokens(tokens)),
             };
             let facts = [returned, format::duration(child.elapsed(ctx.now)), format::spend(&child.subtree)];
-            reason.iter().map(ToString::to_string).chain(facts).collect::<Vec<_>>().join(" · ")
+            reason
+                .iter()
+                .filter(|reason| **reason != Reason::Idle)
+                .map(ToString::to_string)
+                .chain(facts)
+                .collect::<Vec<_>>()
+                .join(" · ")
         }
     };
     let detail = text::fit(["  ".into(), Span::styled(detail, theme.dim)], width);

@@ -67,6 +67,9 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
 
 /// Why an agent waits or has ended, and the key that helps.
 fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
+    if agent.is_idle() {
+        return Some("idle: a message or a free task wakes it".into());
+    }
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     let remedy = match (agent.status, reason) {
         (Status::Paused, Reason::Budget) => Some((KeyAction::Budget, "raises it")),

@@ -11,6 +11,7 @@ mod servers;
 mod sessions;
 mod table;
 mod tabs;
+mod team;
 #[cfg(test)]
 pub mod test_support;
 #[cfg(test)]
@@ -32,6 +33,10 @@ pub fn context(agent: AgentId) -> Box<dyn View> {
 
 pub fn cost() -> Box<dyn View> {
     Box::<cost::Cost>::default()
+}
+
+pub fn team() -> Box<dyn View> {
+    Box::<team::TeamView>::default()
 }
 
 pub fn timeline() -> Box<dyn View> {

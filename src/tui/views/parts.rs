@@ -75,7 +75,7 @@ pub fn field(label: &str, value: &str, style: Style, width: usize, theme: &Theme
 
 /// An agent's type and task.
 pub fn agent_name(agent: &Agent, theme: &Theme) -> Vec<Span<'static>> {
-    let kind = Span::styled(agent.spawn.agent_type.clone(), theme.agent(agent));
+    let kind = Span::styled(agent.title().to_owned(), theme.agent(agent));
     vec![kind, Span::styled(format!("  {}", agent.spawn.description), theme.text)]
 }
 
@@ -89,6 +89,7 @@ pub fn tree_name(session: &Session, agent: &Agent, theme: &Theme) -> Line<'stati
 pub fn status(agent: &Agent, theme: &Theme) -> Span<'static> {
     match agent.reason {
         Some(Reason::Approval) => Span::styled("◆ needs you", theme.attention),
+        Some(Reason::Idle) => Span::styled("○ idle", theme.dim),
         _ => {
             Span::styled(format!("{} {}", status_glyph(agent.status), agent.status.name()), theme.status(agent.status))
         }
