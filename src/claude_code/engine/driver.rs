@@ -82,7 +82,7 @@ pub enum Asked {
     Model(String),
     Mode(Mode),
     Stop(usize),
-    Rewind(RewindPlan),
+    Rewind(Box<RewindPlan>),
     /// Only a refusal matters. The text completes "Claude Code did not ...".
     To(&'static str),
 }
@@ -231,7 +231,7 @@ impl Driver {
             (Asked::Window, None) => return self.window_measured(response),
             (Asked::Servers, None) => return self.servers_listed(response),
             (Asked::Model(choice), None) => return self.model_accepted(choice, &response),
-            (Asked::Rewind(plan), None) => return self.message_taken_back(plan, &response),
+            (Asked::Rewind(plan), None) => return self.message_taken_back(*plan, &response),
             (Asked::Rewind(_), Some(error)) => return self.rewind_refused(&error),
             (Asked::Mode(mode), None) => return self.mode_accepted(mode),
             (Asked::Stop(index), error) => return self.stop_answered(index, error),

@@ -124,7 +124,7 @@ impl Driver {
         let Some(id) = plan.messages.pop() else { return self.conversation_rewound(plan) };
         let request = json!({"subtype": "rewind_conversation", "target_message_uuid": id});
         match self.ensure_claude() {
-            Ok(claude) => claude.connection.request(request, Asked::Rewind(plan)),
+            Ok(claude) => claude.connection.request(request, Asked::Rewind(Box::new(plan))),
             Err(why) => self.rewind_refused(&why),
         }
     }
