@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::commands::usage::UsageArguments;
 use crate::{
     config::{Flags, SessionOptions},
-    session::{Engine, Mode},
+    session::{Engine, Mode, SessionId},
 };
 
 /// Run a coding agent with parallel subagents, or watch Claude Code's, in one live tree.
@@ -33,6 +33,12 @@ pub struct Arguments {
     /// Reopen a session by any unique part of its id; alone, choose from the list
     #[arg(short, long, value_name = "SESSION")]
     pub resume: Option<Option<String>>,
+    /// With -p and --continue or --resume, go on in a copy of the session
+    #[arg(long, requires = "print")]
+    pub fork_session: bool,
+    /// With -p, the id of the new session
+    #[arg(long, value_name = "UUID", value_parser = session_id, requires = "print")]
+    pub session_id: Option<SessionId>,
     /// dark, light, high-contrast, or the name of another theme
     #[arg(long, global = true)]
     pub theme: Option<String>,
@@ -69,6 +75,9 @@ struct SessionArguments {
     /// Run commands without asking, in a sandbox that has no network and writes only in the working folders
     #[arg(long, global = true)]
     sandbox: bool,
+    /// Replace the main conversation's system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system_prompt: Option<String>,
     /// Add to the main conversation's system prompt
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     append_system_prompt: Option<String>,
@@ -178,6 +187,11 @@ fn dollars(text: &str) -> Result<f64, String> {
     amount.ok_or_else(|| "give an amount above zero, such as 5 or 0.50".into())
 }
 
+fn session_id(text: &str) -> Result<SessionId, String> {
+    let id = uuid::Uuid::try_parse(text.trim()).map_err(|_| "give a UUID, such as `uuidgen` prints")?;
+    Ok(SessionId::new(id.to_string()))
+}
+
 impl Arguments {
     pub fn flags(&self) -> Flags {
         let files = &self.files;
@@ -203,6 +217,8 @@ impl Arguments {
             agent: session.agent.clone(),
             mode: session.dangerously_skip_permissions.then_some(Mode::BypassPermissions).or(session.permission_mode),
             sandbox: session.sandbox,
+            session_id: self.session_id.clone(),
+            system_prompt: session.system_prompt.clone(),
             append_system_prompt: session.append_system_prompt.clone(),
             max_turns: session.max_turns,
             max_budget_usd: session.max_budget_usd,

@@ -22,6 +22,9 @@ pub struct SessionOptions {
     pub mode: Option<Mode>,
     /// `--sandbox`.
     pub sandbox: bool,
+    /// `--session-id`, for a new session.
+    pub session_id: Option<SessionId>,
+    pub system_prompt: Option<String>,
     pub append_system_prompt: Option<String>,
     pub max_turns: Option<u64>,
     pub max_budget_usd: Option<f64>,
@@ -29,6 +32,13 @@ pub struct SessionOptions {
     pub attended: bool,
     /// `--verbose`, for the log of the session's process.
     pub verbose: bool,
+}
+
+impl SessionOptions {
+    /// The id that the user chose for a new session, or else a random one.
+    pub fn new_session_id(&self) -> SessionId {
+        self.session_id.clone().unwrap_or_else(|| SessionId::new(uuid::Uuid::new_v4().to_string()))
+    }
 }
 
 #[derive(Clone)]

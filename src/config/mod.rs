@@ -62,6 +62,7 @@ pub use settings::{
 };
 pub use skills::{body::SkillPiece, skill::Skill};
 pub use state::{remove_grant, save_grant};
+pub use trust::first_trust_items;
 pub use watch::{Watch, watch};
 
 use self::{

@@ -31,3 +31,13 @@ pub(super) fn quote(text: &str) -> String {
     let is_plain = !text.contains(['`', '\n', '\r', '\t']) && format::printable(text) == text;
     if is_plain { format!("`{text}`") } else { format!("{text:?}") }
 }
+
+/// The first few items, one a line, for a run with no screen. A project can hold hundreds, and the run says them each time.
+pub fn first_trust_items(items: &[String]) -> String {
+    const SHOWN: usize = 5;
+    let mut lines: Vec<_> = items.iter().take(SHOWN).map(|item| format::excerpt(item, 200)).collect();
+    if items.len() > SHOWN {
+        lines.push(format!("and {} more, which `brood doctor` lists", items.len() - SHOWN));
+    }
+    lines.join("\n")
+}

@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::{
     AskCause, Check, Decision, Mode, Policy, ResolvedPath, Rule, Tool,
-    place::{Located, real},
-    split_glob,
+    place::{Located, real, split_glob_at_folder},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -45,13 +44,19 @@ fn restricts(rule: &Rule, access: Access) -> bool {
 }
 
 impl Policy {
+    /// The folder that a glob searches when it starts from `start`, and the rest of the glob.
+    pub fn split_glob<'a>(&self, pattern: &'a str, start: &ResolvedPath) -> (ResolvedPath, &'a str) {
+        let (folder, rest) = split_glob_at_folder(pattern, |folder| self.place(folder, &start.named).real.is_dir());
+        (self.place(folder, &start.named), rest)
+    }
+
     /// The file or folder that a file tool's call is about.
     pub fn place_of(&self, tool: Tool, input: &Value, cwd: &Path) -> Option<ResolvedPath> {
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         match tool {
             Tool::Read | Tool::Write | Tool::Edit => Some(self.place(text("file_path"), cwd)),
             Tool::Grep => Some(self.place(text("path"), cwd)),
-            Tool::Glob => Some(self.place(split_glob(text("pattern")).0, &self.place(text("path"), cwd).named)),
+            Tool::Glob => Some(self.split_glob(text("pattern"), &self.place(text("path"), cwd)).0),
             Tool::Bash
             | Tool::WebFetch
             | Tool::WebSearch

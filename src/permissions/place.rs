@@ -100,9 +100,21 @@ fn outside_worktrees(path: &Path) -> PathBuf {
 }
 
 /// A glob's folders before the first wildcard, and the rest.
-pub fn split_glob(pattern: &str) -> (&str, &str) {
+fn split_glob(pattern: &str) -> (&str, &str) {
     let wildcard = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
     pattern.split_at(pattern[..wildcard].rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// As [`split_glob`], but brackets and braces are no wildcards in the name of a folder that exists.
+pub(super) fn split_glob_at_folder(pattern: &str, is_folder: impl Fn(&str) -> bool) -> (&str, &str) {
+    let mut end = split_glob(pattern).0.len();
+    while let Some((name, _)) = pattern[end..].split_once('/')
+        && !name.contains('*')
+        && is_folder(&pattern[..end + name.len()])
+    {
+        end += name.len() + 1;
+    }
+    pattern.split_at(end)
 }
 
 #[derive(Clone, PartialEq)]

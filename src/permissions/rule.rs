@@ -74,6 +74,14 @@ impl Rule {
         let restricts = intent == Intent::Restrict;
         let parse = |text: &str| Self::parse(text, &written.root, intent);
         let corrected = |text: &str| if restricts { parse(text).ok() } else { None };
+        let plain = in_ascii_width(text);
+        let names_a_path = family(&tool_of(text)).is_some();
+        if plain != text && (plain.is_ascii() || !tool_of(text).is_ascii()) {
+            // A file's name can really hold such characters, so a path rule stays as it is written.
+            let rule = if names_a_path { parse(text).ok() } else { None };
+            let mistake = format!("`{text}` is typed in full-width characters; write `{plain}`");
+            return (rule.or_else(|| Self::mended(written, plain, intent)), Some(mistake));
+        }
         let rule = match parse(text) {
             Ok(rule) => rule,
             Err(mistake) => {
@@ -95,8 +103,19 @@ impl Rule {
             }
             _ => match TOOL_NAMES.iter().find(resembles) {
                 Some(known) => (None, Some(format!("`{text}` names no tool; did you mean `{known}`?"))),
+                None if !rule.tool.is_ascii() => {
+                    (None, Some(format!("`{text}` names no tool; write its name in ASCII")))
+                }
                 None => (Some(rule), None),
             },
+        }
+    }
+
+    /// The restriction that was evidently meant. A mistaken grant grants nothing.
+    fn mended(written: &RuleText, text: String, intent: Intent) -> Option<Self> {
+        match intent {
+            Intent::Restrict => Self::from_settings(&RuleText { text, ..written.clone() }, intent).0,
+            Intent::Grant => None,
         }
     }
 
@@ -170,6 +189,17 @@ impl Rule {
     pub fn is_exactly(&self, command: &str) -> bool {
         self.command().is_some_and(|pattern| pattern == command || pattern == escape(command))
     }
+}
+
+/// The text with ASCII in place of the full-width forms that a Chinese, Japanese or Korean keyboard types.
+fn in_ascii_width(text: &str) -> String {
+    const OFFSET: u32 = '！' as u32 - '!' as u32;
+    let narrow = |character: char| match character {
+        '！'..='～' => char::from_u32(u32::from(character) - OFFSET).unwrap_or(character),
+        '\u{3000}' => ' ',
+        _ => character,
+    };
+    text.chars().map(narrow).collect()
 }
 
 /// The tool whose path rules govern this one.

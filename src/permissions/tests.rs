@@ -546,6 +546,23 @@ fn a_mistaken_rule_is_reported_and_never_widens_access() {
 }
 
 #[test]
+fn a_rule_in_full_width_characters_is_reported_and_restricts_as_meant() {
+    let rules = [
+        "deny Ｂａｓｈ(ls *)",
+        "deny Bash（cat\u{3000}＊）",
+        "deny Bash(ｗｃ *)",
+        "deny Ｒｅａｄ(a.txt)",
+        "allow Ｂａｓｈ(make)",
+    ];
+    let fixture = PolicyFixture::new(&rules);
+    let reported = fixture.problems.iter().filter(|problem| problem.message.contains("full-width"));
+    assert_eq!(reported.count(), rules.len(), "{:#?}", fixture.problems);
+    fixture.check(&fixture.asker(Mode::Default), "deny", &["ls", "cat src/main.rs", "wc src/main.rs", "Read a.txt"]);
+    fixture.check(&fixture.asker(Mode::Default), "ask", &["make"]);
+    assert_eq!(PolicyFixture::new(&["deny Read(資料（１）/**)"]).problems, []);
+}
+
+#[test]
 fn an_agent_in_a_worktree_leaves_the_checkout_alone() {
     let fixture = PolicyFixture::new(&[]);
     let worktree = fixture.cwd.join(".claude/worktrees/w");

@@ -91,6 +91,14 @@ impl Scope {
         self.env.get(name).map(String::as_str)
     }
 
+    /// The same scope, whose processes also get these variables.
+    pub fn with_variables(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        for (name, value) in variables {
+            Arc::make_mut(&mut self.env).insert(name, value);
+        }
+        self
+    }
+
     /// Runs a process to its end. Dropping the future ends it.
     pub async fn capture(&self, spec: Spec) -> io::Result<Captured> {
         let mut child = self.spawn(&spec)?;

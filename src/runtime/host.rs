@@ -66,7 +66,7 @@ impl Host {
         let clients = Clients::new(preferences.models, silence, processes.clone());
         let id = match &target {
             Target::Saved(id) => id.clone(),
-            Target::New | Target::Demo => SessionId::new(uuid::Uuid::new_v4().to_string()),
+            Target::New | Target::Demo => options.new_session_id(),
         };
         let (journal, session) = match target {
             Target::New => (store.create(&id), Session::default()),

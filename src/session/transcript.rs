@@ -62,6 +62,8 @@ pub enum Cause {
     Rewind,
     Compaction,
     Clear,
+    /// The same messages go on under another header.
+    Renewal,
 }
 
 /// The part of a prompt that is frozen for a conversation: thinking signatures and the cache are bound to it.

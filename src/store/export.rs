@@ -71,7 +71,7 @@ fn write_transcript(entries: &[Entry], parts: &mut Vec<String>) {
 
 fn describe_cause(cause: Cause) -> Option<&'static str> {
     match cause {
-        Cause::Start => None,
+        Cause::Start | Cause::Renewal => None,
         Cause::Fork => Some("Forked from its parent's conversation."),
         Cause::Rewind => Some("The conversation was rewound."),
         Cause::Compaction => Some("The conversation was compacted."),

@@ -8,6 +8,7 @@ mod control;
 mod events;
 mod export;
 mod follower;
+mod fork;
 mod index;
 mod journal;
 mod journal_thread;

@@ -30,13 +30,24 @@ const NOTICE_BYTES: usize = 2_000;
 /// The longest argument that Linux passes to a program.
 const MAX_COMMAND: usize = 128 * 1024 - 1;
 
+const SHELL_VARIABLES: [(&str, &str); 4] = [
+    // The policy knows which files rg skips by default, and a configuration file could change that.
+    ("RIPGREP_CONFIG_PATH", ""),
+    // Nobody is there to close an editor, so git keeps the text that it would have offered.
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    // Scripts that were written for Claude Code tell by this that an agent runs them.
+    ("CLAUDECODE", "1"),
+];
+
 /// Both of the command's streams go to one pipe, to keep their order. The other pipe then carries its last folder.
 const WRAPPER: &str = r#"exec 3>&2 2>&1; eval "shift; $1" 3>&-; { set -- $?; pwd >&3; exit $1; } 2>/dev/null"#;
 
 pub fn spec() -> ToolSpec {
     let description = "Run a command in a fresh bash, with no terminal or input. Variables do not persist; cd persists \
         only for the main agent. timeout is in ms (default 120000, max 600000). With run_in_background it returns at \
-        once and you are told when it ends, so do not poll; a subagent's ends with its report. Prefer the \
+        once and you are told when it ends, so do not poll; it is ended after 30 minutes, or with your last reply if \
+        you are a subagent or run unattended. Prefer the \
         file tools to cat, grep, find and sed.";
     input::spec(
         "Bash",
@@ -120,8 +131,7 @@ async fn sandbox_remarks(sandboxed: &Arc<SandboxedCommand>, failed_output: Optio
 
 /// How to start bash with `arguments`, which make it run `command`, so that it does what the policy took it to do.
 pub fn shell_spec(arguments: &[&str], command: &str, cwd: &Path) -> Spec {
-    // The policy knows which files rg skips by default, and a configuration file could change that.
-    let env = vec![("RIPGREP_CONFIG_PATH".into(), String::new())];
+    let env = SHELL_VARIABLES.map(|(name, value)| (name.into(), value.into())).into();
     Spec { env, guards_git: permissions::may_run_git_unasked(command), ..Spec::new("bash", arguments, cwd) }
 }
 

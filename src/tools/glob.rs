@@ -2,12 +2,13 @@
 
 use std::{cmp::Reverse, collections::BinaryHeap, fmt::Write};
 
+use globset::{GlobBuilder, GlobSet};
 use ignore::{DirEntry, WalkBuilder};
 
 use super::{Context, Input, Output, file, input, off_thread};
 use crate::{
-    permissions::{ResolvedPath, has_blocking_ignore_file, split_glob},
-    session::{Tool, ToolSpec},
+    permissions::{ResolvedPath, has_blocking_ignore_file},
+    session::ToolSpec,
 };
 
 const MAX_FILES: usize = 100;
@@ -32,9 +33,9 @@ pub fn walker(context: &Context, root: &ResolvedPath) -> WalkBuilder {
 }
 
 pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> {
-    let pattern = split_glob(input.required("pattern")?).1.to_owned();
     let start = context.policy.place(input.optional("path")?.unwrap_or("."), &context.cwd);
-    let root = context.policy.place_of(Tool::Glob, input.0, &context.cwd).unwrap_or_else(|| start.clone());
+    let (root, pattern) = context.policy.split_glob(input.required("pattern")?, &start);
+    let pattern = pattern.to_owned();
     match std::fs::metadata(&start.real) {
         Ok(metadata) if metadata.is_dir() => off_thread(context, move |context| find(context, &root, &pattern)).await,
         Ok(_) => Err(format!("`path` must be a folder, and {} is not.", start.named.display())),
@@ -42,9 +43,19 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     }
 }
 
+/// Matches the glob as it is written, and also with its brackets taken as part of a name, as in `**/[id]/page.tsx`.
+fn matcher(pattern: &str) -> Result<GlobSet, globset::Error> {
+    let glob = |text: &str| GlobBuilder::new(text).literal_separator(true).build();
+    let mut globs = GlobSet::builder();
+    globs.add(glob(pattern)?);
+    if let Ok(literal) = glob(&pattern.replace('[', "\\[")) {
+        globs.add(literal);
+    }
+    globs.build()
+}
+
 fn find(context: &Context, root: &ResolvedPath, pattern: &str) -> Result<Output, String> {
-    let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
-    let glob = glob.map_err(|error| format!("The pattern is not a valid glob: {}.", error.kind()))?.compile_matcher();
+    let glob = matcher(pattern).map_err(|error| format!("The pattern is not a valid glob: {}.", error.kind()))?;
     let depth = if pattern.contains("**") { None } else { Some(pattern.split('/').count()) };
     let mut newest = BinaryHeap::new();
     let mut total = 0;

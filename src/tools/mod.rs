@@ -9,6 +9,7 @@ mod grep;
 mod input;
 mod live_output;
 pub mod mcp;
+mod picture;
 mod read;
 mod sandbox;
 mod seen;
@@ -23,25 +24,20 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use base64::Engine;
 pub use bash::{describe_sandbox, shell_spec};
 pub use folder::list_folder;
 use futures::{FutureExt, future::BoxFuture};
 pub use input::Input;
 pub use sandbox::Sandbox;
 pub use seen::Seen;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     permissions::{Policy, Reach},
     process::Scope,
-    session::{Content, FileTouch, Preview, ResultContent, Tool, ToolClass, ToolSpec},
+    session::{FileTouch, Preview, ResultContent, Tool, ToolClass, ToolSpec},
 };
-
-/// The API refuses a picture whose base64 is over 5 MB.
-const MAX_IMAGE_BYTES: usize = 3_750_000;
-const MAX_IMAGE_SIDE: u32 = 8_000;
 
 /// What the tools need to know of the agent that calls them.
 #[derive(Clone)]
@@ -67,7 +63,7 @@ pub struct Context {
 pub struct Shared {
     /// This lock is held from reading a file to replacing it.
     writing: Arc<Mutex<()>>,
-    http: Arc<tokio::sync::OnceCell<reqwest::Client>>,
+    http: Arc<web::WebClients>,
 }
 
 #[derive(Default)]
@@ -96,6 +92,10 @@ impl Output {
 
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    fn picture(bytes: &[u8], format: image::ImageFormat) -> Result<Self, String> {
+        Ok(Self { content: ResultContent::Blocks(picture::blocks(bytes, format)?), ..Self::default() })
     }
 
     fn touching(self, path: &Path, changed: bool) -> Self {
@@ -209,21 +209,3 @@ impl Context {
 }
 
 const STOPPED: &str = "Stopped before it finished.";
-
-/// An image block, or `None` if this is no picture. One that the API refused would break the whole conversation.
-fn image(bytes: &[u8]) -> Option<Result<Content, String>> {
-    let side = |at: usize| bytes.get(at..at + 4).and_then(|side| side.try_into().ok()).map_or(0, u32::from_be_bytes);
-    let (format, longest_side) = match bytes {
-        [0x89, b'P', b'N', b'G', ..] => ("png", side(16).max(side(20))),
-        [0xff, 0xd8, 0xff, ..] => ("jpeg", 0),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => ("gif", 0),
-        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => ("webp", 0),
-        _ => return None,
-    };
-    if bytes.len() > MAX_IMAGE_BYTES || longest_side > MAX_IMAGE_SIDE {
-        return Some(Err("The picture is over 3.75 MB or 8,000 pixels a side. Make a smaller copy.".into()));
-    }
-    let data = base64::engine::general_purpose::STANDARD.encode(bytes);
-    let source = json!({"type": "base64", "media_type": format!("image/{format}"), "data": data});
-    Some(Ok(Content::Other(json!({"type": "image", "source": source}))))
-}

@@ -6,11 +6,8 @@ use std::{
     io::{self, BufRead, BufReader, Read},
 };
 
-use super::{Context, Input, Output, file, image, input, off_thread};
-use crate::{
-    permissions::ResolvedPath,
-    session::{ResultContent, ToolSpec},
-};
+use super::{Context, Input, Output, file, input, off_thread, picture};
+use crate::{permissions::ResolvedPath, session::ToolSpec};
 
 const PAGE_LINES: usize = 2_000;
 const PAGE_BYTES: usize = 80_000;
@@ -35,32 +32,44 @@ pub async fn run(context: &Context, input: Input<'_>) -> Result<Output, String> 
     let range = Range { offset: input.number("offset")?, limit: input.number("limit")?.filter(|limit| *limit > 0) };
     let metadata = file::inspect(&place)?.ok_or_else(|| file::missing(context, &place))?;
     // A size of zero is also what the kernel's files claim, and those can block.
-    match metadata.len() {
-        1..=SMALL_FILE => read(context, &place, &metadata, range),
-        _ => off_thread(context, move |context| read(context, &place, &metadata, range)).await,
+    if !(1..=SMALL_FILE).contains(&metadata.len()) {
+        return off_thread(context, move |context| read(context, &place, &metadata, range)).await;
+    }
+    let content = file::load(&place, &metadata)?;
+    if picture::format(&content).is_some() {
+        off_thread(context, move |context| show(context, &place, &content, range)).await
+    } else {
+        show(context, &place, &content, range)
     }
 }
 
 fn read(context: &Context, place: &ResolvedPath, metadata: &Metadata, range: Range) -> Result<Output, String> {
-    let output = if metadata.len() <= file::MAX_WHOLE {
-        let content = file::load(place, metadata)?;
-        let output = match image(&content) {
-            Some(block) => Ok(Output { content: ResultContent::Blocks(vec![block?]), ..Output::default() }),
-            None => page(context, place, &content[..], range),
-        };
-        if output.as_ref().is_ok_and(|output| !output.is_error) {
-            context.seen.record(&place.real, &content);
-        }
-        output
-    } else if range.offset.or(range.limit).is_some() {
-        file::open(&place.real).and_then(|file| page(context, place, BufReader::new(file), range))
-    } else {
+    if metadata.len() <= file::MAX_WHOLE {
+        return show(context, place, &file::load(place, metadata)?, range);
+    }
+    if range.offset.or(range.limit).is_none() {
         let path = place.named.display();
         let size = metadata.len() >> 20;
-        return Err(format!("{path} is {size} MB. Give offset and limit to read a part, or search it with Grep."));
-    };
+        return Err(format!(
+            "{path} is {size} MB. Give offset and limit to read a part, search it with Grep, or make a smaller copy."
+        ));
+    }
+    let output = file::open(&place.real).and_then(|file| page(context, place, BufReader::new(file), range));
     let output = output.map_err(|error| file::cannot_read(place, &error))?;
     Ok(if output.is_error { output } else { output.touching(&place.real, false) })
+}
+
+/// Shows a file that is in memory whole, and notes that the agent has seen it.
+fn show(context: &Context, place: &ResolvedPath, content: &[u8], range: Range) -> Result<Output, String> {
+    let output = match picture::format(content) {
+        Some(format) => Output::picture(content, format)?,
+        None => page(context, place, content, range).map_err(|error| file::cannot_read(place, &error))?,
+    };
+    if output.is_error {
+        return Ok(output);
+    }
+    context.seen.record(&place.real, content);
+    Ok(output.touching(&place.real, false))
 }
 
 fn page(context: &Context, place: &ResolvedPath, mut source: impl BufRead, range: Range) -> io::Result<Output> {

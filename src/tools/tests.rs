@@ -1,27 +1,23 @@
 use std::{
     fs,
     os::unix::fs::{PermissionsExt, symlink},
-    time::Duration,
 };
 
 use axum::{
-    Json, Router,
-    http::{HeaderMap, StatusCode},
-    response::{Html, IntoResponse, Redirect},
-    routing::{get, post},
+    Router,
+    response::{Html, Redirect},
+    routing::get,
 };
+use serde_json::json;
 use tempfile::TempDir;
 
-use super::{mcp::Servers, *};
+use super::*;
 use crate::{
-    config::{RuleText, RuleTexts, ServerConfig, Transport},
+    config::{RuleText, RuleTexts},
     mock::eventually,
     process::is_alive,
-    protocol::ServerState,
+    session::Content,
 };
-
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01";
-const A_LONG_TIME: Duration = Duration::from_secs(120);
 
 /// An agent in a project where `.env` may not be read.
 struct ToolFixture {
@@ -125,19 +121,20 @@ async fn read_numbers_lines_and_pages_long_files() {
 #[tokio::test]
 async fn read_shows_pictures_and_explains_what_it_cannot_read() {
     let fixture = ToolFixture::new();
-    fixture.put("shot.png", PNG);
+    let png = picture::tests::grey(40, 40, image::ImageFormat::Png);
+    fixture.put("shot.png", &png);
     let ResultContent::Blocks(blocks) = run(&fixture.context, "Read", &json!({"file_path": "shot.png"})).await.content
     else {
         panic!()
     };
     assert!(matches!(&blocks[..], [Content::Other(block)] if block["source"]["media_type"] == "image/png"));
-    fixture.put("wide.png", [&PNG[..16], b"\0\0\x30\0\0\0\0\x01"].concat());
+    fixture.put("torn.png", &png[..40]);
     fixture.put("binary", b"a\0b");
     let huge = fixture.put("huge", "line\n".repeat(2_000));
     fs::File::options().write(true).open(huge).unwrap().set_len(40 << 20).unwrap();
     fixture.ok("Bash", json!({"command": "mkfifo pipe"})).await;
     let cases = [
-        ("wide.png", "8,000"),
+        ("torn.png", "damaged"),
         ("binary", "binary"),
         ("huge", "40 MB"),
         ("pipe", "not a regular"),
@@ -388,7 +385,7 @@ async fn a_background_command_reports_its_end_or_ends_when_dropped() {
     eventually("its end", || !is_alive(pid, None)).await;
 }
 
-async fn serve(router: Router) -> String {
+pub async fn serve(router: Router) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async { axum::serve(listener, router).await });
@@ -419,70 +416,34 @@ async fn web_fetch_converts_pages_and_stays_on_its_host() {
     }
 }
 
-fn mcp_result(method: &str) -> Value {
-    match method {
-        "initialize" => {
-            json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}})
-        }
-        "tools/list" => json!({"tools": [{"name": "say.hi", "inputSchema": {"anyOf": []}}]}),
-        _ => json!({"content": [{"type": "text", "text": "hi"}]}),
+#[tokio::test]
+async fn web_fetch_reads_a_page_in_its_own_character_set() {
+    let router = Router::new()
+        .route("/header", get(async || ([("content-type", "text/plain; charset=ISO-8859-1")], &b"caf\xe9"[..])))
+        .route(
+            "/meta",
+            get(async || ([("content-type", "text/html")], &b"<meta charset='windows-1252'><p>caf\xe9"[..])),
+        );
+    let (fixture, site) = (ToolFixture::new(), serve(router).await);
+    for path in ["header", "meta"] {
+        assert_eq!(fixture.ok("WebFetch", json!({"url": format!("{site}/{path}")})).await, "café");
     }
 }
 
-fn stdio(name: &str, script: &str) -> ServerConfig {
-    let transport = Transport::Stdio { command: "sh".into(), args: vec!["-c".into(), script.into()], env: [].into() };
-    ServerConfig { name: name.into(), transport }
-}
-
 #[tokio::test]
-async fn a_dead_or_silent_mcp_server_holds_up_no_other() {
-    let answer = |method| format!("*'\"{method}\"'*) result='{}';;", mcp_result(method));
-    let script = format!(
-        r#"echo $$ > pid; while read -r line; do case $line in *crash*) echo boom >&2; exit 9;; {} *) continue;; esac
-        id=${{line#*\"id\":}}; echo "{{\"jsonrpc\":\"2.0\",\"id\":${{id%%,*}},\"result\":$result}}"; done"#,
-        ["initialize", "tools/list", "tools/call"].map(answer).join(" ")
-    );
+async fn glob_takes_brackets_in_a_folders_name_as_they_are() {
     let fixture = ToolFixture::new();
-    let configs =
-        vec![stdio("my words", &script), stdio("dead", "echo no key >&2; exit 2"), stdio("mute", "sleep 600")];
-    let servers = Servers::start(configs, fixture.context.scope.clone(), fixture.context.cwd.clone(), || ());
-    let states = || servers.listings().into_iter().map(|listing| listing.state).collect::<Vec<_>>();
-    eventually("two to settle", || !states()[..2].contains(&ServerState::Starting)).await;
-    let ready = ServerState::Ready { tools: vec!["say.hi".into()] };
-    assert_eq!(states(), [ready, ServerState::Failed("it exited with code 2: no key".into()), ServerState::Starting]);
-    let tool = "mcp__my_words__say_hi";
-    assert_eq!(servers.specs(), [ToolSpec::new(tool, "", json!({"type": "object"}))]);
-    assert_eq!(servers.call(tool, &json!({})).await.content.text(), "hi");
-    assert!(servers.call(tool, &json!({"do": "crash"})).await.is_error);
-    eventually("the crash to show", || matches!(&states()[0], ServerState::Failed(why) if why.contains("boom"))).await;
-    assert!(servers.has(tool) && servers.call(tool, &json!({})).await.content.text().contains("is down"));
-    servers.close().await;
-    assert_eq!(fixture.context.scope.stop_all().await, 0);
+    let page = "[2026] {app}/[id]/page.tsx";
+    fixture.put(page, "");
+    let absolute = format!("{}/[2026] {{app}}/**/*.tsx", fixture.context.cwd.display());
+    for pattern in [absolute.as_str(), "[2026] {app}/[id]/*.tsx", "**/[id]/page.tsx", "**/[op]age.{ts,tsx}"] {
+        assert_eq!(fixture.ok("Glob", json!({"pattern": pattern})).await.trim_end(), page, "{pattern}");
+    }
 }
 
 #[tokio::test]
-async fn an_mcp_server_is_reached_over_http_with_its_headers() {
-    let answer = async |headers: HeaderMap, Json(request): Json<Value>| match request.get("id") {
-        _ if headers["x-team"] != "blue" => StatusCode::FORBIDDEN.into_response(),
-        Some(id) => {
-            Json(json!({"jsonrpc": "2.0", "id": id, "result": mcp_result(request["method"].as_str().unwrap())}))
-                .into_response()
-        }
-        None => StatusCode::ACCEPTED.into_response(),
-    };
-    let (fixture, url) = (ToolFixture::new(), serve(Router::new().route("/", post(answer))).await);
-    let transport = Transport::Http { url, headers: [("X-Team".into(), "blue".into())].into() };
-    let servers =
-        Servers::start(vec![ServerConfig { name: "web".into(), transport }], fixture.context.scope, "/".into(), || ());
-    servers.ready(A_LONG_TIME).await;
-    assert_eq!(servers.call("mcp__web__say_hi", &json!({})).await.content.text(), "hi");
-}
-
-#[test]
-fn an_mcp_result_is_bounded_and_keeps_its_pictures() {
-    let picture = json!({"type": "image", "data": base64::engine::general_purpose::STANDARD.encode(PNG)});
-    let result = json!({"isError": true, "content": [{"type": "text", "text": "é".repeat(99_999)}, picture]});
-    let output = mcp::output(&result);
-    assert!(output.is_error && output.content.text().len() < 101_000);
-    assert!(matches!(output.content, ResultContent::Blocks(blocks) if blocks.len() == 2));
+async fn git_never_waits_for_an_editor() {
+    let fixture = ToolFixture::new();
+    let command = "git -c core.editor=vim var GIT_EDITOR; echo $GIT_SEQUENCE_EDITOR";
+    assert_eq!(fixture.ok("Bash", json!({"command": command})).await, "true\ntrue");
 }

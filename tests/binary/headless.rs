@@ -191,3 +191,40 @@ fn a_log_that_cannot_be_written_prints_nothing() {
     let finished = home.run(&["-p", "Play [[main]]", "--verbose"]);
     assert_eq!((finished.stdout.trim(), finished.stderr.as_str()), ("FINISHED", ""));
 }
+
+#[test]
+fn a_session_takes_a_chosen_id_and_system_prompt_and_can_be_forked() {
+    let (first, second) = ("0b8e6f2c-1111-4222-8333-444455556666", "0b8e6f2c-1111-4222-8333-777788889999");
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let system = |script: &str| mock.of(script)[0].body["system"][0]["text"].as_str().unwrap().trim().to_owned();
+    let result =
+        home.ask("one", &["--session-id", first, "--system-prompt", "WHOLE", "--append-system-prompt", "MORE"]);
+    assert_eq!((&result["session_id"], system("one")), (&json!(first), "WHOLE\n\nMORE".into()));
+
+    let result = home.ask("two", &["-r", first, "--fork-session", "--session-id", second, "--system-prompt", "OTHER"]);
+    assert_eq!((&result["session_id"], system("two")), (&json!(second), "OTHER".into()));
+    assert!(mock.of("two")[0].mentions("[[one]]"));
+    home.ask("three", &["-r", first]);
+    assert!(mock.of("three")[0].mentions("[[one]]") && !mock.of("three")[0].mentions("[[two]]"));
+
+    let unused = first.replace('1', "0");
+    for (flags, error) in [
+        (&["--session-id", first][..], "already in use"),
+        (&["--session-id", "mine"], "UUID"),
+        (&["--session-id", &unused, "-c"], "--fork-session"),
+    ] {
+        let done = home.run(&[&["-p", "hello"], flags].concat());
+        assert!(done.code != Some(0) && done.stderr.contains(error), "{done:?}");
+    }
+}
+
+#[test]
+fn what_waits_for_trust_is_summarised() {
+    let mock = Mock::start();
+    let home = Home::new(&mock);
+    let allow: Vec<_> = (0..100).map(|number| format!("Bash(make {number})")).collect();
+    home.write(".claude/settings.json", json!({"permissions": {"allow": allow}}).to_string());
+    let done = home.run(&["-p", "hello"]);
+    assert!(done.stderr.lines().count() == 7 && done.stderr.contains("and 95 more"), "{done:?}");
+}

@@ -206,7 +206,7 @@ impl Driver {
             let text = format!(
                 "This project is not trusted, so Claude Code gets only its agents, instructions and restrictions \
                  (--trust allows the rest):\n{}",
-                items.join("\n")
+                crate::config::first_trust_items(&items)
             );
             self.log.add_note(MAIN, Level::Warning, text);
         }

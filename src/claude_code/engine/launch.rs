@@ -76,6 +76,9 @@ impl CommandLine<'_> {
         add("agent", self.session.info.agent.as_deref());
         add("settings", self.settings()?.as_deref());
         add("agents", self.agents()?.as_deref());
+        if let Some(text) = &options.system_prompt {
+            add("system-prompt-file", self.write("whole-system-prompt.md", text)?.as_deref());
+        }
         if let Some(text) = &options.append_system_prompt {
             add("append-system-prompt-file", self.write("system-prompt.md", text)?.as_deref());
         }

@@ -63,7 +63,7 @@ impl ClaudeEngine {
                 (id, journal, session)
             }
             Target::New | Target::Demo => {
-                let id = SessionId::new(uuid::Uuid::new_v4().to_string());
+                let id = options.new_session_id();
                 (id.clone(), store.create(&id), Session::default())
             }
         };

@@ -2,6 +2,7 @@
 
 mod output;
 mod signals;
+mod target;
 
 use std::{
     io::{self, IsTerminal, Read},
@@ -18,7 +19,6 @@ use tokio::sync::{mpsc::unbounded_channel, oneshot};
 
 use super::{Start, agent_runtime, arguments::OutputFormat, exit_by, warn};
 use crate::{
-    config::Target,
     protocol::{Action, Change, Update},
     server::RunningSession,
     session::AgentId,
@@ -41,7 +41,7 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
 async fn run_to_end(start: &Start, text: String) -> anyhow::Result<ExitCode> {
     let mut signals = EndingSignals::listen()?;
     let (sender, mut updates) = unbounded_channel();
-    let target = start.saved_session()?.map_or(Target::New, Target::Saved);
+    let target = target::choose(start)?;
     let session = RunningSession::open(start.launch(), target, sender)?;
     session.send(Action::Say { agent: AgentId::main(), text });
 

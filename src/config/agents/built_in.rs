@@ -25,6 +25,7 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/configuration.md"),
     include_str!("../../../docs/compatibility.md"),
     include_str!("../../../docs/detached.md"),
+    include_str!("../../../docs/endpoints.md"),
     include_str!("../../../docs/engines.md"),
     include_str!("../../../docs/keys.md"),
     include_str!("../../../docs/permissions.md"),

@@ -23,6 +23,21 @@ const FOREIGN_RESTRICTIONS: [(&str, &str, &str); 3] = [
     ("worktree useWorktree isolate isolated", "true worktree", "write `isolation: worktree`"),
 ];
 
+/// Tools of Claude Code's, and the tool that does their work here. An agent that has that tool loses nothing.
+const REPLACEMENTS: [(&str, &str); 6] = [
+    ("MultiEdit NotebookEdit", "Edit"),
+    ("NotebookRead", "Read"),
+    ("LS", "Glob"),
+    ("LS BashOutput KillBash KillShell", "Bash"),
+    ("TodoRead", "TodoWrite"),
+    ("SlashCommand", "Skill"),
+];
+
+/// Words in a name or a description which show that the agent's work is to run things.
+const SHELL_WORK: &str = "run runs runner running execute executes executor build builds deploy deploys deployment \
+    commit commits install installs release releases debug debugs debugger devops docker kubernetes terraform shell \
+    bash commands benchmark benchmarks";
+
 /// Reports, as errors, the keys by which other programs restrict an agent and which would do nothing here.
 pub fn check_foreign_restrictions(fields: &Fields, source: &mut ConfigSource) {
     for entry in fields.unknown() {
@@ -39,7 +54,15 @@ pub fn check_foreign_restrictions(fields: &Fields, source: &mut ConfigSource) {
 /// Reports the names in `tools` and `disallowedTools` that match no tool.
 pub fn check_tool_names(agent: &AgentDefinition, fields: &Fields, source: &mut ConfigSource) {
     let line = fields.line("tools").or(fields.line("allowedTools"));
-    let unknown: Vec<_> = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry)).collect();
+    let listed = agent.tools.iter().flatten().filter_map(|entry| unknown_tool(entry));
+    let (mut lacking, unknown): (Vec<_>, Vec<_>) = listed.partition(|(name, _)| tool_list::is_unsupported(name));
+    let is_replaced =
+        |name: &str| REPLACEMENTS.iter().any(|(names, tool)| spelling::is_among(names, name) && agent.offers(tool));
+    lacking.retain(|(name, _)| !is_replaced(name));
+    if !lacking.is_empty() {
+        let names: Vec<_> = lacking.iter().map(|(name, _)| format!("`{name}`")).collect();
+        source.warn(line, format!("on brood's own engine this agent works without Claude Code's {}", names.join(", ")));
+    }
     if let Some(word) = agent.tools.iter().flatten().find(|entry| tool_list::means_all(entry)) {
         source.warn(line, format!("`{word}` gives every tool here, but none in Claude Code; remove the line"));
     } else if !unknown.is_empty() {
@@ -65,7 +88,7 @@ pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, 
     if agent.offers("Write") || agent.offers("Edit") || is_guarded {
         return;
     }
-    let by_shell = agent.offers("Bash") && !agent.narrowed().any(|(tool, _)| tool == "Bash");
+    let by_shell = agent.offers("Bash") && !needs_shell(agent) && !agent.narrowed().any(|(tool, _)| tool == "Bash");
     let by_child = agent.offers("Agent") && !["Write", "Edit", "Bash"].iter().all(|tool| agent.denies(tool));
     let (way, fix) = match (by_shell, by_child) {
         (true, true) => ("Bash and Agent", "remove them"),
@@ -75,4 +98,13 @@ pub fn check_read_only(agent: &AgentDefinition, hooks: &Hooks, fields: &Fields, 
     };
     let message = format!("this agent looks read-only, but can still write through {way}; if it must not, {fix}");
     source.warn(fields.line("tools").or(fields.line("disallowedTools")), message);
+}
+
+/// Whether the agent is there to run commands, and its author has not said that it must change nothing.
+fn needs_shell(agent: &AgentDefinition) -> bool {
+    let purpose = format!("{} {}", agent.name, agent.description).to_lowercase();
+    let is_meant_to_only_read =
+        agent.denies("Write") || ["read-only", "read only", "readonly"].iter().any(|words| purpose.contains(words));
+    !is_meant_to_only_read
+        && purpose.split(|c: char| !c.is_alphabetic()).any(|word| spelling::is_among(SHELL_WORK, word))
 }

@@ -1,7 +1,10 @@
 //! The keys that agent files, skills and settings all write in the same way: a model, an effort and a mode.
 
 use super::{fields::Fields, loader::ConfigSource};
-use crate::session::{Mode, format};
+use crate::{
+    config::spelling,
+    session::{Mode, format},
+};
 
 const FAMILIES: [&str; 4] = ["sonnet", "opus", "haiku", "fable"];
 
@@ -12,10 +15,14 @@ pub fn model(fields: &Fields, source: &mut ConfigSource) -> Option<String> {
     if lower == "inherit" || FAMILIES.contains(&lower.as_str()) {
         return Some(lower);
     }
-    if !written.contains(char::is_whitespace) {
+    let is_alias_with_punctuation = FAMILIES.contains(&lower.trim_matches(|c: char| !c.is_alphanumeric()));
+    if !written.contains(char::is_whitespace) && !is_alias_with_punctuation {
+        if let Some(alias) = spelling::misspelt(&lower, FAMILIES) {
+            source.warn(fields.line("model"), format!("`{written}` is sent as a model's id; did you mean `{alias}`?"));
+        }
         return Some(written);
     }
-    // A value with spaces is a display name such as `Claude Sonnet 4.5`, which the API would refuse.
+    // The API would refuse `haiku.`, and a display name such as `Claude Sonnet 4.5`.
     let used = FAMILIES.into_iter().find(|family| lower.contains(family)).unwrap_or("inherit");
     let shown = format::excerpt(&written, 60);
     source.warn(

@@ -1,6 +1,6 @@
 //! Which MCP servers to start, and how.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Map, Value};
 
@@ -171,7 +171,13 @@ fn read(name: &str, entry: &Value, line: Option<usize>, source: &mut ConfigSourc
     for text in texts {
         *text = expand(text, line, source);
     }
-    Some(ServerConfig { name: name.into(), transport })
+    if entry.get("headersHelper").is_some() {
+        source.notice(line, format!("the `headersHelper` of `{name}` is not run; use `headers` with `${{VARIABLE}}`"));
+    }
+    // Other programs' files give this key in seconds, so a value below one second is passed over.
+    let call_timeout =
+        entry["timeout"].as_u64().filter(|milliseconds| *milliseconds >= 1_000).map(Duration::from_millis);
+    Some(ServerConfig { name: name.into(), transport, call_timeout })
 }
 
 fn transport(entry: &Value) -> Result<Transport, String> {

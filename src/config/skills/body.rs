@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::skill::Skill;
+use super::{literal, skill::Skill};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SkillPiece {
@@ -49,7 +49,7 @@ pub fn commands(body: &str) -> impl Iterator<Item = &str> {
     split(body).into_iter().filter_map(|(_, command)| command)
 }
 
-/// Each stretch of text, with the `` !`command` `` that ends it.
+/// Each stretch of text, with the command that ends it: `` !`command` ``, or a fenced block whose label is `!`.
 ///
 /// Code spans and fenced blocks are passed over whole, as Markdown reads them, so that neither a `!` at the end of a
 /// span nor an example of the syntax starts a command.
@@ -66,6 +66,10 @@ fn split(body: &str) -> Vec<(&str, Option<&str>)> {
             && starts_line(before)
             && let Some(end) = end_of_fence(body, next, marks)
         {
+            if let Some(command) = fenced_command(&body[next..end], marks) {
+                parts.push((&before[start..], Some(command)));
+                start = body[..end].trim_end().len();
+            }
             next = end;
         } else if marks.starts_with('`')
             && let Some(end) = end_of_span(body, next, marks)
@@ -119,6 +123,14 @@ fn end_of_fence(body: &str, from: usize, marks: &str) -> Option<usize> {
     Some(end)
 }
 
+/// The code of a block whose label is `!`, given all that follows its opening `marks`. A block that is never closed has none.
+fn fenced_command<'a>(block: &'a str, marks: &str) -> Option<&'a str> {
+    let (label, rest) = block.split_once('\n')?;
+    let (code, last_line) = rest.trim_end().rsplit_once('\n')?;
+    let is_command = label.trim() == "!" && last_line.trim_start().starts_with(marks) && !code.trim().is_empty();
+    if is_command { Some(code.trim()) } else { None }
+}
+
 /// Where the next run of exactly these backticks starts, if there is one before the paragraph ends.
 fn end_of_span(body: &str, from: usize, marks: &str) -> Option<usize> {
     let mut next = from;
@@ -165,7 +177,8 @@ impl Values<'_> {
                 let digits = Some(&inner[..word(inner)]).filter(|digits| inner[digits.len()..].starts_with(']'))?;
                 digits.parse().ok().inspect(|_| length += digits.len() + 2)
             }),
-            // A number with no argument behind it is more likely a price, and stays.
+            _ if literal::starts_with_price(text) => return None,
+            // A number with no argument behind it is more likely a price too, and stays.
             _ => Some(match name.parse::<usize>() {
                 Ok(position) => Some(position).filter(|position| *position < self.words.len())?,
                 Err(_) => self.skill.argument_names.iter().position(|known| known == name)?,
@@ -177,14 +190,27 @@ impl Values<'_> {
     }
 
     fn fill_text(&mut self, text: &str) -> String {
+        let foreign_code = literal::foreign_code(text);
         let mut filled = String::new();
-        let mut rest = text;
-        while let Some(at) = rest.find('$') {
-            let (length, value) = self.placeholder(&rest[at..]).unwrap_or((1, "$".into()));
-            filled.extend([&rest[..at], &value]);
-            rest = &rest[at + length..];
+        let mut next = 0;
+        while let Some(found) = text[next..].find('$') {
+            let at = next + found;
+            let mut before = &text[next..at];
+            let is_numbered = text[at + 1..].trim_start_matches('{').starts_with(|c: char| c.is_ascii_digit());
+            let is_foreign = is_numbered && foreign_code.iter().any(|code| code.contains(&at));
+            let mut placeholder = None;
+            if !is_foreign {
+                // A backslash keeps what would be filled in as it is written.
+                match before.strip_suffix('\\') {
+                    Some(unescaped) if is_numbered || text[at..].starts_with("$ARGUMENTS") => before = unescaped,
+                    _ => placeholder = self.placeholder(&text[at..]),
+                }
+            }
+            let (length, value) = placeholder.unwrap_or((1, "$".into()));
+            filled.extend([before, &value]);
+            next = at + length;
         }
-        filled + rest
+        filled + &text[next..]
     }
 
     fn fill_command(&mut self, command: &str) -> String {

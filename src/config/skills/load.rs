@@ -128,6 +128,7 @@ impl SkillCollector<'_> {
             disallowed_tools: fields.tools("disallowed-tools", source).unwrap_or_default(),
             user_invocable: fields.flag("user-invocable", source).unwrap_or(true),
             model_invocable: !fields.flag("disable-model-invocation", source).unwrap_or(false),
+            is_from_project: source.scope == Scope::Project,
             argument_names: fields.names("arguments", source),
             project: source.project_dir().unwrap_or_else(|| source.loader.environment.cwd.clone()),
             has_files: is_main_file(&source.path) && disk::entries_of(source.path.parent()?).len() > 1,

@@ -7,5 +7,6 @@
 //! 3. `load` finds the skills of every scope and reads their headers.
 
 pub mod body;
+mod literal;
 pub mod load;
 pub mod skill;

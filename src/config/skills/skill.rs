@@ -35,6 +35,8 @@ pub struct Skill {
     pub hooks: Arc<Hooks>,
     pub user_invocable: bool,
     pub model_invocable: bool,
+    /// Whether a project's author wrote the skill, and not the user or a plugin that the user has installed.
+    pub is_from_project: bool,
     /// The names that `arguments` gives to the positions.
     pub(super) argument_names: Vec<String>,
     pub(super) project: PathBuf,

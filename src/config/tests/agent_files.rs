@@ -249,3 +249,25 @@ proptest! {
         prop_assert!(load(&text).0.is_none_or(|agent| !agent.offers("Write")), "{text}");
     }
 }
+
+#[test]
+fn warnings_about_tools_and_models_are_true_and_needed() {
+    let load = |name: &str, extra: &str| {
+        let machine = Machine::new();
+        machine.define(".claude/agents", name, extra);
+        machine.load()
+    };
+    for (name, extra) in
+        [("a", "tools: Read, Edit, Glob, MultiEdit, NotebookEdit, LS"), ("test-runner", "tools: Read, Bash")]
+    {
+        assert_eq!(load(name, extra).problems, [], "{extra}");
+    }
+    for (name, extra, words) in [
+        ("a", "tools: Read, LSP", "works without Claude Code's `LSP`"),
+        ("reviewer", "tools: Read, Bash", "looks read-only"),
+        ("a", "model: haiku.", "`haiku` is used"),
+        ("a", "model: sonet", "did you mean `sonnet`"),
+    ] {
+        assert_problem(&load(name, extra).problems, Severity::Warning, Some(4), words);
+    }
+}

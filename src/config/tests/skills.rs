@@ -98,3 +98,31 @@ fn many_long_descriptions_share_one_budget() {
     let listing = skill_listing(&machine.load());
     assert!(listing.lines().count() == 40 && listing.chars().count() < 8_500);
 }
+
+#[test]
+fn prices_and_other_languages_variables_are_not_arguments() {
+    for kept in [
+        "A seat is $1.50, $2,000 or $10, from $1/month or $2 per user.",
+        "Run `awk -F ',' '{print $1}'` or awk '\n  $2 > 0 {print $0}\n' there.",
+        "```sql\nSELECT 1 WHERE id = $1\n```",
+        "```bash\ngreet() {\n  echo \"$1 ${2}\"\n}\n```",
+    ] {
+        assert_eq!(expand(kept, "a b c d e f g h i j k")[0], SkillPiece::Text(kept.into()));
+    }
+    let body = "Not \\$1 or \\$ARGUMENTS, but $0/$1.md and $1.\n```bash\ngh pr view $0 | awk '{print $1}' > $1\n```";
+    let filled = "Not $1 or $ARGUMENTS, but a/b.md and b.\n```bash\ngh pr view a | awk '{print $1}' > b\n```";
+    assert_eq!(expand(body, "a b"), [SkillPiece::Text(filled.into())]);
+}
+
+#[test]
+fn a_block_labelled_with_an_exclamation_mark_is_a_command_and_needs_trust() {
+    let text = |text: &str| SkillPiece::Text(text.into());
+    let body = "Now:\n```!\ndate\npwd\n```\nGo.";
+    assert_eq!(expand(body, ""), [text("Now:\n"), SkillPiece::Shell("date\npwd".into()), text("\nGo.")]);
+    for example in ["````md\n```!\ndate\n```\n````", "```!\ndate\npwd"] {
+        assert_eq!(expand(example, ""), [text(example)]);
+    }
+    let machine = Machine::new();
+    machine.write(".claude/commands/now.md", body);
+    assert_eq!(machine.load().untrusted.len(), 1);
+}

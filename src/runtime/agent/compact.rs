@@ -129,6 +129,10 @@ impl Supervisor {
             blocks.push(notice(&format!("Still at work, and yet to report: {}.", children.join(", "))));
         }
         blocks.extend(self.team_notice(index));
+        let todos = &self.log.agent(index).todos;
+        if !todos.is_empty() {
+            blocks.push(notice(&format!("Your todo list: {}", serde_json::json!(todos))));
+        }
         blocks.extend(unanswered);
 
         let before = self.window_fill(index);

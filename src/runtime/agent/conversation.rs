@@ -19,11 +19,17 @@ use crate::{
         supervisor::{Supervisor, jobs::SupervisorMessage},
     },
     session::{
-        Agent, AgentProfile, Beginning, Block, Cause, Conversation, Entry, Event, Header, Message, Mode, Origin,
+        Agent, AgentProfile, Base, Beginning, Block, Cause, Conversation, Entry, Event, Header, Message, Mode, Origin,
     },
 };
 
 const ROSTER_NAMES: usize = 50;
+const MAIN_PROMPT: &str = include_str!("../../../assets/prompts/main.md");
+const SUBAGENT: &str = include_str!("../../../assets/prompts/subagent.md");
+const SAFETY: &str = include_str!("../../../assets/prompts/safety.md");
+const DELEGATION: &str = include_str!("../../../assets/prompts/delegation.md");
+const TEAMMATE: &str = include_str!("../../../assets/prompts/teammate.md");
+const TEAM_LEAD: &str = include_str!("../../../assets/prompts/team-lead.md");
 const PLAN_MODE_ON: &str = include_str!("../../../assets/prompts/plan-mode.md");
 const PLAN_MODE_OFF: &str = "Plan mode is off: you may change things.";
 
@@ -70,6 +76,27 @@ impl Supervisor {
             self.queue_mail(index, team, false);
         }
         Ok(())
+    }
+
+    /// Gives the main conversation the MCP tools that have come since it began, and the system prompt of this process's
+    /// flags. A changed header makes the cache miss once, so it is renewed only between turns, and no tool is taken away.
+    pub fn renew_header(&mut self) {
+        let Some(old) = self.workers[MAIN].conversation.clone() else { return };
+        let fresh = self.header(MAIN);
+        let mut header = Header::clone(&old.header);
+        let is_known = |name: &str| old.header.tools.iter().any(|tool| tool.name == name);
+        header
+            .tools
+            .extend(fresh.tools.into_iter().filter(|tool| tool.name.starts_with("mcp__") && !is_known(&tool.name)));
+        let options = self.config.options();
+        if options.system_prompt.is_some() || options.append_system_prompt.is_some() {
+            header.system = fresh.system;
+        }
+        if header != *old.header {
+            let agent = self.log.agent(MAIN).id.clone();
+            let base = Some(Base { agent, conversation: old.number, length: old.messages.len() });
+            self.begin(MAIN, Beginning { cause: Cause::Renewal, header: header.into(), base, inherited: old.messages });
+        }
     }
 
     /// Starts to read what the main conversation would begin with, for `/context` before the first prompt.
@@ -127,19 +154,17 @@ impl Supervisor {
 
     fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
         let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
-        let role = match index {
-            MAIN => "",
-            _ if self.is_teammate(index) => include_str!("../../../assets/prompts/teammate.md"),
-            _ => include_str!("../../../assets/prompts/subagent.md"),
+        let options = self.config.options();
+        let role = if self.is_teammate(index) { TEAMMATE } else { SUBAGENT };
+        let delegation = if delegates { DELEGATION } else { "" };
+        let leading = if delegates && self.has_team() { TEAM_LEAD } else { "" };
+        let appended = options.append_system_prompt.as_deref().unwrap_or_default();
+        let parts = match (&options.system_prompt, own) {
+            _ if index != MAIN => vec![own.unwrap_or(MAIN_PROMPT), role, SAFETY, delegation],
+            (Some(whole), _) => vec![whole.as_str(), leading, appended],
+            (None, Some(own)) => vec![own, delegation, leading, appended],
+            (None, None) => vec![MAIN_PROMPT, SAFETY, delegation, leading, appended],
         };
-        let leads = index == MAIN && delegates && self.has_team();
-        let parts = [
-            own.unwrap_or(include_str!("../../../assets/prompts/main.md")),
-            role,
-            if delegates { include_str!("../../../assets/prompts/delegation.md") } else { "" },
-            if leads { include_str!("../../../assets/prompts/team-lead.md") } else { "" },
-            if index == MAIN { self.config.options().append_system_prompt.as_deref().unwrap_or_default() } else { "" },
-        ];
         let parts: Vec<_> = parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect();
         if parts.is_empty() { Vec::new() } else { vec![Block::text(Origin::System, parts.join("\n\n"))] }
     }
@@ -175,7 +200,7 @@ impl Supervisor {
         Some(notice(&format!("SendMessage can reach main, and: {}.", named.join(", "))))
     }
 
-    /// The parts of the first message that come from files: agent types, skills and instructions.
+    /// The parts of the first message that come from files and servers: agent types, skills and instructions.
     fn changeable_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
         let has = |name: &str| header.tools.iter().any(|tool| tool.name == name);
         let mut blocks = Vec::new();
@@ -192,6 +217,14 @@ impl Supervisor {
         let omits = index != MAIN && self.workers[index].definition.as_ref().is_some_and(|agent| agent.omit_claude_md);
         let files = prepared.workspace.iter().flat_map(|workspace| &workspace.instructions);
         blocks.extend(files.filter(|file| file.managed || !omits).map(instruction_block));
+        let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);
+        for (server, text) in servers.flat_map(|servers| servers.instructions(&header.tools)) {
+            let path = format!("the MCP server {server}");
+            blocks.push(Block::text(
+                Origin::Memory { path },
+                format!("The MCP server {server} says of its tools:\n{text}"),
+            ));
+        }
         blocks
     }
 

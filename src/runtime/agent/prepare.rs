@@ -35,12 +35,18 @@ impl Supervisor {
         let hooks = self.hooks(MAIN).unnamed();
         let mailbox = self.mailbox.clone();
         let model = self.log.session().main().profile.model.clone();
+        let folder = self.config.environment().data_dir.clone();
         self.session_start.start(async move {
-            let outcome = hooks.run(HookEvent::SessionStart { source, model: &model }).await;
+            let (mut outcome, exported) =
+                hooks.at_start(HookEvent::SessionStart { source, model: &model }, &folder).await;
+            let exported = exported.unwrap_or_else(|error| {
+                outcome.user_messages.push(format!("The variables in CLAUDE_ENV_FILE are not set: {error}"));
+                Default::default()
+            });
             for text in outcome.user_messages {
                 let _ = mailbox.send(SupervisorMessage::Note(Level::Warning, text));
             }
-            outcome.context
+            (outcome.context, exported)
         });
     }
 
@@ -80,6 +86,7 @@ impl Supervisor {
             prompts: worker.prompts.clone(),
             prompt_expander: self.prompt_expander(index),
             servers: Vec::new(),
+            servers_can_join_later: is_main && self.config.is_attended(),
         };
 
         // An isolated agent's folder may be the worktree that is still to be made, so its job reads the folder.
@@ -98,12 +105,14 @@ impl Supervisor {
             }
             let configs: Vec<_> = inline_servers(&file.mcp_servers).collect();
             if starts_subagent && !configs.is_empty() {
-                let servers = Servers::start(configs, self.scope(&self.owner(index, false)), cwd, || {});
+                let servers =
+                    Servers::start(configs, self.scope(&self.owner(index, false)), cwd, self.server_listener());
                 job.servers.push(servers.clone());
                 self.workers[index].run.servers = Some(servers);
             }
         }
-        if is_new && self.openings.is_first() {
+        // A run with no screen has one prompt, and so no later chance to take in a server.
+        if is_new && self.openings.is_first() || is_main && !self.config.is_attended() {
             job.servers.extend(self.session_services.servers.clone());
         }
         self.enter(index, Phase::Preparing);
@@ -153,6 +162,9 @@ impl Supervisor {
         if self.workers[index].conversation.is_some() {
             // A crash may have cut off the record of the agent's tools.
             self.record_tools(index);
+            if index == MAIN && !prepared.expanded_prompts.is_empty() {
+                self.renew_header();
+            }
             self.add_changed_context(index, &prepared);
         } else if let Err(error) = self.begin_afresh(index, &prepared) {
             return self.fail_to_begin(index, Status::Failed, error);

@@ -79,7 +79,7 @@ impl Supervisor {
         tools::Context {
             cwd: worker.cwd.clone(),
             policy: self.config.policy().clone(),
-            scope: self.scope(&self.owner(index, in_background)),
+            scope: self.scope(&self.owner(index, in_background)).with_variables(self.session_start.variables()),
             sandbox: self.sandbox.working().cloned(),
             reach: None,
             seen: worker.seen.clone(),

@@ -30,7 +30,7 @@ pub fn specs() -> Vec<ToolSpec> {
         "effort": {"type": "string", "enum": crate::session::EFFORTS},
         "run_in_background": {"type": "boolean", "description": "Default true: the report comes later as a message. False waits for it"},
         "name": described("An address for SendMessage"),
-        "isolation": {"type": "string", "enum": ["worktree"], "description": "Work in a temporary git worktree"},
+        "isolation": {"type": "string", "enum": ["worktree"], "description": "Work in a temporary git worktree, which by default lacks uncommitted and unpushed work"},
     });
     let task = json!({"subject": text, "description": text, "activeForm": text, "metadata": {"type": "object"}});
     let mut task_update = task.clone();

@@ -36,7 +36,14 @@ struct PlanInput {
 }
 
 fn input<T: DeserializeOwned>(call: &ToolUse) -> Result<T, String> {
-    T::deserialize(&call.input).map_err(|error| format!("Wrong arguments for {}: {error}.", call.name))
+    let mut input = call.input.clone();
+    // Models often give a list as the text of its JSON.
+    for key in ["todos", "questions"] {
+        if let Some(list) = input[key].as_str().and_then(|text| serde_json::from_str(text).ok()) {
+            input[key] = list;
+        }
+    }
+    T::deserialize(input).map_err(|error| format!("Wrong arguments for {}: {error}.", call.name))
 }
 
 /// The text of a result, an error for the model, or `None` if the result comes later.

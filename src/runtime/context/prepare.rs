@@ -22,7 +22,7 @@ use crate::{
     tools::mcp::Servers,
 };
 
-/// How long a conversation's first request waits for MCP servers. Its tools are frozen from then on.
+/// How long a user's first prompt waits for MCP servers. A slower one joins the conversation with a later prompt.
 const SERVER_WAIT: Duration = Duration::from_secs(5);
 
 /// The steps that one agent needs before its next request. Those that it does not need are empty.
@@ -46,6 +46,8 @@ pub struct Preparation {
     pub prompts: Vec<String>,
     pub prompt_expander: PromptExpander,
     pub servers: Vec<Servers>,
+    /// Whether the request may go without a server that is slow to start.
+    pub servers_can_join_later: bool,
 }
 
 pub enum MemorySource {
@@ -109,8 +111,9 @@ impl Preparation {
         for prompt in self.prompts {
             prepared.expanded_prompts.push(self.prompt_expander.read(prompt).await);
         }
-        let servers = futures::future::join_all(self.servers.iter().map(|servers| servers.ready(SERVER_WAIT)));
-        self.namer.run("MCP servers", servers).await;
+        let servers = futures::future::join_all(self.servers.iter().map(Servers::ready));
+        let longest_wait = if self.servers_can_join_later { SERVER_WAIT } else { Duration::MAX };
+        let _ = self.namer.run("MCP servers", tokio::time::timeout(longest_wait, servers)).await;
         Ok(prepared)
     }
 }

@@ -56,7 +56,7 @@ impl PromptExpander {
             if let Some(skill) = self.loaded.config.skill(name).filter(|skill| skill.user_invocable) {
                 prompt.skill = Some((
                     skill.clone(),
-                    self.namer.run("a skill's command", self.expander.expand(skill, arguments)).await,
+                    self.namer.run("a skill's command", self.expander.expand_typed(skill, arguments)).await,
                 ));
             }
         }
@@ -115,7 +115,7 @@ fn line_range(mention: &str) -> Option<(&str, u32, u32)> {
 }
 
 /// Each `@word` and `@"some words"` that starts a word, once, without the sentence's punctuation.
-fn mentions(text: &str) -> Vec<&str> {
+pub fn mentions(text: &str) -> Vec<&str> {
     let starts_word =
         |at: usize| text[..at].chars().next_back().is_none_or(|before| before.is_whitespace() || before == '(');
     let found = text.match_indices('@').filter(|(at, _)| starts_word(*at)).filter_map(|(at, _)| {

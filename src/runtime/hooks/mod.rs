@@ -1,5 +1,6 @@
 //! Runs command hooks, with Claude Code's input, exit codes and JSON answers.
 
+mod env_file;
 mod event;
 mod notification;
 mod outcome;
@@ -96,7 +97,8 @@ fn folders(hook: &Hook, context: &HookContext) -> BTreeMap<String, String> {
 }
 
 fn spec(hook: &Hook, context: &HookContext, input: &str) -> Spec {
-    let env: Vec<_> = folders(hook, context).into_iter().collect();
+    let mut env: Vec<_> = folders(hook, context).into_iter().collect();
+    env.push(("CLAUDECODE".into(), "1".into()));
     // With no shell to do it, the folders are filled in here.
     let fill = |word: &String| {
         env.iter().fold(word.clone(), |word, (name, value)| word.replace(&format!("${{{name}}}"), value))

@@ -1,8 +1,8 @@
 //! The hooks in force for one agent.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, io, path::Path, sync::Arc};
 
-use super::{HookContext, HookEvent, HookOutcome};
+use super::{HookContext, HookEvent, HookOutcome, env_file};
 use crate::{
     config::Hooks,
     runtime::slow_step::StepNamer,
@@ -40,6 +40,30 @@ impl HookSet {
     pub async fn run(&self, event: HookEvent<'_>) -> HookOutcome {
         let name = format!("{} hook", event.kind().name());
         self.namer.run(&name, super::run(&self.sets, &self.context, event)).await
+    }
+
+    /// Runs SessionStart, and also returns the variables that its hooks, or the user's own `CLAUDE_ENV_FILE`, export.
+    /// The hooks' file is made in `folder`, where commands cannot write.
+    pub async fn at_start(
+        mut self,
+        event: HookEvent<'_>,
+        folder: &Path,
+    ) -> (HookOutcome, io::Result<BTreeMap<String, String>>) {
+        let HookContext { scope, project_dir, .. } = self.context.clone();
+        let own_script = scope.variable(env_file::VARIABLE).map(Path::new).filter(|path| path.is_file());
+        let subject = event.subject(&self.context);
+        let has_hooks = self.sets.iter().any(|set| set.matching(event.kind(), subject).next().is_some());
+        if !has_hooks && own_script.is_none() {
+            return (HookOutcome::default(), Ok(BTreeMap::new()));
+        }
+        let script = env_file::create(folder, own_script);
+        let path = script.iter().map(|script| (env_file::VARIABLE.into(), script.path().display().to_string()));
+        self.context.scope = scope.clone().with_variables(path);
+        let outcome = self.run(event).await;
+        match script {
+            Ok(script) => (outcome, env_file::exports(&scope, script.path(), &project_dir).await),
+            Err(error) => (outcome, Err(error)),
+        }
     }
 
     /// Runs PostToolUse, or PostToolUseFailure for a call that failed.

@@ -58,7 +58,7 @@ impl Supervisor {
         } else {
             let text = format!(
                 "This project is not trusted, so these are left out (--trust allows them):\n{}",
-                items.join("\n")
+                config::first_trust_items(&items)
             );
             self.add_note(MAIN, Level::Warning, text);
         }
@@ -145,11 +145,6 @@ impl Supervisor {
                 "The settings change an ANTHROPIC_ variable or the proxy. Start brood again to use it.",
             );
         }
-        let is_new = |server| !self.config.files().servers.contains(server);
-        let has_begun = self.workers[MAIN].conversation.is_some() || self.workers[MAIN].is_history_on_disk;
-        if has_begun && loaded.config.servers.iter().any(is_new) {
-            self.add_note(MAIN, Level::Info, "New MCP tools reach new subagents, and this conversation after /clear.");
-        }
         let asks_anew = loaded.config.untrusted != self.config.files().untrusted;
         self.config.replace(loaded);
         self.apply_sandbox();
@@ -168,10 +163,8 @@ impl Supervisor {
         let own = self.workers[MAIN].definition.iter().flat_map(|agent| inline_servers(&agent.mcp_servers));
         let configs: Vec<_> = own.chain(self.config.files().servers.iter().cloned()).collect();
         if configs != self.session_services.server_configs {
-            let mailbox = self.mailbox.clone();
-            let on_change = move || drop(mailbox.send(SupervisorMessage::ServersChanged));
-            let servers =
-                Servers::start(configs.clone(), self.session_scope(), self.config.environment().cwd.clone(), on_change);
+            let cwd = self.config.environment().cwd.clone();
+            let servers = Servers::start(configs.clone(), self.session_scope(), cwd, self.server_listener());
             self.session_services.server_configs = configs;
             if let Some(old) = self.session_services.servers.replace(servers) {
                 tokio::spawn(async move { old.close().await });
@@ -188,6 +181,17 @@ impl Supervisor {
         }
         self.send_catalog();
         self.refresh_status_line();
+    }
+
+    /// What an MCP server calls when it has changed, or has something to warn the user of.
+    pub fn server_listener(&self) -> impl Fn(Option<String>) + Send + Sync + use<> {
+        let mailbox = self.mailbox.clone();
+        move |warning| {
+            let _ = mailbox.send(match warning {
+                Some(text) => SupervisorMessage::Note(Level::Warning, text),
+                None => SupervisorMessage::ServersChanged,
+            });
+        }
     }
 
     /// Sends the screen the agents, commands, servers and problems of the configuration.

@@ -232,3 +232,53 @@ async fn a_hooks_allow_lifts_no_ask_rule_no_protected_path_and_not_plan_mode() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_session_start_hook_exports_variables_to_commands() {
+    let mut stage = Stage::unrestricted();
+    let own = stage.machine.write("~/own.sh", "export OWN=mine");
+    stage.set("CLAUDE_ENV_FILE", own.to_str().unwrap());
+    hooks(&stage, &[("SessionStart", r#"echo 'export STAGE="a b" PATH="$PATH:/added"' >> "$CLAUDE_ENV_FILE""#)]);
+    stage.mock.script("main", [call("Bash", json!({"command": "echo $OWN $STAGE ${PATH##*:}"}))]);
+    stage.played("main").await;
+    assert!(results(&stage.last("main")).contains("mine a b /added"), "{}", results(&stage.last("main")));
+}
+
+#[tokio::test]
+async fn a_skill_attaches_the_files_that_its_author_may_show() {
+    let stage = Stage::unrestricted();
+    for (path, text) in [("a.txt", "PLAIN"), ("b.txt", "NAMED"), (".env", "DENIED"), ("~/notes.txt", "OUTSIDE")] {
+        stage.machine.write(path, text);
+    }
+    stage.machine.write(".claude/settings.json", r#"{"permissions": {"deny": ["Read(.env)"]}}"#);
+    stage.machine.write(".claude/commands/look.md", "See @a.txt, @$0, @.env and @~/notes.txt.");
+    let shown = |script: &str| ["PLAIN", "NAMED", "DENIED", "OUTSIDE"].map(|text| stage.last(script).mentions(text));
+    stage.mock.script("model", [call("Skill", json!({"skill": "look", "args": "b.txt"}))]);
+    stage.played("model").await;
+    assert_eq!(shown("model"), [true, false, false, false]);
+    let mut seat = stage.open();
+    seat.say("/look b.txt [[user]]");
+    seat.settle().await;
+    assert_eq!(shown("user"), [true, true, false, false]);
+}
+
+#[tokio::test]
+async fn a_todo_list_may_come_as_text_and_outlasts_a_compaction() {
+    let stage = Stage::new();
+    let todos = json!([{"content": "MEND-THE-TILL", "status": "pending"}]).to_string();
+    stage.mock.script("main", [call("TodoWrite", json!({"todos": todos})).input_tokens(990_000), say("A summary.")]);
+    stage.played("main").await;
+    let last = stage.mock.requests().pop().unwrap();
+    assert!(last.mentions("Your summary") && last.mentions("MEND-THE-TILL"), "{}", last.body["messages"]);
+}
+
+#[tokio::test]
+async fn every_subagent_is_told_what_main_is_told_about_safety() {
+    let stage = Stage::new();
+    stage.define("own", "");
+    stage.mock.script("main", [delegate("a", "own").and(delegate("b", "Explore"))]);
+    stage.played("main").await;
+    for script in ["main", "a", "b"] {
+        assert!(stage.last(script).body["system"].to_string().contains("Never work around a denied call"), "{script}");
+    }
+}

@@ -12,6 +12,7 @@ mod messages;
 mod opening;
 mod prompting;
 mod rules;
+mod servers;
 mod stopping;
 mod teams;
 mod waiting;

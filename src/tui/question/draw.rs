@@ -302,11 +302,47 @@ fn asked(question: &Question, width: usize, ctx: &ViewContext) -> Vec<Line<'stat
         },
         Question::Plan { plan } => markdown::lines(plan, width, theme),
         Question::Trust { project, items } => {
-            let mut lines =
-                text::wrap_text(&format!("If you trust {project}, it may run or allow:"), theme.text, width);
+            let mut lines = text::wrap_text(&trust_heading(project, items), theme.text, width);
             lines.extend(items.iter().flat_map(|item| marked("• ", item)));
             lines
         }
         Question::Choices { .. } => Vec::new(),
+    }
+}
+
+/// A list of items that is too long to take in at a glance is first counted by kind. Each item reads `PATH: VERB …`.
+fn trust_heading(project: &str, items: &[String]) -> String {
+    const AT_A_GLANCE: usize = 8;
+    const KINDS: [(&str, &str); 4] =
+        [("run", "command"), ("start the MCP|connect to", "MCP server"), ("set", "variable"), ("allow", "allow rule")];
+    if items.len() <= AT_A_GLANCE {
+        return format!("If you trust {project}, it may run or allow:");
+    }
+    let mut counts = Vec::new();
+    let mut others = items.len();
+    for (verbs, noun) in KINDS {
+        let actions = items.iter().filter_map(|item| item.split_once(": "));
+        let count = actions.filter(|(_, action)| verbs.split('|').any(|verb| action.starts_with(verb))).count();
+        if count > 0 {
+            counts.push(crate::session::format::count(count, noun));
+            others -= count;
+        }
+    }
+    if others > 0 {
+        counts.push(crate::session::format::count(others, "other item"));
+    }
+    format!("If you trust {project}, it may use {}. In full:", counts.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_list_of_trust_items_is_counted_by_kind() {
+        let mut items = vec!["settings.json: allow `Bash(make)`".to_owned(); 160];
+        items.extend(
+            ["a: run `x` at Stop", "b: connect to the MCP server `y`", "c: start in auto mode"].map(String::from),
+        );
+        let counts = "1 command, 1 MCP server, 160 allow rules, 1 other item";
+        assert_eq!(super::trust_heading("shop", &items), format!("If you trust shop, it may use {counts}. In full:"));
     }
 }

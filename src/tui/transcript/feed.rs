@@ -32,6 +32,7 @@ impl ItemFeed {
                     Cause::Fork => "forked, with the whole conversation so far",
                     Cause::Rewind => "rewound to an earlier prompt",
                     Cause::Compaction => "compacted: the model now has a summary of the above",
+                    Cause::Renewal => "the model has new MCP tools or a new system prompt",
                     Cause::Clear => "cleared: the model no longer sees the above",
                 };
                 self.add(ItemKind::Divider(words));

@@ -1,0 +1,41 @@
+//! Begins a new session with a copy of another's main conversation.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use super::Store;
+use crate::session::{
+    AgentId, Beginning, Cause, Conversation, Entry, Event, Millis, Record, Session, SessionId, SessionInfo,
+};
+
+impl Store {
+    /// Saves the copy as `id`. The original may be running, and is only read. Its subagents, worktrees, checkpoints
+    /// and bill stay its own.
+    pub fn fork(&self, original: &SessionId, id: &SessionId, at: Millis) -> anyhow::Result<()> {
+        let agent = AgentId::main();
+        let mut follower = self.follow(original);
+        let session = Session::fold(&follower.records()?);
+        let conversation = Conversation::latest(&follower.transcript(&agent)?).context("it has no conversation yet")?;
+        let mut journal = self.create(id);
+        let beginning =
+            Beginning { cause: Cause::Start, header: conversation.header, base: None, inherited: Vec::new() };
+        journal.entry(&agent, &Entry::Begin(Arc::new(beginning)));
+        for message in conversation.messages {
+            journal.entry(&agent, &Entry::Message(message));
+        }
+        let main = session.main();
+        let events = [
+            Event::Opened(SessionInfo { id: id.clone(), flag_budget_usd: None, ..session.info.clone() }),
+            Event::ModeSet(session.mode),
+            Event::Equipped(main.profile.clone()),
+            Event::TodosSet(main.todos.to_vec()),
+            Event::WindowReset { tokens: main.window_tokens },
+            Event::Closed,
+        ];
+        for event in events {
+            journal.record(&Record { at, agent: agent.clone(), event });
+        }
+        Ok(journal.flush()?)
+    }
+}
