@@ -150,3 +150,24 @@ fn diff(input: &Value, cwd: &Path) -> Option<Preview> {
     let diff = similar::TextDiff::configure().timeout(Duration::from_millis(100)).diff_lines(&before, &after);
     Some(Preview::Diff { path: path.display().to_string(), diff: diff.unified_diff().to_string() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_claude_codes_own_sessions_save_a_grant_and_never_one_to_edit() {
+        let always = vec!["Bash(make *)".into(), "Edit(//shop/**)".into()];
+        let preview = Preview::Command("make".into());
+        let approval = Approval { tool: "Bash".into(), description: None, preview, why: String::new(), always };
+        let destinations = |keeper| {
+            let decision = decision(&Question::Approval(approval.clone()), Answer::Always, json!({}), keeper);
+            let updates = decision["updatedPermissions"].as_array().unwrap().iter();
+            updates
+                .map(|update| format!("{} {}", update["destination"], update["rules"][0]["toolName"]))
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(destinations(GrantKeeper::Brood), [r#""session" "Bash""#]);
+        assert_eq!(destinations(GrantKeeper::ClaudeCode), [r#""session" "Edit""#, r#""localSettings" "Bash""#]);
+    }
+}

@@ -135,6 +135,12 @@ fn an_approval_is_answered_or_handed_back_on_the_screen_and_is_not_held_without_
     press_until(&mut terminal, &control('y'), |_| has_ended(&mut hook));
     assert_eq!(output(hook), Value::Null);
     terminal.see("Handed back");
+    terminal.wait_until("the question to go", |screen| !screen.contains("Allow once"));
+    let mut hook = watched.hook("PermissionRequest", None);
+    press_until(&mut terminal, DOWN, |terminal| terminal.text().contains("▸ Always"));
+    press_until(&mut terminal, ENTER, |_| has_ended(&mut hook));
+    assert_eq!(output(hook)["hookSpecificOutput"]["decision"]["updatedPermissions"][0]["destination"], "localSettings");
+    terminal.see("Always allowed in this project");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    approval::{Hold, HoldEnd},
+    approval::{HELD_FOR, Hold, HoldEnd},
     install::WAIT_VARIABLE,
     notes::{AgentNote, Orders},
 };
@@ -24,7 +24,7 @@ use crate::{
         sidecar::Sidecar,
     },
     process,
-    session::{AgentId, Reason, SessionId},
+    session::{AgentId, Answer, Question, Reason, SessionId},
 };
 
 /// The parents of an agent are followed this far, which is beyond any depth that Claude Code allows.
@@ -173,7 +173,12 @@ impl HookRun<'_> {
             self.note(&asking);
             return None;
         }
-        let question = permission::question(&request, &self.input.cwd);
+        let mut question = permission::question(&request, &self.input.cwd);
+        if let Question::Approval(approval) = &mut question
+            && self.input.agent_id.is_some()
+        {
+            approval.why += &format!(" Claude Code takes it back after {} s, unless you open it.", HELD_FOR.as_secs());
+        }
         let hold = Hold {
             home: self.home,
             session: &self.session,
@@ -181,8 +186,13 @@ impl HookRun<'_> {
             claude_pid: self.claude_pid,
             question: &question,
         };
-        let decision = match hold.run() {
+        let end = hold.run();
+        self.note(&AgentNote::HoldOver);
+        let decision = match end {
             Ok(HoldEnd::Answered(answer)) => {
+                if let (Question::Approval(approval), Answer::Always) = (&question, &answer) {
+                    self.note(&AgentNote::Granted(approval.describe_always(&self.input.cwd.to_string_lossy())));
+                }
                 permission::decision(&question, answer, request.input, GrantKeeper::ClaudeCode)
             }
             Ok(HoldEnd::Stopped(reason)) => json!({ "behavior": "deny", "message": stop_message(&reason) }),

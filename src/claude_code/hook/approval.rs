@@ -30,7 +30,7 @@ use crate::{
 
 /// Claude Code shows no dialog while the hook holds a background agent's approval, so one that the user has not opened
 /// goes back to Claude Code after this long.
-const HELD_FOR: Duration = Duration::from_secs(15);
+pub(super) const HELD_FOR: Duration = Duration::from_secs(15);
 const CHECK_PAUSE: Duration = Duration::from_millis(100);
 /// How long either end of the socket waits for the other.
 const PATIENCE: Duration = Duration::from_secs(2);

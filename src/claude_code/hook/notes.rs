@@ -45,6 +45,10 @@ pub enum AgentNote {
     MessageRead(u64),
     /// The hook holds an approval of the agent's, under this name.
     Holding(String),
+    /// The hook holds the approval no longer. The note is there to wake the screens.
+    HoldOver,
+    /// The user answered "always", and this is what that granted, in words.
+    Granted(String),
     /// This session is a teammate in a pane, and the notes about it are those of the session that leads its team.
     TeammateOf(SessionId),
 }
@@ -86,7 +90,12 @@ impl Orders {
             AgentNote::Message { id, text } => self.unread.entry(agent).or_default().push((*id, text.clone())),
             AgentNote::MessageRead(read) => self.unread.entry(agent).or_default().retain(|(id, _)| id != read),
             AgentNote::TeammateOf(lead) => self.lead = Some(lead.clone()),
-            AgentNote::Asking(_) | AgentNote::Budget(_) | AgentNote::AtPause | AgentNote::Holding(_) => {}
+            AgentNote::Asking(_)
+            | AgentNote::Budget(_)
+            | AgentNote::AtPause
+            | AgentNote::Holding(_)
+            | AgentNote::HoldOver
+            | AgentNote::Granted(_) => {}
         }
     }
 

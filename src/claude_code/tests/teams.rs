@@ -248,3 +248,11 @@ fn a_stop_of_an_idle_teammate_holds_when_it_is_woken() {
         assert_eq!(team.states(&team.live())[1], "stopped (by the user)");
     }
 }
+
+#[test]
+fn a_teammate_that_its_lead_stopped_was_not_stopped_by_the_user() {
+    let mut team = Team::at_work(false);
+    team.write("alice", json!({ "type": "user", "message": { "content": "[Request interrupted by user]" } }));
+    team.call("lead", "TaskStop", json!({ "task_id": "alice" }), "Stopped", json!({}));
+    assert_eq!(team.states(&team.live())[0], "stopped (by another agent)");
+}

@@ -94,6 +94,7 @@ impl EntryCursor {
                     let (_, words) = std::mem::take(&mut self.last_words);
                     entries.push(Entry::Report { run: *run, text: text.clone().unwrap_or_else(|| words.into()) });
                 }
+                OutlineItem::Note(text) => entries.push(Entry::Note { level: Level::Info, text: text.clone() }),
                 OutlineItem::Damaged => {
                     entries
                         .push(Entry::Note { level: Level::Warning, text: "A damaged line was skipped here.".into() });
@@ -202,7 +203,7 @@ impl EntryCursor {
                                 MailKind::Idle(Some(words)) => Block::text(sender.unwrap_or(Origin::Notice), words),
                                 MailKind::Idle(None) => Block::text(Origin::Notice, format!("{} is idle", mail.from)),
                                 MailKind::Farewell => Block::text(Origin::Notice, format!("{} shuts down", mail.from)),
-                                MailKind::Notice => Block::text(Origin::Notice, mail.text),
+                                MailKind::Notice(words) => Block::text(Origin::Notice, words.unwrap_or(mail.text)),
                             });
                             self.has_brief = true;
                         }

@@ -65,6 +65,7 @@ impl NotesFollower {
                 AgentNote::Pause(reason) => StepKind::PauseSet(Some(reason)),
                 AgentNote::Unpause => StepKind::PauseSet(None),
                 AgentNote::AtPause => StepKind::ReachedPause,
+                AgentNote::Granted(grant) => StepKind::Granted(grant),
                 AgentNote::Message { .. } => {
                     self.reported.entry(agent).or_default();
                     return;
@@ -75,7 +76,7 @@ impl NotesFollower {
                     }
                     return;
                 }
-                AgentNote::MessageRead(_) | AgentNote::TeammateOf(_) => return,
+                AgentNote::MessageRead(_) | AgentNote::HoldOver | AgentNote::TeammateOf(_) => return,
             };
             steps.push((agent, TranscriptStep { at, kind }));
         })
@@ -97,11 +98,6 @@ impl NotesFollower {
             }
             is_held
         });
-    }
-
-    /// Whether the hook holds any approval. The end of a hold changes no watched file, so the reader must look.
-    pub fn has_held_approvals(&self) -> bool {
-        !self.approvals.is_empty()
     }
 
     pub fn held_approval(&self, id: u64) -> Option<&HeldApproval> {

@@ -30,8 +30,6 @@ use crate::{
 const FIRST_WITH_PROCESS_FILE: [u32; 3] = [2, 1, 100];
 /// How long a session of such a version counts as running after its last line.
 const PRESUMED_LIFE: Millis = 10 * 60 * 1000;
-/// How often to look whether the hook still holds an approval.
-const HOLD_CHECK: Millis = 200;
 /// The transcript of a teammate in a pane is looked for this often, for this long after the teammate was started.
 const PANE_SEARCH: Millis = 400;
 const PANE_START: Millis = 60_000;
@@ -206,9 +204,6 @@ impl TranscriptReader {
             }
             if is_presumed {
                 deadlines.push(presumed_until);
-            }
-            if self.notes.has_held_approvals() {
-                deadlines.push(now + HOLD_CHECK);
             }
             self.deadline = deadlines.into_iter().min();
             return Ok(());

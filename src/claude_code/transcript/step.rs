@@ -77,6 +77,8 @@ pub enum StepKind {
     PauseSet(Option<Reason>),
     /// The hook keeps the agent waiting, because of a pause.
     ReachedPause,
+    /// The user answered an approval of the agent's with "always", which granted this.
+    Granted(String),
     /// The hook gave the agent a message of the user's, of which this is the start.
     Steered(String),
 }

@@ -27,8 +27,8 @@ pub enum MailKind {
     Idle(Option<String>),
     /// The sender has agreed to shut down.
     Farewell,
-    /// Any other notice of Claude Code's.
-    Notice,
+    /// Any other notice of Claude Code's, with its words for people if it has any.
+    Notice(Option<String>),
 }
 
 /// A call that concerns the team, as it turned out.
@@ -84,7 +84,9 @@ fn mail_kind(body: &str) -> MailKind {
     match notice["type"].as_str() {
         Some("idle_notification") => MailKind::Idle(notice["result"].as_str().map(String::from)),
         Some("shutdown_approved") => MailKind::Farewell,
-        Some(kind) if notice["timestamp"].is_string() || kind == "teammate_terminated" => MailKind::Notice,
+        Some(kind) if notice["timestamp"].is_string() || kind == "teammate_terminated" => {
+            MailKind::Notice(notice["message"].as_str().map(String::from))
+        }
         _ => MailKind::Words,
     }
 }

@@ -236,6 +236,7 @@ impl App {
             }
             None => "Ask for anything; / for commands, @ for files and agents, ! for the shell",
             Some(_) if agent.is_at_work() => "Steer this agent; it alone reads what you send",
+            Some(_) if !self.front.replica.can(Capability::Resume) && !agent.is_idle() => "/ for commands",
             Some(_) if agent.spawn.one_shot => "This agent answers once and cannot be resumed",
             Some(_) if available::is_stop_final(agent, &self.front.replica.capabilities) => {
                 "This agent was stopped and cannot be resumed"

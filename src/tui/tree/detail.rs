@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    session::{Agent, Reason, Status, format},
+    session::{Agent, Reason, Source, Status, format},
     tui::{attention::Attention, available, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
@@ -71,6 +71,12 @@ fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
         return Some("idle: a message or a free task wakes it".into());
     }
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
+    if *reason == Reason::Approval
+        && ctx.session.info.source == Source::ClaudeCode
+        && ctx.session.questions.iter().all(|pending| pending.agent != agent.id)
+    {
+        return Some("asks in Claude Code's own terminal".into());
+    }
     let remedy = match (agent.status, reason) {
         (Status::Paused, Reason::Budget) => Some((KeyAction::Budget, "raises it")),
         (Status::Paused, _) => Some((KeyAction::Pause, "unpauses it")),

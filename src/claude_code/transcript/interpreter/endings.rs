@@ -58,7 +58,9 @@ impl Interpreter {
             // Claude Code calls most ends "completed", so any other status for the same run is the more exact one.
             let is_more_exact = status != agent.status
                 && (agent.status == Status::Done || (agent.status, status) == (Status::Failed, Status::Stopped));
-            if is_more_exact && !agent.runs.is_empty() {
+            // An agent's own transcript blames the user for any stop, also for one by TaskStop.
+            let corrects_reason = agent.reason == Some(Reason::User) && reason == Some(Reason::Agent);
+            if (is_more_exact || corrects_reason) && !agent.runs.is_empty() {
                 self.emit(index, at, Event::status(status, reason));
             }
             return;

@@ -73,6 +73,8 @@ pub enum OutlineItem {
         run: usize,
         text: Option<Arc<str>>,
     },
+    /// A line of brood's own.
+    Note(String),
     Damaged,
 }
 
@@ -231,6 +233,9 @@ impl Interpreter {
             }
             StepKind::ApprovalAsked(tool) => self.states[index].asking = Some((at, tool)),
             StepKind::BudgetSet(budget) => self.emit(index, at, Event::BudgetSet(budget)),
+            StepKind::Granted(grant) => {
+                self.outlines[index].items.push(OutlineItem::Note(format!("Always allowed {grant}")));
+            }
             StepKind::PauseSet(reason) => self.set_pause(index, at, reason),
             StepKind::ReachedPause => self.states[index].is_at_pause = self.pause_on(index).is_some(),
             StepKind::Steered(excerpt) => self.emit(index, at, Event::Prompted { excerpt, before: None }),
