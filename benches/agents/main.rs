@@ -1,6 +1,7 @@
 //! What many agents cost, measured on the real binary from outside. `docs/performance.md` gives the method.
 
 mod bench;
+mod board;
 mod detached;
 mod growth;
 mod sandbox;
@@ -41,6 +42,7 @@ enum Workload {
     Agents2000,
     Attach,
     Waiting,
+    Board,
     Fold,
     Frame,
     Turns,
@@ -62,6 +64,7 @@ impl Workload {
             Self::Agents2000 => workloads::fan_out(new(), 2_000),
             Self::Attach => detached::attach(new()),
             Self::Waiting => detached::waiting(&new()),
+            Self::Board => board::echo(),
             Self::Fold => growth::fold(),
             Self::Frame => growth::frame(),
             Self::Turns => growth::turns(),

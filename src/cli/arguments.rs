@@ -129,6 +129,8 @@ pub enum Task {
     Demo,
     /// Open a session with every control, by default the latest that is running; one that has ended is resumed
     Attach { session: Option<String> },
+    /// Show every live session of brood and Claude Code, those that need you first
+    Board,
     /// Stop a session's work and end its process
     End { session: String },
     /// Follow a session of brood or Claude Code; by default the latest active one

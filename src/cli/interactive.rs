@@ -50,7 +50,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         keep_spend_daily(start.directory.clone());
         hub.follow_board();
     }
-    if first_screen != FirstScreen::Watching {
+    if !matches!(first_screen, FirstScreen::Watching | FirstScreen::Board) {
         name_detached_sessions(&start, &hub);
     }
 
@@ -115,6 +115,7 @@ async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyho
             }
         },
         Some(Task::Attach { session: None }) => hub.open_first(Some(start.directory.latest_to_attach()?), None).await?,
+        Some(Task::Board) => return Ok(FirstScreen::Board),
         Some(_) => hub.route(Command::Demo)?,
         None if arguments.resume == Some(None) => return Ok(FirstScreen::List),
         None if !can_run && !asks_for_one => {

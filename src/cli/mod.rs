@@ -9,6 +9,7 @@ mod interactive;
 mod listing;
 mod log;
 mod terminal_services;
+mod tmux;
 
 use std::{
     io::{self, Write},
@@ -72,7 +73,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         None if arguments.print => headless::run(&start),
         None if arguments.background => background::run(&start),
         Some(Task::End { session }) => end::run(directory, session),
-        None | Some(Task::Demo | Task::Watch { .. } | Task::Attach { .. }) => interactive::run(start),
+        None | Some(Task::Demo | Task::Board | Task::Watch { .. } | Task::Attach { .. }) => interactive::run(start),
         Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
         Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
         Some(Task::Usage(usage)) => commands::usage::run(directory, usage),

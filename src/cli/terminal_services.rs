@@ -94,6 +94,7 @@ impl TerminalServices {
             match request {
                 TerminalRequest::CompleteFiles { cwd, query } => self.complete_files(cwd, query),
                 TerminalRequest::Copy(text) => self.copy(text),
+                TerminalRequest::ShowPane(pid) => self.show_pane(pid),
                 TerminalRequest::Edit(target) => self.edit(target),
                 TerminalRequest::RememberPrompt(text) => {
                     let store = self.store.clone();
@@ -135,6 +136,15 @@ impl TerminalServices {
                 Spec { stdin: text.into(), ..Spec::new("tmux", ["load-buffer", "-w", "-"], &self.environment.cwd) };
             tokio::spawn(async move { scope.capture(spec).await });
         }
+    }
+
+    fn show_pane(&self, pid: u32) {
+        let (environment, updates) = (self.environment.clone(), self.updates.clone());
+        tokio::spawn(async move {
+            if let Err(error) = super::tmux::show_pane_of(pid, &environment).await {
+                let _ = updates.send(Update::Notice { level: Level::Warning, text: format!("{error:#}") });
+            }
+        });
     }
 
     fn edit(&self, target: EditTarget) {

@@ -1,26 +1,57 @@
 //! Finding what the user and the model said in transcripts, without reading a session through.
 
 use std::{
+    cmp::Reverse,
     fs::File,
     io::{Read, Seek, SeekFrom},
     path::Path,
+    sync::Weak,
+    time::{Duration, Instant},
 };
 
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{SearcherBuilder, sinks::Bytes};
 use regex::{Regex, RegexBuilder};
+use tokio::sync::mpsc::UnboundedSender;
 
-use super::source::SessionLocation;
-use crate::session::{Role, format};
+use super::{SessionDirectory, source::SessionLocation};
+use crate::{
+    protocol::Update,
+    session::{Role, format},
+};
 
+/// Results are sent at most this often, because the screen sorts its whole list for each batch.
+const BATCH_PAUSE: Duration = Duration::from_millis(50);
 /// How many bytes at the end of a transcript are searched for the last reply.
 const TAIL: u64 = 256 << 10;
 /// How many characters an excerpt has before its match, and in all.
 const LEAD: usize = 24;
 const EXCERPT: usize = 240;
 
+/// Searches every session, newest first, and sends the results as they come. This ends early once `is_wanted` is gone.
+pub fn run(directory: &SessionDirectory, query: String, is_wanted: &Weak<()>, updates: &UnboundedSender<Update>) {
+    let mut excerpts = Vec::new();
+    if let Some(search) = TranscriptSearch::new(&query) {
+        let mut locations = directory.locations();
+        locations.sort_by_cached_key(|location| Reverse(location.modified()));
+        let mut next_batch = Instant::now();
+        for location in locations {
+            if is_wanted.strong_count() == 0 {
+                return;
+            }
+            excerpts.extend(search.find_in(location.as_ref()).map(|excerpt| (location.id().clone(), excerpt)));
+            if !excerpts.is_empty() && Instant::now() >= next_batch {
+                let excerpts = std::mem::take(&mut excerpts);
+                let _ = updates.send(Update::Found { query: query.clone(), excerpts, is_last: false });
+                next_batch = Instant::now() + BATCH_PAUSE;
+            }
+        }
+    }
+    let _ = updates.send(Update::Found { query, excerpts, is_last: true });
+}
+
 /// A search for messages that hold all of some words, in any order and in either case.
-pub struct TranscriptSearch {
+struct TranscriptSearch {
     /// Finds the longest word as JSON spells it, so that few lines need to be parsed.
     line_matcher: RegexMatcher,
     words: Vec<Regex>,
@@ -28,7 +59,7 @@ pub struct TranscriptSearch {
 
 impl TranscriptSearch {
     /// Returns `None` for a query with no word, or one too long to compile.
-    pub fn new(query: &str) -> Option<Self> {
+    fn new(query: &str) -> Option<Self> {
         let quoted = serde_json::to_string(query.split_whitespace().max_by_key(|word| word.len())?).ok()?;
         let pattern = regex::escape(&quoted[1..quoted.len() - 1]);
         let line_matcher =
@@ -38,7 +69,7 @@ impl TranscriptSearch {
     }
 
     /// An excerpt of a session's first message that matches, the main conversation's before any subagent's.
-    pub fn find_in(&self, location: &dyn SessionLocation) -> Option<String> {
+    fn find_in(&self, location: &dyn SessionLocation) -> Option<String> {
         let mut searcher = SearcherBuilder::new().build();
         let mut found = None;
         // Opening a pipe would block.

@@ -10,7 +10,10 @@ use super::{source::ClaudeProcesses, *};
 use crate::{
     claude_code::hook,
     config::Environment,
-    protocol::{Action, Capabilities, Capability, Change, Command, Preferences, SessionListing, Update, through_json},
+    protocol::{
+        Action, BoardChange, BoardRow, Capabilities, Capability, Change, Command, Preferences, RowState,
+        SessionListing, Update, through_json,
+    },
     session::{AgentId, Budget, Event, Reason, Record, Session, SessionId, SessionInfo, Status},
     store::Journal,
 };
@@ -27,6 +30,9 @@ struct Screen {
     capabilities: Capabilities,
     rows: Vec<SessionListing>,
     previewed: Vec<SessionId>,
+    board: BTreeMap<String, BoardRow>,
+    found: Vec<(SessionId, String)>,
+    searched: String,
     notice: String,
     root: TempDir,
 }
@@ -49,6 +55,9 @@ impl Screen {
             capabilities,
             rows,
             previewed,
+            board: BTreeMap::new(),
+            found: Vec::new(),
+            searched: String::new(),
             notice,
             root,
         }
@@ -67,6 +76,12 @@ impl Screen {
                 Update::Session { change: Change::Capabilities(capabilities), .. } => self.capabilities = capabilities,
                 Update::Sessions(rows) => self.rows = rows,
                 Update::Preview(session) => self.previewed.push(session.info.id),
+                Update::Board(BoardChange::Row(row)) => _ = self.board.insert(row.id.to_string(), *row),
+                Update::Board(BoardChange::Gone(id)) => _ = self.board.remove(id.as_str()),
+                Update::Found { query, excerpts, is_last } => {
+                    self.found.extend(excerpts);
+                    self.searched = if is_last { query } else { String::new() };
+                }
                 Update::Notice { text, .. } => self.notice = text,
                 _ => {}
             }
@@ -349,4 +364,58 @@ fn any_unique_part_of_an_id_names_a_session() {
         |part| screen.directory.resolve(part).map(|(_, id)| id.to_string()).unwrap_or_else(|error| error.to_string());
     assert_eq!([resolve("abc"), resolve(" C-2 ")], ["abc", "abc-2"]);
     assert!(resolve("-2").ends_with("abc-2  Tidy up\n  xyz-2  Tidy up") && resolve("q").starts_with("no session"));
+}
+
+#[tokio::test]
+async fn the_board_lists_and_guards_a_claude_code_session_that_nobody_opened() {
+    let mut screen = Screen::new();
+    screen.install_hook();
+    screen.monitor.follow_board(unbounded_channel().0);
+    screen.start_claude_code();
+    screen.repeat(0..3);
+    screen.until("the alarm", |screen| screen.board.get("live").is_some_and(|row| row.alarms == 1)).await;
+    assert!(screen.board["live"].news.contains("looping: Read /a ×3"), "{:?}", screen.board);
+    screen.repeat(3..10);
+    screen.hear("In “Delegate”: Stopping").await;
+    assert_eq!(screen.session, Session::default());
+    fs::remove_file(screen.claude_path("sessions/1.json")).unwrap();
+    screen.until("an empty board", |screen| screen.board.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_session_that_ended_unseen_stays_on_the_board_until_it_is_seen() {
+    let mut screen = Screen::new();
+    drop(screen.start_own("seen"));
+    screen.monitor.follow_board(unbounded_channel().0);
+    let (id, journal) = (SessionId::new("own"), screen.start_own("own"));
+    screen.directory.store().set_unseen(&id, true).unwrap();
+    let has_state = |state| move |screen: &Screen| screen.board.get("own").is_some_and(|row| row.state == state);
+    screen.until("the row", has_state(RowState::Working)).await;
+    drop(journal);
+    screen.until("the end", has_state(RowState::Ended(Status::Interrupted))).await;
+    assert_eq!(screen.board.len(), 1);
+    screen.monitor.send(Command::Watch(id));
+    screen.until("an empty board", |screen| screen.board.is_empty()).await;
+}
+
+#[tokio::test]
+async fn a_search_finds_what_was_said_and_not_what_tools_or_keys_hold() {
+    let mut screen = Screen::new();
+    let said = "Some words go first, so that the excerpt is cut. The \"Größe\" of\nthe tax is wrong";
+    screen.append("said.jsonl", "assistant", json!({ "content": [{ "type": "text", "text": said }] }));
+    screen.append("sub/subagents/agent-a.jsonl", "user", json!({ "content": "Check the refund" }));
+    let result = json!([{ "type": "tool_result", "tool_use_id": "1", "content": said }]);
+    screen.append("tool.jsonl", "user", json!({ "content": result }));
+    for (query, expected) in [
+        ("TAX \"GRÖßE\"", Some(("said", "…the excerpt is cut. The \"Größe\" of the tax is wrong"))),
+        ("refund", Some(("sub", "Check the refund"))),
+        ("refund tax", None),
+        ("content", None),
+        ("t.x", None),
+    ] {
+        screen.monitor.send(Command::Search(query.into()));
+        screen.until(query, |screen| screen.searched == query).await;
+        let expected = expected.map(|(id, excerpt)| (SessionId::new(id), excerpt.to_owned()));
+        assert_eq!(std::mem::take(&mut screen.found), Vec::from_iter(expected), "{query}");
+    }
 }

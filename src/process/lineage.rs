@@ -54,6 +54,11 @@ pub fn is_started_by(pid: i32, programs: &[u32], variable: &str) -> bool {
     false
 }
 
+/// The id of the process, that of its parent, and so on.
+pub fn ancestry(pid: i32) -> impl Iterator<Item = i32> {
+    lineage(pid).map(|(pid, _)| pid)
+}
+
 /// The process, its parent, and so on.
 fn lineage(pid: i32) -> impl Iterator<Item = (i32, Origin)> {
     let read = |pid: i32| Some((pid, Origin::of(pid)?));

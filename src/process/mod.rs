@@ -25,7 +25,7 @@ use std::{
 
 pub use child::{Captured, Child, OutputChunk, Scope, Spec};
 use ending::{Ending, ProcessSet, Warned};
-pub use lineage::{is_started_by, is_started_by_agent};
+pub use lineage::{ancestry, is_started_by, is_started_by_agent};
 pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
 use reaper::Reaper;
 pub use reaper::reap;

@@ -14,6 +14,8 @@ pub enum TerminalRequest {
     RememberTheme(String),
     /// Under tmux, which by default ignores OSC 52 from programs, put this in its buffer and the clipboard.
     Copy(String),
+    /// Under tmux, bring the pane of this process into view.
+    ShowPane(u32),
     /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
     Edit(EditTarget),
 }

@@ -25,14 +25,13 @@ pub enum Update {
         count: usize,
     },
     Spending(Arc<SpendHistory>),
-    /// Something said in this session matches the query of `Command::Search`.
+    /// More sessions in which something was said that matches the query of `Command::Search`, each with an excerpt.
     Found {
         query: String,
-        session: SessionId,
-        excerpt: String,
+        excerpts: Vec<(SessionId, String)>,
+        /// Whether every transcript has now been searched.
+        is_last: bool,
     },
-    /// Every transcript has been searched for this query.
-    Searched(String),
     Board(BoardChange),
     Files {
         query: String,

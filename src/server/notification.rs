@@ -75,3 +75,34 @@ impl Notifier {
         let _ = tokio::time::timeout(patience, async { while self.running.join_next().await.is_some() {} }).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::testing::Machine;
+
+    /// The notification that is pending after these states, each with its number of screens, and its delay in seconds.
+    fn pending_after(states: &[(RowState, usize)]) -> Option<(&'static str, u64)> {
+        let mut notifier = Notifier::new(Machine::new().environment.clone(), Flags::default(), PathBuf::new());
+        let rows: Vec<_> =
+            states.iter().map(|&(state, screens)| BoardRow { state, screens, ..BoardRow::default() }).collect();
+        for pair in rows.windows(2) {
+            notifier.note(&pair[0], &pair[1]);
+        }
+        notifier.pending.map(|(due, notification)| (notification.kind, (due - Instant::now()).as_secs()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_user_is_called_at_once_with_no_screen_and_later_or_never_with_one() {
+        use RowState::{Idle, NeedsYou, Working};
+        let asks = NeedsYou(Need::Question(1));
+        assert_eq!(pending_after(&[(Working, 0), (asks, 0)]), Some(("permission_prompt", 0)));
+        assert_eq!(pending_after(&[(Working, 1), (asks, 1), (asks, 0)]), Some(("permission_prompt", 6)));
+        assert_eq!(pending_after(&[(Working, 1), (asks, 1), (Working, 1)]), None);
+        assert_eq!(pending_after(&[(Working, 0), (NeedsYou(Need::DetachedCap), 0)]), Some(("agent_needs_input", 0)));
+        assert_eq!(pending_after(&[(Working, 0), (Idle, 0)]), Some(("idle_prompt", 0)));
+        assert_eq!(pending_after(&[(Working, 1), (Idle, 1), (Idle, 1)]), Some(("idle_prompt", 60)));
+        assert_eq!(pending_after(&[(Working, 1), (Idle, 1), (Idle, 0)]), None);
+        assert_eq!(pending_after(&[(Idle, 0), (Idle, 1)]), None);
+    }
+}

@@ -35,7 +35,7 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
     let mut hung_up = signal(hangup)?;
     let mut interrupted = signal(interrupt)?;
     let (sender, mut events) = unbounded_channel();
-    let mut terminal = Terminal::open(options.preferences.mouse, sender)?;
+    let mut terminal = Terminal::open(options.preferences.mouse, options.vars.contains_key("TMUX"), sender)?;
     let started = Instant::now();
     let now = || Moment { wall: millis(SystemTime::now()), uptime: started.elapsed().as_millis() as Millis };
     let mut app = App::new(options, now().wall);
@@ -60,7 +60,7 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
         let may_draw = !std::mem::take(&mut has_backlog) || last_frame.elapsed() >= REST;
         if may_draw && app.is_dirty() && terminal.is_taken() {
             last_frame = Instant::now();
-            match terminal.draw(|frame| app.draw(frame)) {
+            match terminal.draw(&app.terminal_title(), |frame| app.draw(frame)) {
                 Err(error) if rustix::io::Errno::from_io_error(&error) == Some(rustix::io::Errno::IO) => {
                     return Ok(Exit::Signal(hangup.as_raw_value()));
                 }

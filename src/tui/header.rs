@@ -147,10 +147,11 @@ fn progress(ctx: &ViewContext, attention: &Attention, elsewhere: usize, add: &mu
     let session = ctx.session;
     let theme = ctx.theme;
     let needs = |count| if count == 1 { "needs" } else { "need" };
-    if elsewhere > 0 {
-        let sessions = format::count(elsewhere, "other session");
-        let key = ctx.keys.label(KeyAction::NextSession);
-        add(9, format!("◆ {sessions} {} you ({key})", needs(elsewhere)), theme.attention);
+    let unopened = ctx.board.count_waiting(ctx.open);
+    if let count @ 1.. = elsewhere + unopened {
+        let sessions = format::count(count, "other session");
+        let key = ctx.keys.label(if unopened > 0 { KeyAction::Board } else { KeyAction::NextSession });
+        add(9, format!("◆ {sessions} {} you ({key})", needs(count)), theme.attention);
     } else if ctx.open.len() > 1 {
         add(1, format::count(ctx.open.len(), "session"), theme.dim);
     }

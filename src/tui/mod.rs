@@ -3,6 +3,7 @@
 mod app;
 mod attention;
 mod available;
+mod board_rows;
 mod completion;
 mod dropped;
 mod editor;
@@ -65,6 +66,7 @@ pub enum FirstScreen {
     /// A session to watch may open at any time.
     Watching,
     List,
+    Board,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use crossterm::event::MouseEvent;
-use ratatui::{buffer::Buffer, layout::Rect};
+use ratatui::{buffer::Buffer, layout::Rect, text::Line};
 
 use super::{
     ScreenOptions,
+    board_rows::BoardRows,
     keys::{KeyAction, KeyContext, Keymap},
+    session_view::SessionView,
     theme::Theme,
 };
 use crate::{
@@ -26,6 +28,7 @@ pub struct ViewContext<'a> {
     pub entries: &'a HashMap<AgentId, Vec<Entry>>,
     /// The sessions open in this process, the one in front among them.
     pub open: &'a [SessionId],
+    pub board: &'a BoardRows,
     pub theme: &'a Theme,
     pub keys: &'a Keymap,
     pub options: &'a ScreenOptions,
@@ -91,6 +94,11 @@ pub trait View {
     /// The title of the view's frame or tab.
     fn title(&self, ctx: &ViewContext) -> String;
 
+    /// The screen's top line, for a view that is about more than the session in front. Such a view draws its own frames.
+    fn header(&self, _width: usize, _scene: &ViewContext) -> Option<Line<'static>> {
+        None
+    }
+
     fn draw(&mut self, area: Rect, buffer: &mut Buffer, ctx: &ViewContext);
 
     fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect>;
@@ -103,6 +111,26 @@ pub trait View {
     /// instead of being closed by it.
     fn offers(&self, action: KeyAction, _scene: &ViewContext) -> bool {
         action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown)
+    }
+
+    /// What to tell a user who has pressed the key of an action that the view does not offer.
+    fn why_not(&self, _action: KeyAction, _scene: &ViewContext) -> Option<String> {
+        None
+    }
+
+    /// A more exact word than the key table's for what an action would do now.
+    fn hint(&self, _action: KeyAction, _scene: &ViewContext) -> Option<&'static str> {
+        None
+    }
+
+    /// Another session that the view shows. The app keeps it fresh and, while the view's context is
+    /// `KeyContext::Question`, draws its question below the view and takes the answer.
+    fn session_view(&self) -> Option<&SessionView> {
+        None
+    }
+
+    fn session_view_mut(&mut self) -> Option<&mut SessionView> {
+        None
     }
 
     /// Sees every update but deltas and other sessions' changes, after the replica has taken it in.

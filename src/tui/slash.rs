@@ -73,6 +73,7 @@ pub const SLASHES: &[Slash] = &[
     slash("subtask", "<task>", SlashAction::Subtask, "Fork the conversation to do a task in the background"),
     slash("agents", "", SlashAction::Definitions, "Agent definitions: run, edit, create"),
     slash("sessions", "", SlashAction::Key(KeyAction::Sessions), "The session list"),
+    added("board", "", SlashAction::Key(KeyAction::Board), "Every live session, those that need you first"),
     slash("timeline", "", SlashAction::Key(KeyAction::Timeline), "Every agent as a bar in time"),
     added("usage", "", SlashAction::Usage, "What all sessions have spent, by day, project or model"),
     added("team", "", SlashAction::Key(KeyAction::Team), "The team: its members, tasks and messages"),

@@ -30,6 +30,10 @@ use super::text;
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
+/// The terminal keeps a stack of titles, from which the user's own comes back.
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b]2;\x1b\\\x1b[23;2t";
+
 /// Room for a whole frame, so that it leaves in one write.
 const FRAME_BYTES: usize = 64 * 1024;
 
@@ -46,15 +50,25 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
     mouse: bool,
+    is_in_tmux: bool,
+    /// The title that was set last, or an empty one if none is set.
+    title: String,
     events: UnboundedSender<io::Result<Vec<Event>>>,
     /// Dropping this sender ends the thread that reads the keyboard.
     reader: Option<oneshot::Sender<()>>,
 }
 
 impl Terminal {
-    pub fn open(mouse: bool, events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<Self> {
+    pub fn open(mouse: bool, is_in_tmux: bool, events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
-        let mut terminal = Self { screen: ratatui::Terminal::new(backend)?, mouse, events, reader: None };
+        let mut terminal = Self {
+            screen: ratatui::Terminal::new(backend)?,
+            mouse,
+            is_in_tmux,
+            title: String::new(),
+            events,
+            reader: None,
+        };
         guard_against_panics();
         terminal.take()?;
         Ok(terminal)
@@ -70,6 +84,8 @@ impl Terminal {
         TAKEN.store(true, Ordering::SeqCst);
         let shift_enter = PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES);
         queue!(self.screen.backend_mut(), EnterAlternateScreen, EnableBracketedPaste, EnableFocusChange, shift_enter)?;
+        queue!(self.screen.backend_mut(), Print(SAVE_TITLE))?;
+        self.title.clear();
         self.set_mouse(self.mouse)?;
         self.reader = Some(read_events(self.events.clone())?);
         self.wipe()
@@ -93,7 +109,11 @@ impl Terminal {
         self.screen.resize(size.into())
     }
 
-    pub fn draw(&mut self, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
+    pub fn draw(&mut self, title: &str, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        if self.title != title {
+            title.clone_into(&mut self.title);
+            write!(self.screen.backend_mut(), "\x1b]2;{}\x1b\\", text::one_line(title))?;
+        }
         queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
         self.screen.draw(render)?;
         execute!(self.screen.backend_mut(), EndSynchronizedUpdate)
@@ -111,7 +131,12 @@ impl Terminal {
     /// A desktop notification where the terminal knows OSC 9, and the bell everywhere.
     pub fn notify(&mut self, message: &str) -> io::Result<()> {
         let output = self.screen.backend_mut();
-        write!(output, "\x1b]9;brood: {}\x1b\\\x07", text::truncate(message, 200))?;
+        let mut notification = format!("\x1b]9;brood: {}\x1b\\", text::truncate(message, 200));
+        if self.is_in_tmux {
+            // tmux passes a sequence on only inside this wrapper, and with its option `allow-passthrough`.
+            notification = format!("\x1bPtmux;{}\x1b\\", notification.replace('\x1b', "\x1b\x1b"));
+        }
+        write!(output, "{notification}\x07")?;
         output.flush()
     }
 }
@@ -129,7 +154,7 @@ fn restore() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         let mut output = io::stdout();
         queue!(output, EndSynchronizedUpdate, PopKeyboardEnhancementFlags, Print(MOUSE_OFF), DisableFocusChange).ok();
-        execute!(output, DisableBracketedPaste, ResetColor, LeaveAlternateScreen, Show).ok();
+        execute!(output, Print(RESTORE_TITLE), DisableBracketedPaste, ResetColor, LeaveAlternateScreen, Show).ok();
         terminal::disable_raw_mode().ok();
     }
 }

@@ -30,23 +30,23 @@ use crate::support::{
 const UNASKED: &str = "--dangerously-skip-permissions";
 const SLEEPER: &str = "sh -c 'echo $$ > pid; exec sleep 600' & wait";
 
-fn bash(command: &str) -> Answer {
+pub fn bash(command: &str) -> Answer {
     call("Bash", json!({"command": command}))
 }
 
 #[track_caller]
-fn start_detached(home: &Home, script: &str, flags: &[&str]) -> String {
+pub fn start_detached(home: &Home, script: &str, flags: &[&str]) -> String {
     let finished = home.run(&[&["--bg", &format!("Play [[{script}]]")], flags].concat());
     assert_eq!(finished.code, Some(0), "{}", finished.stderr);
     finished.stdout.trim().into()
 }
 
-fn listed(home: &Home, id: &str) -> Value {
+pub fn listed(home: &Home, id: &str) -> Value {
     let rows = home.run(&["sessions", "--json"]).json();
     rows.as_array().into_iter().flatten().find(|row| row["id"] == id).cloned().expect("a listed session")
 }
 
-fn pid_of(home: &Home, id: &str) -> u32 {
+pub fn pid_of(home: &Home, id: &str) -> u32 {
     listed(home, id)["pid"].as_u64().expect("a running session") as u32
 }
 

@@ -1,6 +1,7 @@
 //! The real binary, in a scratch home, against a loopback mock.
 
 mod agents;
+mod board;
 mod claude_engine;
 mod demo;
 mod detach;

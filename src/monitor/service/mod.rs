@@ -27,7 +27,7 @@ use super::{
     SessionDirectory, SessionFollower, export,
     list::SessionList,
     rows::ListRow,
-    search::TranscriptSearch,
+    search,
     source::{ClaudeProcesses, SharedLocation},
     sources,
 };
@@ -429,26 +429,10 @@ impl MonitorThread {
         }
     }
 
-    /// Searches on a thread of its own, which sends each session as it is found.
     fn start_search(&mut self, query: String) {
-        self.search = None;
         let (directory, updates) = (self.directory.clone(), self.updates.clone());
-        let Some(search) = TranscriptSearch::new(&query) else { return self.send(Update::Searched(query)) };
         let is_wanted = Arc::downgrade(self.search.insert(Arc::default()));
-        thread::spawn(move || {
-            let mut locations = directory.locations();
-            locations.sort_by_cached_key(|location| std::cmp::Reverse(location.modified()));
-            for location in locations {
-                if is_wanted.strong_count() == 0 {
-                    return;
-                }
-                if let Some(excerpt) = search.find_in(location.as_ref()) {
-                    let _ =
-                        updates.send(Update::Found { query: query.clone(), session: location.id().clone(), excerpt });
-                }
-            }
-            let _ = updates.send(Update::Searched(query));
-        });
+        thread::spawn(move || search::run(&directory, query, &is_wanted, &updates));
     }
 
     fn location(&self, id: &SessionId) -> anyhow::Result<SharedLocation> {

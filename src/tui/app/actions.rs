@@ -24,6 +24,12 @@ impl App {
     pub(super) fn offers(&self, action: KeyAction) -> bool {
         let context = self.context();
         let home = action.row().context;
+        // The board opens only questions that can be answered, whatever the session in front allows.
+        if home == KeyContext::Question && !self.views.is_empty() {
+            let asking = self.asking();
+            return asking.questions.offers(action, &asking.replica.session)
+                && (action != KeyAction::HandBack || asking.replica.can(Capability::HandBack));
+        }
         if !available::allow_key(action, &self.front.replica.capabilities) {
             return false;
         }
@@ -31,7 +37,7 @@ impl App {
             KeyAction::Back | KeyAction::Quit | KeyAction::Suspend | KeyAction::Redraw => true,
             KeyAction::StopAll | KeyAction::PauseAll => self.obstacle(action).is_none(),
             _ if matches!(context, KeyContext::Field | KeyContext::Confirm) => home == context,
-            KeyAction::Help | KeyAction::ListHelp => true,
+            KeyAction::Help | KeyAction::ListHelp | KeyAction::Board => true,
             KeyAction::Sessions | KeyAction::NextSession | KeyAction::Answer | KeyAction::Background => {
                 self.obstacle(action).is_none()
             }
@@ -43,7 +49,7 @@ impl App {
                 KeyContext::Prompt | KeyContext::Completion => {
                     action != KeyAction::Leave || self.prompt.editor.is_empty()
                 }
-                KeyContext::Question => self.front.questions.offers(action, &self.front.replica.session),
+                KeyContext::Question => self.asking().questions.offers(action, &self.asking().replica.session),
                 KeyContext::Agents => self.obstacle(action).is_none(),
                 _ => self.top_pane().offers(action, &self.view_context()),
             },
@@ -82,7 +88,12 @@ impl App {
 
     /// Says why a key that is bound did nothing.
     pub(super) fn explain(&mut self, action: KeyAction) {
-        if let Some(needed) = available::needed_by_key(action)
+        if action.row().context == KeyContext::Question && !self.views.is_empty() {
+            return;
+        }
+        if let Some(why) = self.top_pane().why_not(action, &self.view_context()) {
+            self.say(Level::Info, why);
+        } else if let Some(needed) = available::needed_by_key(action)
             && !self.front.replica.can(needed)
         {
             self.explain_missing(needed);
@@ -113,6 +124,8 @@ impl App {
             KeyAction::Zoom | KeyAction::ListZoom => self.is_zoomed = !self.is_zoomed,
             KeyAction::Todos => self.shows_todos = !self.shows_todos,
             KeyAction::Sessions => self.show_view(views::sessions()),
+            KeyAction::Board => self.show_view(views::board()),
+            KeyAction::SearchSessions => self.show_view(views::session_search()),
             KeyAction::NextSession => self.next_session(),
             KeyAction::Help | KeyAction::ListHelp => {
                 self.show_view(Box::new(Help::new(context, self.problems.clone())))
@@ -180,12 +193,13 @@ impl App {
     /// A key that answers counts only while the question and its choices are in view, and have been for a moment.
     fn answer(&mut self, action: KeyAction) {
         if action.row().context == KeyContext::Question && action != KeyAction::Tick {
-            let Some(since) = self.front.questions.in_view_since() else { return };
+            let Some(since) = self.asking().questions.in_view_since() else { return };
             if !self.grab.admits_answer(since, self.uptime) {
                 return;
             }
         }
-        let step = self.front.questions.press(action, &self.front.replica.session);
+        let asking = self.asking_mut();
+        let step = asking.questions.press(action, &asking.replica.session);
         self.conclude(step);
     }
 

@@ -71,6 +71,7 @@ impl App {
                     KeyAction::ResumeAll => 0,
                     KeyAction::Back if context != KeyContext::Agents => 0,
                     KeyAction::CycleMode | KeyAction::Sessions => 2,
+                    KeyAction::Board => 3,
                     KeyAction::CopyReport | KeyAction::Sort | KeyAction::Filter | KeyAction::Timeline => 2,
                     KeyAction::StopAll | KeyAction::PauseAll if context != KeyContext::Prompt => 3,
                     _ => 1,
@@ -101,7 +102,9 @@ impl App {
         let row = action.row();
         let is_beside_the_point = match context {
             KeyContext::Prompt => false,
-            KeyContext::Agents | KeyContext::Question => matches!(action, KeyAction::Browse | KeyAction::Sessions),
+            KeyContext::Agents | KeyContext::Question => {
+                matches!(action, KeyAction::Browse | KeyAction::Sessions | KeyAction::Board)
+            }
             KeyContext::Completion => row.context != context && action != KeyAction::Back,
             _ => {
                 row.context == KeyContext::Anywhere
@@ -128,10 +131,8 @@ impl App {
             KeyAction::No if self.is_asking_to_quit() => "quit and leave running",
             KeyAction::Back if matches!(context, KeyContext::Field | KeyContext::Confirm) => "cancel",
             KeyAction::Back if context == KeyContext::Question => "later",
-            KeyAction::Back if self.views.len() == 1 && !self.has_session() && !self.shared.options.can_run => {
-                return None;
-            }
-            KeyAction::Allow if self.front.questions.in_view_since().is_none() => return None,
+            KeyAction::Back if self.has_no_way_back() => return None,
+            KeyAction::Allow if self.asking().questions.in_view_since().is_none() => return None,
             KeyAction::Answer if self.focus == Focus::Question => return None,
             KeyAction::FocusNext => match self.focus {
                 Focus::Agents if tab.forks.len() > 0 => "forks",
@@ -142,6 +143,7 @@ impl App {
             KeyAction::Zoom if self.is_zoomed => "unzoom",
             KeyAction::Pause if self.selected().is_some_and(|agent| self.is_paused(agent)) => "unpause",
             KeyAction::PauseAll if self.is_paused(main) => "unpause all",
+            _ if let Some(word) = self.top_pane().hint(action, &self.view_context()) => word,
             _ => return Some(action.row().hint).filter(|hint| !hint.is_empty()),
         })
     }

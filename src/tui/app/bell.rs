@@ -41,6 +41,11 @@ impl Bell {
         Some(news)
     }
 
+    /// When [`Self::take_unheard`] will have something, if no key comes first.
+    pub fn due(&self) -> Option<Millis> {
+        if self.unheard.is_some() && self.is_in_front.is_none() { Some(self.last_key + AWAY) } else { None }
+    }
+
     /// Takes news that came before the user's silence was long enough to show that they had gone.
     pub fn take_unheard(&mut self, now: Millis) -> Option<String> {
         if self.is_away(now) { self.unheard.take() } else { None }

@@ -10,7 +10,7 @@ use ratatui::{
 
 use super::{App, AppRequest};
 use crate::{
-    protocol::{Action, AgentSeed, Capability},
+    protocol::{Action, AgentSeed, Capability, Command},
     session::{AgentId, Answer, Level, format},
     tui::{
         editor::Editor,
@@ -55,6 +55,10 @@ pub(super) enum Consequence {
 }
 
 impl Field {
+    pub fn answers_a_question(&self) -> bool {
+        matches!(self.purpose, FieldPurpose::Reason(_) | FieldPurpose::OwnWords(_))
+    }
+
     pub fn placeholder(&self) -> &'static str {
         match self.purpose {
             FieldPurpose::Pane | FieldPurpose::OwnWords(_) => "",
@@ -193,7 +197,8 @@ impl App {
                 self.send_action(Action::CreateAgent { name: text.into(), from: AgentSeed::Run(agent) })
             }
             FieldPurpose::OwnWords(id) => {
-                let step = self.front.questions.choose(id, Some(text), &self.front.replica.session);
+                let asking = self.asking_mut();
+                let step = asking.questions.choose(id, Some(text), &asking.replica.session);
                 self.conclude(step);
             }
         }
@@ -210,27 +215,33 @@ impl App {
                 let key = self.shared.keys.label(KeyAction::PageDown);
                 self.say(Level::Warning, format!("Read the command to its end first: {key} scrolls"));
             }
-            QuestionStep::HandBack(id) => {
-                self.front.questions.mark_answered(id);
-                self.send_action(Action::HandBack(id));
-            }
+            QuestionStep::HandBack(id) => self.settle_question(id, Action::HandBack(id)),
             QuestionStep::AskReason(ids) => self.ask("Deny".into(), "", FieldPurpose::Reason(ids)),
             QuestionStep::AskOwnWords(id) => self.ask("Your answer".into(), "", FieldPurpose::OwnWords(id)),
             QuestionStep::Answer(ids, answer) => {
                 for id in ids {
-                    self.front.questions.mark_answered(id);
-                    self.send_action(Action::Answer { id, answer: answer.clone() });
+                    self.settle_question(id, Action::Answer { id, answer: answer.clone() });
                 }
             }
         }
     }
 
+    /// Sends what closes a question, to the session that asks it.
+    fn settle_question(&mut self, id: u64, action: Action) {
+        let asking = self.asking_mut();
+        asking.questions.mark_answered(id);
+        let session = asking.id().clone();
+        self.send(Command::Session { session, action });
+    }
+
     /// Keeps the question on show from going back to Claude Code, now that the user has turned to it.
     pub(super) fn keep_question(&mut self) {
-        if self.front.replica.can(Capability::HandBack)
-            && let Some(id) = self.front.questions.mark_opened()
+        let asking = self.asking_mut();
+        if asking.replica.can(Capability::HandBack)
+            && let Some(id) = asking.questions.mark_opened()
         {
-            self.send_action(Action::KeepQuestion(id));
+            let session = asking.id().clone();
+            self.send(Command::Session { session, action: Action::KeepQuestion(id) });
         }
     }
 }

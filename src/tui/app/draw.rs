@@ -47,14 +47,21 @@ impl App {
         buffer.set_style(screen, self.shared.theme.base);
         let mut rest = screen;
         let cells = usize::from(screen.width.saturating_sub(2));
+        let own_header = self.top_pane().header(cells, &self.view_context());
+        let is_framed = own_header.is_none();
         if screen.height >= 4 {
             let elsewhere = self.shared.tabs.waiting().count();
-            let header = header::line(cells, &self.view_context(), &self.front.attention, elsewhere);
+            let header = own_header
+                .unwrap_or_else(|| header::line(cells, &self.view_context(), &self.front.attention, elsewhere));
             text::draw([&header], indented(cut_top(&mut rest, 1)), buffer);
             let foot = self.foot(cells);
             text::draw(&foot, indented(cut_bottom(&mut rest, foot.len().min(usize::from(screen.height / 4)))), buffer);
         }
-        let cursor = if self.views.is_empty() { self.draw_session(rest, buffer) } else { self.draw_view(rest, buffer) };
+        let cursor = if self.views.is_empty() {
+            self.draw_session(rest, buffer)
+        } else {
+            self.draw_view(rest, is_framed, buffer)
+        };
         if let Some(confirmation) = &self.confirmation {
             confirmation.draw(screen, buffer, &self.view_context());
         }
@@ -66,12 +73,21 @@ impl App {
         }
     }
 
-    fn draw_view(&mut self, mut area: Rect, buffer: &mut Buffer) -> Option<Position> {
+    fn draw_view(&mut self, mut area: Rect, is_framed: bool, buffer: &mut Buffer) -> Option<Position> {
         self.front.questions.hide();
         let cursor = if self.field.is_some() { self.draw_input(&mut area, buffer) } else { None };
         let ctx = self.shared.view_context(&self.front.replica, true);
         let view = self.views.last_mut()?;
-        self.areas.pane = framed(ctx.theme.pane(&view.title(&ctx), true), area, buffer);
+        if view.context() == KeyContext::Question
+            && let Some(asking) = view.session_view_mut()
+        {
+            // One row stays free for the view to name the session that asks.
+            let mut room = area;
+            cut_top(&mut room, 1);
+            let ctx = self.shared.view_context(&asking.replica, true);
+            area.height -= asking.questions.draw(room, buffer, &ctx, self.uptime).height;
+        }
+        self.areas.pane = if is_framed { framed(ctx.theme.pane(&view.title(&ctx), true), area, buffer) } else { area };
         view.draw(self.areas.pane, buffer, &ctx);
         cursor
     }

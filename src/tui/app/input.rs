@@ -45,7 +45,7 @@ impl App {
             {
                 self.say(Level::Info, help::SELECTING);
             }
-            Event::Resize(..) => self.front.questions.hide(),
+            Event::Resize(..) => self.asking_mut().questions.hide(),
             Event::FocusGained | Event::FocusLost => return self.bell.note_terminal_focus(event == Event::FocusGained),
             _ => return,
         }

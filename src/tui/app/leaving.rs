@@ -76,11 +76,13 @@ impl App {
         let id = closed.id().clone();
         self.shared.tabs.close(&id);
         self.send(if closed.replica.can(Capability::Drive) { Command::End(id) } else { Command::Unwatch(id) });
-        if self.shared.tabs.behind().is_empty() {
+        if !self.shared.tabs.behind().is_empty() {
+            self.next_session();
+        } else if self.shared.options.start == FirstScreen::Board {
+            self.show_view(views::board());
+        } else {
             self.shared.options.start = FirstScreen::List;
             self.show_view(views::sessions());
-        } else {
-            self.next_session();
         }
     }
 

@@ -12,6 +12,7 @@ mod focus_grab;
 mod input;
 mod layout;
 mod leaving;
+mod other_sessions;
 mod session_tabs;
 mod submit;
 #[cfg(test)]
@@ -24,6 +25,7 @@ use ratatui::layout::Position;
 
 use super::{
     FirstScreen, ScreenOptions,
+    board_rows::BoardRows,
     keys::{KeyAction, KeyContext, Keymap, Stroke},
     pane::{View, ViewContext, ViewEffect, ViewInput},
     prompt::PromptBox,
@@ -88,6 +90,7 @@ struct SharedUi {
     theme: Theme,
     keys: Keymap,
     tabs: SessionTabs,
+    board: BoardRows,
     /// The time of day.
     now: Millis,
 }
@@ -154,6 +157,7 @@ impl SharedUi {
             catalog: &replica.catalog,
             entries: &replica.entries,
             open: self.tabs.ids(),
+            board: &self.board,
             theme: &self.theme,
             keys: &self.keys,
             options: &self.options,
@@ -174,7 +178,7 @@ impl App {
         problems.extend(mistakes);
         let mut app = Self {
             has_mouse: preferences.mouse,
-            shared: SharedUi { options, theme, keys, tabs: SessionTabs::default(), now },
+            shared: SharedUi { options, theme, keys, tabs: SessionTabs::default(), board: BoardRows::default(), now },
             front: SessionView::default(),
 
             prompt: PromptBox::default(),
@@ -206,8 +210,10 @@ impl App {
             requests: Vec::new(),
         };
         app.report(&problems);
-        if app.shared.options.start == FirstScreen::List {
-            app.show_view(views::sessions());
+        match app.shared.options.start {
+            FirstScreen::List => app.show_view(views::sessions()),
+            FirstScreen::Board => app.show_view(views::board()),
+            FirstScreen::Session | FirstScreen::Watching => {}
         }
         app
     }
@@ -232,6 +238,8 @@ impl App {
     /// The uptime at which the passing of time alone would next change the screen. An idle app has no such time.
     pub fn deadline(&self) -> Option<Millis> {
         let mut times = Vec::from_iter(self.question_due());
+        times.extend(self.board_deadline());
+        times.extend(self.bell.due());
         times.extend(self.notice.as_ref().map(|notice| notice.until));
         times.extend(self.front.conversation.latest.due());
         if self.has_minor_change {
@@ -287,6 +295,7 @@ impl App {
 
     /// Brings what is derived up to date, and moves the focus off anything that has gone.
     fn refresh(&mut self) {
+        self.refresh_board();
         let is_withdrawn = self.front.questions.is_withdrawn(&self.front.replica.session, self.uptime);
         if is_withdrawn && self.focus == Focus::Question {
             self.note_withdrawn_question();
@@ -408,8 +417,11 @@ impl App {
     /// Closes the top view at the user's wish. Behind the first screen's list there may be nothing to go back to.
     fn leave_view(&mut self) {
         let options = &self.shared.options;
-        if self.views.len() == 1 && !self.has_session() && options.start == FirstScreen::List {
-            if !options.can_run {
+        if self.views.len() == 1
+            && !self.has_session()
+            && matches!(options.start, FirstScreen::List | FirstScreen::Board)
+        {
+            if self.has_no_way_back() {
                 return self
                     .say(Level::Info, format!("Press {} twice to quit", self.shared.keys.label(KeyAction::Quit)));
             }
@@ -417,6 +429,12 @@ impl App {
             self.send(Command::New { folder: None, prompt: None });
         }
         self.close_view();
+    }
+
+    /// Whether the top view is the first screen's, and closing it would not lead to a new session either.
+    fn has_no_way_back(&self) -> bool {
+        let options = &self.shared.options;
+        self.views.len() == 1 && !self.has_session() && (!options.can_run || options.start == FirstScreen::Board)
     }
 
     fn close_view(&mut self) {

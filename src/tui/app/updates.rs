@@ -4,7 +4,7 @@ use super::{App, AppRequest, Focus, MINOR_FRAME};
 use crate::{
     protocol::{Change, Update},
     session::{Delta, Event, Level, Reason, SessionId, Status, format},
-    tui::{attention::waits_for_user, editor, session_view::SessionView},
+    tui::{editor, session_view::SessionView},
 };
 
 impl App {
@@ -32,18 +32,22 @@ impl App {
                     None => self.say(*level, text),
                 }
             }
-            Update::Board(_) => return,
+            Update::Board(change) => return self.board_changed(&update, change),
             Update::Edited(None) if let Some(note) = self.editor_note.take() => {
                 if self.notice.as_ref().is_none_or(|notice| notice.level != Level::Error) {
                     self.say(Level::Info, note);
                 }
             }
             Update::Edited(None) | Update::Sessions(_) | Update::Preview(_) => {}
-            Update::Found { .. } | Update::Searched(_) | Update::SpendingProgress { .. } | Update::Spending(_) => {}
+            Update::Found { .. } | Update::SpendingProgress { .. } | Update::Spending(_) => {}
         }
         self.is_dirty |= !matches!(update, Update::Session { .. }) || !self.views.is_empty();
+        self.update_views(&update);
+    }
+
+    pub(super) fn update_views(&mut self, update: &Update) {
         let ctx = self.shared.view_context(&self.front.replica, true);
-        let effects = self.views.iter_mut().flat_map(|view| view.update(&update, &ctx)).collect();
+        let effects = self.views.iter_mut().flat_map(|view| view.update(update, &ctx)).collect();
         self.carry_out(effects);
     }
 
@@ -115,7 +119,7 @@ impl App {
         }
     }
 
-    fn ring(&mut self, news: String) {
+    pub(super) fn ring(&mut self, news: String) {
         if let Some(news) = self.bell.announce(news, self.uptime)
             && self.shared.options.preferences.notifications
         {
@@ -126,7 +130,7 @@ impl App {
     /// Rings for a question that came just before the user left, if one still waits.
     pub(super) fn ring_if_unheard(&mut self) {
         if let Some(news) = self.bell.take_unheard(self.uptime)
-            && self.session_views().any(|tab| waits_for_user(&tab.replica.session))
+            && self.count_waiting() > 0
         {
             self.ring(news);
         }

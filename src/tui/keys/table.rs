@@ -14,6 +14,7 @@ pub enum KeyContext {
     /// An overlay that only scrolls or picks.
     View,
     Sessions,
+    Board,
     Definitions,
     Timeline,
     Usage,
@@ -37,6 +38,7 @@ impl KeyContext {
             Self::List => "Lists and views",
             Self::View => "Views",
             Self::Sessions => "Session list",
+            Self::Board => "Board",
             Self::Definitions => "Agent definitions",
             Self::Timeline => "Timeline",
             Self::Usage => "Usage",
@@ -105,6 +107,7 @@ table! {
         PageDown "page_down" ["pagedown"] "" "Scroll a page down";
         Todos "todos" ["ctrl+t"] "" "Show or hide the todo list";
         Sessions "sessions" ["ctrl+x s"] "sessions" "The session list";
+        Board "board" ["ctrl+x o"] "board" "The board: every live session, those that need you first";
         NextSession "next_session" ["ctrl+x n"] "next session" "The next open session, first one that needs you";
         Help "help" ["f1"] "help" "Keys and commands";
         Redraw "redraw" ["ctrl+l"] "" "Draw the screen afresh";
@@ -183,12 +186,22 @@ table! {
         NewSession "new_session" ["n"] "new" "Start a new session";
         WatchSession "watch_session" ["w"] "watch" "Watch it without attaching or resuming";
         Demo "demo" ["d"] "demo" "Run the scripted demo";
-        FilterSessions "filter_sessions" ["/"] "filter" "Filter the list";
+        FilterSessions "filter_sessions" ["/"] "search" "Search titles, folders and what was said";
         SessionScope "session_scope" ["a"] "scope" "Show this folder's, all, or the live ones";
         Rename "rename" ["r"] "rename" "Rename it";
         Pin "pin" ["p"] "pin" "Pin or unpin it";
         Export "export" ["e"] "export" "Export it as Markdown";
         Delete "delete" ["x", "delete"] "delete" "Delete it, after a confirmation";
+    }
+    Board {
+        OpenRow "open_row" ["enter"] "open" "Open it: attach to or resume our own, watch any other";
+        NextQuestion "next_question" ["!"] "answer" "Answer the next question of any session here; with none, select the next alarm";
+        ResumeRow "resume_row" ["r"] "resume" "Resume all that was at work when its process ended";
+        StartSession "start_session" ["n"] "new" "Start a session in any folder";
+        PauseRow "pause_row" ["p"] "pause" "Pause or unpause it";
+        StopRow "stop_row" ["x"] "stop" "After a confirmation, stop its work, or end it if it is idle; dismiss it if it has ended";
+        ShowPane "show_pane" ["t"] "its pane" "Under tmux, go to the pane of a watched Claude Code";
+        SearchSessions "search_sessions" ["/"] "search" "Search all sessions, and what was said in them";
     }
     Definitions {
         RunAgent "run_agent" ["enter"] "run" "Run it on a task";

@@ -1,5 +1,6 @@
 //! The overlays, and the tabs of an open agent.
 
+mod board;
 mod context;
 mod cost;
 mod definitions;
@@ -29,6 +30,15 @@ use crate::session::AgentId;
 
 pub fn context(agent: AgentId) -> Box<dyn View> {
     Box::new(context::ContextView::new(agent))
+}
+
+pub fn board() -> Box<dyn View> {
+    Box::<board::Board>::default()
+}
+
+/// The session list, opened to search all sessions.
+pub fn session_search() -> Box<dyn View> {
+    Box::new(sessions::Sessions::searching())
 }
 
 pub fn cost() -> Box<dyn View> {

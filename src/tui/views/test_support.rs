@@ -10,6 +10,7 @@ use crate::{
     session::*,
     tui::{
         ScreenOptions,
+        board_rows::BoardRows,
         keys::{KeyAction, Keymap},
         pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
@@ -26,6 +27,7 @@ pub struct ViewFixture {
     pub entries: HashMap<AgentId, Vec<Entry>>,
     pub catalog: Catalog,
     pub options: ScreenOptions,
+    pub board: BoardRows,
     pub theme: Theme,
     pub focused: bool,
     pub keys: Keymap,
@@ -118,6 +120,7 @@ impl ViewFixture {
             theme: Theme::dark(),
             focused: true,
             keys: Keymap::default(),
+            board: BoardRows::default(),
         };
         let info = SessionInfo { id: SessionId::new("s1"), cwd: "/home/u/shop".into(), ..SessionInfo::default() };
         let before = Some(Base { agent: AgentId::main(), conversation: 0, length: 0 });
@@ -195,6 +198,7 @@ impl ViewFixture {
             catalog: &self.catalog,
             entries: &self.entries,
             open: std::slice::from_ref(&self.session.info.id),
+            board: &self.board,
             theme: &self.theme,
             keys: &self.keys,
             options: &self.options,

@@ -1,6 +1,7 @@
 //! The app without a terminal: updates and keys in; the screen and requests out.
 
 mod accidents;
+mod board;
 mod keys;
 mod layout;
 mod prompt;

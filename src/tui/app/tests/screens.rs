@@ -7,7 +7,7 @@ use crate::protocol::Capability;
 use crate::tui::{FirstScreen, keys::ROWS};
 
 #[track_caller]
-fn snapshot(name: &str, rig: &mut Rig) {
+pub(super) fn snapshot(name: &str, rig: &mut Rig) {
     let screens = [(150, 28), (80, 24)].map(|(columns, rows)| {
         rig.resize(columns, rows);
         rig.screen()

@@ -1,5 +1,6 @@
 //! The session list: ours and Claude Code's, with the selected one's tree.
 
+mod findings;
 mod previews;
 mod rows;
 mod welcome;
@@ -14,7 +15,7 @@ use ratatui::{
     text::{Line, Span},
 };
 
-use self::previews::Previews;
+use self::{findings::Findings, previews::Previews};
 use super::{
     parts,
     scroll::{ListCursor, Scroll},
@@ -48,6 +49,9 @@ pub struct Sessions {
     /// Which sessions the user chose to list. By default this folder's, or all if this folder has none.
     reach: Option<Reach>,
     filter: String,
+    findings: Findings,
+    /// Whether the view opens with the input for a search.
+    begins_with_search: bool,
     cursor: ListCursor,
     /// The row that the user moved to, which stays selected as the list changes around it.
     picked: Option<SessionId>,
@@ -58,6 +62,10 @@ pub struct Sessions {
 }
 
 impl Sessions {
+    pub fn searching() -> Self {
+        Self { reach: Some(Reach::All), begins_with_search: true, ..Self::default() }
+    }
+
     fn listings(&self) -> &[SessionListing] {
         self.all.as_deref().unwrap_or_default()
     }
@@ -85,9 +93,17 @@ impl Sessions {
             let folder = parts::from_home(&listing.cwd, ctx);
             let words = format!("{} {folder} {}", listing.title, listing.branch.as_deref().unwrap_or(""));
             let matches_id = self.filter.len() >= 4 && listing.id.as_str().contains(self.filter.trim());
-            let score =
-                if matches_id { u32::MAX } else { pattern.score(Utf32Str::new(&words, &mut letters), &mut matcher)? };
-            Some((std::cmp::Reverse(score), index))
+            let score = pattern.score(Utf32Str::new(&words, &mut letters), &mut matcher);
+            let is_in_name =
+                || self.filter.split_whitespace().all(|word| words.to_lowercase().contains(&word.to_lowercase()));
+            // Scattered letters of a title mean less than whole words that were said, which are listed newest first.
+            let rank = match score {
+                _ if matches_id => (0, None),
+                Some(_) if is_in_name() => (1, score),
+                _ if self.findings.has(&listing.id) => (2, None),
+                _ => (3, Some(score?)),
+            };
+            Some(((rank.0, std::cmp::Reverse(rank.1)), index))
         });
         let mut scored: Vec<_> = scored.collect();
         scored.sort_unstable();
@@ -97,12 +113,14 @@ impl Sessions {
         self.cursor.selected = self.cursor.selected.min(self.shown.len().saturating_sub(1));
     }
 
-    fn set_filter(&mut self, filter: &str, ctx: &ViewContext) {
+    fn set_filter(&mut self, filter: &str, ctx: &ViewContext) -> Vec<ViewEffect> {
+        let search = self.findings.search_for(filter);
         if self.filter != filter {
             self.filter = filter.into();
             self.picked = None;
             self.refilter(ctx);
         }
+        search.into_iter().chain(self.ask_for_previews(ctx)).collect()
     }
 
     fn act_on_selected(&mut self, action: KeyAction, ctx: &ViewContext) -> Option<ViewEffect> {
@@ -156,6 +174,7 @@ impl Sessions {
         let mut right: Vec<_> =
             facts.map(|(count, words, style)| Span::styled(format!("{count} {words}  "), style)).collect();
         right.push(match totalled < all.len() {
+            _ if self.findings.is_searching() => Span::styled("searching transcripts…", theme.accent),
             true => Span::styled(format!("totalling {totalled}/{}", all.len()), theme.accent),
             false => Span::styled(format::count(self.shown.len(), "session"), theme.dim),
         });
@@ -168,6 +187,13 @@ impl Sessions {
         match self.all.as_deref() {
             None => "Looking for sessions…".into(),
             Some([]) => "No sessions yet. brood's own and Claude Code's appear here as they start.".into(),
+            _ if self.findings.is_searching() => "Searching transcripts…".into(),
+            _ if self.findings.count() > 0 => {
+                format!(
+                    "That was said in {}, but in none of these; {wider}",
+                    format::count(self.findings.count(), "session")
+                )
+            }
             _ if !self.filter.is_empty() => format!("Nothing matches the filter; {wider}"),
             _ if self.reach(ctx) == Reach::Live => format!("No session is running; {wider}"),
             _ => format!("This folder has no sessions; {wider}"),
@@ -209,27 +235,41 @@ impl View for Sessions {
         let (list, side) = parts::stack(area, self.shown.len() + 1, buffer, theme);
         let table = rows::table(width, self.reach(ctx) != Reach::Folder);
         let visible = self.cursor.visible(self.shown.len(), parts::draw_top(&[table.header(theme)], list, buffer));
-        let rows: Vec<_> =
-            self.shown[visible].iter().map(|index| rows::row(&self.listings()[*index], &table, ctx)).collect();
+        let rows: Vec<_> = self.shown[visible]
+            .iter()
+            .map(|index| rows::row(&self.listings()[*index], &self.findings, &table, ctx))
+            .collect();
         self.cursor.draw(&rows, self.shown.len(), buffer, theme);
         let shows: fn(&Agent) -> bool = if self.reach(ctx) == Reach::Live { Agent::is_at_work } else { |_| true };
-        let trees = self.previewed(ctx).into_iter().map(|listing| self.previews.lines(listing, shows, width, ctx));
+        let trees = self.previewed(ctx).into_iter().map(|listing| {
+            let mut lines = self.previews.lines(listing, shows, width, ctx);
+            if let Some(said) = self.findings.excerpt(&listing.id, theme.text, theme) {
+                lines.splice(1..1, text::wrap(&said, width));
+            }
+            lines
+        });
         self.details.draw(trees.collect::<Vec<_>>().join(&Line::default()), side, buffer, theme);
     }
 
     fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
         match input {
-            ViewInput::Opened => return vec![ViewEffect::Send(Command::FollowList(true))],
+            ViewInput::Opened => {
+                let mut effects = vec![ViewEffect::Send(Command::FollowList(true))];
+                if self.begins_with_search {
+                    effects.extend(self.handle(ViewInput::Key(KeyAction::FilterSessions), ctx));
+                }
+                return effects;
+            }
             ViewInput::Closed => return vec![ViewEffect::Send(Command::FollowList(false))],
             ViewInput::Typed(title) if let Some(session) = self.renaming.take() => {
                 return vec![ViewEffect::Send(Command::Rename { session, title: title.trim().into() })];
             }
             ViewInput::Typing(_) if self.renaming.is_some() => {}
             ViewInput::Cancelled if self.renaming.is_some() => self.renaming = None,
-            ViewInput::Typing(filter) | ViewInput::Typed(filter) => self.set_filter(filter, ctx),
-            ViewInput::Cancelled | ViewInput::Key(KeyAction::Back) => self.set_filter("", ctx),
+            ViewInput::Typing(filter) | ViewInput::Typed(filter) => return self.set_filter(filter, ctx),
+            ViewInput::Cancelled | ViewInput::Key(KeyAction::Back) => return self.set_filter("", ctx),
             ViewInput::Key(KeyAction::FilterSessions) => {
-                return vec![ViewEffect::Ask { label: "filter".into(), text: self.filter.clone() }];
+                return vec![ViewEffect::Ask { label: "search".into(), text: self.filter.clone() }];
             }
             ViewInput::Key(KeyAction::NewSession) => {
                 return vec![ViewEffect::Send(Command::New { folder: None, prompt: None })];
@@ -282,6 +322,11 @@ impl View for Sessions {
         match update {
             Update::Sessions(listings) => {
                 self.all = Some(listings.clone());
+                self.refilter(ctx);
+                return self.ask_for_previews(ctx);
+            }
+            Update::Found { query, excerpts, is_last } => {
+                self.findings.receive(query, excerpts, *is_last);
                 self.refilter(ctx);
                 return self.ask_for_previews(ctx);
             }

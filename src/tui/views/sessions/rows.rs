@@ -2,6 +2,7 @@
 
 use ratatui::text::{Line, Span};
 
+use super::findings::Findings;
 use crate::{
     protocol::SessionListing,
     session::{Status, format},
@@ -52,7 +53,7 @@ fn state(listing: &SessionListing, theme: &Theme) -> Span<'static> {
     }
 }
 
-pub fn row(listing: &SessionListing, table: &ColumnTable<8>, ctx: &ViewContext) -> Line<'static> {
+pub fn row(listing: &SessionListing, findings: &Findings, table: &ColumnTable<8>, ctx: &ViewContext) -> Line<'static> {
     let theme = ctx.theme;
     let totals = listing.totals.as_ref();
     let dim = |words: String| Line::styled(words, theme.dim);
@@ -63,8 +64,14 @@ pub fn row(listing: &SessionListing, table: &ColumnTable<8>, ctx: &ViewContext) 
         (0, all) => all.to_string(),
         (running, all) => format!("{running}/{all}"),
     });
+    let mut words = vec![pin, name];
+    if let Some(said) = findings.excerpt(&listing.id, theme.dim, theme) {
+        words = text::fit(words, table.width_of(0) / 3).spans;
+        words.push("  ".into());
+        words.extend(said);
+    }
     table.row([
-        vec![pin, name].into(),
+        words.into(),
         dim(text::truncate_start(&parts::from_home(&listing.cwd, ctx), table.width_of(1))),
         dim(listing.branch.clone().unwrap_or_default()),
         dim(listing.source.label().into()),
