@@ -159,7 +159,7 @@ fn need(session: &Session, alarms: &[Alarm]) -> Option<(Need, Millis, String)> {
     }
     if let Some(agent) = session.at_work().find(|agent| agent.reason == Some(Reason::Approval)) {
         let asked = open_call(session, agent).unwrap_or_else(|| "for an approval".into());
-        return Some((Need::QuestionElsewhere, agent.last_event, format!("{} asks: {asked}", agent.spawn.agent_type)));
+        return Some((Need::QuestionElsewhere, agent.last_event, format!("{} asks: {asked}", short_name(agent))));
     }
     if session.is_at_detached_cap() {
         let news = "Paused at the cap on spend with no screen attached".into();
@@ -170,7 +170,7 @@ fn need(session: &Session, alarms: &[Alarm]) -> Option<(Need, Millis, String)> {
         Some(looping) => format!("{reason}: {}", looping.evidence),
         None => reason.to_string(),
     };
-    Some((Need::Pause, agent.last_event, format!("{} is paused ({why})", agent.spawn.agent_type)))
+    Some((Need::Pause, agent.last_event, format!("{} is paused ({why})", short_name(agent))))
 }
 
 fn question(session: &Session, pending: &Pending) -> String {
@@ -185,12 +185,12 @@ fn question(session: &Session, pending: &Pending) -> String {
         Question::Plan { .. } => "Go ahead with this plan?".into(),
         Question::Trust { .. } => "Trust this project?".into(),
     };
-    format!("{} asks: {asked}", session.agent(&pending.agent).unwrap_or(session.main()).spawn.agent_type)
+    format!("{} asks: {asked}", short_name(session.agent(&pending.agent).unwrap_or(session.main())))
 }
 
 fn worst_alarm(session: &Session, alarms: &[Alarm]) -> Option<String> {
     let worst = alarms.iter().min_by_key(|alarm| alarm.kind)?;
-    Some(format!("{} {}: {}", session.agent(&worst.agent)?.spawn.agent_type, worst.kind.name(), worst.evidence))
+    Some(format!("{} {}: {}", short_name(session.agent(&worst.agent)?), worst.kind.name(), worst.evidence))
 }
 
 /// What the agent that was heard from last is doing.
@@ -205,7 +205,15 @@ fn work_in_hand(session: &Session) -> String {
         (None, _) if agent.parent.is_some() => agent.spawn.description.clone(),
         (None, _) => "thinking".into(),
     };
-    format!("{}: {doing}", agent.spawn.agent_type)
+    format!("{}: {doing}", short_name(agent))
+}
+
+/// The word that the agent's row begins with, in as few letters as leave room for the news.
+fn short_name(agent: &Agent) -> &str {
+    match agent.title() {
+        "general-purpose" => "general",
+        name => name,
+    }
 }
 
 fn open_call(session: &Session, agent: &Agent) -> Option<String> {

@@ -10,7 +10,7 @@ use crate::{
         BoardRow, Change, SessionReplica,
         socket::{self as wire, ServerMessage},
     },
-    session::{Role, Status, format, guard::Thresholds, millis},
+    session::{Entry, Role, Status, format, guard::Thresholds, millis},
 };
 
 /// The row is made at most this often.
@@ -46,13 +46,21 @@ impl RowPublisher {
 
     pub fn note(&mut self, change: &Change) {
         match change {
-            Change::Entry { agent, entry } if agent.is_main() => {
-                if let Some(reply) = entry.message().filter(|message| message.role == Role::Assistant) {
-                    self.last_words = format::excerpt(&reply.text(), LAST_WORDS);
-                }
+            Change::Entry { agent, entry } if agent.is_main() => self.keep_last_words(std::slice::from_ref(entry)),
+            // A resumed session has said nothing in this process, but its screen loads what it said before.
+            Change::Transcript { agent, entries } if agent.is_main() && self.last_words.is_empty() => {
+                self.keep_last_words(entries);
+                self.mark_stale();
             }
             Change::Opened { .. } | Change::Capabilities(_) | Change::Record(_) => self.mark_stale(),
             _ => {}
+        }
+    }
+
+    fn keep_last_words(&mut self, entries: &[Entry]) {
+        if let Some(reply) = entries.iter().filter_map(Entry::message).rfind(|message| message.role == Role::Assistant)
+        {
+            self.last_words = format::excerpt(&reply.text(), LAST_WORDS);
         }
     }
 

@@ -23,10 +23,12 @@ pub const SESSION_VARIABLE: &str = "BROOD_ENGINE_SESSION";
 const PROTOCOL: &str = "-p --input-format stream-json --output-format stream-json --verbose \
     --permission-prompt-tool stdio --include-partial-messages --forward-subagent-text --replay-user-messages";
 
-const VARIABLES: [(&str, &str); 2] = [
+const VARIABLES: [(&str, &str); 3] = [
     ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", "1"),
     // Otherwise Claude Code fails a background agent that has been paused for ten minutes.
     ("CLAUDE_ASYNC_AGENT_STALL_TIMEOUT_MS", "2000000000"),
+    // The session's process runs the Notification hooks for a question, so Claude Code would call the user twice.
+    ("CLAUDE_CODE_DISABLE_PERMISSION_PROMPT_NOTIFY_HOOKS", "1"),
 ];
 
 /// Everything that decides how one process is started.

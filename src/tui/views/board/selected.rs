@@ -14,6 +14,8 @@ use crate::{
 
 /// From this height the news may take a second line.
 const ROOMY: u16 = 12;
+/// In a wider tree the figures would stand too far from the names.
+const WIDEST_TREE: u16 = 148;
 
 pub fn draw(row: &BoardRow, view: Option<&mut SessionView>, area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
     let theme = ctx.theme;
@@ -38,7 +40,8 @@ pub fn draw(row: &BoardRow, view: Option<&mut SessionView>, area: Rect, buffer: 
     };
     let ctx = ViewContext { session: &replica.session, capabilities: &replica.capabilities, focused: false, ..*ctx };
     let mut draw_tree = |tree: &mut Tree, area: Rect| {
-        tree.draw(area.inner(Margin::new(1, 1)), buffer, &ctx, attention, None);
+        let inner = area.inner(Margin::new(1, 1));
+        tree.draw(Rect { width: inner.width.min(WIDEST_TREE), ..inner }, buffer, &ctx, attention, None);
         tree.draw_frame(area, buffer, &ctx);
     };
     if forks.len() > 0 && rest.height >= 8 {

@@ -5,11 +5,7 @@ use std::collections::HashMap;
 use ratatui::{style::Style, text::Span};
 use regex::RegexBuilder;
 
-use crate::{
-    protocol::Command,
-    session::SessionId,
-    tui::{pane::ViewEffect, theme::Theme},
-};
+use crate::{protocol::Command, session::SessionId, tui::pane::ViewEffect};
 
 /// A shorter query would be found in nearly every transcript.
 const SHORTEST_QUERY: usize = 3;
@@ -54,7 +50,7 @@ impl Findings {
     }
 
     /// What was said in a session, with the words of the query marked.
-    pub fn excerpt(&self, id: &SessionId, style: Style, theme: &Theme) -> Option<Vec<Span<'static>>> {
+    pub fn excerpt(&self, id: &SessionId, style: Style, marked: Style) -> Option<Vec<Span<'static>>> {
         let excerpt = self.excerpts.get(id)?;
         let words: Vec<_> = self.query.split_whitespace().map(regex::escape).collect();
         let pattern = RegexBuilder::new(&words.join("|")).case_insensitive(true).build().ok()?;
@@ -62,7 +58,7 @@ impl Findings {
         let mut end = 0;
         for found in pattern.find_iter(excerpt) {
             spans.push(Span::styled(excerpt[end..found.start()].to_owned(), style));
-            spans.push(Span::styled(found.as_str().to_owned(), theme.found));
+            spans.push(Span::styled(found.as_str().to_owned(), marked));
             end = found.end();
         }
         spans.push(Span::styled(excerpt[end..].to_owned(), style));

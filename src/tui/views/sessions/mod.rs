@@ -233,7 +233,7 @@ impl View for Sessions {
             return text::draw(&words, area, buffer);
         }
         let (list, side) = parts::stack(area, self.shown.len() + 1, buffer, theme);
-        let table = rows::table(width, self.reach(ctx) != Reach::Folder);
+        let table = rows::table(width, self.reach(ctx) != Reach::Folder, self.findings.count() > 0);
         let visible = self.cursor.visible(self.shown.len(), parts::draw_top(&[table.header(theme)], list, buffer));
         let rows: Vec<_> = self.shown[visible]
             .iter()
@@ -243,7 +243,7 @@ impl View for Sessions {
         let shows: fn(&Agent) -> bool = if self.reach(ctx) == Reach::Live { Agent::is_at_work } else { |_| true };
         let trees = self.previewed(ctx).into_iter().map(|listing| {
             let mut lines = self.previews.lines(listing, shows, width, ctx);
-            if let Some(said) = self.findings.excerpt(&listing.id, theme.text, theme) {
+            if let Some(said) = self.findings.excerpt(&listing.id, theme.text, theme.found) {
                 lines.splice(1..1, text::wrap(&said, width));
             }
             lines

@@ -17,9 +17,9 @@ use crate::{
     },
 };
 
-pub fn table(width: usize, folders_differ: bool) -> ColumnTable<8> {
+pub fn table(width: usize, folders_differ: bool, has_excerpts: bool) -> ColumnTable<8> {
     let columns = [
-        Column::words("title", 24, 0).up_to(width),
+        Column::words("title", if has_excerpts { (width * 3 / 5).max(24) } else { 24 }, 0).up_to(width),
         Column::words("folder", 12, if folders_differ { 4 } else { 7 }).up_to(26),
         Column::words("branch", 10, 5).up_to(18),
         Column::words("from", 11, 6),
@@ -65,7 +65,7 @@ pub fn row(listing: &SessionListing, findings: &Findings, table: &ColumnTable<8>
         (running, all) => format!("{running}/{all}"),
     });
     let mut words = vec![pin, name];
-    if let Some(said) = findings.excerpt(&listing.id, theme.dim, theme) {
+    if let Some(said) = findings.excerpt(&listing.id, theme.dim, theme.warning) {
         words = text::fit(words, table.width_of(0) / 3).spans;
         words.push("  ".into());
         words.extend(said);
