@@ -2,6 +2,7 @@
 //!
 //! The product is the `brood` binary; this library exposes its entry point and nothing else.
 
+mod changes;
 mod claude_code;
 mod cli;
 mod common;

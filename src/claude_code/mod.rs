@@ -15,6 +15,7 @@ pub mod engine;
 mod home;
 pub mod hook;
 mod liveness;
+mod patch;
 mod permission;
 mod sidecar;
 #[cfg(test)]

@@ -153,6 +153,12 @@ pub enum Task {
     },
     /// Print what the sessions of brood and Claude Code have spent, by default in the last 30 days
     Usage(UsageArguments),
+    /// List the files that a session changed, and who changed each
+    Changes {
+        session: String,
+        #[arg(long)]
+        json: bool,
+    },
     /// Stop an agent and its descendants, or all of a session's subagents
     Stop { session: String, agent: Option<String> },
     /// List the agent definitions and their problems

@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Context, bail};
 use arguments::{Arguments, HookTask, Task};
 use clap::{CommandFactory, Parser};
-use commands::{agents, doctor, end, hook, sessions, stop};
+use commands::{agents, changes, doctor, end, hook, sessions, stop};
 
 use crate::{
     config::{self, Environment, Launch},
@@ -77,6 +77,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
         Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
         Some(Task::Usage(usage)) => commands::usage::run(directory, usage),
+        Some(Task::Changes { session, json }) => changes::run(directory, session, *json),
         Some(Task::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
         Some(Task::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
         Some(Task::Hook(HookTask::Install)) => hook::install(environment),

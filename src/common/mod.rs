@@ -10,6 +10,8 @@ mod recording;
 mod rewind;
 mod sandbox;
 mod status_line;
+mod tracking;
+pub mod worktree;
 
 pub use agent_file::agent_file_writer;
 pub use clock::now;

@@ -73,6 +73,7 @@ impl SessionLog {
             flag_budget_usd: options.max_budget_usd.map(|cap| cap + spent),
         };
         self.record_event(MAIN, Event::Opened(info));
+        self.track_changes_in(loaded);
         if let Some(definition) = definition.filter(|_| !self.is_used()) {
             self.apply_limits(MAIN, definition, loaded);
         }

@@ -47,6 +47,7 @@ impl SessionLog {
 
     /// Writes the rest of the session and lets go of it. A session that is not on disk has no summary.
     pub async fn finish(&mut self) -> Option<SessionSummary> {
+        self.changes().close().await;
         let is_whole = self.close().await;
         if !is_whole && !self.is_deleted() {
             self.show_toast(Level::Error, SessionSummary::NOT_WHOLE);

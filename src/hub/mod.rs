@@ -1,5 +1,6 @@
 //! What a screen talks to. The hub routes each command to the process that runs its session, or to the monitor.
 
+mod changes;
 mod connection;
 mod subscription;
 
@@ -51,6 +52,7 @@ pub struct Hub {
     /// The sessions that the monitor has found to subscribe to. This exists once the board is followed.
     to_subscribe: Option<UnboundedReceiver<SessionId>>,
     tasks: JoinSet<HubEvent>,
+    change_reads: changes::ChangeReads,
     ended: Vec<SessionSummary>,
     /// The command line's prompt, while the first screen asks what is to run it.
     waiting_prompt: Option<String>,
@@ -81,6 +83,7 @@ impl Hub {
             demos: HashMap::new(),
             to_subscribe: None,
             tasks: JoinSet::new(),
+            change_reads: changes::ChangeReads::default(),
             ended: Vec::new(),
             waiting_prompt: None,
             launch,
@@ -205,6 +208,7 @@ impl Hub {
                 self.follow_board();
                 self.monitor.send(command);
             }
+            Command::LoadChanges { session, share } => self.load_changes(session, share),
             command => self.monitor.send(command),
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! finds sessions, `follower` keeps one current, and `rows` and `list` make the session list, and `search` finds what
 //! was said. `service/` is the thread that does all this for a screen, and keeps the board's members.
 
+mod changes;
 mod directory;
 mod export;
 mod follower;

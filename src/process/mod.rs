@@ -3,6 +3,7 @@
 //! Every child leads a session of its own and carries a tag in its environment that names its owner. A process
 //! belongs to an owner if it has the tag, shares a session with one that belongs, or descends from one.
 
+mod blocking;
 mod child;
 mod ending;
 mod lineage;
@@ -23,6 +24,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use blocking::output_blocking;
 pub use child::{Captured, Child, OutputChunk, Scope, Spec};
 use ending::{Ending, ProcessSet, Warned};
 pub use lineage::{ancestry, is_started_by, is_started_by_agent};

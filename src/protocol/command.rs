@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::session::{Agent, AgentId, Answer, Budget, Millis, Mode, Session, SessionId};
+use crate::session::{Agent, AgentId, Answer, Budget, Millis, Mode, Session, SessionId, WorktreeFate};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +46,11 @@ pub enum Command {
     Select(Option<SessionId>),
     /// Take a session that has ended off the board.
     MarkSeen(SessionId),
+    /// Answered by `Change::Changes`.
+    LoadChanges {
+        session: SessionId,
+        share: Option<AgentId>,
+    },
     Rename {
         session: SessionId,
         title: String,
@@ -162,8 +167,11 @@ pub enum Action {
     LoadCatalog,
     /// Answered by `Change::Opening`, unless the main conversation has begun.
     PreviewOpening,
-    /// Answered by `Change::WorktreeDiff`.
-    LoadWorktreeDiff(AgentId),
+    /// Merge the agent's worktree into the checkout or discard it, and remove it.
+    SettleWorktree {
+        agent: AgentId,
+        fate: WorktreeFate,
+    },
     /// End a watched Claude Code process by signal.
     Terminate,
     /// Add the hook to Claude Code's settings, as `brood hook install` does.

@@ -4,6 +4,7 @@
 mod board;
 mod capabilities;
 mod catalog;
+mod changes;
 mod command;
 mod listing;
 mod preferences;
@@ -20,6 +21,7 @@ pub use catalog::{
     AgentListing, Catalog, CommandListing, InstructionListing, Problem, RuleEffect, RuleListing, RuleSource, Scope,
     ServerListing, ServerState, Severity,
 };
+pub use changes::{Authors, ChangedFile, FileStatus, Hunk, SessionChanges};
 pub use command::{Action, AgentSeed, Command};
 pub use listing::{SessionListing, Totals};
 pub use preferences::{Binding, OnHangup, Preferences, ThemeFile};

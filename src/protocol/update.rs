@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BoardChange, Capabilities, Catalog, SessionListing, SpendHistory, wire};
+use super::{BoardChange, Capabilities, Catalog, SessionChanges, SessionListing, SpendHistory, wire};
 use crate::session::{AgentId, Conversation, Delta, Entry, Level, Record, Session, SessionId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,11 +86,13 @@ pub enum Change {
     /// What the main conversation would begin with, but for what takes a command to find out.
     Opening(Conversation),
     RewindPreview(RewindPreview),
-    WorktreeDiff {
-        agent: AgentId,
-        diff: String,
-        merge_command: String,
+    /// What the session changed, or the share of one agent in that, or why it cannot be told.
+    Changes {
+        share: Option<AgentId>,
+        changes: Result<SessionChanges, String>,
     },
+    /// The session has recorded further changes to files.
+    FilesChanged,
     /// The path of an agent file that was just created.
     AgentFile(String),
     /// Text for the prompt: what a rewind took back, or what was queued when the turn was interrupted.

@@ -16,7 +16,6 @@ mod supervisor;
 mod team;
 #[cfg(test)]
 mod tests;
-mod worktree;
 
 pub use hooks::{Notification, run_notification_hooks};
 pub use host::Host;

@@ -460,8 +460,18 @@ pub struct Worktree {
     pub base: String,
     pub base_commit: String,
     pub warning: Option<String>,
-    /// Whether the worktree was removed, which happens only if it is provably unchanged when its agent ends.
+    /// Whether the worktree was removed: by the user, or as it was provably unchanged when its agent ended.
     pub removed: bool,
+    /// What the user did with the worktree, if it was the user who removed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fate: Option<WorktreeFate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorktreeFate {
+    Merged,
+    Discarded,
 }
 
 /// The FNV-1a hash of a text. Fingerprints are saved, so the standard library's hasher, which may change, will not do.

@@ -24,6 +24,9 @@ pub struct Message {
     pub blocks: Vec<Block>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply: Option<ReplyInfo>,
+    /// With the result of an edit, the unified diff that Claude Code recorded for it. The model does not see this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patch: Option<String>,
 }
 
 /// What the API said about an assistant message.
@@ -214,7 +217,7 @@ impl Block {
 
 impl Message {
     pub fn user(at: Millis, blocks: Vec<Block>) -> Self {
-        Self { role: Role::User, at, blocks, reply: None }
+        Self { role: Role::User, at, blocks, reply: None, patch: None }
     }
 
     /// The text blocks joined with nothing between them, since the API splits one text into blocks at each citation.

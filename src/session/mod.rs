@@ -33,7 +33,7 @@ pub use day_spend::DaySpend;
 pub use engine::{Engine, Payer, PlanLimit, PlanLimits};
 pub use event::{
     AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
-    TodoStatus, Worktree, fingerprint,
+    TodoStatus, Worktree, WorktreeFate, fingerprint,
 };
 pub use fold::{BackgroundCommand, Pending, Session};
 pub use grant::{describe_rule, grant_ends_with_session};

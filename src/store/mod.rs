@@ -194,7 +194,7 @@ impl Store {
         for entry in fs::read_dir(self.sessions_dir()).into_iter().flatten().flatten() {
             let is_stale = entry.metadata().and_then(|metadata| metadata.modified()).is_ok_and(|at| is_old(millis(at)));
             if is_stale && !events::path(&entry.path()).exists() {
-                for leftover in ["spill", "checkpoints"] {
+                for leftover in ["spill", "checkpoints", "changes"] {
                     _ = fs::remove_dir_all(entry.path().join(leftover));
                 }
                 _ = fs::remove_dir(entry.path());

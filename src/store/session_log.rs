@@ -23,6 +23,7 @@ use super::{
     transcripts,
 };
 use crate::{
+    changes::{ChangeTracker, Workspace},
     protocol::{Action, Capabilities, Change, Update},
     session::{Agent, AgentId, Conversation, Delta, Entry, Event, Level, Record, Session, SessionId},
 };
@@ -46,6 +47,7 @@ pub struct SessionLog {
     folder: Option<PathBuf>,
     spill_dir: Option<PathBuf>,
     checkpoints: Checkpoints,
+    changes: ChangeTracker,
     is_used: bool,
     /// The lines that the journal's thread has not been given yet.
     unsent: Vec<LogLine>,
@@ -93,6 +95,7 @@ impl SessionLog {
             folder: journal.folder().map(Into::into),
             spill_dir: journal.spill_dir(),
             checkpoints: journal.checkpoints(),
+            changes: ChangeTracker::default(),
             journal: JournalThread::start(journal)?,
             unsent: Vec::new(),
             needs_flush: false,
@@ -166,6 +169,21 @@ impl SessionLog {
         self.checkpoints.clone()
     }
 
+    pub fn changes(&self) -> &ChangeTracker {
+        &self.changes
+    }
+
+    /// Starts to record what the agents change in a workspace, which is made from the session's folder if it has one.
+    pub fn start_tracking(&mut self, workspace: impl FnOnce(PathBuf) -> Workspace) {
+        let Some(folder) = self.folder.clone() else { return };
+        let (session, updates) = (self.id.clone(), self.updates.downgrade());
+        self.changes = ChangeTracker::new(workspace(folder), move || {
+            if let Some(updates) = updates.upgrade() {
+                let _ = updates.send(Update::Session { session: session.clone(), change: Change::FilesChanged });
+            }
+        });
+    }
+
     /// Has a rewind's saved plan deleted, once everything that has been added so far is on disk.
     pub fn end_rewind(&mut self) {
         self.hand_over();
@@ -181,6 +199,7 @@ impl SessionLog {
             }
         }
         self.session.apply(&record);
+        self.changes.observe(&record.agent, &record.event);
         self.add_line(LogLine::Record(Box::new(record.clone())));
         self.send_change(Change::Record(record));
     }

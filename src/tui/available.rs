@@ -33,7 +33,7 @@ pub fn needed_by_key(action: KeyAction) -> Option<Capability> {
         Answer | Allow | AllowAlways | AllowSame | Deny | DenySame | Tick => Capability::Answer,
         HandBack => Capability::HandBack,
         RewindBoth | RewindConversation | RewindSparing | RewindFiles => Capability::Rewind,
-        CycleMode | Diff | SaveAgent | RunAgent | NewAgent | EditAgent => Capability::Drive,
+        CycleMode | Merge | Discard | SaveAgent | RunAgent | NewAgent | EditAgent => Capability::Drive,
         _ => return None,
     })
 }

@@ -5,6 +5,7 @@ mod attention;
 mod available;
 mod board_rows;
 mod completion;
+mod diff;
 mod dropped;
 mod editor;
 mod event_loop;

@@ -102,7 +102,7 @@ pub const SLASHES: &[Slash] = &[
     slash("sort", "", SlashAction::Key(KeyAction::Sort), "Sort the tree by spend, window or age"),
     slash("filter", "[text]", SlashAction::Filter, "Filter the tree"),
     slash("copy", AGENT, SlashAction::Key(KeyAction::CopyReport), "Copy a report, or the last reply"),
-    slash("diff", AGENT, SlashAction::Key(KeyAction::Diff), "A worktree's diff, and the command that merges it"),
+    slash("diff", AGENT, SlashAction::Key(KeyAction::Diff), "What the session changed, and who did"),
     slash("save", AGENT, SlashAction::Key(KeyAction::SaveAgent), "Save an agent that has run as an agent file"),
     slash("tab", "", SlashAction::Key(KeyAction::NextTab), "The open agent's next tab"),
     slash(

@@ -255,26 +255,6 @@ pub fn sparkline(values: &[u64], cells: usize) -> String {
     (0..cells).map(bar).collect()
 }
 
-/// A unified diff, wrapped so that nothing in it is hidden.
-pub fn diff_lines(diff: &str, limit: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let mut lines = Vec::new();
-    let mut in_header = false;
-    for line in diff.lines() {
-        in_header = line.starts_with("diff ") || in_header && !line.starts_with("@@");
-        let (sign, rest, style) = match line.split_at_checked(1) {
-            _ if in_header => ("", line, if line.starts_with("diff ") { theme.strong } else { theme.dim }),
-            Some(("+", rest)) => ("+ ", rest, theme.added),
-            Some(("-", rest)) => ("- ", rest, theme.removed),
-            Some((" ", rest)) => ("  ", rest, theme.text),
-            _ => ("", line, theme.hunk),
-        };
-        let sign = if limit > sign.len() { sign } else { "" };
-        let wrapped = hang(sign.into(), wrap_code(&[rest.into()], limit - sign.len()));
-        lines.extend(wrapped.into_iter().map(|line| fill(line, limit, style)));
-    }
-    lines
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
@@ -308,14 +288,6 @@ mod tests {
         assert_eq!([0.0, 0.001, 0.5, 7.0, f64::NAN].map(gauge), ["────", "╸───", "━━──", "━━━━", "────"]);
         assert_eq!(sparkline(&[0, 1, 2, 3, 6, 7], 3), "▂▄█");
         assert_eq!(sparkline(&[], 3), "");
-    }
-
-    #[test]
-    fn a_removed_line_of_dashes_is_not_taken_for_a_header() {
-        let theme = Theme::dark();
-        let lines = diff_lines("diff --git a b\n--- a\n@@ -1 +1 @@\n--- note\n+new", 20, &theme);
-        assert_eq!(plain(&lines), ["diff --git a b", "--- a", "@@ -1 +1 @@", "- -- note", "+ new"]);
-        assert_eq!(lines[3].spans[1].style, theme.removed);
     }
 
     proptest! {

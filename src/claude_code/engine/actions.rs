@@ -90,8 +90,8 @@ impl Driver {
             Action::LoadRecords => self.log.load_records(),
             Action::LoadCatalog => self.refresh_catalog(),
             Action::PreviewOpening => self.measure_window(),
-            Action::LoadWorktreeDiff(_) => return Err("Claude Code does not tell brood of its worktrees.".into()),
             Action::KeepQuestion(_) | Action::HandBack(_) => {}
+            Action::SettleWorktree { agent, fate } => self.settle_worktree(&agent, fate)?,
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())

@@ -90,6 +90,9 @@ impl Driver {
             (HookPoint::SubagentStart, None, Some(id)) => self.spawn_unannounced(id, call.agent_type),
             (_, None, _) => return self.answer(&request_id, json!({})),
         };
+        if let Some(cwd) = &call.cwd {
+            self.note_folder(index, cwd.as_ref());
+        }
         if let (Some(model), Some(limit)) = (&call.model, call.context_window["context_window_size"].as_u64()) {
             self.set_model(index, model);
             self.change_profile(index, |profile| profile.window = Window { limit, guessed: false });
@@ -181,9 +184,13 @@ impl Driver {
                     self.gates.spawning.insert(tool_use_id.clone());
                 }
                 let is_untrusted = self.claude.as_ref().is_some_and(|claude| claude.harmless_parts.is_some());
+                let tracked = self.log.track_call(index, tool_use_id, tool_name, tool_input);
                 return match touched_file(tool_name, tool_input, &self.loaded.environment.cwd) {
-                    Some(file) if file.changed => self.checkpoint_then_pass(&file.path, request_id),
+                    Some(file) if file.changed => self.checkpoint_then_pass(&file.path, tracked, request_id),
                     Some(file) if is_untrusted => self.instruct_then_pass(index, file.path, request_id),
+                    None if tracked.is_tracked() => {
+                        self.after(tracked.prepare(None), move |driver, ()| driver.answer(&request_id, json!({})));
+                    }
                     _ => self.answer(&request_id, json!({})),
                 };
             }

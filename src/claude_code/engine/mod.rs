@@ -10,7 +10,7 @@
 //!   makes the sums equal the bill. `status` then gives every agent its status.
 //! - What it asks: `gates` answers its hooks, which is how agents are paused, steered and guarded, and `approvals`
 //!   takes its questions to the user.
-//! - What the user asks: `actions`, with `stop`, `shell`, `rewind`, `choices` and `catalog`.
+//! - What the user asks: `actions`, with `stop`, `shell`, `rewind`, `choices`, `worktrees` and `catalog`.
 //! - `open` starts all this, and `import` takes over a session that Claude Code's own screen began.
 
 mod actions;
@@ -37,6 +37,7 @@ mod tree;
 mod turn;
 mod untrusted;
 mod wire;
+mod worktrees;
 
 pub use installation::Installation;
 pub use launch::SESSION_VARIABLE;

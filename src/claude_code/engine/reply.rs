@@ -13,6 +13,7 @@ use super::{
     wire::{ApiEvent, AssistantLine, UserLine, WireMessage},
 };
 use crate::{
+    claude_code::patch::RecordedPatch,
     common::{MAIN, now},
     session::{
         AgentId, AgentProfile, ApiUsage, Bill, Block, Call, Content, Delta, Event, FileTouch, Message, Origin, Outcome,
@@ -165,7 +166,7 @@ impl Driver {
         };
         let blocks = std::mem::take(&mut reply.blocks);
         let request = reply.request.clone();
-        let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
+        let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info), patch: None };
         let (calls, words): (Vec<_>, _) = (message.tool_uses().cloned().collect(), message.text());
         if !words.trim().is_empty() {
             self.tasks[index].last_words = words;
@@ -243,7 +244,8 @@ impl Driver {
                         meta["id"] == *result.tool_use_id && meta["permission_decision"]["decision"] == "reject"
                     };
                     let was_denied = decisions.iter().any(is_refusal);
-                    self.record_result(index, result, was_denied);
+                    let patch = RecordedPatch::deserialize(&line.tool_use_result).unwrap_or_default().into_diff();
+                    self.record_result(index, result, patch, was_denied);
                 }
                 content if std::mem::take(&mut self.tasks[index].awaits_summary) => {
                     self.append(index, Message::user(now(), vec![Block { origin: Origin::Summary, content }]));
@@ -253,7 +255,7 @@ impl Driver {
         }
     }
 
-    fn record_result(&mut self, index: usize, mut result: ToolResult, was_denied: bool) {
+    fn record_result(&mut self, index: usize, mut result: ToolResult, patch: Option<String>, was_denied: bool) {
         let call = result.tool_use_id.clone();
         let Some(effect) = self.tasks[index].calls.remove(&call) else { return };
         self.gates.spawn_settled(&call);
@@ -281,7 +283,8 @@ impl Driver {
             self.note_written(&file.path);
         }
         let outcome = Outcome::new(&result, file);
-        self.append(index, Message::user(now(), vec![Block { origin, content: Content::ToolResult(result) }]));
+        let message = Message::user(now(), vec![Block { origin, content: Content::ToolResult(result) }]);
+        self.append(index, Message { patch, ..message });
         self.log.record_event(index, Event::Answered(outcome));
         if let Some(todos) = todos {
             self.log.record_event(index, Event::TodosSet(todos));
@@ -292,7 +295,7 @@ impl Driver {
     pub fn close_calls(&mut self, index: usize) {
         for Call { id, .. } in self.log.agent(index).open_calls.clone() {
             let result = ToolResult { tool_use_id: id, content: ResultContent::Text(CUT_OFF.into()), is_error: true };
-            self.record_result(index, result, false);
+            self.record_result(index, result, None, false);
         }
     }
 

@@ -14,6 +14,7 @@ use super::{
     turn::PROMPT_ID,
 };
 use crate::{
+    changes::TrackedCall,
     claude_code::transcript::line::TranscriptLine,
     common::{EarlierConversation, MAIN, RewindOutcome},
     session::{Content, Event, Level},
@@ -34,18 +35,20 @@ pub struct RewindPlan {
 
 impl Driver {
     /// Copies a file that a call is about to change, and then lets the call run.
-    pub fn checkpoint_then_pass(&mut self, path: &str, request_id: String) {
+    pub fn checkpoint_then_pass(&mut self, path: &str, tracked: TrackedCall, request_id: String) {
         let (checkpoints, path) = (self.log.checkpoints(), PathBuf::from(path));
         let prompt = self.log.session().prompts.len().saturating_sub(1);
-        self.in_background(
-            move || checkpoints.before_write(prompt, &real(&path)),
-            move |driver, copied| {
-                if let Err(error) = copied {
-                    driver.log.add_note(MAIN, Level::Warning, format!("A rewind cannot undo this edit: {error}"));
-                }
-                driver.answer(&request_id, json!({}));
-            },
-        );
+        let copy = async move {
+            let path = tokio::task::spawn_blocking(move || real(&path)).await?;
+            tracked.prepare(Some(path.clone())).await;
+            tokio::task::spawn_blocking(move || checkpoints.before_write(prompt, &path)).await?
+        };
+        self.after(copy, move |driver, copied| {
+            if let Err(error) = copied {
+                driver.log.add_note(MAIN, Level::Warning, format!("A rewind cannot undo this edit: {error}"));
+            }
+            driver.answer(&request_id, json!({}));
+        });
     }
 
     /// Notes how a call has left a file, by which a later change from outside is told apart.

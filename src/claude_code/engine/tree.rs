@@ -207,6 +207,7 @@ impl Driver {
         self.close_calls(index);
         self.gates.forget(index);
         self.withdraw_questions(index);
+        self.check_worktree(index);
         let task = &mut self.tasks[index];
         (task.ending, task.wait) = (None, None);
         let unread = std::mem::take(&mut task.messages);

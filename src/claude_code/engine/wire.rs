@@ -158,6 +158,8 @@ pub struct UserLine {
     pub is_replay: bool,
     #[serde(default)]
     pub tool_result_meta: Value,
+    #[serde(default)]
+    pub tool_use_result: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -267,6 +269,7 @@ pub enum ControlRequest {
 
 #[derive(Deserialize)]
 pub struct HookCall {
+    pub cwd: Option<String>,
     pub agent_id: Option<AgentId>,
     pub agent_type: Option<String>,
     pub model: Option<String>,

@@ -15,6 +15,7 @@ use super::{
     step::LineSpan,
     team::MailKind,
 };
+use crate::claude_code::patch::RecordedPatch;
 use crate::session::{
     AgentId, ApiUsage, Base, Beginning, Block, Cause, Content, Conversation, Entry, Header, Level, Message, Origin,
     ReplyInfo, ResultContent, Role, ToolResult, ToolSpec,
@@ -120,7 +121,8 @@ impl EntryCursor {
             _ => attachment(line),
         };
         if !blocks.is_empty() {
-            entries.push(Entry::Message(Message::user(line.at().unwrap_or(0), blocks).into()));
+            let patch = part::<RecordedPatch>(line.tool_use_result).into_diff();
+            entries.push(Entry::Message(Message { patch, ..Message::user(line.at().unwrap_or(0), blocks) }.into()));
         }
     }
 
@@ -151,7 +153,7 @@ impl EntryCursor {
             return;
         }
         let at = line.at().unwrap_or(0);
-        entries.push(Entry::Message(Message { role: Role::Assistant, at, blocks, reply }.into()));
+        entries.push(Entry::Message(Message { role: Role::Assistant, at, blocks, reply, patch: None }.into()));
     }
 
     /// The blocks of a user line, each marked with where it came from.

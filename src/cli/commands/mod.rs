@@ -1,6 +1,7 @@
 //! One file for each subcommand that runs without the screen.
 
 pub mod agents;
+pub mod changes;
 pub mod doctor;
 pub mod end;
 pub mod hook;

@@ -21,6 +21,7 @@ const FILES: [&str; 6] = [
 /// The pages of the manual, from which the `claude-code-guide` agent answers.
 const MANUAL: &[&str] = &[
     include_str!("../../../docs/agents.md"),
+    include_str!("../../../docs/changes.md"),
     include_str!("../../../docs/command-line.md"),
     include_str!("../../../docs/configuration.md"),
     include_str!("../../../docs/compatibility.md"),

@@ -43,7 +43,7 @@ fn brief(script: &str, preamble: usize) -> Request {
 fn add(request: &mut Request, origin: Origin, content: impl IntoIterator<Item = Content>) {
     let role = if origin == Origin::Model { Role::Assistant } else { Role::User };
     let blocks = content.into_iter().map(|content| Block { origin: origin.clone(), content }).collect();
-    request.conversation.messages.push(Message { role, at: 0, blocks, reply: None }.into());
+    request.conversation.messages.push(Message { role, at: 0, blocks, reply: None, patch: None }.into());
 }
 
 fn add_result(request: &mut Request, call: &str, text: &str, is_error: bool) {

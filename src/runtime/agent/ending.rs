@@ -2,6 +2,7 @@
 
 use super::worker::{Mail, Phase, RunState};
 use crate::{
+    common::worktree,
     files,
     process::Survivor,
     protocol::Change,
@@ -9,7 +10,6 @@ use crate::{
         MAIN,
         context::report,
         supervisor::{Supervisor, jobs::SupervisorMessage},
-        worktree,
     },
     secrets,
     session::{

@@ -131,7 +131,7 @@ impl Supervisor {
         let blocks = content.into_iter().map(|content| Block { origin: Origin::Model, content }).collect();
         let info =
             ReplyInfo { id, model, stop_reason: stop_reason.clone(), usage, prompt_tokens: surcharges.prompt_tokens };
-        let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info) };
+        let message = Message { role: Role::Assistant, at: now(), blocks, reply: Some(info), patch: None };
         let mut steps: Vec<_> = message.tool_uses().cloned().map(CallInProgress::new).collect();
         let stop_reason = stop_reason.as_deref();
         let is_cut = dropped_call || message.hit_output_limit();
@@ -180,7 +180,7 @@ impl Supervisor {
         let draft = std::mem::take(&mut run.draft);
         if !draft.trim().is_empty() {
             let blocks = vec![Block::text(Origin::Model, draft)];
-            self.append(index, Message { role: Role::Assistant, at: now(), blocks, reply: None });
+            self.append(index, Message { role: Role::Assistant, at: now(), blocks, reply: None, patch: None });
         }
     }
 }

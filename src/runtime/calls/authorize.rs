@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use super::CallEvent;
 use crate::{
+    common::worktree,
     permissions::{AskCause, Asker, Decision, Reach},
     runtime::{
         hooks::{HookEvent, HookOutcome, HookPermission, HookSet},
         supervisor::{Supervisor, jobs::JobEvent},
-        worktree,
     },
     session::{Approval, Mode, Preview, Tool, ToolUse},
     tools,

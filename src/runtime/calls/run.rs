@@ -33,6 +33,7 @@ impl Supervisor {
         let loaded = self.config.loaded().clone();
         let servers = self.servers_with(index, &call.name);
         let checkpoints = self.log.checkpoints();
+        let tracked = self.log.track_call(index, &call.id, &call.name, &call.input);
         let prompt = self.log.session().prompts.len().saturating_sub(1);
         let reads_instructions =
             self.workers[index].definition.as_ref().is_none_or(|agent| index == MAIN || !agent.omit_claude_md);
@@ -42,6 +43,7 @@ impl Supervisor {
             let name = &call.name;
             let input = &call.input;
             let written = tools::written_path(&context, name, input);
+            tracked.prepare(written.clone()).await;
             if let Some(path) = written.clone() {
                 if let Some(sandbox) = &context.sandbox {
                     sandbox.expect_write(&path);

@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     common::LoadedConfig,
+    common::worktree,
     config::{self, AgentDefinition, Memory, Skill},
     process::Scope,
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
         slow_step::StepNamer,
-        worktree,
     },
     session::{Block, Origin},
     tools::mcp::Servers,

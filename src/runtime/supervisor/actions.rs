@@ -16,7 +16,6 @@ use crate::{
         },
         calls::CallState,
         context::report::{self, notice},
-        worktree,
     },
     session::{AgentId, Block, Event, Level, Origin, Reason},
     tools::{self, Output},
@@ -115,18 +114,8 @@ impl Supervisor {
             Action::LoadCatalog => self.send_catalog(),
             Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => self.log.load_records(),
-            Action::LoadWorktreeDiff(agent) => {
-                let kept = self.log.session().agents[self.place(&agent)?]
-                    .worktree
-                    .clone()
-                    .ok_or("That agent has no worktree.")?;
-                let scope = self.session_scope();
-                self.spawn_session_task(async move {
-                    let (diff, merge_command) = worktree::diff(&scope, &kept).await;
-                    SupervisorMessage::Change(Change::WorktreeDiff { agent, diff, merge_command })
-                });
-            }
             Action::KeepQuestion(_) | Action::HandBack(_) => {}
+            Action::SettleWorktree { agent, fate } => self.settle_worktree(self.place(&agent)?, fate)?,
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())

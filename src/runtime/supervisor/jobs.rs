@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Supervisor;
 use crate::{
-    common::LoadedConfig,
+    common::{LoadedConfig, worktree::Settlement},
     model::{self, Reply, RequestProgress},
     protocol::{Action, Change},
     runtime::{
@@ -42,6 +42,7 @@ pub enum SupervisorMessage {
     },
     RewindEnded,
     WorktreesCleaned,
+    WorktreeSettled(Box<Settlement>),
     /// The trust that the user gave is saved, and the configuration has been loaded again with it.
     Trusted(io::Result<Box<LoadedConfig>>),
     ConfigChanged,

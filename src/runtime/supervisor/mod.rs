@@ -145,6 +145,7 @@ impl Supervisor {
             SupervisorMessage::ShellEnded { index, id, block } => self.shell_ended(index, &id, block),
             SupervisorMessage::RewindEnded => self.rewind_ended(),
             SupervisorMessage::WorktreesCleaned => self.worktrees_cleaned(),
+            SupervisorMessage::WorktreeSettled(settlement) => self.worktree_settled(*settlement),
             SupervisorMessage::Trusted(loaded) => self.trust_saved(loaded),
             SupervisorMessage::Toast(level, text) => self.log.show_toast(level, text),
             SupervisorMessage::OpeningRead(prepared) => self.send_opening(&prepared),

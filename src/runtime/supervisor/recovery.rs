@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, io};
 use super::Supervisor;
 use crate::{
     common::now,
-    runtime::{MAIN, agent::worker::Worker, context::report, worktree},
+    common::worktree,
+    runtime::{MAIN, agent::worker::Worker, context::report},
     session::{AgentId, Entry, Event, Origin, Record, Role, Status},
 };
 

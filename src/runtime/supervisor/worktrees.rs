@@ -9,12 +9,9 @@ use futures::{
 
 use super::{Supervisor, jobs::SupervisorMessage};
 use crate::{
-    runtime::{
-        MAIN,
-        context::report::notice,
-        worktree::{self, Unclaimed},
-    },
-    session::{Agent, Event, Status, Worktree},
+    common::worktree::{self, Settlement, Unclaimed},
+    runtime::{MAIN, context::report::notice},
+    session::{Agent, Event, Status, Worktree, WorktreeFate},
 };
 
 /// The removal of untouched worktrees after a resume, which yields each worktree's new state and its agent's index.
@@ -93,6 +90,18 @@ impl Supervisor {
         for (parent, paths) in told_as_kept {
             let text = format!("These worktrees held no work, and have been removed: {}", paths.join(", "));
             self.queue_mail(parent, notice(&text), false);
+        }
+    }
+
+    pub fn settle_worktree(&mut self, index: usize, fate: WorktreeFate) -> Result<(), String> {
+        let settling = self.log.settle_worktree(index, fate, self.session_scope())?;
+        self.spawn_session_task(settling.map(|settlement| SupervisorMessage::WorktreeSettled(settlement.into())));
+        Ok(())
+    }
+
+    pub fn worktree_settled(&mut self, settlement: Settlement) {
+        if let Some(news) = self.log.worktree_settled(settlement) {
+            self.queue_mail(MAIN, notice(&news), false);
         }
     }
 

@@ -77,9 +77,6 @@ impl App {
             KeyAction::CopyReport if agent.runs.iter().all(|run| run.ended.is_none()) => {
                 Some("This agent has not reported yet")
             }
-            KeyAction::Diff if agent.worktree.as_ref().is_none_or(|it| it.removed) => {
-                Some("This agent works in the project's own folder, not in a worktree")
-            }
             KeyAction::SaveAgent if is_main || agent.is_fork() => Some("Only a subagent can be saved as an agent file"),
             _ => None,
         }
@@ -126,7 +123,7 @@ impl App {
             KeyAction::Pause => self.send_action(Action::Pause(id)),
             KeyAction::Resume => self.send_action(Action::Resume(id)),
             KeyAction::Context => self.show_view(views::context(id)),
-            KeyAction::Diff => self.show_view(views::worktree(id)),
+            KeyAction::Diff => self.show_view(views::changes(id)),
             KeyAction::Budget => {
                 let used = match agent.budget.used(&agent.subtree) {
                     Some(_) => format::budget(&agent.budget, &agent.subtree),

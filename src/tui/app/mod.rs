@@ -248,7 +248,7 @@ impl App {
         if self.front.replica.session.has_work() {
             times.push(self.uptime + 1000 - self.shared.now % 1000);
         }
-        if self.top_pane().is_settling() || self.views.is_empty() && self.front.conversation.latest.is_settling() {
+        if self.is_settling() || self.views.is_empty() && self.front.conversation.latest.is_settling() {
             times.push(self.uptime + SETTLING);
         }
         times.into_iter().min()
@@ -256,7 +256,7 @@ impl App {
 
     pub fn advance(&mut self, moment: Moment) {
         let now = moment.uptime;
-        self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.top_pane().is_settling();
+        self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.is_settling();
         self.shared.now = moment.wall;
         self.uptime = now;
         self.is_dirty |= self.front.load_latest_output(now);
@@ -266,6 +266,10 @@ impl App {
             self.set_focus(Focus::Question);
             self.grab.note_grab(now);
         }
+    }
+
+    fn is_settling(&self) -> bool {
+        self.top_pane().is_settling() || self.front.questions.is_settling()
     }
 
     /// When the question on show takes the focus, if nothing else happens.

@@ -20,6 +20,9 @@ pub enum KeyContext {
     Usage,
     Rewind,
     Permissions,
+    Changes,
+    /// Moving about in a view of diffs.
+    Diffs,
     Help,
     /// The one-line input.
     Field,
@@ -44,6 +47,8 @@ impl KeyContext {
             Self::Usage => "Usage",
             Self::Rewind => "Rewind",
             Self::Permissions => "Permission rules",
+            Self::Changes => "Changes",
+            Self::Diffs => "Diffs, in the changes and in a rewind",
             Self::Help => "Help",
             Self::Field => "One-line input",
             Self::Confirm => "Confirmations",
@@ -56,6 +61,7 @@ impl KeyContext {
             Self::Anywhere => vec![self],
             Self::Prompt | Self::List | Self::Field | Self::Confirm => vec![self, Self::Anywhere],
             Self::Completion => vec![self, Self::Prompt, Self::Anywhere],
+            Self::Changes | Self::Rewind => vec![self, Self::Diffs, Self::List, Self::Anywhere],
             _ => vec![self, Self::List, Self::Anywhere],
         }
     }
@@ -138,7 +144,7 @@ table! {
         Context "context" ["c"] "context" "What fills its window";
         Budget "budget" ["b"] "budget" "Set a budget for it and the agents under it, in dollars or tokens";
         CopyReport "copy_report" ["y"] "copy" "Copy its report";
-        Diff "diff" ["d"] "diff" "Its worktree's diff, and the command that merges it";
+        Diff "diff" ["d"] "diff" "What it changed; on `main`, what the whole session did";
         NextAlarm "next_alarm" ["!"] "next alarm" "Select the next alarm or question";
         Sort "sort" ["s"] "sort" "Sort by spend, window or age";
         Filter "filter" ["/"] "filter" "Filter the rows";
@@ -179,7 +185,7 @@ table! {
     }
     View {
         Choose "choose" ["enter"] "choose" "Take the selected row";
-        CopyView "copy_view" ["y"] "copy" "Copy what the view offers, such as a merge command";
+        CopyView "copy_view" ["y"] "copy" "Copy what the view offers";
     }
     Sessions {
         OpenSession "open_session" ["enter"] "open" "Open it: attach to or resume our own, watch any other";
@@ -230,6 +236,19 @@ table! {
     }
     Help {
         AllKeys "all_keys" ["enter"] "all keys and commands" "Switch between the main keys and all keys and commands";
+    }
+    Changes {
+        Comment "comment" ["c"] "comment" "Send a comment on the selected hunk to the agent that wrote it";
+        Merge "merge" ["m"] "merge" "Merge the selected file's worktree into your branch, after a confirmation";
+        Discard "discard" ["x"] "discard" "Discard that worktree, after a confirmation";
+        Share "share" ["a"] "by author" "Show only what the selected hunk's author changed, or everything again";
+        CopyHunk "copy_hunk" ["y"] "" "Copy the selected hunk";
+    }
+    Diffs {
+        NextHunk "next_hunk" ["n"] "next hunk" "Go to the next hunk";
+        PreviousHunk "previous_hunk" ["N", "p"] "" "Go to the previous hunk";
+        NextFile "next_file" ["]", "tab"] "next file" "Go to the next file";
+        PreviousFile "previous_file" ["[", "shift+tab"] "" "Go to the previous file";
     }
     Field {
         Accept "accept" ["enter"] "accept" "Accept what is typed";

@@ -5,7 +5,7 @@ use std::{ops::Range, rc::Rc};
 use ratatui::text::{Line, Span};
 
 use super::render::render;
-use crate::tui::{text, theme::Theme};
+use crate::tui::{diff::ParsedDiff, text, theme::Theme};
 
 /// Past this many lines, code and output are cut at the next good place.
 const LONG_PIECE: usize = 40;
@@ -21,6 +21,7 @@ pub enum Format {
     Aside,
     /// A tool's or command's output.
     Output,
+    /// A unified diff. One without file headers is better made with [`LongText::diff`], which takes its path.
     Diff,
 }
 
@@ -28,6 +29,8 @@ pub struct LongText {
     text: String,
     format: Format,
     pieces: Vec<TextPiece>,
+    /// The parsed form of a diff, which decides its pieces.
+    diff: Option<ParsedDiff>,
     settling: bool,
 }
 
@@ -50,9 +53,21 @@ struct PieceLayout {
 
 impl LongText {
     pub fn new(text: impl Into<String>, format: Format) -> Self {
-        let mut document = Self { text: text.into(), format, pieces: vec![TextPiece::default()], settling: false };
+        if format == Format::Diff {
+            return Self::diff(text, "");
+        }
+        let pieces = vec![TextPiece::default()];
+        let mut document = Self { text: text.into(), format, pieces, diff: None, settling: false };
         document.cut_tail();
         document
+    }
+
+    /// The diff of the file at `path`, whose name chooses the syntax colours.
+    pub fn diff(text: impl Into<String>, path: &str) -> Self {
+        let text = text.into();
+        let diff = ParsedDiff::new(&text, path);
+        let pieces = diff.piece_starts().map(|start| TextPiece { start, ..TextPiece::default() }).collect();
+        Self { text, format: Format::Diff, pieces, diff: Some(diff), settling: false }
     }
 
     /// Adds streamed text. Only the last piece is looked at again.
@@ -108,7 +123,12 @@ impl LongText {
             Format::Plain => text::wrap_text(bare, theme.text, width),
             Format::Aside => text::wrap_text(bare, theme.dim.italic(), width),
             Format::Output => text::wrap_code(&[Span::styled(bare, theme.dim)], width),
-            Format::Diff => text::diff_lines(source, width, theme),
+            Format::Diff => {
+                return self
+                    .diff
+                    .as_ref()
+                    .map_or((Vec::new(), true), |diff| diff.lay_out(&self.text, index, width, theme));
+            }
             Format::Markdown => {
                 let opening = piece.fence.clone().map_or("", |fence| &self.text[fence]);
                 let (mut lines, highlighted) = render(&format!("{opening}{source}"), width, theme);
@@ -136,8 +156,7 @@ impl LongText {
             let starts_block = has_words && after_blank && !line.starts_with(char::is_whitespace);
             let is_good_place = match self.format {
                 Format::Markdown => starts_block && (fence.is_none() || lines >= LONG_PIECE),
-                Format::Diff => lines >= LONG_PIECE && line.starts_with("diff "),
-                Format::Plain | Format::Aside | Format::Output => lines >= LONG_PIECE,
+                Format::Plain | Format::Aside | Format::Output | Format::Diff => lines >= LONG_PIECE,
             };
             if is_good_place || offset - piece.start >= LARGEST_PIECE {
                 let next = TextPiece {

@@ -1,7 +1,7 @@
 //! Markdown, code and other long text as lines on the screen.
 
 mod document;
-mod highlight;
+pub mod highlight;
 mod render;
 mod table;
 

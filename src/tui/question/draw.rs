@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     session::{Millis, Pending, Preview, Question, format},
-    tui::{keys::KeyAction, markdown, pane::ViewContext, text},
+    tui::{diff, keys::KeyAction, markdown, pane::ViewContext, text},
 };
 
 /// A question can be answered only while this many rows of what it asks are in view, or all of them.
@@ -37,6 +37,8 @@ pub(super) struct QuestionBody {
     asked_rows: usize,
     /// The width, the theme and the number of answers given that the lines were made for.
     made_for: Option<(usize, String, usize)>,
+    /// Whether the lines still wait for their syntax colours.
+    is_settling: bool,
     rows_shown: usize,
 }
 
@@ -47,6 +49,11 @@ impl QuestionBody {
 }
 
 impl Questions {
+    /// Whether the question in view wants another frame soon, for its syntax colours.
+    pub fn is_settling(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| current.in_view_since.is_some() && current.body.is_settling)
+    }
+
     /// Whether the question on show fits this room with its whole menu, its whole command and the asker's name.
     pub fn fits(&mut self, room: Rect, ctx: &ViewContext) -> bool {
         self.count_identical(ctx);
@@ -164,7 +171,7 @@ impl ShownQuestion {
         // Only a short command is measured. Other text may be too long to lay out for each frame.
         let asked_rows = match command_of(pending) {
             Some(command) if command.len() < FEWEST_BODY_ROWS * width => {
-                asked(&pending.question, width, ctx).len().min(FEWEST_BODY_ROWS)
+                asked(&pending.question, width, ctx).0.len().min(FEWEST_BODY_ROWS)
             }
             _ => FEWEST_BODY_ROWS,
         };
@@ -187,11 +194,11 @@ impl ShownQuestion {
     /// Makes the part that scrolls fit the width. Everything that is being agreed to is wrapped there, and never cut.
     fn lay_out(&mut self, pending: &Pending, width: usize, ctx: &ViewContext) {
         let wanted = Some((width, ctx.theme.name.clone(), self.answers.len()));
-        if self.body.made_for == wanted {
+        if self.body.made_for == wanted && !self.body.is_settling {
             return;
         }
-        let mut lines = match self.choice(pending) {
-            Some(choice) => text::wrap_text(&choice.question, ctx.theme.strong, width),
+        let (mut lines, is_final) = match self.choice(pending) {
+            Some(choice) => (text::wrap_text(&choice.question, ctx.theme.strong, width), true),
             None => asked(&pending.question, width, ctx),
         };
 
@@ -210,7 +217,7 @@ impl ShownQuestion {
                 lines.extend(whole);
             }
         }
-        self.body = QuestionBody { lines, asked_rows, made_for: wanted, rows_shown: 0 };
+        self.body = QuestionBody { lines, asked_rows, made_for: wanted, is_settling: !is_final, rows_shown: 0 };
     }
 
     fn choice_lines(&self, pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
@@ -284,20 +291,24 @@ fn asker(pending: &Pending, width: usize, ctx: &ViewContext) -> Vec<Line<'static
     text::wrap(&spans, width).into_iter().take(2).collect()
 }
 
-/// The command, change, plan or project that the user is asked to allow.
-fn asked(question: &Question, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
+/// The command, change, plan or project that the user is asked to allow, and whether the lines are final.
+fn asked(question: &Question, width: usize, ctx: &ViewContext) -> (Vec<Line<'static>>, bool) {
     let theme = ctx.theme;
     let marked = |mark: &'static str, words: &str| {
         let lines = text::wrap_code(&[Span::styled(words, theme.strong)], width.saturating_sub(2));
         text::hang(Span::styled(mark, theme.dim), lines)
     };
-    match question {
+    let lines = match question {
         Question::Approval(approval) => match &approval.preview {
             Preview::Command(command) => marked("$ ", command.trim_start()),
             Preview::Text(words) => text::wrap_text(words, theme.text, width),
             Preview::Diff { path, diff } => {
-                let path = text::wrap_text(format::path(path, &ctx.session.info.cwd), theme.strong, width);
-                [path, text::diff_lines(diff, width, theme)].concat()
+                let mut title = vec![Span::styled(format::path(path, &ctx.session.info.cwd), theme.strong), " ".into()];
+                let count = |sign| diff.lines().filter(|line| line.starts_with(sign)).count();
+                title.extend(diff::counts(count('+'), count('-'), theme));
+                let title = text::wrap(&title, width);
+                let (lines, is_final) = diff::lines(diff, path, width, theme);
+                return ([title, lines].concat(), is_final);
             }
         },
         Question::Plan { plan } => markdown::lines(plan, width, theme),
@@ -307,7 +318,8 @@ fn asked(question: &Question, width: usize, ctx: &ViewContext) -> Vec<Line<'stat
             lines
         }
         Question::Choices { .. } => Vec::new(),
-    }
+    };
+    (lines, true)
 }
 
 /// A list of items that is too long to take in at a glance is first counted by kind. Each item reads `PATH: VERB …`.

@@ -61,6 +61,9 @@ pub struct Theme {
     pub gauge_empty: Style,
     pub added: Style,
     pub removed: Style,
+    /// The words that differ between a removed line and the added one that takes its place.
+    pub added_word: Style,
+    pub removed_word: Style,
     pub hunk: Style,
     pub inline_code: Style,
     statuses: [Style; 10],
@@ -103,6 +106,9 @@ impl Theme {
         };
         if support.colors == Colors::None {
             theme = Self { name: theme.name, ..file::built_in_theme("terminal") };
+        }
+        for style in [&mut theme.added, &mut theme.removed, &mut theme.added_word, &mut theme.removed_word] {
+            style.bg = style.bg.map(|background| support.colors.keep_tint(background));
         }
         for (_, _, style) in theme.slots() {
             *style = support.colors.adapt(*style);
@@ -221,6 +227,8 @@ impl Theme {
             ("gauge", "empty", &mut self.gauge_empty),
             ("diff", "added", &mut self.added),
             ("diff", "removed", &mut self.removed),
+            ("diff", "added_word", &mut self.added_word),
+            ("diff", "removed_word", &mut self.removed_word),
             ("diff", "hunk", &mut self.hunk),
             ("code", "inline", &mut self.inline_code),
         ];
@@ -319,6 +327,8 @@ mod tests {
         assert!(plain.slots().all(|(_, _, style)| style.fg.is_none() && style.bg.is_none()));
         assert!(plain.selection.add_modifier.contains(Modifier::REVERSED));
         let indexed = load(Colors::Indexed);
+        let tints = [indexed.added, indexed.added_word, indexed.removed, indexed.removed_word].map(|style| style.bg);
+        assert_eq!(tints, [22, 28, 52, 88].map(|index| Some(Color::Indexed(index))));
         assert_eq!((indexed.base.bg, indexed.accent.fg), (Some(Color::Indexed(234)), Some(Color::Indexed(111))));
     }
 

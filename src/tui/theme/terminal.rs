@@ -33,6 +33,20 @@ impl TerminalSupport {
 }
 
 impl Colors {
+    /// Strengthens a faint tint that must be told from another, as the nearest of 256 colours would be a grey.
+    pub fn keep_tint(self, color: Color) -> Color {
+        let (Self::Indexed, Color::Rgb(red, green, blue)) = (self, color) else { return color };
+        let strongest = red.max(green).max(blue);
+        let [red, green, blue] = [red, green, blue].map(|channel| match (strongest, channel == strongest) {
+            (..0x48, true) => 95,
+            (..0x80, true) => 135,
+            (..0x80, false) => 0,
+            (_, true) => 255,
+            (_, false) => channel,
+        });
+        Color::Rgb(red, green, blue)
+    }
+
     pub fn adapt(self, style: Style) -> Style {
         let adapt = |color| match (self, color) {
             (Self::None, _) => None,

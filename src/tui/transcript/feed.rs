@@ -94,6 +94,7 @@ impl ItemFeed {
                     if let ItemKind::Call(call) = &mut item.kind {
                         call.answer = Some((message.clone(), blocks.start));
                         call.output = String::new();
+                        call.changes = None;
                     }
                     item.document = None;
                 }

@@ -7,7 +7,10 @@ use similar::TextDiff;
 
 use crate::{
     session::{Agent, AgentId, Content, Level, Message, Origin, Session, ToolResult, ToolUse},
-    tui::markdown::{self, Format, LongText},
+    tui::{
+        diff,
+        markdown::{self, Format, LongText},
+    },
 };
 
 /// The time that computing a diff may take. After it the diff is coarser, but still right.
@@ -98,7 +101,8 @@ impl CallItem {
     fn body(&self) -> (String, Format) {
         let result = self.result().map(|result| result.content.text());
         if self.is_edit() {
-            return (edit_diff(&self.request().input), Format::Diff);
+            let recorded = self.answer.as_ref().and_then(|(message, _)| message.patch.clone());
+            return (recorded.unwrap_or_else(|| edit_diff(&self.request().input, result.as_deref())), Format::Diff);
         }
         if let Some(plan) = self.input("plan") {
             return (plan.into(), Format::Markdown);
@@ -212,7 +216,11 @@ impl TranscriptItem {
     pub fn document(&mut self) -> &mut LongText {
         let document = self.document.take().unwrap_or_else(|| {
             let (text, format) = self.body();
-            Box::new(LongText::new(text, format))
+            Box::new(match (&self.kind, format) {
+                (ItemKind::Call(call), Format::Diff) => LongText::diff(text, call.input("file_path").unwrap_or("")),
+                (_, Format::Output) if diff::is_from_git(&text) => LongText::new(text, Format::Diff),
+                _ => LongText::new(text, format),
+            })
         });
         self.document.insert(document)
     }
@@ -249,18 +257,26 @@ fn field((key, value): (&String, &Value)) -> String {
     value.as_str().map_or_else(|| format!("{key}: {value}\n"), |text| format!("{key}: {text}\n"))
 }
 
-/// The diff of an edit. Line numbers are missing, because a call holds only the changed part of its file.
-fn edit_diff(input: &Value) -> String {
+/// The diff of an edit. A call holds only the changed part of its file, so line numbers come from its result.
+fn edit_diff(input: &Value, result: Option<&str>) -> String {
     let edits = input["edits"].as_array().map_or(std::slice::from_ref(input), Vec::as_slice);
-    let mut hunks = Vec::new();
+    let stated_line = || result?.split_once(" at line ")?.1.split('.').next()?.parse::<usize>().ok();
+    let first_line = if input["content"].is_string() { Some(1) } else { stated_line() };
+    let mut text = String::new();
     for edit in edits {
         let old: Vec<_> = edit["old_string"].as_str().unwrap_or("").lines().collect();
         let new: Vec<_> = edit["new_string"].as_str().or(edit["content"].as_str()).unwrap_or("").lines().collect();
         let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
         for group in diff.grouped_ops(2) {
+            text += &match first_line.zip(group.first()) {
+                Some((line, first)) => {
+                    format!("@@ -{} +{} @@\n", line + first.old_range().start, line + first.new_range().start)
+                }
+                None => "@@\n".into(),
+            };
             let changes = group.iter().flat_map(|operation| diff.iter_changes(operation));
-            hunks.push(changes.map(|change| format!("{}{}\n", change.tag(), change.value())).collect::<String>());
+            text.extend(changes.map(|change| format!("{}{}\n", change.tag(), change.value())));
         }
     }
-    hunks.join("⋯\n")
+    text
 }

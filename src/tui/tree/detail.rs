@@ -3,7 +3,7 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    session::{Agent, Reason, Source, Status, format},
+    session::{Agent, Reason, Source, Status, WorktreeFate, format},
     tui::{attention::Attention, available, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
@@ -54,9 +54,19 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
     }
     let mut late = Vec::new();
     if let Some(worktree) = &agent.worktree {
-        let place = if worktree.removed { "removed, unchanged" } else { format::path(&worktree.path, cwd) };
+        let place = match worktree.fate {
+            Some(WorktreeFate::Merged) => "merged",
+            Some(WorktreeFate::Discarded) => "discarded",
+            None if worktree.removed => "removed, unchanged",
+            None => format::path(&worktree.path, cwd),
+        };
         let commit = worktree.base_commit.get(..7).unwrap_or(&worktree.base_commit);
-        late.push((format!("worktree {} from {} {commit}: {place}", worktree.branch, worktree.base), theme.dim));
+        let base = if commit.is_empty() { String::new() } else { format!(" from {} {commit}", worktree.base) };
+        late.push((format!("worktree {}{base}: {place}", worktree.branch), theme.dim));
+        if !worktree.removed && !agent.is_at_work() {
+            let key = ctx.keys.label(KeyAction::Diff);
+            late.push((format!("{key} shows its changes, to merge or discard"), theme.accent));
+        }
         late.extend(worktree.warning.iter().map(|warning| (warning.clone(), theme.warning)));
     }
     late.extend(agent.profile.notes.iter().map(|note| (note.clone(), theme.warning)));

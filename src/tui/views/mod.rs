@@ -1,9 +1,11 @@
 //! The overlays, and the tabs of an open agent.
 
 mod board;
+mod changes;
 mod context;
 mod cost;
 mod definitions;
+mod diff_pager;
 mod parts;
 mod permissions;
 mod rewind;
@@ -20,8 +22,6 @@ mod tests;
 mod themes;
 mod timeline;
 mod usage;
-
-mod worktree;
 
 pub use parts::{from_home, short_path};
 
@@ -81,8 +81,9 @@ pub fn themes() -> Box<dyn View> {
     Box::<themes::Themes>::default()
 }
 
-pub fn worktree(agent: AgentId) -> Box<dyn View> {
-    Box::new(worktree::WorktreeView::new(agent))
+/// What the session changed, or only the share of a subagent.
+pub fn changes(agent: AgentId) -> Box<dyn View> {
+    Box::new(changes::ChangesView::new(agent))
 }
 
 pub fn brief(agent: AgentId) -> Box<dyn View> {

@@ -41,12 +41,17 @@ pub fn draw_top(lines: &[Line<'static>], area: Rect, buffer: &mut Buffer) -> Rec
 /// Divides an area between a list that wants this many rows and the details of its selection, and draws the rule.
 pub fn split(area: Rect, rows: usize, list_width: u16, buffer: &mut Buffer, theme: &Theme) -> (Rect, Rect) {
     if area.width >= SIDE_BY_SIDE {
-        let list = Rect { width: list_width.min(area.width * 2 / 3), ..area };
-        let rule = Rect { x: list.right() + 1, width: 1, ..area };
-        text::draw(&vec![Line::styled("│", theme.faint); area.height.into()], rule, buffer);
-        return (list, Rect { x: rule.x + 2, width: area.width - list.width - 3, ..area });
+        return beside(area, list_width, buffer, theme);
     }
     stack(area, rows, buffer, theme)
+}
+
+/// Like [`split`], with the details to the right at any width from twelve columns.
+pub fn beside(area: Rect, list_width: u16, buffer: &mut Buffer, theme: &Theme) -> (Rect, Rect) {
+    let list = Rect { width: list_width.min(area.width * 2 / 3), ..area };
+    let rule = Rect { x: list.right() + 1, width: 1, ..area };
+    text::draw(&vec![Line::styled("│", theme.faint); area.height.into()], rule, buffer);
+    (list, Rect { x: rule.x + 2, width: area.width - list.width - 3, ..area })
 }
 
 /// Like [`split`], with the details below at any width.

@@ -1,7 +1,5 @@
 //! `/rewind`: pick a prompt, see what going back to it would change, and go.
 
-use std::rc::Rc;
-
 use ratatui::{
     buffer::Buffer,
     layout::Rect,
@@ -9,15 +7,16 @@ use ratatui::{
 };
 
 use super::{
+    diff_pager::{DiffPager, DiffSection},
     parts,
-    scroll::{ListCursor, Scroll},
+    scroll::ListCursor,
 };
 use crate::{
     protocol::{Action, Change, FileRewind, RewindPreview, Update},
     session::{Session, format},
     tui::{
+        diff,
         keys::{KeyAction, KeyContext},
-        markdown::{Format, LongText},
         pane::{View, ViewContext, ViewEffect, ViewInput},
         text,
     },
@@ -28,9 +27,9 @@ const COMMANDS_SHOWN: usize = 5;
 #[derive(Default)]
 pub struct RewindView {
     cursor: ListCursor,
-    details: Scroll,
-    /// The preview of the selected prompt, once that has arrived, with the diff of each file.
-    preview: Option<(RewindPreview, Vec<LongText>)>,
+    diffs: DiffPager,
+    /// The preview of the selected prompt, once that has arrived.
+    preview: Option<RewindPreview>,
 }
 
 /// Places in `Session::prompts`, oldest first.
@@ -44,12 +43,12 @@ impl RewindView {
     }
 
     fn files(&self) -> &[FileRewind] {
-        self.preview.as_ref().map_or(&[], |(preview, _)| &preview.files)
+        self.preview.as_ref().map_or(&[], |preview| &preview.files)
     }
 
     fn ask_for_preview(&mut self, ctx: &ViewContext) -> Vec<ViewEffect> {
         self.preview = None;
-        self.details = Scroll::default();
+        self.diffs = DiffPager::default();
         self.selected(ctx.session).map(|prompt| ctx.send(Action::PreviewRewind { prompt })).into_iter().collect()
     }
 
@@ -96,7 +95,7 @@ fn summary(preview: &RewindPreview, width: usize, ctx: &ViewContext) -> Vec<Line
     lines
 }
 
-fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Rc<[Line<'static>]> {
+fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
     let mut notes = Vec::new();
     if file.deletes {
@@ -110,7 +109,7 @@ fn file_title(file: &FileRewind, width: usize, ctx: &ViewContext) -> Rc<[Line<'s
         width.saturating_sub(text::spans_width(&notes) + 1).max(12),
     );
     notes.insert(0, Span::styled(path, theme.strong));
-    Rc::new([Line::default(), text::fit(notes, width)])
+    vec![Line::default(), text::fit(notes, width)]
 }
 
 impl View for RewindView {
@@ -133,18 +132,13 @@ impl View for RewindView {
             text::spread(vec![Span::styled(&prompt.excerpt, theme.text)], vec![age], list.width.into())
         });
         self.cursor.draw(&rows.collect::<Vec<_>>(), prompts.len(), buffer, theme);
-        let Some((preview, diffs)) = &mut self.preview else { return };
-        let width = usize::from(side.width);
-        let files =
-            preview.files.iter().zip(diffs).flat_map(|(file, diff)| {
-                std::iter::once(file_title(file, width, ctx)).chain(diff.pieces(width, theme))
-            });
-        self.details.draw_pieces(
-            std::iter::once(summary(preview, width, ctx).into()).chain(files),
-            side,
-            buffer,
-            theme,
-        );
+        let Some(preview) = &self.preview else { return };
+        let below = parts::draw_top(&summary(preview, side.width.into(), ctx), side, buffer);
+        let heading = |file: usize, hunk: usize, width: usize| match hunk {
+            0 => file_title(&preview.files[file], width, ctx),
+            _ => vec![diff::separator("", width, theme)],
+        };
+        self.diffs.draw(below, buffer, theme, &heading);
     }
 
     fn handle(&mut self, input: ViewInput, ctx: &ViewContext) -> Vec<ViewEffect> {
@@ -157,7 +151,7 @@ impl View for RewindView {
             ViewInput::Key(action) if action.row().context == KeyContext::Rewind => {
                 return self.selected(ctx.session).map(|prompt| self.rewind(action, prompt, ctx)).unwrap_or_default();
             }
-            _ if self.details.claims(input) => self.details.handle(input),
+            _ if self.diffs.claims(input) => self.diffs.handle(input),
             _ if self.cursor.handle(input, count) => return self.ask_for_preview(ctx),
             _ => {}
         }
@@ -175,16 +169,25 @@ impl View for RewindView {
             KeyAction::RewindConversation => can_talk(),
             KeyAction::RewindFiles => !self.files().is_empty(),
             KeyAction::RewindSparing => self.files().iter().any(|file| file.changed_outside),
+            _ if action.row().context == KeyContext::Diffs => self.diffs.has_several(),
             _ => action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown),
         }
+    }
+
+    fn is_settling(&self) -> bool {
+        self.diffs.is_settling()
     }
 
     fn update(&mut self, update: &Update, ctx: &ViewContext) -> Vec<ViewEffect> {
         if let Update::Session { change: Change::RewindPreview(preview), .. } = update
             && self.selected(ctx.session) == Some(preview.prompt)
         {
-            let diffs = preview.files.iter().map(|file| LongText::new(&file.diff, Format::Diff)).collect();
-            self.preview = Some((preview.clone(), diffs));
+            let mut sections = Vec::new();
+            for (index, file) in preview.files.iter().enumerate() {
+                sections.extend(DiffSection::of_file(index, &file.path, diff::hunks(&file.diff)));
+            }
+            self.diffs = DiffPager::new(sections);
+            self.preview = Some(preview.clone());
         }
         Vec::new()
     }

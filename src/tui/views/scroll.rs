@@ -14,7 +14,7 @@ use crate::tui::{keys::KeyAction, pane::ViewInput, text, theme::Theme};
 const WHEEL_ROWS: isize = 3;
 
 /// How many rows an input asks to move by.
-fn movement(input: ViewInput, height: u16) -> isize {
+pub fn movement(input: ViewInput, height: u16) -> isize {
     let page = (height as isize - 1).max(1);
     match input {
         ViewInput::Key(KeyAction::Up) => -1,

@@ -9,7 +9,7 @@ use crate::{
         Action, AgentListing, AgentSeed, Change, Command, EditTarget, FileRewind, Problem, RewindPreview, Scope,
         ServerListing, ServerState, SessionListing, Severity, TerminalRequest, Totals, Update,
     },
-    session::{AgentProfile, Event, Header, SessionId, Source, Status, Worktree},
+    session::{AgentProfile, Event, Header, SessionId, Source, Status},
     tui::{
         keys::KeyAction,
         pane::{ViewEffect, ViewInput},
@@ -284,30 +284,6 @@ fn a_theme_is_previewed_and_then_kept_or_undone() {
     let kept = fixture.press(&mut *view, &[KeyAction::Down, KeyAction::Choose]);
     assert_eq!(kept, [ViewEffect::Terminal(TerminalRequest::RememberTheme("light".into())), ViewEffect::Close]);
     assert_eq!(fixture.input(&mut *view, ViewInput::Closed), []);
-}
-
-#[test]
-fn a_worktree_with_its_diff_and_merge_command() {
-    let mut fixture = ViewFixture::new();
-    let mut view = worktree(find());
-    let tree = Worktree {
-        path: "/home/u/shop/.claude/worktrees/find".into(),
-        branch: "worktree-find".into(),
-        base: "main".into(),
-        base_commit: "0123456789abcdef".into(),
-        warning: Some("main lacks 2 of your commits".into()),
-        removed: false,
-    };
-    fixture.record(40, "find", Event::WorktreeSet(tree));
-    assert_eq!(
-        fixture.input(&mut *view, ViewInput::Opened),
-        [fixture.view_context().send(Action::LoadWorktreeDiff(find()))]
-    );
-    let (diff, merge) =
-        (format!("diff --git a/cart.rs b/cart.rs\n--- a/cart.rs\n+++ b/cart.rs\n{DIFF}"), "git merge worktree-find");
-    fixture.change(&mut *view, Change::WorktreeDiff { agent: find(), diff, merge_command: merge.into() });
-    assert_snapshot!(fixture.sizes(&mut *view, 16));
-    assert_eq!(fixture.press(&mut *view, &[KeyAction::CopyView]), [ViewEffect::Copy(merge.into())]);
 }
 
 #[test]

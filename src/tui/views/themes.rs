@@ -11,6 +11,7 @@ use crate::{
     protocol::{Problem, TerminalRequest},
     session::Status,
     tui::{
+        diff,
         keys::{KeyAction, KeyContext},
         markdown::{Format, LongText},
         pane::{View, ViewContext, ViewEffect, ViewInput},
@@ -56,7 +57,7 @@ impl Themes {
         lines.extend([text::fit(statuses, width), text::fit(gauges.into_iter().chain(agents), width), Line::default()]);
         lines.extend(self.sample.pieces(width, theme).flat_map(|piece| piece.to_vec()));
         lines.push(Line::default());
-        lines.extend(text::diff_lines("-let tax = net / 5 * 2;\n+let tax = net / 5;", width, theme));
+        lines.extend(diff::lines("-let tax = net / 5 * 2;\n+let tax = net / 5;", "", width, theme).0);
         lines
     }
 }

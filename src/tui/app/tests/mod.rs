@@ -268,7 +268,13 @@ impl Rig {
 
 fn message(role: Role, text: &str) -> Entry {
     let origin = if role == Role::User { Origin::User } else { Origin::Model };
-    Entry::Message(Arc::new(Message { role, at: START, blocks: vec![Block::text(origin, text)], reply: None }))
+    Entry::Message(Arc::new(Message {
+        role,
+        at: START,
+        blocks: vec![Block::text(origin, text)],
+        reply: None,
+        patch: None,
+    }))
 }
 
 fn approval(command: &str) -> Question {

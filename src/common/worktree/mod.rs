@@ -1,11 +1,14 @@
 //! A git worktree of its own for one agent: made without the network, and removed only if provably unchanged.
 
+mod settle;
+
 use std::{
     fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+pub use settle::Settlement;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use crate::{
@@ -116,7 +119,7 @@ async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<
     let alone = LIST.lock().await;
     git.run(&add).await.map_err(failed)?;
     drop(alone);
-    let worktree = Worktree { path: path.clone(), branch, base, base_commit, warning, removed: false };
+    let worktree = Worktree { path: path.clone(), branch, base, base_commit, warning, ..Worktree::default() };
     if let Err(error) = verify(scope, Path::new(&path)).await {
         // The folder holds only the link that git just wrote. With the folder gone, git deletes no files.
         if fs::remove_file(Path::new(&path).join(".git")).and_then(|()| fs::remove_dir(&path)).is_ok() {
@@ -293,40 +296,6 @@ async fn remove(git: &Git<'_>, worktree: &Worktree, options: &[&str]) -> Result<
     Ok(())
 }
 
-/// All that a worktree holds beyond its base, committed or not, and the shell command that merges that into the checkout.
-pub async fn diff(scope: &Scope, worktree: &Worktree) -> (String, String) {
-    let git = Git { scope, folder: Path::new(&worktree.path) };
-    if let Err(cause) = verify(scope, git.folder).await {
-        return (format!("There is no diff: {cause}"), String::new());
-    }
-    let diff = changes(&git, &worktree.base_commit).await.unwrap_or_else(|error| format!("There is no diff: {error}"));
-    let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-    let (own, main) = (quote(&worktree.path), quote(&checkout(worktree).to_string_lossy()));
-    let tip = match git.run(&["symbolic-ref", "--quiet", "--short", "HEAD"]).await {
-        Ok(branch) => quote(&branch),
-        Err(_) => format!("\"$(git -C {own} rev-parse HEAD)\""),
-    };
-    let commit = match git.run(&["status", "--porcelain", "--untracked-files=normal"]).await {
-        Ok(status) if status.is_empty() => String::new(),
-        _ => format!(
-            "git -C {own} add -A && git -C {own} commit -m {} && ",
-            quote(&format!("Work from {}", worktree.branch))
-        ),
-    };
-    (diff, format!("{commit}git -C {main} merge {tip}"))
-}
-
-/// The diff is taken through an index of our own, so that new files show and the agent's staging stays as it is.
-async fn changes(git: &Git<'_>, base: &str) -> Result<String, String> {
-    let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-    let env = vec![("GIT_INDEX_FILE".to_owned(), scratch.path().join("index").to_string_lossy().into_owned())];
-    let run = |arguments: &[&str]| git.capture(Spec { env: env.clone(), ..git.spec(arguments) });
-    run(&["read-tree", "HEAD"]).await?;
-    run(&["add", "--all", "--intent-to-add"]).await?;
-    let diff = run(&["diff", "--no-color", "--no-ext-diff", base, "--"]).await?;
-    Ok(diff.stdout + if diff.truncated { "\n[Only the first 4 MB are shown.]" } else { "" })
-}
-
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
@@ -425,14 +394,47 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn the_diff_shows_all_the_work_and_the_command_merges_it() {
+    async fn a_merge_takes_all_the_work_runs_no_hook_and_spares_what_the_user_has_staged() {
         let repository = Repository::new().await;
         let worktree = repository.create("a").await;
         repository.sh(&worktree.path, "echo two > app/a; git commit -qam two; echo fresh > new").await;
-        let (diff, merge) = diff(&repository.scope, &worktree).await;
-        assert!(diff.contains("-one\n+two") && diff.contains("+fresh"), "{diff}");
-        repository.sh("/", &merge).await;
-        assert_eq!(repository.sh(&repository.top, "cat app/a new").await, "two\nfresh\n");
+        let meanwhile = "echo b > b; git add b; git commit -qm b; echo mine > staged; git add staged; \
+            printf '#!/bin/sh\\ntouch hooked' > .git/hooks/post-merge; chmod +x .git/hooks/post-merge";
+        repository.sh(&repository.top, meanwhile).await;
+        let (merged, _) = settle::merge(&repository.scope, worktree, "Fix the tax").await.unwrap();
+        assert!(merged.removed);
+        let state =
+            "cat app/a new; git status --short; git branch; ls .claude/worktrees; git show -s --format=%s HEAD^2";
+        assert_eq!(repository.sh(&repository.top, state).await, "two\nfresh\nA  staged\n* main\nFix the tax\n");
+    }
+
+    #[tokio::test]
+    async fn a_merge_that_conflicts_or_would_overwrite_changes_nothing_and_names_the_file() {
+        let repository = Repository::new().await;
+        let worktree = repository.create("a").await;
+        repository.sh(&worktree.path, "echo theirs > app/a; echo fresh > new").await;
+        let state = "git status --short; git for-each-ref; cat app/a; git -C .claude/worktrees/a status --short";
+        let cases =
+            [("echo mine > app/a", "uncommitted changes to app/a."), ("git commit -qam mine", "with main in app/a.")];
+        for (meanwhile, explanation) in cases {
+            repository.sh(&repository.top, meanwhile).await;
+            let before = repository.sh(&repository.top, state).await;
+            let error = settle::merge(&repository.scope, worktree.clone(), "Fix").await.unwrap_err();
+            assert!(error.contains(explanation), "{error}");
+            assert_eq!(repository.sh(&repository.top, state).await, before);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_discarded_one_leaves_no_folder_and_no_branch() {
+        let repository = Repository::new().await;
+        let worktree = repository.create("a").await;
+        repository.sh(&worktree.path, "git commit --allow-empty -qm work; touch new").await;
+        assert!(settle::discard(&repository.scope, worktree).await.unwrap().0.removed);
+        assert_eq!(
+            repository.sh(&repository.top, "git status --short; git branch; ls .claude/worktrees").await,
+            "* main\n"
+        );
     }
 
     #[tokio::test]
