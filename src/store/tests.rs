@@ -589,3 +589,40 @@ fn a_session_of_format_1_opens_whole() {
     }
     assert_eq!(store.create(&id).checkpoints().preview(0)[0].diff, "@@ -0,0 +1 @@\n+RATE = 0.2\n");
 }
+
+#[test]
+fn a_session_of_format_2_opens_with_its_team() {
+    let store = Store::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved/format-2"));
+    let mut follower = store.follow(&store.latest(Path::new("/home/user/parser")).unwrap());
+    let session = Session::fold(&follower.records().unwrap());
+    assert_eq!((session.damaged_lines, session.open, session.main().subtree.requests), (0, false, 19));
+    let team: Vec<_> = session.teammates().map(|agent| (agent.address(), agent.is_idle(), agent.runs.len())).collect();
+    assert_eq!(team, [("ada", true, 1), ("boris", true, 2), ("cleo", true, 2)]);
+    let open: Vec<_> = session.tasks.open().map(|task| (task.owner.as_deref(), session.tasks.blockers(task))).collect();
+    let expected = [(Some("ada"), vec![]), (Some("boris"), vec![]), (None, vec!["2", "3"]), (Some("cleo"), vec!["4"])];
+    assert_eq!(open, expected);
+    let sent = session.talk.messages().iter().filter(|message| !message.is_report);
+    assert_eq!(sent.map(|message| (message.from, message.to)).collect::<Vec<_>>(), [(1, 2), (2, 1), (0, 3)]);
+    for agent in &session.agents {
+        assert!(Conversation::latest(&follower.transcript(&agent.id).unwrap()).unwrap().open_calls().is_empty());
+    }
+}
+
+#[test]
+fn only_what_an_older_release_would_resume_wrongly_is_saved_in_format_2() {
+    use crate::session::{Engine, SessionInfo, Spawn, Task};
+    let opened = |engine| Event::Opened(SessionInfo { engine: Some(engine), ..SessionInfo::default() });
+    let spawned = |teammate| Event::Spawned(Spawn { teammate, ..Spawn::default() });
+    for (event, format) in [
+        (opened(Engine::Api), 1),
+        (spawned(false), 1),
+        (Event::MessagesRead, 1),
+        (opened(Engine::Claude), 2),
+        (spawned(true), 2),
+        (Event::TaskSet(Task::default()), 2),
+    ] {
+        let record = Record { at: 1, agent: AgentId::main(), event };
+        let line = serde_json::to_value(super::events::EventLine::new(0, &record)).unwrap();
+        assert_eq!(line["format"], format, "{line}");
+    }
+}

@@ -70,6 +70,7 @@ impl Supervisor {
         if reason != Reason::Agent {
             self.forget_team_news();
         }
+        self.cancel_offers_by(agents);
         let idle = self.stop_idle_teammates(agents, &reason);
         let can_stop = |index: &usize| !matches!(self.workers[*index].run.phase(), Phase::Idle | Phase::Ending);
         let mut victims: Vec<_> = agents.iter().copied().filter(can_stop).collect();

@@ -68,6 +68,12 @@ impl Supervisor {
         self.team.unoffered.retain(|offer| offer.id != id);
     }
 
+    /// Drops the offers of the tasks that these agents have created in a turn that is being cut short.
+    pub fn cancel_offers_by(&mut self, agents: &[usize]) {
+        let is_cut_short = |author: usize| agents.contains(&author) && self.workers[author].run.is_in_turn();
+        self.team.unoffered.retain(|offer| !offer.author.is_some_and(is_cut_short));
+    }
+
     /// Offers each task that has become ready, once: to its owner, or else to the teammate that has been idle longest.
     pub fn offer_tasks(&mut self) {
         for offer in std::mem::take(&mut self.team.unoffered) {

@@ -134,6 +134,21 @@ async fn a_freed_task_goes_to_one_idle_teammate_and_an_unblocked_one_to_its_owne
 }
 
 #[tokio::test]
+async fn a_new_task_is_offered_when_its_authors_turn_ends_but_not_if_the_user_cuts_that_short() {
+    let stage = with_teams();
+    stage.mock.script("main", [teammate("ada")]);
+    stage.mock.script("cut", [task("Draft"), say("Next I").endless()]).script("whole", [task("Parse")]);
+    let mut seat = stage.played("main").await;
+    seat.start("cut");
+    seat.until("the second request", |seat| seat.stage.mock.of("cut").len() == 2).await;
+    seat.send(Action::Interrupt);
+    seat.settle().await;
+    assert_eq!(stage.mock.of("ada").len(), 1);
+    seat.play("whole").await;
+    assert!(stage.last("ada").mentions("Task #2 (\"Parse\") is free") && !stage.last("ada").mentions("Draft"));
+}
+
+#[tokio::test]
 async fn a_stop_of_everything_stops_idle_teammates_too_and_starts_nothing() {
     let stage = with_teams();
     stage.mock.script("main", [task("Parse").and(teammate("ada")).and(teammate("bo"))]).script("bo", [say("")]);

@@ -144,14 +144,14 @@ fn name(agent: &Agent, mark: Span<'static>, ctx: &ViewContext) -> Vec<Span<'stat
 /// A delegation: who, on what, how it is going, and what it saved.
 fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
     let theme = ctx.theme;
-    let style = theme.status(child.status);
+    let style = if child.is_idle() { theme.dim } else { theme.status(child.status) };
     let asks = child.reason == Some(Reason::Approval);
     let state = if asks {
         Span::styled("needs you", theme.attention)
     } else {
         Span::styled(if child.is_idle() { "idle" } else { child.status.name() }, style)
     };
-    let mark = Span::styled(format!("{} ", status_glyph(child.status)), style);
+    let mark = Span::styled(format!("{} ", if child.is_idle() { "○" } else { status_glyph(child.status) }), style);
     let read = format::tokens(context::tokens_read(child));
     let detail = match (child.is_at_work(), child.open_calls.last(), &child.reason) {
         (true, _, Some(Reason::Children)) => format!("{read} tokens so far · waits for its own agents"),

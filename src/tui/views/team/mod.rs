@@ -29,6 +29,8 @@ const NO_TEAM: &str = "This session has no team.\n\nWith CLAUDE_CODE_EXPERIMENTA
     \"have three teammates review this branch\". They share a task list and write to each other, and both show here.";
 /// From this width the details stand beside the lists, and not below them.
 const SIDE_BY_SIDE: u16 = 140;
+/// From this height a blank line stands between the lists.
+const TALL: u16 = 26;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Section {
@@ -96,6 +98,7 @@ pub struct TeamView {
     cursors: [ListCursor; 3],
     areas: [Rect; 3],
     details: Scroll,
+    has_visited_tasks: bool,
     /// How many messages there had been at the last frame, and how many of them were still kept.
     seen_messages: (usize, usize),
 }
@@ -145,17 +148,36 @@ impl TeamView {
         self.focus = self.neighbour(is_below, session).unwrap_or(self.focus);
     }
 
-    fn draw_lists(&mut self, mut area: Rect, buffer: &mut Buffer, ctx: &ViewContext) {
+    /// Scrolls the first open task to the top of its list, so that completed tasks do not hide the work that is left.
+    fn show_open_tasks(&mut self, area: Rect, session: &Session) {
+        let tasks = session.tasks.all();
+        let cursor = &mut self.cursors[Section::Tasks as usize];
+        cursor.selected = tasks.len();
+        cursor.visible(tasks.len(), area);
+        cursor.selected = tasks.iter().position(Task::is_open).unwrap_or(0);
+    }
+
+    /// `gap` is the number of blank lines above each list.
+    fn draw_lists(&mut self, mut area: Rect, gap: usize, buffer: &mut Buffer, ctx: &ViewContext) {
         let width = usize::from(area.width);
         let counts = Section::ALL.map(|section| section.len(ctx.session));
-        let headings = counts.iter().filter(|count| **count > 0).count();
+        let headings = counts.iter().filter(|count| **count > 0).count() * (1 + gap);
         let heights = share_rows(counts, usize::from(area.height).saturating_sub(headings));
         self.areas = Default::default();
+        self.has_visited_tasks |= self.focus == Section::Tasks;
         for section in Section::ALL.into_iter().filter(|section| counts[*section as usize] > 0) {
             let place = section as usize;
-            area =
-                parts::draw_top(&[parts::heading(&rows::title(section, ctx.session), width, ctx.theme)], area, buffer);
+            let mut title = rows::title(section, ctx.session);
+            if heights[place] < counts[place] {
+                title += &format!(" · {} in view", heights[place]);
+            }
+            let mut head = vec![Line::default(); gap];
+            head.push(parts::heading(&title, width, ctx.theme));
+            area = parts::draw_top(&head, area, buffer);
             let own = Rect { height: area.height.min(heights[place] as u16), ..area };
+            if section == Section::Tasks && !self.has_visited_tasks {
+                self.show_open_tasks(own, ctx.session);
+            }
             let visible = self.cursors[place].visible(counts[place], own);
             let lines = rows::lines(section, visible, width, ctx);
             if section == self.focus {
@@ -199,15 +221,16 @@ impl View for TeamView {
             self.focus = Section::Members;
         }
         let area = parts::draw_top(&details::summary(area.width.into(), ctx), area, buffer);
+        let gap = usize::from(area.height >= TALL);
         let (lists, details) = if area.width >= SIDE_BY_SIDE {
             parts::split(area, 0, area.width * 2 / 3, buffer, theme)
         } else {
-            let wanted: usize = Section::ALL.iter().map(|section| section.len(session) + 1).sum();
+            let wanted: usize = Section::ALL.iter().map(|section| section.len(session) + 1 + gap).sum();
             let lists = Rect { height: wanted.min(usize::from(area.height - area.height / 4)) as u16, ..area };
             let below = Rect { y: lists.bottom(), height: area.height - lists.height, ..area };
             (lists, parts::draw_top(&[Line::styled("─".repeat(area.width.into()), theme.faint)], below, buffer))
         };
-        self.draw_lists(lists, buffer, ctx);
+        self.draw_lists(lists, gap, buffer, ctx);
         let lines = self.selected(session).map(|item| details::lines(item, details.width.into(), ctx));
         self.details.draw(lines.unwrap_or_default(), details, buffer, theme);
     }

@@ -165,10 +165,10 @@ fn message(message: &PeerMessage, table: &ColumnTable<3>, ctx: &ViewContext) -> 
     let theme = ctx.theme;
     let mut words = Vec::new();
     if message.is_unread {
-        words.push(Span::styled("unread ", theme.warning));
+        words.push(Span::styled("unread: ", theme.warning));
     }
     if message.is_report {
-        words.push(Span::styled(if message.text.trim().is_empty() { "went idle" } else { "report " }, theme.dim));
+        words.push(Span::styled(if message.text.trim().is_empty() { "went idle" } else { "report: " }, theme.dim));
     }
     words.push(Span::styled(format::excerpt(&message.text, table.width_of(2) + 1), theme.text));
     table.row([Line::styled(parts::age(message.at, ctx.now), theme.dim), route(message, ctx).into(), words.into()])

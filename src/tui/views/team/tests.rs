@@ -92,6 +92,17 @@ fn the_newest_message_stays_in_view_unless_an_older_one_is_selected() {
 }
 
 #[test]
+fn completed_tasks_do_not_hide_the_open_ones() {
+    let mut fixture = team();
+    for number in 1..=30 {
+        let status = if number < 20 { TodoStatus::Completed } else { TodoStatus::Pending };
+        fixture.record(118, "main", Event::TaskSet(Task { id: number.to_string(), status, ..Task::default() }));
+    }
+    let screen = fixture.screen(&mut TeamView::default(), 78, 20);
+    assert!(screen.contains("○ #20") && screen.contains("○ #23") && !screen.contains("#19"), "{screen}");
+}
+
+#[test]
 fn a_stalled_team_says_so_and_a_session_with_no_team_says_how_to_get_one() {
     let mut fixture = team();
     fixture.record(118, "ada", Event::idle());
