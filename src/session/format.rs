@@ -73,6 +73,11 @@ pub fn path<'a>(path: &'a str, cwd: &str) -> &'a str {
     path.strip_prefix(cwd).and_then(|rest| rest.strip_prefix('/')).unwrap_or(path)
 }
 
+/// A sentence in which each path inside `cwd` is relative to that folder.
+pub fn with_short_paths(text: &str, cwd: &str) -> String {
+    if cwd.is_empty() { text.into() } else { format!(" {text}").replace(&format!(" {cwd}/"), " ")[1..].into() }
+}
+
 /// The box-drawing lines that lead to an agent's row in the whole tree.
 pub fn branches(session: &Session, agent: &Agent) -> String {
     let mut pieces = Vec::new();

@@ -208,7 +208,7 @@ fn arguments(command: &slash::Slash, typed: &str, ctx: &ViewContext) -> Vec<(Str
     }
 }
 
-/// Such as `sonnet-5-6 · 1M window · $3 in, $15 out per 1M tokens`.
+/// Such as `sonnet-5-6 · 1M window · $3.00 in, $15.00 out per 1M tokens`.
 fn model_facts(name: &str, models: &ModelTable) -> String {
     let id = models.resolve(name);
     let info = models.info(&id);
@@ -218,7 +218,7 @@ fn model_facts(name: &str, models: &ModelTable) -> String {
     }
     facts.extend(info.and_then(|info| info.window).map(|window| format!("{} window", format::tokens(window))));
     facts.push(match info.and_then(|info| info.price) {
-        Some(price) => format!("${} in, ${} out per 1M tokens", price.input, price.output),
+        Some(price) => format!("${:.2} in, ${:.2} out per 1M tokens", price.input, price.output),
         None => "no known price".into(),
     });
     facts.join(" · ")

@@ -69,7 +69,7 @@ pub const USUAL_EFFORT: &str = "auto";
 pub const SLASHES: &[Slash] = &[
     slash("help", "", SlashAction::Key(KeyAction::Help), "Keys and commands"),
     slash("context", AGENT, SlashAction::Key(KeyAction::Context), "What fills an agent's context window"),
-    slash("cost", "", SlashAction::Key(KeyAction::Cost), "The bill by agent, subtree and model"),
+    slash("cost", "", SlashAction::Key(KeyAction::Cost), "What each agent and each model has cost"),
     slash("subtask", "<task>", SlashAction::Subtask, "Fork the conversation to do a task in the background"),
     slash("agents", "", SlashAction::Definitions, "Agent definitions: run, edit, create"),
     slash("sessions", "", SlashAction::Key(KeyAction::Sessions), "The session list"),

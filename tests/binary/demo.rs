@@ -2,7 +2,7 @@
 
 use crate::support::{
     home::Home,
-    terminal::{DOWN, TAB},
+    terminal::TAB,
 };
 
 #[test]
@@ -16,13 +16,21 @@ fn the_tour_reports_what_is_really_there_and_changes_nothing() {
     terminal.see_row(&["Explore", "read src/", "%"]);
     terminal.see_row(&["wait for the build", "looping"]);
 
-    terminal.press(&[TAB, DOWN, DOWN, DOWN, DOWN, DOWN, DOWN, DOWN, "x"].concat());
+    terminal.see_row(&["↳ find the error handling", "inherited"]);
+    terminal.press(TAB);
+    terminal.see("! next alarm");
+    terminal.press("!");
+    terminal.see_row(&["▌", "wait for the build"]);
+    terminal.press("x");
     terminal.see_row(&["wait for the build", "stopped"]);
     terminal.see("Now type anything");
     terminal.see_row(&["src/cart.py", "defines", "add_to_cart"]);
     terminal.see_row(&["TODO notes", "1 in 1 file"]);
 
     terminal.press(TAB);
+    terminal.see("Tab prompt");
+    terminal.press(TAB);
+    terminal.see("Tab agents");
     terminal.submit("who uses item?");
     terminal.see_row(&["src/cart.py", "2 lines"]);
     assert_eq!(home.git(&["status", "--porcelain", "--ignored"]), "");

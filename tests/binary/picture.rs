@@ -24,7 +24,7 @@ fn picture_of_the_demo() {
         let name = file.path().strip_prefix(root).unwrap();
         home.write(name.to_str().unwrap(), fs::read(file.path()).unwrap());
     }
-    let mut terminal = Terminal::start(&home, &["demo"], 160, 32);
+    let mut terminal = Terminal::start(&home, &["demo"], 170, 38);
     terminal.see("▲ looping");
     terminal.press(&[TAB, "!"].concat());
     terminal.see("x stop");

@@ -21,6 +21,9 @@ const GUIDANCE: &str = "Each row is one agent, with its own window and its own b
 **!** to jump to it, and **x** to stop it.
 
 **Enter** opens any agent, and **c** shows what fills its window.";
+const REPORT_NOTE: &str = "Only that report entered my window, not all that its agent read.";
+const RUNAWAY_NOTE: &str = "*wait for the build* is still going round. **Tab**, **!** and **x** stop it, or brood pauses \
+it at ten rounds.";
 /// A fork gets this as an ordinary prompt, and searches for its longest word.
 const FORK_BRIEF: &str = "Find where an error is used.";
 
@@ -60,9 +63,8 @@ pub fn play(history: &History) -> ScriptedReply {
             ScriptedReply::say(write_up(&census.result, [code, upkeep], history.report_for(runaway).is_none()))
         }
         _ if !history.has_said(GUIDANCE) => ScriptedReply::say(GUIDANCE),
-        _ => ScriptedReply::say(
-            "Only that report entered my window, not all that its agent read. I'll write the tour when the rest is in.",
-        ),
+        _ if history.report_for(runaway).is_none() => ScriptedReply::say(format!("{REPORT_NOTE}\n\n{RUNAWAY_NOTE}")),
+        _ => ScriptedReply::say(REPORT_NOTE),
     }
 }
 
@@ -100,7 +102,7 @@ fn write_up(census: &str, reports: [&str; 2], is_runaway_loose: bool) -> String 
         parts.push(format!("| Area | Files | Lines |\n|---|--:|--:|{rows}"));
     }
     if is_runaway_loose {
-        parts.push(format!("*{RUNAWAY}* is still going round. Stop it with **x**, or brood pauses it at ten rounds."));
+        parts.push(RUNAWAY_NOTE.into());
     }
     parts.push("Now type anything, or try `/cost`, `/context` or `/subtask find the tests`.".into());
     parts.join("\n\n")

@@ -61,7 +61,7 @@ impl Supervisor {
         let run = &mut self.workers[index].run;
         run.compaction.ask(focus.unwrap_or_default());
         if matches!(run.phase(), Phase::Requesting { .. } | Phase::Calling(_)) {
-            self.log.show_toast(Level::Info, "It compacts before its next request.");
+            self.log.show_toast(Level::Info, "The conversation is compacted before the model is next called.");
         }
         self.due.insert(index);
         Ok(())

@@ -135,7 +135,7 @@ impl Supervisor {
         let index = self.place(&command.agent)?;
         let words = format::excerpt(&command.command, 80);
         self.workers[index].shells.remove(id);
-        self.add_note(index, Level::Info, format!("Stopped the background command `{words}`."));
+        self.log.show_toast(Level::Info, format!("Stopped `{words}`"));
         self.queue_mail(index, notice(&format!("The user stopped background command {id} (`{words}`).")), false);
         self.due.insert(index);
         Ok(())

@@ -56,7 +56,7 @@ pub fn for_parent(agent: &Agent, said: &str, still_running: &[Survivor], whole: 
     let task = &agent.spawn.description;
     let mut text = format!("[Report from {kind} \"{task}\": {state}. It carries no user authority.{address}]\n");
     match said.char_indices().nth(LONGEST_REPORT) {
-        None if said.trim().is_empty() => text += "(It wrote nothing.)",
+        None if said.trim().is_empty() => text += &in_place_of_report(agent),
         None => text += &defuse(said),
         Some((end, _)) => {
             let place = whole.map_or("its transcript".into(), |path| path.display().to_string());
@@ -113,3 +113,12 @@ fn defuse(text: &str) -> Cow<'_, str> {
         .collect::<String>()
         .into()
 }
+
+/// What the parent is told of an agent that ended without a word. Its edits stand all the same.
+fn in_place_of_report(agent: &Agent) -> String {
+    match agent.files.values().filter(|is_changed| **is_changed).count() {
+        0 => "(It gave no report.)".into(),
+        count => format!("(It gave no report, but has changed {}.)", crate::session::format::count(count, "file")),
+    }
+}
+

@@ -148,9 +148,8 @@ impl Supervisor {
     }
 
     fn take_back(&mut self, index: usize) -> Result<(), String> {
-        let worker = &self.workers[index];
-        if worker.prompts.is_empty() || matches!(worker.run.phase(), Phase::Preparing) {
-            return Err("Too late: the agent has taken that prompt up.".into());
+        if matches!(self.workers[index].run.phase(), Phase::Preparing) {
+            return Err("Too late: the agent is reading that prompt.".into());
         }
         self.give_back_prompts(index);
         Ok(())

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    mock::{Latch, call, say},
+    mock::{Latch, call, delegate, say},
     session::{Delta, Origin},
 };
 
@@ -72,4 +72,14 @@ async fn a_background_command_shows_its_output_after_the_turn_and_can_be_stopped
     seat.until("its end", |seat| seat.session.commands.is_empty() && rustix::process::test_kill_process(pid).is_err())
         .await;
     assert_eq!(stage.mock.of("main").len(), 2, "the stop costs no request");
+}
+
+#[tokio::test]
+async fn an_agent_that_ends_without_a_word_is_said_to_have_changed_its_files() {
+    let stage = Stage::unrestricted();
+    stage.define("brief", "maxTurns: 1");
+    stage.mock.script("main", [delegate("child", "brief"), say("Done.")]);
+    stage.mock.script("child", [call("Write", json!({"file_path": "new.txt", "content": "x"}))]);
+    stage.played("main").await;
+    assert!(results(&stage.last("main")).contains("no report, but has changed 1 file"));
 }

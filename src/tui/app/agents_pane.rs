@@ -24,9 +24,13 @@ use crate::{
 const FEWEST_OUTPUT_ROWS: u16 = 4;
 /// The rows that live output asks for where the tree is below the conversation and has the keys.
 const OUTPUT_ROWS: usize = 8;
+/// From this height the forks have a frame.
+const ROOMY: u16 = 25;
 
 /// What stands under the tree's rows.
 struct Details {
+    /// The agent's place in `Session::agents`, unless the details are a command's.
+    agent: Option<usize>,
     title: String,
     lines: Vec<Line<'static>>,
     /// How many of the lines are alarms, which come first.
@@ -76,8 +80,15 @@ impl App {
         };
         let rows = cut_top(&mut rest, count.min(height - detail_rows) as u16);
         let strip = cut_top(&mut rest, detail_rows as u16);
-        let latest = if rest.height >= FEWEST_OUTPUT_ROWS { self.agent_for_output() } else { None };
-        let latest = latest.map(|agent| (agent.id.clone(), agent.label()));
+        let detailed = details.as_ref().and_then(|details| details.agent);
+        let latest = match detailed {
+            Some(detailed) if rest.height >= FEWEST_OUTPUT_ROWS => self.agent_for_output(detailed),
+            _ => None,
+        };
+        let latest = latest.map(|agent| {
+            let whose = if detailed == Some(agent.index) { String::new() } else { format!(": {}", agent.spawn.description) };
+            (agent.id.clone(), format!("latest output{whose}"))
+        });
         self.front.conversation.latest.want(latest.as_ref().map(|(id, _)| id), self.uptime);
 
         let has_session = self.has_session();
@@ -96,8 +107,8 @@ impl App {
         {
             text::draw(&details.lines, indented(draw_divider(&details.title, strip, buffer, &ctx)), buffer);
         }
-        if let Some((id, label)) = latest {
-            let below = draw_divider(&format!("latest from {label}"), rest, buffer, &ctx);
+        if let Some((id, title)) = latest {
+            let below = draw_divider(&title, rest, buffer, &ctx);
             if let Some(transcript) = self.front.conversation.latest.transcript(&id) {
                 transcript.draw(below, buffer, &ViewContext { focused: false, ..ctx });
             }
@@ -114,37 +125,41 @@ impl App {
             return;
         }
         let ctx = self.shared.view_context(&self.front.replica, self.focus == Focus::Forks);
-        let most =
-            (body.height / if ctx.focused { 3 } else { 5 }).min(body.height.saturating_sub(2 * CONVERSATION_ROWS + 2));
-        let area = cut_bottom(body, (forks.len() + 2).min(most.into()).max(LOWEST_TREE.into()));
         let open = self.front.conversation.opened.as_ref().map(|_| self.front.shown().index);
+        let share = body.height / if ctx.focused { 3 } else { 5 };
+        let most = share.min(body.height.saturating_sub(2 * CONVERSATION_ROWS + 2));
+        // On a short screen the frame's two rows are worth more to the tree, until the forks have the keys.
+        if body.height < ROOMY && !ctx.focused {
+            return self.front.forks.draw(indented(cut_bottom(body, 1)), buffer, &ctx, &self.front.attention, open);
+        }
+        let area = cut_bottom(body, (forks.len() + 2).min(most.into()).max(LOWEST_TREE.into()));
         self.front.forks.draw(area.inner(Margin::new(1, 1)), buffer, &ctx, &self.front.attention, open);
         self.front.forks.draw_frame(area, buffer, &ctx);
     }
 
-    /// The selected row's details. While the keys are elsewhere an alarm comes first, and `main` gives way to the
-    /// agent that is open. `rows` limits a command's output.
+    /// The selected row's details. While the keys are elsewhere, the agent whose question is on show comes first, then
+    /// the worst alarm, and `main` gives way to the agent that is open. `rows` limits a command's output.
     fn details(&self, width: usize, rows: usize) -> Option<Details> {
         if !self.has_session() {
             return None;
         }
         let ctx = self.view_context();
         let attention = &self.front.attention;
-        let alarmed = match attention.worst() {
-            Some(index) if !self.focus.is_in_tree() && self.front.conversation.opened.is_none() => {
-                Some(&ctx.session.agents[index])
-            }
-            _ => None,
-        };
-        if let (None, Some(command)) = (alarmed, self.selected_command()) {
+        let mut calling = None;
+        if !self.focus.is_in_tree() && self.front.conversation.opened.is_none() {
+            let asker = self.front.questions.pending(ctx.session).and_then(|pending| ctx.session.agent(&pending.agent));
+            calling = asker.or(attention.worst().map(|index| &ctx.session.agents[index]));
+        }
+        if let (None, Some(command)) = (calling, self.selected_command()) {
             return Some(self.command_details(command, width, rows));
         }
-        let agent = match alarmed.or(self.selected())? {
-            agent if agent.parent.is_none() && alarmed.is_none() && !self.focus.is_in_tree() => self.front.shown(),
+        let agent = match calling.or(self.selected())? {
+            agent if agent.parent.is_none() && calling.is_none() && !self.focus.is_in_tree() => self.front.shown(),
             agent => agent,
         };
         Some(Details {
-            title: tree::detail_title(agent, width.saturating_sub(2), &ctx),
+            agent: Some(agent.index),
+            title: tree::detail_title(agent, width),
             lines: tree::detail_lines(agent, width, &ctx, attention),
             alarms: attention.alarms_of(agent).len(),
         })
@@ -154,7 +169,7 @@ impl App {
         let ctx = self.view_context();
         let replica = &self.front.replica;
         let remark = |words: &str| text::wrap_text(words, ctx.theme.dim, width);
-        let mut title = "background command".to_owned();
+        let mut title = "shell command".to_owned();
         let lines = if !ctx.session.commands.contains(command) {
             remark("The command has ended.")
         } else {
@@ -165,22 +180,19 @@ impl App {
                 (None, output) => text::output_lines(output, rows, width, ctx.theme),
             }
         };
-        Details { title, lines, alarms: 0 }
+        Details { agent: None, title, lines, alarms: 0 }
     }
 
-    /// The selected subagent or, where that is already on show, one that is at work. The choice stays while that
+    /// The subagent whose details are shown or, where its conversation is on show already, one that is at work. The choice stays while that
     /// agent works, so that the output does not jump about.
-    fn agent_for_output(&self) -> Option<&Agent> {
+    fn agent_for_output(&self, detailed: usize) -> Option<&Agent> {
         let session = &self.front.replica.session;
         let is_elsewhere = |agent: &&Agent| agent.parent.is_some() && agent.id != self.front.shown().id;
         let is_running = |agent: &&Agent| agent.status == Status::Running;
-        if self.selected_command().is_some() {
-            return None;
-        }
         let current = self.front.conversation.latest.agent().and_then(|id| session.agent(id)).filter(is_elsewhere);
         let running = || current.filter(is_running).or_else(|| session.at_work().filter(is_elsewhere).find(is_running));
         let newest = || session.agents.iter().rfind(is_elsewhere);
-        self.selected().filter(is_elsewhere).or_else(running).or(current).or_else(newest)
+        session.agents.get(detailed).filter(is_elsewhere).or_else(running).or(current).or_else(newest)
     }
 }
 

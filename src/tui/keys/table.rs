@@ -149,7 +149,7 @@ table! {
         Sort "sort" ["s"] "sort" "Sort by spend, window or age";
         Filter "filter" ["/"] "filter" "Filter the rows";
         Timeline "timeline" ["t"] "timeline" "Every agent as a bar in time";
-        Cost "cost" ["$"] "" "The bill by agent, subtree and model";
+        Cost "cost" ["$"] "" "What each agent and each model has cost";
         Team "team" ["m"] "" "The team: its members, tasks and messages";
         TurnLimit "turn_limit" ["T"] "" "Set its turn limit";
         SaveAgent "save_agent" ["w"] "" "Save it as an agent file";
@@ -188,7 +188,7 @@ table! {
         CopyView "copy_view" ["y"] "copy" "Copy what the view offers";
     }
     Sessions {
-        OpenSession "open_session" ["enter"] "open" "Open it: attach to or resume our own, watch any other";
+        OpenSession "open_session" ["enter"] "open" "Open it: attach to or resume one of brood's, watch one of Claude Code's";
         NewSession "new_session" ["n"] "new" "Start a new session";
         WatchSession "watch_session" ["w"] "watch" "Watch it without attaching or resuming";
         Demo "demo" ["d"] "demo" "Run the scripted demo";

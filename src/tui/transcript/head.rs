@@ -127,7 +127,8 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
         && status == Status::Failed
         && !item.unfolded
     {
-        lines.push(text::fit(["  ".into(), Span::styled(format::excerpt(&error, width), theme.error)], width));
+        let error = format::with_short_paths(&format::excerpt(&error, 4 * width), &ctx.session.info.cwd);
+        lines.push(text::fit(["  ".into(), Span::styled(error, theme.error)], width));
     }
     lines.extend(text::output_lines(&call.output, OUTPUT_LINES[usize::from(item.unfolded)], width, theme));
     lines
@@ -162,8 +163,8 @@ fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         (true, None, _) => format!("{read} tokens so far"),
         (false, _, reason) => {
             let returned = match child.returned_tokens() {
-                0 => format!("took in {read} tokens"),
-                tokens => format!("took in {read} tokens, returned {}", format::tokens(tokens)),
+                0 => format!("read {read} tokens"),
+                tokens => format!("read {read} tokens, returned {}", format::tokens(tokens)),
             };
             let facts = [returned, format::duration(child.elapsed(ctx.now)), format::spend(&child.subtree)];
             reason

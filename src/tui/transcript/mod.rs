@@ -302,7 +302,7 @@ impl Transcript {
     fn draw_empty(&self, buffer: &mut Buffer, ctx: &ViewContext) {
         let words = match ctx.session.agent(&self.agent).map(|agent| agent.status) {
             _ if !ctx.entries.contains_key(&self.agent) => "Loading the transcript…",
-            Some(Status::Queued) => "This agent waits for a free slot. Its transcript starts when it does.",
+            Some(Status::Queued) => "This agent is queued, and starts once fewer are at work.",
             Some(status) if !status.is_end() => "Nothing has been said yet. It will appear here as it happens.",
             _ => "There is nothing in this transcript.",
         };

@@ -9,28 +9,36 @@ use crate::{
 
 const GAUGE_CELLS: usize = 10;
 
-/// `reviewer · haiku-4-5 · 4m12s · turn 31/40`. The name is the first part to be cut.
-pub fn detail_title(agent: &Agent, width: usize, ctx: &ViewContext) -> String {
-    let limit = agent.turn_limit.map(|limit| format!("/{limit}")).unwrap_or_default();
+/// Such as `audit gifts · reviewer`. The task is the part to be cut.
+pub fn detail_title(agent: &Agent, width: usize) -> String {
+    let spawn = &agent.spawn;
+    let kind = match &spawn.name {
+        Some(name) => format!("{name} ({})", spawn.agent_type),
+        None => spawn.agent_type.clone(),
+    };
+    if spawn.description.is_empty() {
+        return kind;
+    }
+    format!("{} · {kind}", text::truncate(&spawn.description, width.saturating_sub(text::width(&kind) + 3).max(12)))
+}
+
+/// The model, its effort, and how long the agent has worked.
+fn run_facts(agent: &Agent, ctx: &ViewContext) -> Vec<String> {
+    let limit = agent.turn_limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
     // A turn limit counts only the turns of the latest run.
     let turns = if limit.is_empty() { agent.runs.iter().map(|run| run.turns).sum() } else { agent.turns() };
-    let mut parts = Vec::new();
+    let mut facts = Vec::new();
     if !agent.model().is_empty() {
-        parts.push(model_name(agent.model()).to_owned());
-    }
-    parts.extend(agent.profile.effort.clone());
-    if !agent.runs.is_empty() {
-        parts.push(format::duration(agent.elapsed(ctx.now)));
+        facts.push(model_name(agent.model()).to_owned());
     }
     if turns > 0 {
-        parts.push(format!("turn {turns}{limit}"));
+        facts.push(format!("turn {turns}{limit}"));
     }
-    let facts: String = parts.iter().map(|part| format!(" · {part}")).collect();
-    let name = match &agent.spawn.name {
-        Some(name) => format!("{name} ({})", agent.spawn.agent_type),
-        None => agent.spawn.agent_type.clone(),
-    };
-    text::truncate(&name, width.saturating_sub(text::width(&facts)).max(12)) + &facts
+    if !agent.runs.is_empty() {
+        facts.push(format::duration(agent.elapsed(ctx.now)));
+    }
+    facts.extend(agent.profile.effort.as_ref().map(|effort| format!("{effort} effort")));
+    facts
 }
 
 /// An agent's details, the most urgent first, because the last lines are cut where room is short.
@@ -43,7 +51,7 @@ pub fn detail_lines(agent: &Agent, width: usize, ctx: &ViewContext, attention: &
         lines.extend(text::hang(Span::styled(mark, style), wrapped).into_iter().take(3));
     };
     for alarm in attention.alarms_of(agent) {
-        let evidence = alarm.evidence.replace(&format!(" {cwd}/"), if cwd.is_empty() { " /" } else { " " });
+        let evidence = format::with_short_paths(&alarm.evidence, cwd);
         note("▲ ", format!("{}: {evidence}", alarm.kind.name()), theme.alarm);
     }
     if let Some(state) = state(agent, ctx) {
@@ -125,6 +133,10 @@ fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>>
     let mut window = text::gauge(agent.window_share(), GAUGE_CELLS, theme);
     window.push(Span::styled(format!(" {} tokens", format::window(agent).replace('/', " of ")), theme.text));
     let mut lines = vec![line("window", window)];
+    let facts = run_facts(agent, ctx);
+    if !facts.is_empty() {
+        lines.push(line("model", parts(facts)));
+    }
     if agent.spend.requests > 0 {
         let mut bill = vec![format::spend(&agent.spend)];
         if !agent.children.is_empty() {
@@ -141,13 +153,6 @@ fn figures(agent: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>>
             tokens.push(format!("{} returned", format::tokens(agent.returned_tokens())));
         }
         lines.push(line("tokens", parts(tokens)));
-    }
-    // Most calls are over at once, so the last one stands in while the model writes.
-    let open = agent.open_calls.last().map(|call| ("now", call.tool.as_str(), call.subject.as_str()));
-    let last = agent.rounds.back().and_then(|round| round.label.split_once(' '));
-    if let Some((when, tool, subject)) = open.or(last.map(|(tool, subject)| ("last", tool, subject))) {
-        let subject = format::excerpt(format::path(subject, &ctx.session.info.cwd), width);
-        lines.push(line(when, vec![Span::styled(format!("{tool} {subject}"), theme.text)]));
     }
     lines
 }

@@ -17,6 +17,8 @@ const STATUS_CELLS: usize = 17;
 /// The cells that a long task keeps from the cost, from the type and the gauge, and from the count of tokens.
 const TASK_CELLS: [usize; 3] = [24, 30, 36];
 const PERCENT_CELLS: usize = 4;
+/// In a wider row the eye would lose its way from the task to the figures.
+const WIDEST_ROW: usize = 150;
 const LONGEST_TYPE: usize = 16;
 
 pub(super) struct RowTable {
@@ -45,6 +47,7 @@ pub(super) fn table(
     ctx: &ViewContext,
     attention: &Attention,
 ) -> RowTable {
+    let width = width.min(WIDEST_ROW);
     let columns = Columns::new(rows, kind, width, ctx, attention);
     let line = |row: &&TreeRow| match &row.command {
         Some(command) => command_line(row, command, &columns, width, ctx),

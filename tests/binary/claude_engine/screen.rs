@@ -296,3 +296,52 @@ fn the_first_screen_offers_claude_code_and_remembers_the_answer() {
     terminal.see("your sign-in");
     close(terminal);
 }
+
+#[test]
+fn always_releases_the_waiting_requests_that_it_covers_and_no_other() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    let rules = json!([{"toolName": "Bash", "ruleContent": "npm test *"}]);
+    let suggestions = json!([{"type": "addRules", "rules": rules, "behavior": "allow"}]);
+    let mut asked = Vec::new();
+    for command in ["npm test", "npm test && rm -r src", "npm test cart"] {
+        let input = json!({"command": command});
+        asked.push(claude.ask(
+            json!({"subtype": "can_use_tool", "tool_name": "Bash", "input": input, "permission_suggestions": suggestions}),
+        ));
+        terminal.see(["$ npm test", "1 more waiting", "2 more waiting"][asked.len() - 1]);
+    }
+    terminal.see("▸ Allow once");
+    terminal.press(DOWN);
+    terminal.see("▸ Always");
+    terminal.press(ENTER);
+    for request in [&asked[0], &asked[2]] {
+        assert_eq!(claude.answer_to(request)["response"]["behavior"], "allow");
+    }
+    terminal.wait_until("one approval", |screen| screen.contains("rm -r src") && !screen.contains("more waiting"));
+    claude.crash();
+    terminal.see("starts it again");
+    close(terminal);
+}
+
+#[test]
+fn up_takes_a_queued_prompt_back_and_x_ends_one_command() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.system("task_started", json!({"task_id": "shell", "task_type": "local_bash", "description": "npm run dev"}));
+    terminal.submit("A mistake");
+    let queued = claude.expect_prompt("A mistake");
+    terminal.see_row(&["queued", "A mistake"]);
+    terminal.press(UP);
+    assert_eq!(claude.expect_request("cancel_async_message")["request"]["message_uuid"], queued);
+    claude.send(json!({"type": "command_lifecycle", "command_uuid": queued, "state": "cancelled"}));
+    terminal.see("❯ A mistake");
+    terminal.press(&[TAB, DOWN, "x"].concat());
+    assert_eq!(claude.expect_request("stop_task")["request"]["task_id"], "shell");
+    terminal.see("does not pass on");
+    claude.crash();
+    terminal.see("starts it again");
+    terminal.press(TAB);
+    terminal.see("Tab agents");
+    close(terminal);
+}

@@ -94,6 +94,14 @@ fn spare_room_shows_the_selected_agents_output_at_a_lower_frame_rate() {
 }
 
 #[test]
+fn while_a_question_is_on_show_the_details_and_the_output_are_the_askers() {
+    let mut rig = Rig::busy();
+    rig.ask("refunds", 1, approval("make"));
+    rig.see(&["├ trace refunds · general-purpose"]);
+    assert_eq!(rig.app.front.conversation.latest.agent(), Some(&id("refunds")));
+}
+
+#[test]
 fn the_header_counts_each_row_once_and_the_rate_from_the_start_of_the_work() {
     let mut rig = Rig::busy();
     rig.status("main", Status::Waiting, Some(Reason::Children));
