@@ -28,7 +28,7 @@ fn picture_of_the_demo() {
     terminal.see("▲ looping");
     terminal.press(&[TAB, "!"].concat());
     terminal.see("x stop");
-    terminal.see("✓ done");
+    terminal.see("×6, same result");
     fs::write(root.join("assets/demo.svg"), svg(&terminal.screen())).unwrap();
 }
 

@@ -124,7 +124,7 @@ fn a_paste_without_brackets_stays_one_draft_even_in_the_tree() {
     terminal.press(TAB);
     terminal.see("Enter open");
     terminal.press(&format!("{}Play [[main]]\r", "all:\r\tx y\r".repeat(1000)));
-    terminal.see("Play [[main]]");
+    terminal.see("[paste 1: 2001 lines]");
     terminal.press(ENTER);
     terminal.see("Read it.");
     assert_eq!(mock.wait_for("main", 0).body.to_string().matches("all:\\n\\tx y").count(), 1000);

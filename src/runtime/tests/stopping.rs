@@ -27,7 +27,7 @@ async fn a_stop_ends_the_subtree_and_its_processes_wakes_nobody_and_can_be_undon
     seat.until_is("lead", Status::Stopped).await;
     assert!(!is_alive(pid, None));
     assert_eq!((seat.agent("leaf").status, seat.agent("other").status), (Status::Stopped, Status::Running));
-    assert!(seat.notes().contains("Stopped 2 agents and 1 process"), "{}", seat.notes());
+    assert!(["Stopped 2 agents", "ended 1 process"].iter().all(|part| seat.notes().contains(part)), "{}", seat.notes());
 
     stage.mock.script("next", [call("SendMessage", json!({"to": lead, "message": "go on"}))]);
     seat.start("next");

@@ -128,6 +128,8 @@ fn tool_call(item: &mut TranscriptItem, owner: &AgentId, width: usize, ctx: &Vie
         && !item.unfolded
     {
         let error = format::with_short_paths(&format::excerpt(&error, 4 * width), &ctx.session.info.cwd);
+        let home = &ctx.options.home;
+        let error = if home.is_empty() { error } else { error.replace(&format!(" {home}/"), " ~/") };
         lines.push(text::fit(["  ".into(), Span::styled(error, theme.error)], width));
     }
     lines.extend(text::output_lines(&call.output, OUTPUT_LINES[usize::from(item.unfolded)], width, theme));

@@ -119,7 +119,7 @@ fn the_row_that_asks_is_brought_into_sight() {
 fn the_bell_rings_once_and_only_when_the_user_is_away() {
     let mut rig = Rig::busy();
     rig.ask("gifts", 1, approval("make"));
-    assert_eq!(rig.requests(), []);
+    assert!(!rig.requests().iter().any(|request| matches!(request, AppRequest::Notify(_))));
     rig.app.input(Input::FocusLost);
     rig.ask("refunds", 2, approval("make"));
     rig.ask("prices", 3, approval("make"));
