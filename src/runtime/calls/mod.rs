@@ -24,7 +24,7 @@ use crate::{
     config::{MemoryFile, Skill},
     permissions::{self, Reach},
     session::{
-        Answer, Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status,
+        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status,
         ToolResult, ToolUse,
     },
     tools::Output,
@@ -75,6 +75,7 @@ pub enum CallEvent {
     JudgedAgain {
         question: u64,
         is_allowed: bool,
+        reach: Option<Reach>,
     },
     Output(String),
     Ran {
@@ -206,7 +207,7 @@ impl Supervisor {
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }
             }
-            CallEvent::JudgedAgain { question, is_allowed: true } => self.question_answered(question, Answer::Allow),
+            CallEvent::JudgedAgain { question, is_allowed: true, reach } => self.release_call(index, id, question, reach),
             CallEvent::JudgedAgain { .. } => {}
             CallEvent::Output(text) => {
                 let printed = self.workers[index].run.printed.entry(id.into()).or_default();

@@ -6,12 +6,12 @@ use super::{
     approvals::{AnswerError, OpenQuestion},
 };
 use crate::{
-    permissions::{Asker, Decision},
+    permissions::{Asker, Decision, Reach},
     runtime::{
         MAIN,
         supervisor::{Supervisor, jobs::JobEvent},
     },
-    session::{Answer, Event, Level, Mode, Origin, Question, ToolUse, format},
+    session::{Answer, Event, Level, Mode, Origin, Question, Tool, ToolUse, format},
 };
 
 impl Supervisor {
@@ -74,12 +74,29 @@ impl Supervisor {
             let caller = self.caller(index, &name);
             let policy = self.config.policy().clone();
             // Deciding on a shell command may walk folders, so it is done on another thread.
-            let is_allowed =
-                move || policy.decide(&Asker { cwd: &folder, ..caller.asker() }, &name, &input) == Decision::Allow;
+            let judge = move || {
+                let asker = Asker { cwd: &folder, ..caller.asker() };
+                if Tool::named(&name) == Some(Tool::Bash) {
+                    policy.decide_shell(&asker, &input)
+                } else {
+                    (policy.decide(&asker, &name, &input), None)
+                }
+            };
             self.start_job(index, async move {
-                let is_allowed = tokio::task::spawn_blocking(is_allowed).await.unwrap_or(false);
-                JobEvent::of_call(call, CallEvent::JudgedAgain { question: id, is_allowed })
+                let (is_allowed, reach) = match tokio::task::spawn_blocking(judge).await {
+                    Ok((decision, reach)) => (decision == Decision::Allow, reach),
+                    Err(_) => (false, None),
+                };
+                JobEvent::of_call(call, CallEvent::JudgedAgain { question: id, is_allowed, reach })
             });
+        }
+    }
+
+    /// Lets a waiting call run that the rules now allow. A shell command is confined as that new decision requires.
+    pub fn release_call(&mut self, index: usize, call: &str, question: u64, reach: Option<Reach>) {
+        if let Some(step) = self.step(index, call).filter(|step| step.state == CallState::Asking) {
+            step.reach = reach;
+            self.question_answered(question, Answer::Allow);
         }
     }
 
