@@ -1,9 +1,6 @@
 //! `brood demo`, as a newcomer meets it: no key and no network.
 
-use crate::support::{
-    home::Home,
-    terminal::TAB,
-};
+use crate::support::{home::Home, terminal::TAB};
 
 #[test]
 fn the_tour_reports_what_is_really_there_and_changes_nothing() {

@@ -24,8 +24,8 @@ use crate::{
     config::{MemoryFile, Skill},
     permissions::{self, Reach},
     session::{
-        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status,
-        ToolResult, ToolUse,
+        Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status, ToolResult,
+        ToolUse,
     },
     tools::Output,
 };
@@ -207,7 +207,9 @@ impl Supervisor {
                     Verdict::Invalid(why) => self.answer(index, id, Output::error(why)),
                 }
             }
-            CallEvent::JudgedAgain { question, is_allowed: true, reach } => self.release_call(index, id, question, reach),
+            CallEvent::JudgedAgain { question, is_allowed: true, reach } => {
+                self.release_call(index, id, question, reach)
+            }
             CallEvent::JudgedAgain { .. } => {}
             CallEvent::Output(text) => {
                 let printed = self.workers[index].run.printed.entry(id.into()).or_default();

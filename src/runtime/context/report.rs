@@ -121,4 +121,3 @@ fn in_place_of_report(agent: &Agent) -> String {
         count => format!("(It gave no report, but has changed {}.)", crate::session::format::count(count, "file")),
     }
 }
-

@@ -86,7 +86,8 @@ impl App {
             _ => None,
         };
         let latest = latest.map(|agent| {
-            let whose = if detailed == Some(agent.index) { String::new() } else { format!(": {}", agent.spawn.description) };
+            let whose =
+                if detailed == Some(agent.index) { String::new() } else { format!(": {}", agent.spawn.description) };
             (agent.id.clone(), format!("latest output{whose}"))
         });
         self.front.conversation.latest.want(latest.as_ref().map(|(id, _)| id), self.uptime);

@@ -208,7 +208,8 @@ impl ShownQuestion {
                 lines.extend(text::wrap_text(&format!("The agent says: {description}"), ctx.theme.text, width));
             }
             if !approval.why.is_empty() {
-                let why = format::with_short_paths(&menu::without_repeat(&approval.why, approval), &ctx.session.info.cwd);
+                let why =
+                    format::with_short_paths(&menu::without_repeat(&approval.why, approval), &ctx.session.info.cwd);
                 lines.extend(text::wrap_text(&why, ctx.theme.dim, width));
             }
         }
