@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use super::commands::usage::UsageArguments;
 use crate::{
     config::{Flags, SessionOptions},
     session::{Engine, Mode, SessionId},
 };
+
+const ADDED_TASKS: [&str; 5] = ["attach", "board", "changes", "end", "usage"];
 
 /// Run a coding agent with parallel subagents, or watch Claude Code's, in one live tree.
 #[derive(Parser)]
@@ -201,6 +203,22 @@ fn session_id(text: &str) -> Result<SessionId, String> {
 }
 
 impl Arguments {
+    /// Parses the process's arguments, or exits with a message. After `-p` or `--bg`, the name of a subcommand that
+    /// release 0.1 did not have is a prompt, as it was then.
+    pub fn of_process() -> Self {
+        if let Some(name) = std::env::args_os().find_map(|word| ADDED_TASKS.into_iter().find(|name| word == *name)) {
+            // clap cannot remove a subcommand, so this one gets a name that no argument can be.
+            let command =
+                Self::command().mut_subcommands(|task| if task.get_name() == name { task.name("\0") } else { task });
+            if let Ok(arguments) = command.try_get_matches().and_then(|matches| Self::from_arg_matches(&matches))
+                && (arguments.print || arguments.background)
+            {
+                return arguments;
+            }
+        }
+        Self::parse()
+    }
+
     pub fn flags(&self) -> Flags {
         let files = &self.files;
         Flags {

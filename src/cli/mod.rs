@@ -18,7 +18,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use arguments::{Arguments, HookTask, Task};
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use commands::{agents, changes, doctor, end, hook, sessions, stop};
 
 use crate::{
@@ -36,7 +36,7 @@ pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
         Some(first) if first == "__reaper" => return process::reap(),
         Some(first) if first == process::SERVER_ARGUMENT => run_session_process(),
-        _ => run(Arguments::parse()),
+        _ => run(Arguments::of_process()),
     };
     outcome.unwrap_or_else(|error| {
         warn(&format!("{error:#}"));

@@ -21,6 +21,16 @@ fn text_is_the_last_reply_and_piped_input_joins_the_prompt() {
 }
 
 #[test]
+fn the_name_of_a_subcommand_that_release_0_1_lacked_is_still_a_prompt() {
+    for arguments in [["-p", "usage"], ["end", "-p"]] {
+        let mock = Mock::start();
+        mock.script("main", [say("Heard.")]);
+        let done = Home::new(&mock).run_with_input(&arguments, "Play [[main]]");
+        assert_eq!(done.stdout, "Heard.\n", "{done:?}");
+    }
+}
+
+#[test]
 fn an_empty_prompt_is_refused_before_any_request() {
     let mock = Mock::start();
     let done = Home::new(&mock).run_with_input(&["-p"], " \n");

@@ -127,14 +127,19 @@ fn a_headless_run_is_watched_and_stopped_from_another_terminal() {
 #[test]
 fn usage_equals_the_sessions_totals_and_outlives_their_files() {
     let home = with_history();
+    // The other transcripts reuse this one's message ids, as a fork would.
+    for entry in std::fs::read_dir(home.path("~/.claude/projects/-work-shop")).unwrap().flatten() {
+        if !entry.file_name().to_string_lossy().starts_with("nested") {
+            std::fs::remove_file(entry.path()).or_else(|_| std::fs::remove_dir_all(entry.path())).unwrap();
+        }
+    }
     let listed = home.run(&["sessions", "--json"]).json();
-    let output = |row: &Value| row["totals"]["usage"]["output_tokens"].as_u64().unwrap();
-    let nested = listed.as_array().unwrap().iter().find(|row| row["id"] == "nested").unwrap();
     let usage = |by| home.run(&["usage", "--json", "--by", by, "--since", " 2026-01-01 "]).json();
     let by_session = usage("Session");
-    let row = by_session["rows"].as_array().unwrap().iter().find(|row| row["key"] == "nested").unwrap();
-    assert_eq!((&row["usage"], &row["title"]), (&nested["totals"]["usage"], &json!("Audit the checkout")));
-    assert_eq!(output(&by_session), listed.as_array().unwrap().iter().map(output).sum::<u64>());
+    assert_eq!(by_session["rows"][0]["title"], "Audit the checkout");
+    for figure in ["usage", "requests", "cost_usd"] {
+        assert_eq!(by_session["totals"][figure], listed[0]["totals"][figure]);
+    }
 
     std::fs::remove_dir_all(home.path("~/.claude/projects")).unwrap();
     assert_eq!(usage("agent-type")["totals"], by_session["totals"]);
