@@ -376,7 +376,7 @@ async fn the_board_lists_and_guards_a_claude_code_session_that_nobody_opened() {
     screen.until("the alarm", |screen| screen.board.get("live").is_some_and(|row| row.alarms == 1)).await;
     assert!(screen.board["live"].news.contains("looping: Read /a ×3"), "{:?}", screen.board);
     screen.repeat(3..10);
-    screen.hear("In “Delegate”: Stopping").await;
+    screen.hear("In “Delegate”: Pausing").await;
     assert_eq!(screen.session, Session::default());
     fs::remove_file(screen.claude_path("sessions/1.json")).unwrap();
     screen.until("an empty board", |screen| screen.board.is_empty()).await;
