@@ -217,13 +217,30 @@ fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
         "git config user.name; git reflog -5; git symbolic-ref --short HEAD; python3 --version",
         "awk '/a|b/ {print}' a.txt",
         "diff <(sort a.txt) <(sort a.txt)",
+        "wc -l $(find src -name '*.rs' 2>/dev/null | sort)",
+        "for f in $(find src -type f); do echo \"== $f\"; head -3 \"$f\"; wc $f; done",
+        "git diff $(git merge-base main HEAD) --stat; git log \"$(git merge-base origin/main HEAD)\"; git remote show",
+        "python3 -V; node -v; hostname",
     ];
     for asker in [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.explorer()] {
         fixture.check(&asker, "allow", &everyday);
     }
     fs::create_dir_all(fixture.cwd.join("odd/x ../other")).unwrap();
     fs::write(fixture.cwd.join("odd/x ../other/b.txt"), "").unwrap();
+    fs::create_dir(fixture.cwd.join("starred")).unwrap();
+    fs::write(fixture.cwd.join("starred/.*"), "").unwrap();
     let may_leave = [
+        "cat $(find .. -type f)",
+        "cat $(find . -name 'to-*')",
+        "cat $(find odd -type f)",
+        "ls $(find starred)",
+        "cat $(find src -print0)",
+        "cat $(find src 2>&1)",
+        "cat $(find src)/../../other/b.txt",
+        "cat $(echo ../other/b.txt; find src)",
+        "cat $(find src -name none)$(echo /etc/passwd)",
+        "for f in $(find src); do cat ../$f; done",
+        "cat $(git merge-base a b)",
         "find . | xargs cat",
         "find .. -type f | xargs cat",
         "find -L . -type f | xargs cat",
@@ -253,8 +270,18 @@ fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
         "git symbolic-ref HEAD refs/heads/x",
         "awk '{print | \"sh\"}' a.txt",
         "cargo --version",
+        "sort $(find src)",
+        "git diff $(git merge-base a b; echo --output=x)",
+        "git diff $(git merge-base a b)--output=x",
+        "hostname other",
     ];
     fixture.check(&fixture.explorer(), "deny", &changing);
+
+    let guarded = PolicyFixture::new(&["deny Read(.env)"]);
+    let bypassing = guarded.asker(Mode::BypassPermissions);
+    guarded.check(&bypassing, "allow", &["cat $(find src -type f)"]);
+    guarded.check(&bypassing, "ask", &["cat $(find . -type f)", "for f in $(find . -type f); do cat $f; done"]);
+    guarded.check(&bypassing, "deny", &["grep -r x $(find src -name none)", "find src -name none | xargs grep -r x"]);
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl<'a> FindArguments<'a> {
         if self.has(WIDENING) || self.expression.iter().any(|word| word.is_unknown) {
             return None;
         }
-        Some(NameListing { roots: self.roots.clone(), selection: self.selection(), may_be_split: false })
+        Some(NameListing { roots: self.roots.clone(), selection: self.selection(), ..NameListing::default() })
     }
 
     /// Reads the tests at the start of the expression, which every file that reaches an action has passed.

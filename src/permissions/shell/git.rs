@@ -13,8 +13,11 @@ const READERS: &str = "status log show diff blame annotate shortlog whatchanged 
 const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
 const LAYOUT: &str = "-v -r -n --verbose --all --remotes --show-current --sort --format --no-color --color";
 
-pub fn effect(mut arguments: &[Word]) -> FileEffect {
+pub fn effect(written: &[Word]) -> FileEffect {
     let mut folder: Option<Word> = None;
+    let compares = written.first().is_some_and(|subcommand| is_in("diff log show rev-list", &subcommand.text));
+    let words: Vec<Word> = if compares { written.iter().map(with_known_commit).collect() } else { written.to_vec() };
+    let mut arguments = &words[..];
     let mut is_plain = arguments.iter().all(|word| !word.is_unknown);
     while let [option, rest @ ..] = arguments {
         arguments = match (option.text.as_str(), rest) {
@@ -50,7 +53,7 @@ pub fn effect(mut arguments: &[Word]) -> FileEffect {
             (is_in(reads, action) || names_one_key)
                 && options.has_only(&format!("{reads} --show-origin --global --local"))
         }
-        ("remote", [] | ["-v" | "--verbose"] | ["get-url", ..])
+        ("remote", [] | ["-v" | "--verbose" | "show"] | ["get-url", ..])
         | ("stash", ["list" | "show", ..])
         | ("worktree", ["list", ..])
         | ("reflog", ["show", ..]) => true,
@@ -87,6 +90,17 @@ pub fn effect(mut arguments: &[Word]) -> FileEffect {
         recurses: searches,
         selection,
         folder,
+    }
+}
+
+/// Takes `$(git merge-base main HEAD)`, alone or before `..HEAD`, for a commit. It prints hashes or nothing, and so
+/// never an option or a path.
+fn with_known_commit(word: &Word) -> Word {
+    let is_revisions = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || " _./~^-".contains(it));
+    let substitution = word.source.trim_matches('"').strip_prefix("$(git merge-base ").and_then(|rest| rest.split_once(')'));
+    match substitution {
+        Some((revisions, "" | "..HEAD" | "...HEAD")) if is_revisions(revisions) => Word::plain("HEAD"),
+        _ => word.clone(),
     }
 }
 

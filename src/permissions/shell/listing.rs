@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{SimpleCommand, Word, arguments::ParsedArguments, effect, find, is_in, program};
+use super::{ShellScript, SimpleCommand, Word, arguments::{ParsedArguments, may_have}, effect, find, is_in, program};
 
 /// File names that are known only when a command runs, but that all lie in known folders.
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,8 @@ pub struct NameListing {
     pub selection: FileSelection,
     /// Whether the receiver cuts names at blanks, as `xargs` does, so that one name may become several.
     pub may_be_split: bool,
+    /// Whether the receiver is the shell, which takes a name such as `.e*` for a glob.
+    pub may_be_globbed: bool,
 }
 
 /// Which entries of a folder a command may pick. The default is all of them.
@@ -88,7 +90,30 @@ const RG_OPTIONS: &str = "-n -N -i -S -s -w -x -F -P -U -l -c -o -v -q -H -I -e 
 impl NameListing {
     /// One word that stands for the files in and below `roots`.
     pub fn word(roots: Vec<Word>, selection: FileSelection) -> Word {
-        Word::listed(Rc::new(Self { roots, selection, may_be_split: false }))
+        Word::listed(Rc::new(Self { roots, selection, ..Self::default() }))
+    }
+
+    /// The word for a substitution such as `$(git ls-files)`, if that is one pipeline which prints a name a line.
+    pub fn substituted(expansion: &str) -> Option<Word> {
+        let text = expansion.strip_prefix("$(")?.strip_suffix(')')?;
+        if text.replace("2>/dev/null", "").contains(['<', '>', '&', '$', '`']) {
+            return None;
+        }
+        let script = ShellScript::parse(text);
+        let last = script.commands().last()?;
+        let pipeline = std::iter::successors(Some(last), |command| command.piped_from());
+        // The shell drops zero bytes, which would join the names into one that is none of them.
+        let ends_names_with_zero = |command: &SimpleCommand| match program(&command.words) {
+            "find" => command.words.iter().any(|word| word.text == "-print0"),
+            _ => may_have(&command.words, "", "-z -Z -0 --null"),
+        };
+        if script.unchecked.is_some()
+            || pipeline.count() != script.commands().count()
+            || script.commands().any(ends_names_with_zero)
+        {
+            return None;
+        }
+        Some(Word::listed(Rc::new(Self { may_be_globbed: true, ..Self::printed_by(last)? })))
     }
 
     /// The names that `command` prints, if it is known to print file names and nothing else.

@@ -90,6 +90,9 @@ pub fn effect(words: &[Word]) -> FileEffect {
     let operands = || ParsedArguments::split(arguments, "").operands;
     let mut effect = match name {
         _ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::ReadOnly),
+        "python" | "python3" if texts == ["-V"] => only(EffectKind::ReadOnly),
+        "node" | "ruby" | "perl" | "php" if texts == ["-v"] => only(EffectKind::ReadOnly),
+        "hostname" if texts.is_empty() => only(EffectKind::ReadOnly),
         _ if is_in(INERT, name) => only(EffectKind::ReadOnly),
         "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
         "printf" => only(read_only_if(arguments.first().is_some_and(scripts::is_plain_format))),
@@ -141,7 +144,9 @@ fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {
                 || (name != "jq" && options.has("-r -R -d --recursive --dereference-recursive --directories"));
             // What looks like a path may be the value of a long option, which leaves the current folder to search.
             let may_lack_paths = options.given.iter().any(|(name, value)| name.starts_with("--") && value.is_none());
-            if recurses && (operands.is_empty() || lacks_paths || may_lack_paths) {
+            // A listing may be empty, which leaves the current folder too.
+            let may_be_none = operands.iter().all(|path| path.listing().is_some());
+            if recurses && (may_be_none || lacks_paths || may_lack_paths) {
                 operands.push(Word::plain("."));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, path::Path};
 
-use super::{ShellScript, ShellStep, SimpleCommand, Word, is_in, program};
+use super::{NameListing, ShellScript, ShellStep, SimpleCommand, Word, is_in, program};
 
 /// A command with more combinations of values than this keeps its variables unknown.
 const MAX_INSTANCES: usize = 1_000;
@@ -75,6 +75,12 @@ impl StepVariables<'_> {
         }
         if self.script.unchecked.is_some() || self.may_change("IFS", 0..usize::MAX) {
             return None;
+        }
+        // A listing's names are relative, so they mean nothing where the folder is not known.
+        if self.folder.is_some()
+            && let Some(names) = NameListing::substituted(name)
+        {
+            return Some(vec![names]);
         }
         let folder = match name {
             "HOME" => Some(self.home),

@@ -115,6 +115,13 @@ impl Word {
         if self.expansions.is_empty() || active(&self.pattern).any(|(_, character)| character == '{') {
             return self.clone();
         }
+        // Text beside a listed name could lead anywhere, so only a word that is nothing else stands for a listing.
+        if let Some(expansion) = self.expansions().next()
+            && (self.source == expansion || self.source == format!("\"{expansion}\""))
+            && let Some(value) = value_of(expansion).filter(|value| value.listing().is_some())
+        {
+            return Self { source: self.source.clone(), ..value };
+        }
         Self::read(&self.source, &self.expansions, value_of).unwrap_or_else(|| self.clone())
     }
 

@@ -79,7 +79,7 @@ impl Supervisor {
     }
 
     /// Gives the main conversation the MCP tools that have come since it began, and the system prompt of this process's
-    /// flags. A changed header makes the cache miss once, so it is renewed only between turns, and no tool is taken away.
+    /// flags. A changed header makes the cache miss once, so it is renewed only with a prompt, and no tool is taken away.
     pub fn renew_header(&mut self) {
         let Some(old) = self.workers[MAIN].conversation.clone() else { return };
         let fresh = self.header(MAIN);

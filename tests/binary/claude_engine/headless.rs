@@ -158,6 +158,18 @@ fn unattended_nothing_is_approved_and_spawns_past_the_limit_are_refused() {
 }
 
 #[test]
+fn a_chosen_id_and_system_prompt_are_passed_on_and_a_fork_is_refused() {
+    let id = "0b8e6f2c-1111-4222-8333-444455556666";
+    let home = stand_in::home();
+    let (brood, claude) = begin(&home, &["--session-id", id, "--system-prompt", "WHOLE"]);
+    assert_eq!(claude.flag("session-id"), Some(id));
+    assert_eq!(std::fs::read_to_string(claude.flag("system-prompt-file").unwrap()).unwrap(), "WHOLE");
+    assert_eq!(finish(brood, claude)["session_id"], id);
+    let refused = home.run(&["-p", "More", "--resume", id, "--fork-session"]);
+    assert!(refused.code == Some(1) && refused.stderr.contains("only on the api engine"), "{refused:?}");
+}
+
+#[test]
 fn the_turn_limit_of_the_flag_ends_the_run() {
     let home = stand_in::home();
     let (brood, mut claude) = begin(&home, &["--max-turns", "1"]);
