@@ -84,7 +84,8 @@ impl Check<'_> {
                 let name = Path::new(&word.text).join(entry.path().strip_prefix(&root.real).ok()?);
                 let opens_a_folder = access == Access::Read && recurses && is_link && entry.path().is_dir();
                 let is_glob = listing.may_be_globbed && name.to_string_lossy().contains(['*', '?', '[', '(', '\\']);
-                if opens_a_folder || is_glob || (listing.may_be_split && splits_badly(&name.to_string_lossy(), folder)) {
+                if opens_a_folder || is_glob || (listing.may_be_split && splits_badly(&name.to_string_lossy(), folder))
+                {
                     return Some(ListingVerdict::Unbounded);
                 }
                 if is_link {

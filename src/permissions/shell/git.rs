@@ -97,7 +97,8 @@ pub fn effect(written: &[Word]) -> FileEffect {
 /// never an option or a path.
 fn with_known_commit(word: &Word) -> Word {
     let is_revisions = |text: &str| text.chars().all(|it| it.is_ascii_alphanumeric() || " _./~^-".contains(it));
-    let substitution = word.source.trim_matches('"').strip_prefix("$(git merge-base ").and_then(|rest| rest.split_once(')'));
+    let substitution =
+        word.source.trim_matches('"').strip_prefix("$(git merge-base ").and_then(|rest| rest.split_once(')'));
     match substitution {
         Some((revisions, "" | "..HEAD" | "...HEAD")) if is_revisions(revisions) => Word::plain("HEAD"),
         _ => word.clone(),

@@ -2,7 +2,11 @@
 
 use std::rc::Rc;
 
-use super::{ShellScript, SimpleCommand, Word, arguments::{ParsedArguments, may_have}, effect, find, is_in, program};
+use super::{
+    ShellScript, SimpleCommand, Word,
+    arguments::{ParsedArguments, may_have},
+    effect, find, is_in, program,
+};
 
 /// File names that are known only when a command runs, but that all lie in known folders.
 #[derive(Clone, Debug, Default)]
