@@ -166,9 +166,13 @@ fn a_protected_path_that_a_command_makes_is_set_aside() {
     let Some(home) = sandboxed(&mock, json!({})) else { return };
     home.write("shared/rc", "mine");
     std::os::unix::fs::symlink("shared/rc", home.path(".envrc")).unwrap();
-    mock.script("main", [bash("echo x > .envrc; ln -sf README.md .envrc; echo {} > .mcp.json; git init -q a/b")]);
+    let path = format!("{}:{}", home.path("bin").display(), home.env["PATH"]);
+    let home = home.with_var("PATH", &path);
+    let command =
+        "echo x > .envrc; ln -sf README.md .envrc; echo {} > .mcp.json; git init -q a/b; mkdir bin; touch bin/git";
+    mock.script("main", [bash(command)]);
     let finished = home.run(&["-p", "Play [[main]]"]);
-    for path in [".envrc", ".mcp.json", "a/b/.git"] {
+    for path in [".envrc", ".mcp.json", "a/b/.git", "bin/git"] {
         assert!(!home.path(path).exists() && home.path(&format!("{path}.set-aside")).exists(), "{path}");
         assert_holds(&result(&mock, "main", 0), &[&format!("{path} is protected")]);
         assert_holds(&finished.stderr, &[&format!("{path} is protected")]);

@@ -47,8 +47,8 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
     let mut report = Report::default();
     report.line("brood", env!("CARGO_PKG_VERSION"));
     endpoint(&mut report, &environment, config.settings.key_helper.is_some());
-    engine(&mut report, start)?;
-    sandbox(&mut report, start, &config);
+    let engine = engine(&mut report, start)?;
+    sandbox(&mut report, start, &config, engine);
     models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
 
     let own = Path::new(&start.preferences.path);
@@ -111,7 +111,7 @@ fn endpoint(report: &mut Report, environment: &Environment, has_key_helper: bool
 }
 
 /// A Claude Code that cannot be used is an error only if new sessions would run on it.
-fn engine(report: &mut Report, start: &Start) -> anyhow::Result<()> {
+fn engine(report: &mut Report, start: &Start) -> anyhow::Result<Option<Engine>> {
     let engine = RunningSession::engine_for_new(&start.launch()).unwrap_or_else(|error| {
         report.error(error);
         None
@@ -131,16 +131,22 @@ fn engine(report: &mut Report, start: &Start) -> anyhow::Result<()> {
         Err(error) if engine == Some(Engine::Claude) => report.error(error),
         Err(error) => report.line("claude", error),
     }
-    Ok(())
+    Ok(engine)
 }
 
 /// A sandbox that does not work is an error only if it is turned on.
-fn sandbox(report: &mut Report, start: &Start, config: &Config) {
+fn sandbox(report: &mut Report, start: &Start, config: &Config, engine: Option<Engine>) {
     let options = start.arguments.options();
     let loaded = LoadedConfig::new(start.environment.clone(), config.clone());
     let rules = loaded.sandbox_rules(if options.sandbox { Some(true) } else { None }, &options.flags);
     let writable = rules.as_ref().map_or(vec![loaded.environment.cwd.clone()], |rules| rules.writable_folders());
-    match (Launcher::probe(loaded.environment.var("PATH").unwrap_or_default(), &writable), rules) {
+    let search_path = loaded.environment.var("PATH").unwrap_or_default();
+    let mut probed = Launcher::probe(search_path, &writable);
+    let needs_socat = cfg!(target_os = "linux") && engine == Some(Engine::Claude);
+    if probed.is_ok() && needs_socat && !std::env::split_paths(search_path).any(|it| it.join("socat").is_file()) {
+        probed = Err("Claude Code's sandbox needs `socat`, which is not on the PATH. Install it.".into());
+    }
+    match (probed, rules) {
         (Ok(launcher), Some(_)) => report.line("sandbox", format!("on, with {}", launcher.program().display())),
         (Ok(launcher), None) => {
             report.line("sandbox", format!("off; --sandbox turns it on, with {}", launcher.program().display()))

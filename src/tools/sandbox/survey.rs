@@ -13,6 +13,9 @@ use super::{
 };
 use crate::permissions::{Policy, Reach, Restriction};
 
+/// The programs that brood itself looks for on the PATH and starts outside the sandbox.
+const OWN_PROGRAMS: [&str; 3] = ["bash", "git", "sh"];
+
 /// The paths in each list exist and are free of links, and none is inside another of its list.
 #[derive(Debug, Default)]
 pub struct Survey {
@@ -35,6 +38,14 @@ impl Sandbox {
             found.push((path.clone(), Restriction::Protected));
         }
         found.push((self.launcher.program().into(), Restriction::Protected));
+        // The PATH can lead into a working folder, as it does in a virtual environment.
+        for folder in std::env::split_paths(environment.var("PATH").unwrap_or_default()) {
+            let folder: PathBuf = environment.cwd.join(folder).components().collect();
+            let folder = folder.canonicalize().unwrap_or(folder);
+            if reach.working_folders.iter().any(|working| folder.starts_with(working)) {
+                found.extend(OWN_PROGRAMS.map(|program| (folder.join(program), Restriction::Protected)));
+            }
+        }
         Survey::of(found, reach)
     }
 }
