@@ -15,8 +15,8 @@ use std::{
 
 use crate::permissions::{RestrictedPaths, Restriction};
 
-/// How many folders are checked for every command. Each costs one `stat`.
-const NEAR_FOLDERS: usize = 500;
+/// How many folders are checked for every command. Each costs a `stat` before the command and one after it.
+const NEAR_FOLDERS: usize = 250;
 /// A change this soon after another may leave a folder's time as it was, so a listing this fresh is not kept.
 pub(super) const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The next walk waits this many times as long as the last one took, and at least `SHORTEST_REST`.
@@ -46,7 +46,7 @@ pub struct Inventory {
 
 #[derive(Default)]
 struct SearchedTree {
-    near: HashMap<PathBuf, FolderListing>,
+    near: HashMap<Arc<Path>, FolderListing>,
     far: Option<FarWalk>,
     next_far: Option<JoinHandle<FarWalk>>,
 }
@@ -58,7 +58,7 @@ struct FarWalk {
 
 /// A folder that is still to be searched.
 struct FolderToSearch {
-    path: PathBuf,
+    path: Arc<Path>,
     /// False inside a protected folder, where it would add nothing, and inside a generated one, whose packages bring
     /// many such names along.
     seeks_protected: bool,
@@ -70,7 +70,7 @@ struct FolderListing {
     changed: Option<SystemTime>,
     found: FoundPaths,
     /// Each subfolder, and whether it is protected.
-    subfolders: Vec<(PathBuf, bool)>,
+    subfolders: Vec<(Arc<Path>, bool)>,
     is_generated: bool,
 }
 
@@ -165,7 +165,7 @@ impl FolderListing {
                 && !restrictions.contains(&Restriction::Hidden { by_ask_rule: false })
                 && !path.starts_with(PROCESS_TABLE)
             {
-                listing.subfolders.push((path, restrictions.contains(&Restriction::Protected)));
+                listing.subfolders.push((path.into(), restrictions.contains(&Restriction::Protected)));
             }
         }
         // A steady order keeps the same folders near from one command to the next.
