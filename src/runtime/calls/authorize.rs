@@ -78,7 +78,7 @@ impl Supervisor {
 
     pub fn authorize(&mut self, index: usize, call: ToolUse) {
         let folder = self.workers[index].cwd.clone();
-        if let Err(verdict) = self.check_tool(index, &call.name) {
+        if let Some(verdict) = self.tool_refusal(index, &call.name) {
             let event = CallEvent::Authorized { verdict, input: call.input, folder, hook: HookOutcome::default() };
             return self.call_progressed(index, &call.id, event);
         }
@@ -97,19 +97,19 @@ impl Supervisor {
     }
 
     /// Refuses a tool that the agent was not offered or no longer has, whatever the rules allow.
-    fn check_tool(&self, index: usize, tool: &str) -> Result<(), Verdict> {
+    fn tool_refusal(&self, index: usize, tool: &str) -> Option<Verdict> {
         let (worker, tools) = (&self.workers[index], &self.log.agent(index).profile.tools);
         if !tools.iter().any(|name| name == tool) {
-            return Err(Verdict::Invalid(format!(
+            return Some(Verdict::Invalid(format!(
                 "There is no tool named {tool} here. You have: {}.",
                 tools.join(", ")
             )));
         }
         let is_withdrawn = worker.run.skills.iter().any(|skill| skill.denies(tool));
         if is_withdrawn || !self.may_have(index, tool) {
-            return Err(Verdict::Deny(format!("{tool} is no longer available to you.")));
+            return Some(Verdict::Deny(format!("{tool} is no longer available to you.")));
         }
-        Ok(())
+        None
     }
 }
 
