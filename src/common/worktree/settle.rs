@@ -64,8 +64,11 @@ impl SessionLog {
     pub fn worktree_settled(&mut self, Settlement { index, outcome }: Settlement) -> Option<String> {
         let (worktree, text) = match outcome {
             Ok(settled) => settled,
+            // The user asked twice, and the first time succeeded.
+            Err(_) if self.agent(index).worktree.as_ref().is_some_and(|worktree| worktree.removed) => return None,
             Err(why) => {
-                self.show_toast(Level::Error, why);
+                self.add_note(index, Level::Warning, &why);
+                self.show_toast(Level::Warning, why);
                 return None;
             }
         };

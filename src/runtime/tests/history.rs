@@ -277,6 +277,34 @@ async fn shell(stage: &Stage, script: &str) -> String {
 }
 
 #[tokio::test]
+async fn edits_commands_and_a_merged_worktree_are_recorded_with_their_authors() {
+    let stage = Stage::unrestricted();
+    let start =
+        "git init -q; git config user.name T; git config user.email t@example.com; git commit -q --allow-empty -m one";
+    shell(&stage, &format!("{start}; touch mine")).await;
+    stage.define("builder", "isolation: worktree");
+    let write = call("Write", json!({"file_path": "written", "content": "x\n"}));
+    stage.mock.script("main", [write, delegate("shell", ANY), delegate("apart", "builder"), say("Done.")]);
+    for script in ["shell", "apart"] {
+        stage.mock.script(script, [call("Bash", json!({"command": format!("echo x > by-{script}")})), say("Done.")]);
+    }
+    let mut seat = stage.played("main").await;
+    let [by_shell, apart] = ["shell", "apart"].map(|script| seat.agent(script).id.clone());
+    for _ in 0..2 {
+        seat.send(Action::SettleWorktree { agent: apart.clone(), fate: crate::session::WorktreeFate::Merged });
+    }
+    seat.until("the merge", |seat| seat.agent("apart").worktree.as_ref().unwrap().removed).await;
+    seat.barrier().await;
+    assert!(!seat.notices.concat().contains("Nothing was merged"), "{:?}", seat.notices);
+
+    let id = seat.close().await;
+    let directory = crate::monitor::SessionDirectory::new(&stage.machine.environment, &Preferences::default());
+    let files = directory.changes_by_id(&id, None).unwrap().files;
+    let found: Vec<_> = files.iter().map(|file| (file.path.as_str(), file.authors.agents.clone())).collect();
+    assert_eq!(found, [("by-apart", vec![apart]), ("by-shell", vec![by_shell]), ("written", vec![AgentId::main()])]);
+}
+
+#[tokio::test]
 async fn after_a_crash_untouched_worktrees_go_and_one_that_is_no_longer_a_worktree_is_not_entered() {
     let stage = Stage::unrestricted();
     shell(&stage, "git init -q; git -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m one").await;
