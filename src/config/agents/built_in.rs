@@ -20,11 +20,14 @@ const FILES: [&str; 6] = [
 
 /// The pages of the manual, from which the `claude-code-guide` agent answers.
 const MANUAL: &[&str] = &[
+    include_str!("../../../docs/terms.md"),
     include_str!("../../../docs/agents.md"),
+    include_str!("../../../docs/board.md"),
     include_str!("../../../docs/changes.md"),
     include_str!("../../../docs/command-line.md"),
-    include_str!("../../../docs/configuration.md"),
     include_str!("../../../docs/compatibility.md"),
+    include_str!("../../../docs/configuration.md"),
+    include_str!("../../../docs/control.md"),
     include_str!("../../../docs/detached.md"),
     include_str!("../../../docs/endpoints.md"),
     include_str!("../../../docs/engines.md"),
@@ -34,6 +37,8 @@ const MANUAL: &[&str] = &[
     include_str!("../../../docs/screen.md"),
     include_str!("../../../docs/sessions.md"),
     include_str!("../../../docs/storage.md"),
+    include_str!("../../../docs/teams.md"),
+    include_str!("../../../docs/tools.md"),
     include_str!("../../../docs/unattended.md"),
     include_str!("../../../docs/usage.md"),
     include_str!("../../../docs/watching.md"),
