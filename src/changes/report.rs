@@ -113,9 +113,9 @@ impl ChangeReader<'_> {
 
     fn counts(&self, agent: &AgentId) -> bool {
         let Some(share) = self.share else { return true };
-        let lineage = self.session.agent(agent).into_iter().flat_map(|agent| self.session.lineage(agent));
+        let mut lineage = self.session.agent(agent).into_iter().flat_map(|agent| self.session.lineage(agent));
         // Every agent descends from `main`, whose share is only what it did itself.
-        agent == share || !share.is_main() && lineage.into_iter().any(|above| above.id == *share)
+        agent == share || !share.is_main() && lineage.any(|above| above.id == *share)
     }
 
     /// An agent without a worktree of its own works in that of the nearest agent above it.

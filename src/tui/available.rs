@@ -25,6 +25,7 @@ pub fn needed_by_key(action: KeyAction) -> Option<Capability> {
         Stop | StopAll => Capability::Stop,
         Pause | PauseAll => Capability::Pause,
         Budget => Capability::Budget,
+        Comment => Capability::Steer,
         Background => Capability::Background,
         Resume => Capability::Resume,
         ResumeAll => Capability::ResumeInterrupted,

@@ -9,14 +9,12 @@ use crate::{
 };
 
 impl Driver {
-    /// Records the worktree that a subagent works in, unless it is that of an agent above it.
+    /// Records the worktree that a subagent works in, if that is its own.
     pub fn note_folder(&mut self, index: usize, folder: &Path) {
         let is_worktree = |top: &&Path| top.parent().is_some_and(|parent| parent.ends_with(".claude/worktrees"));
         let Some(top) = folder.ancestors().find(is_worktree) else { return };
         let is_known = |worktree: &Worktree| !worktree.removed && Path::new(&worktree.path) == top;
-        let mut lineage = self.log.session().lineage(self.log.agent(index));
-        let is_recorded = lineage.any(|above| above.worktree.as_ref().is_some_and(is_known));
-        drop(lineage);
+        let is_recorded = self.log.agent(index).worktree.as_ref().is_some_and(is_known);
         // A subagent can also `cd` into a worktree, but its own is named after it.
         let name = top.file_name().unwrap_or_default().to_string_lossy();
         let is_own = name.strip_prefix("agent-").is_some_and(|id| self.log.agent(index).id.as_str().starts_with(id));
