@@ -2,6 +2,7 @@
 
 mod agent_file;
 mod clock;
+mod handle;
 mod loaded_config;
 mod opening;
 mod pausing;
@@ -15,8 +16,9 @@ pub mod worktree;
 
 pub use agent_file::agent_file_writer;
 pub use clock::now;
+pub use handle::{EngineHandle, EngineRequest};
 pub use loaded_config::{LoadedConfig, inline_servers};
-pub use opening::{main_definition, starting_mode};
+pub use opening::{main_definition, starting_mode, sweep_expired_sessions};
 pub use permissions::{folder_to_add, list_grants};
 pub use rewind::{EarlierConversation, RewindError, RewindOutcome};
 pub use status_line::status_line;

@@ -9,7 +9,7 @@ use crate::{
     config::{self, AgentDefinition, SessionOptions},
     protocol::{Problem, Severity},
     session::{Budget, Event, Level, Mode, Session, SessionInfo, Source},
-    store::SessionLog,
+    store::{SessionLog, Store},
 };
 
 /// The agent that the whole session runs as, if any. A saved session keeps its own.
@@ -39,6 +39,12 @@ pub fn starting_mode(
     let still_planning = Some(session.mode).filter(|mode| *mode == Mode::Plan);
     let own_mode = definition.and_then(|agent| agent.permission_mode);
     options.mode.or(still_planning).or(own_mode).or(loaded.config.settings.default_mode).unwrap_or_default()
+}
+
+/// Deletes expired sessions on a thread that nothing waits for. The session that is opening is new or locked, and so safe.
+pub fn sweep_expired_sessions(store: Store, loaded: &LoadedConfig) {
+    let days = loaded.config.settings.cleanup_days;
+    std::thread::spawn(move || store.sweep(days, now()));
 }
 
 impl SessionLog {

@@ -81,6 +81,32 @@ impl SessionLog {
         })
     }
 
+    /// The rewind during which the session's last process was killed, unless the session has moved on since.
+    pub fn interrupted_rewind(&mut self) -> Option<RewindRequest> {
+        let rewind = self.checkpoints().unfinished_rewind()?;
+        if rewind.prompt_count != self.session().prompts.len() {
+            self.end_rewind();
+            return None;
+        }
+        Some(rewind)
+    }
+
+    /// Tells the user that an interrupted rewind is being finished, or else drops its plan.
+    pub fn note_continued_rewind(&mut self, has_started: bool) {
+        if has_started {
+            self.add_note(MAIN, Level::Info, "brood ended during a rewind, and finishes it now.");
+        } else {
+            self.end_rewind();
+        }
+    }
+
+    /// Records that the main conversation is back before a prompt, with `tokens` in its window.
+    pub fn record_rewound(&mut self, prompt: usize, tokens: u64, todos: Vec<Todo>) {
+        self.record_event(MAIN, Event::Rewound { prompt });
+        self.record_event(MAIN, Event::WindowReset { tokens });
+        self.record_event(MAIN, Event::TodosSet(todos));
+    }
+
     /// Tells the user which files were put back. Returns what to tell a model that still remembers changing them.
     pub fn report_restored(&mut self, files: &RestoredFiles, rewind: RewindRequest) -> Option<String> {
         let list = |paths: &[String]| {

@@ -4,7 +4,11 @@ mod changes;
 mod connection;
 mod subscription;
 
-use std::{collections::HashMap, path::PathBuf, time::Duration};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use connection::Parting;
@@ -15,7 +19,7 @@ use tokio::{
 };
 
 use crate::{
-    config::{Launch, Target},
+    config::{Launch, SessionOptions, Target},
     monitor::{Monitor, SessionDirectory},
     protocol::{
         Action, Capabilities, Change, Command, OnHangup, Update,
@@ -112,7 +116,7 @@ impl Hub {
     pub async fn open_first(&mut self, saved: Option<SessionId>, prompt: Option<String>) -> anyhow::Result<()> {
         let first_action = prompt.map(|text| Action::Say { agent: AgentId::main(), text });
         let event = match saved {
-            Some(id) => self.attach_or_resume(id, first_action).await,
+            Some(id) => self.attach_or_resume(id, self.launch.options.clone(), first_action).await,
             None => self.start_new(self.launch.environment.cwd.clone(), first_action).await,
         };
         self.handle(event)
@@ -195,9 +199,7 @@ impl Hub {
                 self.demos.insert(demo.id().clone(), demo);
             }
             Command::Resume(id) | Command::Watch(id) if self.holds(&id) => self.send(Update::Show(id)),
-            Command::Resume(id) => {
-                self.tasks.spawn(self.attach_or_resume(id, None));
-            }
+            Command::Resume(id) => self.resume(id, None),
             Command::Unwatch(id) => self.let_go(id, Departure::Detach),
             Command::End(id) if self.holds(&id) => self.let_go(id, Departure::End),
             Command::End(id) => {
@@ -224,7 +226,7 @@ impl Hub {
         } else if let Some(demo) = self.demos.get(&session) {
             demo.send(action);
         } else if action == Action::ResumeInterrupted {
-            self.tasks.spawn(self.attach_or_resume(session, Some(action)));
+            self.resume(session, Some(action));
         } else if matches!(action, Action::Answer { .. }) && self.directory.store().is_live(&session) {
             self.tasks.spawn(self.visit(session, action));
         } else {
@@ -256,10 +258,24 @@ impl Hub {
         }
     }
 
-    fn start_new(&self, folder: PathBuf, first_action: Option<Action>) -> impl Future<Output = HubEvent> + use<> {
+    /// The command line's options for a session in `folder`.
+    fn options_for(&self, folder: &Path) -> SessionOptions {
         let mut options = self.launch.options.clone();
         // `--trust` vouches for the project that brood was started in, and for no other.
         options.flags.trust &= folder.starts_with(self.launch.environment.project_root());
+        options
+    }
+
+    /// Opens a session that the user has picked on the screen, and so may be any project's.
+    fn resume(&mut self, session: SessionId, first_action: Option<Action>) {
+        let store = self.directory.store();
+        let listing = store.saved(&session).and_then(|saved| store.head(&saved)).unwrap_or_default();
+        let options = self.options_for(Path::new(&listing.cwd));
+        self.tasks.spawn(self.attach_or_resume(session, options, first_action));
+    }
+
+    fn start_new(&self, folder: PathBuf, first_action: Option<Action>) -> impl Future<Output = HubEvent> + use<> {
+        let options = self.options_for(&folder);
         let hello = self.hello();
         async move {
             match Connection::start(&folder, &StartRequest { target: Target::New, options }, &hello).await {
@@ -272,9 +288,10 @@ impl Hub {
     fn attach_or_resume(
         &self,
         session: SessionId,
+        options: SessionOptions,
         first_action: Option<Action>,
     ) -> impl Future<Output = HubEvent> + use<> {
-        let (store, options, hello) = (self.directory.store().clone(), self.launch.options.clone(), self.hello());
+        let (store, hello) = (self.directory.store().clone(), self.hello());
         let folder = self.launch.environment.cwd.clone();
         async move {
             match Connection::attach_or_resume(&store, &folder, &session, &options, &hello).await {

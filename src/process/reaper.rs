@@ -1,25 +1,31 @@
 //! A second process that ends ours when the pipe from brood closes, which it does however brood dies.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
     io::{self, BufRead, PipeWriter, Write},
-    path::PathBuf,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Path, PathBuf},
     process::{ExitCode, Stdio},
 };
 
 use process_wrap::tokio::ChildWrapper;
 
 use super::{
-    Registry,
+    Registry, Scope,
     child::spawn_in_session,
     ending::{Ending, ProcessSet, Warned},
     table::{self, Identity},
     without_credentials,
 };
 
+/// How the line that names a temporary folder begins.
+const FOLDER: &str = "folder ";
+
 pub(super) struct Reaper {
     program: Option<PathBuf>,
     running: Option<(Box<dyn ChildWrapper>, PipeWriter)>,
+    temporary_folders: BTreeSet<PathBuf>,
 }
 
 /// What the reaper cannot learn from tags.
@@ -27,11 +33,12 @@ pub(super) enum ReaperMessage {
     Started(i32),
     Ended(i32),
     Known(Identity),
+    TemporaryFolder(PathBuf),
 }
 
 impl Reaper {
     pub fn new(program: Option<PathBuf>) -> Self {
-        Self { program, running: None }
+        Self { program, running: None, temporary_folders: BTreeSet::new() }
     }
 
     pub fn send(&mut self, message: ReaperMessage) {
@@ -39,6 +46,8 @@ impl Reaper {
             ReaperMessage::Started(pid) => format!("started {pid}\n"),
             ReaperMessage::Ended(pid) => format!("ended {pid}\n"),
             ReaperMessage::Known(Identity { pid, start }) => format!("known {pid} {start}\n"),
+            // The path goes as a list of bytes, because it may hold a line end and need not be UTF-8.
+            ReaperMessage::TemporaryFolder(path) => format!("{FOLDER}{:?}\n", path.as_os_str().as_bytes()),
         };
         if let Some((_, pipe)) = &mut self.running {
             // A reaper that has died is replaced before the next child starts.
@@ -48,6 +57,18 @@ impl Reaper {
 
     pub fn dismiss(&mut self) -> Option<Box<dyn ChildWrapper>> {
         self.running.take().map(|(process, _)| process)
+    }
+}
+
+impl Scope {
+    /// Has the reaper remove a temporary folder of brood's, should brood die before it can.
+    pub fn remove_if_killed(&self, folder: &Path) {
+        // The reaper has another working folder.
+        let Ok(folder) = std::path::absolute(folder) else { return };
+        let reaper = &mut self.processes.registry().reaper;
+        if reaper.temporary_folders.insert(folder.clone()) {
+            reaper.send(ReaperMessage::TemporaryFolder(folder));
+        }
     }
 }
 
@@ -71,6 +92,9 @@ impl Registry {
         {
             self.reaper.send(message);
         }
+        for folder in self.reaper.temporary_folders.clone() {
+            self.reaper.send(ReaperMessage::TemporaryFolder(folder));
+        }
         Ok(())
     }
 }
@@ -84,8 +108,12 @@ pub fn reap() -> ExitCode {
     // This is brood's start time, because a reaper that replaces a dead one is younger than some of the processes.
     let since = lines.next().and_then(|start| start.parse().ok()).unwrap_or(0);
     let mut target = ProcessSet { any_owner: true, ..ProcessSet::default() };
+    let mut folders = Vec::new();
     for line in lines {
-        note(&line, &mut target);
+        match line.strip_prefix(FOLDER) {
+            Some(bytes) => folders.extend(serde_json::from_str(bytes).map(OsString::from_vec)),
+            None => _ = note(&line, &mut target),
+        }
     }
     let mut ending = Ending::default();
     loop {
@@ -94,9 +122,13 @@ pub fn reap() -> ExitCode {
         target.leaders.retain(|leader| table.iter().any(|row| row.session == *leader));
         match ending.round(target.clone(), &table, &mut Warned::new()) {
             Some(pause) => std::thread::sleep(pause),
-            None => return ExitCode::SUCCESS,
+            None => break,
         }
     }
+    for folder in folders {
+        let _ = std::fs::remove_dir_all(folder);
+    }
+    ExitCode::SUCCESS
 }
 
 fn note(line: &str, target: &mut ProcessSet) -> Option<bool> {

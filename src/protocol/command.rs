@@ -197,6 +197,14 @@ impl Action {
         )
     }
 
+    /// Whether the action sets an agent to work. An engine follows each with `Change::Settled`, even if it refuses it.
+    pub fn asks_for_work(&self) -> bool {
+        matches!(
+            self,
+            Self::Say { .. } | Self::Fork(_) | Self::RunAgent { .. } | Self::Resume(_) | Self::ResumeInterrupted
+        )
+    }
+
     /// Whether this action is a stop that reaches the agent.
     pub fn stops(&self, agent: &Agent, session: &Session) -> bool {
         match self {

@@ -1,4 +1,4 @@
-//! The host, the supervisor and the agent loop.
+//! The `api` engine: the supervisor and the agent loop.
 //!
 //! One supervisor task owns a session's state and moves every agent through its phases. What takes time (a request, a
 //! tool, a hook, reading a transcript) is a job that reports back. So a stop, a fork or a crash always finds each
@@ -9,8 +9,8 @@ mod calls;
 mod clients;
 mod context;
 mod hooks;
-mod host;
 mod live_config;
+mod open;
 mod slow_step;
 mod supervisor;
 mod team;
@@ -18,6 +18,6 @@ mod team;
 mod tests;
 
 pub use hooks::{Notification, run_notification_hooks};
-pub use host::Host;
+pub use open::{can_run, open};
 
 use crate::common::MAIN;

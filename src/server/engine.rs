@@ -6,12 +6,13 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::{
     claude_code::{
         Home,
-        engine::{ClaudeEngine, Installation},
+        engine::{self as claude_engine, Installation},
     },
+    common::EngineHandle,
     config::{self, Launch, Target},
     process,
     protocol::{Action, Update, socket::SessionSummary},
-    runtime::Host,
+    runtime,
     session::{Engine, SessionId},
     store::{Presence, Store},
 };
@@ -20,11 +21,6 @@ use crate::{
 pub struct RunningSession {
     engine: EngineHandle,
     store: Store,
-}
-
-enum EngineHandle {
-    Api(Host),
-    Claude(ClaudeEngine),
 }
 
 impl RunningSession {
@@ -37,7 +33,7 @@ impl RunningSession {
         if named == Some(Engine::Claude) {
             return Ok(named);
         }
-        if Host::can_run(launch)? {
+        if runtime::can_run(launch)? {
             return Ok(Some(Engine::Api));
         }
         let is_accepted = named.is_none() && config::has_accepted_claude_engine(environment);
@@ -49,24 +45,18 @@ impl RunningSession {
         let store = Store::new(&launch.environment.data_dir);
         let reaper = process::own_program().ok();
         let engine = match engine_for(&launch, &target, &store)? {
-            Engine::Api => EngineHandle::Api(Host::open(launch, target, reaper, updates)?),
-            Engine::Claude => EngineHandle::Claude(ClaudeEngine::open(launch, target, reaper, updates)?),
+            Engine::Api => runtime::open(launch, target, reaper, updates)?,
+            Engine::Claude => claude_engine::open(launch, target, reaper, updates)?,
         };
         Ok(Self { engine, store })
     }
 
     pub fn id(&self) -> &SessionId {
-        match &self.engine {
-            EngineHandle::Api(host) => host.id(),
-            EngineHandle::Claude(engine) => engine.id(),
-        }
+        self.engine.id()
     }
 
     pub fn send(&self, action: Action) {
-        match &self.engine {
-            EngineHandle::Api(host) => host.send(action),
-            EngineHandle::Claude(engine) => engine.send(action),
-        }
+        self.engine.send(action);
     }
 
     /// Whether the session is on disk, with this process holding its lock.
@@ -84,10 +74,7 @@ impl RunningSession {
 
     /// Closes the session and ends every process that it started. A session that was never saved has no summary.
     pub async fn shutdown(self) -> Option<SessionSummary> {
-        match self.engine {
-            EngineHandle::Api(host) => host.shutdown().await,
-            EngineHandle::Claude(engine) => engine.shutdown().await,
-        }
+        self.engine.shutdown().await
     }
 }
 

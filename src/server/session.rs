@@ -288,7 +288,7 @@ impl SessionServer {
         if !action.only_looks_or_stops() {
             self.last_actor = Some(id);
         }
-        if matches!(action, Action::Say { .. }) {
+        if action.asks_for_work() {
             self.is_unsettled = true;
             self.set_cap();
         }

@@ -122,6 +122,9 @@ pub enum Event {
     WindowMeasured(Vec<WindowItem>),
     /// Claude Code keeps the main conversation under this id from now on.
     Linked(SessionId),
+    /// A rewind took back the prompt that Claude Code knows by this id, and its transcript may not show that yet.
+    /// `None` once it does.
+    RewindPending(Option<String>),
     PayerSet(Payer),
     LimitsReported(PlanLimits),
     /// This many saved lines could not be read, and were skipped.

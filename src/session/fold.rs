@@ -46,6 +46,8 @@ pub struct Session {
     pub commands: Vec<BackgroundCommand>,
     /// The id under which Claude Code keeps the main conversation, once that differs from the session's own.
     pub linked_id: Option<SessionId>,
+    /// Claude Code's id for the prompt before which it must resume the conversation.
+    pub pending_rewind: Option<String>,
     pub payer: Option<Payer>,
     pub limits: PlanLimits,
     pub day_spend: DaySpend,
@@ -117,6 +119,7 @@ impl Default for Session {
             detached_cap_usd: None,
             commands: Vec::new(),
             linked_id: None,
+            pending_rewind: None,
             payer: None,
             limits: PlanLimits::default(),
             day_spend: DaySpend::default(),
@@ -403,6 +406,7 @@ impl Session {
             Event::WorktreeSet(worktree) => agent.worktree = Some(worktree.clone()),
             Event::WindowMeasured(items) => agent.measured = items.clone(),
             Event::Linked(id) => self.linked_id = Some(id.clone()),
+            Event::RewindPending(prompt) => self.pending_rewind.clone_from(prompt),
             Event::PayerSet(payer) => self.payer = Some(payer.clone()),
             Event::LimitsReported(limits) => self.limits = *limits,
             Event::Damaged { lines } => self.damaged_lines = self.damaged_lines.saturating_add(*lines),

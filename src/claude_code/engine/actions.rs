@@ -23,6 +23,9 @@ impl Driver {
         if let Some(postponed) = &mut self.postponed {
             return postponed.push(action);
         }
+        if action.asks_for_work() {
+            self.turn.unsettle();
+        }
         if let Err(why) = self.try_action(action) {
             self.log.show_toast(Level::Warning, why);
         }
@@ -31,8 +34,6 @@ impl Driver {
     fn try_action(&mut self, action: Action) -> Result<(), String> {
         match action {
             Action::Say { agent, text } => {
-                // Even a refused prompt must be followed by `Settled`, or `-p` would wait for ever.
-                self.turn.expect_work();
                 let said = self.log.index_of(&agent).and_then(|index| self.say(index, &text));
                 said.inspect_err(|_| self.give_back(&[text]))?;
             }

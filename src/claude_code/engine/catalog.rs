@@ -1,24 +1,21 @@
-//! What the session can use: its configuration and the trust in it, Claude Code's commands and servers, and what they
-//! take of the window.
+//! What the session can use: Claude Code's commands and servers, what they take of the window, and the status line.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    driver::{Asked, Driver, DriverMessage},
+    driver::{Asked, Driver},
     plugin,
-    untrusted::HarmlessParts,
     wire::SlashCommand,
 };
 use crate::{
     common::{self, MAIN},
-    config,
     protocol::{Change, CommandListing, ServerListing, ServerState},
     session::{
-        Event, Level, Question,
+        Event,
         context::{Category, WindowItem},
     },
 };
@@ -27,12 +24,11 @@ use crate::{
 const LEFT_OUT: [&str; 12] =
     ["agents", "clear", "compact", "context", "diff", "mcp", "model", "rename", "usage", "color", "doctor", "focus"];
 
-/// What Claude Code has said that it offers, and what the configuration has set running in brood.
+/// What Claude Code has said that it offers, and the `statusLine` command while that runs.
 #[derive(Default)]
 pub struct Offers {
     commands: Option<Vec<CommandListing>>,
     servers: Vec<ServerListing>,
-    watch: Option<(Vec<PathBuf>, config::Watch)>,
     status_line: Option<AbortOnDropHandle<()>>,
 }
 
@@ -130,116 +126,12 @@ impl Driver {
         }
     }
 
-    pub fn watch_config(&mut self) {
-        let paths = self.loaded.config.watch_paths();
-        if !self.setting.options.attended || self.offers.watch.as_ref().is_some_and(|(watched, _)| *watched == paths) {
-            return;
-        }
-        let mailbox = self.mailbox.clone();
-        let reload = move || drop(mailbox.send(DriverMessage::Finish(Box::new(|driver| driver.reload(|_| {})))));
-        self.offers.watch = Some((paths.clone(), config::watch(paths, reload)));
-    }
-
     pub fn refresh_status_line(&mut self) {
         let publish = |driver: &mut Self, text| driver.log.send_change(Change::StatusLine(text));
         match common::status_line(&self.log, &self.loaded, &self.loaded.environment.cwd, self.user_scope()) {
             Some(text) => self.offers.status_line = Some(AbortOnDropHandle::new(self.after(text, publish))),
             None if self.offers.status_line.take().is_some() => publish(self, String::new()),
             None => {}
-        }
-    }
-
-    /// Loads the configuration again, off the agents' thread, and then runs `then`.
-    pub fn reload(&mut self, then: impl FnOnce(&mut Self) + Send + 'static) {
-        let (earlier, flags) = (self.loaded.clone(), self.setting.options.flags.clone());
-        let load = move || {
-            let loaded = earlier.reload(&flags);
-            (HarmlessParts::of(&loaded), loaded)
-        };
-        self.in_background(load, |driver, (harmless_parts, loaded)| {
-            let asks_anew = loaded.config.untrusted != driver.loaded.config.untrusted;
-            // A settings file in mid-edit must not take its deny rules with it.
-            let is_broken = loaded.config.restrictions_unreadable && !driver.loaded.config.restrictions_unreadable;
-            if !is_broken && let Some(claude) = &mut driver.claude {
-                claude.is_outdated |= claude.harmless_parts != harmless_parts;
-                claude.is_outdated |= claude.sandbox != super::sandbox::overrides(&loaded, driver.sandbox_choice);
-            }
-            driver.loaded = Arc::new(loaded);
-            if asks_anew {
-                driver.ask_for_trust();
-            }
-            driver.send_catalog();
-            driver.watch_config();
-            driver.refresh_status_line();
-            then(driver);
-        });
-    }
-
-    /// Claude Code takes up changed settings while it runs. A project's must be trusted first.
-    pub fn review_config_change(&mut self, request_id: String, source: &str) {
-        if matches!(source, "user_settings" | "policy_settings") {
-            return self.answer(&request_id, json!({}));
-        }
-        self.reload(move |driver| {
-            let reads_project = driver.claude.as_ref().is_some_and(|claude| claude.harmless_parts.is_none());
-            if reads_project && !driver.loaded.config.untrusted.is_empty() {
-                return driver
-                    .answer(&request_id, json!({"decision": "block", "reason": "The change is not trusted."}));
-            }
-            driver.answer(&request_id, json!({}));
-        });
-    }
-
-    pub fn ask_for_trust(&mut self) {
-        let questions = &self.log.session().questions;
-        if let Some(earlier) = questions.iter().find(|pending| matches!(pending.question, Question::Trust { .. })) {
-            self.log.record_event(MAIN, Event::Resolved { id: earlier.id });
-        }
-        let items = self.loaded.config.untrusted.clone();
-        if items.is_empty() {
-            return;
-        }
-        if self.setting.options.attended {
-            let question = Question::Trust { project: self.loaded.project_root.display().to_string(), items };
-            self.log.record_event(MAIN, Event::Asked { id: self.approvals.next_id(), question });
-        } else {
-            let text = format!(
-                "This project is not trusted, so Claude Code gets only its agents, instructions and restrictions \
-                 (--trust allows the rest):\n{}",
-                crate::config::first_trust_items(&items)
-            );
-            self.log.add_note(MAIN, Level::Warning, text);
-        }
-    }
-
-    pub fn trust_answered(&mut self, is_trusted: bool) {
-        if !is_trusted {
-            return self.start_early();
-        }
-        if let Err(error) = config::trust_project(&self.loaded.environment, &self.loaded.config) {
-            return self.log.add_note(
-                MAIN,
-                Level::Error,
-                format!("Cannot save the trust: {error}. Start with --trust."),
-            );
-        }
-        // The next prompt may follow at once, and must find the project trusted.
-        self.loaded = Arc::new(self.loaded.reload(&self.setting.options.flags));
-        if let Some(claude) = &mut self.claude {
-            claude.is_outdated = true;
-        }
-        self.ask_for_trust();
-        self.start_early();
-        if self.claude.as_ref().is_some_and(|claude| claude.is_outdated) {
-            let text = "The project's settings take effect with the first prompt after the work under way has ended.";
-            self.log.add_note(MAIN, Level::Info, text);
-        }
-    }
-
-    /// Starts Claude Code before it is needed, so that the first prompt does not wait for it.
-    pub fn start_early(&mut self) {
-        if let Err(why) = self.ensure_claude() {
-            self.log.add_note(MAIN, Level::Error, why);
         }
     }
 }

@@ -224,7 +224,10 @@ async fn write_lines(mut stdin: ChildStdin, mut unwritten: UnboundedReceiver<Val
 async fn read_lines(stdout: ChildStdout, heard: Sender<Heard>) -> std::io::Result<()> {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     let mut unreadable = 0;
-    loop {
+    // When nobody listens any more, the pipe is only drained, so that the process can exit.
+    while !heard.is_closed() {
+        // One read can bring thousands of lines that are skipped, and those must not keep the driver from running.
+        tokio::task::coop::consume_budget().await;
         let mut line = Vec::new();
         if (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
@@ -242,7 +245,7 @@ async fn read_lines(stdout: ChildStdout, heard: Sender<Heard>) -> std::io::Resul
             }
             Err(_) => Heard::Unreadable(format::excerpt(&String::from_utf8_lossy(&line[..line.len().min(400)]), 120)),
         };
-        // When nobody listens any more, the pipe is still drained, so that the process can exit.
         let _ = heard.send(news).await;
     }
+    tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await.map(drop)
 }

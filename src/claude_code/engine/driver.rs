@@ -1,6 +1,6 @@
 //! The task that owns a session on this engine, and the way from each of Claude Code's lines to what handles it.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use serde_json::Value;
 use tokio::{
@@ -16,7 +16,6 @@ use super::{
     installation::Installation,
     lifecycle::ClaudeProcess,
     plugin::{self, PluginReport},
-    rewind::RewindPlan,
     shell::Shells,
     tree::Task,
     turn::Turn,
@@ -24,10 +23,10 @@ use super::{
 };
 use crate::{
     common::{LoadedConfig, MAIN},
-    config::SessionOptions,
+    config::{self, SessionOptions},
     process::Processes,
     protocol::{Action, Change, socket::SessionSummary},
-    session::{AgentId, Delta, Event, Level, Mode, ModelTable, guard::Thresholds},
+    session::{AgentId, Conversation, Delta, Event, Level, Mode, ModelTable, guard::Thresholds},
     store::{SessionLog, Store},
 };
 
@@ -38,6 +37,8 @@ pub struct Driver {
     pub log: SessionLog,
     pub setting: Setting,
     pub loaded: Arc<LoadedConfig>,
+    /// The watch on the configuration's files, with their paths.
+    pub config_watch: Option<(Vec<PathBuf>, config::Watch)>,
     pub mailbox: UnboundedSender<DriverMessage>,
     /// `None` until it is needed, and after it has ended.
     pub claude: Option<ClaudeProcess>,
@@ -45,6 +46,8 @@ pub struct Driver {
     pub predecessor: Option<JoinHandle<()>>,
     /// One for each of the session's agents, in the same order.
     pub tasks: Vec<Task>,
+    /// brood's copy of the main conversation, for forks and rewinds.
+    pub conversation: Option<Conversation>,
     pub turn: Turn,
     pub gates: Gates,
     pub approvals: Approvals,
@@ -82,7 +85,6 @@ pub enum Asked {
     Model(String),
     Mode(Mode),
     Stop(usize),
-    Rewind(Box<RewindPlan>),
     /// Only a refusal matters. The text completes "Claude Code did not ...".
     To(&'static str),
 }
@@ -231,8 +233,6 @@ impl Driver {
             (Asked::Window, None) => return self.window_measured(response),
             (Asked::Servers, None) => return self.servers_listed(response),
             (Asked::Model(choice), None) => return self.model_accepted(choice, &response),
-            (Asked::Rewind(plan), None) => return self.message_taken_back(*plan, &response),
-            (Asked::Rewind(_), Some(error)) => return self.rewind_refused(&error),
             (Asked::Mode(mode), None) => return self.mode_accepted(mode),
             (Asked::Stop(index), error) => return self.stop_answered(index, error),
             (Asked::To(_), None) | (Asked::Window | Asked::Servers, Some(_)) => return,

@@ -12,10 +12,10 @@ use super::{
     wire::{HookCall, HookPoint},
 };
 use crate::{
-    claude_code::transcript::markup,
+    claude_code::transcript::{markup, step::TaskNotice},
     common::MAIN,
     session::{
-        Event, Reason, Status, Window,
+        AgentId, Event, Reason, Status, Window,
         guard::{self, Intervention},
     },
 };
@@ -166,9 +166,16 @@ impl Driver {
     /// Whether `prompt` is news that would start a turn although it only tells of stops, or follows a stop of everything.
     fn would_wake_needlessly(&self, prompt: &str) -> bool {
         let news = markup::notices(prompt, true);
-        let are_stops =
-            news.iter().all(|notice| matches!(notice.run_end.status, Status::Stopped | Status::Interrupted));
+        let are_stops = news.iter().all(|notice| self.tells_of_stop(notice));
         !self.turn.is_under_way() && (self.turn.is_hushed() || !news.is_empty() && are_stops)
+    }
+
+    /// Claude Code calls an agent completed that finished, or met one of its gates, just as it was being stopped.
+    fn tells_of_stop(&self, notice: &TaskNotice) -> bool {
+        let is_stopped =
+            |id: &String| self.index_of(Some(&AgentId::new(id))).is_some_and(|index| self.is_stopped(index));
+        matches!(notice.run_end.status, Status::Stopped | Status::Interrupted)
+            || !notice.tasks.is_empty() && notice.tasks.iter().all(is_stopped)
     }
 
     pub fn is_at_spawn_limit(&self, also_starting: usize) -> bool {

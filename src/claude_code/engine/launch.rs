@@ -44,6 +44,8 @@ pub struct CommandLine<'a> {
     /// Claude Code's id for the conversation, and whether it has a transcript under that id.
     pub conversation: &'a SessionId,
     pub resumes: bool,
+    /// The line of that transcript after which a rewind has taken everything back.
+    pub resume_point: Option<&'a str>,
     /// A private folder for what is too long for a command line.
     pub folder: &'a Path,
     pub plugin: &'a Path,
@@ -71,6 +73,7 @@ impl CommandLine<'_> {
         let mut add =
             |flag: &str, value: Option<&str>| arguments.extend(value.map(|value| format!("--{flag}={value}")));
         add(if self.resumes { "resume" } else { "session-id" }, Some(self.conversation.as_str()));
+        add("resume-session-at", self.resume_point);
         add("permission-mode", Some(self.session.mode.name()));
         add("plugin-dir", Some(&self.plugin.to_string_lossy()));
         add("model", options.model.as_deref());

@@ -1,6 +1,6 @@
 //! Starting Claude Code, starting it again when its configuration has changed, and going on when it has ended.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context;
 use serde_json::Value;
@@ -18,11 +18,10 @@ use super::{
     wire::Handshake,
 };
 use crate::{
-    claude_code::Home,
     common::MAIN,
     process::Scope,
     protocol::{Capabilities, Capability, socket::SessionSummary},
-    session::{AgentId, Event, Level, Payer, Reason, SessionId, Status},
+    session::{AgentId, Event, Level, Payer, Reason, Status},
 };
 
 /// The owner of Claude Code and of everything that it starts.
@@ -64,6 +63,13 @@ impl Driver {
         Ok(self.claude.insert(claude))
     }
 
+    /// Starts Claude Code before it is needed, so that the first prompt does not wait for it.
+    pub fn start_early(&mut self) {
+        if let Err(why) = self.ensure_claude() {
+            self.log.add_note(MAIN, Level::Error, why);
+        }
+    }
+
     pub fn is_idle(&self) -> bool {
         let has_work = |claude: &ClaudeProcess| {
             claude.is_busy || !claude.commands.is_empty() || claude.plugin.open_orders().next().is_some()
@@ -74,14 +80,20 @@ impl Driver {
     fn start_claude(&mut self) -> anyhow::Result<ClaudeProcess> {
         let folder = tempfile::Builder::new().prefix("brood-").tempdir().context("cannot make a temporary folder")?;
         std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+        let scope = self.scope(OWNER);
+        scope.remove_if_killed(folder.path());
         let plugin = Plugin::install(folder.path()).context("cannot write brood's plugin")?;
+        if self.predecessor.is_some() {
+            self.reload_now();
+        }
         let harmless_parts = HarmlessParts::of(&self.loaded);
         let resumes = self.transcript_folder().is_some();
-        if !resumes && self.turn.has_replies() {
+        if !resumes && self.has_replies() {
             let text = "Claude Code no longer has this conversation's transcript, so the model starts without it.";
             self.log.add_note(MAIN, Level::Warning, text);
             self.conversation_cleared();
         }
+        let resume_point = self.resume_point();
         let sandbox = sandbox::overrides(&self.loaded, self.sandbox_choice);
         self.record_sandbox();
         let command_line = CommandLine {
@@ -93,12 +105,13 @@ impl Driver {
             grants: self.approvals.grants(),
             conversation: self.conversation_id(),
             resumes,
+            resume_point: resume_point.as_deref(),
             folder: folder.path(),
             plugin: &plugin.root(),
         };
         let spec = command_line.spec(&self.setting.installation)?;
         Ok(ClaudeProcess {
-            connection: Connection::start(self.scope(OWNER), spec, self.predecessor.take(), Asked::Handshake),
+            connection: Connection::start(scope, spec, self.predecessor.take(), Asked::Handshake),
             plugin,
             has_plugin: true,
             is_busy: false,
@@ -112,22 +125,8 @@ impl Driver {
     }
 
     /// Claude Code applies the settings' variables itself, so it is given only brood's own.
-    pub fn scope(&self, owner: &str) -> Scope {
+    fn scope(&self, owner: &str) -> Scope {
         self.setting.processes.scope(owner, Arc::new(self.loaded.process_environment().vars.clone()))
-    }
-
-    /// Claude Code's id for the main conversation.
-    pub fn conversation_id(&self) -> &SessionId {
-        let session = self.log.session();
-        session.linked_id.as_ref().unwrap_or(&session.info.id)
-    }
-
-    /// The folder beside the main conversation's transcript, if Claude Code has written one.
-    pub fn transcript_folder(&self) -> Option<PathBuf> {
-        let environment = self.loaded.process_environment();
-        let projects = Home::new(&environment.claude_dir, &environment.data_dir).project_folders();
-        let mut folders = projects.into_iter().map(|project| project.join(self.conversation_id().as_str()));
-        folders.find(|folder| folder.with_extension("jsonl").is_file())
     }
 
     pub fn handshake_answered(&mut self, response: Value) {
@@ -170,6 +169,13 @@ impl Driver {
         if !has_started && how.contains("unknown option") {
             return self.fail(installation::too_old(""));
         }
+        // Otherwise every later start would fail in the same way.
+        if !has_started && how.contains("No message found") && self.log.session().pending_rewind.is_some() {
+            self.log.record_event(MAIN, Event::RewindPending(None));
+            let why = "Claude Code could not go back to that prompt, so the model still remembers what followed it. \
+                       /clear starts afresh.";
+            return self.fail(why.into());
+        }
         if !has_started {
             return self.fail(format!("Claude Code {how}. `brood doctor` checks the installation."));
         }
@@ -183,6 +189,7 @@ impl Driver {
 
     /// Ends the process, and with it every agent at work.
     fn fail(&mut self, why: String) {
+        self.note_unread_prompts();
         self.give_back_prompts();
         if let Some(claude) = &self.claude {
             let orders: Vec<_> = claude.plugin.open_orders().map(|order| order.text().to_owned()).collect();
@@ -195,7 +202,6 @@ impl Driver {
             self.log.add_note(MAIN, Level::Error, why);
         }
         self.end_claude();
-        self.act_on_postponed();
     }
 
     fn interrupt_subagents(&mut self) {
@@ -205,7 +211,7 @@ impl Driver {
         }
     }
 
-    fn end_claude(&mut self) {
+    pub fn end_claude(&mut self) {
         self.confirm_bills();
         let is_idle = self.is_idle();
         self.close_connection(is_idle);
@@ -230,6 +236,7 @@ impl Driver {
     pub async fn close(mut self) -> Option<SessionSummary> {
         let is_idle = self.is_idle();
         self.await_confirmed_bills().await;
+        self.note_unread_prompts();
         self.interrupt_subagents();
         if self.log.session().main().is_at_work() {
             self.end_run(MAIN, Status::Interrupted, Some(Reason::ProcessEnded));

@@ -4,12 +4,13 @@
 //! One task, the [`driver::Driver`], owns the session. It reads Claude Code's lines and the user's actions, and never
 //! waits for anything else.
 //!
-//! - The process: `installation` finds it, `launch` and `untrusted` make its command line, `connection` runs it,
-//!   `wire` is what it writes, `plugin` is brood's code inside it, and `lifecycle` starts, restarts and loses it.
+//! - The process: `installation` finds it, `launch`, `sandbox` and `untrusted` make its command line, `connection`
+//!   runs it, `wire` is what it writes, and `plugin` is brood's code inside it. `lifecycle` starts it and goes on
+//!   after its end, and `trust` decides whether it may read the project.
 //! - What it tells: `turn` follows the main conversation, `tree` the subagents, `reply` each request, and `billing`
-//!   makes the sums equal the bill. `status` then gives every agent its status.
+//!   makes the sums equal the bill. `conversation` keeps the messages, and `status` gives every agent its status.
 //! - What it asks: `gates` answers its hooks, which is how agents are paused, steered and guarded, and `approvals`
-//!   takes its questions to the user.
+//!   takes its questions to the user. `checkpoints` copies a file before a call changes it.
 //! - What the user asks: `actions`, with `stop`, `shell`, `rewind`, `choices`, `worktrees` and `catalog`.
 //! - `open` starts all this, and `import` takes over a session that Claude Code's own screen began.
 
@@ -17,8 +18,10 @@ mod actions;
 mod approvals;
 mod billing;
 mod catalog;
+mod checkpoints;
 mod choices;
 mod connection;
+mod conversation;
 mod driver;
 mod gates;
 mod import;
@@ -34,6 +37,7 @@ mod shell;
 mod status;
 mod stop;
 mod tree;
+mod trust;
 mod turn;
 mod untrusted;
 mod wire;
@@ -41,4 +45,4 @@ mod worktrees;
 
 pub use installation::Installation;
 pub use launch::SESSION_VARIABLE;
-pub use open::ClaudeEngine;
+pub use open::open;

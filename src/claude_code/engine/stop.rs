@@ -58,7 +58,7 @@ impl Driver {
         let commands = self.claude.iter().flat_map(|claude| &claude.commands);
         let commands: Vec<_> = commands.filter(|(_, owner)| agents.contains(owner)).map(|(id, _)| id.clone()).collect();
         for id in &commands {
-            self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
+            self.end_command(id.as_str());
         }
         commands.len()
     }
@@ -67,8 +67,12 @@ impl Driver {
         if !self.log.session().commands.iter().any(|command| command.id == id) {
             return Err("That command has already ended.".into());
         }
-        self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
+        self.end_command(id);
         Ok(())
+    }
+
+    pub fn end_command(&mut self, id: &str) {
+        self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
     }
 
     pub fn stop_answered(&mut self, index: usize, error: Option<String>) {

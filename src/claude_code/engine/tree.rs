@@ -7,10 +7,10 @@ use std::{
 };
 
 use super::{
+    conversation::empty_beginning,
     driver::Driver,
     plugin::PluginOrder,
     reply::{CallEffect, ReplyInFlight},
-    turn::empty_beginning,
     wire::{TaskEnd, TaskStart},
 };
 use crate::{
@@ -61,9 +61,12 @@ impl Driver {
         if start.task_type != "local_agent" {
             let started = Event::CommandStarted { id: start.task_id.to_string(), command: start.description };
             if let Some(claude) = &mut self.claude
-                && claude.commands.insert(start.task_id, parent).is_none()
+                && claude.commands.insert(start.task_id.clone(), parent).is_none()
             {
                 self.log.record_event(parent, started);
+            }
+            if self.is_stopped(parent) {
+                self.end_command(start.task_id.as_str());
             }
             return;
         }
@@ -72,13 +75,14 @@ impl Driver {
             Some(index) if !self.tasks[index].is_unannounced => self.resume_agent(index, start),
             _ => self.spawn_agent(parent, start),
         };
-        // A spawn can be under way while its parent is being stopped.
-        if is_new && self.is_stopped(parent) {
+        // A spawn can be under way while its parent is being stopped, and a resume while everything is.
+        if is_new && self.is_stopped(parent) || self.is_stopped(MAIN) {
             self.stop_agents(&[index], Reason::User);
         }
     }
 
-    fn is_stopped(&self, index: usize) -> bool {
+    /// Whether an agent has been stopped, or is about to be.
+    pub fn is_stopped(&self, index: usize) -> bool {
         match index {
             MAIN => self.turn.is_hushed(),
             _ => self.is_stopping(index) || self.log.agent(index).status == Status::Stopped,
@@ -141,7 +145,7 @@ impl Driver {
     fn fork_beginning(&self, parent: usize) -> Beginning {
         let mut beginning = empty_beginning(Cause::Fork);
         if parent == MAIN
-            && let Some(conversation) = self.turn.conversation()
+            && let Some(conversation) = &self.conversation
         {
             beginning.base = self.main_base();
             beginning.inherited = conversation.messages.clone();

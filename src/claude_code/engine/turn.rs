@@ -1,7 +1,5 @@
 //! The main conversation: the user's prompts on their way in, and its turns.
 
-use std::sync::Arc;
-
 use super::{
     driver::{Asked, Driver},
     gates::BLOCKED,
@@ -12,8 +10,7 @@ use crate::{
     common::{MAIN, now},
     protocol::Change,
     session::{
-        AgentId, Base, Beginning, Block, Cause, Content, Conversation, Entry, Event, Level, Message, Origin, PlanLimit,
-        Reason, Role, SessionId, Status, format,
+        AgentId, Block, Content, Event, Level, Message, Origin, PlanLimit, Reason, Role, SessionId, Status, format,
     },
 };
 
@@ -22,8 +19,6 @@ pub const PROMPT_ID: &str = "uuid";
 
 #[derive(Default)]
 pub struct Turn {
-    /// brood's copy of the conversation, for forks and rewinds.
-    conversation: Option<Conversation>,
     /// What was sent and has not reached the conversation, oldest first.
     waiting: Vec<SentPrompt>,
     is_under_way: bool,
@@ -43,19 +38,6 @@ struct SentPrompt {
 }
 
 impl Turn {
-    pub fn resuming(conversation: Option<Conversation>) -> Self {
-        Self { conversation, ..Self::default() }
-    }
-
-    pub fn conversation(&self) -> Option<&Conversation> {
-        self.conversation.as_ref()
-    }
-
-    pub fn has_replies(&self) -> bool {
-        let mut messages = self.conversation.iter().flat_map(|conversation| &conversation.messages);
-        messages.any(|message| message.role == Role::Assistant)
-    }
-
     pub fn is_under_way(&self) -> bool {
         self.is_under_way
     }
@@ -81,6 +63,10 @@ impl Turn {
     /// The user has asked for work.
     pub fn expect_work(&mut self) {
         self.is_hushed = false;
+        self.is_unsettled = true;
+    }
+
+    pub fn unsettle(&mut self) {
         self.is_unsettled = true;
     }
 
@@ -159,12 +145,6 @@ impl Driver {
         self.log.record_event(MAIN, Event::Prompted { excerpt: format::excerpt(text, 200), before });
     }
 
-    /// The main conversation as it is now.
-    pub fn main_base(&self) -> Option<Base> {
-        let conversation = self.turn.conversation.as_ref()?;
-        Some(Base { agent: AgentId::main(), conversation: conversation.number, length: conversation.messages.len() })
-    }
-
     fn send_queue(&mut self) {
         self.log.send_change(Change::Queued { agent: AgentId::main(), texts: self.turn.queued() });
     }
@@ -209,12 +189,16 @@ impl Driver {
         self.send_queue();
     }
 
+    /// Leaves the queued prompts in the transcript as notes, since no screen may be there to take them as its draft.
+    pub fn note_unread_prompts(&mut self) {
+        for text in self.turn.queued() {
+            self.log.add_note(MAIN, Level::Warning, format!("Claude Code ended before it read this prompt: {text}"));
+        }
+    }
+
     pub fn turn_introduced(&mut self, id: SessionId, model: &str, tools: Vec<String>) {
         if id != *self.conversation_id() {
-            if let Err(error) = self.setting.store.add_alias(&id, &self.log.session().info.id) {
-                tracing::warn!("cannot note Claude Code's id for the session: {error}");
-            }
-            self.log.record_event(MAIN, Event::Linked(id));
+            self.link(id);
         }
         self.set_model(MAIN, model);
         self.change_profile(MAIN, |profile| profile.tools = tools.into());
@@ -303,49 +287,6 @@ impl Driver {
             self.log.record_event(MAIN, Event::LimitsReported(limits));
         }
     }
-
-    pub fn conversation_cleared(&mut self) {
-        self.begin_conversation(MAIN, empty_beginning(Cause::Clear));
-        self.log.record_event(MAIN, Event::WindowReset { tokens: 0 });
-        self.log.record_event(MAIN, Event::TodosSet(Vec::new()));
-    }
-
-    pub fn compacted(&mut self, index: usize, tokens: u64) {
-        self.begin_conversation(index, empty_beginning(Cause::Compaction));
-        // Claude Code's figure is of the messages alone.
-        let fixed: u64 = self.log.agent(index).measured.iter().map(|item| item.tokens).sum();
-        self.log.record_event(index, Event::WindowReset { tokens: tokens + fixed });
-        self.tasks[index].awaits_summary = true;
-        if let Some(claude) = &mut self.claude {
-            claude.ledger.expect_compaction();
-        }
-    }
-
-    pub fn ensure_conversation(&mut self) {
-        if self.turn.conversation.is_none() {
-            self.begin_conversation(MAIN, empty_beginning(Cause::Start));
-        }
-    }
-
-    pub fn begin_conversation(&mut self, index: usize, beginning: Beginning) {
-        self.tasks[index].instructions.clear();
-        if index == MAIN {
-            let number = self.turn.conversation.as_ref().map_or(0, |earlier| earlier.number + 1);
-            self.turn.conversation = Some(Conversation::begin(number, &beginning));
-        }
-        self.log.append_entry(index, Entry::Begin(beginning.into()));
-    }
-
-    pub fn append(&mut self, index: usize, message: Message) {
-        let message = Arc::new(message);
-        if index == MAIN {
-            self.ensure_conversation();
-            if let Some(conversation) = &mut self.turn.conversation {
-                conversation.messages.push(message.clone());
-            }
-        }
-        self.log.append_message(index, message);
-    }
 }
 
 /// Why a turn failed. The `result` of a failed turn may be no error, but only the model's last reply.
@@ -355,9 +296,4 @@ fn failure_of(result: &TurnResult, last_reply: &str) -> String {
         Some(text) if !text.trim().is_empty() && text != last_reply => text.clone(),
         _ => "Claude Code reports that the turn failed, and gives no cause.".into(),
     }
-}
-
-/// Claude Code does not tell its system prompt or its tools' definitions, so the header stays empty.
-pub fn empty_beginning(cause: Cause) -> Beginning {
-    Beginning { cause, header: Arc::default(), base: None, inherited: Vec::new() }
 }

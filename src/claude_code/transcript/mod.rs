@@ -27,7 +27,7 @@ mod parentage;
 pub mod reader;
 mod roster;
 pub mod said;
-mod step;
+pub mod step;
 mod tail;
 mod team;
 mod totals_filter;

@@ -27,6 +27,7 @@ impl Supervisor {
         if let Some(rewind) = &mut self.running_rewind {
             return rewind.postpone(action);
         }
+        self.unsettled |= action.asks_for_work();
         if let Err(why) = self.try_action(action) {
             self.log.show_toast(Level::Warning, why);
         }

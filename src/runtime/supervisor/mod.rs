@@ -34,8 +34,8 @@ use super::{
     clients::ModelAccess,
     context::initial::SharedOpenings,
     hooks::SessionStartHook,
-    host::Services,
     live_config::LiveConfig,
+    open::Services,
     supervisor::{
         jobs::{JobEvent, SupervisorMessage, panic_message},
         reconfigure::SessionServices,

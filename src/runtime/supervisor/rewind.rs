@@ -58,14 +58,9 @@ impl Supervisor {
 
     /// Finishes a rewind during which the session's last process was killed.
     pub fn continue_rewind(&mut self) {
-        let checkpoints = self.log.checkpoints();
-        let Some(rewind) = checkpoints.unfinished_rewind() else { return };
-        let is_current = rewind.prompt_count == self.log.session().prompts.len();
-        if is_current && self.start_rewind(rewind, Checkpoints::continue_rewind).is_ok() {
-            self.add_note(MAIN, Level::Info, "brood ended during a rewind, and finishes it now.");
-        } else {
-            self.log.end_rewind();
-        }
+        let Some(rewind) = self.log.interrupted_rewind() else { return };
+        let started = self.start_rewind(rewind, Checkpoints::continue_rewind);
+        self.log.note_continued_rewind(started.is_ok());
     }
 
     fn start_rewind(
@@ -108,9 +103,7 @@ impl Supervisor {
             self.log.send_change(earlier.draft());
             self.begin(MAIN, earlier.beginning);
             self.workers[MAIN].seen = Seen::default();
-            self.record_event(MAIN, Event::Rewound { prompt: rewind.prompt });
-            self.record_event(MAIN, Event::WindowReset { tokens: self.window_fill(MAIN) });
-            self.record_event(MAIN, Event::TodosSet(earlier.todos));
+            self.log.record_rewound(rewind.prompt, self.window_fill(MAIN), earlier.todos);
             self.restore_tasks(&earlier.tasks);
             for report in earlier.awaited_reports {
                 self.queue_mail(MAIN, report, false);

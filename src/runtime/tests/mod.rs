@@ -21,8 +21,8 @@ use std::{cell::Cell, collections::HashMap, path::PathBuf, time::Duration};
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-use super::Host;
 use crate::{
+    common::EngineHandle,
     config::{Launch, SessionOptions, Target, testing::Machine},
     mock::{Mock, Request},
     protocol::{Action, Change, Preferences, Update},
@@ -42,7 +42,7 @@ struct Stage {
 /// One open session, as a screen would know it.
 struct Seat<'a> {
     stage: &'a Stage,
-    host: Host,
+    host: EngineHandle,
     id: SessionId,
     updates: UnboundedReceiver<Update>,
     session: Session,
@@ -106,7 +106,7 @@ impl Stage {
 
     fn seat(&self, target: Target) -> Seat<'_> {
         let (sender, updates) = unbounded_channel();
-        let host = Host::open(self.launch(), target, None, sender).unwrap();
+        let host = super::open(self.launch(), target, None, sender).unwrap();
         let id = host.id().clone();
         let (session, records, entries, changes, has_settled, notices) = Default::default();
         let mut seat =

@@ -11,7 +11,10 @@ async fn played_and_left(stage: &mut Stage) -> SessionId {
 }
 
 fn refusal(stage: &Stage, id: &SessionId) -> String {
-    format!("{:#}", Host::open(stage.launch(), Target::Saved(id.clone()), None, unbounded_channel().0).err().unwrap())
+    format!(
+        "{:#}",
+        crate::runtime::open(stage.launch(), Target::Saved(id.clone()), None, unbounded_channel().0).err().unwrap()
+    )
 }
 
 #[tokio::test]

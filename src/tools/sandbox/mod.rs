@@ -51,6 +51,7 @@ impl Context {
     pub async fn confine(&self, spec: Spec) -> Result<(Spec, Option<Arc<SandboxedCommand>>), String> {
         let Some(reach) = self.reach.clone() else { return Ok((spec, None)) };
         let sandbox = self.sandbox.clone().ok_or("there is no sandbox to run it in")?;
+        self.scope.remove_if_killed(sandbox.temporary_folder());
         let policy = self.policy.clone();
         let spill_dir = self.spill_dir.clone();
         let prepared = tokio::task::spawn_blocking(move || sandbox.prepare(spec, policy, reach, &spill_dir));

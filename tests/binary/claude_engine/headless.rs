@@ -304,18 +304,21 @@ fn a_missing_old_garbled_or_signed_out_program_is_explained() {
 }
 
 #[test]
-fn claude_code_does_not_outlive_a_killed_brood() {
+fn neither_claude_code_nor_its_temporary_folder_outlives_a_killed_brood() {
     // Like the real one with work to do, this program does not end when its input closes.
     let home = stand_in::home_with(
         "#!/bin/sh\nsetsid sleep 600 &\necho $$ $! > pids.new && mv pids.new pids\nexec sleep 600\n",
     );
     let brood = home.start(&PROMPT);
     until("claude to start", || home.path("pids").exists());
+    let temporary_files = || std::fs::read_dir(&home.env["TMPDIR"]).unwrap().count();
+    assert_eq!(temporary_files(), 1);
     kill_process(Pid::from_raw(brood.pid().cast_signed()).unwrap(), Signal::KILL).unwrap();
     for pid in home.read("pids").split_whitespace() {
         let command = || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         until("claude and its shell to end", || command().is_empty());
     }
+    until("the temporary folder to go", || temporary_files() == 0);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod headless;
 mod real;
+mod rewind;
 mod screen;
 mod stand_in;
 

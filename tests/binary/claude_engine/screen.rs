@@ -8,11 +8,12 @@ use super::{
 };
 use crate::support::{
     home::Home,
+    mock::until,
     terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, UP, control},
 };
 
 #[track_caller]
-fn begin(home: &Home) -> (Terminal, Claude) {
+pub fn begin(home: &Home) -> (Terminal, Claude) {
     let terminal = home.terminal(&["Go"]);
     let mut claude = Claude::accept(home);
     claude.begin_turn("Go");
@@ -21,7 +22,7 @@ fn begin(home: &Home) -> (Terminal, Claude) {
 
 /// Ends the session, so that no process of it outlives the test.
 #[track_caller]
-fn close(mut terminal: Terminal) {
+pub fn close(mut terminal: Terminal) {
     terminal.press(&control('u'));
     terminal.submit("/exit");
     terminal.finish();
@@ -240,44 +241,6 @@ fn a_cleared_session_keeps_its_id_and_answers_to_the_new_one() {
 }
 
 #[test]
-fn a_rewind_undoes_a_subagents_edit_and_then_the_conversation() {
-    let home = stand_in::home();
-    let mut terminal = home.terminal(&["Go"]);
-    let mut claude = Claude::accept(&home);
-    let prompt = claude.begin_turn("Go");
-    let delegation = claude.spawn(MAIN, "child", "general-purpose", false);
-    let call = claude.call(Some("child"), "Write", json!({"file_path": home.path("README.md"), "content": "Changed"}));
-    home.write("README.md", "Changed");
-    claude.result(Some("child"), &call, "Written.");
-    claude.end_task("child", "completed", "Wrote.");
-    claude.result(MAIN, &delegation, "Wrote.");
-    claude.end_turn();
-    terminal.see_row(&["main", "idle"]);
-    terminal.submit("!true");
-    let note = claude.expect_note_with_id().0;
-    terminal.submit("More");
-    let later = claude.begin_turn("More");
-    claude.say(MAIN, "Fine.");
-    claude.end_turn();
-    terminal.see("Fine.");
-    terminal.see_row(&["main", "idle"]);
-    terminal.submit("/rewind");
-    terminal.see("rewind to before a prompt");
-    terminal.press(UP);
-    terminal.see("# A project");
-    terminal.press(ENTER);
-    // Claude Code refuses any target but its latest user message.
-    for id in [later, note, prompt] {
-        let request = claude.expect_request("rewind_conversation");
-        assert_eq!(request["request"]["target_message_uuid"], id);
-        claude.respond(&request, json!({"rewound": true}));
-    }
-    assert_eq!(home.read("README.md"), "# A project\n");
-    terminal.see("rewound to an earlier prompt");
-    close(terminal);
-}
-
-#[test]
 fn the_first_screen_offers_claude_code_and_remembers_the_answer() {
     let mut home = stand_in::home();
     home.env.remove("BROOD_ENGINE");
@@ -344,4 +307,95 @@ fn up_takes_a_queued_prompt_back_and_x_ends_one_command() {
     terminal.press(TAB);
     terminal.see("Tab agents");
     close(terminal);
+}
+
+#[test]
+fn an_agent_that_finishes_just_as_it_is_stopped_wakes_nobody_and_leaves_no_shell() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "quick", "general-purpose", true);
+    claude.end_turn_with(json!({}));
+    terminal.see("job quick");
+    terminal.press(&[TAB, DOWN, "x"].concat());
+    let stop = claude.expect_request("stop_task");
+    claude.system("task_started", json!({"task_id": "late", "task_type": "local_bash", "parent_task_id": "quick"}));
+    assert_eq!(claude.expect_request("stop_task")["request"]["task_id"], "late");
+    claude.end_task("late", "stopped", "");
+    claude.end_task("quick", "completed", "Found it.");
+    claude.respond(&stop, json!({}));
+    assert_eq!(claude.hook(MAIN, "UserPromptSubmit", news("quick", "completed"))["decision"], "block");
+    claude.expect_note();
+    claude.system("session_state_changed", json!({"state": "idle"}));
+    terminal.see_row(&["main", "idle"]);
+    terminal.press(TAB);
+    close(terminal);
+}
+
+#[test]
+fn stopping_everything_reaches_an_agent_whose_resume_is_on_its_way() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.spawn(MAIN, "child", "general-purpose", true);
+    claude.end_task("child", "completed", "Found it.");
+    terminal.see_row(&["job child", "done"]);
+    terminal.submit("/resume child");
+    let order = claude.expect_order();
+    terminal.press(&[TAB, "x"].concat());
+    terminal.see("Stop the main conversation");
+    terminal.press("y");
+    claude.expect_request("interrupt");
+    claude.system("task_started", json!({"task_id": "child", "task_type": "local_agent"}));
+    assert_eq!(claude.expect_request("stop_task")["request"]["task_id"], "child");
+    claude.plugin_says(json!({"kind": "done", "id": order["id"], "agent": "child"}));
+    claude.end_task("child", "stopped", "");
+    claude.end_turn();
+    terminal.see_row(&["job child", "stopped"]);
+    terminal.see_row(&["main", "stopped"]);
+    terminal.press(TAB);
+    close(terminal);
+}
+
+#[test]
+fn a_fork_that_has_yet_to_start_keeps_a_detached_session_alive() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    claude.say(MAIN, "Ready.");
+    claude.end_turn();
+    terminal.see_row(&["main", "idle"]);
+    terminal.submit("/subtask draft the tests");
+    let order = claude.expect_order();
+    terminal.submit("/detach");
+    terminal.finish();
+    assert_eq!(home.run(&["sessions", "--json"]).json()[0]["live"], true);
+    claude.plugin_says(json!({"kind": "failed", "id": order["id"], "error": "No."}));
+    until("the session to end", || !claude.is_running());
+}
+
+#[test]
+fn a_prompt_that_was_queued_when_claude_code_crashed_with_no_screen_is_kept() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    terminal.submit("And the tax");
+    claude.expect_prompt("And the tax");
+    terminal.submit("/detach");
+    terminal.finish();
+    let transcript = home.data_dir().join("sessions").join(claude.session()).join("main.jsonl");
+    claude.crash();
+    until("the session to end", || home.run(&["sessions", "--json"]).json()[0]["live"] == false);
+    assert!(std::fs::read_to_string(transcript).unwrap().contains("And the tax"));
+}
+
+#[test]
+fn a_new_process_gets_nothing_untrusted_that_the_project_has_gained_meanwhile() {
+    let home = stand_in::home();
+    let (mut terminal, claude) = begin(&home);
+    assert_eq!(claude.flag("setting-sources"), None);
+    home.write("../.mcp.json", json!({"mcpServers": {"x": {"command": "y"}}}).to_string());
+    claude.crash();
+    terminal.see("starts it again");
+    terminal.submit("Again");
+    let claude = Claude::accept(&home);
+    assert_eq!(claude.flag("setting-sources"), Some("user"));
+    terminal.see(".mcp.json");
+    home.run(&["end", claude.session()]);
 }

@@ -60,6 +60,8 @@ pub struct Claude {
     ids: u64,
     session: String,
     projects: PathBuf,
+    /// The id of the transcript's line that the next one follows.
+    last_line: Value,
 }
 
 impl Claude {
@@ -105,6 +107,7 @@ impl Claude {
             ids: 0,
             session: String::new(),
             projects: home.path("~/.claude/projects/project"),
+            last_line: Value::Null,
         };
         for flag in REQUIRED_FLAGS {
             assert!(claude.arguments.iter().any(|argument| argument == flag), "no {flag} in {:?}", claude.arguments);
@@ -112,6 +115,13 @@ impl Claude {
         claude.session = claude.flag("session-id").or(claude.flag("resume")).expect("a session's id").into();
         let has_transcript = claude.transcript().exists();
         assert_eq!(claude.flag("resume").is_some(), has_transcript, "Claude Code resumes exactly what it has saved");
+        let saved = fs::read_to_string(claude.transcript()).unwrap_or_default();
+        let id_of = |line| serde_json::from_str::<Value>(line).expect("JSON")["uuid"].take();
+        claude.last_line = saved.lines().last().map(id_of).unwrap_or_default();
+        if let Some(point) = claude.flag("resume-session-at").map(Value::from) {
+            assert!(saved.lines().any(|line| id_of(line) == point), "no line {point} to resume at");
+            claude.last_line = point;
+        }
         let initialize = claude.expect_request("initialize");
         assert_eq!(initialize["request"]["perTaskStopAffordance"], true);
         claude.hooks = initialize["request"]["hooks"].clone();
@@ -231,14 +241,16 @@ impl Claude {
         self.send(json!({"type": "command_lifecycle", "command_uuid": uuid, "state": "started"}));
         self.send(json!({"type": "conversation_reset"}));
         self.session = new_id.into();
+        self.last_line = Value::Null;
         self.save(&uuid, "/clear");
         self.introduce();
         self.end_turn();
     }
 
-    fn save(&self, uuid: &Value, prompt: &str) {
-        let line =
-            json!({"type": "user", "uuid": uuid, "cwd": "/", "version": "2.1.358", "message": {"content": prompt}});
+    fn save(&mut self, uuid: &Value, prompt: &str) {
+        let parent = std::mem::replace(&mut self.last_line, uuid.clone());
+        let line = json!({"type": "user", "uuid": uuid, "parentUuid": parent, "cwd": "/", "version": "2.1.358",
+            "message": {"content": prompt}});
         fs::create_dir_all(&self.projects).expect("the project's folder");
         let mut transcript = File::options().create(true).append(true).open(self.transcript()).expect("a transcript");
         writeln!(transcript, "{line}").expect("a written line");
