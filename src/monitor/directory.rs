@@ -1,6 +1,9 @@
 //! Finding sessions of every source on disk.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{bail, ensure};
 
@@ -84,12 +87,22 @@ impl SessionDirectory {
 
     /// Every session once. Claude Code keeps transcripts of those that brood runs on it too, and these are left out.
     pub(super) fn locations(&self) -> Vec<SharedLocation> {
+        self.locations_and_transcripts().0
+    }
+
+    /// Every session once, and apart from them Claude Code's transcripts of each session that brood runs on it.
+    pub(super) fn locations_and_transcripts(&self) -> (Vec<SharedLocation>, HashMap<SessionId, Vec<SharedLocation>>) {
         let mut locations: Vec<_> = sources::brood::locations(&self.store).collect();
         let own: HashSet<_> = locations.iter().map(|location| location.id().clone()).collect();
         let aliases = self.store.aliases();
-        let theirs = sources::claude_code::locations(&self.claude_home);
-        locations.extend(theirs.filter(|location| !own.contains(aliases.get(location.id()).unwrap_or(location.id()))));
-        locations
+        let mut transcripts = HashMap::<_, Vec<_>>::new();
+        for location in sources::claude_code::locations(&self.claude_home) {
+            match own.get(aliases.get(location.id()).unwrap_or(location.id())) {
+                Some(id) => transcripts.entry(id.clone()).or_default().push(location),
+                None => locations.push(location),
+            }
+        }
+        (locations, transcripts)
     }
 
     /// Whether brood holds the session that Claude Code knows by this id.

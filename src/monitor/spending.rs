@@ -5,7 +5,11 @@ use std::ops::ControlFlow;
 use anyhow::Context;
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{SessionDirectory, SessionFollower, now, rows::parallel_map, source::SharedLocation};
+use super::{
+    SessionDirectory, SessionFollower, now,
+    rows::parallel_map,
+    source::{ClaudeProcesses, SharedLocation},
+};
 use crate::{
     claude_code::Detail,
     config::{Config, Flags},
@@ -19,16 +23,25 @@ const SCAN_PERIOD: Millis = 24 * 3_600_000;
 /// How many times a screen is told of the progress of a scan.
 const PROGRESS_STEPS: usize = 50;
 
+/// A session that the ledger does not have as it is now.
+struct ChangedSession {
+    location: SharedLocation,
+    /// Claude Code's transcripts of the session, if brood ran it on that engine.
+    transcripts: Vec<SharedLocation>,
+    stamp: u64,
+}
+
 impl SessionDirectory {
     /// Everything that was spent. `progress` is told how many of the changed sessions have been read, and of how many.
     pub fn spend_history(&self, mut progress: impl FnMut(usize, usize)) -> anyhow::Result<SpendHistory> {
         let mut ledger = self.store().ledger().context("cannot read the record of spend")?;
         let changed = self.changed_since(&ledger);
         let (count, processes) = (changed.len(), self.processes());
-        let read = |(location, stamp): (SharedLocation, u64)| {
-            let follower = SessionFollower::open(self, location.clone(), Detail::Totals, &processes)
-                .inspect_err(|error| tracing::warn!("cannot read session {}: {error:#}", location.id()));
-            Some(SessionRequests::of(location.id(), follower.ok()?.session(), stamp, location.created()))
+        let read = |session: ChangedSession| {
+            let requests = self.read_requests(&session, &processes);
+            requests
+                .inspect_err(|error| tracing::warn!("cannot read session {}: {error:#}", session.location.id()))
+                .ok()
         };
         let mut sessions = Vec::new();
         let mut done = 0;
@@ -78,16 +91,35 @@ impl SessionDirectory {
         }
     }
 
-    /// The sessions that the ledger does not have as they are now, each with its stamp.
-    fn changed_since(&self, ledger: &Ledger) -> Vec<(SharedLocation, u64)> {
+    fn read_requests(&self, changed: &ChangedSession, processes: &ClaudeProcesses) -> anyhow::Result<SessionRequests> {
+        let ChangedSession { location, transcripts, stamp } = changed;
+        let open = |location: &SharedLocation| SessionFollower::open(self, location.clone(), Detail::Totals, processes);
+        let follower = open(location)?;
+        // A session that was taken over is as old as its transcript.
+        let created = transcripts.iter().map(|transcript| transcript.created()).fold(location.created(), Millis::min);
+        let mut requests = SessionRequests::of(location.id(), follower.session(), *stamp, created);
+        for transcript in transcripts {
+            requests.add_continuation(follower.session(), open(transcript)?.session());
+        }
+        Ok(requests)
+    }
+
+    fn changed_since(&self, ledger: &Ledger) -> Vec<ChangedSession> {
         // Another release may count differently, so what is still on disk is then read again.
         let (price_stamp, release) = (self.price_stamp(), fingerprint(env!("CARGO_PKG_VERSION")));
+        let (locations, transcripts) = self.locations_and_transcripts();
         let check = |location: SharedLocation| {
-            let stamp = location.stamp(price_stamp) ^ release;
-            if ledger.is_current(location.id(), stamp) { None } else { Some((location, stamp)) }
+            let transcripts = transcripts.get(location.id()).cloned().unwrap_or_default();
+            let stamps = transcripts.iter().chain([&location]).map(|part| part.stamp(price_stamp));
+            let stamp = stamps.fold(release, u64::wrapping_add);
+            if ledger.is_current(location.id(), stamp) {
+                None
+            } else {
+                Some(ChangedSession { location, transcripts, stamp })
+            }
         };
         let mut changed = Vec::new();
-        parallel_map(self.locations(), check, |found| {
+        parallel_map(locations, check, |found| {
             changed.extend(found);
             ControlFlow::Continue(())
         });

@@ -14,7 +14,7 @@ use crate::{
         Action, BoardChange, BoardRow, Capabilities, Capability, Change, Command, Preferences, RowState,
         SessionListing, Update, through_json,
     },
-    session::{AgentId, Budget, Event, Reason, Record, Session, SessionId, SessionInfo, Status},
+    session::{AgentId, Bill, Budget, Engine, Event, Reason, Record, Session, SessionId, SessionInfo, Status, Usage},
     store::Journal,
 };
 
@@ -418,4 +418,55 @@ async fn a_search_finds_what_was_said_and_not_what_tools_or_keys_hold() {
         let expected = expected.map(|(id, excerpt)| (SessionId::new(id), excerpt.to_owned()));
         assert_eq!(std::mem::take(&mut screen.found), Vec::from_iter(expected), "{query}");
     }
+}
+
+#[tokio::test]
+async fn a_request_on_the_claude_engine_counts_once_whatever_becomes_of_its_session() {
+    let screen = Screen::new();
+    let (store, id) = (screen.directory.store(), SessionId::new("ours"));
+    let bill = |message: &str| {
+        let usage = Usage { input_tokens: 100, ..Usage::default() };
+        Event::Billed(Bill {
+            request: format!("for {message}"),
+            message_id: Some(message.into()),
+            usage,
+            ..Bill::default()
+        })
+    };
+    let mut journal = store.create(&id);
+    for event in [
+        Event::Opened(SessionInfo { id: id.clone(), engine: Some(Engine::Claude), ..SessionInfo::default() }),
+        Event::Prompted { excerpt: "Tidy up".into(), before: None },
+        bill("before_clear"),
+        bill("after_clear"),
+        Event::status(Status::Done, None),
+        Event::Closed,
+    ] {
+        journal.record(&Record { at: now() - 1_000, agent: AgentId::main(), event });
+    }
+    journal.flush().unwrap();
+    drop(journal);
+    store.add_alias(&SessionId::new("cleared"), &id).unwrap();
+    let reply = |file: &str, message: &str| {
+        screen.append(file, "assistant", json!({ "id": message, "content": [], "usage": { "input_tokens": 100 } }));
+    };
+    let counts = || {
+        let history = screen.directory.spend_history(|_, _| {}).unwrap();
+        let mut counts = BTreeMap::new();
+        for session in history.sessions {
+            for slice in session.slices {
+                *counts.entry(session.id.to_string()).or_insert(0) += slice.spend.usage.input_tokens / 100;
+            }
+        }
+        json!(counts)
+    };
+    reply("ours.jsonl", "before_clear");
+    reply("cleared.jsonl", "after_clear");
+    assert_eq!(counts(), json!({ "ours": 2 }));
+    reply("fork.jsonl", "after_clear");
+    reply("fork.jsonl", "forked");
+    reply("cleared.jsonl", "continued");
+    assert_eq!(counts(), json!({ "ours": 3, "fork": 1 }));
+    store.delete(&id).unwrap();
+    assert_eq!(counts(), json!({ "ours": 3, "fork": 1 }));
 }

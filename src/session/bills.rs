@@ -22,6 +22,8 @@ pub struct Bills {
 pub struct RequestCost {
     /// The fingerprint of the request's id.
     pub request: u64,
+    /// The fingerprint of the bill's `message_id`, or else the same as `request`.
+    pub message: u64,
     /// When the request was first billed.
     pub at: Millis,
     pub model: Arc<BilledModel>,
@@ -56,7 +58,9 @@ impl Bills {
         let model = same.cloned().unwrap_or_else(|| Arc::new(BilledModel { name: bill.model.clone(), window }));
         let prompt_tokens = bill.prompt_tokens.unwrap_or(usage.prompt());
         let request = fingerprint(&bill.request);
-        let cost = RequestCost { request, at, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
+        let message = bill.message_id.as_deref().map_or(request, fingerprint);
+        let cost =
+            RequestCost { request, message, at, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
         let early = || self.iter().take(UNINDEXED).position(|cost| cost.request == request);
         if let Some(place) = self.later_indices.get(&request).copied().or_else(early) {
             let cost = RequestCost { at: self.costs[place].at, ..cost };

@@ -370,6 +370,9 @@ impl fmt::Display for Reason {
 #[serde(default)]
 pub struct Bill {
     pub request: String,
+    /// The API's id for the reply, where Claude Code's transcripts know the request by that and `request` is another id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message_id: Option<String>,
     /// The model that answered.
     pub model: String,
     pub usage: Usage,

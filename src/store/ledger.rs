@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{DAY, Store, events};
 use crate::{
     protocol::{SessionSpend, SpendHistory, SpendSlice},
-    session::{Millis, Session, SessionId, Spend, fingerprint},
+    session::{Agent, Millis, RequestCost, Session, SessionId, Spend, fingerprint},
 };
 
 const FILE: &str = "usage.json";
@@ -26,15 +26,28 @@ pub struct Ledger {
     sessions: BTreeMap<SessionId, LedgerEntry>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 struct LedgerEntry {
     stamp: u64,
     title: String,
     project: String,
-    /// Each slice is a list, not an object, since there are thousands.
-    slices: Vec<(Millis, String, Option<String>, [u64; 8])>,
-    /// The keys of the requests that count for this session, as base64 of eight bytes each.
-    requests: String,
+    slices: Vec<StoredSlice>,
+}
+
+/// A [`SpendSlice`]'s fields, and then the keys of its requests as base64 of eight bytes each. A slice is stored as a
+/// list, not an object, since there are thousands.
+#[derive(Serialize, Deserialize)]
+struct StoredSlice(Millis, String, Option<String>, [u64; 8], String);
+
+impl StoredSlice {
+    fn start(&self) -> Millis {
+        self.0
+    }
+
+    fn keys(&self) -> Vec<u64> {
+        let bytes = STANDARD.decode(&self.4).unwrap_or_default();
+        bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
+    }
 }
 
 /// One session's requests, before those that another session has too are taken out.
@@ -54,23 +67,74 @@ impl SessionRequests {
     pub fn of(id: &SessionId, session: &Session, stamp: u64, created: Millis) -> Self {
         let mut requests = Vec::new();
         for agent in &session.agents {
-            for bill in agent.bills.iter() {
-                // Claude Code's ids are the API's, and our own only count within one agent. Local servers repeat theirs.
-                let mut key = bill.request ^ bill.usage.prompt().rotate_left(32);
-                if !session.info.runs_in_claude_code() {
-                    key ^= fingerprint(&format!("{} {}", agent.id, bill.at));
-                }
-                let slice = SpendSlice {
-                    start: bill.at - bill.at % SpendSlice::LENGTH,
-                    model: if bill.model.name.is_empty() { "unknown".into() } else { bill.model.name.clone() },
-                    subagent_type: agent.parent.map(|_| agent.spawn.agent_type.clone()),
-                    spend: bill.spend(),
-                };
-                requests.push((key, slice));
-            }
+            requests.extend(agent.bills.iter().map(|bill| keyed_slice(session, agent, bill)));
         }
         let (title, project) = (session.title.clone(), session.info.cwd.clone());
         Self { id: id.clone(), stamp, created, title, project, requests }
+    }
+
+    /// Adds the requests that were made when the user went on with a session of brood's in Claude Code's own screen.
+    ///
+    /// `journal` is the session as brood ran it. That also counts what its runs spent under no id, so `transcript` adds
+    /// only the replies that came between those runs.
+    pub fn add_continuation(&mut self, journal: &Session, transcript: &Session) {
+        let known: HashSet<_> = self.requests.iter().map(|(key, _)| *key).collect();
+        let runs = || journal.agents.iter().flat_map(|agent| &agent.runs);
+        let is_in_run = |at| runs().any(|run| run.started <= at && run.ended.is_none_or(|ended| at <= ended));
+        for agent in &transcript.agents {
+            for bill in agent.bills.iter().filter(|bill| !bill.aside) {
+                let (key, slice) = keyed_slice(transcript, agent, bill);
+                if !known.contains(&key) && !is_in_run(bill.at) {
+                    self.requests.push((key, slice));
+                }
+            }
+        }
+    }
+}
+
+/// What one request spent, with a key that is the same in every session that holds the request.
+fn keyed_slice(session: &Session, agent: &Agent, bill: &RequestCost) -> (u64, SpendSlice) {
+    // Claude Code's ids are the API's, and our own only count within one agent. Local servers repeat theirs.
+    let mut key = bill.message ^ bill.usage.prompt().rotate_left(32);
+    if !session.info.runs_in_claude_code() {
+        key ^= fingerprint(&format!("{} {}", agent.id, bill.at));
+    }
+    let slice = SpendSlice {
+        start: bill.at - bill.at % SpendSlice::LENGTH,
+        model: if bill.model.name.is_empty() { "unknown".into() } else { bill.model.name.clone() },
+        subagent_type: agent.parent.map(|_| agent.spawn.agent_type.clone()),
+        spend: bill.spend(),
+    };
+    (key, slice)
+}
+
+impl LedgerEntry {
+    fn keys(&self) -> impl Iterator<Item = u64> {
+        self.slices.iter().flat_map(StoredSlice::keys)
+    }
+
+    /// Replaces the slices with the sums of `requests`.
+    ///
+    /// Claude Code deletes a session file by file, so a quarter of an hour that now has fewer requests keeps its slices.
+    fn recount(&mut self, requests: Vec<(u64, SpendSlice)>) {
+        let mut missing = HashMap::<Millis, usize>::new();
+        for slice in &self.slices {
+            *missing.entry(slice.start()).or_default() += slice.keys().len();
+        }
+        for (_, slice) in &requests {
+            missing.entry(slice.start).and_modify(|count| *count = count.saturating_sub(1));
+        }
+        self.slices.retain(|slice| missing[&slice.start()] > 0);
+        let kept: HashSet<_> = self.keys().collect();
+        let mut sums = HashMap::<_, (Spend, Vec<u8>)>::new();
+        for (key, slice) in requests.into_iter().filter(|(key, _)| !kept.contains(key)) {
+            let (spend, keys) = sums.entry((slice.start, slice.model, slice.subagent_type)).or_default();
+            spend.add(&slice.spend);
+            keys.extend(key.to_le_bytes());
+        }
+        for ((start, model, subagent_type), (spend, keys)) in sums {
+            self.slices.push(StoredSlice(start, model, subagent_type, spend.into(), STANDARD.encode(keys)));
+        }
     }
 }
 
@@ -83,33 +147,27 @@ impl Ledger {
         self.scanned
     }
 
-    /// Enters sessions in place of their earlier entries. A request that another session has counts only there.
+    /// Brings the entries of these sessions up to date. A request stays with the session that it was first entered for.
     pub fn enter(&mut self, mut sessions: Vec<SessionRequests>) {
         if sessions.is_empty() {
             return;
         }
         sessions.sort_by(|one, other| (one.created, &one.id).cmp(&(other.created, &other.id)));
-        for session in &sessions {
-            self.sessions.remove(&session.id);
-        }
-        let mut counted = HashSet::new();
-        for entry in self.sessions.values() {
-            let keys = STANDARD.decode(&entry.requests).unwrap_or_default();
-            counted.extend(keys.as_chunks().0.iter().copied().map(u64::from_le_bytes));
-        }
-        for SessionRequests { id, stamp, title, project, requests, .. } in sessions {
-            let mut own = HashSet::new();
-            let mut sums = HashMap::<_, Spend>::new();
-            for (key, slice) in requests {
-                if !counted.contains(&key) {
-                    own.insert(key);
-                    sums.entry((slice.start, slice.model, slice.subagent_type)).or_default().add(&slice.spend);
-                }
+        let mut counted: HashSet<_> = self.sessions.values().flat_map(LedgerEntry::keys).collect();
+        for SessionRequests { id, stamp, title, project, mut requests, .. } in sessions {
+            let entry = self.sessions.entry(id).or_default();
+            let own: HashSet<_> = entry.keys().collect();
+            requests.retain(|(key, _)| own.contains(key) || !counted.contains(key));
+            entry.recount(requests);
+            entry.stamp = stamp;
+            // A session whose main transcript has been deleted may no longer tell these.
+            if !title.is_empty() {
+                entry.title = title;
             }
-            let slices = sums.into_iter().map(|((start, model, agent), spend)| (start, model, agent, spend.into()));
-            let requests = STANDARD.encode(own.iter().flat_map(|key| key.to_le_bytes()).collect::<Vec<_>>());
-            self.sessions.insert(id, LedgerEntry { stamp, title, project, slices: slices.collect(), requests });
-            counted.extend(own);
+            if !project.is_empty() {
+                entry.project = project;
+            }
+            counted.extend(entry.keys());
         }
     }
 
@@ -124,7 +182,7 @@ impl Ledger {
     }
 
     pub fn into_history(self) -> SpendHistory {
-        let slice = |(start, model, subagent_type, spend): (_, _, _, [u64; 8])| SpendSlice {
+        let slice = |StoredSlice(start, model, subagent_type, spend, _)| SpendSlice {
             start,
             model,
             subagent_type,
@@ -210,6 +268,22 @@ mod tests {
             ledger.enter(sessions);
         }
         assert_eq!(counts(ledger), [2, 1]);
+    }
+
+    #[test]
+    fn a_session_that_loses_files_keeps_what_they_spent_and_counts_what_is_new() {
+        const HOUR: Millis = 3_600_000;
+        let mut ledger = Ledger::default();
+        for requests in [
+            &[("lead_1", 5), ("teammate_1", 6), ("teammate_2", HOUR)][..],
+            &[("lead_1", 5), ("lead_2", 2 * HOUR)],
+            &[("lead_1", 5), ("lead_2", 2 * HOUR), ("lead_3", 2 * HOUR)],
+            &[("lead_3", 3 * HOUR)],
+            &[],
+        ] {
+            ledger.enter(vec![session("team", Source::ClaudeCode, 1, requests)]);
+        }
+        assert_eq!(counts(ledger), [5]);
     }
 
     #[test]

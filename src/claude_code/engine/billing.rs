@@ -205,7 +205,8 @@ impl Driver {
         for (message_id, counts) in counts {
             let Some((index, earlier)) = claude.ledger.unconfirmed.remove(&message_id) else { continue };
             let bill = self.setting.models.bill(&earlier.request, &earlier.model, counts.usage(), counts.surcharges());
-            self.log.record_event(index, Event::Billed(Bill { window: earlier.window, ..bill }));
+            let bill = Bill { window: earlier.window, message_id: earlier.message_id, ..bill };
+            self.log.record_event(index, Event::Billed(bill));
         }
     }
 }

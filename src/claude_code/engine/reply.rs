@@ -218,6 +218,7 @@ impl Driver {
         let usage = reply.usage.unwrap_or_default();
         let priced = self.setting.models.bill(&reply.request, &reply.model, usage, reply.surcharges);
         let bill = Bill {
+            message_id: Some(reply.message_id.clone()).filter(|id| !id.is_empty()),
             window: self.log.agent(index).profile.window,
             complete: count != Count::SoFar,
             understated: count == Count::InputOnly,
