@@ -33,8 +33,8 @@ use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
 pub use sandbox::{Confinement, Launcher, SandboxPolicy};
-pub use table::find_by_argument;
 use table::{Identity, ProcessRow, ProcessTable};
+pub use table::{find_by_argument, is_suspended};
 pub use timeout::with_timeout;
 
 use crate::secrets::CREDENTIALS;

@@ -61,6 +61,16 @@ pub fn find_by_argument(argument: &str) -> Option<u32> {
     })
 }
 
+/// Whether a signal has suspended a process, as Ctrl+Z does.
+pub fn is_suspended(pid: u32) -> bool {
+    if !cfg!(target_os = "linux") {
+        return ps(&["-o", "stat=", "-p", &pid.to_string()]).trim_ascii_start().starts_with(b"T");
+    }
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    // The state follows the name, which is in parentheses and may hold some.
+    stat.rsplit(|byte| *byte == b')').next().is_some_and(|fields| fields.starts_with(b" T"))
+}
+
 /// When this process started, where the system gives a figure.
 pub(super) fn own_start() -> u64 {
     from_proc(std::process::id().cast_signed()).map_or(0, |own| own.id.start)

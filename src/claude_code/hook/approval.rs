@@ -9,7 +9,7 @@ use std::{
     io::{self, Read, Write},
     net::Shutdown,
     path::{Path, PathBuf},
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, anyhow};
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixListener, UnixStream},
-    time::timeout,
+    time::{Instant, timeout},
 };
 
 use super::{lease, notes::AgentNote};
@@ -151,7 +151,7 @@ impl Hold<'_> {
                 return HoldEnd::Withdrawn;
             }
             keepers.retain(|keeper| keeper.is_none_or(|pid| process::is_alive(pid, None)));
-            let is_due = began.elapsed() >= HELD_FOR && keepers.is_empty() && dialog.shown_at.is_none();
+            let is_due = began.elapsed() >= HELD_FOR && dialog.shown_at.is_none() && !can_any_answer(&keepers);
             if is_due || self.home.screens_open_since().is_none() {
                 return HoldEnd::HandedBack;
             }
@@ -180,6 +180,11 @@ impl Hold<'_> {
     }
 }
 
+/// Whether the user can answer on one of these screens. A screen that Ctrl+Z has suspended shows nothing.
+fn can_any_answer(screens: &[Option<u32>]) -> bool {
+    screens.iter().any(|screen| !screen.is_some_and(process::is_suspended))
+}
+
 /// Follows the dialog that Claude Code shows at once for an approval of `main`. Claude Code lets the hook run on when the
 /// user answers there, so the hook must notice that by itself.
 struct OwnDialog {
@@ -205,4 +210,40 @@ fn approvals_folder(home: &Home) -> PathBuf {
 
 fn socket_path(question: &Path) -> PathBuf {
     question.with_extension("socket")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{mock, process::Signal};
+
+    #[tokio::test(start_paused = true)]
+    async fn an_approval_that_nobody_opens_goes_back_after_15_seconds() {
+        let root = tempfile::tempdir().unwrap();
+        let home = Home::new(root.path(), root.path());
+        home.announce_screen().unwrap();
+        let hold = Hold {
+            home: &home,
+            session: &SessionId::new("watched"),
+            lineage: &[AgentId::new("worker"), AgentId::main()],
+            claude_pid: None,
+            question: &Question::Plan { plan: "Tidy up".into() },
+        };
+        let listener = socket::listen(&root.path().join("socket")).unwrap();
+        let began = Instant::now();
+        assert!(matches!(hold.wait(&listener).await, HoldEnd::HandedBack));
+        assert_eq!(began.elapsed().as_secs(), 15);
+    }
+
+    #[test]
+    fn a_suspended_screen_does_not_keep_an_approval() {
+        let mut screen = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let keepers = [Some(screen.id())];
+        assert!(can_any_answer(&keepers));
+        process::signal(screen.id(), None, Signal::STOP).unwrap();
+        mock::until("the screen to be suspended", || !can_any_answer(&keepers));
+        assert!(can_any_answer(&[keepers[0], Some(std::process::id())]));
+        screen.kill().unwrap();
+        screen.wait().unwrap();
+    }
 }
