@@ -28,8 +28,9 @@ impl Task {
         self.status != TodoStatus::Completed
     }
 
+    /// Letter case does not count, since a task can be assigned to "Bob" before a teammate is started as "bob".
     pub fn is_owned_by(&self, name: &str) -> bool {
-        self.owner.as_deref() == Some(name)
+        self.owner.as_deref().is_some_and(|owner| owner.eq_ignore_ascii_case(name))
     }
 }
 

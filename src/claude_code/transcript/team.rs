@@ -35,13 +35,13 @@ pub enum MailKind {
 pub enum TeamCall {
     Sent { to: String, text: String },
     TaskCreated(Task),
-    TaskUpdated(TaskUpdate),
+    TaskUpdated(RecordedTaskUpdate),
 }
 
 /// The input of a TaskUpdate call.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct TaskUpdate {
+pub struct RecordedTaskUpdate {
     task_id: Value,
     subject: Option<String>,
     description: Option<String>,
@@ -143,7 +143,7 @@ impl TeamCall {
     }
 }
 
-impl TaskUpdate {
+impl RecordedTaskUpdate {
     pub fn task_id(&self) -> String {
         self.task_id.as_str().map_or_else(|| self.task_id.to_string(), String::from)
     }

@@ -38,6 +38,12 @@ impl Supervisor {
             Some(before) if task.owner.is_none() && (before.owner.is_some() || !before.is_open()) => {
                 self.plan_offer(Unoffered { id: task.id, author: None, released_by: Some(index) });
             }
+            // The owner of a task that somebody else has reopened may be idle, and would never hear of it.
+            Some(before)
+                if !before.is_open() && task.is_open() && !task.is_owned_by(self.log.agent(index).address()) =>
+            {
+                self.plan_offer(Unoffered { id: task.id, author: Some(index), released_by: None });
+            }
             Some(_) => {}
         }
     }
@@ -92,7 +98,9 @@ impl Supervisor {
     fn taker(&self, task: &Task, offer: &Unoffered) -> Option<usize> {
         let teammates = self.log.session().teammates();
         let taker = match &task.owner {
-            Some(owner) => teammates.filter(|agent| agent.address() == owner).find(|agent| self.is_available(agent)),
+            Some(_) => {
+                teammates.filter(|agent| task.is_owned_by(agent.address())).find(|agent| self.is_available(agent))
+            }
             None => teammates
                 .filter(|agent| agent.is_idle() && offer.released_by != Some(agent.index))
                 .min_by_key(|agent| agent.runs.last().and_then(|run| run.ended)),
@@ -112,7 +120,7 @@ impl Supervisor {
         }
         let name = format!("Task #{} ({:?})", task.id, format::excerpt(&task.subject, 100));
         let text = match task.owner {
-            Some(_) => format!("{name} is yours, and nothing blocks it any more."),
+            Some(_) => format!("{name} is yours, and is ready to be worked on."),
             None => format!("{name} is free. Claim it if it suits your brief."),
         };
         self.workers[taker].run.is_among_peers = false;

@@ -149,6 +149,18 @@ async fn a_new_task_is_offered_when_its_authors_turn_ends_but_not_if_the_user_cu
 }
 
 #[tokio::test]
+async fn a_task_assigned_early_in_another_letter_case_is_its_owners_who_hears_when_it_is_reopened() {
+    let stage = with_teams();
+    let assign = call("TaskUpdate", json!({"taskId": "1", "owner": "Ada"}));
+    stage.mock.script("main", [task("Parse").and(assign), teammate("ada")]).script("again", [mark("1", "pending")]);
+    stage.mock.script("ada", [mark("1", "in_progress"), mark("1", "completed")]);
+    let mut seat = stage.played("main").await;
+    assert_eq!(seat.task_state("1").0, TodoStatus::Completed);
+    seat.play("again").await;
+    assert!(stage.last("ada").mentions("is yours"));
+}
+
+#[tokio::test]
 async fn a_stop_of_everything_stops_idle_teammates_too_and_starts_nothing() {
     let stage = with_teams();
     stage.mock.script("main", [task("Parse").and(teammate("ada")).and(teammate("bo"))]).script("bo", [say("")]);
