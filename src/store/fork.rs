@@ -6,12 +6,13 @@ use anyhow::Context;
 
 use super::Store;
 use crate::session::{
-    AgentId, Beginning, Cause, Conversation, Entry, Event, Millis, Record, Session, SessionId, SessionInfo,
+    AgentId, Beginning, Cause, Conversation, Entry, Event, LEAD_NAME, Millis, Record, Session, SessionId, SessionInfo,
+    Task, TodoStatus,
 };
 
 impl Store {
     /// Saves the copy as `id`. The original may be running, and is only read. Its subagents, worktrees, checkpoints
-    /// and bill stay its own.
+    /// and bill stay its own, so the open tasks of its teammates are free in the copy.
     pub fn fork(&self, original: &SessionId, id: &SessionId, at: Millis) -> anyhow::Result<()> {
         let agent = AgentId::main();
         let mut follower = self.follow(original);
@@ -25,14 +26,20 @@ impl Store {
             journal.entry(&agent, &Entry::Message(message));
         }
         let main = session.main();
-        let events = [
+        let mut events = vec![
             Event::Opened(SessionInfo { id: id.clone(), flag_budget_usd: None, ..session.info.clone() }),
             Event::ModeSet(session.mode),
             Event::Equipped(main.profile.clone()),
             Event::TodosSet(main.todos.to_vec()),
             Event::WindowReset { tokens: main.window_tokens },
-            Event::Closed,
         ];
+        for mut task in session.tasks.all().iter().cloned() {
+            if task.is_open() && !task.is_owned_by(LEAD_NAME) {
+                task = Task { status: TodoStatus::Pending, owner: None, ..task };
+            }
+            events.push(Event::TaskSet(task));
+        }
+        events.push(Event::Closed);
         for event in events {
             journal.record(&Record { at, agent: agent.clone(), event });
         }

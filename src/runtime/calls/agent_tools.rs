@@ -14,8 +14,8 @@ use crate::{
         supervisor::{Supervisor, jobs::JobEvent},
     },
     session::{
-        Agent, Choice, EFFORTS, Event, Mode, Origin, Question, Reason, ResultContent, Todo, Tool, ToolResult, ToolUse,
-        format,
+        Agent, Choice, EFFORTS, Event, Mode, Origin, Question, Reason, ResultContent, Status, Todo, Tool, ToolResult,
+        ToolUse, format,
     },
     tools::Input,
 };
@@ -159,6 +159,10 @@ impl Supervisor {
         let target = &self.log.session().agents[self.addressee(address).map_err(no_command)?];
         if !self.log.session().lineage(target).skip(1).any(|ancestor| ancestor.index == index) {
             return Err("You may stop only agents that you or your subagents started.".into());
+        }
+        if target.spawn.teammate && target.status == Status::Interrupted {
+            self.stop_teammate_between_runs(target.index, &Reason::Agent);
+            return Ok(Some("It is stopped, and its tasks are free.".into()));
         }
         if target.status.is_end() {
             return Ok(Some(format!("It has already ended: {}.", target.status.name())));

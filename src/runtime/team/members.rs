@@ -113,14 +113,19 @@ impl Supervisor {
     pub fn stop_idle_teammates(&mut self, agents: &[usize], reason: &Reason) -> Vec<usize> {
         let idle: Vec<_> = agents.iter().copied().filter(|&index| self.log.agent(index).is_idle()).collect();
         for &index in &idle {
-            self.free_tasks_of(index);
-            self.record_event(index, Event::status(Status::Stopped, Some(reason.clone())));
+            self.stop_teammate_between_runs(index, reason);
             if *reason == Reason::User {
                 let text = format!("The user stopped your teammate {}.", self.log.agent(index).address());
                 self.queue_mail(MAIN, notice(&text), false);
             }
         }
         idle
+    }
+
+    /// Stops a teammate that is idle or was interrupted, either of which still holds its tasks.
+    pub fn stop_teammate_between_runs(&mut self, index: usize, reason: &Reason) {
+        self.free_tasks_of(index);
+        self.record_event(index, Event::status(Status::Stopped, Some(reason.clone())));
     }
 
     /// Keeps the lead from waking for anything that the team has done so far, as it must after the user's stop.

@@ -46,6 +46,17 @@ impl Seat<'_> {
         self.until(&format!("{name} to be idle"), |seat| seat.find(name).is_some_and(Agent::is_idle)).await;
     }
 
+    /// Leaves a copy of the running session's files in their place, which is what a kill would leave.
+    async fn close_as_if_killed(self) -> SessionId {
+        let sessions = self.stage.machine.environment.data_dir.join("sessions");
+        let mut copy = std::process::Command::new("cp");
+        assert!(copy.args(["-R", self.id.as_str(), "killed"]).current_dir(&sessions).status().unwrap().success());
+        let id = self.close().await;
+        std::fs::remove_dir_all(sessions.join(id.as_str())).unwrap();
+        std::fs::rename(sessions.join("killed"), sessions.join(id.as_str())).unwrap();
+        id
+    }
+
     fn task_state(&self, id: &str) -> (TodoStatus, Option<&str>) {
         let task = self.session.tasks.get(id).unwrap();
         (task.status, task.owner.as_deref())
@@ -206,14 +217,7 @@ async fn teammates_tasks_and_unread_mail_come_back_even_without_the_variable() {
     assert_eq!(seat.agent("ada").unread_messages.len(), 1);
     seat.barrier().await;
 
-    // A copy of the running session's files is what a kill would leave.
-    let sessions = stage.machine.environment.data_dir.join("sessions");
-    let copy =
-        std::process::Command::new("cp").arg("-R").args([seat.id.as_str(), "killed"]).current_dir(&sessions).status();
-    assert!(copy.unwrap().success());
-    let id = seat.close().await;
-    std::fs::remove_dir_all(sessions.join(id.as_str())).unwrap();
-    std::fs::rename(sessions.join("killed"), sessions.join(id.as_str())).unwrap();
+    let id = seat.close_as_if_killed().await;
 
     stage.set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", "");
     stage.mock.route("ada", |_| say("Done."));
@@ -225,6 +229,29 @@ async fn teammates_tasks_and_unread_mail_come_back_even_without_the_variable() {
     assert_eq!(stage.last("ada").body.to_string().matches("Mind the tabs.").count(), 1);
     seat.play("later").await;
     assert!(stage.last("bo").mentions("Again.") && seat.session.teammates().all(Agent::is_idle));
+}
+
+#[tokio::test]
+async fn the_task_of_an_interrupted_teammate_is_free_in_a_fork_and_once_the_lead_stops_it() {
+    let stage = with_teams();
+    stage.mock.script("main", [task("Parse").and(teammate("ada"))]);
+    stage.mock.script("ada", [mark("1", "in_progress"), say("On it.").endless()]);
+    stage.mock.script("later", [call("TaskStop", json!({"task_id": "ada"}))]);
+    let mut seat = stage.open();
+    seat.start("main");
+    seat.until("ada's second request", |seat| seat.stage.mock.of("ada").len() == 2).await;
+    seat.until_is("main", Status::Waiting).await;
+    seat.barrier().await;
+    let id = seat.close_as_if_killed().await;
+
+    let (store, fork) = (crate::store::Store::new(&stage.machine.environment.data_dir), SessionId::new("fork"));
+    store.fork(&id, &fork, 1).unwrap();
+    let forked = Session::fold(&store.follow(&fork).records().unwrap());
+    assert_eq!(forked.tasks.get("1").map(|task| (task.status, &task.owner)), Some((TodoStatus::Pending, &None)));
+
+    let mut seat = stage.reopen(&id);
+    seat.play("later").await;
+    assert_eq!((seat.agent("ada").status, seat.task_state("1")), (Status::Stopped, (TodoStatus::Pending, None)));
 }
 
 #[tokio::test]
