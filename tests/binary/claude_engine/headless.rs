@@ -121,6 +121,13 @@ fn without_the_plugin_a_subagents_output_is_read_from_its_transcript() {
     assert!(brood.finish().stderr.contains("did not load brood's plugin"));
     let child = &only_session(&home)["agents"][1];
     assert_eq!((&child["usage"]["output_tokens"], &child["lower_bound"]), (&json!(333), &json!(false)));
+
+    // A fork that is made in Claude Code repeats the reply under the API's id.
+    let spent = || home.run(&["usage", "--json"]).json()["totals"].clone();
+    let before = spent();
+    let fork = claude.transcript().with_file_name("fork.jsonl");
+    home.write(fork.to_str().unwrap(), format!("{}\n", json!({"type": "assistant", "message": message})));
+    assert_eq!(spent(), before);
 }
 
 #[test]
