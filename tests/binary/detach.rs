@@ -297,7 +297,7 @@ fn trust_from_the_command_line_does_not_reach_another_projects_session_that_is_r
     screen.submit("/sessions");
     screen.see("Play [[main]]");
     screen.press(ENTER);
-    screen.see("allow `Bash(make wipe)`");
+    screen.see("Trust this project?");
     send(Signal::TERM, screen.pid());
     screen.finish();
 }

@@ -388,14 +388,16 @@ fn a_prompt_that_was_queued_when_claude_code_crashed_with_no_screen_is_kept() {
 #[test]
 fn a_new_process_gets_nothing_untrusted_that_the_project_has_gained_meanwhile() {
     let home = stand_in::home();
+    home.write(".claude/rules/style.md", "Be brief.");
     let (mut terminal, claude) = begin(&home);
     assert_eq!(claude.flag("setting-sources"), None);
-    home.write("../.mcp.json", json!({"mcpServers": {"x": {"command": "y"}}}).to_string());
+    // brood reads nothing from this folder, and so does not watch it.
+    home.write(".claude/workflows/deploy.js", "run()");
     claude.crash();
     terminal.see("starts it again");
     terminal.submit("Again");
     let claude = Claude::accept(&home);
     assert_eq!(claude.flag("setting-sources"), Some("user"));
-    terminal.see(".mcp.json");
+    terminal.see("Trust this project?");
     home.run(&["end", claude.session()]);
 }
