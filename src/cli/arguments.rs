@@ -17,7 +17,7 @@ const ADDED_TASKS: [&str; 5] = ["attach", "board", "changes", "end", "usage"];
 #[command(name = "brood", version, args_override_self = true)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub task: Option<Task>,
+    pub task: Option<CliCommand>,
     /// The first prompt
     pub prompt: Option<String>,
     /// Print the answer and exit, without the screen; piped input joins the prompt
@@ -126,7 +126,7 @@ pub enum OutputFormat {
 }
 
 #[derive(Subcommand)]
-pub enum Task {
+pub enum CliCommand {
     /// Tour this folder with a scripted model: no key, no network, no file changed
     Demo,
     /// Open a session with every control, by default the latest that is running; one that has ended is resumed
@@ -173,7 +173,7 @@ pub enum Task {
     },
     /// Opt in to stopping Claude Code's subagents
     #[command(subcommand)]
-    Hook(HookTask),
+    Hook(HookCommand),
     /// Check the endpoint, the settings and the terminal
     Doctor,
     /// Print completions for a shell
@@ -183,7 +183,7 @@ pub enum Task {
 }
 
 #[derive(Subcommand)]
-pub enum HookTask {
+pub enum HookCommand {
     /// Add brood's hooks to Claude Code's user settings
     Install,
     /// Remove them again

@@ -16,7 +16,7 @@ use tokio::{
     },
 };
 
-use super::{Start, agent_runtime, arguments::Task, exit_by, farewell, terminal_services::TerminalServices};
+use super::{Start, agent_runtime, arguments::CliCommand, exit_by, farewell, terminal_services::TerminalServices};
 use crate::{
     claude_code::engine::Installation,
     hub::{Hub, Leaving},
@@ -46,7 +46,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         open_first_screen(&start, can_run, &mut hub).await.map(|first_screen| (hub, first_screen))
     })?;
     // The demo touches nothing of the user's, and guards would act on their sessions.
-    if !matches!(start.arguments.task, Some(Task::Demo)) {
+    if !matches!(start.arguments.task, Some(CliCommand::Demo)) {
         keep_spend_daily(start.directory.clone());
         hub.follow_board();
     }
@@ -97,7 +97,7 @@ async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyho
     let arguments = &start.arguments;
     let asks_for_one = arguments.continue_latest || arguments.resume.is_some();
     match &arguments.task {
-        Some(Task::Watch { session, max_budget_usd }) => {
+        Some(CliCommand::Watch { session, max_budget_usd }) => {
             if let Some(usd) = max_budget_usd.or(arguments.options().max_budget_usd) {
                 hub.route(Command::BudgetWatched(Budget { usd: Some(usd), tokens: None }))?;
             }
@@ -107,15 +107,17 @@ async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyho
             })?;
             return Ok(FirstScreen::Watching);
         }
-        Some(Task::Attach { session: Some(part) }) => match start.directory.resolve(part)? {
+        Some(CliCommand::Attach { session: Some(part) }) => match start.directory.resolve(part)? {
             (Source::Brood, id) => hub.open_first(Some(id), None).await?,
             (Source::ClaudeCode, id) => {
                 hub.route(Command::Watch(id))?;
                 return Ok(FirstScreen::Watching);
             }
         },
-        Some(Task::Attach { session: None }) => hub.open_first(Some(start.directory.latest_to_attach()?), None).await?,
-        Some(Task::Board) => return Ok(FirstScreen::Board),
+        Some(CliCommand::Attach { session: None }) => {
+            hub.open_first(Some(start.directory.latest_to_attach()?), None).await?
+        }
+        Some(CliCommand::Board) => return Ok(FirstScreen::Board),
         Some(_) => hub.route(Command::Demo)?,
         None if arguments.resume == Some(None) => return Ok(FirstScreen::List),
         None if !can_run && !asks_for_one => {

@@ -17,7 +17,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use arguments::{Arguments, HookTask, Task};
+use arguments::{Arguments, CliCommand, HookCommand};
 use clap::CommandFactory;
 use commands::{agents, changes, doctor, end, hook, sessions, stop};
 
@@ -59,7 +59,7 @@ fn run_session_process() -> anyhow::Result<ExitCode> {
 fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let environment = Environment::capture()?;
     // Claude Code runs this before every tool call, so nothing else is loaded first.
-    if matches!(arguments.task, Some(Task::Hook(HookTask::Answer))) {
+    if matches!(arguments.task, Some(CliCommand::Hook(HookCommand::Answer))) {
         return hook::answer(&environment);
     }
     crate::secrets::register(&environment.vars);
@@ -72,24 +72,26 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     match &arguments.task {
         None if arguments.print => headless::run(&start),
         None if arguments.background => background::run(&start),
-        Some(Task::End { session }) => end::run(directory, session),
-        None | Some(Task::Demo | Task::Board | Task::Watch { .. } | Task::Attach { .. }) => interactive::run(start),
-        Some(Task::Sessions { json }) => sessions::sessions(directory, *json),
-        Some(Task::Show { session, json }) => sessions::show(directory, session, *json),
-        Some(Task::Usage(usage)) => commands::usage::run(directory, usage),
-        Some(Task::Changes { session, json }) => changes::run(directory, session, *json),
-        Some(Task::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
-        Some(Task::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
-        Some(Task::Hook(HookTask::Install)) => hook::install(environment),
-        Some(Task::Hook(HookTask::Uninstall)) => hook::uninstall(environment),
-        Some(Task::Hook(HookTask::Answer)) => hook::answer(environment),
-        Some(Task::Doctor) => doctor::run(&start),
-        Some(Task::Completions { shell }) => {
+        Some(CliCommand::End { session }) => end::run(directory, session),
+        None | Some(CliCommand::Demo | CliCommand::Board | CliCommand::Watch { .. } | CliCommand::Attach { .. }) => {
+            interactive::run(start)
+        }
+        Some(CliCommand::Sessions { json }) => sessions::sessions(directory, *json),
+        Some(CliCommand::Show { session, json }) => sessions::show(directory, session, *json),
+        Some(CliCommand::Usage(usage)) => commands::usage::run(directory, usage),
+        Some(CliCommand::Changes { session, json }) => changes::run(directory, session, *json),
+        Some(CliCommand::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
+        Some(CliCommand::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
+        Some(CliCommand::Hook(HookCommand::Install)) => hook::install(environment),
+        Some(CliCommand::Hook(HookCommand::Uninstall)) => hook::uninstall(environment),
+        Some(CliCommand::Hook(HookCommand::Answer)) => hook::answer(environment),
+        Some(CliCommand::Doctor) => doctor::run(&start),
+        Some(CliCommand::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "brood", &mut script);
             say(String::from_utf8_lossy(&script).trim_end())
         }
-        Some(Task::Licenses) => say(&two_face::acknowledgement::listing().to_md()),
+        Some(CliCommand::Licenses) => say(&two_face::acknowledgement::listing().to_md()),
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{LoadedConfig, now};
 use crate::{
-    process::{Scope, Spec},
+    process::{ProcessScope, Spec},
     store::SessionLog,
 };
 
@@ -17,7 +17,7 @@ pub fn status_line(
     log: &SessionLog,
     loaded: &LoadedConfig,
     cwd: &Path,
-    scope: Scope,
+    scope: ProcessScope,
 ) -> Option<impl Future<Output = String> + Send + use<>> {
     if !log.session().info.attended {
         return None;

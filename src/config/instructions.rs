@@ -33,7 +33,7 @@ const RULE_SCHEMA: Schema = Schema { restricting: &[], other: &["paths"], mistak
 
 /// One instruction file, as the model is given it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct MemoryFile {
+pub struct InstructionFile {
     pub path: PathBuf,
     pub text: String,
     /// The file is the organisation's, so an agent gets it even with `omitClaudeMd`.
@@ -41,7 +41,12 @@ pub struct MemoryFile {
 }
 
 /// See [`super::instructions()`].
-pub(super) fn at_start(environment: &Environment, settings: &Settings, trust: &Trust, cwd: &Path) -> Vec<MemoryFile> {
+pub(super) fn at_start(
+    environment: &Environment,
+    settings: &Settings,
+    trust: &Trust,
+    cwd: &Path,
+) -> Vec<InstructionFile> {
     let mut collector = InstructionCollector::new(environment, settings, trust);
     collector.at_start(cwd);
     collector.files
@@ -54,7 +59,7 @@ pub(super) fn for_file(
     trust: &Trust,
     cwd: &Path,
     path: &Path,
-) -> Vec<MemoryFile> {
+) -> Vec<InstructionFile> {
     let mut collector = InstructionCollector::new(environment, settings, trust);
     let path = environment.path_from(cwd, path);
     if path.iter().any(|part| part == "..") {
@@ -97,7 +102,7 @@ struct InstructionCollector<'a> {
     root: PathBuf,
     /// The real paths of the files that have been looked at, so that none is read twice.
     seen: HashSet<PathBuf>,
-    files: Vec<MemoryFile>,
+    files: Vec<InstructionFile>,
     /// The items of trust that the files left out would need.
     untrusted: Vec<String>,
     unreadable: Vec<(PathBuf, String)>,
@@ -214,7 +219,7 @@ impl<'a> InstructionCollector<'a> {
         if text.is_empty() || self.files.iter().any(|file| file.text == text) {
             return;
         }
-        self.files.push(MemoryFile { path: path.into(), text, managed: scope == Scope::Managed });
+        self.files.push(InstructionFile { path: path.into(), text, managed: scope == Scope::Managed });
         if hops >= MOST_HOPS {
             return;
         }

@@ -49,7 +49,7 @@ pub use agents::{
     runs::note_agent_run,
 };
 pub use environment::{Environment, Flags};
-pub use instructions::MemoryFile;
+pub use instructions::InstructionFile;
 pub use launch::{Launch, SessionOptions, Target};
 pub use preferences::{accept_claude_engine, has_accepted_claude_engine, preferences, save_theme};
 pub use settings::{
@@ -202,7 +202,7 @@ pub fn trust_project(environment: &Environment, config: &Config) -> io::Result<(
 }
 
 /// The instruction files that an agent working in `cwd` starts with, the most general first.
-pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> Vec<MemoryFile> {
+pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> Vec<InstructionFile> {
     instructions::at_start(environment, &config.settings, &config.trust, cwd)
 }
 
@@ -210,7 +210,12 @@ pub fn instructions(environment: &Environment, config: &Config, cwd: &Path) -> V
 /// whose `paths` match it.
 ///
 /// Every call returns all of them, so the caller must remember which it has shown.
-pub fn instructions_for_file(environment: &Environment, config: &Config, cwd: &Path, path: &Path) -> Vec<MemoryFile> {
+pub fn instructions_for_file(
+    environment: &Environment,
+    config: &Config,
+    cwd: &Path,
+    path: &Path,
+) -> Vec<InstructionFile> {
     instructions::for_file(environment, &config.settings, &config.trust, cwd, path)
 }
 

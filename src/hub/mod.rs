@@ -50,7 +50,7 @@ pub struct Hub {
     /// The two ends of the queue for updates that are made in this process, such as the monitor's.
     updates: UnboundedSender<Update>,
     local_updates: UnboundedReceiver<Update>,
-    attached: HashMap<SessionId, Attachment>,
+    attached: HashMap<SessionId, AttachedSession>,
     /// The demo runs in this process, as it saves nothing and is not to outlive the screen.
     demos: HashMap<SessionId, RunningSession>,
     /// The sessions that the monitor has found to subscribe to. This exists once the board is followed.
@@ -62,7 +62,7 @@ pub struct Hub {
     waiting_prompt: Option<String>,
 }
 
-struct Attachment {
+struct AttachedSession {
     outbox: UnboundedSender<ClientMessage>,
     has_started_process: bool,
     /// The screen has let go of the session, so it is not followed once the connection closes.
@@ -359,7 +359,7 @@ impl Hub {
             let _ = outbox.send(ClientMessage::Act(action));
         }
         let has_started_process = connection.has_started_process();
-        self.attached.insert(session.clone(), Attachment { outbox, has_started_process, is_leaving: false });
+        self.attached.insert(session.clone(), AttachedSession { outbox, has_started_process, is_leaving: false });
         let screen = self.screen.clone();
         self.tasks.spawn(async move { HubEvent::Parted { session, parting: connection.relay(queue, screen).await } });
     }
@@ -391,7 +391,7 @@ impl Hub {
     }
 }
 
-impl Attachment {
+impl AttachedSession {
     fn leave(&mut self, departure: Departure) {
         if !std::mem::replace(&mut self.is_leaving, true) {
             let _ = self.outbox.send(ClientMessage::Leave(departure));

@@ -5,7 +5,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::process::{Scope, Spec};
+use crate::process::{ProcessScope, Spec};
 
 /// A home with a project in it, and rules written as `allow Bash(ls *)`.
 struct PolicyFixture {
@@ -378,7 +378,7 @@ fn a_script_that_comes_at_run_time_does_not_slip_past_a_deny_rule() {
 async fn a_search_that_skips_a_denied_file_is_allowed() {
     let fixture = PolicyFixture::new(&["deny Read(.env)"]);
     fs::remove_file(fixture.cwd.join("to-env")).unwrap();
-    let scope = Scope::scratch(&fixture.home);
+    let scope = ProcessScope::scratch(&fixture.home);
     let run = async |script: &str| scope.capture(Spec::new("sh", ["-ec", script], &fixture.cwd)).await.unwrap();
     run("git init -q; git add a.txt").await;
     let asker = fixture.asker(Mode::Default);
@@ -693,7 +693,7 @@ proptest! {
             let folder = TempDir::new().unwrap();
             let spec = Spec::new("bash", ["-c", r#"eval "shift; $1"; wait"#, "bash", &command], folder.path());
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-            let ran = runtime.block_on(Scope::scratch(folder.path()).capture(spec)).unwrap();
+            let ran = runtime.block_on(ProcessScope::scratch(folder.path()).capture(spec)).unwrap();
             prop_assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0, "{:?}", command);
             prop_assert!(!ran.stderr.contains("not found"), "{:?} {}", command, ran.stderr);
         }

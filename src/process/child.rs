@@ -30,7 +30,7 @@ const PIPE_CAPACITY: usize = 1 << 20;
 
 /// Starts processes for one owner.
 #[derive(Clone)]
-pub struct Scope {
+pub struct ProcessScope {
     pub(super) processes: Processes,
     pub(super) owner: Arc<str>,
     pub(super) env: Arc<BTreeMap<String, String>>,
@@ -50,7 +50,7 @@ pub struct Spec {
     /// Whether git, if the process runs it, must not take a mere folder for a repository. A folder with `HEAD`,
     /// `objects` and `config` can be committed and cloned, and its `config` can name programs for git to run.
     pub guards_git: bool,
-    /// Only [`Scope::capture`] uses `stdin`, `timeout` and `output_limit`.
+    /// Only [`ProcessScope::capture`] uses `stdin`, `timeout` and `output_limit`.
     pub stdin: Vec<u8>,
     pub timeout: Duration,
     /// Bytes kept of each stream; the rest is read and dropped.
@@ -86,7 +86,7 @@ pub struct Captured {
     pub truncated: bool,
 }
 
-impl Scope {
+impl ProcessScope {
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.env.get(name).map(String::as_str)
     }
@@ -293,7 +293,7 @@ where
 struct Leader {
     process: Box<dyn ChildWrapper>,
     pid: i32,
-    scope: Scope,
+    scope: ProcessScope,
     is_collected: bool,
     is_confined: bool,
     kept: Option<Arc<dyn Send + Sync>>,

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs};
 use super::{SERVER_ARGUMENT, TAG_PREFIX, table};
 
 /// What a process was started with, and by whom.
-struct Origin {
+struct ProcessOrigin {
     parent: i32,
     /// The words of its command line and of its environment.
     words: Vec<String>,
@@ -60,12 +60,12 @@ pub fn ancestry(pid: i32) -> impl Iterator<Item = i32> {
 }
 
 /// The process, its parent, and so on.
-fn lineage(pid: i32) -> impl Iterator<Item = (i32, Origin)> {
-    let read = |pid: i32| Some((pid, Origin::of(pid)?));
+fn lineage(pid: i32) -> impl Iterator<Item = (i32, ProcessOrigin)> {
+    let read = |pid: i32| Some((pid, ProcessOrigin::of(pid)?));
     std::iter::successors(read(pid), move |(_, origin)| read(origin.parent))
 }
 
-impl Origin {
+impl ProcessOrigin {
     fn of(pid: i32) -> Option<Self> {
         if pid <= 0 {
             return None;

@@ -25,7 +25,7 @@ use std::{
 };
 
 pub use blocking::output_blocking;
-pub use child::{Captured, Child, OutputChunk, Scope, Spec};
+pub use child::{Captured, Child, OutputChunk, ProcessScope, Spec};
 use ending::{Ending, ProcessSet, Warned};
 pub use lineage::{ancestry, is_started_by, is_started_by_agent};
 pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
@@ -97,8 +97,8 @@ impl Processes {
 
     /// Where `owner` starts processes. They get `env` without the credentials. An owner's name has no spaces, and
     /// is unique in the host.
-    pub fn scope(&self, owner: &str, env: Arc<BTreeMap<String, String>>) -> Scope {
-        Scope { processes: self.clone(), owner: owner.into(), env }
+    pub fn scope(&self, owner: &str, env: Arc<BTreeMap<String, String>>) -> ProcessScope {
+        ProcessScope { processes: self.clone(), owner: owner.into(), env }
     }
 
     /// Ends everything that these owners started, and returns how many processes that was, once they are gone.

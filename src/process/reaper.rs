@@ -12,7 +12,7 @@ use std::{
 use process_wrap::tokio::ChildWrapper;
 
 use super::{
-    Registry, Scope,
+    ProcessScope, Registry,
     child::spawn_in_session,
     ending::{Ending, ProcessSet, Warned},
     table::{self, Identity},
@@ -60,7 +60,7 @@ impl Reaper {
     }
 }
 
-impl Scope {
+impl ProcessScope {
     /// Has the reaper remove a temporary folder of brood's, should brood die before it can.
     pub fn remove_if_killed(&self, folder: &Path) {
         // The reaper has another working folder.

@@ -2,7 +2,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-impl Scope {
+impl ProcessScope {
     /// A scope of a host of its own, with nothing in its environment but `PATH` and `HOME`.
     pub fn scratch(home: &Path) -> Self {
         let env = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
@@ -16,13 +16,13 @@ impl Scope {
 
 struct ProcessFixture {
     folder: TempDir,
-    scope: Scope,
+    scope: ProcessScope,
 }
 
 impl ProcessFixture {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        Self { scope: Scope::scratch(folder.path()), folder }
+        Self { scope: ProcessScope::scratch(folder.path()), folder }
     }
 
     fn spec(&self, script: &str) -> Spec {

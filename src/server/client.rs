@@ -100,7 +100,7 @@ enum Outgoing {
     Gap,
 }
 
-pub struct Client {
+pub struct SessionClient {
     peer: Peer,
     hello: Hello,
     queue: UnboundedSender<Outgoing>,
@@ -114,7 +114,7 @@ pub struct Client {
     writer: AbortOnDropHandle<io::Result<()>>,
 }
 
-impl Client {
+impl SessionClient {
     pub fn start(id: ClientId, greeted: Greeted, events: &Sender<(ClientId, ClientEvent)>) -> Self {
         let Greeted { reader, writer, peer, hello } = greeted;
         let (queue, outgoing) = unbounded_channel();
@@ -305,7 +305,7 @@ mod tests {
         let (events, mut inbox) = mpsc::channel(1);
         let (reader, writer) = ours.into_split();
         let mut client =
-            Client::start(1, Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap(), &events);
+            SessionClient::start(1, Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap(), &events);
         let change = Change::Delta { agent: AgentId::main(), delta: Delta::Text("x".repeat(1 << 20)) };
         let update = Update::Session { session: SessionId::new("one"), change };
         for _ in 0..100 {

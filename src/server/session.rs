@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{
-    client::{Client, ClientEvent, ClientId, Greeted},
+    client::{ClientEvent, ClientId, Greeted, SessionClient},
     engine::RunningSession,
     notification::Notifier,
     row::RowPublisher,
@@ -56,12 +56,12 @@ pub struct SessionServer {
     /// `[detach] max_usd`, or `None` for no cap.
     max_detached_usd: Option<f64>,
     is_capped: bool,
-    clients: BTreeMap<ClientId, Client>,
+    clients: BTreeMap<ClientId, SessionClient>,
     last_client: ClientId,
     /// The client that acted last, which is where a returned prompt or a new agent file belongs.
     last_actor: Option<ClientId>,
     /// The clients that asked to leave and are told when the session has ended.
-    leaving: Vec<Client>,
+    leaving: Vec<SessionClient>,
     unheard: Vec<Update>,
     /// Work has been asked for or has begun, and the engine has not said `Settled` since.
     is_unsettled: bool,
@@ -216,7 +216,7 @@ impl SessionServer {
         }
         self.row.mark_stale();
         self.last_client += 1;
-        let mut client = Client::start(self.last_client, greeted, events);
+        let mut client = SessionClient::start(self.last_client, greeted, events);
         client.send(ServerMessage::Ready(self.engine.id().clone()));
         if self.is_announced {
             client.send(ServerMessage::Listed);

@@ -35,7 +35,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     permissions::{Policy, Reach},
-    process::Scope,
+    process::ProcessScope,
     session::{FileTouch, Preview, ResultContent, Tool, ToolClass, ToolSpec},
 };
 
@@ -44,7 +44,7 @@ use crate::{
 pub struct Context {
     pub cwd: PathBuf,
     pub policy: Arc<Policy>,
-    pub scope: Scope,
+    pub scope: ProcessScope,
     pub sandbox: Option<Arc<Sandbox>>,
     /// What a shell command may do, if it is to run in the sandbox.
     pub reach: Option<Reach>,

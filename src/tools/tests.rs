@@ -37,7 +37,7 @@ impl ToolFixture {
         let sink = shown.clone();
         let context = Context {
             policy: Arc::new(Policy::new(&RuleTexts { deny, ..RuleTexts::default() }, &home, &cwd, &[]).0),
-            scope: Scope::scratch(&home),
+            scope: ProcessScope::scratch(&home),
             sandbox: None,
             reach: None,
             seen: Seen::default(),

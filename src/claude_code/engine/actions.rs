@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    driver::{Asked, Driver},
+    driver::{Driver, RequestPurpose},
     lifecycle::{STOP_IS_FINAL, WITHOUT_PLUGIN},
     plugin::PluginOrder,
     tree::FORK,
@@ -58,12 +58,12 @@ impl Driver {
             Action::SetDetachedCap(cap) => self.log.record_event(MAIN, Event::DetachedCapSet(cap)),
             Action::SetMode(mode) => {
                 let request = json!({"subtype": "set_permission_mode", "mode": mode});
-                self.ensure_claude()?.connection.request(request, Asked::Mode(mode));
+                self.ensure_claude()?.connection.request(request, RequestPurpose::Mode(mode));
             }
             Action::SetSandbox(is_on) => self.choose_sandbox(is_on)?,
             Action::SetModel(name) => {
                 let request = json!({"subtype": "set_model", "model": name});
-                self.ensure_claude()?.connection.request(request, Asked::Model(name));
+                self.ensure_claude()?.connection.request(request, RequestPurpose::Model(name));
             }
             Action::SetEffort(effort) => self.set_effort(effort),
             Action::AddFolder(folder) => self.add_folder(&folder)?,
@@ -191,7 +191,7 @@ impl Driver {
         }
         for call in calls {
             let request = json!({"subtype": "background_tasks", "tool_use_id": call});
-            self.ask(request, Asked::To("send the agent to the background"));
+            self.ask(request, RequestPurpose::To("send the agent to the background"));
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Approvals {
+pub struct OpenApprovals {
     /// By the id of the question in the session.
     open: HashMap<u64, OpenRequest>,
     questions_asked: u64,
@@ -28,7 +28,7 @@ struct OpenRequest {
     input: Value,
 }
 
-impl Approvals {
+impl OpenApprovals {
     pub fn next_id(&mut self) -> u64 {
         self.questions_asked += 1;
         self.questions_asked

@@ -26,12 +26,12 @@ type Counts = [u64; 4];
 /// The place of the output among [`Counts`].
 const OUTPUT: usize = 1;
 /// The counts of each model.
-type Totals = BTreeMap<String, Counts>;
+type CountsByModel = BTreeMap<String, Counts>;
 
 /// The accounts of one process.
 pub struct Ledger {
     /// What the session's bills should sum to.
-    expected: Totals,
+    expected: CountsByModel,
     /// The bills whose output is not counted yet, each with its agent, by the id of its message.
     unconfirmed: HashMap<String, (usize, Bill)>,
     /// The bills of replies that are being written or were cut off, each with its agent, by the id of its request.
@@ -64,7 +64,7 @@ impl Ledger {
     /// What Claude Code has counted and the session has not, by model.
     fn shortfall(&self, session: &Session) -> Vec<(String, Counts)> {
         let billed = totals(session);
-        let sum = |totals: &Totals, kind: usize| totals.values().map(|counts| counts[kind]).sum::<u64>();
+        let sum = |totals: &CountsByModel, kind: usize| totals.values().map(|counts| counts[kind]).sum::<u64>();
         // A gateway may answer under another model's name, so no model gets more than is missing from the whole.
         let mut missing = [0, 1, 2, 3].map(|kind| sum(&self.expected, kind).saturating_sub(sum(&billed, kind)));
         let mut shortfall = Vec::new();
@@ -81,8 +81,8 @@ impl Ledger {
     }
 }
 
-fn totals(session: &Session) -> Totals {
-    let mut totals = Totals::new();
+fn totals(session: &Session) -> CountsByModel {
+    let mut totals = CountsByModel::new();
     for bill in session.agents.iter().flat_map(|agent| agent.bills.iter()) {
         add(&mut totals, &bill.model.name, counts_of(bill.usage));
     }
@@ -118,7 +118,7 @@ fn share_out(missing: &mut Counts, cut: &mut [(u64, Counts)]) {
     }
 }
 
-fn add(totals: &mut Totals, model: &str, counts: Counts) {
+fn add(totals: &mut CountsByModel, model: &str, counts: Counts) {
     let total = totals.entry(model.trim_end_matches("[1m]").into()).or_default();
     *total = [0, 1, 2, 3].map(|kind| total[kind].saturating_add(counts[kind]));
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    driver::{Asked, Driver},
+    driver::{Driver, RequestPurpose},
     plugin,
     wire::SlashCommand,
 };
@@ -59,7 +59,7 @@ impl Driver {
 
     pub fn refresh_catalog(&mut self) {
         self.send_catalog();
-        self.ask(json!({"subtype": "mcp_status"}), Asked::Servers);
+        self.ask(json!({"subtype": "mcp_status"}), RequestPurpose::Servers);
     }
 
     pub fn servers_listed(&mut self, response: Value) {
@@ -82,9 +82,9 @@ impl Driver {
     /// Asks what fills the main window besides messages. The summary is Claude Code's estimate, and costs no request.
     pub fn measure_window(&mut self) {
         if self.setting.options.attended {
-            self.ask(json!({"subtype": "get_context_usage", "detail": "summary"}), Asked::Window);
+            self.ask(json!({"subtype": "get_context_usage", "detail": "summary"}), RequestPurpose::Window);
             if self.offers.servers.iter().any(|server| server.state == ServerState::Starting) {
-                self.ask(json!({"subtype": "mcp_status"}), Asked::Servers);
+                self.ask(json!({"subtype": "mcp_status"}), RequestPurpose::Servers);
             }
         }
     }

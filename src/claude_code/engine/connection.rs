@@ -15,7 +15,7 @@ use tokio::{
 
 use super::wire::{HookPoint, Incoming};
 use crate::{
-    process::{OutputChunk, Scope, Spec},
+    process::{OutputChunk, ProcessScope, Spec},
     session::format,
 };
 
@@ -41,7 +41,7 @@ pub enum Heard {
 }
 
 /// `P` is what the caller wants to remember about each request until its answer comes.
-pub struct Connection<P> {
+pub struct ClaudeConnection<P> {
     input: UnboundedSender<Value>,
     output: Receiver<Heard>,
     /// What was sent before the handshake, which may yet show that this Claude Code must not be used.
@@ -53,9 +53,9 @@ pub struct Connection<P> {
     task: JoinHandle<()>,
 }
 
-impl<P> Connection<P> {
+impl<P> ClaudeConnection<P> {
     /// Starts the process once `predecessor` is over, since two must never write one transcript.
-    pub fn start(scope: Scope, spec: Spec, predecessor: Option<JoinHandle<()>>, handshake: P) -> Self {
+    pub fn start(scope: ProcessScope, spec: Spec, predecessor: Option<JoinHandle<()>>, handshake: P) -> Self {
         let (input, unwritten) = unbounded_channel();
         let (heard, output) = channel(LINES_AHEAD);
         let (kill, killed) = oneshot::channel();
@@ -178,7 +178,7 @@ impl<P> Connection<P> {
 
 /// Runs the process to its end, and returns how it ended.
 async fn run(
-    scope: &Scope,
+    scope: &ProcessScope,
     spec: &Spec,
     unwritten: UnboundedReceiver<Value>,
     heard: &Sender<Heard>,

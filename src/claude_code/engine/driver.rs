@@ -9,16 +9,16 @@ use tokio::{
 };
 
 use super::{
-    approvals::Approvals,
+    approvals::OpenApprovals,
     catalog::Offers,
-    connection::{Connection, Heard},
+    connection::{ClaudeConnection, Heard},
     gates::Gates,
     installation::Installation,
     lifecycle::ClaudeProcess,
     plugin::{self, PluginReport},
     shell::Shells,
-    tree::Task,
-    turn::Turn,
+    tree::TaskState,
+    turn::MainTurn,
     wire::{ControlRequest, ControlResponse, Incoming, SystemLine},
 };
 use crate::{
@@ -45,12 +45,12 @@ pub struct Driver {
     /// The end of the process before this one.
     pub predecessor: Option<JoinHandle<()>>,
     /// One for each of the session's agents, in the same order.
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<TaskState>,
     /// brood's copy of the main conversation, for forks and rewinds.
     pub conversation: Option<Conversation>,
-    pub turn: Turn,
+    pub turn: MainTurn,
     pub gates: Gates,
-    pub approvals: Approvals,
+    pub approvals: OpenApprovals,
     pub offers: Offers,
     pub shells: Shells,
     /// While a rewind is under way, what the user has asked for since.
@@ -78,7 +78,7 @@ pub enum DriverMessage {
 }
 
 /// What brood has asked Claude Code, kept until the answer comes.
-pub enum Asked {
+pub enum RequestPurpose {
     Handshake,
     Window,
     Servers,
@@ -117,7 +117,7 @@ impl Driver {
     fn hear_batch(&mut self, first: Heard) {
         self.hear(first);
         for _ in 1..BATCH {
-            let Some(heard) = self.connection().and_then(Connection::try_hear) else { return };
+            let Some(heard) = self.connection().and_then(ClaudeConnection::try_hear) else { return };
             self.hear(heard);
         }
     }
@@ -229,17 +229,17 @@ impl Driver {
     fn read_response(&mut self, ControlResponse { request_id, response, error }: ControlResponse) {
         let Some(asked) = self.connection().and_then(|connection| connection.take_purpose(&request_id)) else { return };
         let refused = match (asked, error) {
-            (Asked::Handshake, None) => return self.handshake_answered(response),
-            (Asked::Window, None) => return self.window_measured(response),
-            (Asked::Servers, None) => return self.servers_listed(response),
-            (Asked::Model(choice), None) => return self.model_accepted(choice, &response),
-            (Asked::Mode(mode), None) => return self.mode_accepted(mode),
-            (Asked::Stop(index), error) => return self.stop_answered(index, error),
-            (Asked::To(_), None) | (Asked::Window | Asked::Servers, Some(_)) => return,
-            (Asked::Handshake, Some(error)) => return self.claude_gone(&format!("refused to start: {error}")),
-            (Asked::Model(_), Some(error)) => format!("change the model: {error}"),
-            (Asked::Mode(_), Some(error)) => format!("change the mode: {error}"),
-            (Asked::To(what), Some(error)) => format!("{what}: {error}"),
+            (RequestPurpose::Handshake, None) => return self.handshake_answered(response),
+            (RequestPurpose::Window, None) => return self.window_measured(response),
+            (RequestPurpose::Servers, None) => return self.servers_listed(response),
+            (RequestPurpose::Model(choice), None) => return self.model_accepted(choice, &response),
+            (RequestPurpose::Mode(mode), None) => return self.mode_accepted(mode),
+            (RequestPurpose::Stop(index), error) => return self.stop_answered(index, error),
+            (RequestPurpose::To(_), None) | (RequestPurpose::Window | RequestPurpose::Servers, Some(_)) => return,
+            (RequestPurpose::Handshake, Some(error)) => return self.claude_gone(&format!("refused to start: {error}")),
+            (RequestPurpose::Model(_), Some(error)) => format!("change the model: {error}"),
+            (RequestPurpose::Mode(_), Some(error)) => format!("change the mode: {error}"),
+            (RequestPurpose::To(what), Some(error)) => format!("{what}: {error}"),
         };
         self.log.show_toast(Level::Warning, format!("Claude Code did not {refused}"));
     }
@@ -256,12 +256,12 @@ impl Driver {
         self.log.record_event(MAIN, Event::Damaged { lines: 1 });
     }
 
-    pub fn connection(&mut self) -> Option<&mut Connection<Asked>> {
+    pub fn connection(&mut self) -> Option<&mut ClaudeConnection<RequestPurpose>> {
         self.claude.as_mut().map(|claude| &mut claude.connection)
     }
 
     /// Does nothing if Claude Code is not running.
-    pub fn ask(&mut self, request: Value, asked: Asked) {
+    pub fn ask(&mut self, request: Value, asked: RequestPurpose) {
         if let Some(connection) = self.connection() {
             connection.request(request, asked);
         }
@@ -315,7 +315,7 @@ impl Driver {
     }
 }
 
-async fn hear(connection: Option<&mut Connection<Asked>>) -> Heard {
+async fn hear(connection: Option<&mut ClaudeConnection<RequestPurpose>>) -> Heard {
     match connection {
         Some(connection) => connection.hear().await,
         None => std::future::pending().await,

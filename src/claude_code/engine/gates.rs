@@ -39,7 +39,7 @@ struct Gate {
     reason: Option<Reason>,
 }
 
-enum Verdict {
+enum GateVerdict {
     Pass,
     Wait(Reason),
     /// End the agent's run, as partial unless it is being stopped.
@@ -114,8 +114,8 @@ impl Driver {
 
     fn review(&mut self, index: usize, mut gate: Gate) {
         match self.verdict(index, &gate.point) {
-            Verdict::Pass => self.pass(index, gate),
-            Verdict::Wait(reason) => {
+            GateVerdict::Pass => self.pass(index, gate),
+            GateVerdict::Wait(reason) => {
                 // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
                 if reason == Reason::Loop && self.log.agent(index).held.is_none() {
                     self.log.record_event(index, Event::Held(Reason::Loop));
@@ -123,43 +123,43 @@ impl Driver {
                 gate.reason = Some(reason);
                 self.gates.waiting.entry(index).or_default().push(gate);
             }
-            Verdict::End(reason) => self.end_at(index, &gate, reason),
-            Verdict::Refuse(why) => self.answer(&gate.request_id, json!({"hookSpecificOutput": refusal(&why)})),
-            Verdict::Mute => self.mute(&gate),
+            GateVerdict::End(reason) => self.end_at(index, &gate, reason),
+            GateVerdict::Refuse(why) => self.answer(&gate.request_id, json!({"hookSpecificOutput": refusal(&why)})),
+            GateVerdict::Mute => self.mute(&gate),
         }
     }
 
-    fn verdict(&self, index: usize, point: &HookPoint) -> Verdict {
+    fn verdict(&self, index: usize, point: &HookPoint) -> GateVerdict {
         let (session, task) = (self.log.session(), &self.tasks[index]);
         let agent = &session.agents[index];
         match point {
-            HookPoint::UserPromptSubmit { prompt } if self.would_wake_needlessly(prompt) => return Verdict::Mute,
-            HookPoint::SubagentStop if task.messages.is_empty() || task.ending.is_some() => return Verdict::Pass,
-            _ if self.is_stopping(index) => return Verdict::End(Reason::User),
+            HookPoint::UserPromptSubmit { prompt } if self.would_wake_needlessly(prompt) => return GateVerdict::Mute,
+            HookPoint::SubagentStop if task.messages.is_empty() || task.ending.is_some() => return GateVerdict::Pass,
+            _ if self.is_stopping(index) => return GateVerdict::End(Reason::User),
             _ => {}
         }
         if let Some(reason) = session.hold_on(agent) {
-            return Verdict::Wait(reason.clone());
+            return GateVerdict::Wait(reason.clone());
         }
         if let HookPoint::PreToolUse { tool_name, .. } = point {
             if tool_name == "Agent" && !session.info.attended && self.is_at_spawn_limit(self.gates.spawning.len()) {
                 let allowed = self.setting.thresholds.spawns_allowed(session);
                 let why = format!("This prompt has reached its limit of {allowed} agents. Do the rest yourself.");
-                return Verdict::Refuse(why);
+                return GateVerdict::Refuse(why);
             }
-            return Verdict::Pass;
+            return GateVerdict::Pass;
         }
         let own_limit = agent.turn_limit.filter(|limit| Some(*limit) != task.file_turn_limit);
         if agent.is_at_work() && own_limit.is_some_and(|limit| agent.turns() >= limit) {
-            return Verdict::End(Reason::TurnLimit);
+            return GateVerdict::End(Reason::TurnLimit);
         }
         let has_held_spawn = agent.children.iter().any(|&child| session.agents[child].held == Some(Reason::SpawnLimit));
         match guard::intervention(session, agent, &self.setting.thresholds) {
-            Some(Intervention::Pause(reason)) => Verdict::Wait(reason),
-            Some(Intervention::End(reason)) => Verdict::End(reason),
+            Some(Intervention::Pause(reason)) => GateVerdict::Wait(reason),
+            Some(Intervention::End(reason)) => GateVerdict::End(reason),
             // A spawn in the background is answered at once, so its parent would go on spawning.
-            None if has_held_spawn => Verdict::Wait(Reason::SpawnLimit),
-            None => Verdict::Pass,
+            None if has_held_spawn => GateVerdict::Wait(Reason::SpawnLimit),
+            None => GateVerdict::Pass,
         }
     }
 

@@ -8,18 +8,18 @@ use tempfile::TempDir;
 
 use super::{
     billing::Ledger,
-    connection::Connection,
-    driver::{Asked, Driver},
+    connection::ClaudeConnection,
+    driver::{Driver, RequestPurpose},
     installation::{self, SIGN_IN},
     launch::CommandLine,
-    plugin::{self, Plugin},
+    plugin::{self, BroodPlugin},
     sandbox,
     untrusted::HarmlessParts,
     wire::Handshake,
 };
 use crate::{
     common::MAIN,
-    process::Scope,
+    process::ProcessScope,
     protocol::{Capabilities, Capability, socket::SessionSummary},
     session::{AgentId, Event, Level, Payer, Reason, Status},
 };
@@ -32,8 +32,8 @@ pub const STOP_IS_FINAL: &str = "Claude Code cannot resume an agent that was sto
 
 /// One run of Claude Code, with all that ends when it does.
 pub struct ClaudeProcess {
-    pub connection: Connection<Asked>,
-    pub plugin: Plugin,
+    pub connection: ClaudeConnection<RequestPurpose>,
+    pub plugin: BroodPlugin,
     /// Assumed until the handshake tells.
     pub has_plugin: bool,
     /// Whether Claude Code says that it has work, which includes a report that it has yet to deliver.
@@ -82,7 +82,7 @@ impl Driver {
         std::fs::set_permissions(folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
         let scope = self.scope(OWNER);
         scope.remove_if_killed(folder.path());
-        let plugin = Plugin::install(folder.path()).context("cannot write brood's plugin")?;
+        let plugin = BroodPlugin::install(folder.path()).context("cannot write brood's plugin")?;
         if self.predecessor.is_some() {
             self.reload_now();
         }
@@ -111,7 +111,7 @@ impl Driver {
         };
         let spec = command_line.spec(&self.setting.installation)?;
         Ok(ClaudeProcess {
-            connection: Connection::start(scope, spec, self.predecessor.take(), Asked::Handshake),
+            connection: ClaudeConnection::start(scope, spec, self.predecessor.take(), RequestPurpose::Handshake),
             plugin,
             has_plugin: true,
             is_busy: false,
@@ -125,7 +125,7 @@ impl Driver {
     }
 
     /// Claude Code applies the settings' variables itself, so it is given only brood's own.
-    fn scope(&self, owner: &str) -> Scope {
+    fn scope(&self, owner: &str) -> ProcessScope {
         self.setting.processes.scope(owner, Arc::new(self.loaded.process_environment().vars.clone()))
     }
 

@@ -10,7 +10,7 @@ use super::{
     import,
     installation::Installation,
     lifecycle::capabilities,
-    tree::Task,
+    tree::TaskState,
 };
 use crate::{
     claude_code::Home,
@@ -64,7 +64,7 @@ pub fn open(
     let processes = Processes::new(reaper);
     let thresholds = preferences.guards;
     let mut driver = Driver {
-        tasks: session.agents.iter().map(|_| Task::default()).collect(),
+        tasks: session.agents.iter().map(|_| TaskState::default()).collect(),
         log: SessionLog::new(id.clone(), session, journal, capabilities(true), updates.clone())?,
         setting: Setting { installation, options, models, thresholds, processes: processes.clone(), store },
         loaded: Arc::new(loaded),

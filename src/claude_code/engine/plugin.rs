@@ -78,14 +78,14 @@ impl PluginReport {
 }
 
 /// The plugin of one process.
-pub struct Plugin {
+pub struct BroodPlugin {
     folder: PathBuf,
     /// The orders that the plugin has not answered yet. The file always holds exactly these.
     open: BTreeMap<u64, PluginOrder>,
     orders_given: u64,
 }
 
-impl Plugin {
+impl BroodPlugin {
     /// Writes the plugin into a private folder that lasts as long as the process.
     pub fn install(folder: &Path) -> io::Result<Self> {
         let plugin = Self { folder: folder.into(), open: BTreeMap::new(), orders_given: 0 };

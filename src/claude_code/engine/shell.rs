@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::driver::{Driver, DriverMessage};
 use crate::{
     common::{MAIN, now},
-    process::Scope,
+    process::ProcessScope,
     session::{Block, Delta, Event, Level, Message, Origin},
     tools,
 };
@@ -19,7 +19,7 @@ pub struct Shells(HashMap<String, AbortOnDropHandle<()>>);
 
 impl Driver {
     /// Where brood starts the user's own commands, which get the settings' variables.
-    pub fn user_scope(&self) -> Scope {
+    pub fn user_scope(&self) -> ProcessScope {
         self.setting.processes.scope("user", self.loaded.vars.clone())
     }
 

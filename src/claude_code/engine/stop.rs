@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    driver::{Asked, Driver},
+    driver::{Driver, RequestPurpose},
     lifecycle::STOP_IS_FINAL,
 };
 use crate::{
@@ -52,7 +52,7 @@ impl Driver {
             if index != MAIN && agent.is_at_work() && !self.is_stopping(index) {
                 let request = json!({"subtype": "stop_task", "task_id": agent.id});
                 self.tasks[index].ending = Some((Status::Stopped, Some(reason.clone())));
-                self.ask(request, Asked::Stop(index));
+                self.ask(request, RequestPurpose::Stop(index));
             }
         }
         let commands = self.claude.iter().flat_map(|claude| &claude.commands);
@@ -72,7 +72,7 @@ impl Driver {
     }
 
     pub fn end_command(&mut self, id: &str) {
-        self.ask(json!({"subtype": "stop_task", "task_id": id}), Asked::To("end a command"));
+        self.ask(json!({"subtype": "stop_task", "task_id": id}), RequestPurpose::To("end a command"));
     }
 
     pub fn stop_answered(&mut self, index: usize, error: Option<String>) {
@@ -111,8 +111,8 @@ impl Driver {
         }
         for uuid in waiting {
             let request = json!({"subtype": "cancel_async_message", "message_uuid": uuid});
-            connection.request(request, Asked::To("take back a prompt"));
+            connection.request(request, RequestPurpose::To("take back a prompt"));
         }
-        connection.request(json!({"subtype": "interrupt"}), Asked::To("interrupt the turn"));
+        connection.request(json!({"subtype": "interrupt"}), RequestPurpose::To("interrupt the turn"));
     }
 }

@@ -28,7 +28,7 @@ pub const PLUGIN_CALL: &str = "toolu_plugin_";
 
 /// What the driver knows of one agent beyond its events. Claude Code calls a subagent a task.
 #[derive(Default)]
-pub struct Task {
+pub struct TaskState {
     pub reply: Option<ReplyInFlight>,
     /// What each call with no result yet will have done if it succeeds.
     pub calls: HashMap<String, CallEffect>,
@@ -122,7 +122,7 @@ impl Driver {
         self.log.record(Record { at: now(), agent: start.task_id, event: Event::Spawned(spawn) });
         let index = known.unwrap_or(self.tasks.len());
         if known.is_none() {
-            self.tasks.push(Task::default());
+            self.tasks.push(TaskState::default());
             let beginning = if is_fork { self.fork_beginning(parent) } else { empty_beginning(Cause::Start) };
             self.begin_conversation(index, beginning);
         }

@@ -1,7 +1,7 @@
 //! The main conversation: the user's prompts on their way in, and its turns.
 
 use super::{
-    driver::{Asked, Driver},
+    driver::{Driver, RequestPurpose},
     gates::BLOCKED,
     installation::SIGN_IN,
     wire::{AssistantLine, RateLimitInfo, RateLimitWindow, TurnResult},
@@ -18,7 +18,7 @@ use crate::{
 pub const PROMPT_ID: &str = "uuid";
 
 #[derive(Default)]
-pub struct Turn {
+pub struct MainTurn {
     /// What was sent and has not reached the conversation, oldest first.
     waiting: Vec<SentPrompt>,
     is_under_way: bool,
@@ -37,7 +37,7 @@ struct SentPrompt {
     is_recorded: bool,
 }
 
-impl Turn {
+impl MainTurn {
     pub fn is_under_way(&self) -> bool {
         self.is_under_way
     }
@@ -178,7 +178,7 @@ impl Driver {
         // Each one that comes back is put before the draft, so the latest is asked for first.
         for uuid in queued.rev().map(|prompt| prompt.uuid.clone()).collect::<Vec<_>>() {
             let request = serde_json::json!({"subtype": "cancel_async_message", "message_uuid": uuid});
-            self.ask(request, Asked::To("take back a prompt"));
+            self.ask(request, RequestPurpose::To("take back a prompt"));
         }
     }
 

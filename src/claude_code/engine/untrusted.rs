@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::driver::Driver;
 use crate::{
     common::LoadedConfig,
-    config::{self, AgentDefinition, Environment, MemoryFile, RuleText},
+    config::{self, AgentDefinition, Environment, InstructionFile, RuleText},
     protocol::Scope,
 };
 
@@ -67,7 +67,7 @@ impl Driver {
 }
 
 /// `None` for the user's and the organisation's files, which Claude Code reads by itself.
-fn project_text(file: &MemoryFile, environment: &Environment) -> Option<String> {
+fn project_text(file: &InstructionFile, environment: &Environment) -> Option<String> {
     if file.managed || file.path.starts_with(&environment.claude_dir) {
         return None;
     }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use output::Output;
+use output::HeadlessOutput;
 use signals::EndingSignals;
 use tokio::sync::{mpsc::unbounded_channel, oneshot};
 
@@ -84,7 +84,7 @@ fn start_printer(format: OutputFormat) -> (mpsc::Sender<Vec<Update>>, oneshot::R
     let (sender, batches) = mpsc::channel::<Vec<Update>>();
     let (done, printed) = oneshot::channel();
     thread::spawn(move || {
-        let mut output = Output::new(format);
+        let mut output = HeadlessOutput::new(format);
         for update in batches.into_iter().flatten() {
             output.hear(update);
         }

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-pub struct Output {
+pub struct HeadlessOutput {
     format: OutputFormat,
     began: Instant,
     session: Session,
@@ -42,7 +42,7 @@ pub struct Output {
     has_prompt: bool,
 }
 
-impl Output {
+impl HeadlessOutput {
     pub fn new(format: OutputFormat) -> Self {
         Self {
             format,

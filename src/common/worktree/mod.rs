@@ -12,7 +12,7 @@ pub use settle::Settlement;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use crate::{
-    process::{Captured, Scope, Spec},
+    process::{Captured, ProcessScope, Spec},
     session::{Worktree, format::count},
 };
 
@@ -25,7 +25,7 @@ const REDIRECTING_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX
 static LIST: Mutex<()> = Mutex::const_new(());
 
 struct Git<'a> {
-    scope: &'a Scope,
+    scope: &'a ProcessScope,
     folder: &'a Path,
 }
 
@@ -55,7 +55,7 @@ impl Git<'_> {
 /// A new worktree that its agent has not taken over yet. If the agent is stopped first, dropping this removes it.
 pub struct Unclaimed {
     pub worktree: Worktree,
-    cleaner: Option<(Handle, Scope)>,
+    cleaner: Option<(Handle, ProcessScope)>,
 }
 
 impl Unclaimed {
@@ -75,7 +75,7 @@ impl Drop for Unclaimed {
 }
 
 /// Makes a worktree, on a task of its own so that a stop cannot leave it half made.
-pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Unclaimed, String> {
+pub async fn create(scope: &ProcessScope, cwd: &Path, name: &str, from_head: bool) -> Result<Unclaimed, String> {
     let (scope, cwd, name) = (scope.clone(), cwd.to_owned(), name.to_owned());
     let making = tokio::spawn(async move {
         let worktree = make(&scope, &cwd, &name, from_head).await?;
@@ -85,7 +85,7 @@ pub async fn create(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> R
 }
 
 /// Starts from the remote's default branch as last fetched, or from HEAD if `from_head` or there is none.
-async fn make(scope: &Scope, cwd: &Path, name: &str, from_head: bool) -> Result<Worktree, String> {
+async fn make(scope: &ProcessScope, cwd: &Path, name: &str, from_head: bool) -> Result<Worktree, String> {
     check_variables(scope).map_err(|cause| format!("A worktree cannot be used while {cause}."))?;
     let git = Git { scope, folder: cwd };
     let found = git.run(&["rev-parse", "--show-toplevel", "HEAD"]).await;
@@ -157,7 +157,7 @@ async fn free_name(git: &Git<'_>, folder: &Path, wanted: &str) -> Result<String,
     Ok(name)
 }
 
-fn check_variables(scope: &Scope) -> Result<(), String> {
+fn check_variables(scope: &ProcessScope) -> Result<(), String> {
     match REDIRECTING_VARIABLES.into_iter().find(|name| scope.variable(name).is_some()) {
         Some(name) => Err(format!("{name} is set, which sends git to other files; start brood without it")),
         None => Ok(()),
@@ -165,7 +165,7 @@ fn check_variables(scope: &Scope) -> Result<(), String> {
 }
 
 /// Checks that `path` is a linked worktree, and that git commands which run there act on its files and no others.
-async fn verify(scope: &Scope, path: &Path) -> Result<(), String> {
+async fn verify(scope: &ProcessScope, path: &Path) -> Result<(), String> {
     check_variables(scope)?;
     if !path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
         return Err("it is not a folder".into());
@@ -186,7 +186,7 @@ async fn verify(scope: &Scope, path: &Path) -> Result<(), String> {
 }
 
 /// Checks a kept worktree before its agent works in it again.
-pub async fn reenter(scope: &Scope, worktree: &Worktree) -> Result<(), String> {
+pub async fn reenter(scope: &ProcessScope, worktree: &Worktree) -> Result<(), String> {
     let path = &worktree.path;
     verify(scope, Path::new(path)).await.map_err(|cause| {
         format!("The worktree {path} cannot be used: {cause}. Mend that, or move the folder away to get a new one.")
@@ -194,7 +194,7 @@ pub async fn reenter(scope: &Scope, worktree: &Worktree) -> Result<(), String> {
 }
 
 /// Finds a worktree that was made under this name by a process that was killed before it could record that.
-pub async fn find_unrecorded(scope: &Scope, cwd: &Path, name: &str) -> Option<Worktree> {
+pub async fn find_unrecorded(scope: &ProcessScope, cwd: &Path, name: &str) -> Option<Worktree> {
     let name = safe_name(name);
     let path = cwd.ancestors().map(|folder| folder.join(FOLDER).join(&name)).find(|path| path.is_dir())?;
     let branch = format!("worktree-{name}");
@@ -259,7 +259,7 @@ pub fn folder(worktree: &Worktree, cwd: &Path) -> PathBuf {
 }
 
 /// Unlocks a worktree, and removes it with its branch if it holds nothing of the agent's. In any doubt it is kept.
-pub async fn finish(scope: &Scope, worktree: Worktree) -> Worktree {
+pub async fn finish(scope: &ProcessScope, worktree: Worktree) -> Worktree {
     let git = Git { scope, folder: checkout(&worktree) };
     let is_unchanged = is_unchanged(scope, &worktree).await == Ok(true);
     let alone = LIST.lock().await;
@@ -269,7 +269,7 @@ pub async fn finish(scope: &Scope, worktree: Worktree) -> Worktree {
     Worktree { removed, ..worktree }
 }
 
-async fn is_unchanged(scope: &Scope, worktree: &Worktree) -> Result<bool, String> {
+async fn is_unchanged(scope: &ProcessScope, worktree: &Worktree) -> Result<bool, String> {
     let git = Git { scope, folder: Path::new(&worktree.path) };
     verify(scope, git.folder).await?;
     let found = git.run(&["rev-parse", "HEAD", &format!("refs/heads/{}", worktree.branch)]).await?;
@@ -306,7 +306,7 @@ mod tests {
     struct Repository {
         _home: TempDir,
         top: PathBuf,
-        scope: Scope,
+        scope: ProcessScope,
     }
 
     impl Repository {
@@ -315,7 +315,7 @@ mod tests {
             let top = home.path().canonicalize().unwrap().join("my shop's");
             fs::create_dir_all(top.join("app")).unwrap();
             fs::write(home.path().join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n").unwrap();
-            let repository = Self { scope: Scope::scratch(home.path()), top, _home: home };
+            let repository = Self { scope: ProcessScope::scratch(home.path()), top, _home: home };
             let start =
                 "git init -qb main; echo one > app/a; echo '*.env' > .gitignore; git add -A; git commit -qm one";
             repository.sh(&repository.top, start).await;
@@ -495,7 +495,7 @@ mod tests {
     #[tokio::test]
     async fn outside_a_repository_the_error_says_so() {
         let folder = TempDir::new().unwrap();
-        let error = make(&Scope::scratch(folder.path()), folder.path(), "a", false).await.unwrap_err();
+        let error = make(&ProcessScope::scratch(folder.path()), folder.path(), "a", false).await.unwrap_err();
         assert!(error.starts_with("A worktree needs a git repository"), "{error}");
     }
 }

@@ -6,7 +6,7 @@ use tokio::sync::Mutex;
 
 use super::{Git, LIST, checkout, verify};
 use crate::{
-    process::{Scope, Spec},
+    process::{ProcessScope, Spec},
     session::{Agent, Event, Level, Worktree, WorktreeFate, format},
     store::SessionLog,
 };
@@ -33,7 +33,7 @@ impl SessionLog {
         &self,
         index: usize,
         fate: WorktreeFate,
-        scope: Scope,
+        scope: ProcessScope,
     ) -> Result<impl Future<Output = Settlement> + Send + use<>, String> {
         let agent = self.agent(index);
         let worktree = agent.worktree.clone().filter(|kept| !kept.removed).ok_or("That agent has no worktree.")?;
@@ -98,7 +98,11 @@ fn commit_message(agent: &Agent) -> String {
 ///
 /// The merge is made apart from any checkout, and the user's branch then only moves forward to it. So a conflict or a
 /// refusal changes nothing.
-pub(super) async fn merge(scope: &Scope, worktree: Worktree, message: &str) -> Result<(Worktree, String), String> {
+pub(super) async fn merge(
+    scope: &ProcessScope,
+    worktree: Worktree,
+    message: &str,
+) -> Result<(Worktree, String), String> {
     let own = Git { scope, folder: Path::new(&worktree.path) };
     let main = Git { scope, folder: checkout(&worktree) };
     verify(scope, own.folder).await.map_err(|cause| format!("the worktree cannot be used, as {cause}."))?;
@@ -188,7 +192,7 @@ fn name_some(files: &[&str]) -> String {
     }
 }
 
-pub(super) async fn discard(scope: &Scope, worktree: Worktree) -> Result<(Worktree, String), String> {
+pub(super) async fn discard(scope: &ProcessScope, worktree: Worktree) -> Result<(Worktree, String), String> {
     if Path::new(&worktree.path).exists() {
         verify(scope, Path::new(&worktree.path)).await?;
     }

@@ -2,7 +2,7 @@ use std::os::unix::fs::symlink;
 
 use super::*;
 
-fn texts(files: Vec<MemoryFile>) -> Vec<String> {
+fn texts(files: Vec<InstructionFile>) -> Vec<String> {
     files.into_iter().map(|file| file.text).collect()
 }
 

@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::toolset::tool_name;
 use crate::{
     common::now,
-    config::{self, MemoryFile},
+    config::{self, InstructionFile},
     protocol::Change,
     runtime::{
         MAIN,
@@ -259,7 +259,7 @@ impl Supervisor {
     }
 
     /// Gives the agent the instructions that apply to a file it has touched, unless it already has them.
-    pub fn add_instructions(&mut self, index: usize, files: Vec<MemoryFile>) {
+    pub fn add_instructions(&mut self, index: usize, files: Vec<InstructionFile>) {
         for block in files.iter().map(instruction_block) {
             if !self.known_blocks(index).any(|known| known.origin == block.origin) {
                 self.queue_mail(index, block, false);

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use crate::{
-    process::Scope,
+    process::ProcessScope,
     runtime::{
         MAIN,
         context::skills::SkillExpander,
@@ -40,12 +40,12 @@ impl Supervisor {
     }
 
     /// What starts processes under this tag, with the session's variables.
-    pub fn scope(&self, owner: &str) -> Scope {
+    pub fn scope(&self, owner: &str) -> ProcessScope {
         self.services.processes.scope(owner, self.config.loaded().vars.clone())
     }
 
     /// The scope for git, the session's MCP servers and the status line, whose processes no stop should end.
-    pub fn session_scope(&self) -> Scope {
+    pub fn session_scope(&self) -> ProcessScope {
         self.scope(self.log.id().as_str())
     }
 

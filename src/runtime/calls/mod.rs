@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     common::now,
-    config::{MemoryFile, Skill},
+    config::{InstructionFile, Skill},
     permissions::{self, Reach},
     session::{
         Block, Content, Delta, Event, FileTouch, Message, Origin, Outcome, Question, Reason, Status, ToolResult,
@@ -81,7 +81,7 @@ pub enum CallEvent {
     Ran {
         output: Output,
         hook: HookOutcome,
-        instructions: Vec<MemoryFile>,
+        instructions: Vec<InstructionFile>,
     },
     Expanded {
         skill: Arc<Skill>,

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use crate::{
     common::{LoadedConfig, now},
-    config::{self, MemoryFile},
-    process::{Scope, Spec},
+    config::{self, InstructionFile},
+    process::{ProcessScope, Spec},
     session::{Block, Header, Message, Origin},
 };
 
@@ -22,7 +22,7 @@ const GIT_STATUS_LINES: usize = 40;
 
 #[derive(Default)]
 pub struct WorkspaceInfo {
-    pub instructions: Vec<MemoryFile>,
+    pub instructions: Vec<InstructionFile>,
     pub git_status: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl SharedOpenings {
     pub fn workspace(
         &mut self,
         loaded: Arc<LoadedConfig>,
-        scope: Scope,
+        scope: ProcessScope,
         cwd: PathBuf,
         with_git: bool,
     ) -> WorkspaceReading {
@@ -87,7 +87,7 @@ impl SharedOpenings {
 /// Reads the instructions that apply in a folder and, if asked, its git status.
 pub async fn read_workspace(
     loaded: Arc<LoadedConfig>,
-    scope: Scope,
+    scope: ProcessScope,
     cwd: PathBuf,
     with_git: bool,
 ) -> Arc<WorkspaceInfo> {
@@ -110,7 +110,7 @@ pub async fn read_workspace(
     Arc::new(WorkspaceInfo { instructions, git_status })
 }
 
-pub fn instruction_block(file: &MemoryFile) -> Block {
+pub fn instruction_block(file: &InstructionFile) -> Block {
     let path = file.path.display().to_string();
     Block::text(
         Origin::Memory { path: path.clone() },

@@ -13,7 +13,7 @@ use crate::{
     common::LoadedConfig,
     common::worktree,
     config::{self, AgentDefinition, Memory, Skill},
-    process::Scope,
+    process::ProcessScope,
     runtime::{
         hooks::{HookEvent, HookOutcome, HookSet},
         slow_step::StepNamer,
@@ -29,7 +29,7 @@ const SERVER_WAIT: Duration = Duration::from_secs(5);
 pub struct Preparation {
     pub config: Arc<LoadedConfig>,
     /// The scope for git, which no stop of the agent should end.
-    pub session_scope: Scope,
+    pub session_scope: ProcessScope,
     pub namer: StepNamer,
     pub cwd: PathBuf,
     /// Checks the agent's worktree, and yields a new one if it needed one.

@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::{
     files,
-    process::{Scope, Spec},
+    process::{ProcessScope, Spec},
 };
 
 pub const VARIABLE: &str = "CLAUDE_ENV_FILE";
@@ -33,7 +33,7 @@ pub fn create(folder: &Path, own: Option<&Path>) -> io::Result<NamedTempFile> {
 }
 
 /// Runs the script, and returns the variables that it exports.
-pub async fn exports(scope: &Scope, script: &Path, cwd: &Path) -> io::Result<BTreeMap<String, String>> {
+pub async fn exports(scope: &ProcessScope, script: &Path, cwd: &Path) -> io::Result<BTreeMap<String, String>> {
     if script.metadata()?.len() == 0 {
         return Ok(BTreeMap::new());
     }

@@ -18,7 +18,7 @@ use std::{
 use crate::{
     config::{Hook, HookKind, Hooks},
     permissions::rule_matches,
-    process::{Scope, Spec},
+    process::{ProcessScope, Spec},
     session::Mode,
 };
 
@@ -39,7 +39,7 @@ pub struct HookContext {
     pub mode: Mode,
     /// A subagent's id and type.
     pub agent: Option<(String, String)>,
-    pub scope: Scope,
+    pub scope: ProcessScope,
 }
 
 impl HookContext {

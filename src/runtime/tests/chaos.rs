@@ -79,8 +79,8 @@ fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
 }
 
 /// The mock checks the rest: that every call has exactly one result, in the next message.
-fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
-    let mut saved = Store::new(&stage.machine.environment.data_dir).follow(id);
+fn check(setup: &TestSetup, id: &SessionId, seen: &Session) -> Vec<Record> {
+    let mut saved = Store::new(&setup.machine.environment.data_dir).follow(id);
     let records = saved.records().unwrap();
     let mut session = Session::default();
     let is_free = |session: &Session, agent: &Agent| {
@@ -152,52 +152,54 @@ fn check(stage: &Stage, id: &SessionId, seen: &Session) -> Vec<Record> {
 }
 
 async fn play(seed: u64) -> Vec<Record> {
-    let mut stage = Stage::new();
-    stage.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
+    let mut setup = TestSetup::new();
+    setup.set("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", &SLOTS.to_string());
     let has_team = seed % 3 == 2;
-    stage.set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", &has_team.to_string());
+    setup.set("CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS", &has_team.to_string());
     for script in ["chaos", ""] {
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
-        stage.mock.route(script, move |_| random_answer(&mut random.lock().unwrap(), has_team));
+        setup.mock.route(script, move |_| random_answer(&mut random.lock().unwrap(), has_team));
     }
     let mut random = fastrand::Rng::with_seed(seed + 1_000);
-    let mut seat = stage.open();
-    seat.start("chaos");
+    let mut client = setup.open();
+    client.start("chaos");
     for _ in 0..60 {
         if random.u8(..40) == 0 {
-            seat.barrier().await;
-            seat = stage.reopen(&seat.close().await);
+            client.barrier().await;
+            client = setup.reopen(&client.close().await);
         }
-        seat.send(random_action(&mut random, &seat.session));
+        client.send(random_action(&mut random, &client.session));
         // Some actions come in a burst, some in the middle of a step, and some once every request has its answer.
         let patience = random.u8(..3);
         if patience > 0 {
-            seat.barrier().await;
+            client.barrier().await;
         }
         if patience > 1 {
             let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
             let (count, moves) =
-                (seat.records.len(), |agent: &Agent| agent.status == Status::Running && !is_streaming(agent));
-            seat.until("a lull", |seat| seat.records.len() > count + 30 || !seat.session.at_work().any(moves)).await;
+                (client.records.len(), |agent: &Agent| agent.status == Status::Running && !is_streaming(agent));
+            client
+                .until("a lull", |client| client.records.len() > count + 30 || !client.session.at_work().any(moves))
+                .await;
         }
     }
-    seat.barrier().await;
+    client.barrier().await;
     let waits_for_others = |agent: &Agent| agent.reason == Some(Reason::Children);
     let is_stuck = |session: &Session| session.at_work().len() > 0 && session.at_work().all(waits_for_others);
-    seat.until("agents not to wait for each other", |seat| !is_stuck(&seat.session)).await;
-    while seat.session.at_work().len() > 0 {
-        seat.send(Action::Stop(AgentId::main()));
-        seat.barrier().await;
+    client.until("agents not to wait for each other", |client| !is_stuck(&client.session)).await;
+    while client.session.at_work().len() > 0 {
+        client.send(Action::Stop(AgentId::main()));
+        client.barrier().await;
     }
     // A /clear that was stopped at once leaves no conversation, so reports wait for a prompt or a restart.
-    let mut own = seat.records.iter().filter(|record| record.agent.is_main()).map(|record| &record.event);
+    let mut own = client.records.iter().filter(|record| record.agent.is_main()).map(|record| &record.event);
     let last = own.rfind(|event| matches!(event, Event::WindowReset { .. } | Event::Requested { .. }));
     if last == Some(&Event::WindowReset { tokens: 0 }) {
-        seat = stage.reopen(&seat.close().await);
-        seat.barrier().await;
+        client = setup.reopen(&client.close().await);
+        client.barrier().await;
     }
-    let seen = seat.session.clone();
-    check(&stage, &seat.close().await, &seen)
+    let seen = client.session.clone();
+    check(&setup, &client.close().await, &seen)
 }
 
 /// `CHAOS_SEEDS=500` tries more.

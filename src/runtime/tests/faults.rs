@@ -25,34 +25,34 @@ pub fn panic_on_log_line(is_fatal: impl Fn(&str) -> bool + Send + Sync + 'static
 #[tokio::test]
 async fn a_panic_fails_one_agent_and_spares_its_sibling() {
     let _planted = panic_on_log_line(|line| line.contains("doomed-model"));
-    let stage = Stage::new();
+    let setup = TestSetup::new();
     let latch = Latch::default();
-    stage.define("doomed", "model: doomed-model");
-    stage.mock.script("main", [delegate("doomed", "doomed").and(delegate("sibling", "general-purpose"))]);
-    stage.mock.script("sibling", [say("SIBLING-REPORT").held(&latch)]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until_is("doomed", Status::Failed).await;
+    setup.define("doomed", "model: doomed-model");
+    setup.mock.script("main", [delegate("doomed", "doomed").and(delegate("sibling", "general-purpose"))]);
+    setup.mock.script("sibling", [say("SIBLING-REPORT").held(&latch)]);
+    let mut client = setup.open();
+    client.start("main");
+    client.until_is("doomed", Status::Failed).await;
     latch.release();
-    seat.settle().await;
-    assert!(stage.last("main").mentions(PANIC) && stage.last("main").mentions("SIBLING-REPORT"));
+    client.settle().await;
+    assert!(setup.last("main").mentions(PANIC) && setup.last("main").mentions("SIBLING-REPORT"));
 }
 
 #[tokio::test]
 async fn a_session_whose_supervisor_panicked_does_not_run_and_can_be_resumed() {
     let planted = panic_on_log_line(|line| line.contains("stopping"));
-    let stage = Stage::new();
-    stage.mock.script("main", [say("On.").endless()]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until_streaming("main").await;
-    seat.send(Action::Interrupt);
-    seat.until("the notice", |seat| seat.notices.iter().any(|text| text.contains("failed inside brood"))).await;
+    let setup = TestSetup::new();
+    setup.mock.script("main", [say("On.").endless()]);
+    let mut client = setup.open();
+    client.start("main");
+    client.until_streaming("main").await;
+    client.send(Action::Interrupt);
+    client.until("the notice", |client| client.notices.iter().any(|text| text.contains("failed inside brood"))).await;
     drop(planted);
-    let store = crate::store::Store::new(&stage.machine.environment.data_dir);
-    while seat.updates.recv().await.is_some() {}
-    crate::mock::until("the lock to be free", || !store.is_live(&seat.id));
-    let mut seat = stage.reopen(&seat.id);
-    seat.play("later").await;
-    assert_eq!(seat.session.main().status, Status::Done);
+    let store = crate::store::Store::new(&setup.machine.environment.data_dir);
+    while client.updates.recv().await.is_some() {}
+    crate::mock::until("the lock to be free", || !store.is_live(&client.id));
+    let mut client = setup.reopen(&client.id);
+    client.play("later").await;
+    assert_eq!(client.session.main().status, Status::Done);
 }

@@ -21,67 +21,67 @@ async fn an_agent_cannot_message_a_sibling_that_is_freer_than_itself() {
         ("maxBudgetTokens: 900000", "your budget"),
     ];
     for (limit, refusal) in limits {
-        let stage = Stage::new();
+        let setup = TestSetup::new();
         let latch = Latch::default();
-        stage.define("bound", limit);
+        setup.define("bound", limit);
         let siblings = named("ended", "general-purpose", false).and(named("busy", "general-purpose", true));
-        stage.mock.script("main", [siblings, delegate("asker", "bound")]).script("busy", [say("On.").held(&latch)]);
-        stage.mock.script(
+        setup.mock.script("main", [siblings, delegate("asker", "bound")]).script("busy", [say("On.").held(&latch)]);
+        setup.mock.script(
             "asker",
             [message("ended", "[[errand]]").and(message("busy", "[[errand]]")).and(message("main", "Hi"))],
         );
-        let mut seat = stage.open();
-        seat.start("main");
-        seat.until_is("asker", Status::Done).await;
+        let mut client = setup.open();
+        client.start("main");
+        client.until_is("asker", Status::Done).await;
         latch.release();
-        seat.settle().await;
-        let results = results(&stage.last("asker"));
+        client.settle().await;
+        let results = results(&setup.last("asker"));
         assert_eq!((results.matches(refusal).count(), results.matches("Sent.").count()), (2, 1), "{results}");
-        assert!(stage.mock.of("errand").is_empty());
+        assert!(setup.mock.of("errand").is_empty());
     }
 }
 
 #[tokio::test]
 async fn siblings_that_resume_each_other_both_end() {
-    let stage = Stage::new();
+    let setup = TestSetup::new();
     let (resumed, stopped) = (Latch::default(), Latch::default());
     let stop = call("TaskStop", json!({"task_id": "ant"})).held(&resumed);
-    stage.mock.script("main", [named("bee", "general-purpose", false), named("ant", "general-purpose", true), stop]);
-    stage
+    setup.mock.script("main", [named("bee", "general-purpose", false), named("ant", "general-purpose", true), stop]);
+    setup
         .mock
         .script("ant", [message("bee", "[[again]]")])
         .script("again", [message("ant", "[[back]]").held(&stopped)]);
-    let mut seat = stage.open();
-    seat.start("main");
-    seat.until_is("ant", Status::Waiting).await;
+    let mut client = setup.open();
+    client.start("main");
+    client.until_is("ant", Status::Waiting).await;
     resumed.release();
-    seat.until_is("ant", Status::Stopped).await;
+    client.until_is("ant", Status::Stopped).await;
     stopped.release();
-    seat.settle().await;
+    client.settle().await;
     assert_eq!(
-        ["ant", "bee"].map(|name| (seat.agent(name).status, seat.agent(name).runs.len())),
+        ["ant", "bee"].map(|name| (client.agent(name).status, client.agent(name).runs.len())),
         [(Status::Done, 2); 2]
     );
 }
 
 #[tokio::test]
 async fn a_message_that_was_called_sent_survives_a_crash_once() {
-    let stage = Stage::new();
+    let setup = TestSetup::new();
     let latch = Latch::default();
-    stage.mock.script("main", [named("busy", "general-purpose", true), message("busy", "KEEP-ME").held(&latch)]);
-    stage.mock.script("busy", [say("On.").endless()]);
-    let mut seat = stage.open();
-    seat.start("main");
-    let agent = seat.until_streaming("busy").await;
+    setup.mock.script("main", [named("busy", "general-purpose", true), message("busy", "KEEP-ME").held(&latch)]);
+    setup.mock.script("busy", [say("On.").endless()]);
+    let mut client = setup.open();
+    client.start("main");
+    let agent = client.until_streaming("busy").await;
     latch.release();
-    seat.until("main to hear that it was sent", |seat| seat.session.main().turns() == 3).await;
-    let files = history::snapshot(&stage);
-    let id = seat.close().await;
+    client.until("main to hear that it was sent", |client| client.session.main().turns() == 3).await;
+    let files = history::snapshot(&setup);
+    let id = client.close().await;
     for (path, bytes) in files {
         std::fs::write(path, bytes).unwrap();
     }
-    let mut seat = stage.reopen(&stage.reopen(&id).close().await);
-    seat.send(Action::Say { agent, text: "[[later]]".into() });
-    seat.settle().await;
-    assert_eq!(stage.last("later").body.to_string().matches("KEEP-ME").count(), 1);
+    let mut client = setup.reopen(&setup.reopen(&id).close().await);
+    client.send(Action::Say { agent, text: "[[later]]".into() });
+    client.settle().await;
+    assert_eq!(setup.last("later").body.to_string().matches("KEEP-ME").count(), 1);
 }

@@ -1,4 +1,4 @@
-//! The real host and supervisor, driven by actions, against the strict mock.
+//! The real supervisor, driven by actions, against the strict mock.
 
 mod chaos;
 mod compaction;
@@ -33,16 +33,16 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A machine and a mock, before any session opens.
-struct Stage {
+struct TestSetup {
     machine: Machine,
     mock: Mock,
     options: SessionOptions,
 }
 
 /// One open session, as a screen would know it.
-struct Seat<'a> {
-    stage: &'a Stage,
-    host: EngineHandle,
+struct TestClient<'a> {
+    setup: &'a TestSetup,
+    engine: EngineHandle,
     id: SessionId,
     updates: UnboundedReceiver<Update>,
     session: Session,
@@ -55,7 +55,7 @@ struct Seat<'a> {
     has_settled: Cell<bool>,
 }
 
-impl Stage {
+impl TestSetup {
     fn new() -> Self {
         let (mut machine, mock) = (Machine::new(), Mock::start());
         let vars = [("ANTHROPIC_BASE_URL", mock.url.as_str()), ("PATH", "/usr/local/bin:/usr/bin:/bin")];
@@ -64,9 +64,9 @@ impl Stage {
     }
 
     fn unrestricted() -> Self {
-        let mut stage = Self::new();
-        stage.options.mode = Some(Mode::BypassPermissions);
-        stage
+        let mut setup = Self::new();
+        setup.options.mode = Some(Mode::BypassPermissions);
+        setup
     }
 
     fn set(&mut self, name: &str, value: &str) {
@@ -91,12 +91,12 @@ impl Stage {
         self.mock.of(script).pop().unwrap()
     }
 
-    fn open(&self) -> Seat<'_> {
-        self.seat(Target::New)
+    fn open(&self) -> TestClient<'_> {
+        self.open_target(Target::New)
     }
 
-    fn reopen(&self, id: &SessionId) -> Seat<'_> {
-        self.seat(Target::Saved(id.clone()))
+    fn reopen(&self, id: &SessionId) -> TestClient<'_> {
+        self.open_target(Target::Saved(id.clone()))
     }
 
     fn launch(&self) -> Launch {
@@ -104,29 +104,29 @@ impl Stage {
         Launch { environment, options, preferences: Preferences::default(), problems: Vec::new() }
     }
 
-    fn seat(&self, target: Target) -> Seat<'_> {
+    fn open_target(&self, target: Target) -> TestClient<'_> {
         let (sender, updates) = unbounded_channel();
-        let host = super::open(self.launch(), target, None, sender).unwrap();
-        let id = host.id().clone();
+        let engine = super::open(self.launch(), target, None, sender).unwrap();
+        let id = engine.id().clone();
         let (session, records, entries, changes, has_settled, notices) = Default::default();
-        let mut seat =
-            Seat { stage: self, host, id, updates, session, records, entries, changes, has_settled, notices };
-        seat.catch_up();
-        seat
+        let mut client =
+            TestClient { setup: self, engine, id, updates, session, records, entries, changes, has_settled, notices };
+        client.catch_up();
+        client
     }
 
     /// Opens a session, and plays a script in it until nothing is at work.
-    async fn played(&self, script: &str) -> Seat<'_> {
-        let mut seat = self.open();
-        seat.play(script).await;
-        seat
+    async fn played(&self, script: &str) -> TestClient<'_> {
+        let mut client = self.open();
+        client.play(script).await;
+        client
     }
 }
 
-impl Seat<'_> {
+impl TestClient<'_> {
     fn send(&self, action: Action) {
         self.has_settled.set(false);
-        self.host.send(crate::protocol::through_json(&action));
+        self.engine.send(crate::protocol::through_json(&action));
     }
 
     fn say(&self, text: &str) {
@@ -143,7 +143,7 @@ impl Seat<'_> {
     }
 
     async fn settle(&mut self) {
-        self.until("it to settle", |seat| seat.has_settled.get() && seat.session.at_work().len() == 0).await;
+        self.until("it to settle", |client| client.has_settled.get() && client.session.at_work().len() == 0).await;
         self.has_settled.set(false);
     }
 
@@ -164,8 +164,8 @@ impl Seat<'_> {
     }
 
     async fn until_is(&mut self, script: &str, status: Status) -> AgentId {
-        self.until(&format!("{script} to be {status:?}"), |seat| {
-            seat.find(script).is_some_and(|agent| agent.status == status)
+        self.until(&format!("{script} to be {status:?}"), |client| {
+            client.find(script).is_some_and(|agent| agent.status == status)
         })
         .await;
         self.agent(script).id.clone()
@@ -174,27 +174,27 @@ impl Seat<'_> {
     /// Waits until a reply to the script has begun.
     async fn until_streaming(&mut self, script: &str) -> AgentId {
         let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
-        self.until(&format!("{script} to stream"), |seat| seat.find(script).is_some_and(is_streaming)).await;
+        self.until(&format!("{script} to stream"), |client| client.find(script).is_some_and(is_streaming)).await;
         self.agent(script).id.clone()
     }
 
     async fn question(&mut self) -> Pending {
-        self.until("a question", |seat| !seat.session.questions.is_empty()).await;
+        self.until("a question", |client| !client.session.questions.is_empty()).await;
         self.session.questions[0].clone()
     }
 
     async fn answer(&mut self, answer: Answer) {
         let id = self.question().await.id;
         self.send(Action::Answer { id, answer });
-        self.until("the answer", |seat| seat.session.questions.iter().all(|pending| pending.id != id)).await;
+        self.until("the answer", |client| client.session.questions.iter().all(|pending| pending.id != id)).await;
     }
 
     /// Returns once everything sent so far has been acted on.
     async fn barrier(&mut self) {
         // Every session refuses this action at once, with a notice.
         let is_refusal = |text: &String| text.starts_with("This session runs here");
-        self.host.send(Action::Terminate);
-        self.until("the refusal", |seat| seat.notices.iter().any(is_refusal)).await;
+        self.engine.send(Action::Terminate);
+        self.until("the refusal", |client| client.notices.iter().any(is_refusal)).await;
         self.notices.retain(|text| !is_refusal(text));
     }
 
@@ -236,13 +236,13 @@ impl Seat<'_> {
 
     /// The process id that a command has written to a file.
     async fn pid(&mut self, file: &str) -> u32 {
-        let read = |seat: &Self| seat.stage.read(file)?.trim().parse().ok();
-        self.until("a process id", |seat| read(seat).is_some()).await;
+        let read = |client: &Self| client.setup.read(file)?.trim().parse().ok();
+        self.until("a process id", |client| read(client).is_some()).await;
         read(self).unwrap()
     }
 
     async fn close(self) -> SessionId {
-        self.host.shutdown().await;
+        self.engine.shutdown().await;
         self.id
     }
 }

@@ -21,7 +21,7 @@ use super::Output;
 use crate::{
     config::ServerConfig,
     permissions::mcp_name,
-    process::{Scope, with_timeout},
+    process::{ProcessScope, with_timeout},
     protocol::{ServerListing, ServerState},
     session::{ToolSpec, format::excerpt},
 };
@@ -59,7 +59,7 @@ impl Servers {
     /// user if something went wrong.
     pub fn start(
         configs: Vec<ServerConfig>,
-        scope: Scope,
+        scope: ProcessScope,
         cwd: PathBuf,
         on_change: impl Fn(Option<String>) + Send + Sync + 'static,
     ) -> Self {
@@ -218,7 +218,7 @@ fn prefix(server: &str) -> String {
     format!("mcp__{}__", mcp_name(server))
 }
 
-fn milliseconds(scope: &Scope, variable: &str) -> Option<Duration> {
+fn milliseconds(scope: &ProcessScope, variable: &str) -> Option<Duration> {
     scope.variable(variable)?.trim().parse().ok().filter(|count| *count > 0).map(Duration::from_millis)
 }
 

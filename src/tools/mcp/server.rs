@@ -24,7 +24,7 @@ use super::{ServerLink, ServerStatus, milliseconds, schema, shortened};
 use crate::{
     config::{ServerConfig, Transport},
     network::Network,
-    process::{OutputChunk, Scope, Spec},
+    process::{OutputChunk, ProcessScope, Spec},
     session::format::excerpt,
     tools::{spool::keep_end, web::explain},
 };
@@ -36,7 +36,7 @@ const MAX_PAGES: usize = 100;
 
 pub(super) struct Server {
     pub config: ServerConfig,
-    pub scope: Scope,
+    pub scope: ProcessScope,
     pub cwd: PathBuf,
     pub closing: CancellationToken,
     pub statuses: watch::Sender<Vec<ServerStatus>>,

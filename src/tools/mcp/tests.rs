@@ -22,7 +22,7 @@ const TOOL: &str = "mcp__my_words__say_hi";
 
 struct ServerFixture {
     servers: Servers,
-    scope: Scope,
+    scope: ProcessScope,
     folder: TempDir,
     warnings: Arc<Mutex<String>>,
 }
@@ -30,7 +30,7 @@ struct ServerFixture {
 impl ServerFixture {
     fn start(configs: Vec<ServerConfig>) -> Self {
         let folder = TempDir::new().unwrap();
-        let scope = Scope::scratch(folder.path());
+        let scope = ProcessScope::scratch(folder.path());
         let warnings = Arc::<Mutex<String>>::default();
         let sink = warnings.clone();
         let on_change = move |warning: Option<String>| sink.lock().unwrap().extend(warning);
