@@ -12,14 +12,18 @@ mod focus_grab;
 mod input;
 mod layout;
 mod leaving;
+mod notices;
 mod other_sessions;
 mod session_tabs;
 mod submit;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod updates;
+mod view_stack;
 
 pub use input::wheel;
+pub use timers::Moment;
 
 use ratatui::layout::Position;
 
@@ -27,7 +31,7 @@ use super::{
     FirstScreen, ScreenOptions,
     board_rows::BoardRows,
     keys::{KeyAction, KeyContext, Keymap, Stroke},
-    pane::{View, ViewContext, ViewEffect, ViewInput},
+    pane::{View, ViewContext, ViewInput},
     prompt::PromptBox,
     session_view::SessionView,
     theme::{TerminalSupport, Theme},
@@ -38,23 +42,10 @@ use crate::{
     session::{AgentId, Level, Millis, format},
 };
 use bell::Bell;
-use dialogs::{Confirmation, Field, FieldPurpose};
+use dialogs::{Confirmation, Field};
 use focus_grab::FocusGrab;
+use notices::Toast;
 use session_tabs::SessionTabs;
-
-/// How soon a pane that waits for work of its own is drawn again.
-const SETTLING: Millis = 40;
-/// How long a frame may be put off for a change that the user is not waiting for, such as a subagent's next call.
-const MINOR_FRAME: Millis = 250;
-
-/// One moment on both clocks.
-#[derive(Clone, Copy, Debug)]
-pub struct Moment {
-    /// The time of day, which sessions' events carry. The user or the system may set it back.
-    pub wall: Millis,
-    /// The time since the app started, which never goes back. Every timer for keys, focus and notices uses it.
-    pub uptime: Millis,
-}
 
 #[derive(Debug, PartialEq)]
 pub enum AppRequest {
@@ -95,17 +86,10 @@ struct SharedUi {
     now: Millis,
 }
 
-struct Toast {
-    level: Level,
-    text: String,
-    until: Millis,
-}
-
 pub struct App {
     shared: SharedUi,
     /// The session in front; an empty one until the first is shown.
     front: SessionView,
-
     prompt: PromptBox,
     /// What was submitted before there was a session to take it.
     kept: Vec<String>,
@@ -180,7 +164,6 @@ impl App {
             has_mouse: preferences.mouse,
             shared: SharedUi { options, theme, keys, tabs: SessionTabs::default(), board: BoardRows::default(), now },
             front: SessionView::default(),
-
             prompt: PromptBox::default(),
             kept: Vec::new(),
             confirmation: None,
@@ -235,55 +218,6 @@ impl App {
         std::mem::take(&mut self.requests)
     }
 
-    /// The uptime at which the passing of time alone would next change the screen. An idle app has no such time.
-    pub fn deadline(&self) -> Option<Millis> {
-        let mut times = Vec::from_iter(self.question_due());
-        times.extend(self.board_deadline());
-        times.extend(self.bell.due());
-        times.extend(self.notice.as_ref().map(|notice| notice.until));
-        times.extend(self.front.conversation.latest.due());
-        if self.has_minor_change {
-            times.push(self.last_frame + MINOR_FRAME);
-        }
-        if self.front.replica.session.has_work() {
-            times.push(self.uptime + 1000 - self.shared.now % 1000);
-        }
-        if self.is_settling() || self.views.is_empty() && self.front.conversation.latest.is_settling() {
-            times.push(self.uptime + SETTLING);
-        }
-        times.into_iter().min()
-    }
-
-    pub fn advance(&mut self, moment: Moment) {
-        let now = moment.uptime;
-        self.is_dirty |= self.deadline().is_some_and(|deadline| deadline <= now) || self.is_settling();
-        self.shared.now = moment.wall;
-        self.uptime = now;
-        self.is_dirty |= self.front.load_latest_output(now);
-        self.notice.take_if(|notice| notice.until <= now);
-        self.ring_if_unheard();
-        if self.question_due().is_some_and(|due| due <= now) {
-            self.set_focus(Focus::Question);
-            self.grab.note_grab(now);
-        }
-    }
-
-    fn is_settling(&self) -> bool {
-        self.top_pane().is_settling() || self.front.questions.is_settling()
-    }
-
-    /// When the question on show takes the focus, if nothing else happens.
-    fn question_due(&self) -> Option<Millis> {
-        let is_free = matches!(self.context(), KeyContext::Prompt | KeyContext::Agents)
-            && self.prompt.editor.is_empty()
-            && self.prefix.is_none()
-            && !self.front.questions.is_put_off();
-        if !is_free || !self.has_question() {
-            return None;
-        }
-        Some(self.grab.due(self.front.questions.in_view_since()?))
-    }
-
     fn has_session(&self) -> bool {
         self.shared.tabs.ids().contains(self.front.id())
     }
@@ -330,45 +264,6 @@ impl App {
         }
     }
 
-    /// The top view, or else the conversation pane.
-    fn top_pane(&self) -> &dyn View {
-        self.views.last().map_or_else(|| self.front.conversation.pane(), |view| view.as_ref())
-    }
-
-    fn tell_pane(&mut self, input: ViewInput) {
-        let ctx =
-            self.shared.view_context(&self.front.replica, !self.views.is_empty() || self.focus == Focus::Transcript);
-        let effects = match self.views.last_mut() {
-            Some(view) => view.handle(input, &ctx),
-            None => self.front.conversation.pane_mut().handle(input, &ctx),
-        };
-        self.carry_out(effects);
-    }
-
-    fn carry_out(&mut self, effects: Vec<ViewEffect>) {
-        for effect in effects {
-            match effect {
-                ViewEffect::Send(Command::Resume(id))
-                    if self.session_views().any(|it| *it.id() == id && it.replica.can(Capability::Drive)) =>
-                {
-                    self.show_session(&id);
-                }
-                ViewEffect::Send(Command::Watch(id)) if self.shared.tabs.ids().contains(&id) => self.show_session(&id),
-                ViewEffect::Send(command) => self.send(command),
-                ViewEffect::Terminal(request) => self.request(request),
-                ViewEffect::Close => self.close_view(),
-                ViewEffect::OpenAgent(agent) => self.open_agent(&agent),
-                ViewEffect::Copy(text) => self.copy(text),
-                ViewEffect::Notice(level, text) => self.say(level, text),
-                ViewEffect::Ask { label, text } => self.ask(label, &text, FieldPurpose::Pane),
-                ViewEffect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
-                ViewEffect::Theme(name) => {
-                    self.use_theme(&name);
-                }
-            }
-        }
-    }
-
     fn request(&mut self, request: TerminalRequest) {
         self.requests.push(AppRequest::Terminal(request));
     }
@@ -401,68 +296,6 @@ impl App {
         }
     }
 
-    /// Puts a view on top. A view with the same title closes instead if it is on top, or is uncovered if it is lower.
-    fn show_view(&mut self, view: Box<dyn View>) {
-        let title = view.title(&self.view_context());
-        match self.views.iter().rev().position(|open| open.title(&self.view_context()) == title) {
-            Some(0) => self.leave_view(),
-            Some(above) => {
-                for _ in 0..above {
-                    self.close_view();
-                }
-            }
-            None => {
-                self.views.push(view);
-                self.tell_pane(ViewInput::Opened);
-            }
-        }
-    }
-
-    /// Closes the top view at the user's wish. Behind the first screen's list there may be nothing to go back to.
-    fn leave_view(&mut self) {
-        let options = &self.shared.options;
-        if self.views.len() == 1
-            && !self.has_session()
-            && matches!(options.start, FirstScreen::List | FirstScreen::Board)
-        {
-            if self.has_no_way_back() {
-                return self
-                    .say(Level::Info, format!("Press {} twice to quit", self.shared.keys.label(KeyAction::Quit)));
-            }
-            self.shared.options.start = FirstScreen::Session;
-            self.send(Command::New { folder: None, prompt: None });
-        }
-        self.close_view();
-    }
-
-    /// Whether the top view is the first screen's, and closing it would not lead to a new session either.
-    fn has_no_way_back(&self) -> bool {
-        let options = &self.shared.options;
-        self.views.len() == 1 && !self.has_session() && (!options.can_run || options.start == FirstScreen::Board)
-    }
-
-    fn close_view(&mut self) {
-        if let Some(mut view) = self.views.pop() {
-            self.field = None;
-            self.confirmation = None;
-            self.rest_escape();
-            let effects = view.handle(ViewInput::Closed, &self.view_context());
-            self.carry_out(effects);
-        }
-    }
-
-    fn close_views(&mut self) {
-        while !self.views.is_empty() {
-            self.close_view();
-        }
-    }
-
-    fn open_agent(&mut self, agent: &AgentId) {
-        self.close_views();
-        self.set_focus(Focus::Prompt);
-        self.front.open(agent);
-    }
-
     /// Draws in the theme of this name from now on, and returns whether there is one.
     fn use_theme(&mut self, name: &str) -> bool {
         let themes = &self.shared.options.preferences.themes;
@@ -489,25 +322,5 @@ impl App {
 
     fn send_action(&mut self, action: Action) {
         self.send(Command::Session { session: self.front.id().clone(), action });
-    }
-
-    /// Shows a passing notice, for longer the more there is to read. An error joins one that is still on show.
-    fn say(&mut self, level: Level, text: impl Into<String>) {
-        let text = text.into();
-        let text = match self.notice.take().filter(|shown| level == Level::Error && shown.level == level) {
-            Some(shown) if shown.text.contains(&text) => shown.text,
-            Some(shown) => format!("{text}\n{}", shown.text),
-            None => text,
-        };
-        let base = if level == Level::Error { 8_000 } else { 2_500 };
-        let until = self.uptime + base + 40 * text.len().min(300) as Millis;
-        self.notice = Some(Toast { level, text, until });
-        self.is_dirty = true;
-    }
-
-    fn report(&mut self, problems: &[Problem]) {
-        if !problems.is_empty() {
-            self.say(Level::Error, problems.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"));
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Updates from the hub, and which of them are worth a frame or a bell.
 
-use super::{App, AppRequest, Focus, MINOR_FRAME};
+use super::{App, AppRequest, Focus, timers::MINOR_FRAME};
 use crate::{
     protocol::{Change, Update},
     session::{Delta, Event, Level, Reason, SessionId, Status, format},
