@@ -7,14 +7,25 @@ use jiff::{Timestamp, tz::TimeZone};
 use crate::{
     protocol::{BoardChange, BoardRow, RowState},
     session::{DaySpend, Millis, PlanLimits, SessionId},
+    tui::text,
 };
 
 #[derive(Default)]
 pub struct BoardRows {
-    rows: HashMap<SessionId, BoardRow>,
+    /// The rows in the board's order. Most changes leave that order alone, so it is kept and not made for each frame.
+    rows: Vec<BoardRow>,
+    places: HashMap<SessionId, usize>,
+    widest: WidestNames,
     titles: HashMap<SessionId, String>,
     /// Sessions stay in here after they have left the board, because what they spent today still counts.
     spent: HashMap<SessionId, DaySpend>,
+}
+
+/// How many cells the longest title and the longest folder's name take.
+#[derive(Clone, Copy, Default)]
+pub struct WidestNames {
+    pub title: usize,
+    pub folder: usize,
 }
 
 /// The parts of the board, from the top.
@@ -42,34 +53,61 @@ impl BoardRows {
         match change {
             BoardChange::Row(row) => {
                 self.spent.insert(row.id.clone(), row.day_spend.clone());
-                self.rows.insert(row.id.clone(), (**row).clone());
+                self.put(row);
             }
-            BoardChange::Gone(id) => _ = self.rows.remove(id),
-            BoardChange::Titles(titles) => self.titles.clone_from(titles),
+            BoardChange::Gone(id) => {
+                self.rows.retain(|row| row.id != *id);
+                self.arrange();
+            }
+            BoardChange::Titles(titles) => {
+                self.titles.clone_from(titles);
+                self.arrange();
+            }
             BoardChange::Spent(id, spend) => _ = self.spent.insert(id.clone(), spend.clone()),
             BoardChange::Selected(..) => {}
         }
     }
 
+    fn put(&mut self, row: &BoardRow) {
+        let Some(place) = self.place_of(&row.id) else {
+            self.rows.push(row.clone());
+            return self.arrange();
+        };
+        let earlier = std::mem::replace(&mut self.rows[place], row.clone());
+        if rank(&earlier) != rank(row) || earlier.title != row.title || earlier.cwd != row.cwd {
+            self.arrange();
+        }
+    }
+
+    /// Sorts and measures the rows.
+    fn arrange(&mut self) {
+        self.rows.sort_by(|one, other| rank(one).cmp(&rank(other)));
+        self.places = self.rows.iter().enumerate().map(|(place, row)| (row.id.clone(), place)).collect();
+        self.widest = WidestNames {
+            title: self.iter().map(|row| text::width(self.title(row))).max().unwrap_or(0),
+            folder: self.iter().map(|row| text::width(folder_name(row))).max().unwrap_or(0),
+        };
+    }
+
     pub fn get(&self, id: &SessionId) -> Option<&BoardRow> {
-        self.rows.get(id)
+        self.rows.get(self.place_of(id)?)
+    }
+
+    /// A row's index in [`Self::in_order`].
+    pub fn place_of(&self, id: &SessionId) -> Option<usize> {
+        self.places.get(id).copied()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &BoardRow> {
-        self.rows.values()
+        self.rows.iter()
     }
 
-    /// The rows as the board lists them: whoever has waited longest first, then alarms, and otherwise the newest. No
-    /// figure that changes with every request decides the order, so rows stay where they are while they work.
-    pub fn in_order(&self) -> Vec<&BoardRow> {
-        let mut rows: Vec<_> = self.rows.values().collect();
-        rows.sort_unstable_by_key(|row| {
-            let group = RowGroup::of(row);
-            let waits_since = if group == RowGroup::NeedsYou { row.since } else { 0 };
-            let age = if group == RowGroup::Working { row.started } else { row.since };
-            (group, waits_since, row.alarms == 0, Reverse(age), &row.id)
-        });
-        rows
+    pub fn in_order(&self) -> &[BoardRow] {
+        &self.rows
+    }
+
+    pub fn widest(&self) -> WidestNames {
+        self.widest
     }
 
     /// How many sessions need the user, apart from those that this screen has open.
@@ -95,6 +133,19 @@ impl BoardRows {
         let reporting = self.iter().filter(|row| row.limits != PlanLimits::default());
         reporting.max_by_key(|row| row.last_activity).map(|row| row.limits).unwrap_or_default()
     }
+}
+
+/// Where a row belongs in its group: whoever has waited longest first, then alarms, and otherwise the newest. No
+/// figure that changes with every request counts, so rows stay where they are while they work.
+fn rank(row: &BoardRow) -> impl Ord + '_ {
+    let group = RowGroup::of(row);
+    let waits_since = if group == RowGroup::NeedsYou { row.since } else { 0 };
+    let age = if group == RowGroup::Working { row.started } else { row.since };
+    (group, waits_since, row.alarms == 0, Reverse(age), &row.id)
+}
+
+pub fn folder_name(row: &BoardRow) -> &str {
+    row.cwd.rsplit('/').find(|part| !part.is_empty()).unwrap_or(&row.cwd)
 }
 
 /// When the user's day began.

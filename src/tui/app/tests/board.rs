@@ -264,3 +264,25 @@ fn a_watched_question_is_kept_only_once_it_is_opened_and_can_be_handed_back() {
     rig.press("ctrl+y");
     assert_eq!(rig.commands(), [to("theirs", Action::KeepQuestion(1)), to("theirs", Action::HandBack(1))]);
 }
+
+#[test]
+fn a_frame_that_follows_others_is_the_same_as_a_first_one() {
+    let (mut seasoned, mut rows) = (Rig::on_the_board(), Vec::new());
+    let states = [RowState::Working, RowState::Idle, RowState::NeedsYou(Need::Pause), RowState::Working];
+    for step in 0..60 {
+        let title = "注文 orders ".repeat(step / 20 + 1);
+        let changed = row(&format!("s{}", step % 9), &title, states[step % 4], &format!("news {}", step % 2));
+        seasoned.list(&changed);
+        rows.retain(|row: &BoardRow| row.id != changed.id);
+        rows.push(changed);
+        let mut fresh = Rig::on_the_board();
+        for row in rows.iter().rev() {
+            fresh.list(row);
+        }
+        for rig in [&mut seasoned, &mut fresh] {
+            rig.resize(if step < 30 { 100 } else { 70 }, 40);
+            rig.screen();
+        }
+        assert_eq!(seasoned.terminal.backend().buffer(), fresh.terminal.backend().buffer(), "step {step}");
+    }
+}

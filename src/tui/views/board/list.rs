@@ -1,7 +1,9 @@
 //! The board's rows, under the headings of their groups.
 
+use std::collections::HashMap;
+
 use ratatui::{
-    buffer::Buffer,
+    buffer::{Buffer, Cell},
     layout::{Constraint, Rect},
     style::Style,
     text::{Line, Span},
@@ -12,7 +14,7 @@ use crate::{
     protocol::{BoardRow, Need, RowState},
     session::{SessionId, Status, format},
     tui::{
-        board_rows::RowGroup,
+        board_rows::{RowGroup, folder_name},
         keys::KeyAction,
         pane::{ViewContext, ViewInput},
         text,
@@ -27,12 +29,29 @@ use crate::{
 
 /// The rows of the frame and of the columns' headings.
 const CHROME_ROWS: usize = 3;
+const COLUMNS: usize = 7;
 
 #[derive(Default)]
 pub struct RowList {
     cursor: ListCursor,
     /// Whether a blank line stood between the groups when the list was last drawn.
     is_spaced: bool,
+    /// The rows of the last frame. Copying a row's cells costs far less than laying the row out again.
+    drawn: HashMap<SessionId, DrawnRow>,
+}
+
+struct DrawnRow {
+    look: RowLook,
+    cells: Vec<Cell>,
+}
+
+/// All that decides what a row's cells hold.
+#[derive(PartialEq)]
+struct RowLook {
+    columns: [Line<'static>; COLUMNS],
+    column_widths: [usize; COLUMNS],
+    width: u16,
+    base: Style,
 }
 
 enum ListLine<'a> {
@@ -80,12 +99,21 @@ impl RowList {
         self.cursor.visible(lines.len(), inner);
         self.cursor.selected = place;
         let visible = self.cursor.visible(lines.len(), inner);
-        let draw_line = |line: &ListLine| match line {
-            ListLine::Blank => Line::default(),
-            ListLine::Heading(group, count) => heading(*group, *count, inner.width.into(), theme),
-            ListLine::Row(row) => row_line(row, &table, ctx),
-        };
-        self.cursor.draw(&lines[visible].iter().map(draw_line).collect::<Vec<_>>(), lines.len(), buffer, theme);
+        let mut earlier = std::mem::take(&mut self.drawn);
+        let mut shown = Vec::new();
+        for (line, area) in lines[visible].iter().zip(inner.rows()) {
+            shown.push(match line {
+                ListLine::Blank => Line::default(),
+                ListLine::Heading(group, count) => heading(*group, *count, inner.width.into(), theme),
+                ListLine::Row(row) => {
+                    let drawn = draw_row(row, earlier.remove(&row.id), &table, area, buffer, ctx);
+                    self.drawn.insert(row.id.clone(), drawn);
+                    // The cursor only adds the selection and the scroll bar to this line.
+                    Line::default()
+                }
+            });
+        }
+        self.cursor.draw(&shown, lines.len(), buffer, theme);
     }
 }
 
@@ -104,8 +132,8 @@ fn lines<'a>(is_spaced: bool, ctx: &ViewContext<'a>) -> Vec<ListLine<'a>> {
         if is_spaced && !lines.is_empty() {
             lines.push(ListLine::Blank);
         }
-        lines.push(ListLine::Heading(RowGroup::of(group[0]), group.len()));
-        lines.extend(group.iter().map(|row| ListLine::Row(row)));
+        lines.push(ListLine::Heading(RowGroup::of(&group[0]), group.len()));
+        lines.extend(group.iter().map(ListLine::Row));
     }
     lines
 }
@@ -127,10 +155,10 @@ fn heading(group: RowGroup, count: usize, width: usize, theme: &Theme) -> Line<'
 }
 
 /// The titles and folders get no more room than they need, so that the rest goes to the news.
-fn table(width: usize, ctx: &ViewContext) -> ColumnTable<7> {
-    let longest = |cell: &dyn Fn(&BoardRow) -> usize| ctx.board.iter().map(cell).max().unwrap_or(0);
-    let title = longest(&|row| ctx.board.title(row).len() + 2).clamp(18, (width / 4).max(18));
-    let folder = longest(&|row| folder_name(row).len()).clamp(6, 18);
+fn table(width: usize, ctx: &ViewContext) -> ColumnTable<COLUMNS> {
+    let widest = ctx.board.widest();
+    let title = (widest.title + 2).clamp(18, (width / 4).max(18));
+    let folder = widest.folder.clamp(6, 18);
     let columns = [
         Column::words("  session", 18, 0).up_to(title),
         Column::words("folder", folder.min(8), 3).up_to(folder),
@@ -143,7 +171,31 @@ fn table(width: usize, ctx: &ViewContext) -> ColumnTable<7> {
     ColumnTable::new(columns, width)
 }
 
-fn row_line(row: &BoardRow, table: &ColumnTable<7>, ctx: &ViewContext) -> Line<'static> {
+/// Draws a row, by copying its `earlier` cells if it looks as it did then.
+fn draw_row(
+    row: &BoardRow,
+    earlier: Option<DrawnRow>,
+    table: &ColumnTable<COLUMNS>,
+    area: Rect,
+    buffer: &mut Buffer,
+    ctx: &ViewContext,
+) -> DrawnRow {
+    let column_widths = std::array::from_fn(|column| table.width_of(column));
+    let look = RowLook { columns: columns(row, ctx), column_widths, width: area.width, base: ctx.theme.base };
+    if area.is_empty() {
+        return DrawnRow { look, cells: Vec::new() };
+    }
+    let start = buffer.index_of(area.x, area.y);
+    let cells = start..start + usize::from(area.width);
+    if let Some(earlier) = earlier.filter(|earlier| earlier.look == look) {
+        buffer.content[cells].clone_from_slice(&earlier.cells);
+        return earlier;
+    }
+    text::draw([&table.row(look.columns.clone())], area, buffer);
+    DrawnRow { look, cells: buffer.content[cells].to_vec() }
+}
+
+fn columns(row: &BoardRow, ctx: &ViewContext) -> [Line<'static>; COLUMNS] {
     let theme = ctx.theme;
     let (glyph, style) = mark(row, theme);
     let title_style = if ctx.open.contains(&row.id) { theme.accent } else { theme.text };
@@ -152,22 +204,23 @@ fn row_line(row: &BoardRow, table: &ColumnTable<7>, ctx: &ViewContext) -> Line<'
         (0, all) => all.to_string(),
         (running, all) => format!("{running}/{all}"),
     };
-    let mut news = vec![Span::styled(row.news.as_str(), news_style(row, theme))];
+    let mut news = vec![Span::styled(row.news.clone(), news_style(row, theme))];
     if row.state == RowState::NeedsYou(Need::QuestionElsewhere) {
         news.insert(0, Span::styled("in Claude Code: ", theme.dim));
     } else if row.questions > 1 {
         news.insert(0, Span::styled(format!("1 of {}: ", row.questions), theme.dim));
     }
     let age = parts::age(row.since, ctx.now);
-    table.row([
-        vec![Span::styled(format!("{glyph} "), style), Span::styled(ctx.board.title(row), title_style)].into(),
-        Line::styled(folder_name(row), theme.dim),
+    let title = Span::styled(ctx.board.title(row).to_owned(), title_style);
+    [
+        vec![Span::styled(format!("{glyph} "), style), title].into(),
+        Line::styled(folder_name(row).to_owned(), theme.dim),
         Line::styled(runner(row), theme.dim),
-        Line::styled(age.trim_end_matches(" ago"), theme.dim),
+        Line::styled(age.trim_end_matches(" ago").to_owned(), theme.dim),
         Line::styled(agents, theme.text),
         Line::styled(format::spend(&row.spend), theme.text),
         news.into(),
-    ])
+    ]
 }
 
 fn mark(row: &BoardRow, theme: &Theme) -> (&'static str, Style) {
@@ -191,10 +244,6 @@ pub fn news_style(row: &BoardRow, theme: &Theme) -> Style {
         RowState::Ended(status) => theme.status(status),
         _ => theme.dim,
     }
-}
-
-fn folder_name(row: &BoardRow) -> &str {
-    row.cwd.rsplit('/').find(|part| !part.is_empty()).unwrap_or(&row.cwd)
 }
 
 /// The engine, or how Claude Code runs the session by itself.

@@ -45,7 +45,7 @@ pub struct Board {
 
 impl Board {
     fn selected_row<'a>(&self, ctx: &ViewContext<'a>) -> Option<&'a BoardRow> {
-        self.picked.as_ref().and_then(|id| ctx.board.get(id)).or_else(|| ctx.board.in_order().first().copied())
+        self.picked.as_ref().and_then(|id| ctx.board.get(id)).or_else(|| ctx.board.in_order().first())
     }
 
     /// Asks for the tree of the selected row, if that is another than before.
@@ -76,8 +76,8 @@ impl Board {
     fn go_to_next_question(&mut self, ctx: &ViewContext) -> Option<ViewEffect> {
         let rows = ctx.board.in_order();
         let current = self.selected_row(ctx)?;
-        let place = rows.iter().position(|row| row.id == current.id)?;
-        let onwards = || rows.iter().cycle().skip(place + 1).take(rows.len()).copied();
+        let place = ctx.board.place_of(&current.id)?;
+        let onwards = || rows.iter().cycle().skip(place + 1).take(rows.len());
         let takes_current = has_question(current) && self.put_off.take().as_ref() != Some(&current.id);
         let asking = if takes_current { Some(current) } else { onwards().find(|row| has_question(row)) };
         let row = asking.or_else(|| onwards().find(|row| calls_for_attention(row)))?;
