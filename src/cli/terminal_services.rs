@@ -18,6 +18,7 @@ use nucleo_matcher::{
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 
 use crate::{
+    claude_code::engine::Installation,
     config::{self, Environment},
     process::{self, Processes, Spec},
     protocol::{EditTarget, TerminalRequest, Update},
@@ -95,6 +96,7 @@ impl TerminalServices {
                 TerminalRequest::CompleteFiles { cwd, query } => self.complete_files(cwd, query),
                 TerminalRequest::Copy(text) => self.copy(text),
                 TerminalRequest::ShowPane(pid) => self.show_pane(pid),
+                TerminalRequest::StopJob(job) => self.stop_job(job),
                 TerminalRequest::Edit(target) => self.edit(target),
                 TerminalRequest::RememberPrompt(text) => {
                     let store = self.store.clone();
@@ -139,9 +141,19 @@ impl TerminalServices {
     }
 
     fn show_pane(&self, pid: u32) {
-        let (environment, updates) = (self.environment.clone(), self.updates.clone());
+        let environment = self.environment.clone();
+        self.warn_if_it_fails(async move { super::tmux::show_pane_of(pid, &environment).await });
+    }
+
+    fn stop_job(&self, job: String) {
+        let environment = self.environment.clone();
+        self.warn_if_it_fails(async move { Installation::find(&environment)?.stop_job(&job, &environment).await });
+    }
+
+    fn warn_if_it_fails(&self, work: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let updates = self.updates.clone();
         tokio::spawn(async move {
-            if let Err(error) = super::tmux::show_pane_of(pid, &environment).await {
+            if let Err(error) = work.await {
                 let _ = updates.send(Update::Notice { level: Level::Warning, text: format!("{error:#}") });
             }
         });

@@ -16,6 +16,8 @@ pub enum TerminalRequest {
     Copy(String),
     /// Under tmux, bring the pane of this process into view.
     ShowPane(u32),
+    /// End the background job of Claude Code's that has this id.
+    StopJob(String),
     /// Run the user's editor. The screen gives up the terminal first and takes it back on `Update::Edited`.
     Edit(EditTarget),
 }

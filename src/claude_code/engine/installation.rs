@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::wire::Account;
 use crate::{
     config::Environment,
-    process::{Processes, Spec},
+    process::{Captured, Processes, Spec},
     secrets::CREDENTIALS,
     session::{Payer, format},
 };
@@ -71,12 +71,26 @@ impl Installation {
         Ok(Some(status["authMethod"].as_str().unwrap_or("unknown").replace('_', " ")))
     }
 
-    async fn ask(&self, arguments: &[&str], environment: &Environment) -> anyhow::Result<String> {
+    /// Ends one of its background jobs. A job that is only killed starts again.
+    pub async fn stop_job(&self, job: &str, environment: &Environment) -> anyhow::Result<()> {
+        // The id was read from a file, and must not be taken for a flag.
+        ensure!(!job.starts_with('-'), "`{job}` is not the id of a job");
+        let captured = self.run(&["stop", job], environment).await?;
+        let complaint = format::excerpt(&(captured.stderr + &captured.stdout), 300);
+        ensure!(captured.code == Some(0), "`claude stop {job}` failed. {complaint}");
+        Ok(())
+    }
+
+    async fn run(&self, arguments: &[&str], environment: &Environment) -> anyhow::Result<Captured> {
         let spec = self.spec(arguments.iter().map(ToString::to_string).collect(), environment);
         // The project may be untrusted, so its settings must not be found.
         let spec = Spec { cwd: "/".into(), timeout: ANSWER_TIMEOUT, ..spec };
         let scope = Processes::new(None).scope("claude", Arc::new(environment.vars.clone()));
-        let captured = scope.capture(spec).await?;
+        Ok(scope.capture(spec).await?)
+    }
+
+    async fn ask(&self, arguments: &[&str], environment: &Environment) -> anyhow::Result<String> {
+        let captured = self.run(arguments, environment).await?;
         let complaint = format::excerpt(&captured.stderr, 300);
         ensure!(!captured.stdout.trim().is_empty(), "`claude {}` gave no answer. {complaint}", arguments.join(" "));
         Ok(captured.stdout)

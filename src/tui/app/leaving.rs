@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     protocol::{Capability, Command},
-    session::{Level, Millis, Session, format},
+    session::{Level, Millis, Session, SessionId, format},
     tui::{FirstScreen, keys::KeyAction, session_view::SessionView, views},
 };
 
@@ -84,6 +84,29 @@ impl App {
             self.shared.options.start = FirstScreen::List;
             self.show_view(views::sessions());
         }
+    }
+
+    pub(super) fn is_attached_to(&self, id: &SessionId) -> bool {
+        self.session_views().any(|tab| tab.id() == id && tab.replica.can(Capability::Drive))
+    }
+
+    /// Ends and closes an open session, and leaves the view that asked for that on show.
+    pub(super) fn end_under_view(&mut self, id: SessionId) {
+        self.shared.tabs.close(&id);
+        if *self.front.id() == id {
+            self.set_focus(Focus::Prompt);
+            self.prompt.retire();
+            self.front = SessionView::default();
+            match self.shared.tabs.next().cloned() {
+                Some(next) => self.bring_to_front(&next),
+                // As behind the first screen's list, closing the view then starts a new session.
+                None if self.shared.options.start != FirstScreen::Board => {
+                    self.shared.options.start = FirstScreen::List;
+                }
+                None => {}
+            }
+        }
+        self.send(Command::End(id));
     }
 
     /// Keeps the session that has just left the front, with the draft, unless it has ended or was never used.

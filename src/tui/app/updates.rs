@@ -51,9 +51,13 @@ impl App {
         self.carry_out(effects);
     }
 
-    /// Brings an open session to the front. The draft stays with the session that it was written for.
     pub(super) fn show_session(&mut self, id: &SessionId) {
         self.close_views();
+        self.bring_to_front(id);
+    }
+
+    /// Brings an open session to the front. The draft stays with the session that it was written for.
+    pub(super) fn bring_to_front(&mut self, id: &SessionId) {
         let is_draft_for_next = std::mem::take(&mut self.is_draft_for_next);
         let Some(next) = self.shared.tabs.take(id) else { return };
         self.set_focus(Focus::Prompt);

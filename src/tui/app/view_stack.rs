@@ -5,7 +5,7 @@ use super::{
     dialogs::{Confirmation, FieldPurpose},
 };
 use crate::{
-    protocol::{Capability, Command},
+    protocol::Command,
     session::{AgentId, Level},
     tui::{
         FirstScreen,
@@ -33,11 +33,8 @@ impl App {
     pub(super) fn carry_out(&mut self, effects: Vec<ViewEffect>) {
         for effect in effects {
             match effect {
-                ViewEffect::Send(Command::Resume(id))
-                    if self.session_views().any(|it| *it.id() == id && it.replica.can(Capability::Drive)) =>
-                {
-                    self.show_session(&id);
-                }
+                ViewEffect::Send(Command::Resume(id)) if self.is_attached_to(&id) => self.show_session(&id),
+                ViewEffect::Send(Command::End(id)) if self.is_attached_to(&id) => self.end_under_view(id),
                 ViewEffect::Send(Command::Watch(id)) if self.shared.tabs.ids().contains(&id) => self.show_session(&id),
                 ViewEffect::Send(command) => self.send(command),
                 ViewEffect::Terminal(request) => self.request(request),

@@ -286,3 +286,55 @@ fn a_frame_that_follows_others_is_the_same_as_a_first_one() {
         assert_eq!(seasoned.terminal.backend().buffer(), fresh.terminal.backend().buffer(), "step {step}");
     }
 }
+
+#[test]
+fn the_selection_stays_in_place_when_its_row_is_dismissed() {
+    let mut rig = Rig::on_the_board();
+    rig.list(&row("web", "port the frontend", RowState::Working, ""));
+    for name in ["a", "b", "c"] {
+        rig.list(&row(name, "tidy up", RowState::Ended(Status::Done), ""));
+    }
+    rig.press("down down");
+    for name in ["b", "c", "a"] {
+        rig.press("x");
+        assert_eq!(rig.commands(), [Command::MarkSeen(SessionId::new(name))]);
+        rig.update(Update::Board(BoardChange::Gone(SessionId::new(name))));
+    }
+}
+
+#[test]
+fn a_session_that_is_ended_from_the_board_takes_no_more_prompts() {
+    let mut rig = Rig::busy();
+    rig.open("two", Source::Brood, Capabilities::own());
+    let end = |rig: &mut Rig, name: &str| {
+        rig.submit("/board");
+        rig.list(&row(name, "keep calm", RowState::Idle, ""));
+        rig.commands();
+        rig.press("x y");
+        assert_eq!(rig.commands()[0], Command::End(SessionId::new(name)));
+        rig.update(Update::Board(BoardChange::Gone(SessionId::new(name))));
+        rig.see(&["No session is running"]);
+        rig.press("esc");
+    };
+    end(&mut rig, "two");
+    rig.submit("go on");
+    assert!(rig.commands().contains(&to("one", Action::Say { agent: AgentId::main(), text: "go on".into() })));
+    end(&mut rig, "one");
+    assert_eq!(rig.commands(), [Command::New { folder: None, prompt: None }]);
+}
+
+#[test]
+fn a_background_job_of_claude_code_is_ended_by_claude_code() {
+    let working = row("web", "port the frontend", RowState::Working, "");
+    let job = BoardRow { engine: None, job: Some("1a2b3c4d".into()), capabilities: Capabilities::default(), ..working };
+    let mut rig = Rig::on_the_board();
+    rig.list(&job);
+    rig.press("x");
+    rig.see(&["no `claude` on the PATH"]);
+    rig.app.shared.options.has_claude_code = true;
+    rig.requests();
+    rig.press("x enter");
+    assert_eq!(rig.requests(), []);
+    rig.press("x y");
+    assert_eq!(rig.requests(), [AppRequest::Terminal(TerminalRequest::StopJob("1a2b3c4d".into()))]);
+}

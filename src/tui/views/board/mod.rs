@@ -34,6 +34,8 @@ pub struct Board {
     list: RowList,
     /// The row that the user has moved to or acted on. Until there is one, the top row is selected.
     picked: Option<SessionId>,
+    /// Where that row last stood. When the row leaves the board, the one that moves into its place is picked.
+    picked_place: usize,
     /// The session whose tree has been asked for, and that session once it has come.
     followed: Option<SessionId>,
     selected: Option<SessionView>,
@@ -50,7 +52,7 @@ impl Board {
 
     /// Asks for the tree of the selected row, if that is another than before.
     fn follow_selection(&mut self, ctx: &ViewContext) -> Option<ViewEffect> {
-        self.picked.take_if(|id| ctx.board.get(id).is_none());
+        self.follow_picked_row(ctx);
         let row = self.selected_row(ctx);
         let id = row.map(|row| row.id.clone());
         if self.is_answering && (id != self.picked || !row.is_some_and(has_question)) {
@@ -62,6 +64,18 @@ impl Board {
         self.selected = None;
         self.followed.clone_from(&id);
         Some(ViewEffect::Send(Command::Select(id)))
+    }
+
+    fn follow_picked_row(&mut self, ctx: &ViewContext) {
+        let Some(picked) = &self.picked else { return };
+        if let Some(place) = ctx.board.place_of(picked) {
+            self.picked_place = place;
+            return;
+        }
+        let rows = ctx.board.in_order();
+        self.picked_place = self.picked_place.min(rows.len().saturating_sub(1));
+        self.picked = rows.get(self.picked_place).map(|row| row.id.clone());
+        self.stop_answering();
     }
 
     fn stop_answering(&mut self) {
@@ -100,6 +114,10 @@ impl Board {
             KeyAction::PauseRow if is_paused(row) => send(Action::Release(AgentId::main())),
             KeyAction::PauseRow => send(Action::Pause(AgentId::main())),
             KeyAction::StopRow if !row.is_live() => ViewEffect::Send(Command::MarkSeen(id)),
+            KeyAction::StopRow if let Some(job) = &row.job => confirm(
+                format!("End “{title}” with `claude stop`? All of its work stops."),
+                ViewEffect::Terminal(TerminalRequest::StopJob(job.clone())),
+            ),
             KeyAction::StopRow if !row.has_work() => {
                 confirm(format!("End “{title}”? It can be resumed later."), ViewEffect::Send(Command::End(id)))
             }
@@ -136,6 +154,10 @@ impl Board {
             }
             KeyAction::PauseRow if !row.has_work() => Some("Nothing is at work there"),
             KeyAction::PauseRow => missing(Capability::Pause),
+            KeyAction::StopRow if row.job.is_some() && !ctx.options.has_claude_code => {
+                Some("Only `claude stop` ends such a job, and there is no `claude` on the PATH")
+            }
+            KeyAction::StopRow if row.job.is_some() => None,
             KeyAction::StopRow if !row.has_work() && row.engine.is_some() => None,
             KeyAction::StopRow if row.running == 0 && row.engine.is_none() => {
                 Some("No subagent is at work there, and only Claude Code can stop its main conversation")
@@ -239,7 +261,7 @@ impl View for Board {
             KeyAction::NextQuestion if !ctx.board.iter().any(has_question) => Some("next alarm"),
             KeyAction::PauseRow if is_paused(row) => Some("unpause"),
             KeyAction::StopRow if !row.is_live() => Some("dismiss"),
-            KeyAction::StopRow if !row.has_work() => Some("end"),
+            KeyAction::StopRow if !row.has_work() || row.job.is_some() => Some("end"),
             _ => None,
         }
     }
