@@ -96,6 +96,8 @@ pub struct Config {
     /// The instruction files that an agent in the session's folder starts with.
     instruction_paths: Vec<PathBuf>,
     watch_paths: Vec<PathBuf>,
+    /// The allow rules that were saved by answering "always".
+    saved_grants: Vec<String>,
 }
 
 impl Config {
@@ -107,8 +109,8 @@ impl Config {
     /// Claude Code acts on more of a project than brood does, so on its engine more needs trust.
     pub fn load_for(engine: Engine, environment: &Environment, flags: &Flags) -> Self {
         let mut loader = Loader::new(environment);
-        let grants = load_saved_trust(&mut loader, flags);
-        let (mut settings, restrictions_unreadable) = layers::load(&mut loader, flags, grants);
+        let saved_grants = load_saved_trust(&mut loader, flags);
+        let (mut settings, restrictions_unreadable) = layers::load(&mut loader, flags, saved_grants.clone());
         // From here on, the settings' variables count as the environment's.
         loader.environment.vars.extend(settings.env.clone());
         settings.apply_variables(&mut loader);
@@ -134,6 +136,7 @@ impl Config {
             trust,
             instruction_paths,
             watch_paths,
+            saved_grants,
         }
     }
 
@@ -183,6 +186,11 @@ impl Config {
     pub fn watch_paths(&self) -> Vec<PathBuf> {
         self.watch_paths.clone()
     }
+
+    /// The saved grants that a later load no longer finds, because this session or another has revoked them.
+    pub fn grants_revoked_by<'a>(&'a self, later: &'a Self) -> impl Iterator<Item = &'a String> {
+        self.saved_grants.iter().filter(|rule| !later.saved_grants.contains(rule))
+    }
 }
 
 /// Gives the loader what the user has agreed to for this project, earlier or by `--trust`. Returns the allow rules that
@@ -193,6 +201,10 @@ fn load_saved_trust(loader: &mut Loader, flags: &Flags) -> Vec<String> {
         state::ProjectTrust::default()
     });
     loader.trust = trust::Trust::new(flags.trust, saved.trusted);
+    // Another session of the project may revoke one of these rules.
+    if !saved.allow.is_empty() {
+        loader.watch_paths.push(state::ProjectTrust::path(&loader.environment));
+    }
     saved.allow
 }
 

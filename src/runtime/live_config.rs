@@ -87,8 +87,12 @@ impl LiveConfig {
         Arc::make_mut(&mut self.policy).set_sandbox(mode);
     }
 
-    /// Puts newly loaded files in force, and keeps the grants. The sandbox must then be set again.
+    /// Puts newly loaded files in force, and keeps the grants that have not been revoked. The sandbox must then be set
+    /// again.
     pub fn replace(&mut self, loaded: LoadedConfig) {
+        for revoked in self.loaded.config.grants_revoked_by(&loaded.config) {
+            self.grants.retain(|granted| granted != revoked);
+        }
         let mut policy = loaded.policy().0;
         for rule in &self.grants {
             policy.grant(rule);

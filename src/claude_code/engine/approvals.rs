@@ -94,8 +94,10 @@ impl Driver {
         for rule in approval.always.iter().filter(|rule| !grant_ends_with_session(rule)).cloned() {
             let environment = self.loaded.environment.clone();
             let save = move || config::save_grant(&environment, &rule).map_err(|error| (rule, error));
-            self.in_background(save, |driver, saved| {
-                if let Err((rule, error)) = saved {
+            self.in_background(save, |driver, saved| match saved {
+                // Only a session that has loaded a saved rule notices when another session revokes it.
+                Ok(()) => driver.reload(|_| {}),
+                Err((rule, error)) => {
                     let text = format!("{rule} holds for this session only, as it cannot be saved: {error}");
                     driver.log.show_toast(Level::Warning, text);
                 }

@@ -54,6 +54,12 @@ impl Driver {
 
     fn adopt_config(&mut self, loaded: LoadedConfig) {
         let asks_anew = loaded.config.untrusted != self.loaded.config.untrusted;
+        for revoked in self.loaded.config.grants_revoked_by(&loaded.config) {
+            self.approvals.forget_grant(revoked);
+            if let Some(claude) = &mut self.claude {
+                claude.is_outdated = true;
+            }
+        }
         self.loaded = Arc::new(loaded);
         if asks_anew {
             self.ask_for_trust();

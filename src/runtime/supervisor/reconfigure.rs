@@ -153,8 +153,9 @@ impl Supervisor {
             self.set_mode(Mode::Default);
         }
         self.openings.forget_workspace();
-        if asks_anew {
-            self.ask_for_trust();
+        // The session's start waits for the answer about trust, which never comes if that question is withdrawn.
+        if asks_anew && !self.ask_for_trust() && !self.session_services.is_saving_trust {
+            self.start_session_once();
         }
         self.start_configured_services();
     }
@@ -244,10 +245,14 @@ impl Supervisor {
             let mailbox = self.mailbox.clone();
             let rule = rule.clone();
             self.log.write_aside(move || {
-                if let Err(error) = config::save_grant(&loaded.environment, &rule) {
-                    let text = format!("{rule} holds for this session only, as it cannot be saved: {error}");
-                    let _ = mailbox.send(SupervisorMessage::Toast(Level::Warning, text));
-                }
+                let _ = mailbox.send(match config::save_grant(&loaded.environment, &rule) {
+                    // Only a session that has loaded a saved rule notices when another session revokes it.
+                    Ok(()) => SupervisorMessage::ConfigChanged,
+                    Err(error) => {
+                        let text = format!("{rule} holds for this session only, as it cannot be saved: {error}");
+                        SupervisorMessage::Toast(Level::Warning, text)
+                    }
+                });
             });
         }
     }
