@@ -61,16 +61,16 @@ async fn a_revoked_rule_asks_again_here_and_in_the_next_session() {
 
 #[tokio::test]
 async fn a_rule_that_another_session_revokes_asks_again() {
-    let stage = Stage::new();
+    let setup = TestSetup::new();
     for script in ["first", "second"] {
-        stage.mock.script(script, [call("Bash", json!({"command": "sh -c true"})), say("Ran.")]);
+        setup.mock.script(script, [call("Bash", json!({"command": "sh -c true"})), say("Ran.")]);
     }
-    let mut granter = stage.open();
+    let mut granter = setup.open();
     granter.start("first");
     granter.answer(Answer::Always).await;
     granter.settle().await;
     granter.until("the saved rule", |granter| !catalog(granter).rules.is_empty()).await;
-    let revoker = stage.open();
+    let revoker = setup.open();
     revoker.send(Action::Revoke(catalog(&granter).rules[0].text.clone()));
     granter.until("the rule to go", |granter| catalog(granter).rules.is_empty()).await;
     granter.start("second");
