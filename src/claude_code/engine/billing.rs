@@ -29,7 +29,7 @@ const OUTPUT: usize = 1;
 type CountsByModel = BTreeMap<String, Counts>;
 
 /// The accounts of one process.
-pub struct Ledger {
+pub struct Accounts {
     /// What the session's bills should sum to.
     expected: CountsByModel,
     /// The bills whose output is not counted yet, each with its agent, by the id of its message.
@@ -38,7 +38,7 @@ pub struct Ledger {
     unfinished: BTreeMap<String, (usize, Bill)>,
 }
 
-impl Ledger {
+impl Accounts {
     pub fn starting_from(session: &Session) -> Self {
         Self { expected: totals(session), unconfirmed: HashMap::new(), unfinished: BTreeMap::new() }
     }
@@ -135,15 +135,15 @@ impl Driver {
                 usage.cache_creation_input_tokens,
                 usage.cache_read_input_tokens,
             ];
-            add(&mut claude.ledger.expected, model, counts);
+            add(&mut claude.accounts.expected, model, counts);
         }
         // A subagent's request would be counted twice if its own figures were still to come.
         let session = self.log.session();
-        if !claude.ledger.unconfirmed.is_empty() || session.at_work().any(|agent| agent.parent.is_some()) {
+        if !claude.accounts.unconfirmed.is_empty() || session.at_work().any(|agent| agent.parent.is_some()) {
             return;
         }
-        let unfinished = std::mem::take(&mut claude.ledger.unfinished);
-        for (model, mut missing) in claude.ledger.shortfall(session) {
+        let unfinished = std::mem::take(&mut claude.accounts.unfinished);
+        for (model, mut missing) in claude.accounts.shortfall(session) {
             let cut: Vec<_> = unfinished.values().filter(|(_, bill)| bill.model == model).collect();
             self.bill_cut_requests(&cut, &mut missing);
             if missing != [0; 4] {
@@ -169,7 +169,7 @@ impl Driver {
 
     /// The transcripts that should hold the counts that are missing.
     fn unconfirmed_transcripts(&self) -> Vec<PathBuf> {
-        let bills = self.claude.iter().flat_map(|claude| claude.ledger.unconfirmed.values());
+        let bills = self.claude.iter().flat_map(|claude| claude.accounts.unconfirmed.values());
         let agents: BTreeSet<_> = bills.map(|(index, _)| &self.log.agent(*index).id).collect();
         if agents.is_empty() {
             return Vec::new();
@@ -179,7 +179,7 @@ impl Driver {
     }
 
     pub fn confirm_bills_soon(&mut self) {
-        if self.claude.as_ref().is_some_and(|claude| !claude.ledger.unconfirmed.is_empty()) {
+        if self.claude.as_ref().is_some_and(|claude| !claude.accounts.unconfirmed.is_empty()) {
             self.after(tokio::time::sleep(WRITING_DELAY), |driver, ()| {
                 let transcripts = driver.unconfirmed_transcripts();
                 driver.in_background(move || read_counts(&transcripts), Self::apply_counts);
@@ -203,7 +203,7 @@ impl Driver {
     fn apply_counts(&mut self, counts: Vec<(String, ApiUsage)>) {
         let Some(claude) = &mut self.claude else { return };
         for (message_id, counts) in counts {
-            let Some((index, earlier)) = claude.ledger.unconfirmed.remove(&message_id) else { continue };
+            let Some((index, earlier)) = claude.accounts.unconfirmed.remove(&message_id) else { continue };
             let bill = self.setting.models.bill(&earlier.request, &earlier.model, counts.usage(), counts.surcharges());
             let bill = Bill { window: earlier.window, message_id: earlier.message_id, ..bill };
             self.log.record_event(index, Event::Billed(bill));

@@ -60,7 +60,7 @@ impl Driver {
         self.log.record_event(index, Event::WindowReset { tokens: tokens + self.measured_tokens(index) });
         self.tasks[index].awaits_summary = true;
         if let Some(claude) = &mut self.claude {
-            claude.ledger.expect_compaction();
+            claude.accounts.expect_compaction();
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
-    billing::Ledger,
+    billing::Accounts,
     connection::ClaudeConnection,
     driver::{Driver, RequestPurpose},
     installation::{self, SIGN_IN},
@@ -40,7 +40,7 @@ pub struct ClaudeProcess {
     pub is_busy: bool,
     /// The shell commands and workflows that run, each with the agent that started it.
     pub commands: HashMap<AgentId, usize>,
-    pub ledger: Ledger,
+    pub accounts: Accounts,
     /// What it was handed in place of the project's settings, if it may not read those.
     pub harmless_parts: Option<HarmlessParts>,
     /// What it was told about the sandbox.
@@ -116,7 +116,7 @@ impl Driver {
             has_plugin: true,
             is_busy: false,
             commands: HashMap::new(),
-            ledger: Ledger::starting_from(self.log.session()),
+            accounts: Accounts::starting_from(self.log.session()),
             harmless_parts,
             sandbox,
             is_outdated: false,

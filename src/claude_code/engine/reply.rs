@@ -226,7 +226,7 @@ impl Driver {
             ..priced
         };
         if let Some(claude) = &mut self.claude {
-            claude.ledger.note(&reply.message_id, index, &bill);
+            claude.accounts.note(&reply.message_id, index, &bill);
         }
         self.log.record_event(index, Event::Billed(bill));
     }
