@@ -118,7 +118,8 @@ impl Api {
                         continue;
                     }
                     _ if refusal.is_about_length() => return Err(Error::TooLong),
-                    _ => {}
+                    // None has helped. If the next attempt succeeds, the server has recovered by itself.
+                    _ => tried.clear(),
                 }
             }
             let wait = failure.wait.unwrap_or_else(|| back_off(retries));

@@ -16,6 +16,10 @@ pub enum Remedy {
     DropThinking(Vec<u64>),
     SendUnsignedThinking(bool),
     DropTool(String),
+    /// Leaves out MCP tools that the server has not named: there are too many, or one of them is odd.
+    DropServerTools(Vec<String>),
+    /// Gives every call and its result a plain id of our own.
+    NumberCalls,
     /// Asks for `high` in place of the levels above it.
     LowerEffort,
     DropEffort,
@@ -50,6 +54,12 @@ impl Remedy {
                 "The server has no web search, so WebSearch is left out.".into()
             }
             Self::DropTool(name) => format!("The server refused the tool {name}, so it is left out."),
+            Self::DropServerTools(names) => format!(
+                "The server refused the list of tools, so the model goes on without {}. \
+                 Switch off the MCP servers that you do not need.",
+                format::count(names.len(), "MCP tool")
+            ),
+            Self::NumberCalls => "The server refused the ids of earlier tool calls, so plain ones are sent.".into(),
             Self::LowerEffort => "The server refused the effort level, so it is lowered to high.".into(),
             Self::DropEffort => "The server takes no effort level for this model, so none is sent.".into(),
             Self::DropThinkingOption => "The server refused adaptive thinking, so it is not asked for.".into(),
@@ -70,6 +80,7 @@ pub struct Remedies {
     pub dropped_tools: HashSet<String>,
     /// Whether unsigned thinking is sent, once a server has said.
     pub sends_unsigned_thinking: Option<bool>,
+    pub numbers_calls: bool,
     pub lowers_effort: bool,
     pub drops_effort: bool,
     pub drops_thinking_option: bool,
@@ -85,6 +96,8 @@ impl Remedies {
             }
             Remedy::SendUnsignedThinking(sends) => self.sends_unsigned_thinking = Some(*sends),
             Remedy::DropTool(name) => _ = self.dropped_tools.insert(name.clone()),
+            Remedy::DropServerTools(names) => self.dropped_tools.extend(names.iter().cloned()),
+            Remedy::NumberCalls => self.numbers_calls = true,
             Remedy::LowerEffort => self.lowers_effort = true,
             Remedy::DropEffort => self.drops_effort = true,
             Remedy::DropThinkingOption => self.drops_thinking_option = true,

@@ -112,7 +112,29 @@ pub fn turns<'a>(conversation: &'a Conversation, remedies: &Remedies, sends_unsi
             answer_in_order(earlier.last().map_or(&[], |reply| &reply.content), &mut turn.content);
         }
     }
+    if remedies.numbers_calls {
+        number_calls(&mut turns);
+    }
     turns
+}
+
+/// Names each call by its place, in nine letters and digits, which is the form that the strictest servers demand. The
+/// results must be in the order of their calls.
+fn number_calls(turns: &mut [Turn]) {
+    let mut calls = 0;
+    let mut results = 0;
+    for block in turns.iter_mut().flat_map(|turn| &mut turn.content) {
+        if !matches!(*block.content, Content::ToolUse(_) | Content::ToolResult(_)) {
+            continue;
+        }
+        let (id, count) = match block.content.to_mut() {
+            Content::ToolUse(call) => (&mut call.id, &mut calls),
+            Content::ToolResult(result) => (&mut result.tool_use_id, &mut results),
+            _ => continue,
+        };
+        *count += 1;
+        *id = format!("call{count:05}");
+    }
 }
 
 /// Decides how each block of a conversation is sent. The blocks must be given in order.

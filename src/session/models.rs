@@ -106,7 +106,7 @@ impl ModelTable {
             let is_suffix = |part: &str| {
                 part.len() == 8 && is_number(part)
                     || part.strip_prefix('v').is_some_and(is_number)
-                    || ["latest", "0"].contains(&part)
+                    || ["latest", "0", "thinking", "1m"].contains(&part)
             };
             let parts = name.split(['-', '.']).skip(1).take_while(|part| !is_suffix(part));
             // The family comes before its version in some ids and after it in others.

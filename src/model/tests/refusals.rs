@@ -62,6 +62,15 @@ async fn the_refused_part_alone_is_left_out_from_then_on_and_the_user_is_told_on
         ),
         (400, "tools.2.custom.input_schema: JSON schema is invalid", r#""mcp__shop__odd""#, "mcp__shop__odd2"),
         (400, "Invalid schema for function 'mcp__shop__odd2'", "mcp__shop__odd2", "mcp__shop__odd"),
+        (
+            400,
+            "request.tools[0].function_declarations[3].parameters: missing field",
+            "mcp__shop__odd2",
+            "mcp__shop__odd",
+        ),
+        (400, "tools.function.parameters is not a valid json schema", r#""mcp__shop__odd""#, "web_search"),
+        (500, "JSON schema conversion failed: Unrecognized schema", r#""mcp__shop__odd""#, "web_search"),
+        (400, "messages[2].content must be a string", "OLD", "server refused it"),
         (400, "messages.2.content.1.image.source.base64.data: image dimensions exceed 2000 pixels", "SECOND", "FIRST"),
         (400, "Could not process image", "FIRST", "OLD"),
         (500, "image input is not supported - hint: provide the mmproj", "OLD", "server refused it"),
@@ -125,6 +134,14 @@ async fn a_full_window_is_known_in_any_servers_words_and_its_size_is_kept() {
         ("request (9000 tokens) exceeds the available context size (8192 tokens)", Some(8_192)),
         ("Your request exceeded model token limit: 262144", Some(262_144)),
         ("the prompt is longer than the context length", None),
+        ("prompt token count of 140000 exceeds the limit of 128000", Some(128_000)),
+        ("Input tokens exceed the configured limit of 272000 tokens.", Some(272_000)),
+        ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", Some(4_096)),
+        ("`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 5000 `inputs` tokens", Some(4_096)),
+        ("the model is loaded with context length of only 4096 tokens", Some(4_096)),
+        ("max_tokens must be at least 1, got -512.", None),
+        ("Prompt exceeds max length", None),
+        ("litellm.ContextWindowExceededError", None),
         ("The input token count (9) exceeds the maximum number of tokens allowed (8).", None),
     ];
     for (words, window) in wordings {
@@ -195,5 +212,70 @@ async fn a_level_that_the_table_says_a_model_lacks_is_lowered_without_a_refusal(
         converse(&client(&mock), &mut Request { model: model.into(), effort: Some(asked.into()), ..brief(model, 9) })
             .await;
         assert_eq!(mock.of(model)[0].body["output_config"]["effort"], sent);
+    }
+}
+
+#[tokio::test]
+async fn a_spent_allowance_or_a_limit_on_output_is_no_full_window() {
+    for words in ["Your daily token limit of 500000 is reached", "Requests with max_tokens > 4096 need a paid plan"] {
+        let mock = Mock::start();
+        mock.route("main", move |_| fail(403, "error", words));
+        let client = client(&mock);
+        let (outcome, _) = send(&client, &Request { model: "local".into(), ..brief("main", 9) }).await;
+        assert!(outcome.unwrap_err().to_string().contains(words));
+        assert_eq!(client.told_window("local"), None, "{words}");
+    }
+}
+
+#[tokio::test]
+async fn an_outage_whose_words_suggest_a_remedy_costs_nothing_once_it_is_over() {
+    let mock = Mock::start();
+    mock.route(
+        "main",
+        |sent| if sent.attempt < 2 { fail(500, "error", "the image worker is down") } else { say("Fine.") },
+    );
+    let mut request = brief("main", 9);
+    add(&mut request, Origin::User, [picture("FIRST")]);
+    let (outcome, notices) = send(&client(&mock), &request).await;
+    assert!(outcome.is_ok() && notices.is_empty(), "{notices:?}");
+    assert!(holds(&mock.requests().pop().unwrap(), "FIRST"));
+}
+
+#[tokio::test]
+async fn only_as_many_tools_are_sent_as_the_server_takes() {
+    let mock = Mock::start();
+    mock.route("main", |sent| match sent.body["tools"].as_array().unwrap().len() {
+        129.. => fail(400, "error", "Invalid 'tools': array too long. Expected an array with maximum length 128."),
+        _ => say("Fine."),
+    });
+    let mut request = brief("main", 9);
+    let tools = &mut Arc::make_mut(&mut request.conversation.header).tools;
+    tools.extend((0..150).map(|number| ToolSpec::new(&format!("mcp__shop__{number}"), "", json!({}))));
+    let (outcome, notices) = send(&client(&mock), &request).await;
+    assert!(outcome.is_ok() && notices[0].contains("without 23 MCP tools"), "{outcome:?} {notices:?}");
+    assert_eq!(mock.requests()[1].body["tools"].as_array().unwrap().len(), 128);
+}
+
+#[tokio::test]
+async fn the_ids_that_another_model_gave_its_calls_are_replaced_if_they_are_refused() {
+    for words in [
+        "messages.1.content.0.tool_use.id: String should match pattern '^[a-zA-Z0-9_-]+$'",
+        "messages.3.content.0: `tool_use` ids must be unique",
+        "Tool call id was functions.Read:0 but must be a-z, A-Z, 0-9, with a length of 9.",
+    ] {
+        let mock = Mock::start();
+        mock.route("main", move |sent| if holds(sent, "Read:") { fail(400, "error", words) } else { say("Fine.") });
+        let mut request = brief("main", 9);
+        for id in ["functions.Read:0", "functions.Read:1"] {
+            add(
+                &mut request,
+                Origin::Model,
+                [block(json!({"type": "tool_use", "id": id, "name": "Read", "input": {}}))],
+            );
+            add_result(&mut request, id, "Text.", false);
+        }
+        let (outcome, notices) = send(&client(&mock), &request).await;
+        assert!(outcome.is_ok() && notices.len() == 1, "{words}: {outcome:?}");
+        assert_eq!(mock.requests()[1].results()[0]["tool_use_id"], "call00002");
     }
 }

@@ -123,6 +123,8 @@ fn a_model_is_found_in_each_gateways_spelling() {
         ("claude-opus-4-6@default", "claude-opus-4-6"),
         ("anthropic/claude-3.7-sonnet:thinking", "claude-3-7-sonnet"),
         ("Claude-4.5-Sonnet", "claude-sonnet-4-5"),
+        ("claude-sonnet-4-5-thinking", "claude-sonnet-4-5"),
+        ("claude-opus-4.6-1m", "claude-opus-4-6"),
         ("claude-opus-4-0", "claude-opus-4"),
         ("claude-3-5-haiku-latest", "claude-3-5-haiku"),
     ];
