@@ -25,7 +25,7 @@ use crate::{
     config::{ServerConfig, Transport},
     network::Network,
     process::{OutputChunk, ProcessScope, Spec},
-    session::format::excerpt,
+    session::{ToolSpec, format::excerpt},
     tools::{spool::keep_end, web::explain},
 };
 
@@ -99,7 +99,11 @@ impl Server {
                 code = &mut exit => Err(exited(code)),
                 served = self.serve(pipes) => match served {
                     Ok(()) => Ok(()),
-                    Err(why) => Err(tokio::time::timeout(LAST_WORDS, exit).await.map_or(why, exited)),
+                    Err(why) => match tokio::time::timeout(LAST_WORDS, exit).await {
+                        // A server that we have hung up on exits cleanly, which explains nothing.
+                        Ok(Ok(0)) | Err(_) => Err(why),
+                        Ok(code) => Err(exited(code)),
+                    },
                 },
             }
         };
@@ -157,12 +161,15 @@ impl Server {
             listed => listed?,
         };
         let server = &self.config.name;
-        let mut tools = Vec::new();
+        let mut tools = Vec::<(String, ToolSpec)>::new();
         let mut left_out = Vec::new();
         for tool in &listed {
             let name = tool["name"].as_str().unwrap_or_default();
             match schema::spec(server, tool) {
-                Ok(spec) => tools.push((name.to_owned(), spec)),
+                Ok(spec) => match tools.iter().find(|(_, earlier)| earlier.name == spec.name) {
+                    Some((earlier, _)) => left_out.push(format!("`{name}`, as the API would take it for `{earlier}`")),
+                    None => tools.push((name.to_owned(), spec)),
+                },
                 Err(why) => left_out.push(format!("`{name}`, as {why}")),
             }
         }

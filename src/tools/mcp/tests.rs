@@ -98,6 +98,7 @@ async fn an_odd_tool_or_a_cursor_that_leads_nowhere_costs_no_other_tool() {
         {"name": "text", "inputSchema": "none"},
         {"description": "Nameless."},
         {"name": "say.hi"},
+        {"name": "say_hi"},
     ]);
     let fixture =
         ServerFixture::start(vec![stdio("my words", &mcp_script(&json!({"tools": tools, "nextCursor": "1"})))]);
@@ -105,6 +106,7 @@ async fn an_odd_tool_or_a_cursor_that_leads_nowhere_costs_no_other_tool() {
     let specs = fixture.servers.specs();
     assert_eq!(specs.iter().map(|spec| &spec.name).collect::<Vec<_>>(), [TOOL]);
     assert!(fixture.warnings.lock().unwrap().contains("`find`, as the API takes no parameter named `ids[]`; `text`"));
+    assert!(fixture.warnings.lock().unwrap().contains("`say_hi`, as the API would take it for `say.hi`"));
     assert_eq!(fixture.servers.instructions(&specs), [("my words".into(), "GREET-FIRST".into())]);
     assert_eq!(fixture.servers.instructions(&[]), []);
 }
@@ -148,4 +150,13 @@ fn a_result_is_bounded_and_keeps_its_pictures() {
     let output = result::output(&json!({"isError": true, "content": content}));
     assert!(output.is_error && output.content.text().len() < 101_000);
     assert!(matches!(output.content, ResultContent::Blocks(blocks) if blocks.len() == 2));
+}
+
+#[tokio::test]
+async fn a_server_whose_greeting_is_refused_is_reported_with_that_cause() {
+    let script = mcp_script(&mcp_result("tools/list")).replace("2025-06-18", "2999-01-01");
+    let fixture = ServerFixture::start(vec![stdio("new", &script)]);
+    fixture.servers.ready().await;
+    let warnings = fixture.warnings.lock().unwrap();
+    assert!(warnings.contains("2999-01-01"), "{warnings}");
 }
