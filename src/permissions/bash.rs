@@ -21,6 +21,8 @@ const DEVICES: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /d
 /// How many scripts are read for one call: the command, and those that it hands to shells.
 const MAX_SCRIPTS: usize = 64;
 const MAX_FOLDERS: usize = 16;
+/// If git fails, this `cd` stays where it is. Without the quotes it would go to the home folder.
+const CD_TO_TOP: &str = r#"cd "$(git rev-parse --show-toplevel)""#;
 
 /// A command's own script, followed by those that it hands to other shells.
 fn scripts(text: &str) -> Vec<ShellScript> {
@@ -65,9 +67,12 @@ pub(super) fn writes_by_redirect(script: &ShellScript) -> bool {
 }
 
 pub fn is_read_only(text: &str) -> bool {
-    let script = ShellScript::parse(text);
-    let only_reads = |command: &SimpleCommand| command.kind(&effect(&command.unwrapped())) == EffectKind::ReadOnly;
-    script.unchecked.is_none() && !writes_by_redirect(&script) && script.commands().all(only_reads)
+    only_reads(&ShellScript::parse(text))
+}
+
+fn only_reads(script: &ShellScript) -> bool {
+    let is_reader = |command: &SimpleCommand| command.kind(&effect(&command.unwrapped())) == EffectKind::ReadOnly;
+    script.unchecked.is_none() && !writes_by_redirect(script) && script.commands().all(is_reader)
 }
 
 /// Whether these rules allow every command in `text`, with no help from the mode or the read-only set.
@@ -101,6 +106,8 @@ struct Findings {
     /// The first step that is not known to be read-only.
     change: Option<String>,
     reads_unknown_paths: bool,
+    /// Whether no step of the script, earlier or later, can make a file.
+    only_reads: bool,
     /// The folders that the shell may be in by now. `None` stands for any folder.
     folders: Vec<Option<PathBuf>>,
 }
@@ -131,6 +138,7 @@ impl Check<'_> {
             consent: Decision::Allow,
             change: None,
             reads_unknown_paths: false,
+            only_reads: only_reads(&scripts[0]),
             folders: vec![Some(self.asker.cwd.into())],
         };
         self.check_script(&scripts[0], scripts[0].starts_with_cd, &mut found);
@@ -184,6 +192,16 @@ impl Check<'_> {
                 let folder = folder.as_deref();
                 let variables = StepVariables { script, step: index, folder, home: &self.policy.home };
                 match step {
+                    ShellStep::Run(command)
+                        if command.source() == CD_TO_TOP
+                            && script.unchecked.is_none()
+                            && found.change.is_none()
+                            && let Some(top) = folder.and_then(|it| self.policy.own_checkout_top(it)) =>
+                    {
+                        let words = [Word::plain("cd"), Word::plain(&top.to_string_lossy())];
+                        self.check_command(command, &words, folder, found);
+                        self.follow_cd(&words, folder, false, found);
+                    }
                     ShellStep::Run(command) => {
                         for words in variables.instances(&command.words) {
                             let unwrapped = SimpleCommand { words, ..command.clone() }.unwrapped();
@@ -222,11 +240,18 @@ impl Check<'_> {
     fn check_command(&self, command: &SimpleCommand, words: &[Word], folder: Option<&Path>, found: &mut Findings) {
         let mut kind = command.kind(&effect(words));
         let mut by_paths = Decision::Allow;
+        let outermost = program(words);
         for words in invocations(words.to_vec()) {
             self.check_command_rules(&words, found);
             let effect = effect(&words);
             let folder = self.folder_of(&effect, folder);
             if program(&words) == "git" && folder.as_ref().is_some_and(|it| self.policy.has_foreign_git_config(it)) {
+                kind = EffectKind::Other;
+            }
+            // A launcher such as `find -execdir` may start the program in another folder.
+            let is_foreseeable = found.only_reads && program(&words) == outermost;
+            if !effect.steering_files.is_empty() && (!is_foreseeable || self.may_be_steered(&effect, folder.as_deref()))
+            {
                 kind = EffectKind::Other;
             }
             // A sandboxed command may have made another repository, with hooks and settings of its choosing.
@@ -257,6 +282,16 @@ impl Check<'_> {
                 ),
             });
         }
+    }
+
+    /// Whether a program could find one of its steering files. Those in the home folder are the user's own, unless
+    /// agents work there.
+    fn may_be_steered(&self, effect: &FileEffect, folder: Option<&Path>) -> bool {
+        let Some(folder) = folder else { return true };
+        let home = real(&self.policy.home);
+        let is_home_open = self.policy.working_folders.iter().any(|working| home.starts_with(working));
+        let mut folders = folder.ancestors().filter(|it| is_home_open || *it != home);
+        folders.any(|folder| effect.steering_files.iter().any(|name| folder.join(name).exists()))
     }
 
     fn check_command_rules(&self, words: &[Word], found: &mut Findings) {

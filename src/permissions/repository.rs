@@ -41,11 +41,16 @@ impl FoundRepository {
         self.git_folder.join(read_text(&self.git_folder.join("commondir")).unwrap_or_default().trim())
     }
 
+    /// The text of the repository's own settings, in lower case.
+    fn config(&self) -> String {
+        let configs = [self.common_folder().join("config"), self.git_folder.join("config.worktree")];
+        configs.iter().filter_map(|path| read_text(path)).collect::<String>().to_lowercase()
+    }
+
     fn names_a_program(&self) -> bool {
-        let common = self.common_folder();
-        let configs = [common.join("config"), self.git_folder.join("config.worktree")];
-        let text = configs.iter().filter_map(|path| read_text(path)).collect::<String>().to_lowercase();
-        RUNS_PROGRAMS.iter().any(|word| text.contains(word)) || common.join("hooks/post-index-change").exists()
+        let config = self.config();
+        RUNS_PROGRAMS.iter().any(|word| config.contains(word))
+            || self.common_folder().join("hooks/post-index-change").exists()
     }
 }
 
@@ -68,6 +73,15 @@ impl Policy {
     /// Whether git, run in `folder`, would find a repository that is not the user's own.
     pub(super) fn is_foreign_repository(&self, folder: &Path) -> bool {
         FoundRepository::above(folder).is_some_and(|found| !self.owns(&found))
+    }
+
+    /// What `git rev-parse --show-toplevel` prints in `folder`, if that is the user's own repository and its settings
+    /// do not put the checkout elsewhere.
+    pub(super) fn own_checkout_top(&self, folder: &Path) -> Option<PathBuf> {
+        let found = FoundRepository::above(&real(folder))?;
+        let is_moved =
+            found.config().lines().any(|line| line.split('=').next().is_some_and(|key| key.trim() == "worktree"));
+        if self.owns(&found) && !is_moved { found.top } else { None }
     }
 
     fn owns(&self, found: &FoundRepository) -> bool {

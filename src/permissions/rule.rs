@@ -82,6 +82,11 @@ impl Rule {
             let mistake = format!("`{text}` is typed in full-width characters; write `{plain}`");
             return (rule.or_else(|| Self::mended(written, plain, intent)), Some(mistake));
         }
+        if names_a_path && let Some(variable) = ["($HOME", "(${HOME}"].into_iter().find(|it| text.contains(it)) {
+            let meant = text.replacen(variable, "(~", 1);
+            let mistake = format!("`{text}` holds a variable, which a rule does not expand; write `{meant}`");
+            return (Self::mended(written, meant, intent), Some(mistake));
+        }
         let rule = match parse(text) {
             Ok(rule) => rule,
             Err(mistake) => {

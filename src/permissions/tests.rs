@@ -220,7 +220,9 @@ fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
         "wc -l $(find src -name '*.rs' 2>/dev/null | sort)",
         "for f in $(find src -type f); do echo \"== $f\"; head -3 \"$f\"; wc $f; done",
         "git diff $(git merge-base main HEAD) --stat; git log \"$(git merge-base origin/main HEAD)\"; git remote show",
-        "python3 -V; node -v; hostname",
+        "python3 -V; node -v; hostname; java -version; pip --version; uptime; free -h",
+        "git submodule; git submodule status --recursive; git diff-index HEAD; git notes list",
+        "xxd a.txt | head; xxd -p -l 64 a.txt; cat a.txt | xxd; sha512sum a.txt",
     ];
     for asker in [fixture.asker(Mode::Default), fixture.asker(Mode::Plan), fixture.explorer()] {
         fixture.check(&asker, "allow", &everyday);
@@ -269,7 +271,14 @@ fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
         "git config a.b --unset",
         "git symbolic-ref HEAD refs/heads/x",
         "awk '{print | \"sh\"}' a.txt",
-        "cargo --version",
+        "git submodule update",
+        "git submodule foreach status",
+        "git notes add",
+        "xxd a.txt x",
+        "xxd - x",
+        "xxd -ps a.txt x",
+        "xxd -l 4 a.txt -p",
+        "xxd *",
         "sort $(find src)",
         "git diff $(git merge-base a b; echo --output=x)",
         "git diff $(git merge-base a b)--output=x",
@@ -282,6 +291,47 @@ fn names_that_stay_in_the_working_folder_may_be_piped_and_looped_over() {
     guarded.check(&bypassing, "allow", &["cat $(find src -type f)"]);
     guarded.check(&bypassing, "ask", &["cat $(find . -type f)", "for f in $(find . -type f); do cat $f; done"]);
     guarded.check(&bypassing, "deny", &["grep -r x $(find src -name none)", "find src -name none | xargs grep -r x"]);
+}
+
+#[test]
+fn a_launcher_prints_its_version_unasked_unless_the_project_can_steer_it() {
+    let fixture = PolicyFixture::new(&[]);
+    let versions = ["rustc --version", "cargo -V", "cd src && cargo --version", "node -v && npm -v", "npm --version"];
+    fixture.check(&fixture.explorer(), "allow", &versions);
+    let unsure = [
+        "cp a.txt rust-toolchain; rustc --version",
+        "(sleep 1; rustc --version) & cp a.txt rust-toolchain",
+        "cargo +nightly --version",
+        "yarn --version",
+    ];
+    fixture.check(&fixture.asker(Mode::AcceptEdits), "ask", &unsure);
+    fixture.check(&fixture.explorer(), "deny", &["cd $x; rustc --version", "find . -execdir rustc --version \\;"]);
+    for file in ["rust-toolchain.toml", ".npmrc"] {
+        fs::write(fixture.cwd.join(file), "").unwrap();
+    }
+    fixture.check(&fixture.explorer(), "deny", &versions);
+}
+
+#[test]
+fn a_move_to_the_top_of_the_repository_is_followed() {
+    let fixture = PolicyFixture::new(&["deny Read(/secrets/**)", "allow Bash(make)"]);
+    fs::create_dir(fixture.cwd.join(".git")).unwrap();
+    fs::write(fixture.cwd.join(".git/HEAD"), "").unwrap();
+    let below = fixture.cwd.join("src");
+    let asker = Asker::new(Mode::Default, &below);
+    let to_top = r#"cd "$(git rev-parse --show-toplevel)""#;
+    fixture.check(&asker, "allow", &[to_top, &format!("{to_top} && cat a.txt && make")]);
+    fixture.check(&asker, "deny", &[&format!("{to_top} && cat secrets/key")]);
+    let unsure = [
+        &format!("{to_top}; cat ../other/b.txt"),
+        "cd $(git rev-parse --show-toplevel)",
+        r#"cat "$(git rev-parse --show-toplevel)/etc/passwd""#,
+    ];
+    fixture.check(&asker, "ask", &unsure);
+    let redirected = format!("export GIT_WORK_TREE=../secrets; {to_top}; cat key");
+    fixture.check(&Asker::new(Mode::BypassPermissions, &below), "ask", &[&redirected]);
+    fs::write(fixture.cwd.join(".git/config"), "[core]\nworktree = ../secrets").unwrap();
+    fixture.check(&asker, "ask", &[to_top]);
 }
 
 #[test]
@@ -570,6 +620,15 @@ fn a_mistaken_rule_is_reported_and_never_widens_access() {
     assert!(fixture.problems[5].message.contains("did you mean `Bash`"));
     fixture.check(&fixture.asker(Mode::Default), "ask", &["make", "mcp__db__query", "Write src/x"]);
     fixture.check(&fixture.asker(Mode::Default), "deny", &["ls", "Edit a.txt"]);
+}
+
+#[test]
+fn a_rule_that_starts_with_the_home_variable_is_reported_and_restricts_as_meant() {
+    let fixture =
+        PolicyFixture::new(&["deny Read($HOME/other/**)", "deny Edit(${HOME}/shop/src)", "allow Edit($HOME/**)"]);
+    assert_eq!(fixture.problems.iter().filter(|problem| problem.message.contains("(~/")).count(), 3);
+    fixture.check(&fixture.asker(Mode::Default), "deny", &["Read ../other/b.txt", "Edit src/main.rs"]);
+    fixture.check(&fixture.asker(Mode::Default), "ask", &["Edit a.txt"]);
 }
 
 #[test]

@@ -151,6 +151,9 @@ impl SandboxSettings {
             if folder.contains(['*', '?']) {
                 let message = format!("`{written}` in `allowWrite` is ignored; name a folder, with no wildcard");
                 self.report(source.line_of(&written), message, source);
+            } else if folder.starts_with('$') {
+                let message = format!("`{written}` in `allowWrite` is ignored; write `~` or a path, with no variable");
+                self.report(source.line_of(&written), message, source);
             } else if source.admits(&format!("let sandboxed commands write in {}", quote(&written))) {
                 self.allow_write.push(source.loader.environment.path_from(root, folder));
             }

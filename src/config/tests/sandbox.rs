@@ -60,12 +60,18 @@ fn managed_settings_overrule_the_users_choice() {
 fn unsupported_keys_are_reported_and_open_nothing() {
     let user = json!({"enabled": true, "enableWeakerNestedSandbox": false,
         "network": {"allowedDomains": ["example.com"], "allowUnixSockets": []},
-        "filesystem": {"disabled": true, "allowRead": ["~"], "allowWrite": ["~/*"]}});
+        "filesystem": {"disabled": true, "allowRead": ["~"], "allowWrite": ["~/*", "$HOME"]}});
     let sandbox = machine(user, json!({})).load().settings.sandbox;
     let named: Vec<_> = sandbox.unsupported.iter().filter_map(|problem| problem.message.split('`').nth(1)).collect();
     assert_eq!(
         named,
-        ["sandbox.filesystem.disabled", "sandbox.filesystem.allowRead", "~/*", "sandbox.network.allowedDomains"]
+        [
+            "sandbox.filesystem.disabled",
+            "sandbox.filesystem.allowRead",
+            "~/*",
+            "$HOME",
+            "sandbox.network.allowedDomains"
+        ]
     );
     let plain = machine(json!({"enabled": true}), json!({})).load().settings.sandbox;
     let mut rest = sandbox;

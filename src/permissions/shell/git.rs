@@ -8,7 +8,7 @@ use super::{
 
 const READERS: &str = "status log show diff blame annotate shortlog whatchanged rev-parse rev-list ls-files ls-tree \
     cat-file describe merge-base name-rev show-ref for-each-ref grep diff-tree range-diff cherry count-objects \
-    check-ignore version --version";
+    check-ignore check-attr diff-index diff-files show-branch version --version";
 /// With one of these, the operands of `branch` and `tag` are patterns and commits, not names to create.
 const LISTING: &str = "-l --list --contains --no-contains --merged --no-merged --points-at";
 const LAYOUT: &str = "-v -r -n --verbose --all --remotes --show-current --sort --format --no-color --color";
@@ -54,7 +54,8 @@ pub fn effect(written: &[Word]) -> FileEffect {
                 && options.has_only(&format!("{reads} --show-origin --global --local"))
         }
         ("remote", [] | ["-v" | "--verbose" | "show"] | ["get-url", ..])
-        | ("stash", ["list" | "show", ..])
+        | ("stash" | "notes", ["list" | "show", ..])
+        | ("submodule", [] | ["status", ..])
         | ("worktree", ["list", ..])
         | ("reflog", ["show", ..]) => true,
         ("reflog", _) => options.operands.iter().all(|word| word.text == "HEAD" || word.text.parse::<u32>().is_ok()),
@@ -85,11 +86,11 @@ pub fn effect(written: &[Word]) -> FileEffect {
     FileEffect {
         kind: read_only_if(is_safe),
         reads,
-        writes: Vec::new(),
         outputs,
         recurses: searches,
         selection,
         folder,
+        ..FileEffect::default()
     }
 }
 

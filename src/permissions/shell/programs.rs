@@ -34,14 +34,18 @@ pub struct FileEffect {
     pub selection: FileSelection,
     /// The folder that the program moves to, relative to the shell's folder.
     pub folder: Option<Word>,
+    /// The names of the files that can make the program do more, if they are in its folder or in one above.
+    pub steering_files: &'static [&'static str],
 }
 
 /// Programs that touch no file, whatever their arguments.
-const INERT: &str = ": true false echo pwd sleep exit whoami id uname nproc basename dirname seq tr which type";
+const INERT: &str = ": true false echo pwd sleep exit whoami id uname nproc basename dirname seq tr which type \
+    uptime free groups arch locale getconf";
 
 /// Programs that read their operands: the letters that take a value, and the options that write or run something.
-const READERS: [(&str, &str, &str); 15] = [
+const READERS: [(&str, &str, &str); 16] = [
     ("cat wc nl tac rev comm cmp fold od hexdump strings md5sum sha1sum sha256sum shasum cksum", "", ""),
+    ("sha224sum sha384sum sha512sum b2sum expand unexpand fmt join", "", ""),
     ("ls stat du df realpath readlink cd diff", "", ""),
     ("head tail", "cn", ""),
     ("cut", "bcdf", ""),
@@ -59,12 +63,13 @@ const READERS: [(&str, &str, &str); 15] = [
 ];
 
 /// Programs that read their operands, but may also write files or run something.
-const OTHER_READERS: &str = "less more bat xxd source . tar zip gzip zcat rsync scp yq fmt pr iconv expand split";
+const OTHER_READERS: &str = "less more bat source . tar zip gzip zcat rsync scp yq pr iconv split";
 const OTHER_WRITERS: &str = "tee ln chmod chown truncate shred unlink install";
 const EDIT_OPTIONS: &str = "-r -R -f -p -i -v -n -a -d --recursive --force --parents --verbose";
-/// Programs that print their version without running anything that a project can name. That rules out cargo, go and
-/// yarn, whose launchers obey files in the project.
-const PLAIN_VERSIONS: &str = "python python3 node ruby perl php java gcc g++ cc clang make cmake bash curl";
+/// Programs that print their version without running anything that a project can name. That rules out go, pnpm and
+/// yarn, whose launchers obey a file that every project has.
+const PLAIN_VERSIONS: &str = "python python3 node ruby perl php java gcc g++ cc clang make cmake bash curl \
+    pip pip3 uv gh docker";
 
 /// Whether `name` is in `list`, whose entries are separated by spaces.
 pub fn is_in(list: &str, name: &str) -> bool {
@@ -87,11 +92,18 @@ pub fn effect(words: &[Word]) -> FileEffect {
     let texts: Vec<&str> = arguments.iter().map(|word| word.text.as_str()).collect();
     let is_known = arguments.iter().all(|word| !word.is_unknown);
     let only = |kind| FileEffect { kind, ..FileEffect::default() };
+    let steered_by = |steering_files| FileEffect { steering_files, ..only(EffectKind::ReadOnly) };
     let operands = || ParsedArguments::split(arguments, "").operands;
     let mut effect = match name {
         _ if texts == ["--version"] && is_in(PLAIN_VERSIONS, name) => only(EffectKind::ReadOnly),
         "python" | "python3" if texts == ["-V"] => only(EffectKind::ReadOnly),
         "node" | "ruby" | "perl" | "php" if texts == ["-v"] => only(EffectKind::ReadOnly),
+        "java" if texts == ["-version"] => only(EffectKind::ReadOnly),
+        "rustc" | "cargo" if matches!(texts[..], ["--version" | "-V"]) => {
+            steered_by(&["rust-toolchain", "rust-toolchain.toml"])
+        }
+        "npm" if matches!(texts[..], ["--version" | "-v"]) => steered_by(&[".npmrc"]),
+        "xxd" => FileEffect { reads: operands(), ..only(read_only_if(is_known && xxd_only_prints(&texts))) },
         "hostname" if texts.is_empty() => only(EffectKind::ReadOnly),
         _ if is_in(INERT, name) => only(EffectKind::ReadOnly),
         "command" => only(read_only_if(matches!(texts[..], ["-v" | "-V", ..]))),
@@ -118,6 +130,18 @@ pub fn effect(words: &[Word]) -> FileEffect {
     effect.outputs.extend(outputs(name, arguments));
     // `./ls` could be anything, but `/bin/cat` still reads.
     if name == program.text { effect } else { FileEffect { kind: EffectKind::Other, ..effect } }
+}
+
+/// A second operand is xxd's output, and its options are words that `getopt` would misread.
+fn xxd_only_prints(mut arguments: &[&str]) -> bool {
+    loop {
+        arguments = match arguments {
+            [] | [_] => return true,
+            [flag, rest @ ..] if is_in("-a -b -e -i -p -u", flag) => rest,
+            [option, _, rest @ ..] if is_in("-c -g -l -s", option) => rest,
+            _ => return false,
+        };
+    }
 }
 
 fn reader(name: &str, arguments: &[Word]) -> Option<FileEffect> {

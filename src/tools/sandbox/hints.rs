@@ -1,6 +1,6 @@
 //! What the model is told about the sandbox.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::permissions::{LEAVE_FIELD, NETWORK_FIELD, Reach};
 
@@ -28,6 +28,8 @@ const NETWORK_ERRORS: [&str; 13] = [
     "failed to connect",
     "couldn't connect",
 ];
+/// A hidden folder looks empty.
+const MISSING_ERRORS: [&str; 2] = ["no such file", "enoent"];
 const CALL_ERRORS: [&str; 2] = ["operation not permitted", "eperm"];
 /// Errors come last, and a long output's start is seldom about them.
 const SEARCHED_BYTES: usize = 8_000;
@@ -59,10 +61,23 @@ pub fn for_output(output: &str, reach: &Reach, hidden: &[PathBuf]) -> Option<Str
         && let Some(path) = hidden.iter().find(is_named)
     {
         format!("A rule hides {}. Do not try to get around it.", path.display())
+    } else if says(&MISSING_ERRORS)
+        && let Some(folder) = hidden.iter().find(|folder| names_a_path_in(end, folder, reach))
+    {
+        format!("A rule hides what is in {}. Do not try to get around it.", folder.display())
     } else if says(&CALL_ERRORS) {
         format!("The command cannot use Unix sockets or gain privileges. {way_out}")
     } else {
         return None;
     };
     Some(format!("[The sandbox is the likely cause of this error. {cause}]"))
+}
+
+/// Whether a word of `output` is a path inside `folder`, written in full or from a working folder.
+fn names_a_path_in(output: &str, folder: &Path, reach: &Reach) -> bool {
+    let mut words = output.split(|character: char| character.is_whitespace() || "'\"`:".contains(character));
+    words.any(|word| {
+        let is_inside = |start: &PathBuf| start.join(word).starts_with(folder);
+        word.contains('/') && (Path::new(word).starts_with(folder) || reach.working_folders.iter().any(is_inside))
+    })
 }

@@ -254,3 +254,22 @@ fn a_hint_names_the_limit_and_the_way_around_it() {
     assert!(hint(Mode::Plan, "Network is unreachable").contains("cannot be given any"));
     assert_eq!(hint(Mode::Default, "./run: Permission denied\n1 test failed: déjà vu"), "");
 }
+
+#[test]
+fn a_file_that_is_missing_because_its_folder_is_hidden_gets_a_hint() {
+    let fixture = SandboxFixture::new(json!({}), &[]);
+    let reach = fixture.reach(&fixture.asker(Mode::Default), "make");
+    let hidden = ["/me/.ssh".into(), reach.working_folders[0].join("secrets")];
+    let has_hint =
+        |path| hints::for_output(&format!("cat: {path}: No such file or directory"), &reach, &hidden).is_some();
+    assert_eq!(
+        ["/me/.ssh/id", "./secrets/key", "docs/secrets/key", "/me/id"].map(has_hint),
+        [true, true, false, false]
+    );
+}
+
+#[test]
+fn a_denied_path_may_start_with_the_home_variable() {
+    let settings = json!({"sandbox": {"filesystem": {"denyRead": ["$HOME/.aws"]}}});
+    assert_eq!(SandboxFixture::new(settings, &["~/.aws/credentials"]).usual_survey()[2], ".aws");
+}
