@@ -76,8 +76,9 @@ async fn a_transcript_that_is_loaded_while_it_grows_comes_whole() {
     client.start("main");
     let main = client.until_streaming("main").await;
     client.send(Action::LoadTranscript(main.clone()));
-    client.send(Action::Shell("true".into()));
-    let has_note = |entry: &Entry| matches!(entry, Entry::Note { text, .. } if text.contains("Running `true`"));
+    client.send(Action::Shell("sleep 600".into()));
+    client.send(Action::Interrupt);
+    let has_note = |entry: &Entry| matches!(entry, Entry::Note { text, .. } if text.contains("was interrupted"));
     let is_whole =
         |change: &Change| matches!(change, Change::Transcript { entries, .. } if entries.iter().any(has_note));
     client.until("the transcript", |client| client.changes.iter().any(is_whole)).await;
