@@ -153,9 +153,8 @@ impl Supervisor {
             self.set_mode(Mode::Default);
         }
         self.openings.forget_workspace();
-        // The session's start waits for the answer about trust, which never comes if that question is withdrawn.
-        if asks_anew && !self.ask_for_trust() && !self.session_services.is_saving_trust {
-            self.start_session_once();
+        if asks_anew {
+            self.ask_for_trust();
         }
         self.start_configured_services();
     }

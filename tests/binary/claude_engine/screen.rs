@@ -121,6 +121,45 @@ fn always_is_granted_for_the_process_and_saved_by_brood_alone() {
 }
 
 #[test]
+fn a_rule_that_is_revoked_elsewhere_does_not_reach_the_next_prompt() {
+    let home = stand_in::home();
+    let (mut terminal, mut claude) = begin(&home);
+    let rules = json!([{"toolName": "Bash", "ruleContent": "npm test *"}]);
+    let suggestions = json!([{"type": "addRules", "rules": rules, "behavior": "allow", "destination": "session"}]);
+    let asked = claude.ask(json!({"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": "npm test"},
+        "permission_suggestions": suggestions}));
+    terminal.see("▸ Allow once");
+    terminal.press(DOWN);
+    terminal.see("▸ Always in this project");
+    terminal.press(ENTER);
+    claude.answer_to(&asked);
+    claude.say(MAIN, "Tested.");
+    claude.end_turn();
+    terminal.see("Tested.");
+    terminal.submit("/permissions");
+    terminal.see("always, in this project");
+
+    let mut other = home.terminal(&[]);
+    let _its_claude = Claude::accept(&home);
+    other.submit("/permissions");
+    other.see("always, in this project");
+    other.press("x");
+    other.see("Revoke Bash(npm test *)?");
+    other.press("y");
+    terminal.see("There is no rule yet");
+
+    terminal.press(ESCAPE);
+    terminal.see("Tested.");
+    terminal.submit("Again");
+    let claude = Claude::accept(&home);
+    assert_eq!(claude.flag("settings"), None);
+    home.run(&["end", claude.session()]);
+    other.press(ESCAPE);
+    other.see("Ask for anything");
+    close(other);
+}
+
+#[test]
 fn escape_takes_back_what_is_queued_and_spares_the_background() {
     let home = stand_in::home();
     let (mut terminal, mut claude) = begin(&home);
