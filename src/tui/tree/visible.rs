@@ -45,7 +45,10 @@ impl Tree {
             earlier_top.min(self.cursor).max((self.cursor + 1).saturating_sub(length))
         } else {
             let mut at_work = ctx.session.at_work().filter(|agent| agent.parent.is_some());
-            at_work.find_map(|agent| self.places.get(&agent.index)).map_or(usize::MAX, |place| place.saturating_sub(1))
+            // The row above gives the agent its context, but must not take the only row that there is.
+            let rows_above = usize::from(length > 1);
+            let first = at_work.find_map(|agent| self.places.get(&agent.index));
+            first.map_or(usize::MAX, |place| place.saturating_sub(rows_above))
         };
         top.min(self.rows.len() - length)
     }

@@ -55,6 +55,15 @@ fn a_long_tree_follows_the_agents_at_work_and_keeps_main() {
 }
 
 #[test]
+fn a_tree_of_one_row_shows_an_agent_at_work() {
+    let mut rig = Rig::busy();
+    rig.status("prices", Status::Done, None);
+    rig.resize(60, 16);
+    rig.see(&["1 of 5 rows"]);
+    rig.see(&["audit gifts", "running"]);
+}
+
+#[test]
 fn zoom_gives_the_focused_pane_the_screen_until_the_focus_leaves_it() {
     let mut rig = Rig::busy();
     rig.press("f2");
