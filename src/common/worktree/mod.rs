@@ -409,6 +409,20 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_merge_tells_of_the_commits_that_it_brings_from_the_default_branch() {
+        let repository = Repository::new().await;
+        let behind = "git commit --allow-empty -qm theirs; git update-ref refs/remotes/origin/main HEAD; \
+            git reset -q --hard HEAD~";
+        repository.sh(&repository.top, behind).await;
+        for (name, brings_commit) in [("a", true), ("b", false)] {
+            let worktree = repository.create(name).await;
+            repository.sh(&worktree.path, &format!("touch {name}")).await;
+            let (_, text) = settle::merge(&repository.scope, worktree, "Fix").await.unwrap();
+            assert_eq!(text.contains("With it came 1 commit of origin/main"), brings_commit, "{text}");
+        }
+    }
+
+    #[tokio::test]
     async fn a_merge_that_conflicts_or_would_overwrite_changes_nothing_and_names_the_file() {
         let repository = Repository::new().await;
         let worktree = repository.create("a").await;

@@ -122,7 +122,13 @@ pub(super) async fn merge(
     let forward = ["merge", "--quiet", "--ff-only", "--no-squash", "--no-autostash", "--no-overwrite-ignore", &merged];
     main.run(&[&NO_HOOKS[..], &forward].concat()).await.map_err(|refusal| explain_refusal(&refusal))?;
 
-    let text = format!("Merged into {branch} as {}: {message}", merged.get(..7).unwrap_or(&merged));
+    let mut text = format!("Merged into {branch} as {}: {message}", merged.get(..7).unwrap_or(&merged));
+    // A worktree may have started from commits that the user's branch lacked, which are in no agent's changes.
+    let brought = main.run(&["rev-list", "--count", &format!("{head}..{}", worktree.base_commit)]).await;
+    if let Ok(count @ 1..) = brought.unwrap_or_default().parse() {
+        let commits = format::count(count, "commit");
+        text += &format!(". With it came {commits} of {}, from which the worktree started", worktree.base);
+    }
     // Without force, git keeps a worktree that holds what the merge could not take, such as a repository.
     let removal = async {
         own.run(&[&NO_HOOKS[..], &["reset", "--quiet", &tip]].concat()).await?;

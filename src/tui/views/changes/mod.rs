@@ -143,7 +143,8 @@ impl ChangesView {
         let question = match fate {
             WorktreeFate::Merged => format!(
                 "Merge the worktree of {name}?\n\nIts work ({files}) is committed and merged into the branch that you \
-                 have checked out, and the worktree is removed. If there is a conflict, nothing changes."
+                 have checked out, and the worktree is removed, with any files in it that git ignores. If there is a \
+                 conflict, nothing changes."
             ),
             WorktreeFate::Discarded => {
                 format!("Discard the worktree of {name}?\n\nIts work ({files}) and its branch are deleted for good.")
