@@ -149,6 +149,17 @@ fn end_of_span(body: &str, from: usize, marks: &str) -> Option<usize> {
     }
 }
 
+/// Whether the next word of a command that begins like this is a script, as after `python3 -c` or `bash -lc`.
+fn awaits_script(start: &str) -> bool {
+    let mut words = start.split_whitespace().rev();
+    let option = words.next().unwrap_or_default();
+    let program = words.next().unwrap_or_default();
+    if option == "-c" {
+        return !["grep", "rg", "jq"].contains(&program);
+    }
+    program.ends_with("sh") && option.starts_with('-') && option.ends_with('c')
+}
+
 struct Values<'a> {
     skill: &'a Skill,
     arguments: &'a str,
@@ -218,6 +229,7 @@ impl Values<'_> {
         let mut filled = String::new();
         let mut quote = None;
         let mut is_script = false;
+        let mut is_comment = false;
         let mut rest = command;
         while let Some(character) = rest.chars().next() {
             let in_single = quote == Some('\'');
@@ -236,7 +248,13 @@ impl Values<'_> {
                 continue;
             }
             match (character, quote) {
-                ('\'' | '"', None) => (quote, is_script) = (Some(character), filled.trim_end().ends_with("-c")),
+                ('#', None) if filled.chars().next_back().is_none_or(char::is_whitespace) => is_comment = true,
+                ('\n', _) => is_comment = false,
+                // An apostrophe in a comment opens no quote.
+                ('\'' | '"', None) if !is_comment => {
+                    quote = Some(character);
+                    is_script = awaits_script(&filled);
+                }
                 (_, Some(open)) if open == character => quote = None,
                 _ => {}
             }

@@ -78,7 +78,16 @@ async fn an_argument_never_becomes_shell_code() {
     let environment = [("PATH".into(), "/usr/bin:/bin".into())];
     let scope = crate::process::Processes::new(None).scope("test", Arc::new(environment.into()));
     let argument = r#"a; echo b $(echo c) `echo d` "e' \"#;
-    for command in ["echo $ARGUMENTS", "echo \"$ARGUMENTS\"", "echo '$ARGUMENTS'", "bash -c 'echo $ARGUMENTS'"] {
+    let commands = [
+        "echo $ARGUMENTS",
+        "echo \"$ARGUMENTS\"",
+        "echo '$ARGUMENTS'",
+        "bash -c 'echo $ARGUMENTS'",
+        "bash -ec 'echo $ARGUMENTS'",
+        "echo \"$ARGUMENTS\" | grep -c '$ARGUMENTS' -F > /dev/null && echo $ARGUMENTS",
+        "# Don't guess.\necho $ARGUMENTS",
+    ];
+    for command in commands {
         let SkillPiece::Shell(script) = &expand(&format!("!`{command}`"), argument)[1] else { panic!("{command}") };
         let printed = scope.capture(crate::process::Spec::new("bash", ["-ac", script], "/")).await.unwrap().stdout;
         assert_eq!(printed.trim_end(), argument, "{command}");
