@@ -15,9 +15,9 @@ use serde_json::{Value, json};
 
 use crate::support::{
     home::{API_KEY, Home},
-    mock::{Answer, Mock, call, delegate, say, until},
+    mock::{Answer, Latch, Mock, call, delegate, launch, say, until},
     processes::send,
-    terminal::{ENTER, ESCAPE},
+    terminal::{DOWN, ENTER, ESCAPE},
 };
 
 /// A home whose settings turn the sandbox on, or `None` if the test must be left out.
@@ -121,6 +121,30 @@ fn the_network_is_off_until_the_user_allows_it_and_files_stay_limited() {
     assert_holds(&result(&mock, "leave", 0), &["This leaves the sandbox", "needs permission"]);
     home.ask("leave", &["--dangerously-skip-permissions"]);
     assert!(home.path("~/left").exists() && !home.path("~/out").exists());
+}
+
+#[test]
+fn always_releases_a_waiting_command_into_the_sandbox_but_gives_none_the_network() {
+    let mock = Mock::start();
+    let Some(home) = sandboxed(&mock, json!({"sandbox": {"autoAllowBashIfSandboxed": false}})) else { return };
+    let children = ["one", "two", "online"].map(|name| launch(name, "general-purpose"));
+    mock.script("main", [children.into_iter().reduce(Answer::and).unwrap()]);
+    let later = Latch::default();
+    mock.script("one", [bash("touch one")]);
+    mock.script("two", [bash("touch two ~/out").delayed(&later)]);
+    mock.script("online", [call("Bash", json!({"command": "touch online", "network": true})).delayed(&later)]);
+    let mut terminal = home.terminal(&[]);
+    terminal.submit("Play [[main]]");
+    terminal.see("▸ Allow once");
+    later.release();
+    terminal.see("2 more waiting");
+    terminal.press(DOWN);
+    terminal.see("▸ Always");
+    terminal.press(ENTER);
+    until("the second command to end", || mock.of("two").len() == 2);
+    assert_holds(&result(&mock, "two", 0), &["Read-only file system"]);
+    terminal.see("This needs the network");
+    assert!(home.path("two").exists() && !home.path("~/out").exists() && !home.path("online").exists());
 }
 
 #[test]
