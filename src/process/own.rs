@@ -25,7 +25,9 @@ pub fn own_start_time() -> Option<String> {
 /// Starts a session's process in `folder`, with `socket` as its standard input. The process has no terminal and
 /// outlives this one. It inherits the whole environment, credentials included.
 pub fn start_server(folder: &Path, socket: OwnedFd) -> io::Result<()> {
-    let mut command = tokio::process::Command::new(own_program()?);
+    // Profilers can follow a program only by its own path. On Linux that path is gone once the file has been replaced.
+    let program = std::env::current_exe().ok().filter(|path| path.exists()).map_or_else(own_program, Ok)?;
+    let mut command = tokio::process::Command::new(program);
     command.arg0("brood").arg(SERVER_ARGUMENT).current_dir(folder);
     command.stdin(socket).stdout(Stdio::null()).stderr(Stdio::null());
     // tokio collects a dropped child when it ends, so it leaves no zombie.
