@@ -11,9 +11,9 @@ use regex::Regex;
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
 /// Small modules that import no other, and that any module but `session` and `protocol` may import.
-const LEAVES: [&str; 3] = ["files", "folder_watcher", "secrets"];
-/// The parts of the runtime that the supervisor calls, and that know nothing of it.
-const RUNTIME_HELPERS: [&str; 3] = ["runtime/context", "runtime/hooks", "runtime/worktree"];
+const LEAVES: [&str; 4] = ["files", "folder_watcher", "network", "secrets"];
+/// The parts that the supervisor calls, and that know nothing of it.
+const RUNTIME_HELPERS: [&str; 3] = ["runtime/context", "runtime/hooks", "common"];
 
 struct SourceFile {
     /// The path of the file's module, from the crate's root.
@@ -157,8 +157,9 @@ fn the_screen_does_not_ask_for_a_sessions_source_or_engine() {
 
 #[test]
 fn only_the_process_module_starts_processes() {
+    let start = Regex::new(r"\bCommand::new\(").expect("a valid pattern");
     for file in source_files().iter().filter(|file| file.module[0] != "process") {
-        assert!(!file.code.contains("Command::new("), "{} starts a process", file.name());
+        assert!(!start.is_match(&file.code), "{} starts a process", file.name());
     }
 }
 

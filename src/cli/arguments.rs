@@ -41,7 +41,7 @@ pub struct Arguments {
     /// With -p, the id of the new session
     #[arg(long, value_name = "UUID", value_parser = session_id, requires = "print")]
     pub session_id: Option<SessionId>,
-    /// dark, light, high-contrast, or the name of another theme
+    /// dark, light, high-contrast, terminal, or the name of another theme
     #[arg(long, global = true)]
     pub theme: Option<String>,
     /// Write more to the log file, which `brood doctor` names
@@ -138,7 +138,7 @@ pub enum CliCommand {
     /// Follow a session of brood or Claude Code; by default the latest active one
     Watch {
         session: Option<String>,
-        /// Once this many dollars are spent, stop Claude Code's subagents, or hold brood's agents
+        /// Pause the session's agents once this many dollars are spent
         #[arg(long, value_name = "USD", value_parser = dollars)]
         max_budget_usd: Option<f64>,
     },
@@ -171,7 +171,7 @@ pub enum CliCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Opt in to stopping Claude Code's subagents
+    /// Opt in to stopping, pausing, steering and approving in Claude Code's own sessions
     #[command(subcommand)]
     Hook(HookCommand),
     /// Check the endpoint, the settings and the terminal

@@ -9,6 +9,7 @@ use crate::session::{AgentId, Conversation, Delta, Entry, Level, Record, Session
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "nearly every update is of the large kind")]
 pub enum Update {
     Session {
         session: SessionId,

@@ -1,5 +1,7 @@
 //! The real binary, in a scratch home, against a loopback mock.
 
+#![allow(clippy::unwrap_used, reason = "clippy does not count the helpers of an integration test as tests")]
+
 mod agents;
 mod board;
 mod claude_engine;

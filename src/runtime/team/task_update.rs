@@ -16,6 +16,7 @@ const LARGEST_TASK: usize = 32_000;
 
 /// The outcome of a call that the rules allow.
 #[derive(Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "it is returned once for a call, and never stored")]
 pub enum TaskUpdate {
     /// The task as it is to be, and the other tasks that it now blocks.
     Set(Task, Vec<Task>),

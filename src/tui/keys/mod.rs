@@ -53,8 +53,8 @@ impl Keymap {
                 Err(message) => report(binding, message),
             }
         }
-        for index in 0..ROWS.len() {
-            let is_added = !RELEASED.split(' ').any(|name| name == ROWS[index].name);
+        for (index, row) in ROWS.iter().enumerate() {
+            let is_added = !RELEASED.split(' ').any(|name| name == row.name);
             if is_added && rebound.iter().all(|(own, _)| *own != index) {
                 let near = rebound.iter().filter(|(own, _)| can_clash(*own, index));
                 let taken: Vec<_> = near.flat_map(|(own, _)| keymap.chords[*own].clone()).collect();
