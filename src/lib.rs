@@ -13,6 +13,7 @@ mod hub;
 mod model;
 mod monitor;
 mod network;
+mod pace;
 mod permissions;
 mod process;
 mod protocol;

@@ -11,7 +11,7 @@ use regex::Regex;
 type Imports = BTreeMap<String, BTreeSet<String>>;
 
 /// Small modules that import no other, and that any module but `session` and `protocol` may import.
-const LEAVES: [&str; 4] = ["files", "folder_watcher", "network", "secrets"];
+const LEAVES: [&str; 5] = ["files", "folder_watcher", "network", "pace", "secrets"];
 /// The parts that the supervisor calls, and that know nothing of it.
 const RUNTIME_HELPERS: [&str; 3] = ["runtime/context", "runtime/hooks", "common"];
 
@@ -149,7 +149,7 @@ fn the_helpers_of_the_runtime_do_not_know_the_supervisor() {
 
 #[test]
 fn the_screen_does_not_ask_for_a_sessions_source_or_engine() {
-    let test = Regex::new(r"(==|!=) (Some\()?(Source|Engine)::|(Source|Engine)::\w+\)? =>").expect("a valid pattern");
+    let test = Regex::new(r"(==|!=) (Some\()?(Source|Engine)::|\b(Source|Engine)::\w+\)? =>").expect("a valid pattern");
     for file in source_files().iter().filter(|file| file.module[0] == "tui") {
         assert!(!test.is_match(&file.code), "{} should ask for a capability", file.name());
     }

@@ -11,7 +11,7 @@ use anyhow::{anyhow, ensure};
 use tokio::{
     signal::unix::SignalKind,
     sync::{
-        mpsc::{self, unbounded_channel},
+        mpsc::{self, Sender, unbounded_channel},
         oneshot,
     },
 };
@@ -36,15 +36,9 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         "the screen needs a terminal; use `brood -p PROMPT`, `brood --bg PROMPT` or `brood show` in a script"
     );
     let runtime = agent_runtime()?;
-    let mut launch = start.launch();
-    let can_run = RunningSession::engine_for_new(&launch)?.is_some();
     let has_claude_code = Installation::find(&start.environment).is_ok();
-    launch.options.is_claude_offered = !can_run && has_claude_code;
     let (to_screen, updates) = mpsc::channel(SCREEN_QUEUE);
-    let (mut hub, first_screen) = runtime.block_on(async {
-        let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
-        open_first_screen(&start, can_run, &mut hub).await.map(|first_screen| (hub, first_screen))
-    })?;
+    let (mut hub, first_screen, can_run) = runtime.block_on(open_hub(&start, has_claude_code, to_screen))?;
     // The demo touches nothing of the user's, and guards would act on their sessions.
     if !matches!(start.arguments.task, Some(CliCommand::Demo)) {
         keep_spend_daily(start.directory.clone());
@@ -91,6 +85,28 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         Exit::Quit => ExitCode::SUCCESS,
         Exit::Signal(signal) => exit_by(signal),
     })
+}
+
+/// Returns the hub with its first screen open, and whether a new session has an engine to run on.
+async fn open_hub(
+    start: &Start,
+    has_claude_code: bool,
+    to_screen: Sender<Update>,
+) -> anyhow::Result<(Hub, FirstScreen, bool)> {
+    let arguments = &start.arguments;
+    let mut launch = start.launch();
+    // Most starts are of a new session that opens, and then only its own process needs to read the settings.
+    if arguments.task.is_none() && arguments.resume.is_none() && !arguments.continue_latest {
+        let mut hub = Hub::new(launch.clone(), start.directory.clone(), to_screen.clone());
+        if hub.open_first(None, arguments.prompt.clone()).await.is_ok() {
+            return Ok((hub, FirstScreen::Session, true));
+        }
+    }
+    let can_run = RunningSession::engine_for_new(&launch)?.is_some();
+    launch.options.is_claude_offered = !can_run && has_claude_code;
+    let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
+    let first_screen = open_first_screen(start, can_run, &mut hub).await?;
+    Ok((hub, first_screen, can_run))
 }
 
 async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyhow::Result<FirstScreen> {

@@ -23,9 +23,8 @@ use commands::{agents, changes, doctor, end, hook, sessions, stop};
 
 use crate::{
     config::{self, Environment, Launch},
-    model,
     monitor::SessionDirectory,
-    process,
+    pace, process,
     protocol::{Preferences, Problem},
     server,
     session::{SessionId, format},
@@ -142,10 +141,7 @@ fn allow_many_files() {
 
 /// One thread runs every agent: they wait far more than they compute, and it keeps the process small.
 fn agent_runtime() -> io::Result<tokio::runtime::Runtime> {
-    model::gather_deltas(&mut tokio::runtime::Builder::new_current_thread())
-        .enable_all()
-        .max_blocking_threads(8)
-        .build()
+    pace::gather_deltas(&mut tokio::runtime::Builder::new_current_thread()).enable_all().max_blocking_threads(8).build()
 }
 
 /// Prints a line or more. A reader that has gone away, as `head` does, is no failure.

@@ -25,7 +25,6 @@ use super::{
     failure::{Failure, FailureKind, header},
     gate::{CacheGate, CacheWriteTurn, RateGate},
     lessons::Lessons,
-    pace,
     refusal::Refusal,
     remedy::Remedies,
     silence,
@@ -250,7 +249,7 @@ impl Api {
                 }
             }
             if matches!(progress, RequestProgress::Delta(_)) {
-                pace::note_delta();
+                crate::pace::note_delta();
             }
             report(progress);
         };

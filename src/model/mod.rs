@@ -8,7 +8,6 @@ mod failure;
 mod gate;
 mod key_helper;
 mod lessons;
-mod pace;
 mod refusal;
 mod remedy;
 mod silence;
@@ -24,7 +23,6 @@ use crate::session::{Content, Conversation, Delta, Millis, ModelTable, Reason, S
 pub use demo::{DEMO_PROMPT, demo_models};
 pub use endpoint::Endpoint;
 pub use key_helper::KeyHelper;
-pub use pace::gather_deltas;
 
 /// A client for one endpoint. Its clones share the connections and the rate gate.
 #[derive(Clone)]

@@ -21,6 +21,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
+    pace::UrgentSocket,
     protocol::{
         Change, Update,
         socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},
@@ -245,6 +246,7 @@ fn weight(update: &Update) -> usize {
 }
 
 async fn read(id: ClientId, mut reader: BufReader<OwnedReadHalf>, events: Sender<(ClientId, ClientEvent)>) {
+    let _urgent = UrgentSocket::new(reader.get_ref().as_ref());
     while let Ok(message) = wire::read_line(&mut reader, LONGEST_CLIENT_LINE).await {
         let _ = events.send((id, ClientEvent::Message(message))).await;
     }

@@ -35,10 +35,11 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
     let mut hung_up = signal(hangup)?;
     let mut interrupted = signal(interrupt)?;
     let (sender, mut events) = unbounded_channel();
-    let mut terminal = Terminal::open(options.preferences.mouse, options.vars.contains_key("TMUX"), sender)?;
+    let (mouse, is_in_tmux) = (options.preferences.mouse, options.vars.contains_key("TMUX"));
     let started = Instant::now();
     let now = || Moment { wall: millis(SystemTime::now()), uptime: started.elapsed().as_millis() as Millis };
     let mut app = App::new(options, now().wall);
+    let mut terminal = Terminal::open(mouse, is_in_tmux, app.is_prompting(), sender)?;
     let mut rest_until = Instant::now();
     let mut last_command = Instant::now();
     let mut inputs = Vec::new();
@@ -57,6 +58,7 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
             }
             serve(request, &mut terminal, &handle)?;
         }
+        terminal.set_prompting(app.is_prompting());
         let may_draw = !std::mem::take(&mut has_backlog) || last_frame.elapsed() >= REST;
         if may_draw && app.is_dirty() && terminal.is_taken() {
             last_frame = Instant::now();

@@ -2,9 +2,12 @@
 
 use std::{
     io::{self, BufWriter, Stdout, Write},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crossterm::{
@@ -54,12 +57,19 @@ pub struct Terminal {
     /// The title that was set last, or an empty one if none is set.
     title: String,
     events: UnboundedSender<io::Result<Vec<Event>>>,
+    /// Whether plain text now goes to the prompt, where it cannot act.
+    is_prompting: Arc<AtomicBool>,
     /// Dropping this sender ends the thread that reads the keyboard.
     reader: Option<oneshot::Sender<()>>,
 }
 
 impl Terminal {
-    pub fn open(mouse: bool, is_in_tmux: bool, events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<Self> {
+    pub fn open(
+        mouse: bool,
+        is_in_tmux: bool,
+        is_prompting: bool,
+        events: UnboundedSender<io::Result<Vec<Event>>>,
+    ) -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout()));
         let mut terminal = Self {
             screen: ratatui::Terminal::new(backend)?,
@@ -67,11 +77,16 @@ impl Terminal {
             is_in_tmux,
             title: String::new(),
             events,
+            is_prompting: Arc::new(is_prompting.into()),
             reader: None,
         };
         guard_against_panics();
         terminal.take()?;
         Ok(terminal)
+    }
+
+    pub fn set_prompting(&self, is_prompting: bool) {
+        self.is_prompting.store(is_prompting, Ordering::Relaxed);
     }
 
     pub fn is_taken(&self) -> bool {
@@ -87,7 +102,7 @@ impl Terminal {
         queue!(self.screen.backend_mut(), Print(SAVE_TITLE))?;
         self.title.clear();
         self.set_mouse(self.mouse)?;
-        self.reader = Some(read_events(self.events.clone())?);
+        self.reader = Some(read_events(self.events.clone(), self.is_prompting.clone())?);
         self.wipe()
     }
 
@@ -172,26 +187,49 @@ fn guard_against_panics() {
 }
 
 /// Reads on a thread of its own, because crossterm's read never returns from a terminal that has hung up.
-fn read_events(events: UnboundedSender<io::Result<Vec<Event>>>) -> io::Result<oneshot::Sender<()>> {
+fn read_events(
+    events: UnboundedSender<io::Result<Vec<Event>>>,
+    is_prompting: Arc<AtomicBool>,
+) -> io::Result<oneshot::Sender<()>> {
     let (stop, stopped) = oneshot::channel();
     let mut stream = EventStream::new().take_until(stopped);
     thread::Builder::new().name("keyboard".into()).spawn(move || {
+        let mut run = TextRun { length: 0, ended: Instant::now() };
         futures::executor::block_on(async {
             while let Some(event) = stream.next().await
-                && events.send(event.and_then(read_burst)).is_ok()
+                && events.send(event.and_then(|first| read_burst(first, &mut run, &is_prompting))).is_ok()
             {}
         });
     })?;
     Ok(stop)
 }
 
+/// The plain text that has arrived without a pause, which may have begun in an earlier burst.
+struct TextRun {
+    length: usize,
+    ended: Instant,
+}
+
+impl TextRun {
+    fn add(&mut self, event: &Event) {
+        self.length = if typed_character(event).is_some() { self.length + 1 } else { 0 };
+        self.ended = Instant::now();
+    }
+}
+
 /// Reads everything that arrived together with an event.
-fn read_burst(first: Event) -> io::Result<Vec<Event>> {
-    let mut text_run = usize::from(typed_character(&first).is_some());
+fn read_burst(first: Event, run: &mut TextRun, is_prompting: &AtomicBool) -> io::Result<Vec<Event>> {
+    if run.ended.elapsed() > WAIT_AFTER_TEXT {
+        run.length = 0;
+    }
+    run.add(&first);
     let mut burst = vec![first];
     loop {
-        let wait = match text_run {
+        let is_plain = |event| typed_character(event).is_some_and(|character| !character.is_control());
+        let wait = match run.length {
             0 | 1 => WAIT_AFTER_KEY,
+            // A few words can do no harm in the prompt, so they show without a wait for more.
+            2..MUCH_TEXT if is_prompting.load(Ordering::Relaxed) && burst.iter().all(is_plain) => WAIT_AFTER_KEY,
             2..MUCH_TEXT => WAIT_AFTER_TEXT,
             _ => WAIT_AFTER_MUCH_TEXT,
         };
@@ -200,7 +238,7 @@ fn read_burst(first: Event) -> io::Result<Vec<Event>> {
             return Ok(burst);
         }
         let event = crossterm::event::read()?;
-        text_run = if typed_character(&event).is_some() { text_run + 1 } else { 0 };
+        run.add(&event);
         burst.push(event);
     }
 }

@@ -78,7 +78,8 @@ fn the_result_joins_a_cut_text_but_not_the_words_before_a_cut_call_or_a_failure(
     mock.script("broken", [look, fail(400, "invalid_request_error", "The cause")]);
     let home = Home::new(&mock);
     assert_eq!(home.ask("cut", &[])["result"], "One, two.");
-    assert_eq!(home.ask("broken", &[])["result"], "API error 400: The cause");
+    let way_out = "If it happens again, /rewind to an earlier prompt, choose another /model, or /clear";
+    assert_eq!(home.ask("broken", &[])["result"], format!("API error 400: The cause. {way_out}"));
 }
 
 #[test]

@@ -9,9 +9,9 @@ use crate::{
 };
 
 fn catalog<'a>(client: &'a TestClient) -> &'a Catalog {
-    let catalogs =
+    let mut catalogs =
         client.changes.iter().filter_map(|change| if let Change::Catalog(it) = change { Some(it) } else { None });
-    catalogs.last().unwrap()
+    catalogs.next_back().unwrap()
 }
 
 #[tokio::test]

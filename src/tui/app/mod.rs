@@ -251,6 +251,10 @@ impl App {
         };
     }
 
+    pub fn is_prompting(&self) -> bool {
+        self.context() == KeyContext::Prompt
+    }
+
     fn context(&self) -> KeyContext {
         match self.focus {
             _ if self.confirmation.is_some() => KeyContext::Confirm,

@@ -3,7 +3,8 @@
 use ratatui::text::{Line, Span};
 
 use crate::{
-    session::{Agent, Reason, Source, Status, WorktreeFate, format},
+    protocol::Capability,
+    session::{Agent, Reason, Status, WorktreeFate, format},
     tui::{attention::Attention, available, header::model_name, keys::KeyAction, pane::ViewContext, text},
 };
 
@@ -90,7 +91,7 @@ fn state(agent: &Agent, ctx: &ViewContext) -> Option<String> {
     }
     let reason = agent.reason.as_ref().filter(|reason| **reason != Reason::Children)?;
     if *reason == Reason::Approval
-        && ctx.session.info.source == Source::ClaudeCode
+        && !ctx.capabilities.has(Capability::Drive)
         && ctx.session.questions.iter().all(|pending| pending.agent != agent.id)
     {
         return Some("asks in Claude Code's own terminal".into());
