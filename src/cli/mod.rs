@@ -34,6 +34,7 @@ use crate::{
 pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
         Some(first) if first == "__reaper" => return process::reap(),
+        Some(first) if first == process::SETSID_ARGUMENT => return process::run_in_new_session(),
         Some(first) if first == process::SERVER_ARGUMENT => run_session_process(),
         _ => run(Arguments::of_process()),
     };

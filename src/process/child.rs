@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use super::{
-    Confinement, Ending, PART_OF_A_STOP, ProcessSet, Processes, reaper::ReaperMessage, with_timeout,
+    Confinement, Ending, PART_OF_A_STOP, ProcessSet, Processes, reaper::ReaperMessage, setsid, with_timeout,
     without_credentials,
 };
 
@@ -138,11 +138,19 @@ impl ProcessScope {
         if let Err(error) = registry.ensure_reaper(tag, &self.env) {
             tracing::warn!("the reaper did not start, so processes may outlive a crash: {error}");
         }
+        let is_large = registry.owners.len() >= setsid::FEWEST_OWNERS;
+        let starter = if is_large && spec.confinement.is_none() { registry.reaper.program() } else { None };
+        let spawn = if starter.is_some() { setsid::spawn } else { spawn_in_session };
         let (mut command, _filter) = match &spec.confinement {
             Some(Confinement { launcher, policy }) => {
                 let (mut command, filter) = launcher.command(policy, &spec.cwd)?;
                 command.arg(&spec.program);
                 (Command::from(command), filter)
+            }
+            None if let Some(brood) = starter => {
+                let mut command = Command::new(brood);
+                command.arg(setsid::SETSID_ARGUMENT).arg(&spec.program);
+                (command, None)
             }
             None => (Command::new(&spec.program), None),
         };
@@ -154,7 +162,7 @@ impl ProcessScope {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = command.as_std().get_program().to_owned();
-        let mut process = spawn_in_session(command).map_err(|error| {
+        let mut process = spawn(command).map_err(|error| {
             let cause = if spec.cwd.is_dir() {
                 format!("`{}` could not be started: {error}", program.display())
             } else {

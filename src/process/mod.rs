@@ -10,6 +10,7 @@ mod lineage;
 mod own;
 mod reaper;
 mod sandbox;
+mod setsid;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ use reaper::Reaper;
 pub use reaper::reap;
 pub use rustix::process::Signal;
 pub use sandbox::{Confinement, Launcher, SandboxPolicy};
+pub use setsid::{SETSID_ARGUMENT, run_in_new_session};
 use table::{Identity, ProcessRow, ProcessTable};
 pub use table::{find_by_argument, is_suspended};
 pub use timeout::with_timeout;

@@ -37,6 +37,26 @@ fn every_kind_of_escapee_ends_with_brood() {
 }
 
 #[test]
+fn hundreds_of_commands_each_lead_a_session_and_end_with_brood() {
+    const AGENTS: usize = 270;
+    let mock = Mock::start();
+    mock.script("main", (0..AGENTS).map(|_| delegate("child", "general-purpose")).reduce(Answer::and));
+    mock.script("child", [call("Bash", json!({"command": "echo $$ >> pids; exec /bin/sleep 600"}))]);
+    let mut home = Home::new(&mock);
+    home.env.insert("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS".into(), AGENTS.to_string());
+    let brood = home.start(&["-p", "Play [[main]]", "--dangerously-skip-permissions"]);
+    until("every command", || home.read("pids").lines().count() == AGENTS);
+    let session_of = |pid: i32| nix::unistd::getsid(Some(nix::unistd::Pid::from_raw(pid))).unwrap().as_raw();
+    let pids: Vec<i32> = home.read("pids").lines().map(|pid| pid.parse().unwrap()).collect();
+    let mut sessions: Vec<_> = pids.iter().copied().map(session_of).collect();
+    sessions.sort_unstable();
+    sessions.dedup();
+    assert_eq!(sessions.len(), AGENTS);
+    send(Signal::TERM, brood.pid());
+    until("them to end", || !pids.iter().any(is_alive));
+}
+
+#[test]
 fn a_helper_that_replaces_a_dead_one_ends_older_processes_too() {
     let (mock, stay) = (Mock::start(), "/bin/sh -c 'echo $$ >> pids; exec /bin/sleep 600'");
     // The pause puts the two starts in different ticks of the system's clock.
