@@ -112,9 +112,16 @@ pub fn cpu_ms(screen: u32) -> f64 {
     with_sessions(screen).map(of_one).sum()
 }
 
-/// The sum over a screen and its sessions. `VmRSS` is the resident size now, and `VmHWM` its peak.
+/// The sum over a screen and its sessions, in which the code that they share counts once. `VmRSS` is the resident size
+/// now, and `VmHWM` its peak.
 pub fn memory_mb(screen: u32, field: &str) -> f64 {
-    with_sessions(screen).map(|pid| status_number(&format!("/proc/{pid}/status"), field)).sum::<f64>() / 1024.0
+    let (mut own, mut code) = (0.0, 0.0_f64);
+    for status in with_sessions(screen).map(|pid| format!("/proc/{pid}/status")) {
+        let mapped = status_number(&status, "RssFile");
+        own += status_number(&status, field) - mapped;
+        code = code.max(mapped);
+    }
+    (own + code) / 1024.0
 }
 
 /// One field of a process's or a thread's status file.

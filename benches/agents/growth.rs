@@ -6,12 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde_json::json;
+
 use crate::{
     bench::{
         Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, percentile, read, spin, together,
     },
     support::{
-        mock::{delegate, say},
+        mock::{call, delegate, say},
         terminal::{DOWN, TAB, UP},
     },
 };
@@ -83,6 +85,22 @@ pub fn turns() -> Figures {
         ]
     };
     [50, 500].into_iter().flat_map(figures).collect()
+}
+
+/// Agents that all run one command at once. The CPU time includes that of the commands.
+pub fn commands() -> Figures {
+    let figure = |agents: usize| {
+        let mut bench = Bench::new(None);
+        bench.allow_at_once(agents);
+        let wave = together((0..agents).map(|_| delegate("child", "general-purpose")));
+        bench.mock.script("main", [wave, say("THE END")]);
+        bench.mock.script("child", [call("Bash", json!({"command": "touch /dev/null"})), say("A report.")]);
+        let (mut terminal, _) = bench.launch(&[]);
+        terminal.submit("Play [[main]]");
+        spin("the last report", || terminal.text().contains("THE END"));
+        (format!("{agents} agents, CPU, ms"), cpu_ms(terminal.pid()))
+    };
+    [200, 2_000].map(figure).into()
 }
 
 /// Twenty forks of a conversation of a megabyte, all in mid-reply.

@@ -13,6 +13,7 @@ mod picture;
 mod processes;
 mod sandbox;
 mod screen;
+mod upgrade;
 mod watch;
 mod watch_hook;
 
