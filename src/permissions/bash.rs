@@ -98,7 +98,7 @@ pub fn may_match(rule: &Rule, text: &str) -> bool {
 }
 
 /// What the steps of a script add up to.
-struct Findings {
+struct ScriptSummary {
     /// The part of the decision that no allow rule lifts.
     limits: Decision,
     /// The part of the decision that an allow rule lifts.
@@ -133,7 +133,7 @@ impl<'a> PathUse<'a> {
 impl Check<'_> {
     pub(super) fn bash(&self, text: &str) -> Decision {
         let scripts = scripts(text);
-        let mut found = Findings {
+        let mut found = ScriptSummary {
             limits: self.restrictions(|rule| catches_as_written(rule, text, &scripts)),
             consent: Decision::Allow,
             change: None,
@@ -186,7 +186,7 @@ impl Check<'_> {
     }
 
     /// With `starts_with_cd`, the script's first step is a `cd` that holds for all the rest.
-    fn check_script(&self, script: &ShellScript, starts_with_cd: bool, found: &mut Findings) {
+    fn check_script(&self, script: &ShellScript, starts_with_cd: bool, found: &mut ScriptSummary) {
         for (index, step) in script.steps.iter().enumerate() {
             for folder in found.folders.clone() {
                 let folder = folder.as_deref();
@@ -221,7 +221,7 @@ impl Check<'_> {
         words.iter().flat_map(|word| word.expand(folder, &self.policy.home)).collect()
     }
 
-    fn check_redirect(&self, target: &Word, access: Access, variables: StepVariables, found: &mut Findings) {
+    fn check_redirect(&self, target: &Word, access: Access, variables: StepVariables, found: &mut ScriptSummary) {
         if access == Access::Write && !is_device(target) {
             found.change.get_or_insert_with(|| format!("> {}", target.source));
         }
@@ -237,7 +237,7 @@ impl Check<'_> {
     }
 
     /// `words` are those that the program of `command` gets, for one set of values of its variables.
-    fn check_command(&self, command: &SimpleCommand, words: &[Word], folder: Option<&Path>, found: &mut Findings) {
+    fn check_command(&self, command: &SimpleCommand, words: &[Word], folder: Option<&Path>, found: &mut ScriptSummary) {
         let mut kind = command.kind(&effect(words));
         let mut by_paths = Decision::Allow;
         let outermost = program(words);
@@ -294,7 +294,7 @@ impl Check<'_> {
         folders.any(|folder| effect.steering_files.iter().any(|name| folder.join(name).exists()))
     }
 
-    fn check_command_rules(&self, words: &[Word], found: &mut Findings) {
+    fn check_command_rules(&self, words: &[Word], found: &mut ScriptSummary) {
         found.limits.add(self.restrictions(|rule| catches(rule, words)));
         // A program whose name is unknown could also be one that reads a denied path.
         let is_any_program = !self.route.is_unasked() && words.first().is_some_and(Word::could_be_anything);
@@ -307,7 +307,7 @@ impl Check<'_> {
     }
 
     /// Notes where a `cd` may lead. Unless the move `is_certain`, the shell may also still be where it was.
-    fn follow_cd(&self, words: &[Word], folder: Option<&Path>, is_certain: bool, found: &mut Findings) {
+    fn follow_cd(&self, words: &[Word], folder: Option<&Path>, is_certain: bool, found: &mut ScriptSummary) {
         if !is_in("cd pushd popd", program(words)) {
             return;
         }
@@ -343,7 +343,7 @@ impl Check<'_> {
         words: &[Word],
         effect: &FileEffect,
         folder: Option<&Path>,
-        found: &mut Findings,
+        found: &mut ScriptSummary,
     ) -> Decision {
         let leaves_worktree = match folder {
             Some(folder) => self.is_in_main_checkout(folder),
@@ -381,7 +381,7 @@ impl Check<'_> {
     }
 
     /// Notes the limits on `paths`, and returns whether the mode or a rule lets them be used.
-    fn check_paths(&self, paths: &[Word], usage: PathUse, found: &mut Findings) -> Decision {
+    fn check_paths(&self, paths: &[Word], usage: PathUse, found: &mut ScriptSummary) -> Decision {
         let PathUse { folder, access, below, rules_only } = usage;
         let mut consent = Decision::Allow;
         for path in paths.iter().filter(|path| !is_device(path)) {
@@ -426,7 +426,7 @@ impl Check<'_> {
     }
 
     /// A path that reaches a reader through a variable or a pipe is usually spelt out somewhere in the script.
-    fn check_loose_words(&self, scripts: &[ShellScript], found: &mut Findings) {
+    fn check_loose_words(&self, scripts: &[ShellScript], found: &mut ScriptSummary) {
         for command in scripts.iter().flat_map(ShellScript::commands) {
             let words = command.assignments.iter().map(Word::value).chain(command.words.iter().skip(1).cloned());
             let mut paths = self.expand(&words.collect::<Vec<_>>(), Some(self.asker.cwd));

@@ -191,19 +191,19 @@ mod tests {
     use super::*;
     use crate::session::{AgentId, Event, Record, Spawn};
 
-    struct Board(Session);
+    struct TestTeam(Session);
 
-    impl Board {
+    impl TestTeam {
         /// A lead, two teammates at work, and tasks 1 to `count`.
         fn new(count: usize) -> Self {
-            let mut board = Self(Session::default());
+            let mut team = Self(Session::default());
             for name in ["ann", "bob"] {
-                board.tell(name, Event::Spawned(Spawn { name: Some(name.into()), teammate: true, ..Spawn::default() }));
+                team.tell(name, Event::Spawned(Spawn { name: Some(name.into()), teammate: true, ..Spawn::default() }));
             }
             for id in (1..=count).map(|id| id.to_string()) {
-                board.tell("main", Event::TaskSet(Task { id, subject: "Work".into(), ..Task::default() }));
+                team.tell("main", Event::TaskSet(Task { id, subject: "Work".into(), ..Task::default() }));
             }
-            board
+            team
         }
 
         fn tell(&mut self, agent: &str, event: Event) {
@@ -229,40 +229,40 @@ mod tests {
 
     #[test]
     fn a_claimed_task_is_its_owners_until_it_gives_it_up_or_rests() {
-        let mut board = Board::new(1);
-        board.update("ann", json!({"taskId": 1, "status": "In_Progress"})).unwrap();
+        let mut team = TestTeam::new(1);
+        team.update("ann", json!({"taskId": 1, "status": "In_Progress"})).unwrap();
         for grab in [
             json!({"taskId": "#1", "status": "in_progress"}),
             json!({"taskId": "1", "status": "pending"}),
             json!({"taskId": "1", "owner": "bob"}),
             json!({"taskId": "1", "owner": ""}),
         ] {
-            assert!(board.update("bob", grab.clone()).unwrap_err().contains("belongs to ann"));
-            assert!(board.update("main", grab).unwrap_err().contains("ann"));
+            assert!(team.update("bob", grab.clone()).unwrap_err().contains("belongs to ann"));
+            assert!(team.update("main", grab).unwrap_err().contains("ann"));
         }
         for status in ["completed", "deleted"] {
-            assert!(board.update("bob", json!({"taskId": "1", "status": status})).is_err());
+            assert!(team.update("bob", json!({"taskId": "1", "status": status})).is_err());
         }
-        assert_eq!(board.state("1"), (TodoStatus::InProgress, Some("ann")));
-        board.tell("ann", Event::idle());
-        board.update("main", json!({"taskId": "1", "owner": " @Bob"})).unwrap();
-        assert_eq!(board.state("1"), (TodoStatus::Pending, Some("bob")));
-        board.update("bob", json!({"taskId": "1", "status": "in_progress"})).unwrap();
-        board.update("bob", json!({"taskId": "1", "status": "pending"})).unwrap();
-        assert_eq!(board.state("1"), (TodoStatus::Pending, None));
+        assert_eq!(team.state("1"), (TodoStatus::InProgress, Some("ann")));
+        team.tell("ann", Event::idle());
+        team.update("main", json!({"taskId": "1", "owner": " @Bob"})).unwrap();
+        assert_eq!(team.state("1"), (TodoStatus::Pending, Some("bob")));
+        team.update("bob", json!({"taskId": "1", "status": "in_progress"})).unwrap();
+        team.update("bob", json!({"taskId": "1", "status": "pending"})).unwrap();
+        assert_eq!(team.state("1"), (TodoStatus::Pending, None));
     }
 
     #[test]
     fn a_blocked_task_can_be_assigned_but_neither_begun_nor_completed() {
-        let mut board = Board::new(3);
-        board.update("main", json!({"taskId": "3", "addBlockedBy": ["1", 2], "owner": "cat"})).unwrap();
-        board.update("main", json!({"taskId": "3", "owner": "bob"})).unwrap();
+        let mut team = TestTeam::new(3);
+        team.update("main", json!({"taskId": "3", "addBlockedBy": ["1", 2], "owner": "cat"})).unwrap();
+        team.update("main", json!({"taskId": "3", "owner": "bob"})).unwrap();
         for status in ["in_progress", "completed"] {
-            assert!(board.update("bob", json!({"taskId": "3", "status": status})).unwrap_err().contains("by #1, #2"));
+            assert!(team.update("bob", json!({"taskId": "3", "status": status})).unwrap_err().contains("by #1, #2"));
         }
-        board.update("ann", json!({"taskId": "1", "status": "completed"})).unwrap();
-        board.update("ann", json!({"taskId": "2", "status": "deleted"})).unwrap();
-        board.update("bob", json!({"taskId": "3", "status": "in_progress"})).unwrap();
+        team.update("ann", json!({"taskId": "1", "status": "completed"})).unwrap();
+        team.update("ann", json!({"taskId": "2", "status": "deleted"})).unwrap();
+        team.update("bob", json!({"taskId": "3", "status": "in_progress"})).unwrap();
     }
 
     #[test]
@@ -270,7 +270,7 @@ mod tests {
         const COUNT: usize = 6;
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..40 {
-            let mut board = Board::new(COUNT);
+            let mut team = TestTeam::new(COUNT);
             let mut waits_for = [[false; COUNT + 1]; COUNT + 1];
             for _ in 0..12 {
                 let [task, blocker, blocked] = [(); 3].map(|()| random.usize(1..=COUNT));
@@ -285,7 +285,7 @@ mod tests {
                     }
                 }
                 let input = json!({"taskId": task, "addBlockedBy": [blocker], "addBlocks": [blocked]});
-                let is_allowed = board.update("ann", input).is_ok();
+                let is_allowed = team.update("ann", input).is_ok();
                 assert_eq!(is_allowed, !then[task][task]);
                 if is_allowed {
                     waits_for = then;
@@ -296,7 +296,7 @@ mod tests {
 
     #[test]
     fn wrong_input_is_refused_with_its_cause() {
-        let mut board = Board::new(1);
+        let mut team = TestTeam::new(1);
         for (input, cause) in [
             (json!({}), "task's id"),
             (json!({"taskId": "7"}), "no task #7"),
@@ -307,7 +307,7 @@ mod tests {
             (json!({"taskId": "1", "metadata": []}), "an object"),
             (json!({"taskId": "1", "description": "x".repeat(LARGEST_TASK)}), "at most"),
         ] {
-            let error = board.update("ann", input).unwrap_err();
+            let error = team.update("ann", input).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
     }

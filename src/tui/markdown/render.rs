@@ -18,7 +18,7 @@ pub fn parser(source: &str) -> Parser<'_> {
 
 /// The lines, and whether their highlighting is complete.
 pub fn render(source: &str, width: usize, theme: &Theme) -> (Vec<Line<'static>>, bool) {
-    let mut page = Page {
+    let mut renderer = Renderer {
         width,
         theme,
         lines: Vec::new(),
@@ -33,10 +33,10 @@ pub fn render(source: &str, width: usize, theme: &Theme) -> (Vec<Line<'static>>,
         gap_due: false,
     };
     for event in parser(source) {
-        page.take(event);
+        renderer.take(event);
     }
-    page.flush();
-    (page.lines, page.highlighted)
+    renderer.flush();
+    (renderer.lines, renderer.highlighted)
 }
 
 enum Container {
@@ -45,7 +45,7 @@ enum Container {
     Item(String),
 }
 
-struct Page<'a> {
+struct Renderer<'a> {
     width: usize,
     theme: &'a Theme,
     lines: Vec<Line<'static>>,
@@ -63,7 +63,7 @@ struct Page<'a> {
     gap_due: bool,
 }
 
-impl Page<'_> {
+impl Renderer<'_> {
     fn take(&mut self, event: Event) {
         let theme = self.theme;
         match event {

@@ -21,18 +21,18 @@ const SIDE_BY_SIDE: u16 = 110;
 const NAMES_AUTHORS: usize = 52;
 
 /// A row of the list: a file, or the heading of the worktree whose first file it is.
-pub struct ListRow {
+pub struct FileRow {
     pub file: usize,
     is_heading: bool,
 }
 
-pub fn list_rows(files: &[ChangedFile]) -> Vec<ListRow> {
+pub fn list_rows(files: &[ChangedFile]) -> Vec<FileRow> {
     let mut rows = Vec::new();
     for (index, file) in files.iter().enumerate() {
         if file.worktree_of.is_some() && (index == 0 || files[index - 1].worktree_of != file.worktree_of) {
-            rows.push(ListRow { file: index, is_heading: true });
+            rows.push(FileRow { file: index, is_heading: true });
         }
-        rows.push(ListRow { file: index, is_heading: false });
+        rows.push(FileRow { file: index, is_heading: false });
     }
     rows
 }
@@ -78,7 +78,7 @@ impl ChangesView {
         let visible = &self.list_rows[self.list.visible(self.list_rows.len(), list)];
         let most = |lines: fn(&ChangedFile) -> usize| files.iter().map(lines).max().unwrap_or(0);
         let largest = [most(|file| file.added), most(|file| file.removed)];
-        let line = |row: &ListRow| list_line(row, &files[row.file], largest, list.width.into(), ctx);
+        let line = |row: &FileRow| list_line(row, &files[row.file], largest, list.width.into(), ctx);
         let rows: Vec<_> = visible.iter().map(line).collect();
         self.list.draw(&rows, self.list_rows.len(), buffer, theme);
         let used = rows.len() as u16;
@@ -140,7 +140,7 @@ fn worktree_owner<'a>(file: &ChangedFile, ctx: &ViewContext<'a>) -> Option<&'a A
 }
 
 /// `largest` holds the most added and the most removed lines of any file, which set the width of their columns.
-fn list_line(row: &ListRow, file: &ChangedFile, largest: [usize; 2], width: usize, ctx: &ViewContext) -> Line<'static> {
+fn list_line(row: &FileRow, file: &ChangedFile, largest: [usize; 2], width: usize, ctx: &ViewContext) -> Line<'static> {
     let theme = ctx.theme;
     if let Some(owner) = worktree_owner(file, ctx).filter(|_| row.is_heading) {
         return text::fit([Span::styled("⎇ worktree  ", theme.accent), short_name(owner, theme)], width);

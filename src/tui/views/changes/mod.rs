@@ -34,7 +34,7 @@ pub struct ChangesView {
     is_outdated: bool,
     pager: DiffPager,
     list: ListCursor,
-    list_rows: Vec<draw::ListRow>,
+    list_rows: Vec<draw::FileRow>,
     /// Who the comment that is being typed is for, and the words that tell that agent what it is about.
     comment: Option<(AgentId, String)>,
 }

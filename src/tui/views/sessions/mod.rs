@@ -34,7 +34,7 @@ use crate::{
 const LIVE_TREES: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Reach {
+enum ListScope {
     Folder,
     All,
     Live,
@@ -47,7 +47,7 @@ pub struct Sessions {
     /// Places in `all`, in the order shown.
     shown: Vec<usize>,
     /// Which sessions the user chose to list. By default this folder's, or all if this folder has none.
-    reach: Option<Reach>,
+    scope: Option<ListScope>,
     filter: String,
     findings: Findings,
     /// Whether the view opens with the input for a search.
@@ -63,7 +63,7 @@ pub struct Sessions {
 
 impl Sessions {
     pub fn searching() -> Self {
-        Self { reach: Some(Reach::All), begins_with_search: true, ..Self::default() }
+        Self { scope: Some(ListScope::All), begins_with_search: true, ..Self::default() }
     }
 
     fn listings(&self) -> &[SessionListing] {
@@ -74,17 +74,17 @@ impl Sessions {
         self.listings().get(*self.shown.get(self.cursor.selected)?)
     }
 
-    fn reach(&self, ctx: &ViewContext) -> Reach {
+    fn scope(&self, ctx: &ViewContext) -> ListScope {
         let has_own = || self.listings().iter().any(|listing| listing.cwd == ctx.options.cwd);
-        self.reach.unwrap_or_else(|| if has_own() { Reach::Folder } else { Reach::All })
+        self.scope.unwrap_or_else(|| if has_own() { ListScope::Folder } else { ListScope::All })
     }
 
     fn refilter(&mut self, ctx: &ViewContext) {
-        let reach = self.reach(ctx);
-        let within = self.listings().iter().enumerate().filter(|(_, listing)| match reach {
-            Reach::Folder => listing.cwd == ctx.options.cwd,
-            Reach::All => true,
-            Reach::Live => listing.live,
+        let scope = self.scope(ctx);
+        let within = self.listings().iter().enumerate().filter(|(_, listing)| match scope {
+            ListScope::Folder => listing.cwd == ctx.options.cwd,
+            ListScope::All => true,
+            ListScope::Live => listing.live,
         });
         let pattern = Pattern::new(&self.filter, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
         let mut matcher = Matcher::new(Config::DEFAULT);
@@ -150,10 +150,10 @@ impl Sessions {
 
     fn top_line(&self, width: usize, ctx: &ViewContext) -> Line<'static> {
         let theme = ctx.theme;
-        let reach = self.reach(ctx);
-        let tabs = [(Reach::Folder, " this folder "), (Reach::All, " all "), (Reach::Live, " live ")];
+        let scope = self.scope(ctx);
+        let tabs = [(ListScope::Folder, " this folder "), (ListScope::All, " all "), (ListScope::Live, " live ")];
         let mut left: Vec<_> =
-            tabs.map(|(tab, name)| Span::styled(name, if tab == reach { theme.badge } else { theme.dim })).into();
+            tabs.map(|(tab, name)| Span::styled(name, if tab == scope { theme.badge } else { theme.dim })).into();
         if !self.filter.is_empty() {
             left.push(Span::styled(format!("  /{}", self.filter), theme.accent));
         }
@@ -195,14 +195,14 @@ impl Sessions {
                 )
             }
             _ if !self.filter.is_empty() => format!("Nothing matches the filter; {wider}"),
-            _ if self.reach(ctx) == Reach::Live => format!("No session is running; {wider}"),
+            _ if self.scope(ctx) == ListScope::Live => format!("No session is running; {wider}"),
             _ => format!("This folder has no sessions; {wider}"),
         }
     }
 
     /// The sessions whose trees are shown: the selected one and, in the overview, the other live ones after it.
     fn previewed(&self, ctx: &ViewContext) -> Vec<&SessionListing> {
-        let count = if self.reach(ctx) == Reach::Live { LIVE_TREES } else { 1 };
+        let count = if self.scope(ctx) == ListScope::Live { LIVE_TREES } else { 1 };
         let (above, rest) = self.shown.split_at(self.cursor.selected.min(self.shown.len()));
         rest.iter().chain(above).take(count).map(|index| &self.listings()[*index]).collect()
     }
@@ -233,14 +233,14 @@ impl View for Sessions {
             return text::draw(&words, area, buffer);
         }
         let (list, side) = parts::stack(area, self.shown.len() + 1, buffer, theme);
-        let table = rows::table(width, self.reach(ctx) != Reach::Folder, self.findings.count() > 0);
+        let table = rows::table(width, self.scope(ctx) != ListScope::Folder, self.findings.count() > 0);
         let visible = self.cursor.visible(self.shown.len(), parts::draw_top(&[table.header(theme)], list, buffer));
         let rows: Vec<_> = self.shown[visible]
             .iter()
             .map(|index| rows::row(&self.listings()[*index], &self.findings, &table, ctx))
             .collect();
         self.cursor.draw(&rows, self.shown.len(), buffer, theme);
-        let shows: fn(&Agent) -> bool = if self.reach(ctx) == Reach::Live { Agent::is_at_work } else { |_| true };
+        let shows: fn(&Agent) -> bool = if self.scope(ctx) == ListScope::Live { Agent::is_at_work } else { |_| true };
         let trees = self.previewed(ctx).into_iter().map(|listing| {
             let mut lines = self.previews.lines(listing, shows, width, ctx);
             if let Some(said) = self.findings.excerpt(&listing.id, theme.text, theme.found) {
@@ -276,10 +276,10 @@ impl View for Sessions {
             }
             ViewInput::Key(KeyAction::Demo) => return vec![ViewEffect::Send(Command::Demo)],
             ViewInput::Key(KeyAction::SessionScope) => {
-                self.reach = Some(match self.reach(ctx) {
-                    Reach::Folder => Reach::All,
-                    Reach::All => Reach::Live,
-                    Reach::Live => Reach::Folder,
+                self.scope = Some(match self.scope(ctx) {
+                    ListScope::Folder => ListScope::All,
+                    ListScope::All => ListScope::Live,
+                    ListScope::Live => ListScope::Folder,
                 });
                 self.picked = None;
                 self.refilter(ctx);
