@@ -9,13 +9,18 @@ use crate::support::{
 
 const SAVED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/saved");
 
-fn copy_folder(from: &Path, to: &Path) {
+/// The folder that the saved session was run in.
+const SAVED_PROJECT: &str = "/home/user/shop";
+
+/// Copies saved files as if their session had run in `project`, since a session resumes only in a folder that exists.
+fn copy_folder(from: &Path, to: &Path, project: &str) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().flatten() {
         if entry.path().is_dir() {
-            copy_folder(&entry.path(), &to.join(entry.file_name()));
+            copy_folder(&entry.path(), &to.join(entry.file_name()), project);
         } else {
-            fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+            let text = fs::read_to_string(entry.path()).unwrap();
+            fs::write(to.join(entry.file_name()), text.replace(SAVED_PROJECT, project)).unwrap();
         }
     }
 }
@@ -25,7 +30,7 @@ fn a_session_of_release_0_1_goes_on_with_its_history() {
     let mock = Mock::start();
     mock.script("later", [say("Still here.")]);
     let home = Home::new(&mock);
-    copy_folder(&Path::new(SAVED).join("format-1"), &home.data_dir());
+    copy_folder(&Path::new(SAVED).join("format-1"), &home.data_dir(), home.project.to_str().unwrap());
     let before = home.run(&["show", "f5faac1b", "--json"]).json();
     assert_eq!(home.ask("later", &["--resume", "f5faac1b"])["result"], "Still here.");
     assert!(mock.of("later")[0].mentions(before["title"].as_str().unwrap()));
