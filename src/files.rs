@@ -1,4 +1,4 @@
-//! The ways in which brood writes files: for the owner alone, and by replacing a file in one step.
+//! How brood handles files: writing for the owner alone, replacing in one step, locking, and following a `.git` link.
 //!
 //! This module imports no other, so every module may use it. All of it is blocking I/O.
 
@@ -84,6 +84,11 @@ impl Replacement {
         Ok(self.written.persist(self.target)?)
     }
 
+    /// Like `commit`, but fails if the file exists.
+    pub fn commit_new(self) -> io::Result<()> {
+        Ok(self.written.persist_noclobber(self.target)?)
+    }
+
     /// Deletes the hidden file that a killed process may have left between `write` and `commit`.
     pub fn remove_leftover(path: &Path, tag: &str) {
         _ = fs::remove_file(Self::paths(path, tag).0);
@@ -93,6 +98,17 @@ impl Replacement {
     fn paths(path: &Path, tag: &str) -> (PathBuf, PathBuf) {
         let target = path.canonicalize().unwrap_or_else(|_| path.into());
         (folder_of(&target).join(format!(".brood-{tag}")), target)
+    }
+}
+
+/// The git folder of the checkout at `top`: its `.git`, or the folder that a `.git` file links to.
+pub fn git_folder(top: &Path) -> PathBuf {
+    let dot_git = top.join(".git");
+    // Reading anything but a small regular file could block, as a named pipe does.
+    let is_link = fs::metadata(&dot_git).is_ok_and(|found| found.is_file() && found.len() < 4_096);
+    match is_link.then(|| fs::read_to_string(&dot_git)) {
+        Some(Ok(link)) => top.join(link.trim_start_matches("gitdir:").trim()),
+        _ => dot_git,
     }
 }
 

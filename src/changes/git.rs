@@ -27,10 +27,7 @@ pub fn top_of(folder: &Path) -> Option<&Path> {
 }
 
 pub fn is_large(top: &Path) -> bool {
-    let link = fs::metadata(top.join(".git")).is_ok_and(|found| found.is_file() && found.len() < 4_096);
-    let link = if link { fs::read_to_string(top.join(".git")).ok() } else { None };
-    let git_folder = link.as_deref().map_or(".git", |link| link.trim_start_matches("gitdir:").trim());
-    fs::metadata(top.join(git_folder).join("index")).is_ok_and(|index| index.len() > LARGE_INDEX)
+    fs::metadata(crate::files::git_folder(top).join("index")).is_ok_and(|index| index.len() > LARGE_INDEX)
 }
 
 pub struct Checkout {

@@ -290,7 +290,7 @@ impl Recorder {
         }
     }
 
-    /// Takes note of how a file is now. A change by nobody is logged only for a file that the log already has.
+    /// Takes note of how a file is now. A change that no agent made is logged only if the log already has the file.
     fn record(&mut self, path: &Path, mut now: Snapshot, authors: Option<Authors>) {
         if let Some(mut before) = self.known.remove(path) {
             let is_same = before.version == now.version || is_unread(&before, &now);

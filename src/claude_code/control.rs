@@ -34,7 +34,7 @@ impl Control<'_> {
                 Ok(Some("While brood is open, subagents under a spent budget get no further tool call.".into()))
             }
             Action::Pause(agent) => self.pause(self.agent(agent)?).map(Some),
-            Action::Release(agent) => self.unpause(self.agent(agent)?).map(|()| None),
+            Action::Unpause(agent) => self.unpause(self.agent(agent)?).map(|()| None),
             Action::Say { agent, text } if !agent.is_main() => self.steer(self.agent(agent)?, text),
             Action::Answer { id, answer } => {
                 let pending = self.session().questions.iter().find(|pending| pending.id == *id);
@@ -127,7 +127,7 @@ impl Control<'_> {
         let session = self.session();
         let orders = self.home.orders(&session.info.id);
         // An ancestor that has ended no longer shows its pause, so the user could not lift it there.
-        let hidden = session.lineage(root).skip(1).filter(|above| above.held.is_none());
+        let hidden = session.lineage(root).skip(1).filter(|above| above.pause.is_none());
         let is_lifted = |agent: &&Agent| match orders.pause(&agent.id) {
             Some(Reason::Budget) => guard::spent_budget(session, agent).is_none(),
             pause => pause.is_some(),
@@ -135,7 +135,7 @@ impl Control<'_> {
         let lifted: Vec<_> =
             session.subtree(root).chain(hidden).filter(is_lifted).map(|agent| agent.id.clone()).collect();
         self.note(&lifted, &AgentNote::Unpause)?;
-        if let Some(above) = session.lineage(root).skip(1).find(|above| above.held == Some(Reason::User)) {
+        if let Some(above) = session.lineage(root).skip(1).find(|above| above.pause == Some(Reason::User)) {
             bail!("the agent is paused with {}; unpause that one", above.label());
         }
         if let Some(owner) = guard::spent_budget(session, root) {
@@ -157,7 +157,7 @@ impl Control<'_> {
         let addressee = std::slice::from_ref(&agent.id);
         self.note(addressee, &AgentNote::Message { id: fastrand::u64(..), text: text.into() })?;
         // A looping agent waits for a word from the user.
-        if agent.held == Some(Reason::Loop) {
+        if agent.pause == Some(Reason::Loop) {
             self.note(addressee, &AgentNote::Unpause)?;
         }
         if agent.is_idle() {

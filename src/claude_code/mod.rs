@@ -5,6 +5,7 @@
 //! 1. `home` knows the folders.
 //! 2. `sidecar` reads the small file beside a subagent's transcript, and `liveness` tells which sessions are running.
 //!    `permission` turns Claude Code's requests for permission into questions, and answers into its decisions.
+//!    `patch` reads what a call did to a file.
 //! 3. `hook/` installs the hook and answers it.
 //! 4. `transcript/` follows one session's files, and turns them into events.
 //! 5. `control` acts on a watched session through the hook.

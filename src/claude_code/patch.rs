@@ -1,6 +1,11 @@
-//! The diff that Claude Code records beside the result of an edit.
+//! What a call of Claude Code's does to a file: which one it touches, and the diff that is recorded beside its result.
+
+use std::path::Path;
 
 use serde::Deserialize;
+use serde_json::Value;
+
+use crate::session::FileTouch;
 
 /// What brood reads of the details of a tool's result.
 #[derive(Default, Deserialize)]
@@ -29,4 +34,15 @@ impl RecordedPatch {
         }
         if diff.is_empty() { None } else { Some(diff) }
     }
+}
+
+/// The file that a call of one of Claude Code's tools reads or changes.
+pub fn touched_file(tool: &str, input: &Value, cwd: &Path) -> Option<FileTouch> {
+    let changed = match tool {
+        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => true,
+        "Read" => false,
+        _ => return None,
+    };
+    let path = input["file_path"].as_str().or(input["notebook_path"].as_str())?;
+    Some(FileTouch { path: cwd.join(path).display().to_string(), changed })
 }

@@ -54,7 +54,7 @@ async fn send_prompt(start: &Start, text: String) -> anyhow::Result<SessionId> {
                 connection.leave(Departure::Detach).await?;
             }
             ServerMessage::Update(update) => {
-                if let Update::Notice { text, .. } = *update {
+                if let Update::Toast { text, .. } = *update {
                     warn(&text);
                 }
             }

@@ -9,8 +9,6 @@ use crate::{
 
 /// How many running sessions are named one by one.
 const MOST_NAMED: usize = 5;
-/// How much of an id names a session. Ids are random, so this much is unique in any history.
-const ID_LENGTH: usize = 8;
 
 /// Prints how to resume each session that has ended, and how to attach to those that go on.
 pub fn print(ended: &[SessionSummary], directory: &SessionDirectory) {
@@ -44,7 +42,7 @@ pub fn still_running(directory: &SessionDirectory) -> Option<String> {
     }
     let mut text = format!("{} still running:", format::count(running.len(), "session"));
     for listing in running.iter().take(MOST_NAMED) {
-        let id = listing.id.as_str().get(..ID_LENGTH).unwrap_or(listing.id.as_str());
+        let id = listing.id.short();
         let Some(totals) = &listing.totals else { continue };
         let needs_you = if totals.needs_you > 0 { ", needs you" } else { "" };
         text += &format!(

@@ -150,7 +150,7 @@ fn name_detached_sessions(start: &Start, hub: &Hub) {
     let (directory, updates) = (start.directory.clone(), hub.updates());
     thread::spawn(move || {
         if let Some(text) = farewell::still_running(&directory) {
-            let _ = updates.send(Update::Notice { level: Level::Info, text });
+            let _ = updates.send(Update::Toast { level: Level::Info, text });
         }
     });
 }

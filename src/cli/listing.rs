@@ -29,14 +29,10 @@ pub fn folder(directory: &SessionDirectory, cwd: &str) -> String {
     }
 }
 
-pub fn one_line(text: &str) -> String {
-    format::printable(text).replace(['\n', '\t'], " ")
-}
-
 /// A column whose heading starts with `>` is aligned to the right.
 pub fn table(columns: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let heading = columns.iter().map(|column| column.trim_start_matches('>').to_owned()).collect();
-    let clean = |row: Vec<String>| row.iter().map(|cell| one_line(cell)).collect::<Vec<_>>();
+    let clean = |row: Vec<String>| row.iter().map(|cell| format::one_line(cell).into_owned()).collect::<Vec<_>>();
     let rows: Vec<_> = std::iter::once(heading).chain(rows.map(clean)).collect();
     let widest = |column: usize| rows.iter().map(|row| row[column].width()).max().unwrap_or(0);
     let widths: Vec<_> = (0..columns.len()).map(widest).collect();

@@ -22,6 +22,7 @@ use clap::CommandFactory;
 use commands::{agents, changes, doctor, end, hook, sessions, stop};
 
 use crate::{
+    common::LoadedConfig,
     config::{self, Environment, Launch},
     monitor::SessionDirectory,
     pace, process,
@@ -33,7 +34,7 @@ use crate::{
 /// Runs the `brood` command line.
 pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
-        Some(first) if first == "__reaper" => return process::reap(),
+        Some(first) if first == process::REAPER_ARGUMENT => return process::reap(),
         Some(first) if first == process::SETSID_ARGUMENT => return process::run_in_new_session(),
         Some(first) if first == process::SERVER_ARGUMENT => run_session_process(),
         _ => run(Arguments::of_process()),
@@ -81,7 +82,7 @@ fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Some(CliCommand::Usage(usage)) => commands::usage::run(directory, usage),
         Some(CliCommand::Changes { session, json }) => changes::run(directory, session, *json),
         Some(CliCommand::Stop { session, agent }) => stop::run(directory, session, agent.as_deref()),
-        Some(CliCommand::Agents { check, json }) => agents::run(environment, &arguments.flags(), *json, *check),
+        Some(CliCommand::Agents { check, json }) => agents::run(&start, *json, *check),
         Some(CliCommand::Hook(HookCommand::Install)) => hook::install(environment),
         Some(CliCommand::Hook(HookCommand::Uninstall)) => hook::uninstall(environment),
         Some(CliCommand::Hook(HookCommand::Answer)) => hook::answer(environment),
@@ -114,6 +115,12 @@ impl Start {
             preferences: self.preferences.clone(),
             problems: self.problems.clone(),
         }
+    }
+
+    /// The configuration that a new session would have. What needs trust depends on its engine.
+    fn load_config(&self) -> LoadedConfig {
+        let engine = server::RunningSession::engine_for_new(&self.launch()).ok().flatten().unwrap_or_default();
+        LoadedConfig::load(engine, &self.environment, &self.arguments.flags())
     }
 
     /// The session that `--resume` or `--continue` names, or `None` for a new one.

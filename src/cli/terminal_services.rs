@@ -88,7 +88,7 @@ impl TerminalServices {
         // A save can wait for another process's lock, so saves have a thread of their own, which keeps their order.
         let saver = tokio::task::spawn_blocking(move || {
             for error in queue.into_iter().filter_map(|save| save().err()) {
-                let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+                let _ = updates.send(Update::Toast { level: Level::Error, text: format!("{error:#}") });
             }
         });
         while let Some(request) = requests.recv().await {
@@ -154,7 +154,7 @@ impl TerminalServices {
         let updates = self.updates.clone();
         tokio::spawn(async move {
             if let Err(error) = work.await {
-                let _ = updates.send(Update::Notice { level: Level::Warning, text: format!("{error:#}") });
+                let _ = updates.send(Update::Toast { level: Level::Warning, text: format!("{error:#}") });
             }
         });
     }
@@ -164,7 +164,7 @@ impl TerminalServices {
         tokio::spawn(async move {
             let edited = edit(&environment, target).await;
             if let Err(error) = &edited {
-                let _ = updates.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+                let _ = updates.send(Update::Toast { level: Level::Error, text: format!("{error:#}") });
             }
             let _ = updates.send(Update::Edited(edited.unwrap_or_default()));
         });

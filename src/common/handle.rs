@@ -33,7 +33,7 @@ impl EngineHandle {
         let failure = format!("the session failed inside brood; `brood --resume {id}` or /sessions reopens it");
         let task = tokio::spawn(async move {
             let summary = tokio::spawn(run).await.unwrap_or_else(move |_| {
-                let _ = updates.send(Update::Notice { level: Level::Error, text: failure });
+                let _ = updates.send(Update::Toast { level: Level::Error, text: failure });
                 None
             });
             processes.shutdown().await;

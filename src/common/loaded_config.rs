@@ -95,6 +95,11 @@ impl LoadedConfig {
         Self::load(self.engine, &self.process_environment, flags)
     }
 
+    /// Whether a settings file has become unreadable, as in mid-edit. It must not take its deny rules and hooks with it.
+    pub fn loses_restrictions_of(&self, earlier: &Self) -> bool {
+        self.config.restrictions_unreadable && !earlier.config.restrictions_unreadable
+    }
+
     /// Refuses a flag whose value could not be read.
     pub fn check_flags(&self) -> anyhow::Result<()> {
         for problem in self.config.problems.iter().chain(&self.policy().1) {

@@ -94,8 +94,8 @@ impl SessionLog {
         if budget != earlier {
             self.record_event(MAIN, Event::BudgetSet(budget));
         }
-        if self.agent(MAIN).held.is_some() {
-            self.record_event(MAIN, Event::Released);
+        if self.agent(MAIN).pause.is_some() {
+            self.record_event(MAIN, Event::Unpaused);
         }
     }
 
@@ -123,8 +123,6 @@ impl SessionLog {
 
 /// Read from the file, as starting git would delay the first frame.
 fn branch(root: &Path) -> Option<String> {
-    let git = root.join(".git");
-    let link = fs::read_to_string(&git).ok();
-    let folder = link.and_then(|link| Some(root.join(link.trim().strip_prefix("gitdir: ")?))).unwrap_or(git);
-    Some(fs::read_to_string(folder.join("HEAD")).ok()?.trim().strip_prefix("ref: refs/heads/")?.into())
+    let head = fs::read_to_string(crate::files::git_folder(root).join("HEAD")).ok()?;
+    Some(head.trim().strip_prefix("ref: refs/heads/")?.into())
 }

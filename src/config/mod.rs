@@ -15,7 +15,8 @@
 //! 7. `instructions` gathers CLAUDE.md and the files that go with it.
 //! 8. `claude_only` lists what needs trust only when Claude Code runs the session.
 //!
-//! `watch` stands apart: it tells when a file that was loaded has changed.
+//! `watch` stands apart: it tells when a file that was loaded has changed. So do `launch`, which holds what a session
+//! is opened with, and `listings`, which prepares rules and instruction files for the screen.
 
 mod agents;
 mod claude_only;

@@ -181,7 +181,7 @@ impl Connection {
                     // A screen that has quit takes no update, but the session's last word is still wanted.
                     Ok(ServerMessage::Update(update)) => _ = screen.send(*update).await,
                     Ok(ServerMessage::Refused(text)) => {
-                        _ = screen.send(Update::Notice { level: Level::Warning, text }).await
+                        _ = screen.send(Update::Toast { level: Level::Warning, text }).await
                     }
                     Ok(ServerMessage::Detached) => return Parting::Detached,
                     Ok(ServerMessage::Ended(summary)) => return Parting::Ended(summary),

@@ -19,7 +19,7 @@ use tokio::{
 };
 
 use crate::{
-    config::{Launch, SessionOptions, Target},
+    config::{Environment, Launch, SessionOptions, Target},
     monitor::{Monitor, SessionDirectory},
     protocol::{
         Action, Capabilities, Change, Command, OnHangup, Update,
@@ -262,7 +262,8 @@ impl Hub {
     fn options_for(&self, folder: &Path) -> SessionOptions {
         let mut options = self.launch.options.clone();
         // `--trust` vouches for the project that brood was started in, and for no other.
-        options.flags.trust &= folder.starts_with(self.launch.environment.project_root());
+        let there = Environment { cwd: folder.into(), ..self.launch.environment.clone() };
+        options.flags.trust &= there.project_root() == self.launch.environment.project_root();
         options
     }
 
@@ -383,7 +384,7 @@ impl Hub {
     }
 
     fn notify(&self, level: Level, text: String) {
-        self.send(Update::Notice { level, text });
+        self.send(Update::Toast { level, text });
     }
 
     fn send(&self, update: Update) {

@@ -41,7 +41,7 @@ const LONGEST_UNATTENDED_WAIT: Duration = Duration::from_secs(300);
 const LONGEST_STREAM: usize = 128 << 20;
 /// A connection can be used again only if its response is read to the end, which follows the last event at once.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
-/// Each remedy removes something, so they end by themselves. This bounds what a server with many odd tools can cost.
+/// The most remedies for one request. A server that refuses tools one by one could otherwise cost a request for each.
 const MOST_REMEDIES: usize = 40;
 /// The least time between two reports that a quiet reply is alive.
 const ALIVE_PAUSE: Duration = Duration::from_millis(500);

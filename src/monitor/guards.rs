@@ -54,7 +54,7 @@ impl GuardEnforcer {
                 }
             }
             match guard::intervention(session, agent, directory.thresholds()) {
-                Some(Intervention::Pause(_)) if agent.held.is_some() => {}
+                Some(Intervention::Pause(_)) if agent.pause.is_some() => {}
                 Some(Intervention::Pause(reason)) if hook::installed(home) == Installed::Full => {
                     notices.push(format!("Pausing {} at its next tool call: {reason}.", agent.label()));
                     ask_hook(agent, AgentNote::Pause(reason))?;
@@ -63,8 +63,8 @@ impl GuardEnforcer {
                     notices.push(format!("Stopping {} at its next tool call: {reason}.", agent.label()));
                     ask_hook(agent, AgentNote::Stop(reason))?;
                 }
-                // A budget pauses by being spent, and lets go when it is raised.
-                None if agent.held == Some(Reason::Budget) => ask_hook(agent, AgentNote::Unpause)?,
+                // The budget that paused this agent has been raised.
+                None if agent.pause == Some(Reason::Budget) => ask_hook(agent, AgentNote::Unpause)?,
                 None => {}
             }
         }

@@ -77,7 +77,7 @@ impl SessionDirectory {
         });
         let _ = updates.send(match history {
             Ok(history) => Update::Spending(history.into()),
-            Err(error) => Update::Notice { level: Level::Error, text: format!("{error:#}") },
+            Err(error) => Update::Toast { level: Level::Error, text: format!("{error:#}") },
         });
     }
 

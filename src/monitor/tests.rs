@@ -82,7 +82,7 @@ impl Screen {
                     self.found.extend(excerpts);
                     self.searched = if is_last { query } else { String::new() };
                 }
-                Update::Notice { text, .. } => self.notice = text,
+                Update::Toast { text, .. } => self.notice = text,
                 _ => {}
             }
         }
@@ -203,10 +203,10 @@ async fn with_the_hook_a_loop_is_paused_at_its_tenth_round_until_the_user_writes
     screen.monitor.send(Command::Watch(SessionId::new("live")));
     screen.see_worker(Status::Running, None).await;
     screen.repeat(9..10);
-    screen.until("the pause", |screen| screen.session.agents[1].held == Some(Reason::Loop)).await;
+    screen.until("the pause", |screen| screen.session.agents[1].pause == Some(Reason::Loop)).await;
     assert_eq!(screen.session.agents[1].call_count, 10);
     screen.act("live", Action::Say { agent: AgentId::new("aworker"), text: "Try another file".into() });
-    screen.until("the end of the pause", |screen| screen.session.agents[1].held.is_none()).await;
+    screen.until("the end of the pause", |screen| screen.session.agents[1].pause.is_none()).await;
 }
 
 #[tokio::test]
@@ -234,14 +234,14 @@ async fn with_the_hook_a_spent_budget_pauses_subagents_and_not_main_until_it_is_
     screen.repeat(0..2);
     screen
         .until("the pause", |screen| {
-            screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))
+            screen.session.agents.get(1).is_some_and(|worker| worker.pause == Some(Reason::Budget))
         })
         .await;
-    assert_eq!(screen.session.main().held, None);
-    screen.act("live", Action::Release(AgentId::new("aworker")));
+    assert_eq!(screen.session.main().pause, None);
+    screen.act("live", Action::Unpause(AgentId::new("aworker")));
     screen.hear("raise it").await;
     screen.act("live", Action::SetBudget { agent: AgentId::main(), budget: Budget::default() });
-    screen.until("the end of the pause", |screen| screen.session.agents[1].held.is_none()).await;
+    screen.until("the end of the pause", |screen| screen.session.agents[1].pause.is_none()).await;
 }
 
 #[tokio::test]
@@ -257,7 +257,7 @@ async fn with_the_hook_a_subagent_has_the_budget_of_its_file() {
     screen.repeat(0..2);
     screen
         .until("the pause", |screen| {
-            screen.session.agents.get(1).is_some_and(|worker| worker.held == Some(Reason::Budget))
+            screen.session.agents.get(1).is_some_and(|worker| worker.pause == Some(Reason::Budget))
         })
         .await;
 }

@@ -26,7 +26,7 @@ use serde_json::Value;
 pub use bash::may_run_git_unasked;
 pub use decision::{AskCause, Decision};
 use files::Access;
-pub use place::ResolvedPath;
+pub use place::{ResolvedPath, real};
 pub use restricted_paths::{RestrictedPaths, Restriction};
 pub use rule::mcp_name;
 use rule::{Intent, Rule};

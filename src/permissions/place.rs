@@ -71,7 +71,8 @@ fn tidy(path: &Path) -> PathBuf {
     })
 }
 
-pub(super) fn real(path: &Path) -> PathBuf {
+/// A path with its links resolved, including a link to a file that does not exist yet.
+pub fn real(path: &Path) -> PathBuf {
     fn follow(path: &Path, mut at: PathBuf, links: &mut usize) -> PathBuf {
         for component in path.components() {
             match component {

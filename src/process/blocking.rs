@@ -11,7 +11,7 @@ use std::{
 use super::{Spec, without_credentials};
 
 /// Runs a process that starts no other, and returns the bytes that it printed. It is an error if the process fails,
-/// outlasts the spec's timeout or prints more than its limit.
+/// outlasts the spec's timeout or prints more than its limit. It ignores `unset`, `confinement` and `guards_git`.
 pub fn output_blocking(spec: Spec, env: &BTreeMap<String, String>) -> io::Result<Vec<u8>> {
     let Spec { program, args, cwd, env: added, stdin: input, timeout, output_limit, .. } = spec;
     let mut command = Command::new(&program);

@@ -50,7 +50,7 @@ pub struct Spec {
     /// Whether git, if the process runs it, must not take a mere folder for a repository. A folder with `HEAD`,
     /// `objects` and `config` can be committed and cloned, and its `config` can name programs for git to run.
     pub guards_git: bool,
-    /// Only [`ProcessScope::capture`] uses `stdin`, `timeout` and `output_limit`.
+    /// [`ProcessScope::spawn`] ignores `stdin`, `timeout` and `output_limit`.
     pub stdin: Vec<u8>,
     pub timeout: Duration,
     /// Bytes kept of each stream; the rest is read and dropped.

@@ -1,4 +1,4 @@
-//! Which processes are meant, and the signals that end them. The host and the reaper both drive this.
+//! Which processes are meant, and the signals that end them. The session and the reaper both drive this.
 
 use std::{
     collections::{HashMap, HashSet},

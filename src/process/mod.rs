@@ -31,7 +31,7 @@ use ending::{Ending, ProcessSet, Warned};
 pub use lineage::{ancestry, is_started_by, is_started_by_agent};
 pub use own::{SERVER_ARGUMENT, own_program, own_start_time, start_server};
 use reaper::Reaper;
-pub use reaper::reap;
+pub use reaper::{REAPER_ARGUMENT, reap};
 pub use rustix::process::Signal;
 pub use sandbox::{Confinement, Launcher, SandboxPolicy};
 pub use setsid::{SETSID_ARGUMENT, run_in_new_session};
@@ -47,7 +47,7 @@ const TAG_PREFIX: &str = "BROOD_OWNER_";
 /// A stop drops an agent's running calls first. What that ended this recently counts as ended by the stop.
 const PART_OF_A_STOP: Duration = Duration::from_secs(2);
 
-/// All the processes of one host.
+/// All the processes of one session.
 #[derive(Clone)]
 pub struct Processes(Arc<Inner>);
 
@@ -98,7 +98,7 @@ impl Processes {
     }
 
     /// Where `owner` starts processes. They get `env` without the credentials. An owner's name has no spaces, and
-    /// is unique in the host.
+    /// is unique in the session.
     pub fn scope(&self, owner: &str, env: Arc<BTreeMap<String, String>>) -> ProcessScope {
         ProcessScope { processes: self.clone(), owner: owner.into(), env }
     }
@@ -141,7 +141,7 @@ impl Processes {
         detached.iter().map(|row| Survivor { pid: row.id.pid.unsigned_abs(), command: row.command() }).collect()
     }
 
-    /// Ends every process of this host, and the reaper.
+    /// Ends every process of this session, and the reaper.
     pub async fn shutdown(&self) {
         if self.registry().has_started_any {
             self.end(Ending::default(), Registry::everything).await;

@@ -19,6 +19,9 @@ use super::{
     without_credentials,
 };
 
+/// The first argument of the process that is the reaper.
+pub const REAPER_ARGUMENT: &str = "__reaper";
+
 /// How the line that names a temporary folder begins.
 const FOLDER: &str = "folder ";
 
@@ -88,7 +91,7 @@ impl Registry {
         let (reader, mut writer) = io::pipe()?;
         writeln!(writer, "{tag}\n{}", table::own_start())?;
         let mut command = tokio::process::Command::new(program);
-        command.arg0("brood").arg("__reaper").current_dir("/").env_clear().envs(without_credentials(env));
+        command.arg0("brood").arg(REAPER_ARGUMENT).current_dir("/").env_clear().envs(without_credentials(env));
         command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
         self.reaper.running = Some((spawn_in_session(command)?, writer));
         let ProcessSet { leaders, known, .. } = self.everything();
@@ -136,14 +139,15 @@ pub fn reap() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn note(line: &str, target: &mut ProcessSet) -> Option<bool> {
+fn note(line: &str, target: &mut ProcessSet) -> Option<()> {
     let mut words = line.split(' ');
     let kind = words.next()?;
     let pid = words.next()?.parse().ok()?;
     match kind {
-        "started" => Some(target.leaders.insert(pid)),
-        "ended" => Some(target.leaders.remove(&pid)),
-        "known" => Some(target.known.insert(Identity { pid, start: words.next()?.parse().ok()? })),
-        _ => None,
-    }
+        "started" => target.leaders.insert(pid),
+        "ended" => target.leaders.remove(&pid),
+        "known" => target.known.insert(Identity { pid, start: words.next()?.parse().ok()? }),
+        _ => return None,
+    };
+    Some(())
 }

@@ -3,7 +3,7 @@ use tempfile::TempDir;
 use super::*;
 
 impl ProcessScope {
-    /// A scope of a host of its own, with nothing in its environment but `PATH` and `HOME`.
+    /// A scope of a session of its own, with nothing in its environment but `PATH` and `HOME`.
     pub fn scratch(home: &Path) -> Self {
         let env = [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", home.to_str().unwrap())];
         Processes::new(None).scope("agent", Arc::new(env.map(|(name, value)| (name.into(), value.into())).into()))

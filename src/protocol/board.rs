@@ -97,7 +97,7 @@ impl BoardRow {
         let is_interrupted = session.interrupted().next().is_some();
         let (state, since, news) = match need(session, &alarms) {
             Some((need, since, news)) => (RowState::NeedsYou(need), since, news),
-            None if session.open && main.held.is_some() => (RowState::Paused, main.last_event, "Paused by you".into()),
+            None if session.open && main.pause.is_some() => (RowState::Paused, main.last_event, "Paused by you".into()),
             None if session.has_work() => {
                 let since = session.prompts.last().map_or(session.started, |prompt| prompt.at);
                 (RowState::Working, since, worst_alarm(session, &alarms).unwrap_or_else(|| work_in_hand(session)))

@@ -97,7 +97,7 @@ pub enum Action {
     /// Pause a subtree; on `main`, everything.
     Pause(AgentId),
     /// Lift every pause in a subtree, the loop guard's and the spawn limit's too.
-    Release(AgentId),
+    Unpause(AgentId),
     Resume(AgentId),
     /// Resume every agent that was at work when the session's process ended. The hub first resumes the session.
     ResumeInterrupted,

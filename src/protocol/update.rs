@@ -43,7 +43,7 @@ pub enum Update {
     /// The editor has ended; with the new text if it was given a draft and succeeded.
     Edited(Option<String>),
     /// A passing message, such as why a command was refused.
-    Notice {
+    Toast {
         level: Level,
         text: String,
     },

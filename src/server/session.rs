@@ -200,7 +200,7 @@ impl SessionServer {
             Err(error) => {
                 self.engine.announce(None);
                 let text = format!("No other screen can attach, as the session's socket cannot be made: {error}");
-                self.publish(Update::Notice { level: Level::Warning, text });
+                self.publish(Update::Toast { level: Level::Warning, text });
             }
         }
         self.record_screens();
@@ -333,7 +333,7 @@ impl SessionServer {
             self.engine.send(Action::Pause(AgentId::main()));
             let cap = format::dollars(self.max_detached_usd.unwrap_or_default());
             let text = format!("Everything paused after spending {cap} with no screen attached. /unpause goes on.");
-            self.publish(Update::Notice { level: Level::Warning, text });
+            self.publish(Update::Toast { level: Level::Warning, text });
         }
         self.engine.send(Action::SetDetachedCap(None));
     }
@@ -373,7 +373,7 @@ impl SessionServer {
         for client in self.clients.values_mut() {
             client.offer(&update);
         }
-        if matches!(update, Update::Notice { level: Level::Warning | Level::Error, .. }) && self.screens() == 0 {
+        if matches!(update, Update::Toast { level: Level::Warning | Level::Error, .. }) && self.screens() == 0 {
             self.keep_unheard(update);
         }
     }

@@ -28,8 +28,8 @@ pub struct Agent {
     pub reason: Option<Reason>,
     /// When the current wait will be over, if that is known.
     pub until: Option<Millis>,
-    /// Why the agent itself is paused, if it is. See also `Session::hold_on`.
-    pub held: Option<Reason>,
+    /// Why the agent itself is paused, if it is. See also `Session::pause_on`.
+    pub pause: Option<Reason>,
     /// The agent's runs, oldest first. `main` has none before its first prompt.
     pub runs: Vec<Run>,
     pub last_event: Millis,
@@ -107,7 +107,7 @@ impl Agent {
             status: Status::Done,
             reason: None,
             until: None,
-            held: None,
+            pause: None,
             runs: Vec::new(),
             last_event: 0,
             bills: Bills::default(),
@@ -150,7 +150,7 @@ impl Agent {
     /// Why a guard or a limit has paused the agent, if one has. A pause that the user asked for does not count.
     pub fn forced_pause(&self) -> Option<&Reason> {
         let pause = if self.status == Status::Paused { self.reason.as_ref() } else { None };
-        self.held.as_ref().or(pause).filter(|reason| **reason != Reason::User)
+        self.pause.as_ref().or(pause).filter(|reason| **reason != Reason::User)
     }
 
     pub fn is_fork(&self) -> bool {
@@ -218,7 +218,7 @@ impl Agent {
                 self.runs.shrink_to_fit();
             }
             // A pause of everything outlasts the main conversation's turn.
-            self.held = self.held.take().filter(|held| self.parent.is_none() && *held == Reason::User);
+            self.pause = self.pause.take().filter(|held| self.parent.is_none() && *held == Reason::User);
         }
         self.status = status;
         self.reason = reason;

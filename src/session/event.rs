@@ -1,12 +1,12 @@
 //! Everything that happens in a session. These types are the journal's format: add to them, and never change a serialised name.
 
-use std::{fmt, path::Path, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, Base, Budget, Engine, Millis, Mode, Payer, PlanLimits, Question, SandboxStatus, SavedPath, SessionId,
-    Task, ToolResult, ToolUse, Usage, Window, context::WindowItem,
+    AgentId, Base, Budget, Millis, Mode, Payer, PlanLimits, Question, Reason, SandboxStatus, SessionId, SessionInfo,
+    Status, Task, ToolResult, ToolUse, Usage, Window, context::WindowItem,
 };
 
 /// An event, with when it happened and to whom. Events of the whole session belong to `main`.
@@ -74,9 +74,10 @@ pub enum Event {
         id: String,
     },
     /// The agent is paused: nothing new starts in its subtree. A pause for a loop applies to this agent alone.
-    Held(Reason),
-    /// The agent is unpaused.
-    Released,
+    #[serde(rename = "held")]
+    Paused(Reason),
+    #[serde(rename = "released")]
+    Unpaused,
     BudgetSet(Budget),
     TurnLimitSet(Option<u64>),
     /// With no screen attached, everything pauses once the session has cost this many dollars in all.
@@ -138,7 +139,7 @@ impl Event {
         Self::Status { status, reason, until: None }
     }
 
-    /// Whether the event is work, and so none that merely opening or closing a session can cause.
+    /// Whether the event shows work by the user or an agent. Opening or closing a session causes no such event.
     pub fn is_activity(&self) -> bool {
         match self {
             Self::Status { reason, .. } => *reason != Some(Reason::ProcessEnded),
@@ -161,90 +162,6 @@ impl Event {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct SessionInfo {
-    pub id: SessionId,
-    pub source: Source,
-    /// `None` for a session that Claude Code's own screen runs, and in what 0.1 saved. Read it with [`Self::engine`].
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub engine: Option<Engine>,
-    /// The session's folder, for display. `folder` gives the path to work in.
-    pub cwd: String,
-    /// The same folder, exactly, since `cwd` loses any bytes that are not UTF-8. Release 0.1 did not save this.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exact_cwd: Option<SavedPath>,
-    pub branch: Option<String>,
-    /// The name that the session has in Claude Code, which then is its title.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-    /// Whether someone is there to answer; false under `-p`.
-    pub attended: bool,
-    /// Whether the model is the demo's.
-    pub scripted: bool,
-    /// The agent that the whole session runs as.
-    pub agent: Option<String>,
-    /// How many subagents may work at once, if known.
-    pub concurrency: Option<usize>,
-    /// The dollar budget that `--max-budget-usd` gave `main`, which ends with this process.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub flag_budget_usd: Option<f64>,
-    /// Whether a settings file named the endpoint, which must then not be lost in silence on a resume.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub endpoint_from_settings: bool,
-}
-
-impl SessionInfo {
-    /// The folder that the session works in, as seen by a process that runs in `current`.
-    ///
-    /// A session that has only the lossy name of its folder is taken to be in `current` if that has the same name.
-    pub fn folder<'a>(&'a self, current: &'a Path) -> &'a Path {
-        match &self.exact_cwd {
-            Some(exact) => exact.as_path(),
-            None if current.to_string_lossy() == self.cwd => current,
-            None => Path::new(&self.cwd),
-        }
-    }
-}
-
-impl SessionInfo {
-    /// What runs the session, if brood holds it.
-    pub fn engine(&self) -> Option<Engine> {
-        match self.source {
-            Source::Brood => Some(self.engine.unwrap_or_default()),
-            Source::ClaudeCode => None,
-        }
-    }
-
-    /// What to say beside a cost that may not be what was paid: Claude Code often runs on a subscription.
-    pub fn price_note(&self) -> Option<&'static str> {
-        if self.runs_in_claude_code() { Some("at API prices") } else { None }
-    }
-
-    /// Whether Claude Code makes the requests, from its own screen or for brood.
-    pub fn runs_in_claude_code(&self) -> bool {
-        self.engine() != Some(Engine::Api)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Source {
-    #[default]
-    Brood,
-    ClaudeCode,
-}
-
-impl Source {
-    /// The program's name as the user knows it.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Brood => "brood",
-            Self::ClaudeCode => "Claude Code",
-        }
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Spawn {
     pub parent: AgentId,
     pub agent_type: String,
@@ -262,7 +179,8 @@ pub struct Spawn {
     /// The tokens that a fork inherited. Other agents have `None`.
     pub inherited_tokens: Option<u64>,
     pub color: Option<String>,
-    /// Orders siblings whose spawns may be told out of order, as Claude Code's are. No journal holds it.
+    /// Orders siblings whose spawns may be told out of order, as Claude Code's are. Only the journal of
+    /// a session that was taken over holds it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rank: Option<usize>,
 }
@@ -277,92 +195,6 @@ pub struct AgentProfile {
     pub tools: Arc<[String]>,
     /// Where the agent differs from its file, such as an overridden permission mode.
     pub notes: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Queued,
-    Running,
-    Waiting,
-    Paused,
-    Stopping,
-    Done,
-    Partial,
-    Failed,
-    Stopped,
-    Interrupted,
-}
-
-impl Status {
-    pub fn is_end(self) -> bool {
-        matches!(self, Self::Done | Self::Partial | Self::Failed | Self::Stopped | Self::Interrupted)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Paused => "paused",
-            Self::Stopping => "stopping",
-            Self::Done => "done",
-            Self::Partial => "partial",
-            Self::Failed => "failed",
-            Self::Stopped => "stopped",
-            Self::Interrupted => "interrupted",
-        }
-    }
-}
-
-/// What an agent waits for, or why it ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Reason {
-    Approval,
-    RateLimit,
-    /// The request failed with this error and will be sent again.
-    Retry(String),
-    Children,
-    /// A teammate is between two runs. Its status is `waiting`, but it is not at work.
-    Idle,
-    Compaction,
-    /// A step that is taking a while, such as a hook, by its name.
-    Step(String),
-    SpawnLimit,
-    TurnLimit,
-    Budget,
-    /// The session has spent what it may with no screen attached.
-    DetachedCap,
-    Loop,
-    User,
-    /// Another agent stopped this one.
-    Agent,
-    /// The process that ran the session ended.
-    ProcessEnded,
-    Error(String),
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Approval => "approval",
-            Self::RateLimit => "rate limit",
-            Self::Retry(error) => return write!(formatter, "retry: {error}"),
-            Self::Children => "children",
-            Self::Idle => "idle",
-            Self::Compaction => "compacting",
-            Self::SpawnLimit => "spawn limit",
-            Self::TurnLimit => "turn limit",
-            Self::Budget => "budget",
-            Self::DetachedCap => "cap on spend while detached",
-            Self::Loop => "loop",
-            Self::User => "by the user",
-            Self::Agent => "by another agent",
-            Self::ProcessEnded => "the process ended",
-            Self::Step(text) | Self::Error(text) => text,
-        })
-    }
 }
 
 /// One request's usage. A bill carries its own cost, so that a new price list rewrites no old bill.

@@ -214,9 +214,9 @@ impl Session {
     }
 
     /// Why this agent is paused, by itself or through an ancestor, if it is.
-    pub fn hold_on<'a>(&'a self, agent: &'a Agent) -> Option<&'a Reason> {
+    pub fn pause_on<'a>(&'a self, agent: &'a Agent) -> Option<&'a Reason> {
         self.lineage(agent)
-            .find_map(|holder| holder.held.as_ref().filter(|why| **why != Reason::Loop || holder.index == agent.index))
+            .find_map(|holder| holder.pause.as_ref().filter(|why| **why != Reason::Loop || holder.index == agent.index))
     }
 
     /// Dollars and tokens a minute, over the last minute or since the present work began if that is later.
@@ -363,9 +363,9 @@ impl Session {
             Event::TaskSet(task) => self.tasks.set(task),
             Event::TaskDeleted { id } => self.tasks.delete(id),
             Event::Backgrounded => agent.spawn.background = true,
-            Event::Held(reason) => agent.held = Some(reason.clone()),
-            Event::Released => {
-                agent.held = None;
+            Event::Paused(reason) => agent.pause = Some(reason.clone()),
+            Event::Unpaused => {
+                agent.pause = None;
                 agent.forget_rounds();
                 self.talk.start_afresh(index);
                 if index == 0 {

@@ -122,3 +122,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     };
     text.replace("\r\n", "\n").chars().map(picture).collect::<String>().into()
 }
+
+/// The text with control characters made visible, and line ends and tabs as spaces.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    let text = printable(text);
+    if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
+}

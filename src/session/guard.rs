@@ -184,7 +184,8 @@ fn stalled_team(session: &Session) -> Option<String> {
     Some(format!("{tasks} and nobody working: #{} {}", first.id, format::excerpt(&first.subject, 60)))
 }
 
-/// Whether a spent budget or a loop must pause or end this agent. The supervisor asks before every request.
+/// Whether the cap while detached, a spent budget or a loop must pause or end this agent. Both engines ask before
+/// every request.
 pub fn intervention(session: &Session, agent: &Agent, thresholds: &Thresholds) -> Option<Intervention> {
     if session.is_at_detached_cap() {
         return Some(Intervention::Pause(Reason::DetachedCap));

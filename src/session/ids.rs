@@ -39,6 +39,13 @@ macro_rules! id {
 id!(SessionId);
 id!(AgentId);
 
+impl SessionId {
+    /// The start of the id, which is what lists show and users type.
+    pub fn short(&self) -> &str {
+        self.as_str().get(..8).unwrap_or(self.as_str())
+    }
+}
+
 impl AgentId {
     pub fn main() -> Self {
         Self::new("main")

@@ -12,12 +12,14 @@ pub mod format;
 mod grant;
 pub mod guard;
 mod ids;
+mod info;
 mod joined_reply;
 mod message;
 mod models;
 mod path;
 mod question;
 mod sandbox;
+mod status;
 mod talk;
 mod tasks;
 #[cfg(test)]
@@ -32,20 +34,22 @@ pub use bills::{Bills, RequestCost};
 pub use day_spend::DaySpend;
 pub use engine::{Engine, Payer, PlanLimit, PlanLimits};
 pub use event::{
-    AgentProfile, Bill, Call, Event, FileTouch, Outcome, Reason, Record, SessionInfo, Source, Spawn, Status, Todo,
-    TodoStatus, Worktree, WorktreeFate, fingerprint,
+    AgentProfile, Bill, Call, Event, FileTouch, Outcome, Record, Spawn, Todo, TodoStatus, Worktree, WorktreeFate,
+    fingerprint,
 };
 pub use fold::{BackgroundCommand, Pending, Session};
 pub use grant::{describe_rule, grant_ends_with_session};
 pub use ids::{AgentId, Millis, SessionId, millis};
+pub use info::{SessionInfo, Source};
 pub use joined_reply::JoinedReply;
 pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
-pub use models::{EFFORTS, ModelInfo, ModelTable};
+pub use models::{EFFORTS, ModelInfo, ModelTable, WIDE_WINDOW, split_wide};
 pub use path::SavedPath;
 #[cfg(test)]
 pub use question::ChoiceOption;
 pub use question::{Answer, Approval, Choice, Mode, Preview, Question};
 pub use sandbox::{SandboxState, SandboxStatus};
+pub use status::{Reason, Status};
 pub use talk::{PeerMessage, Talk};
 pub use tasks::{Task, TaskList};
 pub use tool::*;

@@ -6,6 +6,8 @@ use serde::Deserialize;
 
 use super::{Bill, Surcharges, Usage, Window};
 
+pub const WIDE_WINDOW: u64 = 1_000_000;
+
 /// How hard a model can be asked to think, from the least to the most.
 pub const EFFORTS: [&str; 5] = ["low", "medium", "high", "xhigh", "max"];
 const USD_PER_WEB_SEARCH: f64 = 0.01;
@@ -92,7 +94,7 @@ impl ModelTable {
 
     /// The id to send for an alias or an id, with or without `[1m]`.
     pub fn resolve(&self, name: &str) -> String {
-        let bare = |name: &str| name.trim().trim_end_matches("[1m]").trim_end_matches("[1M]").to_owned();
+        let bare = |name: &str| split_wide(name.trim()).0.to_owned();
         // An alias is looked up twice, as `default` names `sonnet`, which names an id.
         (0..2).fold(bare(name), |name, _| self.aliases.get(&name.to_lowercase()).map_or(name, |id| bare(id)))
     }
@@ -155,5 +157,13 @@ impl ModelTable {
             prompt_tokens: surcharges.prompt_tokens,
             ..Bill::default()
         }
+    }
+}
+
+/// A model's name without `[1m]`, and the window that this ending asks for.
+pub fn split_wide(name: &str) -> (&str, Option<u64>) {
+    match name.strip_suffix("[1m]").or(name.strip_suffix("[1M]")) {
+        Some(model) => (model, Some(WIDE_WINDOW)),
+        None => (name, None),
     }
 }

@@ -122,7 +122,7 @@ fn a_loop_is_flagged_at_the_third_round_and_held_at_the_tenth() {
                 assert_eq!(!story.alarms().is_empty(), round >= 3);
                 assert_eq!(story.intervention("child"), (round == 10).then(|| expected.clone()));
             }
-            story.tell("child", Event::Released);
+            story.tell("child", Event::Unpaused);
             assert_eq!((story.alarms(), story.intervention("child")), (vec![], None));
         }
     }
@@ -315,7 +315,7 @@ fn any_record() -> impl Strategy<Value = Record> {
             Event::Billed(Bill { request: request.to_string(), usage, cost_usd, complete, ..Bill::default() })
         }),
         (0..3usize).prop_map(|run| Event::Delivered { run, tokens: 1 }),
-        Just(Event::Released),
+        Just(Event::Unpaused),
         Just(Event::idle()),
         Just(Event::Reported { text: String::new() }),
         id().prop_map(|from| Event::Messaged { from, text: String::new() }),

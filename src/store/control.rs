@@ -30,7 +30,7 @@ fn is_remote(action: &Action) -> bool {
             | Action::StopSubagents
             | Action::Interrupt
             | Action::Pause(_)
-            | Action::Release(_)
+            | Action::Unpause(_)
             | Action::SetBudget { .. }
             | Action::SetTurnLimit { .. }
     )

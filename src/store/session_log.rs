@@ -227,7 +227,7 @@ impl SessionLog {
 
     /// Shows the user a passing message.
     pub fn show_toast(&self, level: Level, text: impl Into<String>) {
-        let _ = self.updates.send(Update::Notice { level, text: text.into() });
+        let _ = self.updates.send(Update::Toast { level, text: text.into() });
     }
 
     /// A function for another thread to call, which reads the agent's transcript as it is now.

@@ -58,7 +58,7 @@ pub struct Context {
     pub cancel: CancellationToken,
 }
 
-/// What all the agents of a host have in common.
+/// What all the agents of a session have in common.
 #[derive(Clone, Default)]
 pub struct Shared {
     /// This lock is held from reading a file to replacing it.
@@ -144,6 +144,12 @@ pub async fn run(context: &Context, tool: &str, input: &Value) -> Output {
         Some((_, run)) => run(context, Input(input)).await.unwrap_or_else(Output::error),
         None => Output::error(format!("There is no tool named {tool}.")),
     }
+}
+
+/// Runs a `!` command of the user's for at most ten minutes, and returns it with its output.
+pub async fn run_users_command(context: &Context, command: &str) -> String {
+    let output = run(context, "Bash", &serde_json::json!({"command": command, "timeout": 600_000})).await;
+    format!("! {command}\n{}", output.content.text())
 }
 
 /// What an approval shows of a call. This reads and compares files, so it must not run on the agents' thread.

@@ -48,7 +48,7 @@ pub fn line(width: usize, ctx: &ViewContext, attention: &Attention, elsewhere: u
 
 impl Segment {
     fn new(rank: u8, is_left: bool, words: &str, style: Style) -> Self {
-        Self { rank, is_left, span: Span::styled(text::one_line(words).into_owned(), style), shorter: None }
+        Self { rank, is_left, span: Span::styled(format::one_line(words).into_owned(), style), shorter: None }
     }
 }
 
@@ -110,7 +110,7 @@ fn place(ctx: &ViewContext, width: usize, add: &mut dyn FnMut(u8, String, Style)
             false => add(7, " ended ".into(), badge(theme.dim)),
         }
     }
-    if let Some(reason) = &session.main().held {
+    if let Some(reason) = &session.main().pause {
         add(
             8,
             if *reason == Reason::User { " all paused ".into() } else { format!(" paused: {reason} ") },

@@ -49,7 +49,7 @@ pub const EDITING: [(&str, &str); 6] = [
 ];
 
 pub struct Help {
-    /// Mistakes in the user's keys and theme, which a passing notice shows only once.
+    /// Mistakes in the user's keys and theme, which a toast shows only once.
     problems: Vec<Problem>,
     /// Where the user was on opening the help. The keys of that place are listed first.
     context: KeyContext,

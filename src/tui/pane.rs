@@ -1,4 +1,4 @@
-//! How the app and its panes talk: a pane reads a [`ViewContext`], takes an [`ViewInput`] and answers with [`ViewEffect`]s.
+//! How the app and its panes talk: a pane reads a [`ViewContext`], takes a [`ViewInput`] and answers with [`ViewEffect`]s.
 
 use std::collections::HashMap;
 
@@ -26,7 +26,7 @@ pub struct ViewContext<'a> {
     pub catalog: &'a Catalog,
     /// The transcripts that are loaded, kept up to date: `main`'s and those that panes ask for.
     pub entries: &'a HashMap<AgentId, Vec<Entry>>,
-    /// The sessions open in this process, the one in front among them.
+    /// The sessions that are open on this screen, including the one in front.
     pub open: &'a [SessionId],
     pub board: &'a BoardRows,
     pub theme: &'a Theme,
@@ -74,7 +74,7 @@ pub enum ViewEffect {
     /// Close every view and open this agent's transcript.
     OpenAgent(AgentId),
     Copy(String),
-    Notice(Level, String),
+    Toast(Level, String),
     /// Open the one-line input below the pane.
     Ask {
         label: String,
@@ -95,7 +95,7 @@ pub trait View {
     fn title(&self, ctx: &ViewContext) -> String;
 
     /// The screen's top line, for a view that is about more than the session in front. Such a view draws its own frames.
-    fn header(&self, _width: usize, _scene: &ViewContext) -> Option<Line<'static>> {
+    fn header(&self, _width: usize, _ctx: &ViewContext) -> Option<Line<'static>> {
         None
     }
 
@@ -109,17 +109,17 @@ pub trait View {
 
     /// Whether an action would do anything now; only those are hinted and delivered. A view that offers `Back` gets Esc
     /// instead of being closed by it.
-    fn offers(&self, action: KeyAction, _scene: &ViewContext) -> bool {
+    fn offers(&self, action: KeyAction, _ctx: &ViewContext) -> bool {
         action.row().context == KeyContext::List || matches!(action, KeyAction::PageUp | KeyAction::PageDown)
     }
 
     /// What to tell a user who has pressed the key of an action that the view does not offer.
-    fn why_not(&self, _action: KeyAction, _scene: &ViewContext) -> Option<String> {
+    fn why_not(&self, _action: KeyAction, _ctx: &ViewContext) -> Option<String> {
         None
     }
 
     /// A more exact word than the key table's for what an action would do now.
-    fn hint(&self, _action: KeyAction, _scene: &ViewContext) -> Option<&'static str> {
+    fn hint(&self, _action: KeyAction, _ctx: &ViewContext) -> Option<&'static str> {
         None
     }
 
@@ -134,7 +134,7 @@ pub trait View {
     }
 
     /// Sees every update but deltas and other sessions' changes, after the replica has taken it in.
-    fn update(&mut self, _update: &Update, _scene: &ViewContext) -> Vec<ViewEffect> {
+    fn update(&mut self, _update: &Update, _ctx: &ViewContext) -> Vec<ViewEffect> {
         Vec::new()
     }
 

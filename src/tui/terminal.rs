@@ -127,7 +127,7 @@ impl Terminal {
     pub fn draw(&mut self, title: &str, render: impl FnOnce(&mut Frame)) -> io::Result<()> {
         if self.title != title {
             title.clone_into(&mut self.title);
-            write!(self.screen.backend_mut(), "\x1b]2;{}\x1b\\", text::one_line(title))?;
+            write!(self.screen.backend_mut(), "\x1b]2;{}\x1b\\", crate::session::format::one_line(title))?;
         }
         queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
         self.screen.draw(render)?;

@@ -1,7 +1,5 @@
 //! Fits text to cells. Whatever passes through here is harmless to a terminal and no wider than asked.
 
-use std::borrow::Cow;
-
 use ratatui::{
     buffer::Buffer,
     layout::Rect,
@@ -25,18 +23,12 @@ pub fn spans_width(spans: &[Span]) -> usize {
     spans.iter().map(|span| width(&span.content)).sum()
 }
 
-/// The text with control characters made visible, and line ends and tabs as spaces.
-pub fn one_line(text: &str) -> Cow<'_, str> {
-    let text = format::printable(text);
-    if text.contains(['\n', '\t']) { text.replace(['\n', '\t'], " ").into() } else { text }
-}
-
 /// One line of at most `limit` cells, ending in `…` if it was cut.
 pub fn truncate(text: &str, limit: usize) -> String {
     if text.len() <= limit && is_plain(text) {
         return text.into();
     }
-    let text = one_line(text);
+    let text = format::one_line(text);
     let kept = fitting(text.graphemes(true), limit);
     if kept == text.len() || limit == 0 {
         return text[..kept].into();
@@ -46,7 +38,7 @@ pub fn truncate(text: &str, limit: usize) -> String {
 
 /// Like [`truncate`], but keeps the end, as suits a path.
 pub fn truncate_start(text: &str, limit: usize) -> String {
-    let text = one_line(text);
+    let text = format::one_line(text);
     let kept = fitting(text.graphemes(true).rev(), limit);
     if kept == text.len() || limit == 0 {
         return text[text.len() - kept..].into();
@@ -92,7 +84,7 @@ pub fn fit<'a>(spans: impl IntoIterator<Item = Span<'a>>, limit: usize) -> Line<
             line.spans.push(Span::styled(span.content.into_owned(), span.style));
             continue;
         }
-        let whole = one_line(&span.content);
+        let whole = format::one_line(&span.content);
         let shown = truncate(&whole, left);
         let was_cut = shown != whole;
         left = left.saturating_sub(width(&shown));

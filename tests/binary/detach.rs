@@ -286,20 +286,24 @@ fn on_hangup_stop_ends_a_session_whose_screen_is_lost() {
 
 #[test]
 fn trust_from_the_command_line_does_not_reach_another_projects_session_that_is_resumed_on_the_screen() {
-    let mock = Mock::start();
-    mock.script("main", [say("Hello.")]);
-    let home = Home::new(&mock);
-    home.write("~/other/.claude/settings.json", json!({"permissions": {"allow": ["Bash(make wipe)"]}}).to_string());
-    let elsewhere = home.command(&["-p", "Play [[main]]"]).current_dir(home.path("~/other")).output().unwrap();
-    assert!(elsewhere.status.success());
-    let mut screen = home.terminal(&["--trust"]);
-    screen.see("Ask for anything");
-    screen.submit("/sessions");
-    screen.see("Play [[main]]");
-    screen.press(ENTER);
-    screen.see("Trust this project?");
-    send(Signal::TERM, screen.pid());
-    screen.finish();
+    for other in ["~/other", "vendor/cloned"] {
+        let mock = Mock::start();
+        mock.script("main", [say("Hello.")]);
+        let home = Home::new(&mock);
+        let settings = json!({"permissions": {"allow": ["Bash(make wipe)"]}});
+        home.write(&format!("{other}/.claude/settings.json"), settings.to_string());
+        home.write(&format!("{other}/.git/HEAD"), "ref: refs/heads/main\n");
+        let elsewhere = home.command(&["-p", "Play [[main]]"]).current_dir(home.path(other)).output().unwrap();
+        assert!(elsewhere.status.success());
+        let mut screen = home.terminal(&["--trust"]);
+        screen.see("Ask for anything");
+        screen.submit("/sessions");
+        screen.see("Play [[main]]");
+        screen.press(ENTER);
+        screen.see("Trust this project?");
+        send(Signal::TERM, screen.pid());
+        screen.finish();
+    }
 }
 
 /// Each round kills four screens, and then either lets the session finish or kills it too: 108 kills in all.

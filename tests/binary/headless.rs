@@ -157,6 +157,14 @@ fn the_doctor_and_the_log_tell_much_but_never_the_key_or_the_prompt() {
 }
 
 #[test]
+fn doctor_names_a_rule_that_cannot_be_read() {
+    let home = Home::new(&Mock::start());
+    home.write(".claude/settings.json", json!({"permissions": {"deny": ["Read(secrets/[)"]}}).to_string());
+    let report = home.run(&["doctor"]);
+    assert!(report.code == Some(1) && report.stdout.contains("Read(secrets/[)"), "{report:?}");
+}
+
+#[test]
 fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert!(Home::offline().run(&["completions", shell]).stdout.contains("max-budget-usd"), "{shell}");

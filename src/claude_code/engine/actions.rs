@@ -45,7 +45,7 @@ impl Driver {
             Action::Stop(_) | Action::StopSubagents | Action::StopBackground => self.stop(&action),
             Action::StopCommand(id) => self.stop_command(&id)?,
             Action::Pause(agent) => self.log.pause(self.log.index_of(&agent)?)?,
-            Action::Release(agent) => self.log.unpause(self.log.index_of(&agent)?)?,
+            Action::Unpause(agent) => self.log.unpause(self.log.index_of(&agent)?)?,
             Action::Resume(agent) => self.resume(self.log.index_of(&agent)?)?,
             Action::ResumeInterrupted => self.resume_interrupted()?,
             Action::Background => self.send_to_background()?,
@@ -118,7 +118,7 @@ impl Driver {
             self.resume_with(index, text)?;
         }
         self.log.unpause_for_words(index);
-        if self.log.session().hold_on(self.log.agent(index)).is_some() {
+        if self.log.session().pause_on(self.log.agent(index)).is_some() {
             self.log.show_toast(Level::Info, "The agent is paused, and reads this once you unpause it.");
         }
         Ok(())
@@ -215,7 +215,7 @@ impl Driver {
     /// The choice is kept for the processes that follow this one.
     pub fn model_accepted(&mut self, choice: String, response: &Value) {
         self.set_model(MAIN, response["model"].as_str().unwrap_or(&choice));
-        self.setting.options.model = Some(choice);
+        self.services.options.model = Some(choice);
         self.measure_window();
     }
 

@@ -49,7 +49,7 @@ impl OpenApprovals {
 
 impl Driver {
     pub fn permission_asked(&mut self, request_id: String, request: PermissionRequest) {
-        if !self.setting.options.attended {
+        if !self.services.options.attended {
             let message = "This needs the user, and nobody is there to answer, so it did not run.";
             return self.answer(&request_id, json!({"behavior": "deny", "message": message}));
         }

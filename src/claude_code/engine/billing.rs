@@ -119,7 +119,7 @@ fn share_out(missing: &mut Counts, cut: &mut [(u64, Counts)]) {
 }
 
 fn add(totals: &mut CountsByModel, model: &str, counts: Counts) {
-    let total = totals.entry(model.trim_end_matches("[1m]").into()).or_default();
+    let total = totals.entry(crate::session::split_wide(model).0.into()).or_default();
     *total = [0, 1, 2, 3].map(|kind| total[kind].saturating_add(counts[kind]));
 }
 
@@ -148,7 +148,7 @@ impl Driver {
             self.bill_cut_requests(&cut, &mut missing);
             if missing != [0; 4] {
                 let request = uuid::Uuid::new_v4().simple().to_string();
-                let bill = self.setting.models.bill(&request, &model, usage_of(missing), Surcharges::default());
+                let bill = self.services.models.bill(&request, &model, usage_of(missing), Surcharges::default());
                 self.log.record_event(MAIN, Event::Billed(Bill { aside: true, ..bill }));
             }
         }
@@ -161,7 +161,7 @@ impl Driver {
         for ((index, earlier), (_, counts)) in cut.iter().copied().zip(shares) {
             let usage = usage_of(counts);
             if usage != earlier.usage {
-                let cost_usd = self.setting.models.cost(&earlier.model, &usage, Surcharges::default());
+                let cost_usd = self.services.models.cost(&earlier.model, &usage, Surcharges::default());
                 self.log.record_event(*index, Event::Billed(Bill { usage, cost_usd, ..earlier.clone() }));
             }
         }
@@ -204,7 +204,7 @@ impl Driver {
         let Some(claude) = &mut self.claude else { return };
         for (message_id, counts) in counts {
             let Some((index, earlier)) = claude.accounts.unconfirmed.remove(&message_id) else { continue };
-            let bill = self.setting.models.bill(&earlier.request, &earlier.model, counts.usage(), counts.surcharges());
+            let bill = self.services.models.bill(&earlier.request, &earlier.model, counts.usage(), counts.surcharges());
             let bill = Bill { window: earlier.window, message_id: earlier.message_id, ..bill };
             self.log.record_event(index, Event::Billed(bill));
         }

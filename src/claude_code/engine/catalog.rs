@@ -81,7 +81,7 @@ impl Driver {
 
     /// Asks what fills the main window besides messages. The summary is Claude Code's estimate, and costs no request.
     pub fn measure_window(&mut self) {
-        if self.setting.options.attended {
+        if self.services.options.attended {
             self.ask(json!({"subtype": "get_context_usage", "detail": "summary"}), RequestPurpose::Window);
             if self.offers.servers.iter().any(|server| server.state == ServerState::Starting) {
                 self.ask(json!({"subtype": "mcp_status"}), RequestPurpose::Servers);

@@ -1,12 +1,12 @@
 //! The copies of files that a rewind puts back. brood keeps its own, because Claude Code's leave out what subagents
 //! change.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::driver::Driver;
-use crate::{changes::TrackedCall, common::MAIN, session::Level};
+use crate::{changes::TrackedCall, common::MAIN, permissions::real, session::Level};
 
 impl Driver {
     /// Copies a file that a call is about to change, and then lets the call run.
@@ -26,18 +26,9 @@ impl Driver {
         });
     }
 
-    /// Notes how a call has left a file, by which a later change from outside is told apart.
+    /// Records the file as the call left it, so that a rewind can detect a later change from outside.
     pub fn note_written(&mut self, path: &str) {
         let (checkpoints, path) = (self.log.checkpoints(), PathBuf::from(path));
         self.log.write_aside(move || drop(checkpoints.after_write(&real(&path))));
-    }
-}
-
-/// A path with its links resolved, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (Err(_), Some((folder, name))) => real(folder).join(name),
-        (Err(_), None) => path.into(),
     }
 }

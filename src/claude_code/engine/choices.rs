@@ -10,7 +10,7 @@ use crate::{
 
 impl Driver {
     pub fn set_effort(&mut self, effort: Option<String>) {
-        self.setting.options.effort.clone_from(&effort);
+        self.services.options.effort.clone_from(&effort);
         self.change_profile(MAIN, |profile| profile.effort = effort);
         self.replace_process_for("The effort is changed");
     }
@@ -18,7 +18,7 @@ impl Driver {
     pub fn add_folder(&mut self, written: &str) -> Result<(), String> {
         let folder = common::folder_to_add(written, &self.loaded.environment)?;
         let done = format!("Added {} to this session's working folders", folder.display());
-        self.setting.options.flags.add_dirs.push(folder);
+        self.services.options.flags.add_dirs.push(folder);
         self.reload(move |driver| driver.replace_process_for(&done));
         Ok(())
     }

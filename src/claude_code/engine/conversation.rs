@@ -26,7 +26,7 @@ impl Driver {
 
     /// Notes Claude Code's new id for the main conversation, to which the session then answers too.
     pub fn link(&mut self, id: SessionId) {
-        if let Err(error) = self.setting.store.add_alias(&id, &self.log.session().info.id) {
+        if let Err(error) = self.services.store.add_alias(&id, &self.log.session().info.id) {
             tracing::warn!("cannot note Claude Code's id for the session: {error}");
         }
         self.log.record_event(MAIN, Event::Linked(id));

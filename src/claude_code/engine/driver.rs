@@ -35,7 +35,7 @@ const BATCH: usize = 256;
 
 pub struct Driver {
     pub log: SessionLog,
-    pub setting: Setting,
+    pub services: DriverServices,
     pub loaded: Arc<LoadedConfig>,
     /// The watch on the configuration's files, with their paths.
     pub config_watch: Option<(Vec<PathBuf>, config::Watch)>,
@@ -57,10 +57,12 @@ pub struct Driver {
     pub postponed: Option<Vec<Action>>,
     /// What `--sandbox` or `/sandbox` said, if either did.
     pub sandbox_choice: Option<bool>,
+    /// Whether a settings file has become unreadable since `loaded` was read.
+    pub has_broken_settings: bool,
 }
 
 /// What a session is given when it is opened.
-pub struct Setting {
+pub struct DriverServices {
     pub installation: Installation,
     pub options: SessionOptions,
     pub models: Arc<ModelTable>,

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::{
     driver::Driver,
-    reply::touched_file,
     tree::PLUGIN_CALL,
     wire::{HookCall, HookPoint},
 };
 use crate::{
+    claude_code::patch::touched_file,
     claude_code::transcript::{markup, step::TaskNotice},
     common::MAIN,
     session::{
@@ -116,9 +116,9 @@ impl Driver {
         match self.verdict(index, &gate.point) {
             GateVerdict::Pass => self.pass(index, gate),
             GateVerdict::Wait(reason) => {
-                // A budget holds by being spent, and lets go when it is raised. A loop waits for the user.
-                if reason == Reason::Loop && self.log.agent(index).held.is_none() {
-                    self.log.record_event(index, Event::Held(Reason::Loop));
+                // A loop's pause is recorded, for the user to lift. A budget's ends by itself when it is raised.
+                if reason == Reason::Loop && self.log.agent(index).pause.is_none() {
+                    self.log.record_event(index, Event::Paused(Reason::Loop));
                 }
                 gate.reason = Some(reason);
                 self.gates.waiting.entry(index).or_default().push(gate);
@@ -138,12 +138,12 @@ impl Driver {
             _ if self.is_stopping(index) => return GateVerdict::End(Reason::User),
             _ => {}
         }
-        if let Some(reason) = session.hold_on(agent) {
+        if let Some(reason) = session.pause_on(agent) {
             return GateVerdict::Wait(reason.clone());
         }
         if let HookPoint::PreToolUse { tool_name, .. } = point {
             if tool_name == "Agent" && !session.info.attended && self.is_at_spawn_limit(self.gates.spawning.len()) {
-                let allowed = self.setting.thresholds.spawns_allowed(session);
+                let allowed = self.services.thresholds.spawns_allowed(session);
                 let why = format!("This prompt has reached its limit of {allowed} agents. Do the rest yourself.");
                 return GateVerdict::Refuse(why);
             }
@@ -153,8 +153,9 @@ impl Driver {
         if agent.is_at_work() && own_limit.is_some_and(|limit| agent.turns() >= limit) {
             return GateVerdict::End(Reason::TurnLimit);
         }
-        let has_held_spawn = agent.children.iter().any(|&child| session.agents[child].held == Some(Reason::SpawnLimit));
-        match guard::intervention(session, agent, &self.setting.thresholds) {
+        let has_held_spawn =
+            agent.children.iter().any(|&child| session.agents[child].pause == Some(Reason::SpawnLimit));
+        match guard::intervention(session, agent, &self.services.thresholds) {
             Some(Intervention::Pause(reason)) => GateVerdict::Wait(reason),
             Some(Intervention::End(reason)) => GateVerdict::End(reason),
             // A spawn in the background is answered at once, so its parent would go on spawning.
@@ -181,7 +182,7 @@ impl Driver {
     pub fn is_at_spawn_limit(&self, also_starting: usize) -> bool {
         let session = self.log.session();
         let spawned = session.agents.len().saturating_sub(session.agents_at_prompt) + also_starting;
-        spawned >= self.setting.thresholds.spawns_allowed(session)
+        spawned >= self.services.thresholds.spawns_allowed(session)
     }
 
     fn pass(&mut self, index: usize, Gate { request_id, point, .. }: Gate) {
@@ -253,7 +254,7 @@ impl Driver {
         }
         self.answer(&gate.request_id, answer);
         // Otherwise the next report would start a new run, with a new allowance of turns.
-        if index == MAIN && reason == Reason::TurnLimit && !self.setting.options.attended {
+        if index == MAIN && reason == Reason::TurnLimit && !self.services.options.attended {
             self.turn.hush();
             let subagents: Vec<_> = (1..self.tasks.len()).collect();
             self.stop_agents(&subagents, Reason::TurnLimit);

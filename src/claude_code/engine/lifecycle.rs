@@ -83,9 +83,13 @@ impl Driver {
         let scope = self.scope(OWNER);
         scope.remove_if_killed(folder.path());
         let plugin = BroodPlugin::install(folder.path()).context("cannot write brood's plugin")?;
-        if self.predecessor.is_some() {
+        if self.predecessor.is_some() || self.has_broken_settings {
             self.reload_now();
         }
+        anyhow::ensure!(
+            !self.has_broken_settings,
+            "a settings file cannot be read, and its restrictions would be lost; `brood doctor` names the fault"
+        );
         let harmless_parts = HarmlessParts::of(&self.loaded);
         let resumes = self.transcript_folder().is_some();
         if !resumes && self.has_replies() {
@@ -98,7 +102,7 @@ impl Driver {
         self.record_sandbox();
         let command_line = CommandLine {
             session: self.log.session(),
-            options: &self.setting.options,
+            options: &self.services.options,
             loaded: &self.loaded,
             harmless_parts: harmless_parts.as_ref(),
             sandbox: sandbox.as_ref(),
@@ -109,7 +113,7 @@ impl Driver {
             folder: folder.path(),
             plugin: &plugin.root(),
         };
-        let spec = command_line.spec(&self.setting.installation)?;
+        let spec = command_line.spec(&self.services.installation)?;
         Ok(ClaudeProcess {
             connection: ClaudeConnection::start(scope, spec, self.predecessor.take(), RequestPurpose::Handshake),
             plugin,
@@ -126,7 +130,7 @@ impl Driver {
 
     /// Claude Code applies the settings' variables itself, so it is given only brood's own.
     fn scope(&self, owner: &str) -> ProcessScope {
-        self.setting.processes.scope(owner, Arc::new(self.loaded.process_environment().vars.clone()))
+        self.services.processes.scope(owner, Arc::new(self.loaded.process_environment().vars.clone()))
     }
 
     pub fn handshake_answered(&mut self, response: Value) {
@@ -180,7 +184,7 @@ impl Driver {
             return self.fail(format!("Claude Code {how}. `brood doctor` checks the installation."));
         }
         // An interrupted run keeps its half-written reply and is resumed with the rest. `-p` needs the cause instead.
-        if self.setting.options.attended && self.log.session().main().is_at_work() {
+        if self.services.options.attended && self.log.session().main().is_at_work() {
             self.interrupt_subagents();
             self.end_run(MAIN, Status::Interrupted, Some(Reason::ProcessEnded));
         }
@@ -224,7 +228,7 @@ impl Driver {
             self.log.record_event(*owner, Event::CommandEnded { id: id.to_string() });
         }
         self.turn.forget_process();
-        let processes = self.setting.processes.clone();
+        let processes = self.services.processes.clone();
         self.predecessor = Some(tokio::spawn(async move {
             let _ = claude.connection.close(is_idle).await;
             // A shell leads a session of its own, so only its tag shows that it belonged to a killed Claude Code.

@@ -6,7 +6,7 @@ use anyhow::Context;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::{
-    driver::{Driver, DriverMessage, Setting},
+    driver::{Driver, DriverMessage, DriverServices},
     import,
     installation::Installation,
     lifecycle::capabilities,
@@ -66,7 +66,7 @@ pub fn open(
     let mut driver = Driver {
         tasks: session.agents.iter().map(|_| TaskState::default()).collect(),
         log: SessionLog::new(id.clone(), session, journal, capabilities(true), updates.clone())?,
-        setting: Setting { installation, options, models, thresholds, processes: processes.clone(), store },
+        services: DriverServices { installation, options, models, thresholds, processes: processes.clone(), store },
         loaded: Arc::new(loaded),
         config_watch: None,
         mailbox: mailbox.clone(),
@@ -79,6 +79,7 @@ pub fn open(
         offers: Default::default(),
         shells: Default::default(),
         postponed: None,
+        has_broken_settings: false,
         sandbox_choice,
     };
     driver.open(&problems)?;
@@ -100,7 +101,7 @@ impl From<EngineRequest> for DriverMessage {
 
 impl Driver {
     fn open(&mut self, problems: &[Problem]) -> anyhow::Result<()> {
-        let (loaded, options) = (self.loaded.clone(), &self.setting.options);
+        let (loaded, options) = (self.loaded.clone(), &self.services.options);
         let definition = common::main_definition(&self.log, &loaded, options)?;
         self.log.record_opening(&loaded, options, definition.as_ref());
         let mut mode = common::starting_mode(self.log.session(), &loaded, options, definition.as_deref());
@@ -109,7 +110,7 @@ impl Driver {
         }
         self.log.record_event(MAIN, Event::ModeSet(mode));
         self.record_sandbox();
-        // The other notices tell what brood's own runtime leaves out, and Claude Code does not.
+        // Only errors are shown, because the other notices are about features that only the `api` engine lacks.
         let errors = loaded.config.notices.iter().filter(|problem| problem.severity == Severity::Error);
         self.log.note_problems(problems.iter().chain(errors));
         if loaded.environment.wants_teams() {

@@ -13,17 +13,14 @@ use super::{
     wire::{ApiEvent, AssistantLine, UserLine, WireMessage},
 };
 use crate::{
-    claude_code::patch::RecordedPatch,
+    claude_code::patch::{RecordedPatch, touched_file},
     common::{MAIN, now},
     session::{
         AgentId, AgentProfile, ApiUsage, Bill, Block, Call, Content, Delta, Event, FileTouch, Message, Origin, Outcome,
-        ReplyInfo, ResultContent, Role, Status, Surcharges, Todo, ToolResult, ToolUse, Usage, Window,
+        ReplyInfo, ResultContent, Role, Status, Surcharges, Todo, ToolResult, ToolUse, Usage, Window, split_wide,
     },
 };
 
-/// How a model's name asks for the wide window.
-const WIDE: &str = "[1m]";
-const WIDE_WINDOW: u64 = 1_000_000;
 const CUT_OFF: &str = "Stopped before this call finished. It may have had part of its effect.";
 
 #[derive(Default)]
@@ -108,8 +105,8 @@ impl Driver {
         if let Delta::Text(text) = &delta {
             reply.draft.push_str(text);
         }
-        self.log.note_output(index, &self.setting.thresholds);
-        if self.setting.options.attended {
+        self.log.note_output(index, &self.services.thresholds);
+        if self.services.options.attended {
             self.log.add_delta(index, delta);
         }
     }
@@ -216,7 +213,7 @@ impl Driver {
     fn bill(&mut self, index: usize, count: Count) {
         let Some(reply) = &self.tasks[index].reply else { return };
         let usage = reply.usage.unwrap_or_default();
-        let priced = self.setting.models.bill(&reply.request, &reply.model, usage, reply.surcharges);
+        let priced = self.services.models.bill(&reply.request, &reply.model, usage, reply.surcharges);
         let bill = Bill {
             message_id: Some(reply.message_id.clone()).filter(|id| !id.is_empty()),
             window: self.log.agent(index).profile.window,
@@ -302,15 +299,15 @@ impl Driver {
 
     /// Notes the model that an agent asks, with its window as far as the name tells.
     pub fn set_model(&mut self, index: usize, name: &str) {
-        let (session, model) = (self.log.session(), name.trim_end_matches(WIDE));
-        let window = if name.ends_with(WIDE) {
-            Window { limit: WIDE_WINDOW, guessed: false }
+        let (session, (model, wide_window)) = (self.log.session(), split_wide(name));
+        let window = if let Some(limit) = wide_window {
+            Window { limit, guessed: false }
         } else if session.agents[index].profile.model == model {
             return;
         } else if session.main().profile.model == model {
             session.main().profile.window
         } else {
-            self.setting.models.window(model)
+            self.services.models.window(model)
         };
         self.change_profile(index, |profile| (profile.model, profile.window) = (model.into(), window));
     }
@@ -342,15 +339,4 @@ impl CallEffect {
         }
         effect
     }
-}
-
-/// The file that a call of one of Claude Code's tools reads or changes.
-pub fn touched_file(tool: &str, input: &Value, cwd: &Path) -> Option<FileTouch> {
-    let changed = match tool {
-        "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => true,
-        "Read" => false,
-        _ => return None,
-    };
-    let path = input["file_path"].as_str().or(input["notebook_path"].as_str())?;
-    Some(FileTouch { path: cwd.join(path).display().to_string(), changed })
 }

@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::driver::{Driver, DriverMessage};
@@ -20,7 +19,7 @@ pub struct Shells(HashMap<String, AbortOnDropHandle<()>>);
 impl Driver {
     /// Where brood starts the user's own commands, which get the settings' variables.
     pub fn user_scope(&self) -> ProcessScope {
-        self.setting.processes.scope("user", self.loaded.vars.clone())
+        self.services.processes.scope("user", self.loaded.vars.clone())
     }
 
     /// The command is the user's own, so no rule applies. The model sees it with its next turn.
@@ -48,10 +47,7 @@ impl Driver {
             shared: Default::default(),
             cancel: Default::default(),
         };
-        let run = async move {
-            let output = tools::run(&context, "Bash", &json!({"command": command, "timeout": 600_000})).await;
-            format!("! {command}\n{}", output.content.text())
-        };
+        let run = async move { tools::run_users_command(&context, &command).await };
         let key = id.clone();
         let task = self.after(run, move |driver, text| {
             driver.shells.0.remove(&id);

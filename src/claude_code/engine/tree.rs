@@ -135,8 +135,8 @@ impl Driver {
             self.log.apply_limits(index, &definition, &self.loaded);
             self.tasks[index].file_turn_limit = definition.max_turns.map(u64::from);
         }
-        if is_storm && self.setting.options.attended {
-            self.log.record_event(index, Event::Held(Reason::SpawnLimit));
+        if is_storm && self.services.options.attended {
+            self.log.record_event(index, Event::Paused(Reason::SpawnLimit));
         }
         index
     }
@@ -234,14 +234,14 @@ impl Driver {
         let agent = self.log.agent(index);
         let run = agent.runs.len().saturating_sub(1);
         // A pause ends with its agent, but must not set free the children that outlive it.
-        let heirs = if agent.held == Some(Reason::User) { agent.children.clone() } else { Vec::new() };
+        let heirs = if agent.pause == Some(Reason::User) { agent.children.clone() } else { Vec::new() };
         let report: Arc<str> = std::mem::take(&mut self.tasks[index].last_words).into();
         self.log.append_entry(index, Entry::Report { run, text: report.clone() });
         self.tasks[index].report = Some(report);
         self.log.record_event(index, Event::status(status, reason));
         for child in heirs {
             if self.log.agent(child).is_at_work() {
-                self.log.record_event(child, Event::Held(Reason::User));
+                self.log.record_event(child, Event::Paused(Reason::User));
             }
         }
         self.pass_on_end(index);
@@ -268,7 +268,7 @@ impl Driver {
             let notice = format!("The result of {who} is {state}: it was ended before it had finished its task.");
             self.tasks[parent].notices.push(notice);
         }
-        // Claude Code shows the host only the news that reaches the main conversation.
+        // Claude Code shows brood only the news that reaches the main conversation.
         if is_background && parent != MAIN && !self.is_stopping(parent) {
             self.deliver_report(index, parent);
         }

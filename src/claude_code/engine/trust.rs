@@ -18,7 +18,7 @@ use crate::{
 impl Driver {
     pub fn watch_config(&mut self) {
         let paths = self.loaded.config.watch_paths();
-        if !self.setting.options.attended || self.config_watch.as_ref().is_some_and(|(watched, _)| *watched == paths) {
+        if !self.services.options.attended || self.config_watch.as_ref().is_some_and(|(watched, _)| *watched == paths) {
             return;
         }
         let mailbox = self.mailbox.clone();
@@ -28,15 +28,15 @@ impl Driver {
 
     /// Loads the configuration again, off the agents' thread, and then runs `then`.
     pub fn reload(&mut self, then: impl FnOnce(&mut Self) + Send + 'static) {
-        let (earlier, flags) = (self.loaded.clone(), self.setting.options.flags.clone());
+        let (earlier, flags) = (self.loaded.clone(), self.services.options.flags.clone());
         let load = move || {
             let loaded = earlier.reload(&flags);
             (HarmlessParts::of(&loaded), loaded)
         };
         self.in_background(load, |driver, (harmless_parts, loaded)| {
-            // A settings file in mid-edit must not take its deny rules with it.
-            let is_broken = loaded.config.restrictions_unreadable && !driver.loaded.config.restrictions_unreadable;
-            if !is_broken && let Some(claude) = &mut driver.claude {
+            if !loaded.loses_restrictions_of(&driver.loaded)
+                && let Some(claude) = &mut driver.claude
+            {
                 claude.is_outdated |= claude.harmless_parts != harmless_parts;
                 claude.is_outdated |= claude.sandbox != sandbox::overrides(&loaded, driver.sandbox_choice);
             }
@@ -49,10 +49,14 @@ impl Driver {
     /// Loads the configuration again at once. A new process reads the project as it is now, and not all that it reads
     /// is watched.
     pub fn reload_now(&mut self) {
-        self.adopt_config(self.loaded.reload(&self.setting.options.flags));
+        self.adopt_config(self.loaded.reload(&self.services.options.flags));
     }
 
     fn adopt_config(&mut self, loaded: LoadedConfig) {
+        self.has_broken_settings = loaded.loses_restrictions_of(&self.loaded);
+        if self.has_broken_settings {
+            return;
+        }
         let asks_anew = loaded.config.untrusted != self.loaded.config.untrusted;
         for revoked in self.loaded.config.grants_revoked_by(&loaded.config) {
             self.approvals.forget_grant(revoked);
@@ -75,7 +79,7 @@ impl Driver {
         }
         self.reload(move |driver| {
             let reads_project = driver.claude.as_ref().is_some_and(|claude| claude.harmless_parts.is_none());
-            if reads_project && !driver.loaded.config.untrusted.is_empty() {
+            if reads_project && (driver.has_broken_settings || !driver.loaded.config.untrusted.is_empty()) {
                 return driver
                     .answer(&request_id, json!({"decision": "block", "reason": "The change is not trusted."}));
             }
@@ -92,7 +96,7 @@ impl Driver {
         if items.is_empty() {
             return;
         }
-        if self.setting.options.attended {
+        if self.services.options.attended {
             let question = Question::Trust { project: self.loaded.project_root.display().to_string(), items };
             self.log.record_event(MAIN, Event::Asked { id: self.approvals.next_id(), question });
         } else {

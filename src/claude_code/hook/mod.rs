@@ -4,7 +4,7 @@
 //! 2. `lease` is a file that counts while its process lives, and `screens` tells by those whether a screen is open.
 //! 3. `approval` holds an approval for a screen to answer.
 //! 4. `answer` is what `brood hook answer` does when Claude Code runs it.
-//! 5. `install` adds the hook to Claude Code's settings and removes it again.
+//! 5. `install` adds the hook to Claude Code's settings and removes it again, with `json_edit`.
 
 mod answer;
 pub mod approval;

@@ -21,9 +21,9 @@ use super::{
 };
 use crate::{
     claude_code::hook::{message_in, stop_reason},
+    claude_code::patch::touched_file,
     session::{
-        AgentId, ApiUsage, Call, FileTouch, LEAD_NAME, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint,
-        format,
+        AgentId, ApiUsage, Call, LEAD_NAME, Millis, Reason, Status, ToolUse, estimate_tokens, fingerprint, format,
     },
 };
 
@@ -312,14 +312,7 @@ impl LineClassifier {
             return RecordedCall { id, call: None, file: None, todos: None, delegation };
         }
         let call = tool_use(block);
-        let changed = matches!(call.name.as_str(), "Write" | "Edit" | "MultiEdit" | "NotebookEdit");
-        let path = call.input["file_path"].as_str().or(call.input["notebook_path"].as_str());
-        let file = match path {
-            Some(path) if changed || call.name == "Read" => {
-                Some(FileTouch { path: Path::new(&*line.cwd).join(path).display().to_string(), changed })
-            }
-            _ => None,
-        };
+        let file = touched_file(&call.name, &call.input, Path::new(&*line.cwd));
         let todos = if call.name == "TodoWrite" { Vec::deserialize(&call.input["todos"]).ok() } else { None };
         RecordedCall { id, call: Some(Call::new(request, &call)), file, todos, delegation }
     }

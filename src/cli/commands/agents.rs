@@ -5,19 +5,19 @@ use std::{process::ExitCode, time::SystemTime};
 use serde_json::json;
 
 use crate::{
-    config::{self, Config, Environment, Flags, Settings},
-    permissions::Policy,
+    cli::Start,
+    config::Environment,
     protocol::{AgentListing, Problem, Severity},
     session::{Millis, format, millis},
 };
 
 /// With `check`, prints the problems alone and fails if one is an error.
-pub fn run(environment: &Environment, flags: &Flags, json: bool, check: bool) -> anyhow::Result<ExitCode> {
-    let config = Config::load(environment, flags);
+pub fn run(start: &Start, json: bool, check: bool) -> anyhow::Result<ExitCode> {
+    let loaded = start.load_config();
+    let (environment, config) = (&start.environment, &loaded.config);
     let mut catalog = config.catalog(environment);
-    let Settings { rules, additional_dirs, .. } = &config.settings;
-    catalog.problems.extend(Policy::new(rules, &environment.home, &environment.cwd, additional_dirs).1);
-    catalog.problems.extend(config::preferences(environment).1);
+    catalog.problems.extend(loaded.policy().1);
+    catalog.problems.extend(start.problems.clone());
     let text = if json {
         let report = json!({"agents": catalog.agents, "problems": catalog.problems, "untrusted": config.untrusted});
         format!("{report:#}")

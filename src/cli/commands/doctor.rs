@@ -12,7 +12,7 @@ use crate::{
     claude_code::engine::Installation,
     cli::{Start, agent_runtime, log, say},
     common::LoadedConfig,
-    config::{Config, Environment},
+    config::Environment,
     model::{Endpoint, KeyHelper},
     process::Launcher,
     protocol::Severity,
@@ -41,14 +41,13 @@ impl Report {
 }
 
 pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&start.environment, &start.arguments.flags());
-    let mut environment = start.environment.clone();
-    environment.vars.extend(config.settings.env.clone());
+    let loaded = start.load_config();
+    let LoadedConfig { config, environment, .. } = &loaded;
     let mut report = Report::default();
     report.line("brood", env!("CARGO_PKG_VERSION"));
-    endpoint(&mut report, &environment, config.settings.key_helper.is_some());
+    endpoint(&mut report, environment, config.settings.key_helper.is_some());
     let engine = engine(&mut report, start)?;
-    sandbox(&mut report, start, &config, engine);
+    sandbox(&mut report, start, &loaded, engine);
     models(&mut report, &start.preferences.models.clone().with_targets(&environment.vars));
 
     let own = Path::new(&start.preferences.path);
@@ -66,15 +65,15 @@ pub fn run(start: &Start) -> anyhow::Result<ExitCode> {
         [(config.agents().count(), "agent"), (config.skills.len(), "skill"), (config.servers.len(), "MCP server")];
     report.line("found", found.map(|(count, noun)| format::count(count, noun)).join(", "));
     config.untrusted.iter().for_each(|item| report.line("untrusted", item));
-    for problem in start.problems.iter().chain(&config.problems) {
+    for problem in start.problems.iter().chain(&config.problems).chain(&loaded.policy().1) {
         match problem.severity {
             Severity::Error => report.error(problem),
             Severity::Warning => report.line("warning", problem),
         }
     }
     report.line("sessions", environment.data_dir.join("sessions").display());
-    report.line("log", log::path(&environment).display());
-    terminal(&mut report, &environment);
+    report.line("log", log::path(environment).display());
+    terminal(&mut report, environment);
     say(&format::printable(report.text.trim_end()))?;
     Ok(if report.has_error { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
@@ -135,9 +134,8 @@ fn engine(report: &mut Report, start: &Start) -> anyhow::Result<Option<Engine>> 
 }
 
 /// A sandbox that does not work is an error only if it is turned on.
-fn sandbox(report: &mut Report, start: &Start, config: &Config, engine: Option<Engine>) {
+fn sandbox(report: &mut Report, start: &Start, loaded: &LoadedConfig, engine: Option<Engine>) {
     let options = start.arguments.options();
-    let loaded = LoadedConfig::new(start.environment.clone(), config.clone());
     let rules = loaded.sandbox_rules(if options.sandbox { Some(true) } else { None }, &options.flags);
     let writable = rules.as_ref().map_or(vec![loaded.environment.cwd.clone()], |rules| rules.writable_folders());
     let search_path = loaded.environment.var("PATH").unwrap_or_default();

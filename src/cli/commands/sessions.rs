@@ -7,15 +7,13 @@ use serde_json::{Value, json};
 use crate::{
     claude_code::Detail,
     cli::{
-        listing::{TEXT_LENGTH, folder, one_line, spend_json, table},
+        listing::{TEXT_LENGTH, folder, spend_json, table},
         say,
     },
     monitor::{SessionDirectory, now},
     protocol::SessionListing,
-    session::{Agent, Engine, Millis, Source, Status, Task, TaskList, format, guard},
+    session::{Agent, Engine, Millis, SessionId, Source, Status, Task, TaskList, format, guard},
 };
-
-const ID_LENGTH: usize = 8;
 
 pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<ExitCode> {
     let rows = directory.listings();
@@ -31,7 +29,7 @@ pub fn sessions(directory: &SessionDirectory, json: bool) -> anyhow::Result<Exit
         let totals = row.totals.as_ref();
         let pin = if row.pinned { "(pinned) " } else { "" };
         vec![
-            short_id(row.id.as_str(), &ids).into(),
+            short_id(&row.id, &ids).into(),
             source_name(row.source).into(),
             state(row),
             format::duration(now().saturating_sub(row.updated)),
@@ -91,11 +89,11 @@ pub fn show(directory: &SessionDirectory, session: &str, json: bool) -> anyhow::
     let state = if follower.is_live() { "running" } else { "ended" };
     let facts =
         [follower.id().as_str(), source_name(session.info.source), &folder(directory, &session.info.cwd), state];
-    let prices = if session.info.runs_in_claude_code() { " at API prices" } else { "" };
+    let prices = session.info.price_note().map(|note| format!(" {note}")).unwrap_or_default();
     let mut text = format!(
         "{}\n{}\n\n{}\n\nTotal: {}{prices}, {} tokens in {}.",
-        one_line(&title),
-        one_line(&facts.join("  ")),
+        format::one_line(&title),
+        format::one_line(&facts.join("  ")),
         table(&columns, tree.map(cells)),
         format::spend(total),
         format::tokens(total.usage.total()),
@@ -190,9 +188,9 @@ fn state(row: &SessionListing) -> String {
 }
 
 /// The start of an id, or all of it if another of the `sorted` ids starts the same way.
-fn short_id<'a>(id: &'a str, sorted: &[&str]) -> &'a str {
-    let start = id.get(..ID_LENGTH).unwrap_or(id);
+fn short_id<'a>(id: &'a SessionId, sorted: &[&str]) -> &'a str {
+    let start = id.short();
     let alike =
         sorted[sorted.partition_point(|other| *other < start)..].iter().take_while(|other| other.starts_with(start));
-    if alike.count() > 1 { id } else { start }
+    if alike.count() > 1 { id.as_str() } else { start }
 }

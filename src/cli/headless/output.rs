@@ -67,7 +67,7 @@ impl HeadlessOutput {
     pub fn hear(&mut self, update: Update) {
         match update {
             Update::Session { change, .. } => self.follow(change),
-            Update::Notice { text, .. } => warn(&text),
+            Update::Toast { text, .. } => warn(&text),
             _ => {}
         }
     }

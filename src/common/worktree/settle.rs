@@ -132,7 +132,7 @@ pub(super) async fn merge(
     // Without force, git keeps a worktree that holds what the merge could not take, such as a repository.
     let removal = async {
         own.run(&[&NO_HOOKS[..], &["reset", "--quiet", &tip]].concat()).await?;
-        remove(&main, &worktree, &[]).await
+        remove_with_branch(&main, &worktree, &[]).await
     };
     Ok(match removal.await {
         Ok(()) => (Worktree { removed: true, fate: Some(WorktreeFate::Merged), ..worktree }, text),
@@ -202,13 +202,13 @@ pub(super) async fn discard(scope: &ProcessScope, worktree: Worktree) -> Result<
     if Path::new(&worktree.path).exists() {
         verify(scope, Path::new(&worktree.path)).await?;
     }
-    remove(&Git { scope, folder: checkout(&worktree) }, &worktree, &["--force"]).await?;
+    remove_with_branch(&Git { scope, folder: checkout(&worktree) }, &worktree, &["--force"]).await?;
     let text = format!("Discarded the worktree and its branch {}.", worktree.branch);
     Ok((Worktree { removed: true, fate: Some(WorktreeFate::Discarded), ..worktree }, text))
 }
 
 /// Removes a worktree, and its branch whatever that holds.
-async fn remove(git: &Git<'_>, worktree: &Worktree, options: &[&str]) -> Result<(), String> {
+async fn remove_with_branch(git: &Git<'_>, worktree: &Worktree, options: &[&str]) -> Result<(), String> {
     let _alone = LIST.lock().await;
     let _ = git.run(&["worktree", "unlock", &worktree.path]).await;
     git.run(&[&["worktree", "remove"], options, &[&worktree.path]].concat()).await?;

@@ -13,7 +13,7 @@ pub enum SkillPiece {
 
 impl Skill {
     /// The body is cut into pieces before anything is filled in, so an argument cannot add a command. Inside one it
-    /// is the value of a shell variable, so it cannot add to the command either.
+    /// is the value of a shell variable, so it is not code unless the command evaluates it.
     pub fn expand(&self, arguments: &str, session_id: &str, effort: Option<&str>) -> Vec<SkillPiece> {
         let arguments = arguments.trim();
         let mut values = Values {
@@ -153,7 +153,7 @@ fn end_of_span(body: &str, from: usize, marks: &str) -> Option<usize> {
 fn awaits_script(start: &str) -> bool {
     let mut words = start.split_whitespace().rev();
     let option = words.next().unwrap_or_default();
-    let program = words.next().unwrap_or_default();
+    let program = words.find(|word| !word.starts_with('-')).unwrap_or_default();
     if option == "-c" {
         return !["grep", "rg", "jq"].contains(&program);
     }

@@ -85,6 +85,7 @@ async fn an_argument_never_becomes_shell_code() {
         "bash -c 'echo $ARGUMENTS'",
         "bash -ec 'echo $ARGUMENTS'",
         "echo \"$ARGUMENTS\" | grep -c '$ARGUMENTS' -F > /dev/null && echo $ARGUMENTS",
+        "echo \"$ARGUMENTS\" | grep -F -c '$ARGUMENTS' > /dev/null && echo $ARGUMENTS",
         "# Don't guess.\necho $ARGUMENTS",
     ];
     for command in commands {

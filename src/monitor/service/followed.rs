@@ -136,7 +136,7 @@ impl MonitorThread {
                 if !*is_open {
                     text = format!("In “{}”: {text}", format::excerpt(&self.directory.title(follower), 30));
                 }
-                self.send(Update::Notice { level: Level::Warning, text });
+                self.send(Update::Toast { level: Level::Warning, text });
             }
         }
         Ok(())

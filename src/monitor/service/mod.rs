@@ -2,10 +2,10 @@
 
 mod board;
 mod followed;
+mod list;
 
 use std::{
     collections::{HashMap, HashSet},
-    ops::ControlFlow,
     path::PathBuf,
     sync::{
         Arc, OnceLock,
@@ -27,7 +27,6 @@ use super::{
     SessionDirectory, SessionFollower, export,
     list::SessionList,
     rows::ListRow,
-    search,
     source::{ClaudeProcesses, SharedLocation},
     sources,
 };
@@ -295,69 +294,6 @@ impl MonitorThread {
         }
     }
 
-    fn serve_list(&mut self) {
-        if self.list_on_screen.is_none() && !self.awaits_latest {
-            self.list = None;
-            return;
-        }
-        let mut list = self.list.take().unwrap_or_else(|| SessionList::new(&self.directory));
-        list.scan(&self.directory, &self.processes);
-        let frame = list.take_frame();
-        if let Some(on_screen) = &self.list_on_screen {
-            // The frame is sent before any session is read, so that the first paint waits for none.
-            if let Some(listings) = frame {
-                self.send(Update::Sessions(listings));
-            }
-            list.follow(&self.directory, &self.processes);
-            self.read_totals(list.take_unread(), on_screen);
-        }
-        let latest = self.directory.most_active(list.listings()).map(|row| (row.id.clone(), row.live));
-        self.list = Some(list);
-        if let Some((id, is_live)) = latest
-            && self.awaits_latest
-            && (is_live || !self.has_open_session())
-        {
-            let outcome = self.watch(&id);
-            self.awaits_latest = !is_live && outcome.is_ok();
-            self.report(outcome);
-            if self.list_on_screen.is_none() && !self.awaits_latest {
-                self.list = None;
-            }
-        }
-    }
-
-    /// Reads sessions through on other threads, for as long as the list stays on screen.
-    fn read_totals(&self, unread: Vec<ListRow>, on_screen: &Arc<()>) {
-        if unread.is_empty() {
-            return;
-        }
-        let (directory, processes, inbox) = (self.directory.clone(), self.processes.clone(), self.inbox.clone());
-        let on_screen = Arc::downgrade(on_screen);
-        thread::spawn(move || {
-            directory.read_totals(unread, &processes, |row| match inbox.send(MonitorMessage::Totalled(row.into())) {
-                Ok(()) if on_screen.strong_count() > 0 => ControlFlow::Continue(()),
-                _ => ControlFlow::Break(()),
-            });
-        });
-    }
-
-    /// Sends the previews asked for. The list has every running session at hand; of the ended ones only the last asked
-    /// for is read, since the selection has moved on from the others.
-    fn serve_previews(&mut self) -> anyhow::Result<()> {
-        let mut to_read = None;
-        for id in std::mem::take(&mut self.previews) {
-            match self.list.as_ref().and_then(|list| list.follower(&id)) {
-                Some(follower) => self.send(Update::Preview(self.state(follower))),
-                None => to_read = Some(id),
-            }
-        }
-        if let Some(id) = to_read {
-            let follower = self.open(&id, Detail::Totals)?;
-            self.send(Update::Preview(self.state(&follower)));
-        }
-        Ok(())
-    }
-
     fn carry_out(&mut self, command: Command) -> anyhow::Result<()> {
         match command {
             Command::Watch(id) => {
@@ -423,18 +359,6 @@ impl MonitorThread {
         Ok(())
     }
 
-    fn resend_list(&mut self) {
-        if let Some(list) = &mut self.list {
-            list.resend(&self.directory);
-        }
-    }
-
-    fn start_search(&mut self, query: String) {
-        let (directory, updates) = (self.directory.clone(), self.updates.clone());
-        let is_wanted = Arc::downgrade(self.search.insert(Arc::default()));
-        thread::spawn(move || search::run(&directory, query, &is_wanted, &updates));
-    }
-
     fn location(&self, id: &SessionId) -> anyhow::Result<SharedLocation> {
         match self.list.as_ref().and_then(|list| list.location(id)) {
             Some(listed) => Ok(listed.clone()),
@@ -470,12 +394,12 @@ impl MonitorThread {
     }
 
     fn inform(&self, text: String) {
-        self.send(Update::Notice { level: Level::Info, text });
+        self.send(Update::Toast { level: Level::Info, text });
     }
 
     fn report(&self, outcome: anyhow::Result<()>) {
         if let Err(error) = outcome {
-            self.send(Update::Notice { level: Level::Error, text: format!("{error:#}") });
+            self.send(Update::Toast { level: Level::Error, text: format!("{error:#}") });
         }
     }
 

@@ -201,10 +201,10 @@ impl Supervisor {
 
     /// Passes a subagent's pause on to the children that outlive it, since its own pause ends with its run.
     fn hand_down_pause(&mut self, index: usize) {
-        if index != MAIN && self.log.agent(index).held == Some(Reason::User) {
+        if index != MAIN && self.log.agent(index).pause == Some(Reason::User) {
             let is_own = |child: &usize| self.log.agent(*child).parent == Some(index);
             for child in self.waits.awaited_by(index).filter(is_own).collect::<Vec<_>>() {
-                self.record_event(child, Event::Held(Reason::User));
+                self.record_event(child, Event::Paused(Reason::User));
             }
         }
     }

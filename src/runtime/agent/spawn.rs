@@ -145,7 +145,7 @@ impl Supervisor {
             None => self.inherit(index, request.parent, &request.brief),
         }
         if is_storm {
-            self.record_event(index, Event::Held(Reason::SpawnLimit));
+            self.record_event(index, Event::Paused(Reason::SpawnLimit));
         }
         self.waits.spawned(index, request.parent);
         self.due.insert(request.parent);

@@ -64,7 +64,7 @@ impl Supervisor {
 
     fn may_not_send(&self, index: usize) -> bool {
         let agent = self.log.agent(index);
-        self.log.session().hold_on(agent).is_some()
+        self.log.session().pause_on(agent).is_some()
             || guard::spent_budget(self.log.session(), agent).is_some()
             || self.log.session().is_at_detached_cap()
     }
@@ -74,8 +74,8 @@ impl Supervisor {
         if let Some(reason) = self.workers[index].run.halted.take() {
             return self.end(index, Status::Stopped, Some(Reason::Error(format!("a hook stopped it: {reason}"))));
         }
-        if let Some(hold) = self.log.session().hold_on(self.log.agent(index)).cloned() {
-            return self.pause_for(index, hold);
+        if let Some(pause) = self.log.session().pause_on(self.log.agent(index)).cloned() {
+            return self.pause_for(index, pause);
         }
         if !self.take_slot(index) {
             return self.set_status(index, Status::Queued, None);
@@ -112,7 +112,7 @@ impl Supervisor {
                 // Only a loop is recorded as a pause, for the user to lift. A budget's pause ends by itself once it is
                 // raised.
                 if reason == Reason::Loop {
-                    self.record_event(index, Event::Held(Reason::Loop));
+                    self.record_event(index, Event::Paused(Reason::Loop));
                 }
                 self.pause_for(index, reason);
             }
@@ -124,7 +124,7 @@ impl Supervisor {
     }
 
     fn has_paused_spawn(&self, index: usize) -> bool {
-        self.waits.awaited_by(index).any(|child| self.log.agent(child).held == Some(Reason::SpawnLimit))
+        self.waits.awaited_by(index).any(|child| self.log.agent(child).pause == Some(Reason::SpawnLimit))
     }
 
     /// Shows the agent as paused or waiting for this reason, and frees its slot meanwhile.

@@ -107,8 +107,8 @@ impl CallInProgress {
 impl Supervisor {
     /// Starts what calls can start, and sets the agent's status from those that are left.
     pub fn advance_calls(&mut self, index: usize) {
-        let hold = self.log.session().hold_on(self.log.agent(index)).cloned();
-        if hold.is_none() {
+        let pause = self.log.session().pause_on(self.log.agent(index)).cloned();
+        if pause.is_none() {
             self.start_calls(index);
         }
         let Phase::Calling(steps) = self.workers[index].run.phase() else { return };
@@ -122,8 +122,8 @@ impl Supervisor {
             self.set_status(index, Status::Waiting, Some(Reason::Approval));
         } else if has_slot && any(&[CallState::Authorizing, CallState::Running, CallState::Reviewing]) {
             self.set_status(index, Status::Running, None);
-        } else if let Some(hold) = hold {
-            self.pause_for(index, hold);
+        } else if let Some(pause) = pause {
+            self.pause_for(index, pause);
         } else if any(&[CallState::Pending, CallState::Cleared]) {
             self.set_status(index, Status::Queued, None);
         } else {

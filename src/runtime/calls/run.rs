@@ -132,7 +132,7 @@ impl Supervisor {
     pub fn stop_command(&mut self, id: &str) -> Result<(), String> {
         let command = self.log.session().commands.iter().find(|command| command.id == id);
         let command = command.cloned().ok_or("That command has already ended.")?;
-        let index = self.place(&command.agent)?;
+        let index = self.log.index_of(&command.agent)?;
         let words = format::excerpt(&command.command, 80);
         self.workers[index].shells.remove(id);
         self.log.show_toast(Level::Info, format!("Stopped `{words}`"));

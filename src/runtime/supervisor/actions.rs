@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Supervisor, jobs::SupervisorMessage};
@@ -17,7 +16,8 @@ use crate::{
         calls::CallState,
         context::report::{self, notice},
     },
-    session::{AgentId, Block, Event, Level, Origin, Reason},
+    session::{Block, Event, Level, Origin, Reason},
+    store::RewindRequest,
     tools::{self, Output},
 };
 
@@ -33,11 +33,6 @@ impl Supervisor {
         }
     }
 
-    /// The index of the agent with this id.
-    pub fn place(&self, id: &AgentId) -> Result<usize, String> {
-        self.log.index_of(id)
-    }
-
     fn try_action(&mut self, action: Action) -> Result<(), String> {
         if !action.only_looks_or_stops()
             && let Err(error) = self.read_main_history()
@@ -48,8 +43,8 @@ impl Supervisor {
             return Err(format!("Cannot read the session's transcript: {error}"));
         }
         match action {
-            Action::Say { agent, text } => self.say(self.place(&agent)?, text)?,
-            Action::TakeBack(agent) => self.take_back(self.place(&agent)?)?,
+            Action::Say { agent, text } => self.say(self.log.index_of(&agent)?, text)?,
+            Action::TakeBack(agent) => self.take_back(self.log.index_of(&agent)?)?,
             Action::Shell(command) => self.run_shell(command),
             Action::Fork(task) | Action::RunAgent { task, .. } if task.trim().is_empty() => {
                 return Err("Say what the task is.".into());
@@ -65,16 +60,16 @@ impl Supervisor {
             Action::Interrupt => self.interrupt(),
             Action::Stop(_) | Action::StopSubagents | Action::StopBackground => {
                 if let Action::Stop(agent) = &action {
-                    self.place(agent)?;
+                    self.log.index_of(agent)?;
                 }
                 // Agents that have ended are included, since processes that they started may still run.
                 let hit = self.log.session().agents.iter().filter(|agent| action.stops(agent, self.log.session()));
                 self.stop(&hit.map(|agent| agent.index).collect::<Vec<_>>(), Reason::User);
             }
             Action::StopCommand(id) => self.stop_command(&id)?,
-            Action::Pause(agent) => self.pause(self.place(&agent)?)?,
-            Action::Release(agent) => self.unpause(self.place(&agent)?)?,
-            Action::Resume(agent) => self.resume_for_user(self.place(&agent)?)?,
+            Action::Pause(agent) => self.pause(self.log.index_of(&agent)?)?,
+            Action::Unpause(agent) => self.unpause(self.log.index_of(&agent)?)?,
+            Action::Resume(agent) => self.resume_for_user(self.log.index_of(&agent)?)?,
             Action::ResumeInterrupted => self.resume_interrupted()?,
             Action::SetDetachedCap(cap) if cap == self.log.session().detached_cap_usd => {}
             Action::SetDetachedCap(cap) => {
@@ -84,11 +79,13 @@ impl Supervisor {
             Action::Background => self.send_to_background()?,
             Action::Answer { id, answer } => self.question_answered(id, answer),
             Action::SetBudget { agent, budget } => {
-                let index = self.place(&agent)?;
+                let index = self.log.index_of(&agent)?;
                 self.record_event(index, Event::BudgetSet(budget));
                 self.advance_subtree(index);
             }
-            Action::SetTurnLimit { agent, limit } => self.record_event(self.place(&agent)?, Event::TurnLimitSet(limit)),
+            Action::SetTurnLimit { agent, limit } => {
+                self.record_event(self.log.index_of(&agent)?, Event::TurnLimitSet(limit))
+            }
             Action::SetMode(mode) => _ = self.set_mode(mode),
             Action::SetSandbox(is_on) => self.choose_sandbox(is_on)?,
             Action::SetModel(name) => {
@@ -103,10 +100,11 @@ impl Supervisor {
             Action::AddFolder(folder) => self.add_folder(&folder)?,
             Action::Revoke(rule) => self.revoke(rule),
             Action::Clear => self.clear()?,
-            Action::Compact { agent, focus } => self.ask_to_compact(self.place(&agent)?, focus)?,
+            Action::Compact { agent, focus } => self.ask_to_compact(self.log.index_of(&agent)?, focus)?,
             Action::PreviewRewind { prompt } => self.preview_rewind(prompt),
             Action::Rewind { prompt, conversation, files, overwrite } => {
-                self.rewind(prompt, conversation, files, overwrite)?
+                let prompt_count = self.log.session().prompts.len();
+                self.rewind(RewindRequest { prompt, prompt_count, conversation, files, overwrite })?
             }
             Action::CreateAgent { name, from } => self.create_agent(&name, from)?,
             Action::LoadTranscript(agent) => self.log.load_transcript(agent, RECENT_BYTES),
@@ -116,7 +114,7 @@ impl Supervisor {
             Action::PreviewOpening => self.preview_opening(),
             Action::LoadRecords => self.log.load_records(),
             Action::KeepQuestion(_) | Action::HandBack(_) => {}
-            Action::SettleWorktree { agent, fate } => self.settle_worktree(self.place(&agent)?, fate)?,
+            Action::SettleWorktree { agent, fate } => self.settle_worktree(self.log.index_of(&agent)?, fate)?,
             Action::Terminate | Action::InstallHook => return Err("This session runs here: stop main, or quit.".into()),
         }
         Ok(())
@@ -140,7 +138,7 @@ impl Supervisor {
         if self.log.unpause_for_words(index) {
             self.advance_subtree(MAIN);
         }
-        if self.log.session().hold_on(self.log.agent(index)).is_some() {
+        if self.log.session().pause_on(self.log.agent(index)).is_some() {
             self.send_queue(index);
             self.log.show_toast(Level::Info, "The agent is paused, and reads this once you unpause it.");
         }
@@ -164,12 +162,8 @@ impl Supervisor {
         let key = id.clone();
         self.record_event(MAIN, Event::CommandStarted { id: id.clone(), command: command.clone() });
         let task = self.spawn_session_task(async move {
-            let output = tools::run(&context, "Bash", &json!({"command": command, "timeout": 600_000})).await;
-            SupervisorMessage::ShellEnded {
-                index: MAIN,
-                id,
-                block: Block::text(Origin::Shell, format!("! {command}\n{}", output.content.text())),
-            }
+            let output = tools::run_users_command(&context, &command).await;
+            SupervisorMessage::ShellEnded { index: MAIN, id, block: Block::text(Origin::Shell, output) }
         });
         self.workers[MAIN].shells.insert(key, AbortOnDropHandle::new(task));
         self.openings.forget_workspace();

@@ -1,6 +1,7 @@
 //! A session's one task: it takes messages, moves the agents on, and saves.
 
 mod actions;
+mod grants;
 pub mod jobs;
 mod open;
 pub mod reconfigure;
@@ -10,6 +11,7 @@ pub mod rewind;
 mod sandbox;
 mod save_agent;
 mod status_line;
+mod trust;
 mod worktrees;
 
 use std::{

@@ -50,9 +50,7 @@ impl Supervisor {
     }
 
     /// Goes back to before a prompt. The files go first, and the conversation follows only if all of them did.
-    pub fn rewind(&mut self, prompt: usize, conversation: bool, files: bool, overwrite: bool) -> Result<(), String> {
-        let rewind =
-            RewindRequest { prompt, prompt_count: self.log.session().prompts.len(), conversation, files, overwrite };
+    pub fn rewind(&mut self, rewind: RewindRequest) -> Result<(), String> {
         self.start_rewind(rewind, move |checkpoints| checkpoints.begin_rewind(rewind))
     }
 

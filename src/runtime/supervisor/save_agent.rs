@@ -12,7 +12,7 @@ impl Supervisor {
     /// Writes a new agent file on another thread, and answers with its path.
     pub fn create_agent(&mut self, name: &str, from: AgentSeed) -> Result<(), String> {
         let like = match &from {
-            AgentSeed::Run(id) => Some(self.definition_like(self.place(id)?)?),
+            AgentSeed::Run(id) => Some(self.definition_like(self.log.index_of(id)?)?),
             _ => None,
         };
         let write =

@@ -61,7 +61,7 @@ fn random_action(random: &mut fastrand::Rng, session: &Session) -> Action {
         7 => Action::Interrupt,
         8 => Action::StopBackground,
         9 => Action::Pause(agent),
-        10..12 => Action::Release(AgentId::main()),
+        10..12 => Action::Unpause(AgentId::main()),
         12..14 => Action::Resume(agent),
         14 => Action::Background,
         15 => Action::Answer { id: question, answer: Answer::Allow },
@@ -84,7 +84,7 @@ fn check(setup: &TestSetup, id: &SessionId, seen: &Session) -> Vec<Record> {
     let records = saved.records().unwrap();
     let mut session = Session::default();
     let is_free = |session: &Session, agent: &Agent| {
-        session.hold_on(agent).is_none() && guard::spent_budget(session, agent).is_none()
+        session.pause_on(agent).is_none() && guard::spent_budget(session, agent).is_none()
     };
     // Word that a request has left can queue behind a pause, so one that was due before it may be recorded after.
     let mut was_due = HashSet::new();

@@ -22,7 +22,7 @@ async fn a_pause_lets_a_reply_finish_but_starts_none_of_its_calls() {
     latch.release();
     client.until_is("child", Status::Paused).await;
     assert_eq!((setup.read("ran"), client.session.agents.len()), (None, 2));
-    client.send(Action::Release(child));
+    client.send(Action::Unpause(child));
     client.settle().await;
     assert_eq!((setup.read("ran").is_some(), client.agent("leaf").status), (true, Status::Done));
 }
@@ -39,7 +39,7 @@ async fn a_pause_holds_a_retry_too() {
     let main = client.until_is("main", Status::Waiting).await;
     client.send(Action::Pause(main.clone()));
     client.until_is("main", Status::Paused).await;
-    client.send(Action::Release(main));
+    client.send(Action::Unpause(main));
     client.until_is("main", Status::Done).await;
 }
 
@@ -102,7 +102,7 @@ async fn spawns_past_the_storm_limit_wait_for_the_user() {
         .until("a hundred to end", |client| client.session.agents.len() == 103 && client.session.at_work().len() == 3)
         .await;
     assert_eq!((setup.mock.of("leaf").len(), &client.session.agents[102].reason), (100, &Some(Reason::SpawnLimit)));
-    client.send(Action::Release(AgentId::main()));
+    client.send(Action::Unpause(AgentId::main()));
     client.settle().await;
     assert_eq!(setup.mock.of("leaf").len(), 102);
 }

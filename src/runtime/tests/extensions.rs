@@ -212,7 +212,7 @@ async fn a_parent_without_a_slot_does_not_show_as_running_while_a_hook_reviews_a
     client.until_streaming("slow").await;
     client.send(Action::Pause(client.agent("parent").id.clone()));
     client.until_is("parent", Status::Paused).await;
-    client.send(Action::Release(client.agent("parent").id.clone()));
+    client.send(Action::Unpause(client.agent("parent").id.clone()));
     client.until_is("parent", Status::Waiting).await;
     client.close().await;
 }

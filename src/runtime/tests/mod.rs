@@ -211,7 +211,7 @@ impl TestClient<'_> {
                 }
                 Update::Session { change: Change::Settled, .. } => self.has_settled.set(true),
                 Update::Session { change, .. } => self.changes.push(change),
-                Update::Notice { text, .. } => self.notices.push(text),
+                Update::Toast { text, .. } => self.notices.push(text),
                 _ => {}
             }
         }

@@ -134,7 +134,7 @@ async fn a_child_that_outlives_its_paused_lead_stays_paused_until_it_is_released
     client.until_is("lead", Status::Stopped).await;
     latch.release();
     client.until_is("leaf", Status::Paused).await;
-    client.send(Action::Release(leaf));
+    client.send(Action::Unpause(leaf));
     client.until_is("leaf", Status::Done).await;
 }
 

@@ -280,7 +280,7 @@ async fn talk_in_circles_pauses_one_teammate_until_the_user_lets_it_go_on() {
     let sent = |client: &TestClient| client.session.talk.messages().iter().filter(|message| !message.is_report).count();
     assert!((20..=22).contains(&sent(&client)), "{}", sent(&client));
     assert_eq!(setup.mock.of("main").len(), 2);
-    client.send(Action::Release(AgentId::main()));
+    client.send(Action::Unpause(AgentId::main()));
     client.until("the second pause", |client| sent(client) > 38 && is_still(client)).await;
 }
 

@@ -66,7 +66,7 @@ impl App {
             KeyAction::StopAll if self.stop_all_action().stop_targets(session).next().is_none() => {
                 Some("No background agent is at work")
             }
-            KeyAction::PauseAll if session.at_work().len() == 0 && session.main().held.is_none() => {
+            KeyAction::PauseAll if session.at_work().len() == 0 && session.main().pause.is_none() => {
                 Some("Nothing is at work")
             }
             KeyAction::ResumeAll if session.interrupted().next().is_none() => Some("Nothing was interrupted"),
@@ -74,7 +74,7 @@ impl App {
             KeyAction::Browse if self.front.is_blank && self.front.conversation.opened.is_none() => {
                 Some("Nothing has been said yet")
             }
-            KeyAction::Todos if self.front.shown().todos.iter().all(|todo| todo.status == TodoStatus::Completed) => {
+            KeyAction::Todos if self.shown_todos().0.iter().all(|todo| todo.status == TodoStatus::Completed) => {
                 Some("Nothing is left to do on a todo list")
             }
             KeyAction::NextSession if self.shared.tabs.behind().is_empty() => Some("No other session is open here"),
@@ -276,8 +276,8 @@ impl App {
     /// Says what a second press would do, for as long as it would.
     pub(super) fn say_until_disarmed(&mut self, level: Level, text: String) {
         self.say(level, text);
-        if let Some((notice, (_, until))) = self.notice.as_mut().zip(self.armed) {
-            notice.until = until;
+        if let Some((toast, (_, until))) = self.toast.as_mut().zip(self.armed) {
+            toast.until = until;
         }
     }
 

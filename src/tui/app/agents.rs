@@ -58,8 +58,8 @@ impl App {
         match action {
             KeyAction::Stop if session.commands.iter().any(|command| command.agent == agent.id) => None,
             KeyAction::Stop if is_idle() && !agent.is_idle() => Some("Nothing is at work there"),
-            KeyAction::Pause if agent.held.is_none() && is_idle() => Some("Nothing is at work there"),
-            KeyAction::Pause if agent.held.is_none() && session.hold_on(agent).is_some() => {
+            KeyAction::Pause if agent.pause.is_none() && is_idle() => Some("Nothing is at work there"),
+            KeyAction::Pause if agent.pause.is_none() && session.pause_on(agent).is_some() => {
                 Some("An agent above this one is paused; unpause that one")
             }
             KeyAction::Resume if agent.is_at_work() => Some("This agent is still at work"),
@@ -119,7 +119,7 @@ impl App {
                 self.confirm_action("Stop every subagent at its next tool call?", Action::StopSubagents);
             }
             KeyAction::Stop => self.send_action(Action::Stop(id)),
-            KeyAction::Pause if self.is_paused(agent) => self.send_action(Action::Release(id)),
+            KeyAction::Pause if self.is_paused(agent) => self.send_action(Action::Unpause(id)),
             KeyAction::Pause => self.send_action(Action::Pause(id)),
             KeyAction::Resume => self.send_action(Action::Resume(id)),
             KeyAction::Context => self.show_view(views::context(id)),
@@ -150,7 +150,7 @@ impl App {
 
     /// Whether the pause key would unpause an agent. The spawn limit pauses a whole session, for which `main` stands.
     pub(super) fn is_paused(&self, agent: &Agent) -> bool {
-        agent.held.is_some()
+        agent.pause.is_some()
             || agent.status == Status::Paused
             || agent.parent.is_none() && self.front.attention.is_at_spawn_limit
     }

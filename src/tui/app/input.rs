@@ -59,7 +59,7 @@ impl App {
             return;
         }
         self.choice_keys_rest_until = 0;
-        self.notice.take_if(|notice| notice.level != Level::Error);
+        self.toast.take_if(|toast| toast.level != Level::Error);
         let context = self.context();
         if self.is_escape_and_key(key) {
             self.key(KeyCode::Esc.into());
@@ -159,7 +159,7 @@ impl App {
         self.prefix = None;
         self.armed = None;
         self.confirmation = None;
-        self.notice.take_if(|notice| notice.level != Level::Error);
+        self.toast.take_if(|toast| toast.level != Level::Error);
         if self.prompt.editor.text().len() + text.len() > editor::LONGEST {
             self.say(Level::Warning, editor::TOO_LONG);
         } else if self.field.is_some() {

@@ -3,22 +3,24 @@
 mod actions;
 mod agents;
 mod agents_pane;
-mod bars;
 mod bell;
 mod burst;
 mod dialogs;
 mod draw;
 mod focus_grab;
+mod foot;
 mod input;
 mod layout;
 mod leaving;
-mod notices;
 mod other_sessions;
+mod prompt_help;
 mod session_tabs;
 mod submit;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod toasts;
+mod undertext;
 mod updates;
 mod view_stack;
 
@@ -44,8 +46,8 @@ use crate::{
 use bell::Bell;
 use dialogs::{Confirmation, Field};
 use focus_grab::FocusGrab;
-use notices::Toast;
 use session_tabs::SessionTabs;
+use toasts::Toast;
 
 #[derive(Debug, PartialEq)]
 pub enum AppRequest {
@@ -102,7 +104,7 @@ pub struct App {
     prefix: Option<Stroke>,
     /// An action that takes effect if it is repeated before this time.
     armed: Option<(KeyAction, Millis)>,
-    notice: Option<Toast>,
+    toast: Option<Toast>,
     /// What to say once the user is back from their editor.
     editor_note: Option<&'static str>,
     problems: Vec<Problem>,
@@ -172,7 +174,7 @@ impl App {
             focus: Focus::Prompt,
             prefix: None,
             armed: None,
-            notice: None,
+            toast: None,
             editor_note: None,
             problems: problems.clone(),
             copying: None,

@@ -195,7 +195,7 @@ impl App {
             SlashAction::TurnLimit if given.is_none() => self.act_on(KeyAction::TurnLimit, &shown),
             SlashAction::TurnLimit => self.accept(FieldPurpose::TurnLimit(shown), argument)?,
             SlashAction::Pause => self.send_action(Action::Pause(self.named(argument, AgentId::main())?)),
-            SlashAction::Unpause => self.send_action(Action::Release(self.named(argument, AgentId::main())?)),
+            SlashAction::Unpause => self.send_action(Action::Unpause(self.named(argument, AgentId::main())?)),
             SlashAction::Clear if shown.is_main() => self.send_action(Action::Clear),
             SlashAction::Clear => {
                 self.confirm_action("Clear the main conversation? This agent's stays as it is.", Action::Clear)

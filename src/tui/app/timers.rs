@@ -13,7 +13,7 @@ pub(super) const MINOR_FRAME: Millis = 250;
 pub struct Moment {
     /// The time of day, which sessions' events carry. The user or the system may set it back.
     pub wall: Millis,
-    /// The time since the app started, which never goes back. Every timer for keys, focus and notices uses it.
+    /// The time since the app started, which never goes back. Every timer for keys, focus and toasts uses it.
     pub uptime: Millis,
 }
 
@@ -23,7 +23,7 @@ impl App {
         let mut times = Vec::from_iter(self.question_due());
         times.extend(self.board_deadline());
         times.extend(self.bell.due());
-        times.extend(self.notice.as_ref().map(|notice| notice.until));
+        times.extend(self.toast.as_ref().map(|toast| toast.until));
         times.extend(self.front.conversation.latest.due());
         if self.has_minor_change {
             times.push(self.last_frame + MINOR_FRAME);
@@ -43,7 +43,7 @@ impl App {
         self.shared.now = moment.wall;
         self.uptime = now;
         self.is_dirty |= self.front.load_latest_output(now);
-        self.notice.take_if(|notice| notice.until <= now);
+        self.toast.take_if(|toast| toast.until <= now);
         self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {
             self.set_focus(Focus::Question);

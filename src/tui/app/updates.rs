@@ -23,18 +23,18 @@ impl App {
             Update::History(prompts) => self.prompt.learn_history(prompts.clone()),
             Update::Edited(Some(draft)) if draft.len() > editor::LONGEST => self.say(Level::Warning, editor::TOO_LONG),
             Update::Edited(Some(draft)) => self.prompt.set(draft.trim_end()),
-            Update::Notice { level, text } => {
-                // A notice is also how the hub says that the session asked for will not come.
+            Update::Toast { level, text } => {
+                // A toast is also how the hub says that the session asked for will not come.
                 self.is_draft_for_next &= *level == Level::Info;
                 // News that the user did not ask for must not push a warning off the screen before it is read.
-                match self.notice.take_if(|shown| *level == Level::Info && shown.level != Level::Info) {
+                match self.toast.take_if(|shown| *level == Level::Info && shown.level != Level::Info) {
                     Some(shown) => self.say(shown.level, format!("{}\n{text}", shown.text)),
                     None => self.say(*level, text),
                 }
             }
             Update::Board(change) => return self.board_changed(&update, change),
             Update::Edited(None) if let Some(note) = self.editor_note.take() => {
-                if self.notice.as_ref().is_none_or(|notice| notice.level != Level::Error) {
+                if self.toast.as_ref().is_none_or(|toast| toast.level != Level::Error) {
                     self.say(Level::Info, note);
                 }
             }
@@ -100,7 +100,7 @@ impl App {
         let is_shown = is_front && is_visible(tab, change, !self.views.is_empty());
         let news = news(tab, change);
         let may_change_header = matches!(change, Change::Record(record) if matches!(record.event,
-            Event::Asked { .. } | Event::Resolved { .. } | Event::Held(_) | Event::Released | Event::Status { .. }));
+            Event::Asked { .. } | Event::Resolved { .. } | Event::Paused(_) | Event::Unpaused | Event::Status { .. }));
         if is_shown && (self.focus.is_in_tree() || !is_minor(tab, change)) {
             self.is_dirty = true;
         } else if is_shown || may_change_header {
@@ -184,7 +184,7 @@ fn news(tab: &SessionView, change: &Change) -> Option<String> {
         Change::Record(record) => {
             let what = match &record.event {
                 Event::Asked { .. } | Event::Status { reason: Some(Reason::Approval), .. } => "needs you".into(),
-                Event::Held(reason) | Event::Status { status: Status::Paused, reason: Some(reason), .. }
+                Event::Paused(reason) | Event::Status { status: Status::Paused, reason: Some(reason), .. }
                     if *reason != Reason::User =>
                 {
                     format!("is paused ({reason})")

@@ -41,7 +41,7 @@ impl App {
                 ViewEffect::Close => self.close_view(),
                 ViewEffect::OpenAgent(agent) => self.open_agent(&agent),
                 ViewEffect::Copy(text) => self.copy(text),
-                ViewEffect::Notice(level, text) => self.say(level, text),
+                ViewEffect::Toast(level, text) => self.say(level, text),
                 ViewEffect::Ask { label, text } => self.ask(label, &text, FieldPurpose::Pane),
                 ViewEffect::Confirm { question, then } => self.confirmation = Some(Confirmation::of(question, then)),
                 ViewEffect::Theme(name) => {

@@ -167,7 +167,7 @@ impl Theme {
         let title = if title.is_empty() {
             None
         } else {
-            Some(Line::styled(format!(" {} ", super::text::one_line(title)), heading))
+            Some(Line::styled(format!(" {} ", crate::session::format::one_line(title)), heading))
         };
         title.into_iter().fold(block.border_style(border), Block::title)
     }

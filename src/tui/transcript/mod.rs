@@ -223,12 +223,12 @@ impl Transcript {
         let mut blocks = self.feed.items[index].code_blocks();
         let count = blocks.len();
         if count == 0 {
-            return vec![ViewEffect::Notice(Level::Info, "The selected item has no code block".into())];
+            return vec![ViewEffect::Toast(Level::Info, "The selected item has no code block".into())];
         }
         let place = self.copied % count;
         self.copied += 1;
-        let notice = ViewEffect::Notice(Level::Info, format!("Copied code block {} of {count}", place + 1));
-        vec![ViewEffect::Copy(blocks.swap_remove(place)), notice]
+        let toast = ViewEffect::Toast(Level::Info, format!("Copied code block {} of {count}", place + 1));
+        vec![ViewEffect::Copy(blocks.swap_remove(place)), toast]
     }
 
     fn find(&mut self, direction: SearchDirection, ctx: &ViewContext) -> Vec<ViewEffect> {
@@ -237,9 +237,9 @@ impl Transcript {
             if self.is_partial {
                 self.search = Some(search);
                 let text = "No match so far. Earlier messages are still loading; ask for the next match to search them";
-                return vec![ViewEffect::Notice(Level::Info, text.into())];
+                return vec![ViewEffect::Toast(Level::Info, text.into())];
             }
-            return vec![ViewEffect::Notice(Level::Warning, format!("No match for “{}”", search.query))];
+            return vec![ViewEffect::Toast(Level::Warning, format!("No match for “{}”", search.query))];
         };
         if !self.rows(ctx).iter().any(|row| row.place == place) {
             let lead = self.height() / 3;

@@ -181,7 +181,7 @@ fn search_goes_back_through_folded_text_and_round_the_end() {
         fixture.press(&mut transcript, &[KeyAction::NextMatch]);
     }
     let missing = fixture.input(&mut transcript, ViewInput::Typed("NEEDLE"));
-    assert_eq!(missing, [ViewEffect::Notice(Level::Warning, "No match for “NEEDLE”".into())]);
+    assert_eq!(missing, [ViewEffect::Toast(Level::Warning, "No match for “NEEDLE”".into())]);
 }
 
 #[test]

@@ -277,9 +277,9 @@ pub fn status(agent: &Agent, width: usize, ctx: &ViewContext, attention: &Attent
         (.., Some(alarm)) => say("▲", alarm.name(), theme.alarm),
         _ if agent.is_idle() => say("○", "idle", theme.dim),
         (Status::Done, ..) if agent.parent.is_none() && ctx.session.open => {
-            say("○", if agent.held.is_some() { "paused" } else { "idle" }, theme.dim)
+            say("○", if agent.pause.is_some() { "paused" } else { "idle" }, theme.dim)
         }
-        (Status::Running, ..) if ctx.session.hold_on(agent).is_some() => {
+        (Status::Running, ..) if ctx.session.pause_on(agent).is_some() => {
             say(glyph, "pausing", theme.status(Status::Paused))
         }
         (Status::Running | Status::Waiting, Some(Reason::Step(step)), _) => say(glyph, step, style),

@@ -7,7 +7,7 @@ use ratatui::{
 };
 
 use super::{
-    parts::{self, heading, percent},
+    parts::{self, heading},
     scroll::Scroll,
     table::{Column, ColumnTable},
 };
@@ -68,7 +68,7 @@ impl ContextView {
                 format!("{}{used} of {}{limit} tokens  ", mark(!breakdown.counted), mark(window.guessed)),
                 theme.strong,
             ),
-            Span::styled(percent(share), theme.gauge(share)),
+            Span::styled(format::percent(share), theme.gauge(share)),
             Span::styled(format!("  {}", agent.model()), theme.dim),
         ];
         let mut lines = vec![text::fit(summary, width), Line::default()];
@@ -115,7 +115,7 @@ impl ContextView {
                 0 if may_be_hidden => ("?".into(), String::new()),
                 1.. if share < 0.0005 => (format::tokens(tokens), "<0.1%".into()),
                 _ if share < 0.9995 => (format::tokens(tokens), format!("{:.1}%", share * 100.0)),
-                _ => (format::tokens(tokens), percent(share)),
+                _ => (format::tokens(tokens), format::percent(share)),
             };
             let name = vec![swatch, Span::styled(name, style)];
             table.row([name.into(), Line::styled(tokens, style), Line::styled(share, theme.dim)])
@@ -199,8 +199,11 @@ fn growth(agent: &Agent, width: usize, chart_height: usize, theme: &Theme) -> Ve
     let mut lines = vec![heading("Window by turn", width, theme)];
     lines.extend(chart(&sizes, width, chart_height, theme));
     lines.extend(parts::field("Growth", &pace, theme.text, width, theme));
-    let cache =
-        format!("{} hit rate, of {} prompt tokens", percent(hit_rate), format::tokens(agent.spend.usage.prompt()));
+    let cache = format!(
+        "{} hit rate, of {} prompt tokens",
+        format::percent(hit_rate),
+        format::tokens(agent.spend.usage.prompt())
+    );
     lines.extend(parts::field("Cache", &cache, theme.text, width, theme));
     lines
 }

@@ -83,7 +83,7 @@ fn summary(session: &Session, width: usize, theme: &Theme) -> Vec<Line<'static>>
         format!("{} tokens", format::tokens(total.usage.total())),
         format::count(total.requests as usize, "request"),
     ];
-    facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", parts::percent(rate))));
+    facts.extend(cache_hit_rate(&total.usage).map(|rate| format!("{} from the cache", format::percent(rate))));
     facts.extend(session.info.price_note().map(String::from));
     if session.info.scripted {
         facts.push("scripted: nothing is billed".into());
@@ -115,7 +115,7 @@ impl View for Cost {
             lines.extend([Line::default(), models.header(theme)]);
         }
         lines.extend(self.models.iter().map(|(model, spend)| {
-            row(&models, Line::styled(model, theme.text), spend, parts::percent(spend.share_of(total)), total, theme)
+            row(&models, Line::styled(model, theme.text), spend, format::percent(spend.share_of(total)), total, theme)
         }));
         lines.extend([Line::default(), agents.header(theme)]);
         let visible = self.cursor.visible(session.agents.len(), parts::draw_top(&lines, area, buffer));

@@ -7,7 +7,6 @@ use ratatui::{
     text::{Line, Span},
 };
 
-pub use crate::session::format::percent;
 use crate::{
     session::{Agent, Millis, Reason, Session, format},
     tui::{

@@ -440,3 +440,21 @@ fn a_new_process_gets_nothing_untrusted_that_the_project_has_gained_meanwhile() 
     terminal.see("Trust this project?");
     home.run(&["end", claude.session()]);
 }
+
+#[test]
+fn no_new_process_starts_without_the_deny_rules_of_a_settings_file_that_broke() {
+    let home = stand_in::home();
+    let settings = json!({"permissions": {"deny": ["Bash(make wipe)"]}}).to_string();
+    home.write(".claude/settings.json", &settings);
+    let (mut terminal, claude) = begin(&home);
+    home.write(".claude/settings.json", "{");
+    claude.crash();
+    terminal.see("starts it again");
+    terminal.submit("Again");
+    terminal.see("cannot be read");
+    home.write(".claude/settings.json", &settings);
+    terminal.press(&control('u'));
+    terminal.submit("Once more");
+    let claude = Claude::accept(&home);
+    home.run(&["end", claude.session()]);
+}

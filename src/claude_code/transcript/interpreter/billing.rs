@@ -3,16 +3,13 @@
 use super::Interpreter;
 use crate::{
     claude_code::transcript::{parentage::AgentNode, step::RecordedUsage},
-    session::{ApiUsage, Bill, Event, Millis, Usage, Window},
+    session::{ApiUsage, Bill, Event, Millis, Usage, WIDE_WINDOW, Window, split_wide},
 };
-
-/// The window of a model that has taken a prompt longer than its usual one.
-const WIDE_WINDOW: u64 = 1_000_000;
 
 impl Interpreter {
     /// No transcript says how large a window is, so it is always a guess.
     pub(super) fn window(&self, index: usize, model: &str) -> Window {
-        let least = if self.states[index].has_wide_window || model.ends_with("[1m]") { WIDE_WINDOW } else { 0 };
+        let least = if self.states[index].has_wide_window || split_wide(model).1.is_some() { WIDE_WINDOW } else { 0 };
         Window { limit: self.models.window(model).limit.max(least), guessed: true }
     }
 

@@ -5,7 +5,7 @@ use crate::session::{AgentId, Event, Millis, Question, Reason};
 
 impl Interpreter {
     pub(super) fn set_pause(&mut self, index: usize, at: Millis, reason: Option<Reason>) {
-        self.emit(index, at, reason.clone().map_or(Event::Released, Event::Held));
+        self.emit(index, at, reason.clone().map_or(Event::Unpaused, Event::Paused));
         self.states[index].pause = reason.map(|reason| (at, reason));
         for index in self.at_work() {
             if self.pause_on(index).is_none() {

@@ -375,7 +375,7 @@ impl Interpreter {
             self.emit(index, at, Event::status(Status::Running, None));
             // The fold drops a pause with its run, but the hook keeps it.
             if let Some((_, reason)) = self.states[index].pause.clone() {
-                self.emit(index, at, Event::Held(reason));
+                self.emit(index, at, Event::Paused(reason));
             }
         }
         true

@@ -171,7 +171,7 @@ fn keys_act_on_the_picked_row_wherever_it_moves_and_say_why_they_cannot() {
     let main = AgentId::main;
     let expected = [
         to("web", Action::Pause(main())),
-        to("web", Action::Release(main())),
+        to("web", Action::Unpause(main())),
         to("web", Action::Stop(main())),
         to("old", Action::ResumeInterrupted),
         Command::MarkSeen(SessionId::new("old")),

@@ -79,9 +79,9 @@ fn an_open_agent_shows_its_reply_in_flight_and_takes_what_is_typed() {
 fn pause_toggles_and_resume_is_refused_where_it_cannot_work() {
     let mut rig = Rig::busy();
     rig.press("tab down down p");
-    rig.record("gifts", Event::Held(Reason::User));
+    rig.record("gifts", Event::Paused(Reason::User));
     rig.press("p G r");
-    assert_eq!(rig.actions(), [Action::Pause(id("gifts")), Action::Release(id("gifts")), Action::Resume(id("suite"))]);
+    assert_eq!(rig.actions(), [Action::Pause(id("gifts")), Action::Unpause(id("gifts")), Action::Resume(id("suite"))]);
     rig.status("prices", Status::Stopped, Some(Reason::User));
     rig.press("g down r");
     rig.see(&["cannot be resumed"]);

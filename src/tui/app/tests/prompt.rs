@@ -82,7 +82,7 @@ fn slash_commands_become_actions() {
     let budget = Budget { usd: Some(5.0), tokens: None };
     for (typed, action) in [
         ("/pause", Action::Pause(id("main"))),
-        ("/Unpause gifts", Action::Release(id("gifts"))),
+        ("/Unpause gifts", Action::Unpause(id("gifts"))),
         ("/stop price", Action::Stop(id("prices"))),
         ("/stop-all", Action::StopBackground),
         ("/subtask draft the tests", Action::Fork("draft the tests".into())),

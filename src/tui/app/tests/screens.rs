@@ -48,7 +48,7 @@ fn the_tree_with_alarms_and_details() {
     let mut rig = Rig::busy();
     rig.bill("gifts", 182_000);
     rig.go_round("gifts", 10);
-    rig.record("gifts", Event::Held(Reason::Loop));
+    rig.record("gifts", Event::Paused(Reason::Loop));
     rig.status("gifts", Status::Paused, Some(Reason::Loop));
     rig.record("gifts", Event::TurnLimitSet(Some(40)));
     rig.record("gifts", Event::BudgetSet(Budget { usd: Some(2.0), tokens: None }));
@@ -73,6 +73,16 @@ fn forks_todos_queue_and_status_line() {
     let mut rig = crowded();
     rig.type_in("/subtask write the docs");
     snapshot("crowded", &mut rig);
+}
+
+#[test]
+fn the_key_that_hides_todos_hides_a_teams_tasks_too() {
+    let mut rig = Rig::busy();
+    let task = crate::session::Task { id: "1".into(), subject: "Count the stock".into(), ..Default::default() };
+    rig.record("main", Event::TaskSet(task));
+    rig.see(&["Count the stock"]);
+    rig.press("ctrl+t");
+    assert!(!rig.shows(&["Count the stock"]), "{}", rig.screen());
 }
 
 #[test]

@@ -97,7 +97,7 @@ impl Board {
         let row = asking.or_else(|| onwards().find(|row| calls_for_attention(row)))?;
         self.picked = Some(row.id.clone());
         self.is_answering = asking.is_some();
-        selected::advice(row, ctx).filter(|_| asking.is_none()).map(|advice| ViewEffect::Notice(Level::Info, advice))
+        selected::advice(row, ctx).filter(|_| asking.is_none()).map(|advice| ViewEffect::Toast(Level::Info, advice))
     }
 
     fn act_on(&mut self, row: &BoardRow, action: KeyAction, ctx: &ViewContext) -> Option<ViewEffect> {
@@ -111,7 +111,7 @@ impl Board {
                 ViewEffect::Send(Command::Resume(id))
             }
             KeyAction::OpenRow => ViewEffect::Send(Command::Watch(id)),
-            KeyAction::PauseRow if is_paused(row) => send(Action::Release(AgentId::main())),
+            KeyAction::PauseRow if is_paused(row) => send(Action::Unpause(AgentId::main())),
             KeyAction::PauseRow => send(Action::Pause(AgentId::main())),
             KeyAction::StopRow if !row.is_live() => ViewEffect::Send(Command::MarkSeen(id)),
             KeyAction::StopRow if let Some(job) = &row.job => confirm(

@@ -129,13 +129,13 @@ impl ChangesView {
         }
         let name = ctx.session.agent(&agent).map(Agent::label).unwrap_or_default();
         let text = format!("{about}\n\n{words}");
-        vec![ViewEffect::Notice(Level::Info, format!("Sent to {name}")), ctx.send(Action::Say { agent, text })]
+        vec![ViewEffect::Toast(Level::Info, format!("Sent to {name}")), ctx.send(Action::Say { agent, text })]
     }
 
     fn confirm(&self, fate: WorktreeFate, ctx: &ViewContext) -> Vec<ViewEffect> {
         let Some(owner) = self.worktree_owner(ctx) else { return Vec::new() };
         if ctx.session.subtree(owner).any(Agent::is_at_work) {
-            return vec![ViewEffect::Notice(Level::Info, "An agent is still at work in this worktree".into())];
+            return vec![ViewEffect::Toast(Level::Info, "An agent is still at work in this worktree".into())];
         }
         let files = self.files().iter().filter(|file| file.worktree_of.as_ref() == Some(&owner.id));
         let files = format::count(files.count(), "changed file");

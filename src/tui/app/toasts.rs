@@ -1,4 +1,4 @@
-//! The passing notice at the foot of the screen.
+//! The toast: a passing message at the foot of the screen.
 
 use super::App;
 use crate::{
@@ -13,17 +13,17 @@ pub(super) struct Toast {
 }
 
 impl App {
-    /// Shows a passing notice, for longer the more there is to read. An error joins one that is still on show.
+    /// Shows a toast, for longer the more there is to read. An error joins one that is still on show.
     pub(super) fn say(&mut self, level: Level, text: impl Into<String>) {
         let text = text.into();
-        let text = match self.notice.take().filter(|shown| level == Level::Error && shown.level == level) {
+        let text = match self.toast.take().filter(|shown| level == Level::Error && shown.level == level) {
             Some(shown) if shown.text.contains(&text) => shown.text,
             Some(shown) => format!("{text}\n{}", shown.text),
             None => text,
         };
         let base = if level == Level::Error { 8_000 } else { 2_500 };
         let until = self.uptime + base + 40 * text.len().min(300) as Millis;
-        self.notice = Some(Toast { level, text, until });
+        self.toast = Some(Toast { level, text, until });
         self.is_dirty = true;
     }
 
