@@ -12,9 +12,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::runtime::Builder;
 
 /// How long the thread sleeps to let deltas gather. That is less than a frame, so the user cannot see it.
-const GATHER_TIME: Duration = Duration::from_millis(36);
+const GATHER_TIME: Duration = Duration::from_millis(60);
 /// Deltas are left to gather only if they come at least this often, as they do from many streams at once.
 const QUICK_SUCCESSION: Duration = Duration::from_millis(8);
+/// The first deltas of a reply are never left to gather, so that a short reply or the start of many agents loses no time.
+const YOUNG_REPLY: Duration = Duration::from_millis(150);
 
 /// What the thread has done since it last parked to wait for I/O.
 #[derive(Clone, Copy, Default)]
@@ -72,8 +74,11 @@ pub fn gather_deltas(builder: &mut Builder) -> &mut Builder {
         })
 }
 
-pub fn note_delta() {
-    STATE.set(ParkState { has_read_a_delta: true, ..STATE.get() });
+/// Notes that a delta was read, of a reply that began at `reply_began`.
+pub fn note_delta(reply_began: Instant) {
+    if reply_began.elapsed() > YOUNG_REPLY {
+        STATE.set(ParkState { has_read_a_delta: true, ..STATE.get() });
+    }
 }
 
 impl ParkState {

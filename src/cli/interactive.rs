@@ -11,15 +11,21 @@ use anyhow::{anyhow, ensure};
 use tokio::{
     signal::unix::SignalKind,
     sync::{
-        mpsc::{self, Sender, unbounded_channel},
+        mpsc::{self, unbounded_channel},
         oneshot,
     },
 };
 
-use super::{Start, agent_runtime, arguments::CliCommand, exit_by, farewell, terminal_services::TerminalServices};
+use super::{
+    Start, agent_runtime,
+    arguments::{Arguments, CliCommand},
+    exit_by, farewell,
+    terminal_services::TerminalServices,
+};
 use crate::{
     claude_code::engine::Installation,
     hub::{Hub, Leaving},
+    model::Endpoint,
     monitor::SessionDirectory,
     protocol::{Command, Update},
     server::RunningSession,
@@ -38,7 +44,17 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     let runtime = agent_runtime()?;
     let has_claude_code = Installation::find(&start.environment).is_ok();
     let (to_screen, updates) = mpsc::channel(SCREEN_QUEUE);
-    let (mut hub, first_screen, can_run) = runtime.block_on(open_hub(&start, has_claude_code, to_screen))?;
+    let mut launch = start.launch();
+    // Most starts have an endpoint in their variables, and then only the session's process needs to read the settings.
+    let can_run = asks_for_new_session(&start.arguments)
+        && matches!(Endpoint::from_vars(&start.environment.vars), Ok(Some(_)))
+        || RunningSession::engine_for_new(&launch)?.is_some();
+    launch.options.is_claude_offered = !can_run && has_claude_code;
+    let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
+    // A new session opens while the screen does, so that the user can type at once.
+    let opens_new_session = can_run && asks_for_new_session(&start.arguments);
+    let first_screen =
+        if opens_new_session { FirstScreen::Session } else { runtime.block_on(open_first_screen(&start, &mut hub))? };
     // The demo touches nothing of the user's, and guards would act on their sessions.
     if !matches!(start.arguments.task, Some(CliCommand::Demo)) {
         keep_spend_daily(start.directory.clone());
@@ -64,9 +80,13 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     let (tell_leaving, leaving) = oneshot::channel();
     let services = TerminalServices::new(environment, hub.updates());
     let hub_thread = thread::spawn(move || {
-        let serve_screen = async {
+        let serve_screen = async move {
+            if opens_new_session {
+                // A failure drops the hub, which closes the screen, so the error goes to the command line.
+                hub.open_first(None, arguments.prompt).await?;
+            }
             hub.run(command_queue).await;
-            hub.leave(leaving.await.unwrap_or(Leaving::HungUp)).await
+            anyhow::Ok(hub.leave(leaving.await.unwrap_or(Leaving::HungUp)).await)
         };
         let (ended, ()) = runtime.block_on(async { tokio::join!(serve_screen, services.serve(terminal_requests)) });
         runtime.shutdown_background();
@@ -79,7 +99,7 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
         Ok(Exit::Signal(signal)) if signal != SignalKind::hangup().as_raw_value() => Leaving::Terminated,
         Ok(Exit::Signal(_)) | Err(_) => Leaving::HungUp,
     });
-    let ended = hub_thread.join().map_err(|_| anyhow!("the hub's thread failed; `brood doctor` names the log"))?;
+    let ended = hub_thread.join().map_err(|_| anyhow!("the hub's thread failed; `brood doctor` names the log"))??;
     farewell::print(&ended, &directory);
     Ok(match exit? {
         Exit::Quit => ExitCode::SUCCESS,
@@ -87,31 +107,12 @@ pub fn run(start: Start) -> anyhow::Result<ExitCode> {
     })
 }
 
-/// Returns the hub with its first screen open, and whether a new session has an engine to run on.
-async fn open_hub(
-    start: &Start,
-    has_claude_code: bool,
-    to_screen: Sender<Update>,
-) -> anyhow::Result<(Hub, FirstScreen, bool)> {
-    let arguments = &start.arguments;
-    let mut launch = start.launch();
-    // Most starts are of a new session that opens, and then only its own process needs to read the settings.
-    if arguments.task.is_none() && arguments.resume.is_none() && !arguments.continue_latest {
-        let mut hub = Hub::new(launch.clone(), start.directory.clone(), to_screen.clone());
-        if hub.open_first(None, arguments.prompt.clone()).await.is_ok() {
-            return Ok((hub, FirstScreen::Session, true));
-        }
-    }
-    let can_run = RunningSession::engine_for_new(&launch)?.is_some();
-    launch.options.is_claude_offered = !can_run && has_claude_code;
-    let mut hub = Hub::new(launch, start.directory.clone(), to_screen);
-    let first_screen = open_first_screen(start, can_run, &mut hub).await?;
-    Ok((hub, first_screen, can_run))
+fn asks_for_new_session(arguments: &Arguments) -> bool {
+    arguments.task.is_none() && arguments.resume.is_none() && !arguments.continue_latest
 }
 
-async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyhow::Result<FirstScreen> {
+async fn open_first_screen(start: &Start, hub: &mut Hub) -> anyhow::Result<FirstScreen> {
     let arguments = &start.arguments;
-    let asks_for_one = arguments.continue_latest || arguments.resume.is_some();
     match &arguments.task {
         Some(CliCommand::Watch { session, max_budget_usd }) => {
             if let Some(usd) = max_budget_usd.or(arguments.options().max_budget_usd) {
@@ -136,7 +137,8 @@ async fn open_first_screen(start: &Start, can_run: bool, hub: &mut Hub) -> anyho
         Some(CliCommand::Board) => return Ok(FirstScreen::Board),
         Some(_) => hub.route(Command::Demo)?,
         None if arguments.resume == Some(None) => return Ok(FirstScreen::List),
-        None if !can_run && !asks_for_one => {
+        None if asks_for_new_session(arguments) => {
+            // No engine is at hand, so the first screen asks for one.
             hub.keep_prompt(arguments.prompt.clone());
             return Ok(FirstScreen::List);
         }

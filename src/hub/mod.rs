@@ -112,7 +112,7 @@ impl Hub {
         }
     }
 
-    /// Opens the first session, new or saved, before the screen does. So an error can go to the command line.
+    /// Opens the first session, new or saved. Its error is returned, so that it can go to the command line.
     pub async fn open_first(&mut self, saved: Option<SessionId>, prompt: Option<String>) -> anyhow::Result<()> {
         let first_action = prompt.map(|text| Action::Say { agent: AgentId::main(), text });
         let event = match saved {

@@ -240,6 +240,7 @@ impl Api {
         if !status.is_success() {
             return Err(Failure::of_response(response, &self.endpoint, self.silence).await);
         }
+        let began = std::time::Instant::now();
         let mut has_started = false;
         let mut relay = |progress: RequestProgress| {
             if matches!(progress, RequestProgress::Started { .. }) {
@@ -249,7 +250,7 @@ impl Api {
                 }
             }
             if matches!(progress, RequestProgress::Delta(_)) {
-                crate::pace::note_delta();
+                crate::pace::note_delta(began);
             }
             report(progress);
         };
