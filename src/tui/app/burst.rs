@@ -11,6 +11,15 @@ const SHORTEST_PASTED_LINE: usize = 8;
 impl App {
     /// Takes events that arrived together. Each run of text among them is taken as a whole.
     pub fn burst(&mut self, events: Vec<Event>) {
+        if let Some(waiting) = &mut self.early_bursts {
+            let is_text = |event| typed_character(event).is_some_and(|character| !is_separator(character));
+            let interrupt = Event::Key(KeyEvent::new(KeyCode::Char('c'), KeyModifiers::CONTROL));
+            if events.contains(&interrupt) {
+                self.take_early_bursts();
+            } else if !waiting.is_empty() || !events.iter().all(is_text) {
+                return waiting.push(events);
+            }
+        }
         let mut run = String::new();
         for event in events {
             match typed_character(&event) {
@@ -22,6 +31,13 @@ impl App {
             }
         }
         self.text_run(&run);
+    }
+
+    /// Takes the input that waited for the first session, and lets none wait any more.
+    pub(super) fn take_early_bursts(&mut self) {
+        for events in self.early_bursts.take().into_iter().flatten() {
+            self.burst(events);
+        }
     }
 
     fn text_run(&mut self, run: &str) {

@@ -95,6 +95,8 @@ pub struct App {
     prompt: PromptBox,
     /// What was submitted before there was a session to take it.
     kept: Vec<String>,
+    /// Until the first session has opened, the keys that need it, and all input after them.
+    early_bursts: Option<Vec<Vec<crossterm::event::Event>>>,
     /// Keys go to the confirmation, else the field, else the top view, else the focus.
     confirmation: Option<Confirmation>,
     field: Option<Field>,
@@ -156,6 +158,7 @@ impl SharedUi {
 
 impl App {
     pub fn new(options: ScreenOptions, now: Millis) -> Self {
+        let early_bursts = if options.start == FirstScreen::Session { Some(Vec::new()) } else { None };
         let preferences = &options.preferences;
         let support = TerminalSupport::detect(|name| options.vars.get(name).cloned(), preferences.ascii);
         let theme = options.theme.as_deref().or(preferences.theme.as_deref());
@@ -168,6 +171,7 @@ impl App {
             front: SessionView::default(),
             prompt: PromptBox::default(),
             kept: Vec::new(),
+            early_bursts,
             confirmation: None,
             field: None,
             views: Vec::new(),

@@ -43,6 +43,9 @@ impl App {
         }
         self.is_dirty |= !matches!(update, Update::Session { .. }) || !self.views.is_empty();
         self.update_views(&update);
+        if matches!(update, Update::Show(_) | Update::Toast { level: Level::Warning | Level::Error, .. }) {
+            self.take_early_bursts();
+        }
     }
 
     pub(super) fn update_views(&mut self, update: &Update) {

@@ -17,6 +17,17 @@ fn a_prompt_sent_before_the_session_opens_is_kept() {
 }
 
 #[test]
+fn text_shows_before_the_first_session_and_other_keys_wait_for_it() {
+    let mut rig = Rig::before_a_session(options());
+    rig.burst("ab");
+    rig.burst("\t");
+    rig.burst("k");
+    assert_eq!(rig.draft(), "ab");
+    rig.open("one", Source::Brood, Capabilities::own());
+    rig.see(&["Enter open"]);
+}
+
+#[test]
 fn a_paste_stays_one_draft_whatever_its_line_ends() {
     let mut rig = Rig::new();
     rig.app.input(Input::Paste("one\rtwo\r\n\t你好\n".into()));
