@@ -92,7 +92,10 @@ fn check(setup: &TestSetup, id: &SessionId, seen: &Session) -> Vec<Record> {
         let before = session.agent(&record.agent).map(|agent| (agent.status, agent.reason.clone()));
         match (&record.event, before) {
             (Event::Status { status, .. }, Some((was, _))) if status.is_end() && !record.agent.is_main() => {
-                assert!(!was.is_end(), "a run ended twice: {record:?}");
+                // An interrupted teammate keeps its tasks, so it can still be stopped.
+                let is_teammate = session.agent(&record.agent).is_some_and(|agent| agent.spawn.teammate);
+                let is_dismissal = is_teammate && was == Status::Interrupted && *status == Status::Stopped;
+                assert!(!was.is_end() || is_dismissal, "a run ended twice: {record:?}");
             }
             (Event::Requested { .. } | Event::Called(_), Some((was, reason))) => {
                 assert!(!was.is_end() && was != Status::Stopping, "work after the end: {record:?}");
@@ -104,7 +107,9 @@ fn check(setup: &TestSetup, id: &SessionId, seen: &Session) -> Vec<Record> {
             match &record.event {
                 Event::Requested { .. } => assert!(was_due.remove(&agent.index) || is_free(&session, agent)),
                 Event::Status { status, .. } if *status == Status::Paused || record.event.ends_run() => {
-                    assert!(*status != Status::Stopped || agent.status == Status::Stopping || agent.is_idle());
+                    let is_between_runs =
+                        agent.is_idle() || agent.spawn.teammate && agent.status == Status::Interrupted;
+                    assert!(*status != Status::Stopped || agent.status == Status::Stopping || is_between_runs);
                     let mut own = session.tasks.open().filter(|task| task.is_owned_by(agent.address()));
                     let is_dismissed = agent.spawn.teammate && matches!(status, Status::Stopped | Status::Failed);
                     assert!(!is_dismissed || own.next().is_none(), "a task was not freed: {record:?}");
