@@ -17,6 +17,8 @@ const GATHER_TIME: Duration = Duration::from_millis(60);
 const QUICK_SUCCESSION: Duration = Duration::from_millis(8);
 /// The first deltas of a reply are never left to gather, so that a short reply or the start of many agents loses no time.
 const YOUNG_REPLY: Duration = Duration::from_millis(150);
+/// How long nothing is left to gather after a screen has spoken. Its answer may take several steps and other threads.
+const HURRY_TIME: Duration = Duration::from_millis(100);
 
 /// What the thread has done since it last parked to wait for I/O.
 #[derive(Clone, Copy, Default)]
@@ -29,6 +31,7 @@ struct ParkState {
 
 thread_local! {
     static STATE: Cell<ParkState> = Cell::default();
+    static HURRIES_SINCE: Cell<Option<Instant>> = Cell::default();
     static URGENT: RefCell<Vec<Weak<OwnedFd>>> = RefCell::default();
 }
 
@@ -59,7 +62,8 @@ fn sleep_until_spoken_to() {
 pub fn gather_deltas(builder: &mut Builder) -> &mut Builder {
     builder
         .on_thread_park(|| {
-            let has_slept = STATE.get().should_sleep();
+            let has_slept =
+                STATE.get().should_sleep() && HURRIES_SINCE.get().is_none_or(|since| since.elapsed() > HURRY_TIME);
             if has_slept {
                 sleep_until_spoken_to();
             }
@@ -72,6 +76,11 @@ pub fn gather_deltas(builder: &mut Builder) -> &mut Builder {
                 ..state
             });
         })
+}
+
+/// Keeps the thread from sleeping while it answers a screen.
+pub fn hurry() {
+    HURRIES_SINCE.set(Some(Instant::now()));
 }
 
 /// Notes that a delta was read, of a reply that began at `reply_began`.

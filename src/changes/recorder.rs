@@ -25,6 +25,8 @@ use crate::{protocol::Authors, session::AgentId};
 
 /// After a scan that took this long, commands no longer wait for scans.
 const SLOW_SCAN: Duration = Duration::from_millis(750);
+/// So many uncommitted files make a checkout large, however few its index has.
+const MANY_FILES: usize = 10_000;
 /// While commands keep running, the rest between scans is this many times as long as a scan, or the least rest.
 const REST_FACTOR: u32 = 4;
 const LEAST_REST: Duration = Duration::from_secs(1);
@@ -131,9 +133,7 @@ impl Recorder {
             for message in first.into_iter().chain(messages.try_iter()) {
                 match message {
                     // A large checkout is scanned while the model thinks, so that the first command need not wait.
-                    RecorderMessage::Prompted => {
-                        scans_ahead = git::top_of(&self.workspace.cwd).is_some_and(git::is_large)
-                    }
+                    RecorderMessage::Prompted => scans_ahead = self.is_large(),
                     RecorderMessage::CommandWaits(sender) => waiting.push(sender),
                     RecorderMessage::CommandEnded => {}
                     RecorderMessage::TurnEnded => self.rest_until = Instant::now(),
@@ -204,8 +204,12 @@ impl Recorder {
         self.last_scan_began = began;
         let took = timer.elapsed();
         self.rest_until = Instant::now() + (took * REST_FACTOR).max(LEAST_REST);
-        let is_large = self.checkout.as_ref().is_some_and(|checkout| git::is_large(checkout.top()));
-        self.calls.lock().note_scan(began, prompts, is_large || took > SLOW_SCAN);
+        let is_slow = self.is_large() || took > SLOW_SCAN;
+        self.calls.lock().note_scan(began, prompts, is_slow);
+    }
+
+    fn is_large(&self) -> bool {
+        self.known.len() >= MANY_FILES || git::top_of(&self.workspace.cwd).is_some_and(git::is_large)
     }
 
     /// The checkout's status, and the files that commits have changed since the last scan. `None` outside git.

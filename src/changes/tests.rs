@@ -106,6 +106,17 @@ fn rows(changes: &SessionChanges) -> Vec<String> {
     changes.files.iter().map(row).collect()
 }
 
+#[test]
+fn no_later_command_waits_for_a_scan_of_very_many_untracked_files() {
+    let project = Project::new("git init -qb main; seq 10000 | xargs touch");
+    let calls = tracker::SharedCalls::default();
+    let (sender, messages) = std::sync::mpsc::channel();
+    sender.send(recorder::RecorderMessage::CommandWaits(tokio::sync::oneshot::channel().0)).unwrap();
+    drop(sender);
+    recorder::Recorder::new(project.workspace.clone(), calls.clone(), Arc::new(|| {})).run(&messages);
+    assert!(!calls.lock().can_scan_at_once());
+}
+
 #[tokio::test]
 async fn shell_edits_deletions_moves_and_commits_are_told_apart_from_the_users_earlier_changes() {
     let project = Project::in_git();

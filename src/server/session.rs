@@ -18,6 +18,7 @@ use super::{
     ssh_agent::SshAgentLink,
 };
 use crate::{
+    pace::{self, UrgentSocket},
     protocol::{
         Action, Capabilities, Capability, Change, SessionReplica, Update,
         socket::{ClientMessage, Departure, Hello, ServerMessage},
@@ -51,7 +52,7 @@ pub struct SessionServer {
     notifier: Notifier,
     /// Whether other processes have been told of this one, which happens once the session is on disk.
     is_announced: bool,
-    listener: Option<UnixListener>,
+    listener: Option<(UnixListener, UrgentSocket)>,
     ssh_agent: Option<SshAgentLink>,
     /// `[detach] max_usd`, or `None` for no cap.
     max_detached_usd: Option<f64>,
@@ -139,7 +140,10 @@ impl SessionServer {
                 _ = terminated.recv() => break,
                 _ = interrupted.recv() => break,
                 _ = hung_up.recv() => break,
-                Some((id, event)) = inbox.recv() => self.handle(id, event),
+                Some((id, event)) = inbox.recv() => {
+                    pace::hurry();
+                    self.handle(id, event);
+                }
                 Some(greeted) = greetings.join_next() => {
                     if let Ok(Ok(greeted)) = greeted {
                         self.admit(greeted, events);
@@ -152,7 +156,8 @@ impl SessionServer {
                         self.publish(update);
                     }
                 }
-                stream = accept(self.listener.as_ref()) => {
+                stream = accept(self.listener.as_ref().map(|(listener, _)| listener)) => {
+                    pace::hurry();
                     if self.clients.len() + greetings.len() < MOST_CLIENTS {
                         greetings.spawn(Greeted::accept(stream));
                     }
@@ -195,8 +200,9 @@ impl SessionServer {
         self.is_announced = true;
         // The presence comes first, so that a client that finds no socket yet knows to wait for one.
         self.engine.announce(Some(self.screens()));
-        match socket::listen(&self.store.socket_path(self.engine.id())) {
-            Ok(listener) => self.listener = Some(listener),
+        let listening = socket::listen(&self.store.socket_path(self.engine.id()));
+        match listening.and_then(|listener| Ok((UrgentSocket::new(&listener)?, listener))) {
+            Ok((urgent, listener)) => self.listener = Some((listener, urgent)),
             Err(error) => {
                 self.engine.announce(None);
                 let text = format!("No other screen can attach, as the session's socket cannot be made: {error}");

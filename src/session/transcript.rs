@@ -135,6 +135,14 @@ impl Conversation {
         let last_reply = self.messages.iter().rfind(|message| message.role == Role::Assistant);
         last_reply.iter().flat_map(|reply| reply.tool_uses()).filter(|call| !answered.contains(&call.id)).collect()
     }
+
+    /// Whether this call is among [`Self::open_calls`]. It builds no set, since a reply may hold thousands of calls.
+    pub fn is_call_open(&self, id: &str) -> bool {
+        let mut results = self.unanswered().iter().flat_map(|message| message.tool_results());
+        let last_reply = self.messages.iter().rfind(|message| message.role == Role::Assistant);
+        last_reply.is_some_and(|reply| reply.tool_uses().any(|call| call.id == id))
+            && !results.any(|result| result.tool_use_id == id)
+    }
 }
 
 /// A piece of a reply or of a command's output, shown while it streams.

@@ -246,7 +246,7 @@ impl Supervisor {
         let is_error = !matches!(agent.status, Status::Done | Status::Partial) && !agent.is_idle();
         let is_open = |call: &String| {
             let conversation = self.workers[parent].conversation.as_ref();
-            conversation.is_some_and(|conversation| conversation.open_calls().iter().any(|open| open.id == *call))
+            conversation.is_some_and(|conversation| conversation.is_call_open(call))
         };
         let waiting_call = agent.spawn.call.clone().filter(|call| !agent.spawn.background && is_open(call));
         if let Some(resumer) = self.waits.reported(index, parent) {
