@@ -35,7 +35,6 @@ use crate::{
 pub fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
         Some(first) if first == process::REAPER_ARGUMENT => return process::reap(),
-        Some(first) if first == process::SETSID_ARGUMENT => return process::run_in_new_session(),
         Some(first) if first == process::SERVER_ARGUMENT => run_session_process(),
         _ => run(Arguments::of_process()),
     };

@@ -138,18 +138,17 @@ impl ProcessScope {
         if let Err(error) = registry.ensure_reaper(tag, &self.env) {
             tracing::warn!("the reaper did not start, so processes may outlive a crash: {error}");
         }
-        let is_large = registry.owners.len() >= setsid::FEWEST_OWNERS;
-        let starter = if is_large && spec.confinement.is_none() { registry.reaper.program() } else { None };
-        let spawn = if starter.is_some() { setsid::spawn } else { spawn_in_session };
+        let avoids_fork = spec.confinement.is_none() && setsid::is_cheaper(registry.owners.len());
+        let spawn = if avoids_fork { setsid::spawn } else { spawn_in_session };
         let (mut command, _filter) = match &spec.confinement {
             Some(Confinement { launcher, policy }) => {
                 let (mut command, filter) = launcher.command(policy, &spec.cwd)?;
                 command.arg(&spec.program);
                 (Command::from(command), filter)
             }
-            None if let Some(brood) = starter => {
-                let mut command = Command::new(brood);
-                command.arg(setsid::SETSID_ARGUMENT).arg(&spec.program);
+            None if avoids_fork => {
+                let mut command = Command::new(setsid::PROGRAM);
+                command.arg("--").arg(&spec.program);
                 (command, None)
             }
             None => (Command::new(&spec.program), None),

@@ -34,7 +34,6 @@ use reaper::Reaper;
 pub use reaper::{REAPER_ARGUMENT, reap};
 pub use rustix::process::Signal;
 pub use sandbox::{Confinement, Launcher, SandboxPolicy};
-pub use setsid::{SETSID_ARGUMENT, run_in_new_session};
 use table::{Identity, ProcessRow, ProcessTable};
 pub use table::{find_by_argument, is_suspended};
 pub use timeout::with_timeout;

@@ -44,11 +44,6 @@ impl Reaper {
         Self { program, running: None, temporary_folders: BTreeSet::new() }
     }
 
-    /// brood's own program.
-    pub fn program(&self) -> Option<&Path> {
-        self.program.as_deref()
-    }
-
     pub fn send(&mut self, message: ReaperMessage) {
         let line = match message {
             ReaperMessage::Started(pid) => format!("started {pid}\n"),

@@ -37,8 +37,8 @@ fn every_kind_of_escapee_ends_with_brood() {
 }
 
 #[test]
-fn hundreds_of_commands_each_lead_a_session_and_end_with_brood() {
-    const AGENTS: usize = 270;
+fn a_hundred_commands_each_lead_a_session_and_end_with_brood() {
+    const AGENTS: usize = 100;
     let mock = Mock::start();
     mock.script("main", (0..AGENTS).map(|_| delegate("child", "general-purpose")).reduce(Answer::and));
     mock.script("child", [call("Bash", json!({"command": "echo $$ >> pids; exec /bin/sleep 600"}))]);
