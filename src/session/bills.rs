@@ -70,10 +70,6 @@ impl Bills {
         if place >= UNINDEXED {
             self.later_indices.insert(request, place);
         }
-        // The lists of a session's agents grow in step, so doubling them would raise its memory by megabytes at once.
-        if place == self.costs.capacity() {
-            self.costs.reserve_exact((place / 8).max(4));
-        }
         self.costs.push(cost);
         (place, None)
     }
