@@ -84,11 +84,6 @@ impl Replacement {
         Ok(self.written.persist(self.target)?)
     }
 
-    /// Like `commit`, but fails if the file exists.
-    pub fn commit_new(self) -> io::Result<()> {
-        Ok(self.written.persist_noclobber(self.target)?)
-    }
-
     /// Deletes the hidden file that a killed process may have left between `write` and `commit`.
     pub fn remove_leftover(path: &Path, tag: &str) {
         _ = fs::remove_file(Self::paths(path, tag).0);

@@ -1,8 +1,9 @@
 //! Opening and replacing files.
 
 use std::{
-    fs::{self, File, Metadata},
-    io::{self, Read},
+    fs::{self, File, Metadata, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
     time::Duration,
 };
@@ -76,6 +77,7 @@ pub fn missing(context: &Context, place: &ResolvedPath) -> String {
 /// A text file that is about to be changed.
 pub struct Original {
     pub text: String,
+    metadata: Metadata,
     pub freshness: Freshness,
 }
 
@@ -93,7 +95,7 @@ impl Original {
         let text = text.ok_or_else(|| {
             format!("{path} is binary or not UTF-8, and this tool would damage it. Use a shell command.")
         })?;
-        Ok(Some(Self { freshness: context.seen.freshness(&place.real, text.as_bytes()), text }))
+        Ok(Some(Self { freshness: context.seen.freshness(&place.real, text.as_bytes()), text, metadata }))
     }
 }
 
@@ -124,13 +126,23 @@ impl FileChange {
 
     /// Puts the new text in place in one step, so that a reader sees the old file or the new one, never a part.
     fn replace(&self) -> io::Result<()> {
-        let new = crate::files::Replacement::write(
-            &self.place.real,
-            &uuid::Uuid::new_v4().to_string(),
-            self.text.as_bytes(),
-            None,
-        )?;
-        // Another process may have created the file since it was looked for.
-        if self.original.is_some() { new.commit() } else { new.commit_new() }
+        let folder = self.place.real.parent().unwrap_or(Path::new("/"));
+        fs::create_dir_all(folder)?;
+        let old = self.original.as_ref().map(|original| &original.metadata);
+        let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
+        let mut new = tempfile::Builder::new().prefix(".brood-").permissions(mode).tempfile_in(folder)?;
+        new.write_all(self.text.as_bytes())?;
+        if let Some(old) = old {
+            // Only root can give a file away; for anyone else it becomes their own.
+            let _ = std::os::unix::fs::fchown(new.as_file(), Some(old.uid()), Some(old.gid()));
+            new.as_file().set_permissions(old.permissions())?;
+        }
+        if old.is_some() {
+            new.persist(&self.place.real)?;
+        } else {
+            // Another process may have created the file since it was looked for.
+            new.persist_noclobber(&self.place.real)?;
+        }
+        Ok(())
     }
 }
