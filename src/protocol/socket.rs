@@ -12,7 +12,7 @@ use super::{Action, BoardRow, Update};
 use crate::session::{Session, SessionId, Spend};
 
 /// Raise this with any change to a type that crosses the socket. Both ends must have the same version.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub const PROTOCOL_VERSION: u32 = 2;
 
 /// The longest line that a server reads. The longest that a screen sends is a prompt, and a draft is far shorter.
 pub const LONGEST_CLIENT_LINE: u64 = 32 << 20;

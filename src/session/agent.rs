@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AgentId, AgentProfile, Bill, Bills, Budget, Call, Millis, Outcome, Reason, RequestCost, Spawn, Spend, Status, Todo,
-    Worktree, context::WindowItem, fingerprint,
+    AgentId, AgentProfile, Bill, Bills, Budget, Call, Millis, Outcome, Reason, Spawn, Spend, Status, Todo, Worktree,
+    bills::BillEffect, context::WindowItem, fingerprint,
 };
 
-/// An agent keeps this many rounds, which is enough to count any cycle that the loop guard looks for.
+/// The longest cycle of replies that counts as a loop.
+pub(super) const LONGEST_CYCLE: usize = 6;
+/// An agent keeps at most this many rounds, which is enough to count any cycle that the loop guard looks for.
 const ROUNDS_KEPT: usize = 256;
 /// What a team calls the main conversation.
 pub const LEAD_NAME: &str = "team-lead";
@@ -164,12 +166,7 @@ impl Agent {
 
     /// The model that last answered, or else the one that the agent will ask.
     pub fn model(&self) -> &str {
-        self.turn_bills().next_back().map_or(&self.profile.model, |bill| &bill.model.name)
-    }
-
-    /// The costs of the requests that were turns of the conversation, oldest first.
-    pub fn turn_bills(&self) -> impl DoubleEndedIterator<Item = &RequestCost> {
-        self.bills.iter().filter(|bill| !bill.aside)
+        self.bills.latest_turn().map_or(&self.profile.model, |bill| &bill.model.name)
     }
 
     /// How full the agent's window is, from 0 and possibly past 1.
@@ -235,20 +232,16 @@ impl Agent {
     }
 
     /// Records a bill, and returns the spend of the one it overwrote and its own.
-    pub(super) fn bill(&mut self, at: Millis, bill: &Bill) -> (Spend, Spend) {
-        let (place, earlier) = self.bills.enter(at, bill);
-        if !bill.aside {
-            if self.bills[place + 1..].iter().all(|later| later.aside) {
-                self.window_tokens = self.bills[place].prompt_tokens;
-                self.window_estimated = false;
-                self.profile.window = bill.window;
-            }
-            if let Some(run) = self.runs.last_mut() {
-                run.turns += u64::from(bill.complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete));
-            }
+    pub(super) fn bill(&mut self, at: Millis, bill: &Bill, is_itemized: bool) -> (Spend, Spend) {
+        let BillEffect { spend, replaced, is_latest_turn, completes_turn } = self.bills.enter(at, bill, is_itemized);
+        if is_latest_turn {
+            self.window_tokens = bill.window_tokens();
+            self.window_estimated = false;
+            self.profile.window = bill.window;
         }
-        let replaced = earlier.as_ref().map(RequestCost::spend).unwrap_or_default();
-        let spend = self.bills[place].spend();
+        if let Some(run) = self.runs.last_mut() {
+            run.turns += u64::from(completes_turn);
+        }
         self.spend.subtract(&replaced);
         self.spend.add(&spend);
         (replaced, spend)
@@ -256,9 +249,7 @@ impl Agent {
 
     pub(super) fn call(&mut self, at: Millis, call: &Call) {
         if self.rounds.back().is_none_or(|round| round.request != call.request) {
-            if self.rounds.len() == ROUNDS_KEPT {
-                self.rounds.pop_front();
-            }
+            self.drop_old_rounds();
             let previous = self.rounds.back().map(|round| round.answered);
             self.rounds.push_back(Round {
                 request: call.request.clone(),
@@ -275,6 +266,16 @@ impl Agent {
         }
         self.call_count += 1;
         self.open_calls.push(call.clone());
+    }
+
+    /// Makes room for a new round. A round that repeats none before it ends every loop, so only a cycle's worth stays.
+    fn drop_old_rounds(&mut self) {
+        let ends_loops = self.rounds.back().is_some_and(|last| {
+            let mut before = self.rounds.iter().rev().skip(1).take(LONGEST_CYCLE);
+            last.open == 0 && before.all(|round| round.open == 0 && round.fingerprint != last.fingerprint)
+        });
+        let kept = if ends_loops { LONGEST_CYCLE } else { ROUNDS_KEPT - 1 };
+        self.rounds.drain(..self.rounds.len().saturating_sub(kept));
     }
 
     pub(super) fn answer(&mut self, at: Millis, outcome: &Outcome) {

@@ -1,27 +1,30 @@
-//! What an agent's requests cost. The figures stay in memory for as long as the session, so each is kept small.
+//! What an agent's requests cost. A request that has its final count is kept only in sums, since a session runs for days.
 
-use std::{collections::HashMap, ops::Deref, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Bill, Millis, Spend, Usage, Window, fingerprint};
 
-/// Most agents make fewer requests than this, and then need no index.
-const UNINDEXED: usize = 128;
-
-/// The cost of each request of one agent, oldest first.
+/// The bills of one agent. A turn is a request of its conversation, as opposed to an aside.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bills {
-    costs: Vec<RequestCost>,
-    /// The index of each request after the first `UNINDEXED`, by the fingerprint of its id.
-    later_indices: HashMap<u64, usize>,
+    by_model: Vec<(Arc<BilledModel>, Spend)>,
+    /// What each turn put in the window, oldest first.
+    turn_sizes: Vec<u32>,
+    first_turn_cached: u64,
+    /// The fullest window of the turns that are no longer listed.
+    unlisted_peak: u64,
+    latest_turn: Option<RequestCost>,
+    /// The other requests that are listed, by the fingerprint of their id.
+    listed: HashMap<u64, RequestCost>,
 }
 
 /// What is kept of a [`Bill`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RequestCost {
     /// The fingerprint of the request's id.
-    pub request: u64,
+    request: u64,
     /// The fingerprint of the bill's `message_id`, or else the same as `request`.
     pub message: u64,
     /// When the request was first billed.
@@ -32,57 +35,141 @@ pub struct RequestCost {
     pub complete: bool,
     pub aside: bool,
     understated: bool,
-    /// What the request put in the window.
-    pub prompt_tokens: u64,
+    /// The request's index among the turns, if it is one. A bill that replaces an unlisted one cannot tell.
+    turn: Option<u32>,
 }
 
-/// The model that answered a request. Consecutive requests share one of these.
+/// The model that answered a request.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct BilledModel {
     pub name: String,
     pub window: Window,
 }
 
+/// What entering a bill changed.
+pub(super) struct BillEffect {
+    pub spend: Spend,
+    /// The spend of the earlier bill for the same request, which is zero if there was none.
+    pub replaced: Spend,
+    pub is_latest_turn: bool,
+    pub completes_turn: bool,
+}
+
 impl RequestCost {
     pub fn spend(&self) -> Spend {
-        Spend::of(self.usage, self.cost_usd, self.complete && !self.understated)
+        Spend::of(self.usage, self.cost_usd, self.is_final())
+    }
+
+    fn is_final(&self) -> bool {
+        self.complete && !self.understated
     }
 }
 
 impl Bills {
-    /// Adds a bill, or replaces the one for the same request. Returns its index, and the cost that it replaced.
-    pub(super) fn enter(&mut self, at: Millis, bill: &Bill) -> (usize, Option<RequestCost>) {
-        let Bill { usage, window, cost_usd, complete, aside, understated, .. } = *bill;
-        let latest = self.last().map(|latest| &latest.model);
-        let same = latest.filter(|model| model.name == bill.model && model.window == window);
-        let model = same.cloned().unwrap_or_else(|| Arc::new(BilledModel { name: bill.model.clone(), window }));
-        let prompt_tokens = bill.prompt_tokens.unwrap_or(usage.prompt());
+    pub fn latest_turn(&self) -> Option<&RequestCost> {
+        self.latest_turn.as_ref()
+    }
+
+    /// What each turn put in the window, oldest first.
+    pub fn turn_sizes(&self) -> impl Iterator<Item = u64> {
+        self.turn_sizes.iter().map(|&size| size.into())
+    }
+
+    /// How many tokens the first turn read from the cache.
+    pub fn first_turn_cached(&self) -> u64 {
+        self.first_turn_cached
+    }
+
+    /// The most that a turn's prompt and reply came to.
+    pub fn peak_window(&self) -> u64 {
+        self.listed().map(|cost| self.window_after(cost)).fold(self.unlisted_peak, u64::max)
+    }
+
+    /// The spend of all requests. A model whose window has changed appears once for each window.
+    pub fn by_model(&self) -> impl Iterator<Item = (&BilledModel, &Spend)> {
+        self.by_model.iter().filter(|(_, spend)| spend.requests > 0).map(|(model, spend)| (&**model, spend))
+    }
+
+    /// The latest turn and the requests without a final count, in no order. An itemized session lists every request.
+    pub fn listed(&self) -> impl Iterator<Item = &RequestCost> {
+        self.listed.values().chain(&self.latest_turn)
+    }
+
+    /// The value for [`Bill::replaces`] of a new bill for this request. Only an itemized session can always tell.
+    pub fn final_spend(&self, request: &str) -> Option<Spend> {
+        let request = fingerprint(request);
+        let latest = self.latest_turn.as_ref().filter(|latest| latest.request == request);
+        latest.or_else(|| self.listed.get(&request)).filter(|cost| cost.is_final()).map(RequestCost::spend)
+    }
+
+    /// Adds a bill, or replaces the one for the same request.
+    pub(super) fn enter(&mut self, at: Millis, bill: &Bill, is_itemized: bool) -> BillEffect {
+        let Bill { usage, cost_usd, complete, aside, understated, .. } = *bill;
         let request = fingerprint(&bill.request);
         let message = bill.message_id.as_deref().map_or(request, fingerprint);
-        let cost =
-            RequestCost { request, message, at, model, usage, cost_usd, complete, aside, understated, prompt_tokens };
-        let early = || self.iter().take(UNINDEXED).position(|cost| cost.request == request);
-        if let Some(place) = self.later_indices.get(&request).copied().or_else(early) {
-            let cost = RequestCost { at: self.costs[place].at, ..cost };
-            return (place, Some(std::mem::replace(&mut self.costs[place], cost)));
+        let earlier =
+            self.latest_turn.take_if(|latest| latest.request == request).or_else(|| self.listed.remove(&request));
+        let model = self.model_of(bill);
+        let (at, turn) = match &earlier {
+            Some(earlier) if earlier.aside => (earlier.at, earlier.turn.or_else(|| self.begin_turn(bill))),
+            Some(earlier) => (earlier.at, earlier.turn),
+            None if bill.replaces.is_some() => (at, None),
+            None => (at, self.begin_turn(bill)),
+        };
+        let cost = RequestCost { request, message, at, model, usage, cost_usd, complete, aside, understated, turn };
+        let effect = BillEffect {
+            spend: cost.spend(),
+            replaced: earlier.as_ref().map(RequestCost::spend).or(bill.replaces).unwrap_or_default(),
+            is_latest_turn: turn.is_some_and(|turn| turn as usize + 1 == self.turn_sizes.len()),
+            completes_turn: turn.is_some() && complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete),
+        };
+        for (model, spend) in &mut self.by_model {
+            if *model == earlier.as_ref().unwrap_or(&cost).model {
+                spend.subtract(&effect.replaced);
+            }
+            if *model == cost.model {
+                spend.add(&effect.spend);
+            }
         }
-        let place = self.len();
-        if place >= UNINDEXED {
-            self.later_indices.insert(request, place);
+        if let Some(size) = turn.and_then(|turn| self.turn_sizes.get_mut(turn as usize)) {
+            *size = bill.window_tokens().try_into().unwrap_or(u32::MAX);
         }
-        self.costs.push(cost);
-        (place, None)
+        if turn == Some(0) {
+            self.first_turn_cached = usage.cache_read_input_tokens;
+        }
+        let displaced = if effect.is_latest_turn { self.latest_turn.replace(cost) } else { Some(cost) };
+        match displaced {
+            Some(cost) if is_itemized || !cost.is_final() => drop(self.listed.insert(cost.request, cost)),
+            Some(cost) => self.unlisted_peak = self.unlisted_peak.max(self.window_after(&cost)),
+            None => {}
+        }
+        effect
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
-        self.costs.shrink_to_fit();
+        self.by_model.shrink_to_fit();
+        self.turn_sizes.shrink_to_fit();
+        self.listed.shrink_to_fit();
     }
-}
 
-impl Deref for Bills {
-    type Target = [RequestCost];
+    fn model_of(&mut self, bill: &Bill) -> Arc<BilledModel> {
+        let mut known = self.by_model.iter().map(|(model, _)| model);
+        known.find(|model| model.name == bill.model && model.window == bill.window).cloned().unwrap_or_else(|| {
+            let model = Arc::new(BilledModel { name: bill.model.clone(), window: bill.window });
+            self.by_model.push((model.clone(), Spend::default()));
+            model
+        })
+    }
 
-    fn deref(&self) -> &[RequestCost] {
-        &self.costs
+    /// Returns the index of the new turn, or `None` if the bill is an aside's.
+    fn begin_turn(&mut self, bill: &Bill) -> Option<u32> {
+        let turn = self.turn_sizes.len().try_into().ok().filter(|_| !bill.aside)?;
+        self.turn_sizes.push(0);
+        Some(turn)
+    }
+
+    fn window_after(&self, cost: &RequestCost) -> u64 {
+        let size = cost.turn.and_then(|turn| self.turn_sizes.get(turn as usize));
+        size.map_or(0, |&size| cost.usage.output_tokens.saturating_add(size.into()))
     }
 }

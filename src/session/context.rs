@@ -70,7 +70,7 @@ pub struct Breakdown {
 
 impl Breakdown {
     pub fn of(session: &Session, agent: &Agent, conversation: &Conversation) -> Self {
-        let last_bill = if agent.window_estimated { None } else { agent.turn_bills().next_back() };
+        let last_bill = if agent.window_estimated { None } else { agent.bills.latest_turn() };
         // The count is of the latest request, which held neither its own reply nor what came after.
         let messages = &conversation.messages;
         let is_complete = last_bill.is_some_and(|bill| bill.complete);
@@ -178,9 +178,7 @@ fn classify(block: &Block, calls: &HashMap<&str, &ToolUse>, session: &Session) -
 
 /// The tokens in an agent's window at its fullest, which delegating kept out of its parent's window.
 pub fn tokens_read(agent: &Agent) -> u64 {
-    let peak =
-        agent.turn_bills().map(|bill| bill.prompt_tokens.saturating_add(bill.usage.output_tokens)).max().unwrap_or(0);
-    peak.saturating_sub(agent.spawn.inherited_tokens.unwrap_or(0))
+    agent.bills.peak_window().saturating_sub(agent.spawn.inherited_tokens.unwrap_or(0))
 }
 
 /// The share of prompt tokens that came from the cache; `None` before any request.

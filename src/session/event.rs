@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AgentId, Base, Budget, Millis, Mode, Payer, PlanLimits, Question, Reason, SandboxStatus, SessionId, SessionInfo,
-    Status, Task, ToolResult, ToolUse, Usage, Window, context::WindowItem,
+    Spend, Status, Task, ToolResult, ToolUse, Usage, Window, context::WindowItem,
 };
 
 /// An event, with when it happened and to whom. Events of the whole session belong to `main`.
@@ -221,6 +221,16 @@ pub struct Bill {
     /// The prompt's size, if that differs from what was billed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt_tokens: Option<u64>,
+    /// The spend of the earlier bill for this request, if that had a final count. A fold keeps such a bill only in sums.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<Spend>,
+}
+
+impl Bill {
+    /// What the request put in the window.
+    pub fn window_tokens(&self) -> u64 {
+        self.prompt_tokens.unwrap_or(self.usage.prompt())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -65,6 +65,7 @@ pub struct Session {
     /// When an agent last began to work while no other did.
     #[serde(default)]
     working_since: Millis,
+    is_itemized: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,11 +133,17 @@ impl Default for Session {
             tool_lists: HashSet::new(),
             recent: VecDeque::new(),
             working_since: 0,
+            is_itemized: false,
         }
     }
 }
 
 impl Session {
+    /// An empty session whose agents will list every request, and so grow with each.
+    pub fn itemized() -> Self {
+        Self { is_itemized: true, ..Self::default() }
+    }
+
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let mut session = Self::default();
         for record in records {
@@ -458,7 +465,7 @@ impl Session {
     }
 
     fn bill(&mut self, at: Millis, index: usize, bill: &Bill) {
-        let (replaced, spend) = self.agents[index].bill(at, bill);
+        let (replaced, spend) = self.agents[index].bill(at, bill, self.is_itemized);
         let mut next = Some(index);
         while let Some(agent) = next.map(|index| &mut self.agents[index]) {
             agent.subtree.subtract(&replaced);

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::{Agent, AgentId, Call, Millis, Reason, Round, Session, Source, Status, format};
+use super::{Agent, AgentId, Call, Millis, Reason, Round, Session, Source, Status, agent::LONGEST_CYCLE, format};
 
-/// The longest cycle of replies that counts as a loop.
-const LONGEST_CYCLE: usize = 6;
 /// A round whose tools take less than this is not waiting for anything.
 const SHORTEST_POLL: Millis = 200;
 

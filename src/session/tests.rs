@@ -69,19 +69,45 @@ impl Story {
 }
 
 #[test]
-fn any_of_many_requests_can_be_corrected_after_the_agent_has_ended() {
+fn any_of_many_requests_without_a_final_count_can_be_corrected_after_the_agent_has_ended() {
     let mut story = Story::new(true);
     story.spawn("long", "main");
     for request in 0..300 {
-        story.bill("long", &request.to_string(), 1, None);
+        story.tell("long", Event::Billed(Bill { request: request.to_string(), ..Bill::default() }));
     }
     story.tell("long", Event::status(Status::Done, None));
     for request in (0..300).rev() {
         story.bill("long", &request.to_string(), request, None);
     }
     let agent = story.agent("long");
-    assert!(agent.turn_bills().map(|bill| bill.prompt_tokens).eq(0..300));
+    assert!(agent.bills.turn_sizes().eq(0..300));
     assert_eq!((agent.spend.requests, agent.spend.usage.input_tokens, agent.window_tokens), (300, 44_850, 299));
+}
+
+#[test]
+fn a_long_run_leaves_sums_and_a_few_rounds() {
+    let mut story = Story::new(true);
+    story.spawn("long", "main");
+    for turn in 0..1_000 {
+        story.bill("long", &turn.to_string(), turn % 700, Some(0.5));
+        story.round("long", &turn.to_string(), "", 0, None);
+    }
+    let agent = story.agent("long");
+    assert_eq!((agent.bills.listed().count(), agent.rounds.len()), (1, 7));
+    assert_eq!((agent.turns(), agent.spend.cost_usd(), context::tokens_read(agent)), (1_000, Some(500.0), 699));
+    assert!(agent.bills.by_model().map(|(_, spend)| spend).eq([&agent.spend]));
+}
+
+#[test]
+fn the_longest_cycle_is_a_loop_after_any_other_work() {
+    let mut story = Story::new(true);
+    story.spawn("child", "main");
+    for command in (100..120).chain((0..6).cycle().take(17)) {
+        story.round("child", &command.to_string(), "same", 5, None);
+    }
+    assert_eq!(story.alarms(), []);
+    story.round("child", "5", "same", 5, None);
+    assert_eq!(story.alarms(), [("child".into(), AlarmKind::Looping)]);
 }
 
 #[test]
@@ -90,8 +116,12 @@ fn a_request_counts_once_at_its_last_value_for_the_agent_and_its_ancestors() {
     story.spawn("lead", "main");
     story.spawn("leaf", "lead");
     story.bill("leaf", "a", 100, Some(0.1));
+    let replaces = story.agent("leaf").bills.final_spend("a");
+    story.bill("leaf", "b", 200, Some(0.1));
     story.bill("leaf", "b", 300, Some(0.2));
-    story.bill("leaf", "a", 150, Some(0.3));
+    let usage = Usage { input_tokens: 150, ..Usage::default() };
+    let bill = Bill { request: "a".into(), usage, cost_usd: Some(0.3), complete: true, replaces, ..Bill::default() };
+    story.tell("leaf", Event::Billed(bill));
     assert_eq!((story.agent("leaf").window_tokens, story.agent("leaf").turns()), (300, 2));
     assert_eq!(story.agent("lead").spend, Spend::default());
     assert_eq!((story.agent("main").subtree.usage.total(), story.agent("main").subtree.cost_usd()), (450, Some(0.5)));
@@ -333,11 +363,29 @@ proptest! {
         prop_assert_eq!(session.at_work().len(), session.agents.iter().filter(|agent| agent.is_at_work()).count());
         for agent in &session.agents {
             let mut sum = Spend::default();
-            for bill in session.subtree(agent).flat_map(|member| member.bills.iter()) { sum.add(&bill.spend()); }
+            for (_, spend) in session.subtree(agent).flat_map(|member| member.bills.by_model()) { sum.add(spend); }
             prop_assert_eq!(sum, agent.subtree);
             prop_assert_eq!(agent.runs.iter().filter(|run| run.ended.is_none()).count(), usize::from(agent.is_at_work()));
         }
         session.rate(session.updated);
         guard::alarms(&session, &Thresholds::default(), session.updated);
+    }
+
+    #[test]
+    fn sums_equal_those_of_an_itemized_session(records in prop::collection::vec(any_record(), 0..60)) {
+        let (mut summed, mut itemized) = (Session::default(), Session::itemized());
+        for mut record in records {
+            if let (Event::Billed(bill), Some(agent)) = (&mut record.event, itemized.agent(&record.agent)) {
+                bill.replaces = agent.bills.final_spend(&bill.request);
+            }
+            summed.apply(&record);
+            itemized.apply(&record);
+        }
+        for (summed, itemized) in summed.agents.iter().zip(&itemized.agents) {
+            let mut sum = Spend::default();
+            itemized.bills.listed().for_each(|bill| sum.add(&bill.spend()));
+            prop_assert_eq!(summed.spend, sum);
+            prop_assert!(summed.bills.turn_sizes().eq(itemized.bills.turn_sizes()));
+        }
     }
 }

@@ -63,11 +63,11 @@ pub struct SessionRequests {
 }
 
 impl SessionRequests {
-    /// `stamp` is a number that changes whenever the session's files do.
+    /// `session` must be itemized. `stamp` is a number that changes whenever the session's files do.
     pub fn of(id: &SessionId, session: &Session, stamp: u64, created: Millis) -> Self {
         let mut requests = Vec::new();
         for agent in &session.agents {
-            requests.extend(agent.bills.iter().map(|bill| keyed_slice(session, agent, bill)));
+            requests.extend(agent.bills.listed().map(|bill| keyed_slice(session, agent, bill)));
         }
         let (title, project) = (session.title.clone(), session.info.cwd.clone());
         Self { id: id.clone(), stamp, created, title, project, requests }
@@ -82,7 +82,7 @@ impl SessionRequests {
         let runs = || journal.agents.iter().flat_map(|agent| &agent.runs);
         let is_in_run = |at| runs().any(|run| run.started <= at && run.ended.is_none_or(|ended| at <= ended));
         for agent in &transcript.agents {
-            for bill in agent.bills.iter().filter(|bill| !bill.aside) {
+            for bill in agent.bills.listed().filter(|bill| !bill.aside) {
                 let (key, slice) = keyed_slice(transcript, agent, bill);
                 if !known.contains(&key) && !is_in_run(bill.at) {
                     self.requests.push((key, slice));
@@ -223,7 +223,7 @@ impl Store {
     pub(super) fn keep_spend(&self, ids: &[SessionId]) {
         let mut sessions = Vec::new();
         for id in ids {
-            let mut session = Session::default();
+            let mut session = Session::itemized();
             if let Ok(file) = File::open(events::path(&self.folder(id)))
                 && events::read(file, |record| session.apply(&record)).is_ok()
             {
@@ -244,7 +244,7 @@ mod tests {
     use crate::session::{AgentId, Bill, Event, Record, SessionInfo, Source, Usage};
 
     fn session(id: &str, source: Source, created: Millis, requests: &[(&str, Millis)]) -> SessionRequests {
-        let mut session = Session::default();
+        let mut session = Session::itemized();
         let mut apply = |at, event| session.apply(&Record { at, agent: AgentId::main(), event });
         apply(1, Event::Opened(SessionInfo { source, ..SessionInfo::default() }));
         for (request, at) in requests {

@@ -32,7 +32,7 @@ const EXCERPT_LENGTH: usize = 200;
 /// How much of a session is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// Only the tree of agents, their end states and their spend. Tool inputs and results are skipped.
+    /// Only the tree of agents, their end states and what each request cost. Tool inputs and results are skipped.
     Totals,
     /// Everything, including tool calls and transcripts.
     Full,

@@ -3,6 +3,7 @@
 mod output;
 mod signals;
 mod target;
+mod totals;
 
 use std::{
     io::{self, IsTerminal, Read},

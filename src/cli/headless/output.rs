@@ -1,7 +1,7 @@
 //! What `-p` prints, in Claude Code's shapes: text, one JSON result, or a stream of JSON lines.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     io::{self, IsTerminal},
     process::ExitCode,
     sync::Arc,
@@ -10,12 +10,13 @@ use std::{
 
 use serde_json::{Value, json};
 
+use super::totals::SessionTotals;
 use crate::{
     cli::{arguments::OutputFormat, say, warn},
     protocol::{Catalog, Change, ServerState, Update},
     session::{
-        Agent, AgentId, Cause, Content, Entry, Event, JoinedReply, Level, Message, Millis, Reason, Record, RequestCost,
-        Role, Session, Spend, Status, format,
+        AgentId, Cause, Content, Entry, Event, JoinedReply, Level, Message, Millis, Reason, Record, Role, Session,
+        Status, format,
     },
 };
 
@@ -25,8 +26,8 @@ pub struct HeadlessOutput {
     session: Session,
     catalog: Arc<Catalog>,
     has_introduced: bool,
-    /// How many bills each agent had before this run, whose figures leave a resumed session's past out.
-    earlier_bills: Vec<usize>,
+    /// What a resumed session had spent before this run, whose figures leave that out.
+    earlier: SessionTotals,
     answer: JoinedReply,
     stop_reason: Option<String>,
     last_error: Option<String>,
@@ -50,7 +51,7 @@ impl HeadlessOutput {
             session: Session::default(),
             catalog: Arc::default(),
             has_introduced: false,
-            earlier_bills: Vec::new(),
+            earlier: SessionTotals::default(),
             answer: JoinedReply::default(),
             stop_reason: None,
             last_error: None,
@@ -75,7 +76,7 @@ impl HeadlessOutput {
     fn follow(&mut self, change: Change) {
         match change {
             Change::Opened { state, .. } => {
-                self.earlier_bills = state.agents.iter().map(|agent| agent.bills.len()).collect();
+                self.earlier = SessionTotals::of(&state);
                 self.session = *state;
             }
             Change::Catalog(catalog) => self.catalog = catalog,
@@ -232,10 +233,6 @@ impl HeadlessOutput {
             "agents": agents, "skills": commands, "slash_commands": commands})
     }
 
-    fn new_bills<'a>(&self, agent: &'a Agent) -> &'a [RequestCost] {
-        &agent.bills[self.earlier_bills.get(agent.index).copied().unwrap_or(0)..]
-    }
-
     /// Prints the result, and returns the exit status that goes with it.
     pub fn finish(mut self) -> anyhow::Result<ExitCode> {
         let main = self.session.main();
@@ -271,22 +268,16 @@ impl HeadlessOutput {
     }
 
     fn result(&self, failure: Option<(&str, String)>) -> Value {
-        let (mut total, mut own, mut by_model) = (Spend::default(), Spend::default(), BTreeMap::new());
-        for bill in self.session.agents.iter().flat_map(|agent| self.new_bills(agent)) {
-            total.add(&bill.spend());
-            by_model.entry(&bill.model.name).or_insert((Spend::default(), bill.model.window)).0.add(&bill.spend());
-        }
-        let main_bills = self.new_bills(self.session.main());
-        main_bills.iter().for_each(|bill| own.add(&bill.spend()));
+        let SessionTotals { total, own, turns, by_model } = SessionTotals::of(&self.session).since(&self.earlier);
         let models = by_model.into_iter().map(|(model, (spend, window))| {
             let usage = json!({"inputTokens": spend.usage.input_tokens, "outputTokens": spend.usage.output_tokens,
                 "cacheReadInputTokens": spend.usage.cache_read_input_tokens,
                 "cacheCreationInputTokens": spend.usage.cache_creation_input_tokens,
                 "costUSD": spend.cost_usd(), "contextWindow": window.limit});
-            (model.clone(), usage)
+            (model, usage)
         });
         let mut result = json!({"type": "result", "subtype": "success", "is_error": failure.is_some(), "result": self.answer.text(),
-            "num_turns": main_bills.iter().filter(|bill| bill.complete && !bill.aside).count(),
+            "num_turns": turns,
             "duration_ms": self.began.elapsed().as_millis() as u64, "duration_api_ms": self.api_time,
             "stop_reason": self.stop_reason, "total_cost_usd": total.cost_usd(), "usage": own.usage,
             "modelUsage": models.collect::<serde_json::Map<_, _>>(), "permission_denials": self.denials});

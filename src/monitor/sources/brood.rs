@@ -78,8 +78,8 @@ impl SessionLocation for JournalLocation {
         self.store.is_live(&self.saved.id)
     }
 
-    fn reader(&self, _: &SessionDirectory, _: Detail) -> Box<dyn SourceReader> {
-        Box::new(JournalReader::new(&self.store, &self.saved.id))
+    fn reader(&self, _: &SessionDirectory, detail: Detail) -> Box<dyn SourceReader> {
+        Box::new(JournalReader::new(&self.store, &self.saved.id, detail))
     }
 
     fn delete(&self) -> anyhow::Result<()> {
@@ -96,18 +96,20 @@ struct JournalReader {
     store: Store,
     follower: Follower,
     session: Session,
+    detail: Detail,
     is_live: bool,
     /// The session's process died, so `session` holds end states that the journal does not.
     is_abandoned: bool,
 }
 
 impl JournalReader {
-    fn new(store: &Store, id: &SessionId) -> Self {
+    fn new(store: &Store, id: &SessionId, detail: Detail) -> Self {
         Self {
             id: id.clone(),
             store: store.clone(),
             follower: store.follow(id),
-            session: Session::default(),
+            session: if detail == Detail::Totals { Session::itemized() } else { Session::default() },
+            detail,
             is_live: false,
             is_abandoned: false,
         }
@@ -138,7 +140,7 @@ impl SourceReader for JournalReader {
         self.is_live = self.store.is_live(&self.id);
         let mut records = self.follower.records()?;
         if self.is_abandoned && (self.is_live || !records.is_empty()) {
-            *self = Self::new(&self.store, &self.id);
+            *self = Self::new(&self.store, &self.id, self.detail);
             self.poll(&ClaudeProcesses::new())?;
             return Ok(PollResult::Reset);
         }

@@ -60,7 +60,7 @@ impl Supervisor {
         let Phase::Requesting { request, .. } = run.phase() else { return };
         match progress {
             RequestProgress::Sent => {
-                let request = format!("r{}", self.log.agent(index).bills.len());
+                let request = format!("r{}", self.log.agent(index).spend.requests);
                 let reason = if run.compaction.is_under_way() { Some(Reason::Compaction) } else { None };
                 self.enter(index, Phase::Requesting { request: request.clone(), sent: true });
                 self.set_status(index, Status::Running, reason);

@@ -180,11 +180,12 @@ async fn play(seed: u64) -> Vec<Record> {
             client.barrier().await;
         }
         if patience > 1 {
-            let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
-            let (count, moves) =
-                (client.records.len(), |agent: &Agent| agent.status == Status::Running && !is_streaming(agent));
+            let count = client.records.len();
             client
-                .until("a lull", |client| client.records.len() > count + 30 || !client.session.at_work().any(moves))
+                .until("a lull", |client| {
+                    let moves = |agent: &Agent| agent.status == Status::Running && !client.is_streaming(agent);
+                    client.records.len() > count + 30 || !client.session.at_work().any(moves)
+                })
                 .await;
         }
     }

@@ -168,7 +168,7 @@ async fn after_a_crash_the_unread_reports_of_every_run_reach_the_parent() {
     setup.mock.script("child", [say("FIRST-REPORT")]).script("again", [say("SECOND-REPORT")]);
     let mut client = setup.open();
     client.start("main");
-    client.until("main to be busy", |client| client.session.main().bills.len() == 2).await;
+    client.until("main to be busy", |client| client.session.main().spend.requests == 2).await;
     client.until_is("child", Status::Done).await;
     client.send(Action::Say { agent: client.agent("child").id.clone(), text: "[[again]]".into() });
     client

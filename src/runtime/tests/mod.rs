@@ -26,7 +26,7 @@ use crate::{
     config::{Launch, SessionOptions, Target, testing::Machine},
     mock::{Mock, Request},
     protocol::{Action, Change, Preferences, Update},
-    session::{Agent, AgentId, Answer, Entry, Mode, Pending, Record, Session, SessionId, Status},
+    session::{Agent, AgentId, Answer, Entry, Event, Mode, Pending, Record, Session, SessionId, Status},
 };
 
 /// Only a failing test waits this long.
@@ -171,10 +171,18 @@ impl TestClient<'_> {
         self.agent(script).id.clone()
     }
 
+    fn is_streaming(&self, agent: &Agent) -> bool {
+        let latest = self.records.iter().rev().find_map(|record| match &record.event {
+            Event::Billed(bill) if record.agent == agent.id => Some(bill),
+            _ => None,
+        });
+        latest.is_some_and(|bill| !bill.complete)
+    }
+
     /// Waits until a reply to the script has begun.
     async fn until_streaming(&mut self, script: &str) -> AgentId {
-        let is_streaming = |agent: &Agent| agent.bills.last().is_some_and(|bill| !bill.complete);
-        self.until(&format!("{script} to stream"), |client| client.find(script).is_some_and(is_streaming)).await;
+        let streams = |client: &Self| client.find(script).is_some_and(|agent| client.is_streaming(agent));
+        self.until(&format!("{script} to stream"), streams).await;
         self.agent(script).id.clone()
     }
 

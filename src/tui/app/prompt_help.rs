@@ -24,7 +24,7 @@ impl App {
         slash::find(name, &self.front.replica.catalog)
             .filter(|command| command.action == SlashAction::Subtask && self.front.replica.can(Capability::Fork))?;
         let main = self.front.replica.session.main();
-        let Some(last) = main.turn_bills().next_back() else { return Some("↳ no tokens to inherit yet".into()) };
+        let Some(last) = main.bills.latest_turn() else { return Some("↳ no tokens to inherit yet".into()) };
         let reply = if main.window_estimated { 0 } else { last.usage.output_tokens };
         let is_warm = !main.window_estimated
             && last.usage.prompt() > last.usage.input_tokens

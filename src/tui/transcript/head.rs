@@ -161,7 +161,7 @@ fn card(child: &Agent, width: usize, ctx: &ViewContext) -> Vec<Line<'static>> {
         (true, Some(call), _) => {
             format!("{read} tokens so far · {} {}", call.tool, format::path(&call.subject, &ctx.session.info.cwd))
         }
-        (true, None, _) if child.bills.is_empty() => "starting".into(),
+        (true, None, _) if child.spend.requests == 0 => "starting".into(),
         (true, None, _) => format!("{read} tokens so far"),
         (false, _, reason) => {
             let returned = match child.returned_tokens() {

@@ -228,7 +228,7 @@ fn least_status_cells(agent: &Agent, attention: &Attention) -> usize {
 /// What a fork inherited and has added, such as `inherited 42k (cached) +3k`. The cache is named only if that fits.
 fn inheritance(agent: &Agent, width: usize) -> String {
     let Some(inherited) = agent.spawn.inherited_tokens else { return String::new() };
-    let is_cached = agent.turn_bills().next().is_some_and(|bill| bill.usage.cache_read_input_tokens * 2 > inherited);
+    let is_cached = agent.bills.first_turn_cached() > inherited / 2;
     let own = format::tokens(agent.window_tokens.saturating_sub(inherited));
     let inherited = format::tokens(inherited);
     let whole = format!("inherited {inherited} (cached) +{own}");

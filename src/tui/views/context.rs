@@ -183,7 +183,7 @@ fn chart(sizes: &[u64], width: usize, height: usize, theme: &Theme) -> Vec<Line<
 }
 
 fn growth(agent: &Agent, width: usize, chart_height: usize, theme: &Theme) -> Vec<Line<'static>> {
-    let sizes: Vec<_> = agent.turn_bills().map(|bill| bill.prompt_tokens).collect();
+    let sizes: Vec<_> = agent.bills.turn_sizes().collect();
     let Some(hit_rate) = context::cache_hit_rate(&agent.spend.usage) else { return Vec::new() };
     let steps: Vec<_> = sizes.windows(2).map(|pair| pair[1].saturating_sub(pair[0])).collect();
     let pace = match steps.last() {

@@ -34,7 +34,7 @@ impl Interpreter {
             self.states[index].has_wide_window |= recorded.window_tokens() > self.models.window(&recorded.model).limit;
         }
         let bill = self.price(index, &recorded);
-        self.emit(index, at, Event::Billed(bill));
+        self.emit_bill(index, at, bill);
         for (number, (model, counts)) in recorded.passes.iter().flat_map(|passes| passes.advisor_turns()).enumerate() {
             let request = format!("{}-advisor-{number}", recorded.request);
             self.bill_aside(index, at, &RecordedUsage::new(request, model.into(), &counts, false));
@@ -61,7 +61,7 @@ impl Interpreter {
     pub(super) fn bill_aside(&mut self, index: usize, at: Millis, recorded: &RecordedUsage) {
         let model = if recorded.model.is_empty() { self.agent(index).model() } else { &recorded.model };
         let bill = self.price(index, &RecordedUsage { model: model.into(), ..recorded.clone() });
-        self.emit(index, at, Event::Billed(Bill { aside: true, ..bill }));
+        self.emit_bill(index, at, Bill { aside: true, ..bill });
     }
 
     /// Bills a compaction as unrecorded, unless this version records what compactions cost.
@@ -76,7 +76,12 @@ impl Interpreter {
     pub(super) fn bill_unrecorded(&mut self, index: usize, at: Millis) {
         let model = self.agent(index).model();
         let bill = self.models.bill(&format!("unrecorded-{at}"), model, Usage::default(), Default::default());
-        self.emit(index, at, Event::Billed(Bill { complete: false, aside: true, ..bill }));
+        self.emit_bill(index, at, Bill { complete: false, aside: true, ..bill });
+    }
+
+    fn emit_bill(&mut self, index: usize, at: Millis, bill: Bill) {
+        let replaces = self.agent(index).bills.final_spend(&bill.request);
+        self.emit(index, at, Event::Billed(Bill { replaces, ..bill }));
     }
 
     fn price(&self, index: usize, recorded: &RecordedUsage) -> Bill {

@@ -33,7 +33,7 @@ const INTERNAL: &str = "internal";
 /// Turns the steps that are queued in `parentage` into records and outlines.
 pub struct Interpreter {
     pub parentage: Parentage,
-    /// The fold of every record so far.
+    /// The fold of every record so far. It is itemized, because a later line may correct the bill of any request.
     pub session: Session,
     /// The records that the reader has not taken yet. None are kept when only totals are wanted.
     pub records: Vec<Record>,
@@ -122,7 +122,7 @@ impl Interpreter {
     pub fn new(models: Arc<ModelTable>, detail: Detail) -> Self {
         Self {
             parentage: Parentage::default(),
-            session: Session::default(),
+            session: Session::itemized(),
             records: Vec::new(),
             outlines: vec![Outline::default()],
             states: vec![PlayState::default()],
