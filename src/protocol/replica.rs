@@ -6,12 +6,16 @@ use std::{
 };
 
 use super::{Action, Capabilities, Capability, Catalog, Change};
-use crate::session::{AgentId, BackgroundCommand, Delta, Entry, Event, Outcome, Record, Role, Session};
+use crate::session::{
+    AgentId, BackgroundCommand, Delta, Entry, Event, FEWEST_RECENT, Outcome, Record, Role, Session, omit_before,
+};
 
 /// How many bytes of a running command's latest output are kept.
 const OUTPUT_KEPT: usize = 4096;
 /// How much of a transcript's end a screen is given until the user looks further back.
 pub const RECENT_BYTES: u64 = 1 << 20;
+/// A transcript that nobody reads back is cut to its end whenever about this many bytes have been added.
+const GROWTH_BETWEEN_CUTS: u64 = 256 << 10;
 
 /// What the receiver of a session's changes knows of that session. None of it is state of a view.
 #[derive(Default)]
@@ -140,14 +144,17 @@ impl SessionReplica {
         Some(Action::LoadEarlier { agent: agent.clone(), bytes: extent.asked_bytes })
     }
 
-    /// The action that replaces a transcript with its end, once it has grown by twice that much.
-    pub fn drop_earlier(&mut self, agent: &AgentId) -> Option<Action> {
-        let extent = self.requested.get_mut(agent)?;
-        if extent.is_loading || extent.added_bytes < 2 * RECENT_BYTES {
-            return None;
+    /// Cuts a transcript back to its end if it has grown enough for that to be worth while, and says whether it did.
+    pub fn drop_earlier(&mut self, agent: &AgentId) -> bool {
+        let (Some(extent), Some(entries)) = (self.requested.get_mut(agent), self.entries.get_mut(agent)) else {
+            return false;
+        };
+        if extent.is_loading || extent.added_bytes < GROWTH_BETWEEN_CUTS || entries.len() <= FEWEST_RECENT {
+            return false;
         }
-        *extent = TranscriptExtent::loading(RECENT_BYTES);
-        Some(Action::LoadTranscript(agent.clone()))
+        omit_before(entries, entries.len() - FEWEST_RECENT);
+        *extent = TranscriptExtent { is_loading: false, ..TranscriptExtent::loading(RECENT_BYTES) };
+        true
     }
 
     fn record(&mut self, record: &Record) {
@@ -204,12 +211,14 @@ mod tests {
         replica.apply(&arrive(vec![Entry::Omitted]));
         let earlier = Action::LoadEarlier { agent: agent.clone(), bytes: 4 * RECENT_BYTES };
         assert_eq!([replica.load_earlier(&agent), replica.load_earlier(&agent)], [Some(earlier), None]);
-        replica.apply(&arrive(Vec::new()));
-        assert_eq!([replica.load_earlier(&agent), replica.drop_earlier(&agent)], [None, None]);
+        replica.apply(&arrive(vec![Entry::Report { run: 0, text: "".into() }; 1_000]));
+        assert_eq!((replica.load_earlier(&agent), replica.drop_earlier(&agent)), (None, false));
 
         let message = Message::user(0, vec![Block::text(Origin::User, "word ".repeat(RECENT_BYTES as usize))]);
         replica.apply(&Change::Entry { agent: agent.clone(), entry: Entry::Message(message.into()) });
-        assert_eq!(replica.drop_earlier(&agent), Some(Action::LoadTranscript(agent)));
+        assert_eq!([replica.drop_earlier(&agent), replica.drop_earlier(&agent)], [true, false]);
+        assert_eq!(replica.entries[&agent].len(), FEWEST_RECENT + 1);
+        assert_eq!(replica.load_earlier(&agent), Some(Action::LoadEarlier { agent, bytes: 4 * RECENT_BYTES }));
     }
 
     #[test]

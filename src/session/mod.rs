@@ -53,5 +53,5 @@ pub use status::{Reason, Status};
 pub use talk::{PeerMessage, Talk};
 pub use tasks::{Task, TaskList};
 pub use tool::*;
-pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, Header, Level};
+pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, FEWEST_RECENT, Header, Level, omit_before};
 pub use usage::{Budget, Spend, Surcharges, Usage, Window, estimate_tokens};

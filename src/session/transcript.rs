@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{AgentId, Block, Message, Role, ToolSpec, ToolUse};
 
+/// The end of a transcript has at least this many entries, however large they are, so that it fills any screen.
+pub const FEWEST_RECENT: usize = 400;
+
 /// One line of an agent's transcript.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +36,14 @@ impl Entry {
             _ => None,
         }
     }
+}
+
+/// Puts an [`Entry::Omitted`] in place of the entries before `start`. A result is shown with its call, so the results
+/// that would then come first go too.
+pub fn omit_before(entries: &mut Vec<Entry>, start: usize) {
+    let is_result = |entry: &Entry| entry.message().is_some_and(|message| message.tool_results().count() > 0);
+    let orphans = entries[start..].iter().take_while(|entry| is_result(entry)).count();
+    entries.splice(..start + orphans, [Entry::Omitted]);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

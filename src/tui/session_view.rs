@@ -152,8 +152,8 @@ impl SessionView {
         self.replica.keep_transcripts(wanted)
     }
 
-    /// The actions that load as much of each transcript's past as the panes need, and let go of the rest.
-    pub fn fit_transcripts(&mut self, overlays: &[Box<dyn View>]) -> Vec<Action> {
+    /// The actions that load as much of each transcript's past as the panes need.
+    pub fn load_earlier(&mut self, overlays: &[Box<dyn View>]) -> Vec<Action> {
         let mut actions = Vec::new();
         for view in overlays.iter().map(AsRef::as_ref).chain([self.conversation.pane()]) {
             if let Some(agent) = view.agent()
@@ -162,15 +162,17 @@ impl SessionView {
                 actions.extend(self.replica.load_earlier(agent));
             }
         }
-        let shows_tab = self.conversation.opened.as_ref().is_some_and(|opened| opened.tab != 0);
-        if overlays.is_empty() && !shows_tab {
-            for agent in [AgentId::main(), self.shown().id.clone()] {
-                if self.conversation.transcript(&agent).is_some_and(|transcript| transcript.is_following()) {
-                    actions.extend(self.replica.drop_earlier(&agent));
-                }
-            }
-        }
         actions
+    }
+
+    /// Lets go of the past of a transcript that has grown, unless the conversation's pane is reading that past.
+    pub fn drop_earlier(&mut self, agent: &AgentId) {
+        let shows_tab =
+            self.conversation.opened.as_ref().is_some_and(|opened| opened.agent == *agent && opened.tab != 0);
+        let is_following = self.conversation.transcript(agent).is_none_or(|transcript| transcript.is_following());
+        if !shows_tab && is_following && self.replica.drop_earlier(agent) {
+            self.fill_transcript(agent);
+        }
     }
 
     /// Fits the panes to a fresh copy of their session. What they show stays until the transcripts have come again.

@@ -216,7 +216,7 @@ impl App {
         if self.has_session() {
             let wanted = self.views.iter().filter_map(|view| view.agent()).chain(&self.copying).cloned().collect();
             let mut actions = self.front.keep_transcripts(wanted);
-            actions.extend(self.front.fit_transcripts(&self.views));
+            actions.extend(self.front.load_earlier(&self.views));
             for action in actions {
                 self.send_action(action);
             }

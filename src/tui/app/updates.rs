@@ -97,6 +97,11 @@ impl App {
         let tab = if is_front { Some(&mut self.front) } else { self.shared.tabs.behind_mut(id) };
         let Some(tab) = tab else { return };
         tab.apply(id, change);
+        if let Change::Entry { agent, .. } = change
+            && !(is_front && self.views.iter().any(|view| view.agent() == Some(agent)))
+        {
+            tab.drop_earlier(agent);
+        }
         if !is_front && let Change::Draft(text) = change {
             tab.draft = joined(text, &tab.draft);
         }

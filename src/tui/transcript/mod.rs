@@ -71,12 +71,11 @@ impl Transcript {
         }
     }
 
-    /// Replaces the whole transcript, and keeps the same place in view.
+    /// Replaces the whole transcript, and keeps the same place in view and the same items unfolded.
     pub fn load(&mut self, entries: &[Entry]) {
         let old_count = self.feed.settled();
-        let unfolded = self.feed.unfolded;
-        self.feed = ItemFeed::default();
-        self.feed.unfolded = unfolded;
+        let old_feed = std::mem::take(&mut self.feed);
+        self.feed.unfolded = old_feed.unfolded;
         self.laid_out.clear();
         for entry in entries {
             self.feed.push(entry);
@@ -89,6 +88,9 @@ impl Transcript {
             let moved = |item: usize| (item + new_count).checked_sub(old_count).filter(|item| *item < new_count);
             self.top = self.top.and_then(|top| Some(RowAddress { item: moved(top.item)?, ..top }));
             self.selected = self.selected.and_then(moved);
+            for (item, old) in self.feed.items.iter_mut().rev().zip(old_feed.items[..old_count].iter().rev()) {
+                item.unfolded = old.unfolded;
+            }
             if let Some(search) = &mut self.search {
                 search.place = search.place.and_then(|place| Some(RowAddress { item: moved(place.item)?, ..place }));
             }

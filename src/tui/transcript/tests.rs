@@ -202,3 +202,12 @@ fn earlier_messages_are_asked_for_near_the_top_and_move_nothing_when_they_come()
     assert_eq!(draw(&mut transcript), before);
     assert!(!transcript.needs_earlier(&[]));
 }
+
+#[test]
+fn an_unfolded_item_stays_so_when_the_past_is_dropped() {
+    let entries: Vec<_> = (0..5).map(|number| said(Origin::Summary, &format!("Summary {number}."))).collect();
+    let mut transcript = loaded(&entries);
+    transcript.feed.items[3].unfolded = true;
+    transcript.load(&[&[Entry::Omitted], &entries[2..]].concat());
+    assert!(transcript.feed.items.iter().map(|item| item.unfolded).eq([false, false, true, false]));
+}

@@ -1,6 +1,7 @@
 //! How the room is shared, what stays in sight, and what the header counts.
 
 use super::*;
+use crate::tui::views;
 
 fn with_workers(count: usize) -> Rig {
     let mut rig = Rig::busy();
@@ -100,6 +101,41 @@ fn spare_room_shows_the_selected_agents_output_at_a_lower_frame_rate() {
     rig.change(Change::Delta { agent: id("gifts"), delta: Delta::Text("So do refunds".into()) });
     assert_eq!((rig.app.is_dirty(), rig.app.deadline()), (false, Some(rig.uptime + 250)));
     rig.see(&["So do refunds"]);
+}
+
+/// Writes about 2 MB to a transcript, and returns how many of the 2,000 entries the screen still holds.
+fn held_after_a_flood(rig: &mut Rig, agent: &str) -> usize {
+    rig.change(Change::Transcript { agent: id(agent), entries: Vec::new() });
+    for number in 0..2_000 {
+        rig.write(agent, Role::Assistant, &format!("{} Reply {number}.", "word ".repeat(200)));
+        rig.requests();
+    }
+    let tab = rig.app.shared.tabs.behind().iter().chain([&rig.app.front]).find(|tab| *tab.id() == rig.session);
+    tab.unwrap().replica.entries[&id(agent)].len()
+}
+
+#[test]
+fn a_transcript_that_grows_is_cut_back_wherever_it_is_held() {
+    let mut rig = Rig::busy();
+    rig.press("tab down down tab");
+    rig.wait(200);
+    rig.requests();
+    assert!(held_after_a_flood(&mut rig, "gifts") < 700, "under the tree");
+    rig.see(&["Reply 1999."]);
+
+    rig.app.show_view(views::board());
+    assert!(held_after_a_flood(&mut rig, "main") < 700, "under the board");
+
+    rig.open("two", Source::Brood, Capabilities::own());
+    rig.session = SessionId::new("one");
+    assert!(held_after_a_flood(&mut rig, "main") < 700, "in a session behind");
+}
+
+#[test]
+fn a_transcript_is_kept_whole_while_a_view_reads_it() {
+    let mut rig = Rig::busy();
+    rig.app.show_view(views::context(id("main")));
+    assert_eq!(held_after_a_flood(&mut rig, "main"), 2_000);
 }
 
 #[test]
