@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use futures::{StreamExt, future, stream};
+use futures::{StreamExt, stream};
 use reqwest::{
     RequestBuilder, Response,
     header::{HeaderName, HeaderValue},
@@ -27,7 +27,7 @@ use super::{
     lessons::Lessons,
     refusal::Refusal,
     remedy::Remedies,
-    silence,
+    silence::SilenceLimit,
     stream::{EVENTS, ReplyBuilder, StreamStep},
     window,
 };
@@ -231,7 +231,8 @@ impl Api {
     ) -> Result<Reply, Failure> {
         // The body is written anew for each attempt, so that no copy of the conversation stays in memory while the reply streams.
         let sent = post.json(&self.body(request, remedies)).send();
-        let response = silence::within(self.silence, sent)
+        let response = SilenceLimit::new(self.silence)
+            .wait(sent)
             .await?
             .map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
         self.reached.store(true, Ordering::Relaxed);
@@ -263,15 +264,13 @@ impl Api {
 
     async fn read(&self, response: Response, model: &str, report: ProgressSink<'_>) -> Result<Reply, Failure> {
         let is_stream = header(response.headers(), "content-type").is_none_or(|kind| kind.contains("event-stream"));
-        let mut length = 0;
-        let chunks = stream::try_unfold(response, |mut response| async move {
-            let chunk = silence::within(self.silence, response.chunk()).await?;
+        let state = Box::new((response, SilenceLimit::new(self.silence), 0));
+        let bytes = stream::try_unfold(state, |mut state| async move {
+            let (response, silence, length) = &mut *state;
+            let chunk = silence.wait(response.chunk()).await?;
             let chunk = chunk.map_err(|error| Failure::of_transport(&error, &self.endpoint))?;
-            Ok::<_, Failure>(chunk.map(|chunk| (chunk, response)))
-        });
-        let bytes = chunks.take_while(move |chunk| {
-            length += chunk.as_ref().map_or(0, |chunk| chunk.len());
-            future::ready(length < LONGEST_STREAM)
+            *length += chunk.as_ref().map_or(0, |chunk| chunk.len());
+            Ok::<_, Failure>(chunk.filter(|_| *length < LONGEST_STREAM).map(|chunk| (chunk, state)))
         });
         let garbled = |error: &dyn std::error::Error| {
             Failure::new(

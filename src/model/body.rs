@@ -66,7 +66,7 @@ impl<'a> Body<'a> {
             stream: true,
             thinking: None,
             output_config: effort(request, info, remedies).map(|effort| OutputConfig { effort }),
-            tools: header.tools.iter().filter(|tool| !remedies.dropped_tools.contains(&tool.name)).collect(),
+            tools: header.tools.iter().filter(|tool| !remedies.dropped_tools.contains(tool.name())).collect(),
             system: system.map(|content| BodyBlock::new(Cow::Borrowed(content))).collect(),
             messages: turns(&request.conversation, remedies, sends_unsigned_thinking),
             sends_unsigned_thinking,
@@ -98,7 +98,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn tool_names(&self) -> impl Iterator<Item = &str> {
-        self.tools.iter().map(|tool| tool.name.as_str())
+        self.tools.iter().map(|tool| tool.name())
     }
 
     pub fn offers(&self, tool: &str) -> bool {

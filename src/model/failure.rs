@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::{Response, header::HeaderMap};
 use serde::Deserialize;
 
-use super::{Endpoint, refusal::Refusal, silence};
+use super::{Endpoint, refusal::Refusal, silence::SilenceLimit};
 use crate::session::format::excerpt;
 
 /// An error response is read up to this size, which is enough for any to say what is wrong.
@@ -96,7 +96,7 @@ impl Failure {
         }
         let mut body = Vec::new();
         while body.len() < LONGEST_BODY
-            && let Ok(Ok(Some(chunk))) = silence::within(longest_silence, response.chunk()).await
+            && let Ok(Ok(Some(chunk))) = SilenceLimit::new(longest_silence).wait(response.chunk()).await
         {
             body.extend_from_slice(&chunk);
         }

@@ -16,18 +16,19 @@ use crate::session::{ApiUsage, Content, Delta, Usage};
 pub const EVENTS: [&str; 6] =
     ["content_block_delta", "content_block_start", "message_start", "message_delta", "message_stop", "error"];
 
-/// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it.
+/// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it. What a delta
+/// lacks is boxed, which keeps the event quick to move.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StreamEvent<'a> {
     #[serde(rename = "type", borrow)]
     name: Cow<'a, str>,
     index: usize,
-    message: Option<MessageStart>,
-    content_block: Option<Map<String, Value>>,
+    message: Option<Box<MessageStart>>,
+    content_block: Option<Box<Map<String, Value>>>,
     delta: EventDelta,
-    usage: Option<ApiUsage>,
-    error: Option<ApiError>,
+    usage: Option<Box<ApiUsage>>,
+    error: Option<Box<ApiError>>,
 }
 
 #[derive(Deserialize)]
@@ -85,10 +86,10 @@ impl ReplyBuilder {
                     delta => delta,
                 }
             }
-            "content_block_start" => event.content_block.and_then(|fields| self.begin_block(event.index, fields)),
-            "message_start" => return Ok(event.message.map_or(StreamStep::Quiet, |opening| self.begin(opening))),
+            "content_block_start" => event.content_block.and_then(|fields| self.begin_block(event.index, *fields)),
+            "message_start" => return Ok(event.message.map_or(StreamStep::Quiet, |opening| self.begin(*opening))),
             "message_delta" => {
-                self.count(event.usage);
+                self.count(event.usage.as_deref());
                 self.reply.stop_reason = event.delta.stop_reason.or(self.reply.stop_reason.take());
                 if let Some(details) = event.delta.stop_details {
                     self.reply.explanation =
@@ -97,7 +98,7 @@ impl ReplyBuilder {
                 None
             }
             "message_stop" => return Ok(StreamStep::Finished),
-            _ => return Ok(event.error.map_or(StreamStep::Quiet, StreamStep::Failed)),
+            _ => return Ok(event.error.map_or(StreamStep::Quiet, |error| StreamStep::Failed(*error))),
         };
         Ok(delta.map_or(StreamStep::Quiet, |delta| StreamStep::Progress(RequestProgress::Delta(delta))))
     }
@@ -145,7 +146,7 @@ impl ReplyBuilder {
     }
 
     fn begin(&mut self, opening: MessageStart) -> StreamStep {
-        self.count(opening.usage);
+        self.count(opening.usage.as_ref());
         self.first_prompt = self.reply.usage.prompt();
         let reply = &mut self.reply;
         reply.id = opening.id.unwrap_or_default();
@@ -166,7 +167,7 @@ impl ReplyBuilder {
         delta
     }
 
-    fn count(&mut self, counts: Option<ApiUsage>) {
+    fn count(&mut self, counts: Option<&ApiUsage>) {
         if let Some(counts) = counts {
             counts.overwrite(&mut self.reply.usage, &mut self.reply.surcharges);
         }

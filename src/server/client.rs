@@ -26,7 +26,7 @@ use crate::{
         Change, Update,
         socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},
     },
-    session::{AgentId, Delta, Entry, Role},
+    session::{AgentId, Delta, Entry, SessionId},
     socket::{self, Peer},
 };
 
@@ -107,7 +107,7 @@ pub struct SessionClient {
     queue: UnboundedSender<Outgoing>,
     queued_weight: Arc<AtomicUsize>,
     is_behind: bool,
-    /// The agents whose transcripts the client has asked for. It gets the entries of no others.
+    /// The agents whose transcripts the client has asked for. It gets the entries and replies of no others.
     transcripts: HashSet<AgentId>,
     /// The transcripts among those that the engine has yet to send.
     awaited: Vec<AgentId>,
@@ -166,17 +166,27 @@ impl SessionClient {
         self.transcripts.clear();
         self.awaited.clear();
         for update in snapshot {
+            if matches!(&update, Update::Session { change, .. } if !self.is_wanted(change)) {
+                continue;
+            }
             let weight = weight(&update);
             self.enqueue(ServerMessage::Update(update.into()), weight);
         }
     }
 
-    pub fn expect_transcript(&mut self, agent: &AgentId) {
-        self.transcripts.insert(agent.clone());
+    /// Passes on the agent's entries and deltas from now on, beginning with its reply so far.
+    pub fn expect_transcript(&mut self, session: &SessionId, agent: &AgentId, in_flight: &[Delta]) {
         self.awaited.push(agent.clone());
+        if self.transcripts.insert(agent.clone()) {
+            for delta in in_flight.iter().filter(|delta| !matches!(delta, Delta::Output { .. })) {
+                self.offer_delta(session, agent, delta.clone());
+            }
+        }
     }
 
-    pub fn forget_transcript(&mut self, agent: &AgentId) {
+    /// The client will not hear the rest of the agent's reply, so it is told to drop the start.
+    pub fn forget_transcript(&mut self, session: &SessionId, agent: &AgentId) {
+        self.offer_delta(session, agent, Delta::Discard);
         self.transcripts.remove(agent);
     }
 
@@ -202,8 +212,15 @@ impl SessionClient {
         let _ = tokio::time::timeout(patience, self.writer).await;
     }
 
+    fn offer_delta(&mut self, session: &SessionId, agent: &AgentId, delta: Delta) {
+        self.offer(&Update::Session {
+            session: session.clone(),
+            change: Change::Delta { agent: agent.clone(), delta },
+        });
+    }
+
     fn own_share(&mut self, update: &Update) -> Option<Update> {
-        let Update::Session { session, change } = update else { return Some(update.clone()) };
+        let Update::Session { change, .. } = update else { return Some(update.clone()) };
         if !self.is_screen() {
             return None;
         }
@@ -212,15 +229,19 @@ impl SessionClient {
                 let place = self.awaited.iter().position(|awaited| awaited == agent)?;
                 self.awaited.swap_remove(place);
             }
-            // Without the transcript, all that a screen needs of a message is that the streamed reply is over.
-            Change::Entry { agent, entry } if !self.transcripts.contains(agent) => {
-                let is_reply = entry.message().is_some_and(|message| message.role == Role::Assistant);
-                let change = Change::Delta { agent: agent.clone(), delta: Delta::Discard };
-                return is_reply.then(|| Update::Session { session: session.clone(), change });
-            }
+            _ if !self.is_wanted(change) => return None,
             _ => {}
         }
         Some(update.clone())
+    }
+
+    fn is_wanted(&self, change: &Change) -> bool {
+        match change {
+            // The tree shows the output of commands.
+            Change::Delta { delta: Delta::Output { .. }, .. } => true,
+            Change::Delta { agent, .. } | Change::Entry { agent, .. } => self.transcripts.contains(agent),
+            _ => true,
+        }
     }
 
     fn enqueue(&self, message: ServerMessage, weight: usize) {
@@ -297,7 +318,6 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
-    use crate::session::SessionId;
 
     #[tokio::test]
     async fn a_client_that_does_not_read_is_queued_a_bounded_amount_and_asks_for_a_snapshot_once_it_does() {
@@ -308,6 +328,7 @@ mod tests {
         let (reader, writer) = ours.into_split();
         let mut client =
             SessionClient::start(1, Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap(), &events);
+        client.expect_transcript(&SessionId::new("one"), &AgentId::main(), &[]);
         let change = Change::Delta { agent: AgentId::main(), delta: Delta::Text("x".repeat(1 << 20)) };
         let update = Update::Session { session: SessionId::new("one"), change };
         for _ in 0..100 {

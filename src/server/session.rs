@@ -286,10 +286,10 @@ impl SessionServer {
             return client.send(ServerMessage::Refused(NOT_FOR_AGENTS.into()));
         }
         if let Action::LoadTranscript(agent) | Action::LoadEarlier { agent, .. } = &action {
-            client.expect_transcript(agent);
+            client.expect_transcript(self.engine.id(), agent, self.replica.in_flight(agent));
         }
         if let Action::UnloadTranscript(agent) = &action {
-            return client.forget_transcript(agent);
+            return client.forget_transcript(self.engine.id(), agent);
         }
         if !action.only_looks_or_stops() {
             self.last_actor = Some(id);

@@ -123,7 +123,7 @@ fn estimate(session: &Session, conversation: &Conversation, sent: usize) -> Vec<
         *sum = (sum.0 + tokens, sum.1 + count);
     };
     for tool in &conversation.header.tools {
-        let key = match tool.name.strip_prefix("mcp__").and_then(|name| name.split_once("__")) {
+        let key = match tool.name().strip_prefix("mcp__").and_then(|name| name.split_once("__")) {
             Some((server, _)) => (Category::McpTools, format!("Tools of the {server} server")),
             None => (Category::Tools, "Tool definitions".into()),
         };

@@ -266,22 +266,3 @@ impl ToolUse {
         super::format::excerpt(subject.unwrap_or_default(), 200)
     }
 }
-
-/// A tool as offered to the model, in the API's shape.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ToolSpec {
-    pub name: String,
-    #[serde(flatten)]
-    pub definition: Map<String, Value>,
-}
-
-impl ToolSpec {
-    pub fn new(name: &str, description: &str, input_schema: Value) -> Self {
-        let fields = [("description".into(), description.trim().into()), ("input_schema".into(), input_schema)];
-        Self { name: name.into(), definition: fields.into_iter().collect() }
-    }
-
-    pub fn estimated_tokens(&self) -> u64 {
-        estimate_tokens(&serde_json::to_string(self).unwrap_or_default())
-    }
-}

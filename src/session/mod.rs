@@ -25,6 +25,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod tool;
+mod tool_spec;
 mod transcript;
 mod usage;
 
@@ -42,7 +43,7 @@ pub use grant::{describe_rule, grant_ends_with_session};
 pub use ids::{AgentId, Millis, SessionId, millis};
 pub use info::{SessionInfo, Source};
 pub use joined_reply::JoinedReply;
-pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolSpec, ToolUse};
+pub use message::{Block, Content, Message, Origin, ReplyInfo, ResultContent, Role, ToolResult, ToolUse};
 pub use models::{EFFORTS, ModelInfo, ModelTable, WIDE_WINDOW, split_wide};
 pub use path::SavedPath;
 #[cfg(test)]
@@ -53,5 +54,6 @@ pub use status::{Reason, Status};
 pub use talk::{PeerMessage, Talk};
 pub use tasks::{Task, TaskList};
 pub use tool::*;
+pub use tool_spec::ToolSpec;
 pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, FEWEST_RECENT, Header, Level, omit_before};
 pub use usage::{Budget, Spend, Surcharges, Usage, Window, estimate_tokens};

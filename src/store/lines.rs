@@ -47,6 +47,8 @@ pub struct PendingLines {
     /// Where the lines belong, once a write has been tried. A write that fails halfway is repeated over the same
     /// bytes, so nothing is doubled and a reader never sees a byte change.
     offset: Option<u64>,
+    /// How long the last write left the file. A file that still has that length needs no search for a torn line.
+    written_length: u64,
 }
 
 impl PendingLines {
@@ -71,10 +73,10 @@ impl PendingLines {
     pub fn write(&mut self, file: &File) -> io::Result<()> {
         let offset = match self.offset {
             Some(offset) => offset,
-            None => *self.offset.insert(cut_torn_line(file)?),
+            None => *self.offset.insert(cut_torn_line(file, self.written_length)?),
         };
         file.write_all_at(&self.bytes, offset)?;
-        *self = Self::default();
+        *self = Self { written_length: offset + self.bytes.len() as u64, ..Self::default() };
         Ok(())
     }
 
@@ -90,7 +92,7 @@ impl PendingLines {
             (None, Some(file)) => whole_length(&file)?,
             (None, None) => 0,
         };
-        Ok(Self { bytes: self.bytes.clone(), offset: Some(offset) })
+        Ok(Self { bytes: self.bytes.clone(), offset: Some(offset), ..*self })
     }
 
     /// The length that a snapshot's file will have once these lines are written.
@@ -121,9 +123,10 @@ fn open_saved(path: Option<&Path>) -> io::Result<Option<File>> {
 }
 
 /// Cuts off a last line that has no line end, and returns the length that is left.
-fn cut_torn_line(file: &File) -> io::Result<u64> {
-    let length = whole_length(file)?;
-    if length < file.metadata()?.len() {
+fn cut_torn_line(file: &File, known_whole: u64) -> io::Result<u64> {
+    let end = file.metadata()?.len();
+    let length = if end == known_whole { end } else { whole_length(file)? };
+    if length < end {
         file.set_len(length)?;
     }
     Ok(length)

@@ -59,12 +59,14 @@ pub fn spec() -> ToolSpec {
 
 /// Adds the sandbox to Bash's spec. A session without one does not pay for these words.
 pub fn describe_sandbox(spec: &mut ToolSpec) {
-    if let Some(Value::String(description)) = spec.definition.get_mut("description") {
-        description.push_str(sandbox::GUIDE);
-    }
-    for field in [NETWORK_FIELD, LEAVE_FIELD] {
-        spec.definition["input_schema"]["properties"][field] = json!({"type": "boolean"});
-    }
+    spec.edit(|fields| {
+        if let Value::String(description) = &mut fields["description"] {
+            description.push_str(sandbox::GUIDE);
+        }
+        for field in [NETWORK_FIELD, LEAVE_FIELD] {
+            fields["input_schema"]["properties"][field] = json!({"type": "boolean"});
+        }
+    });
 }
 
 /// A command that has been started.

@@ -27,8 +27,8 @@ pub fn spec() -> ToolSpec {
     fields.extend(["-i", "multiline"].map(|name| (name, "boolean")));
     fields.extend(["-A", "-B", "-C", "head_limit", "offset"].map(|name| (name, "integer")));
     let mut spec = input::spec("Grep", description, 1, &fields);
-    spec.definition["input_schema"]["properties"]["output_mode"]["enum"] =
-        json!(["files_with_matches", "content", "count"]);
+    let modes = json!(["files_with_matches", "content", "count"]);
+    spec.edit(|fields| fields["input_schema"]["properties"]["output_mode"]["enum"] = modes);
     spec
 }
 

@@ -92,7 +92,7 @@ fn the_specs_stay_within_their_token_budget() {
     let tokens = |names: &str| -> u64 {
         specs()
             .iter()
-            .filter(|spec| names.is_empty() || names.contains(&spec.name))
+            .filter(|spec| names.is_empty() || names.contains(spec.name()))
             .map(ToolSpec::estimated_tokens)
             .sum()
     };

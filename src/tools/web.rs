@@ -45,10 +45,7 @@ pub fn fetch_spec() -> ToolSpec {
 }
 
 pub fn search_spec() -> ToolSpec {
-    ToolSpec {
-        name: "WebSearch".into(),
-        definition: [("type".into(), "web_search_20250305".into())].into_iter().collect(),
-    }
+    ToolSpec::of(&serde_json::json!({"name": "WebSearch", "type": "web_search_20250305"}))
 }
 
 /// Answers a WebSearch call that the endpoint passed on, where it should have run the search itself.

@@ -207,8 +207,28 @@ pub fn fill(mut line: Line<'static>, cells: usize, background: Style) -> Line<'s
 pub fn draw<'a>(lines: impl IntoIterator<Item = &'a Line<'a>>, area: Rect, buffer: &mut Buffer) {
     let area = area.intersection(buffer.area);
     for (row, line) in area.rows().zip(lines) {
-        buffer.set_line(row.x, row.y, line, row.width);
+        let mut x = row.x;
+        for span in &line.spans {
+            x = draw_span(
+                &span.content,
+                line.style.patch(span.style),
+                Rect { x, width: row.right() - x, ..row },
+                buffer,
+            );
+        }
     }
+}
+
+/// Returns the column after the text. Splitting plain text into graphemes would be a quarter of a frame's work.
+fn draw_span(text: &str, style: Style, room: Rect, buffer: &mut Buffer) -> u16 {
+    if room.is_empty() || !is_plain(text) {
+        return buffer.set_stringn(room.x, room.y, text, room.width.into(), style).0;
+    }
+    let (start, cells) = (buffer.index_of(room.x, room.y), text.len().min(room.width.into()));
+    for (cell, byte) in buffer.content[start..start + cells].iter_mut().zip(text.bytes()) {
+        cell.set_char(byte.into()).set_style(style);
+    }
+    room.x + cells as u16
 }
 
 /// The last `count` lines of a command's output, behind a rail.

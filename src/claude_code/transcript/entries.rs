@@ -285,6 +285,6 @@ fn header(bytes: &[u8]) -> Option<Header> {
     }
     let RequestShape { system, mut tools } = part(TranscriptLine::parse(bytes)?.shape);
     // A deferred tool is declared, but takes up no room until it is searched for.
-    tools.retain(|tool| tool.definition.get("defer_loading") != Some(&Value::Bool(true)));
+    tools.retain(|tool| tool.fields()["defer_loading"] != true);
     Some(Header { system: system.texts().map(|text| Block::text(Origin::System, text)).collect(), tools })
 }

@@ -84,10 +84,10 @@ impl Supervisor {
         let Some(old) = self.workers[MAIN].conversation.clone() else { return };
         let fresh = self.header(MAIN);
         let mut header = Header::clone(&old.header);
-        let is_known = |name: &str| old.header.tools.iter().any(|tool| tool.name == name);
+        let is_known = |name: &str| old.header.tools.iter().any(|tool| tool.name() == name);
         header
             .tools
-            .extend(fresh.tools.into_iter().filter(|tool| tool.name.starts_with("mcp__") && !is_known(&tool.name)));
+            .extend(fresh.tools.into_iter().filter(|tool| tool.name().starts_with("mcp__") && !is_known(tool.name())));
         let options = self.config.options();
         if options.system_prompt.is_some() || options.append_system_prompt.is_some() {
             header.system = fresh.system;
@@ -133,7 +133,7 @@ impl Supervisor {
 
     fn header(&self, index: usize) -> Header {
         let tools = self.tools(index);
-        Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name == "Agent")), tools }
+        Header { system: self.system_prompt(index, tools.iter().any(|tool| tool.name() == "Agent")), tools }
     }
 
     fn opening_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
@@ -202,7 +202,7 @@ impl Supervisor {
 
     /// The parts of the first message that come from files and servers: agent types, skills and instructions.
     fn changeable_blocks(&self, index: usize, header: &Header, prepared: &Prepared) -> Vec<Block> {
-        let has = |name: &str| header.tools.iter().any(|tool| tool.name == name);
+        let has = |name: &str| header.tools.iter().any(|tool| tool.name() == name);
         let mut blocks = Vec::new();
         if has("Agent") {
             let lines = self.spawnable(index).map(|agent| {

@@ -1,6 +1,6 @@
 //! Which tools an agent is offered, and which MCP servers carry them out.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use crate::{
     config::AgentDefinition,
@@ -17,9 +17,11 @@ use crate::{
 /// The search tool's name in files and rules, and the name that the API requires.
 pub const WEB_SEARCH: (&str, &str) = ("WebSearch", "web_search");
 
+static BUILT_IN: LazyLock<Vec<ToolSpec>> = LazyLock::new(|| [tools::specs(), agent_tool_specs::specs()].concat());
+
 /// The name that files and rules use for a tool that a conversation offers.
 pub fn tool_name(spec: &ToolSpec) -> &str {
-    if spec.name == WEB_SEARCH.1 { WEB_SEARCH.0 } else { &spec.name }
+    if spec.name() == WEB_SEARCH.1 { WEB_SEARCH.0 } else { spec.name() }
 }
 
 impl Supervisor {
@@ -64,21 +66,20 @@ impl Supervisor {
         };
         let servers = self.workers[index].run.servers.iter().chain(&self.session_services.servers);
         let mut specs: Vec<ToolSpec> = Vec::new();
-        for spec in tools::specs().into_iter().chain(agent_tool_specs::specs()).chain(servers.flat_map(Servers::specs))
-        {
+        for spec in BUILT_IN.iter().cloned().chain(servers.flat_map(Servers::specs)) {
             let is_offered =
-                is_of_use(&spec.name) && self.may_have(index, &spec.name) && !self.config.policy().hides(&spec.name);
-            if is_offered && !specs.iter().any(|known| known.name == spec.name) {
+                is_of_use(spec.name()) && self.may_have(index, spec.name()) && !self.config.policy().hides(spec.name());
+            if is_offered && !specs.iter().any(|known| known.name() == spec.name()) {
                 specs.push(spec);
             }
         }
         if self.config.policy().has_sandbox()
-            && let Some(bash) = specs.iter_mut().find(|spec| spec.name == "Bash")
+            && let Some(bash) = specs.iter_mut().find(|spec| spec.name() == "Bash")
         {
             tools::describe_sandbox(bash);
         }
-        if let Some(search) = specs.iter_mut().find(|spec| spec.name == WEB_SEARCH.0) {
-            search.name = WEB_SEARCH.1.into();
+        if let Some(search) = specs.iter_mut().find(|spec| spec.name() == WEB_SEARCH.0) {
+            search.edit(|fields| fields["name"] = WEB_SEARCH.1.into());
         }
         specs
     }

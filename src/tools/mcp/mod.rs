@@ -100,7 +100,7 @@ impl Servers {
         let mut specs = Vec::<ToolSpec>::new();
         for (_, spec) in self.statuses.borrow().iter().flat_map(|status| &status.tools) {
             // Two names can come out the same, and the API refuses a request that has both.
-            if specs.iter().all(|earlier| earlier.name != spec.name) {
+            if specs.iter().all(|earlier| earlier.name() != spec.name()) {
                 specs.push(spec.clone());
             }
         }
@@ -110,7 +110,7 @@ impl Servers {
     /// The name of each server that has one of these tools, with what it says about how to use them.
     pub fn instructions(&self, offered: &[ToolSpec]) -> Vec<(String, String)> {
         let statuses = self.statuses.borrow();
-        let in_use = statuses.iter().filter(|status| offered.iter().any(|spec| status.own_name(&spec.name).is_some()));
+        let in_use = statuses.iter().filter(|status| offered.iter().any(|spec| status.own_name(spec.name()).is_some()));
         in_use.filter_map(|status| Some((status.name.clone(), status.instructions.clone()?))).collect()
     }
 
@@ -199,7 +199,7 @@ impl ServerStatus {
 
     /// The server's own name for a tool, given the name that the model knows.
     fn own_name(&self, tool: &str) -> Option<&str> {
-        self.tools.iter().find(|(_, spec)| spec.name == tool).map(|(name, _)| name.as_str())
+        self.tools.iter().find(|(_, spec)| spec.name() == tool).map(|(name, _)| name.as_str())
     }
 
     fn listing(&self) -> ServerListing {

@@ -166,7 +166,7 @@ impl Server {
         for tool in &listed {
             let name = tool["name"].as_str().unwrap_or_default();
             match schema::spec(server, tool) {
-                Ok(spec) => match tools.iter().find(|(_, earlier)| earlier.name == spec.name) {
+                Ok(spec) => match tools.iter().find(|(_, earlier)| earlier.name() == spec.name()) {
                     Some((earlier, _)) => left_out.push(format!("`{name}`, as the API would take it for `{earlier}`")),
                     None => tools.push((name.to_owned(), spec)),
                 },

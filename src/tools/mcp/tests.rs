@@ -104,7 +104,7 @@ async fn an_odd_tool_or_a_cursor_that_leads_nowhere_costs_no_other_tool() {
         ServerFixture::start(vec![stdio("my words", &mcp_script(&json!({"tools": tools, "nextCursor": "1"})))]);
     fixture.servers.ready().await;
     let specs = fixture.servers.specs();
-    assert_eq!(specs.iter().map(|spec| &spec.name).collect::<Vec<_>>(), [TOOL]);
+    assert_eq!(specs.iter().map(|spec| spec.name()).collect::<Vec<_>>(), [TOOL]);
     assert!(fixture.warnings.lock().unwrap().contains("`find`, as the API takes no parameter named `ids[]`; `text`"));
     assert!(fixture.warnings.lock().unwrap().contains("`say_hi`, as the API would take it for `say.hi`"));
     assert_eq!(fixture.servers.instructions(&specs), [("my words".into(), "GREET-FIRST".into())]);
@@ -124,8 +124,8 @@ fn a_union_keeps_the_parameters_of_every_branch() {
     let kind = json!({"anyOf": [{"const": "number"}, {"const": "title"}]});
     let properties = json!({"team": {}, "kind": kind, "number": {}, "title": {}});
     let expected = json!({"$defs": definitions, "type": "object", "properties": properties, "required": ["team"]});
-    assert_eq!(spec.definition["input_schema"], expected);
-    assert!(spec.definition["description"].as_str().unwrap().contains("number; title"));
+    assert_eq!(spec.fields()["input_schema"], expected);
+    assert!(spec.fields()["description"].as_str().unwrap().contains("number; title"));
 }
 
 #[tokio::test]

@@ -44,7 +44,7 @@ impl App {
         self.areas = Areas::default();
         let screen = frame.area();
         let buffer = frame.buffer_mut();
-        buffer.set_style(screen, self.shared.theme.base);
+        self.shared.theme.begin(buffer);
         let mut rest = screen;
         let cells = usize::from(screen.width.saturating_sub(2));
         let own_header = self.top_pane().header(cells, &self.view_context());

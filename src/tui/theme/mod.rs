@@ -172,7 +172,14 @@ impl Theme {
         title.into_iter().fold(block.border_style(border), Block::title)
     }
 
-    /// Blanks an area to the theme's background: the screen before a frame, or the place of an overlay.
+    /// The first step of a frame: the empty screen gets the theme's background.
+    pub fn begin(&self, buffer: &mut Buffer) {
+        for cell in &mut buffer.content {
+            cell.set_style(self.base);
+        }
+    }
+
+    /// Blanks the place of an overlay to the theme's background.
     pub fn clear(&self, area: Rect, buffer: &mut Buffer) {
         let area = area.intersection(buffer.area);
         Clear.render(area, buffer);
