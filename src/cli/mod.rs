@@ -148,7 +148,10 @@ fn allow_many_files() {
 
 /// One thread runs every agent: they wait far more than they compute, and it keeps the process small.
 fn agent_runtime() -> io::Result<tokio::runtime::Runtime> {
-    pace::gather_deltas(&mut tokio::runtime::Builder::new_current_thread()).enable_all().max_blocking_threads(8).build()
+    /// How many tasks are polled between two looks for I/O. That takes about a millisecond, as most read one delta.
+    const EVENT_INTERVAL: u32 = 256;
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    pace::gather_deltas(&mut builder).enable_all().max_blocking_threads(8).event_interval(EVENT_INTERVAL).build()
 }
 
 /// Prints a line or more. A reader that has gone away, as `head` does, is no failure.

@@ -16,8 +16,8 @@ use crate::session::{ApiUsage, Content, Delta, Usage};
 pub const EVENTS: [&str; 6] =
     ["content_block_delta", "content_block_start", "message_start", "message_delta", "message_stop", "error"];
 
-/// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it. What a delta
-/// lacks is boxed, which keeps the event quick to move.
+/// Every event in one flat shape: a tagged enum would buffer each delta once more before reading it. Most events
+/// are deltas, so the large fields of the others are boxed.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct StreamEvent<'a> {

@@ -34,9 +34,10 @@ impl SessionFollower {
         detail: Detail,
         processes: &ClaudeProcesses,
     ) -> anyhow::Result<Self> {
-        let reader = location.reader(directory, detail);
+        let mut reader = location.reader(directory, detail);
+        reader.read_past(processes)?;
         let mut follower = Self { location, reader, has_changed: false, deadline: None };
-        follower.poll(processes)?;
+        follower.plan_poll(false);
         Ok(follower)
     }
 
@@ -115,12 +116,16 @@ impl SessionFollower {
         let has_changed = std::mem::take(&mut self.has_changed);
         self.deadline = None;
         let news = self.reader.poll(processes)?;
+        self.plan_poll(has_changed);
+        Ok(news)
+    }
+
+    fn plan_poll(&mut self, has_changed: bool) {
         let mut pause = self.reader.next_poll(has_changed);
         if self.is_live() {
             let probe = if self.session().at_work().len() > 0 { PROBE_AT_WORK } else { PROBE_IDLE };
             pause = Some(pause.map_or(probe, |sooner| sooner.min(probe)));
         }
         self.deadline = pause.map(|pause| Instant::now() + pause);
-        Ok(news)
     }
 }

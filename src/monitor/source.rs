@@ -62,6 +62,9 @@ pub trait SourceReader: Send {
     /// Takes note of a changed path, and says whether it concerns this session.
     fn notice(&mut self, path: &Path) -> bool;
 
+    /// Reads the session up to now, in place of a first poll whose changes nobody wants.
+    fn read_past(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<()>;
+
     /// Reads what is new.
     fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult>;
 

@@ -6,9 +6,7 @@ use std::{
 };
 
 use super::{Action, Capabilities, Capability, Catalog, Change};
-use crate::session::{
-    AgentId, BackgroundCommand, Delta, Entry, Event, FEWEST_RECENT, Outcome, Record, Role, Session, omit_before,
-};
+use crate::session::{AgentId, BackgroundCommand, Delta, Entry, Event, FEWEST_RECENT, Outcome, Record, Session};
 
 /// How many bytes of a running command's latest output are kept.
 const OUTPUT_KEPT: usize = 4096;
@@ -66,7 +64,7 @@ impl SessionReplica {
                 self.entries.insert(agent.clone(), entries.clone());
             }
             Change::Entry { agent, entry } => {
-                if entry.message().is_some_and(|message| message.role == Role::Assistant) {
+                if entry.is_reply() {
                     self.delta(agent, &Delta::Discard);
                 }
                 if let (Some(entries), Some(extent)) = (self.entries.get_mut(agent), self.requested.get_mut(agent)) {
@@ -149,11 +147,14 @@ impl SessionReplica {
         let (Some(extent), Some(entries)) = (self.requested.get_mut(agent), self.entries.get_mut(agent)) else {
             return false;
         };
-        if extent.is_loading || extent.added_bytes < GROWTH_BETWEEN_CUTS || entries.len() <= FEWEST_RECENT {
+        if extent.is_loading || extent.added_bytes < GROWTH_BETWEEN_CUTS {
             return false;
         }
-        omit_before(entries, entries.len() - FEWEST_RECENT);
-        *extent = TranscriptExtent { is_loading: false, ..TranscriptExtent::loading(RECENT_BYTES) };
+        // A result is shown with its call, so what is kept begins with a reply.
+        let dropped = &entries[..entries.len().saturating_sub(FEWEST_RECENT)];
+        let Some(start @ 2..) = dropped.iter().rposition(Entry::is_reply) else { return false };
+        entries.splice(..start, [Entry::Omitted]);
+        (extent.asked_bytes, extent.added_bytes) = (RECENT_BYTES, 0);
         true
     }
 
@@ -201,7 +202,28 @@ impl SessionReplica {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::session::{Block, Message, Origin};
+    use crate::session::{Block, Content, Message, Origin, ResultContent, Role, ToolResult};
+
+    fn reply() -> Entry {
+        Entry::Message(Message { role: Role::Assistant, ..Message::user(0, Vec::new()) }.into())
+    }
+
+    #[test]
+    fn a_cut_keeps_the_reply_that_made_the_calls_however_many_they_are() {
+        let (mut replica, agent) = (SessionReplica::default(), AgentId::main());
+        replica.keep_transcripts([agent.clone()].into());
+        replica.apply(&Change::Transcript { agent: agent.clone(), entries: vec![reply(); 10] });
+        for call in 0..500 {
+            let content = ResultContent::Text("word ".repeat(200));
+            let result = ToolResult { tool_use_id: call.to_string(), content, is_error: false };
+            let block = Block { origin: Origin::Model, content: Content::ToolResult(result) };
+            let entry = Entry::Message(Message::user(0, vec![block]).into());
+            replica.apply(&Change::Entry { agent: agent.clone(), entry });
+            replica.drop_earlier(&agent);
+        }
+        let entries = &replica.entries[&agent];
+        assert_eq!((entries.first(), entries.iter().rev().nth(500)), (Some(&Entry::Omitted), Some(&reply())));
+    }
 
     #[test]
     fn a_transcript_is_extended_on_demand_and_cut_back_once_it_has_grown() {
@@ -211,13 +233,13 @@ mod tests {
         replica.apply(&arrive(vec![Entry::Omitted]));
         let earlier = Action::LoadEarlier { agent: agent.clone(), bytes: 4 * RECENT_BYTES };
         assert_eq!([replica.load_earlier(&agent), replica.load_earlier(&agent)], [Some(earlier), None]);
-        replica.apply(&arrive(vec![Entry::Report { run: 0, text: "".into() }; 1_000]));
+        replica.apply(&arrive(vec![reply(); 1_000]));
         assert_eq!((replica.load_earlier(&agent), replica.drop_earlier(&agent)), (None, false));
 
         let message = Message::user(0, vec![Block::text(Origin::User, "word ".repeat(RECENT_BYTES as usize))]);
         replica.apply(&Change::Entry { agent: agent.clone(), entry: Entry::Message(message.into()) });
         assert_eq!([replica.drop_earlier(&agent), replica.drop_earlier(&agent)], [true, false]);
-        assert_eq!(replica.entries[&agent].len(), FEWEST_RECENT + 1);
+        assert_eq!(replica.entries[&agent].len(), FEWEST_RECENT + 2);
         assert_eq!(replica.load_earlier(&agent), Some(Action::LoadEarlier { agent, bytes: 4 * RECENT_BYTES }));
     }
 

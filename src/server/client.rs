@@ -319,15 +319,48 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_client_that_does_not_read_is_queued_a_bounded_amount_and_asks_for_a_snapshot_once_it_does() {
+    /// A screen as its server has it, the screen's end of the socket, and what the server's loop would hear of it.
+    async fn screen() -> (SessionClient, UnixStream, mpsc::Receiver<(ClientId, ClientEvent)>) {
         let (ours, mut theirs) = UnixStream::pair().unwrap();
         let hello = Hello::Screen { ssh_auth_sock: None, stop_on_hangup: false };
         wire::write_line(&mut theirs, &hello).await.unwrap();
-        let (events, mut inbox) = mpsc::channel(1);
+        let (events, inbox) = mpsc::channel(1);
         let (reader, writer) = ours.into_split();
-        let mut client =
-            SessionClient::start(1, Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap(), &events);
+        let greeted = Greeted::greet(BufReader::new(reader), writer, Peer::User).await.unwrap();
+        (SessionClient::start(1, greeted, &events), theirs, inbox)
+    }
+
+    #[tokio::test]
+    async fn a_screen_hears_a_reply_from_its_start_and_only_while_it_has_the_transcript() {
+        let (mut client, theirs, _inbox) = screen().await;
+        let (session, agent) = (SessionId::new("one"), AgentId::new("child"));
+        let text = |text: &str| Delta::Text(text.into());
+        let output = Delta::Output { call: "1".into(), text: "ok".into() };
+        let update =
+            |delta| Update::Session { session: session.clone(), change: Change::Delta { agent: agent.clone(), delta } };
+        client.send_snapshot([output.clone(), text("One ")].into_iter().map(update));
+        client.offer(&update(text("two ")));
+        for _ in 0..2 {
+            client.expect_transcript(&session, &agent, &[output.clone(), text("One two ")]);
+        }
+        client.offer(&update(text("three ")));
+        client.forget_transcript(&session, &agent);
+        client.offer(&update(text("four")));
+        client.close(ServerMessage::Detached, Duration::MAX).await;
+
+        let (mut reader, mut heard) = (BufReader::new(theirs), Vec::new());
+        wire::read_line::<Greeting>(&mut reader, u64::MAX).await.unwrap();
+        while let ServerMessage::Update(update) = wire::read_line(&mut reader, u64::MAX).await.unwrap() {
+            if let Update::Session { change: Change::Delta { delta, .. }, .. } = *update {
+                heard.push(delta);
+            }
+        }
+        assert_eq!(heard, [output, text("One two "), text("three "), Delta::Discard]);
+    }
+
+    #[tokio::test]
+    async fn a_client_that_does_not_read_is_queued_a_bounded_amount_and_asks_for_a_snapshot_once_it_does() {
+        let (mut client, mut theirs, mut inbox) = screen().await;
         client.expect_transcript(&SessionId::new("one"), &AgentId::main(), &[]);
         let change = Change::Delta { agent: AgentId::main(), delta: Delta::Text("x".repeat(1 << 20)) };
         let update = Update::Session { session: SessionId::new("one"), change };

@@ -166,7 +166,7 @@ impl Agent {
 
     /// The model that last answered, or else the one that the agent will ask.
     pub fn model(&self) -> &str {
-        self.bills.latest_turn().map_or(&self.profile.model, |bill| &bill.model.name)
+        self.bills.latest_turn().map_or(&self.profile.model, |bill| &bill.model)
     }
 
     /// How full the agent's window is, from 0 and possibly past 1.

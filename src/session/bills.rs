@@ -9,7 +9,7 @@ use super::{Bill, Millis, Spend, Usage, Window, fingerprint};
 /// The bills of one agent. A turn is a request of its conversation, as opposed to an aside.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bills {
-    by_model: Vec<(Arc<BilledModel>, Spend)>,
+    by_model: Vec<ModelSpend>,
     /// What each turn put in the window, oldest first.
     turn_sizes: Vec<u32>,
     first_turn_cached: u64,
@@ -29,21 +29,23 @@ pub struct RequestCost {
     pub message: u64,
     /// When the request was first billed.
     pub at: Millis,
-    pub model: Arc<BilledModel>,
+    pub model: Arc<str>,
     pub usage: Usage,
     cost_usd: Option<f64>,
     pub complete: bool,
     pub aside: bool,
     understated: bool,
-    /// The request's index among the turns, if it is one. A bill that replaces an unlisted one cannot tell.
+    /// The request's index among the turns. It is `None` for an aside, and for a correction of an unlisted request.
     turn: Option<u32>,
 }
 
-/// The model that answered a request.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct BilledModel {
-    pub name: String,
+/// What an agent has spent on one model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelSpend {
+    pub name: Arc<str>,
+    /// The model's window, as its latest bill gave it.
     pub window: Window,
+    pub spend: Spend,
 }
 
 /// What entering a bill changed.
@@ -85,9 +87,8 @@ impl Bills {
         self.listed().map(|cost| self.window_after(cost)).fold(self.unlisted_peak, u64::max)
     }
 
-    /// The spend of all requests. A model whose window has changed appears once for each window.
-    pub fn by_model(&self) -> impl Iterator<Item = (&BilledModel, &Spend)> {
-        self.by_model.iter().filter(|(_, spend)| spend.requests > 0).map(|(model, spend)| (&**model, spend))
+    pub fn by_model(&self) -> impl Iterator<Item = &ModelSpend> {
+        self.by_model.iter().filter(|model| model.spend.requests > 0)
     }
 
     /// The latest turn and the requests without a final count, in no order. An itemized session lists every request.
@@ -95,7 +96,7 @@ impl Bills {
         self.listed.values().chain(&self.latest_turn)
     }
 
-    /// The value for [`Bill::replaces`] of a new bill for this request. Only an itemized session can always tell.
+    /// The spend of a listed request that has its final count, which a new bill for it gives as [`Bill::replaces`].
     pub fn final_spend(&self, request: &str) -> Option<Spend> {
         let request = fingerprint(request);
         let latest = self.latest_turn.as_ref().filter(|latest| latest.request == request);
@@ -123,12 +124,13 @@ impl Bills {
             is_latest_turn: turn.is_some_and(|turn| turn as usize + 1 == self.turn_sizes.len()),
             completes_turn: turn.is_some() && complete && !earlier.as_ref().is_some_and(|earlier| earlier.complete),
         };
-        for (model, spend) in &mut self.by_model {
-            if *model == earlier.as_ref().unwrap_or(&cost).model {
-                spend.subtract(&effect.replaced);
+        for model in &mut self.by_model {
+            if model.name == earlier.as_ref().unwrap_or(&cost).model {
+                model.spend.subtract(&effect.replaced);
             }
-            if *model == cost.model {
-                spend.add(&effect.spend);
+            if model.name == cost.model {
+                model.spend.add(&effect.spend);
+                model.window = bill.window;
             }
         }
         if let Some(size) = turn.and_then(|turn| self.turn_sizes.get_mut(turn as usize)) {
@@ -138,12 +140,17 @@ impl Bills {
             self.first_turn_cached = usage.cache_read_input_tokens;
         }
         let displaced = if effect.is_latest_turn { self.latest_turn.replace(cost) } else { Some(cost) };
-        match displaced {
-            Some(cost) if is_itemized || !cost.is_final() => drop(self.listed.insert(cost.request, cost)),
-            Some(cost) => self.unlisted_peak = self.unlisted_peak.max(self.window_after(&cost)),
-            None => {}
+        if let Some(cost) = displaced {
+            self.list_or_drop(cost, is_itemized);
         }
         effect
+    }
+
+    /// Keeps the requests with a final count only in sums, as a session that is not itemized does.
+    pub(super) fn drop_final(&mut self) {
+        for cost in std::mem::take(&mut self.listed).into_values() {
+            self.list_or_drop(cost, false);
+        }
     }
 
     pub(super) fn shrink_to_fit(&mut self) {
@@ -152,13 +159,22 @@ impl Bills {
         self.listed.shrink_to_fit();
     }
 
-    fn model_of(&mut self, bill: &Bill) -> Arc<BilledModel> {
-        let mut known = self.by_model.iter().map(|(model, _)| model);
-        known.find(|model| model.name == bill.model && model.window == bill.window).cloned().unwrap_or_else(|| {
-            let model = Arc::new(BilledModel { name: bill.model.clone(), window: bill.window });
-            self.by_model.push((model.clone(), Spend::default()));
-            model
-        })
+    fn list_or_drop(&mut self, cost: RequestCost, is_itemized: bool) {
+        if is_itemized || !cost.is_final() {
+            self.listed.insert(cost.request, cost);
+        } else {
+            self.unlisted_peak = self.unlisted_peak.max(self.window_after(&cost));
+        }
+    }
+
+    /// The shared name of the bill's model, which gets a sum if it has none.
+    fn model_of(&mut self, bill: &Bill) -> Arc<str> {
+        if let Some(known) = self.by_model.iter().find(|model| *model.name == bill.model) {
+            return known.name.clone();
+        }
+        let name = Arc::<str>::from(bill.model.as_str());
+        self.by_model.push(ModelSpend { name: name.clone(), window: bill.window, spend: Spend::default() });
+        name
     }
 
     /// Returns the index of the new turn, or `None` if the bill is an aside's.

@@ -144,6 +144,16 @@ impl Session {
         Self { is_itemized: true, ..Self::default() }
     }
 
+    pub fn is_itemized(&self) -> bool {
+        self.is_itemized
+    }
+
+    /// Makes the session what it would be had it never been itemized.
+    pub fn stop_itemizing(&mut self) {
+        self.is_itemized = false;
+        self.agents.iter_mut().for_each(|agent| agent.bills.drop_final());
+    }
+
     pub fn fold<'a>(records: impl IntoIterator<Item = &'a Record>) -> Self {
         let mut session = Self::default();
         for record in records {

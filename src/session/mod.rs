@@ -55,5 +55,5 @@ pub use talk::{PeerMessage, Talk};
 pub use tasks::{Task, TaskList};
 pub use tool::*;
 pub use tool_spec::ToolSpec;
-pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, FEWEST_RECENT, Header, Level, omit_before};
+pub use transcript::{Base, Beginning, Cause, Conversation, Delta, Entry, FEWEST_RECENT, Header, Level};
 pub use usage::{Budget, Spend, Surcharges, Usage, Window, estimate_tokens};

@@ -95,7 +95,7 @@ fn a_long_run_leaves_sums_and_a_few_rounds() {
     let agent = story.agent("long");
     assert_eq!((agent.bills.listed().count(), agent.rounds.len()), (1, 7));
     assert_eq!((agent.turns(), agent.spend.cost_usd(), context::tokens_read(agent)), (1_000, Some(500.0), 699));
-    assert!(agent.bills.by_model().map(|(_, spend)| spend).eq([&agent.spend]));
+    assert!(agent.bills.by_model().map(|model| model.spend).eq([agent.spend]));
 }
 
 #[test]
@@ -336,13 +336,15 @@ fn figures_read_as_people_write_them() {
 fn any_record() -> impl Strategy<Value = Record> {
     let id = || prop::sample::select(vec!["main", "a", "b", "c"]).prop_map(AgentId::new);
     let status = prop::sample::select(vec![Status::Running, Status::Paused, Status::Done, Status::Stopped]);
-    let bill = (0..4u8, 0..1_000u64, prop::option::of(0.0..2.0), any::<bool>());
+    let bill = (0..4u8, 0..1_000u64, prop::option::of(0.0..2.0), any::<bool>(), 1..3u64);
     let event = prop_oneof![
         id().prop_map(|parent| Event::Spawned(Spawn { parent, ..Spawn::default() })),
         status.prop_map(|status| Event::status(status, None)),
-        bill.prop_map(|(request, output_tokens, cost_usd, complete)| {
+        bill.prop_map(|(request, output_tokens, cost_usd, complete, limit)| {
             let usage = Usage { output_tokens, ..Usage::default() };
-            Event::Billed(Bill { request: request.to_string(), usage, cost_usd, complete, ..Bill::default() })
+            let (model, window) = (format!("model {}", request % 2), Window { limit, guessed: true });
+            let request = request.to_string();
+            Event::Billed(Bill { request, model, window, usage, cost_usd, complete, ..Bill::default() })
         }),
         (0..3usize).prop_map(|run| Event::Delivered { run, tokens: 1 }),
         Just(Event::Unpaused),
@@ -363,7 +365,7 @@ proptest! {
         prop_assert_eq!(session.at_work().len(), session.agents.iter().filter(|agent| agent.is_at_work()).count());
         for agent in &session.agents {
             let mut sum = Spend::default();
-            for (_, spend) in session.subtree(agent).flat_map(|member| member.bills.by_model()) { sum.add(spend); }
+            for model in session.subtree(agent).flat_map(|member| member.bills.by_model()) { sum.add(&model.spend); }
             prop_assert_eq!(sum, agent.subtree);
             prop_assert_eq!(agent.runs.iter().filter(|run| run.ended.is_none()).count(), usize::from(agent.is_at_work()));
         }
@@ -385,7 +387,11 @@ proptest! {
             let mut sum = Spend::default();
             itemized.bills.listed().for_each(|bill| sum.add(&bill.spend()));
             prop_assert_eq!(summed.spend, sum);
+            prop_assert!(summed.bills.by_model().eq(itemized.bills.by_model()));
             prop_assert!(summed.bills.turn_sizes().eq(itemized.bills.turn_sizes()));
         }
+        itemized.stop_itemizing();
+        let listed = |session: &Session| session.agents.iter().flat_map(|agent| agent.bills.listed()).count();
+        prop_assert_eq!(listed(&itemized), listed(&summed));
     }
 }

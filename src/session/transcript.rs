@@ -36,14 +36,10 @@ impl Entry {
             _ => None,
         }
     }
-}
 
-/// Puts an [`Entry::Omitted`] in place of the entries before `start`. A result is shown with its call, so the results
-/// that would then come first go too.
-pub fn omit_before(entries: &mut Vec<Entry>, start: usize) {
-    let is_result = |entry: &Entry| entry.message().is_some_and(|message| message.tool_results().count() > 0);
-    let orphans = entries[start..].iter().take_while(|entry| is_result(entry)).count();
-    entries.splice(..start + orphans, [Entry::Omitted]);
+    pub fn is_reply(&self) -> bool {
+        self.message().is_some_and(|message| message.role == Role::Assistant)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

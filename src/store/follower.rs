@@ -30,11 +30,17 @@ impl Follower {
     /// All the records at first, then the new ones. Transcripts are saved first, so `entries` called after this has
     /// every message that these records tell of. Lines that cannot be read are counted in a last `Event::Damaged`.
     pub fn records(&mut self) -> Result<Vec<Record>, OpenError> {
+        let mut records = Vec::new();
+        self.visit_records(|record| records.push(record))?;
+        Ok(records)
+    }
+
+    /// Like [`Self::records`], for a caller that need not hold them all at once.
+    pub fn visit_records(&mut self, visit: impl FnMut(Record)) -> Result<(), OpenError> {
         let mut file = events::open_existing(&self.folder, File::options().read(true))?;
         file.seek(SeekFrom::Start(self.events_read))?;
-        let mut records = Vec::new();
-        self.events_read += events::read(file, |record| records.push(record))?.length;
-        Ok(records)
+        self.events_read += events::read(file, visit)?.length;
+        Ok(())
     }
 
     /// An agent's whole transcript. From now on, `entries` gives what is added to it.

@@ -16,7 +16,8 @@ impl Store {
     pub fn fork(&self, original: &SessionId, id: &SessionId, at: Millis) -> anyhow::Result<()> {
         let agent = AgentId::main();
         let mut follower = self.follow(original);
-        let session = Session::fold(&follower.records()?);
+        let mut session = Session::default();
+        follower.visit_records(|record| session.apply(&record))?;
         let conversation = Conversation::latest(&follower.transcript(&agent)?).context("it has no conversation yet")?;
         let mut journal = self.create(id);
         let beginning =

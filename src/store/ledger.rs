@@ -63,7 +63,7 @@ pub struct SessionRequests {
 }
 
 impl SessionRequests {
-    /// `session` must be itemized. `stamp` is a number that changes whenever the session's files do.
+    /// `stamp` is a number that changes whenever the session's files do.
     pub fn of(id: &SessionId, session: &Session, stamp: u64, created: Millis) -> Self {
         let mut requests = Vec::new();
         for agent in &session.agents {
@@ -94,6 +94,7 @@ impl SessionRequests {
 
 /// What one request spent, with a key that is the same in every session that holds the request.
 fn keyed_slice(session: &Session, agent: &Agent, bill: &RequestCost) -> (u64, SpendSlice) {
+    debug_assert!(session.is_itemized(), "only an itemized session lists every request");
     // Claude Code's ids are the API's, and our own only count within one agent. Local servers repeat theirs.
     let mut key = bill.message ^ bill.usage.prompt().rotate_left(32);
     if !session.info.runs_in_claude_code() {
@@ -101,7 +102,7 @@ fn keyed_slice(session: &Session, agent: &Agent, bill: &RequestCost) -> (u64, Sp
     }
     let slice = SpendSlice {
         start: bill.at - bill.at % SpendSlice::LENGTH,
-        model: if bill.model.name.is_empty() { "unknown".into() } else { bill.model.name.clone() },
+        model: if bill.model.is_empty() { "unknown".into() } else { bill.model.to_string() },
         subagent_type: agent.parent.map(|_| agent.spawn.agent_type.clone()),
         spend: bill.spend(),
     };

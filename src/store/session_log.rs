@@ -288,10 +288,11 @@ impl SessionLog {
         if !self.is_used || !self.needs_flush || self.flush.is_some() {
             return;
         }
-        self.hand_over();
         self.needs_flush = false;
-        let should_listen = self.control.is_none();
+        let (lines, should_listen) = (mem::take(&mut self.unsent), self.control.is_none());
+        // The lines and their flush are one task, since each task wakes the journal's thread.
         self.flush = Some(self.journal.run(move |journal| {
+            add_to_journal(lines, journal);
             let written = journal.flush();
             let control = if should_listen && written.is_ok() { Some(journal.listen()) } else { None };
             Flushed { written, control }
@@ -339,14 +340,7 @@ impl SessionLog {
 
     fn hand_over(&mut self) {
         let lines = mem::take(&mut self.unsent);
-        self.journal.run(move |journal| {
-            for line in lines {
-                match line {
-                    LogLine::Record(record) => journal.record(&record),
-                    LogLine::Entry(agent, entry) => journal.entry(&agent, &entry),
-                }
-            }
-        });
+        self.journal.run(move |journal| add_to_journal(lines, journal));
     }
 
     fn await_flush(&mut self, patience: Duration) {
@@ -417,6 +411,15 @@ impl SessionLog {
             for delta in unsent {
                 self.send_change(Change::Delta { agent: self.agent(index).id.clone(), delta });
             }
+        }
+    }
+}
+
+fn add_to_journal(lines: Vec<LogLine>, journal: &mut Journal) {
+    for line in lines {
+        match line {
+            LogLine::Record(record) => journal.record(&record),
+            LogLine::Entry(agent, entry) => journal.entry(&agent, &entry),
         }
     }
 }

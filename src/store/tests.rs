@@ -448,6 +448,20 @@ fn a_long_transcript_is_loaded_from_its_end_with_what_the_latest_conversation_in
     assert_eq!(transcript.recent_entries(u64::MAX).unwrap(), all);
 }
 
+#[test]
+fn the_end_of_a_transcript_reaches_back_past_any_number_of_results() {
+    use crate::session::{Block, Content, Message, Origin, ResultContent, ToolResult};
+    let (mut journal, main) = (Journal::in_memory(), AgentId::main());
+    journal.entry(&main, &said("The calls"));
+    for call in 0..2_000 {
+        let content = ResultContent::Text("done".into());
+        let result = ToolResult { tool_use_id: call.to_string(), content, is_error: false };
+        let block = Block { origin: Origin::Model, content: Content::ToolResult(result) };
+        journal.entry(&main, &Entry::Message(Message::user(0, vec![block]).into()));
+    }
+    assert_eq!(journal.transcript(&main).unwrap().recent_entries(10).unwrap().len(), 2_001);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{lines, safe_name};
-use crate::session::{AgentId, Base, Cause, Conversation, Entry, FEWEST_RECENT, Level, Message, Origin, omit_before};
+use crate::session::{AgentId, Base, Cause, Conversation, Entry, FEWEST_RECENT, Level, Message, Origin};
 
 pub fn path(folder: &Path, agent: &AgentId) -> PathBuf {
     if agent.is_main() {
@@ -58,8 +58,11 @@ pub fn load_recent(agent: &AgentId, length: u64, mut bytes: u64, open: &Opener) 
         let mut source = BufReader::new(open(agent, length - bytes)?);
         source.skip_until(b'\n')?;
         let (mut entries, _) = read(source)?;
-        if entries.len() >= FEWEST_RECENT {
-            omit_before(&mut entries, 0);
+        // A result is shown with its call, so none may come before the first call that is loaded.
+        let is_result = |entry: &Entry| entry.message().is_some_and(|message| message.tool_results().count() > 0);
+        let orphans = entries.iter().take_while(|entry| is_result(entry)).count();
+        if entries.len() - orphans >= FEWEST_RECENT {
+            entries.splice(..orphans, [Entry::Omitted]);
             if let Some(Entry::Begin(latest)) = entries.iter_mut().rfind(|entry| matches!(entry, Entry::Begin(_)))
                 && let Some(base) = latest.base.clone()
             {

@@ -41,7 +41,8 @@ const RESTORE_TITLE: &str = "\x1b]2;\x1b\\\x1b[23;2t";
 const FRAME_BYTES: usize = 64 * 1024;
 
 /// How long to wait for more input after one event, after some text, and after much text. A paste over a slow link
-/// arrives in pieces, but a single key must not be delayed. crossterm spins through a wait of under a millisecond.
+/// arrives in pieces, but a single key must not be delayed. The first wait is this short because crossterm keeps the
+/// processor busy throughout any wait of under a millisecond.
 const WAIT_AFTER_KEY: Duration = Duration::from_micros(20);
 const WAIT_AFTER_TEXT: Duration = Duration::from_millis(8);
 const WAIT_AFTER_MUCH_TEXT: Duration = Duration::from_millis(80);

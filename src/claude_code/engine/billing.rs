@@ -83,8 +83,8 @@ impl Accounts {
 
 fn totals(session: &Session) -> CountsByModel {
     let mut totals = CountsByModel::new();
-    for (model, spend) in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
-        add(&mut totals, &model.name, counts_of(spend.usage));
+    for model in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
+        add(&mut totals, &model.name, counts_of(model.spend.usage));
     }
     totals
 }

@@ -17,9 +17,9 @@ pub struct SessionTotals {
 impl SessionTotals {
     pub fn of(session: &Session) -> Self {
         let mut by_model = BTreeMap::<String, (Spend, Window)>::new();
-        for (model, spend) in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
-            let (sum, window) = by_model.entry(model.name.clone()).or_default();
-            sum.add(spend);
+        for model in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
+            let (sum, window) = by_model.entry(model.name.to_string()).or_default();
+            sum.add(&model.spend);
             *window = model.window;
         }
         let main = session.main();

@@ -386,6 +386,7 @@ impl MonitorThread {
     fn state(&self, follower: &SessionFollower) -> Box<Session> {
         let mut state = Box::new(follower.session().clone());
         state.title = self.directory.title(follower);
+        state.stop_itemizing();
         state
     }
 

@@ -17,7 +17,7 @@ use crate::{
         source::{ClaudeProcesses, SessionLocation, SharedLocation, SourceReader},
     },
     protocol::{Action, Capabilities, Capability, Change, SessionListing},
-    session::{AgentId, Entry, Millis, Origin, Role, Session, SessionId, Source, millis},
+    session::{AgentId, Entry, Millis, Origin, Record, Role, Session, SessionId, Source, millis},
     store::{Follower, Saved, Store},
 };
 
@@ -114,6 +114,16 @@ impl JournalReader {
             is_abandoned: false,
         }
     }
+
+    /// Folds in the end states that a process which died could not record, and returns them.
+    fn end_if_abandoned(&mut self) -> Vec<Record> {
+        let endings = if self.is_live { Vec::new() } else { self.session.abandonment() };
+        for ending in &endings {
+            self.session.apply(ending);
+            self.is_abandoned = true;
+        }
+        endings
+    }
 }
 
 impl SourceReader for JournalReader {
@@ -135,25 +145,26 @@ impl SourceReader for JournalReader {
         path.starts_with(&folder) || folder.starts_with(path)
     }
 
-    fn poll(&mut self, _: &ClaudeProcesses) -> anyhow::Result<PollResult> {
+    fn read_past(&mut self, _: &ClaudeProcesses) -> anyhow::Result<()> {
+        self.is_live = self.store.is_live(&self.id);
+        self.follower.visit_records(|record| self.session.apply(&record))?;
+        self.end_if_abandoned();
+        Ok(())
+    }
+
+    fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
         // Liveness is checked first, so that a process's last records are read before it is found gone.
         self.is_live = self.store.is_live(&self.id);
         let mut records = self.follower.records()?;
         if self.is_abandoned && (self.is_live || !records.is_empty()) {
             *self = Self::new(&self.store, &self.id, self.detail);
-            self.poll(&ClaudeProcesses::new())?;
+            self.read_past(processes)?;
             return Ok(PollResult::Reset);
         }
         for record in &records {
             self.session.apply(record);
         }
-        if !self.is_live {
-            for ending in self.session.abandonment() {
-                self.session.apply(&ending);
-                self.is_abandoned = true;
-                records.push(ending);
-            }
-        }
+        records.extend(self.end_if_abandoned());
         let entries = self.follower.entries()?.into_iter().map(|(agent, entry)| Change::Entry { agent, entry });
         Ok(PollResult::Changes(records.into_iter().map(Change::Record).chain(entries).collect()))
     }

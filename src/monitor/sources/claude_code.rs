@@ -123,6 +123,10 @@ impl SourceReader for WatchedSession {
         self.reader.notice(path)
     }
 
+    fn read_past(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<()> {
+        self.poll(processes).map(drop)
+    }
+
     fn poll(&mut self, processes: &ClaudeProcesses) -> anyhow::Result<PollResult> {
         self.pid = processes.get(&self.id).map(|process| process.pid);
         let news = self.reader.poll(processes.get(&self.id), now());

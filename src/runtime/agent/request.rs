@@ -60,7 +60,8 @@ impl Supervisor {
         let Phase::Requesting { request, .. } = run.phase() else { return };
         match progress {
             RequestProgress::Sent => {
-                let request = format!("r{}", self.log.agent(index).spend.requests);
+                // The count alone would repeat an id once a damaged journal has lost a bill.
+                let request = format!("r{}-{:06x}", self.log.agent(index).spend.requests, fastrand::u32(..1 << 24));
                 let reason = if run.compaction.is_under_way() { Some(Reason::Compaction) } else { None };
                 self.enter(index, Phase::Requesting { request: request.clone(), sent: true });
                 self.set_status(index, Status::Running, reason);

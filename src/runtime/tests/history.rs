@@ -77,6 +77,21 @@ async fn clear_starts_afresh_without_a_request_and_stays_cleared() {
 }
 
 #[tokio::test]
+async fn requests_are_still_counted_after_the_bills_of_one_were_lost() {
+    let setup = TestSetup::new();
+    let mut client = setup.played("first").await;
+    client.play("second").await;
+    let id = client.close().await;
+    let path = setup.machine.environment.data_dir.join(format!("sessions/{id}/events.jsonl"));
+    let saved = std::fs::read_to_string(&path).unwrap();
+    std::fs::write(&path, saved.replacen(r#""billed""#, "torn", 2)).unwrap();
+    let mut client = setup.reopen(&id);
+    client.play("third").await;
+    client.play("fourth").await;
+    assert_eq!(client.session.main().spend.requests, 3);
+}
+
+#[tokio::test]
 async fn a_session_that_cannot_be_saved_says_so_and_goes_on() {
     let setup = TestSetup::new();
     let blocker = setup.machine.environment.data_dir.join("sessions");

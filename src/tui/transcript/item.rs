@@ -134,6 +134,14 @@ impl TranscriptItem {
         }
     }
 
+    /// Whether both items show the same call or words, as they do in two copies of one transcript.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.kind, &other.kind) {
+            (ItemKind::Call(one), ItemKind::Call(other)) => one.request == other.request,
+            _ => self.content() == other.content(),
+        }
+    }
+
     pub fn is_streaming(&self) -> bool {
         matches!(self.kind, ItemKind::StreamingText | ItemKind::StreamingThought)
     }

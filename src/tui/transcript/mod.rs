@@ -88,7 +88,8 @@ impl Transcript {
             let moved = |item: usize| (item + new_count).checked_sub(old_count).filter(|item| *item < new_count);
             self.top = self.top.and_then(|top| Some(RowAddress { item: moved(top.item)?, ..top }));
             self.selected = self.selected.and_then(moved);
-            for (item, old) in self.feed.items.iter_mut().rev().zip(old_feed.items[..old_count].iter().rev()) {
+            let pairs = self.feed.items.iter_mut().rev().zip(old_feed.items[..old_count].iter().rev());
+            for (item, old) in pairs.filter(|(item, old)| item.unfolded != old.unfolded && item.is_same_as(old)) {
                 item.unfolded = old.unfolded;
             }
             if let Some(search) = &mut self.search {

@@ -36,8 +36,8 @@ impl Cost {
     fn sum_models(&mut self, session: &Session) {
         if self.summed != session.main().subtree {
             let mut models = BTreeMap::<&str, Spend>::new();
-            for (model, spend) in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
-                models.entry(&model.name).or_default().add(spend);
+            for model in session.agents.iter().flat_map(|agent| agent.bills.by_model()) {
+                models.entry(&model.name).or_default().add(&model.spend);
             }
             self.models = models.into_iter().map(|(model, spend)| (model.into(), spend)).collect();
             self.models
