@@ -28,7 +28,7 @@ mod tui;
 
 #[cfg(test)]
 #[allow(dead_code, reason = "the binary's tests use other parts of it")]
-#[path = "../tests/support/mock.rs"]
+#[path = "../tests/support/mock/mod.rs"]
 mod mock;
 
 pub use cli::main;

@@ -75,10 +75,6 @@ pub fn read(turn: usize, lines: usize) -> Answer {
     call("Read", json!({"file_path": "notes.txt", "offset": 1 + turn % 900, "limit": lines}))
 }
 
-pub fn together(answers: impl IntoIterator<Item = Answer>) -> Answer {
-    answers.into_iter().fold(Answer::default(), Answer::and)
-}
-
 /// Waits for a condition, to about a fifth of a millisecond or a hundredth of the wait.
 pub fn spin(what: &str, mut condition: impl FnMut() -> bool) {
     let began = Instant::now();

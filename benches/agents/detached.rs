@@ -9,8 +9,8 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    bench::{Bench, Figures, millis, spin, status_number, together},
-    support::mock::{call, launch, say},
+    bench::{Bench, Figures, millis, spin, status_number},
+    support::mock::{call, launch, say, together},
 };
 
 const STREAMING: usize = 200;

@@ -9,11 +9,9 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    bench::{
-        Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, percentile, read, spin, together,
-    },
+    bench::{Bench, Figures, PAGE_DOWN, PAGE_UP, cpu_ms, frame_cpu_ms, memory_mb, millis, percentile, read, spin},
     support::{
-        mock::{call, delegate, say},
+        mock::{call, delegate, say, together},
         terminal::{DOWN, TAB, UP},
     },
 };
@@ -76,8 +74,9 @@ pub fn turns() -> Figures {
         terminal.submit("Play [[main]]");
         let mut sent = 0;
         spin("the last turn", || {
+            let has_ended = terminal.text().contains("THE END");
             sent += bench.mock.take_requests().iter().map(|request| request.body.to_string().len()).sum::<usize>();
-            terminal.text().contains("THE END")
+            has_ended
         });
         [
             (format!("{turns} turns, CPU, ms"), cpu_ms(terminal.pid())),

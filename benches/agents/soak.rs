@@ -7,16 +7,16 @@ use std::{
 };
 
 use crate::{
-    bench::{Bench, Figures, memory_mb, read, together},
+    bench::{Bench, Figures, memory_mb, read},
     support::{
-        mock::{Answer, launch, say},
+        mock::{Answer, launch, say, together},
         terminal::Terminal,
     },
 };
 
 const MINUTES: u32 = 20;
 const AGENTS: usize = 20;
-/// So many take most of a minute.
+/// This many turns take most of a minute.
 const TURNS: usize = 22;
 
 /// The agents never end. Their windows fill about once a minute, and are compacted.

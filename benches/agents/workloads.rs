@@ -1,7 +1,6 @@
 //! The workloads that Claude Code can run too.
 
 use std::{
-    fs,
     sync::{Arc, Mutex},
     thread::sleep,
     time::{Duration, Instant},
@@ -10,9 +9,10 @@ use std::{
 use serde_json::json;
 
 use crate::{
-    bench::{Bench, Figures, cpu_ms, memory_mb, millis, percentile, read, spin, together},
+    bench::{Bench, Figures, cpu_ms, memory_mb, millis, percentile, read, spin},
     support::{
-        mock::{Request, call, delegate, launch, say},
+        mock::{Request, call, delegate, launch, say, together},
+        processes::is_alive,
         terminal::control,
     },
 };
@@ -65,7 +65,6 @@ pub fn stop(bench: &Bench) -> Figures {
         terminal.send(&control(letter));
     }
     let began = Instant::now();
-    let is_alive = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
     spin("all to end", || streams.iter().all(Request::hung_up) && !pids.lines().any(is_alive));
     vec![("streams closed and processes dead, ms".into(), millis(began))]
 }

@@ -37,7 +37,7 @@ impl Generator {
             let quoted = Value::from(format!("{line}\n")).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         };
-        let code = include_str!("../../tests/support/mock.rs").lines().map(escape).collect();
+        let code = include_str!("sample.txt").lines().map(escape).collect();
         Self { random: Rng::with_seed(seed), code, serial: 0, second: FIRST_SECOND, bytes: 0, tokens: 0 }
     }
 

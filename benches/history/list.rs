@@ -17,7 +17,7 @@ const BYTES: usize = 1_000_000_000;
 pub fn generate(home: &Home) -> u64 {
     let mut generator = Generator::new(1);
     generator.history(&home.path("~/.claude"), SESSIONS, BYTES);
-    // Or the disk would still be catching up during the first runs.
+    // Without this, the disk would still be writing during the first runs.
     rustix::fs::sync();
     generator.tokens
 }

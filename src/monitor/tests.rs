@@ -1,6 +1,6 @@
 //! The monitor, as the screen sees it.
 
-use std::{collections::BTreeMap, fs, io::Write, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fs, io::Write, path::PathBuf};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -10,6 +10,7 @@ use super::{source::ClaudeProcesses, *};
 use crate::{
     claude_code::hook,
     config::Environment,
+    mock::PATIENCE,
     protocol::{
         Action, BoardChange, BoardRow, Capabilities, Capability, Change, Command, Preferences, RowState,
         SessionListing, Update, through_json,
@@ -18,7 +19,6 @@ use crate::{
     store::Journal,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
 const WORKER: &str = "live/subagents/agent-aworker.jsonl";
 
 /// A monitor in a scratch home, and what a screen would hold from its updates.
@@ -336,10 +336,8 @@ fn the_index_serves_a_session_until_one_of_its_files_or_a_price_changes() {
     };
     let input = || screen.directory.listings()[0].totals.as_ref().unwrap().spend.usage.input_tokens;
     assert_eq!((is_indexed(&screen.directory), input(), is_indexed(&screen.directory)), (false, 100, true));
-    assert!(!is_indexed(&SessionDirectory::new(
-        screen.directory.environment(),
-        &Preferences { models: Default::default(), ..Preferences::default() }
-    )));
+    let without_prices = Preferences { models: Default::default(), ..Preferences::default() };
+    assert!(!is_indexed(&SessionDirectory::new(screen.directory.environment(), &without_prices)));
     screen.repeat(1..2);
     assert_eq!((is_indexed(&screen.directory), input()), (false, 200));
 }

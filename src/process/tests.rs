@@ -1,6 +1,7 @@
 use tempfile::TempDir;
 
 use super::*;
+use crate::mock::eventually;
 
 impl ProcessScope {
     /// A scope of a session of its own, with nothing in its environment but `PATH` and `HOME`.
@@ -34,13 +35,9 @@ impl ProcessFixture {
     }
 
     async fn pid(&self, file: &str) -> u32 {
-        loop {
-            let text = std::fs::read_to_string(self.folder.path().join(file)).unwrap_or_default();
-            match text.strip_suffix('\n') {
-                Some(pid) => return pid.parse().unwrap(),
-                None => tokio::time::sleep(Duration::from_millis(2)).await,
-            }
-        }
+        let text = || std::fs::read_to_string(self.folder.path().join(file)).unwrap_or_default();
+        eventually("a process id", || text().ends_with('\n')).await;
+        text().trim().parse().unwrap()
     }
 }
 
@@ -89,9 +86,7 @@ async fn a_stop_counts_what_the_dropped_call_ended_and_spares_other_owners() {
     let child = fixture.scope.spawn(&fixture.spec(&format!("{} & wait", stay("pid")))).unwrap();
     let (pid, spared) = (fixture.pid("pid").await, fixture.pid("other").await);
     drop(child);
-    while fixture.scope.processes.registry().owners["agent"].leaders.len() == 1 {
-        tokio::time::sleep(Duration::from_millis(2)).await;
-    }
+    eventually("the leader to go", || fixture.scope.processes.registry().owners["agent"].leaders.len() != 1).await;
     assert_eq!(fixture.scope.stop_all().await, 2);
     assert!(is_alive(spared, None));
     assert!(!cfg!(target_os = "linux") || !is_alive(pid, None));

@@ -6,10 +6,10 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
-    detach::{bash, listed, pid_of, start_detached},
+    detach::{listed, pid_of, start_detached},
     support::{
         home::Home,
-        mock::{Latch, Mock, say, until},
+        mock::{Latch, Mock, bash, say, until},
         processes::{is_alive, send},
         terminal::ENTER,
     },
@@ -72,6 +72,7 @@ fn the_notification_hook_runs_with_no_screen_for_a_question_and_at_the_end() {
     let mock = Mock::start();
     mock.script("asks", [bash("touch approved")]).script("ends", [say("ALL-DONE")]);
     let home = Home::new(&mock);
+    // The hook is slow, to show that a session's process waits for it before ending.
     let hook = |kind: &str| json!({"matcher": kind, "hooks": [{"type": "command", "command": format!("sleep 0.2; cat >> {kind}")}]});
     let hooks = json!({"hooks": {"Notification": [hook("permission_prompt"), hook("idle_prompt")]}});
     home.write("~/.claude/settings.json", hooks.to_string());

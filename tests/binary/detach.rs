@@ -22,17 +22,13 @@ use serde_json::{Value, json};
 
 use crate::support::{
     home::{BINARY, Home},
-    mock::{Answer, Latch, Mock, call, launch, say, until},
+    mock::{Latch, Mock, bash, call, launch, say, until},
     processes::{is_alive, send, sessions_of},
     terminal::ENTER,
 };
 
 const UNASKED: &str = "--dangerously-skip-permissions";
 const SLEEPER: &str = "sh -c 'echo $$ > pid; exec sleep 600' & wait";
-
-pub fn bash(command: &str) -> Answer {
-    call("Bash", json!({"command": command}))
-}
 
 #[track_caller]
 pub fn start_detached(home: &Home, script: &str, flags: &[&str]) -> String {
@@ -116,11 +112,8 @@ fn the_first_of_two_screens_to_answer_wins_and_the_other_closes_the_question() {
         screen.see("llow once");
     }
     assert_eq!(listed(&home, &id)["attached"], 2);
-    until("an answer to be taken", || {
-        screens[0].send(ENTER);
-        thread::sleep(Duration::from_millis(600));
-        mock.of("main").len() > 1
-    });
+    screens[0].see("▸ Allow once");
+    screens[0].send(ENTER);
     screens[1].wait_until("the question to close", |text| text.contains("THE-END") && !text.contains("llow once"));
     assert_eq!(home.read("runs"), "ran\n");
 }

@@ -7,12 +7,13 @@ use serde_json::json;
 
 use crate::support::{
     home::Home,
-    mock::{Answer, Mock, call, delegate, say, until},
+    leave_out,
+    mock::{Mock, call, delegate, say, together, until},
     processes::{children, is_alive, send, sessions_of},
 };
 
 #[test]
-fn every_kind_of_escapee_ends_with_brood() {
+fn detached_processes_of_every_kind_end_with_brood() {
     // Under `nohup cargo test`, brood would inherit an ignored SIGHUP. A handler here gives it the default.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let _handler =
@@ -40,7 +41,7 @@ fn every_kind_of_escapee_ends_with_brood() {
 fn a_hundred_commands_each_lead_a_session_and_end_with_brood() {
     const AGENTS: usize = 100;
     let mock = Mock::start();
-    mock.script("main", (0..AGENTS).map(|_| delegate("child", "general-purpose")).reduce(Answer::and));
+    mock.script("main", [together((0..AGENTS).map(|_| delegate("child", "general-purpose")))]);
     mock.script("child", [call("Bash", json!({"command": "echo $$ >> pids; exec /bin/sleep 600"}))]);
     let mut home = Home::new(&mock);
     home.env.insert("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS".into(), AGENTS.to_string());
@@ -79,7 +80,7 @@ fn a_helper_that_replaces_a_dead_one_ends_older_processes_too() {
 #[test]
 fn agents_that_have_finished_leave_no_process_and_no_descriptor() {
     let mock = Mock::start();
-    let wave = (0..30).map(|_| delegate("child", "general-purpose")).reduce(Answer::and).unwrap();
+    let wave = together((0..30).map(|_| delegate("child", "general-purpose")));
     mock.script("first", [delegate("child", "general-purpose"), say("FIRST-END")]);
     mock.script("wave", [wave, say("WAVE-END")]);
     mock.script("child", [call("Bash", json!({"command": "sleep 600 & echo $! >> pids"}))]);
@@ -124,7 +125,7 @@ fn processes_end_where_the_session_began_outside_the_container() {
     let container = ["--map-root-user", "--pid", "--fork", "--mount-proc", "--kill-child"];
     if !std::process::Command::new("unshare").args(container).arg("true").output().is_ok_and(|ran| ran.status.success())
     {
-        return eprintln!("skipped: this system allows no process namespace");
+        return leave_out("process namespaces");
     }
     let mock = Mock::start();
     let command = "setsid sh -c 'echo $$ > pid; exec sleep 600' & until [ -s pid ]; do sleep 0.01; done";

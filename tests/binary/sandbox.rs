@@ -4,7 +4,6 @@
 
 use std::{
     fs,
-    io::Write,
     net::TcpListener,
     os::unix::{fs::PermissionsExt, net::UnixListener},
     process::Command,
@@ -15,7 +14,8 @@ use serde_json::{Value, json};
 
 use crate::support::{
     home::{API_KEY, Home},
-    mock::{Answer, Latch, Mock, call, delegate, launch, say, until},
+    leave_out,
+    mock::{Latch, Mock, bash, call, delegate, launch, say, together, until},
     processes::send,
     terminal::{DOWN, ENTER, ESCAPE},
 };
@@ -24,19 +24,13 @@ use crate::support::{
 fn sandboxed(mock: &Mock, mut settings: Value) -> Option<Home> {
     let launch = ["--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"];
     if !Command::new("bwrap").args(launch).output().is_ok_and(|ran| ran.status.success()) {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // The test harness would swallow `eprintln!`.
-        _ = writeln!(std::io::stderr(), "LEFT OUT, for lack of a working bubblewrap: {test}");
+        leave_out("a working bubblewrap");
         return None;
     }
     let home = Home::new(mock);
     settings["sandbox"]["enabled"] = true.into();
     home.write("~/.claude/settings.json", settings.to_string());
     Some(home)
-}
-
-fn bash(command: &str) -> Answer {
-    call("Bash", json!({"command": command}))
 }
 
 /// What the model was told of the call that it made in this step of a script.
@@ -128,7 +122,7 @@ fn always_releases_a_waiting_command_into_the_sandbox_but_gives_none_the_network
     let mock = Mock::start();
     let Some(home) = sandboxed(&mock, json!({"sandbox": {"autoAllowBashIfSandboxed": false}})) else { return };
     let children = ["one", "two", "online"].map(|name| launch(name, "general-purpose"));
-    mock.script("main", [children.into_iter().reduce(Answer::and).unwrap()]);
+    mock.script("main", [together(children)]);
     let later = Latch::default();
     mock.script("one", [bash("touch one")]);
     mock.script("two", [bash("touch two ~/out").delayed(&later)]);

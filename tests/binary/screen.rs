@@ -1,10 +1,11 @@
 //! The full-screen app in a pseudo-terminal.
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, test_kill_process};
 
 use crate::support::{
     home::Home,
     mock::{Mock, call, launch, say, until},
+    processes::send,
     terminal::{DOWN, ENTER, ESCAPE, TAB, Terminal, control},
 };
 
@@ -70,7 +71,7 @@ fn the_terminal_is_given_back_on_exit_and_on_each_signal() {
         let mut terminal = home.terminal(&[]);
         terminal.see("F1 help");
         assert!(terminal.screen().alternate_screen());
-        kill_process(Pid::from_raw(terminal.pid() as i32).unwrap(), signal).unwrap();
+        send(signal, terminal.pid());
         terminal.finish();
         assert_given_back(&terminal);
     }

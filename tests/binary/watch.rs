@@ -22,7 +22,7 @@ pub fn with_history() -> Home {
 }
 
 /// Has this process stand in for the one that runs the session `unfinished`.
-fn bring_to_life(home: &Home) {
+fn mark_as_running(home: &Home) {
     let process = json!({ "pid": std::process::id(), "sessionId": "unfinished", "status": "busy" });
     home.write("~/.claude/sessions/1.json", process.to_string());
 }
@@ -57,7 +57,7 @@ fn sessions_and_show_print_the_promised_json() {
 }
 
 #[test]
-fn tables_show_the_tree_and_obey_no_text() {
+fn tables_show_the_tree_and_escape_control_characters() {
     let home = with_history();
     let prompt = json!({ "type": "user", "cwd": "/a\nb", "message": { "content": "Clear \u{1b}[2J this" } });
     home.write("~/.claude/projects/-a/escape.jsonl", format!("{prompt}\nnot JSON\n"));
@@ -73,7 +73,7 @@ fn a_stop_needs_a_running_session_and_the_hook_and_then_refuses_the_agents_next_
     let home = with_history();
     let stop = || home.run(&["stop", "unfinished", "docs"]);
     assert!(stop().stderr.contains("has ended"));
-    bring_to_life(&home);
+    mark_as_running(&home);
     assert!(stop().stderr.contains("brood hook install"));
     assert!(home.run(&["hook", "install"]).stdout.contains("hook answer"));
     assert_eq!(stop().code, Some(0));
@@ -91,15 +91,16 @@ fn the_installed_command_is_silent_and_succeeds_when_brood_is_gone() {
     home.run(&["hook", "install"]);
     let settings: Value = serde_json::from_str(&home.read("~/.claude/settings.json")).unwrap();
     let command = settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].as_str().unwrap();
-    let output =
-        Command::new("/bin/sh").env_clear().args(["-c", &command.replace(BINARY, "/gone/brood")]).output().unwrap();
+    assert!(command.contains(BINARY), "{command}");
+    let command = command.replace(BINARY, "/gone/brood");
+    let output = Command::new("/bin/sh").env_clear().envs(&home.env).args(["-c", &command]).output().unwrap();
     assert!(output.status.success() && output.stdout.is_empty() && output.stderr.is_empty());
 }
 
 #[test]
 fn x_on_a_watched_row_asks_that_subtree_to_stop() {
     let home = with_history();
-    bring_to_life(&home);
+    mark_as_running(&home);
     home.run(&["hook", "install"]);
     let mut terminal = home.terminal(&["watch"]);
     terminal.see_row(&["run tests", "%"]);

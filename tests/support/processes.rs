@@ -2,10 +2,13 @@
 
 use std::fs;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 
+/// This alone works on any system. Where there is no `/proc`, a zombie counts as alive.
 pub fn is_alive(pid: impl std::fmt::Display) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+    let id = pid.to_string().parse().ok().and_then(Pid::from_raw).expect("a process id");
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    test_kill_process(id).is_ok() && !stat.contains(") Z ")
 }
 
 pub fn children(pid: u32) -> Vec<u32> {

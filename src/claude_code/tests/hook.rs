@@ -116,10 +116,6 @@ fn bad_input_gets_no_answer_and_writes_nothing() {
     assert!(!scratch.root.path().join("data").exists());
 }
 
-fn note(scratch: &Scratch, agent: &str, note: AgentNote) {
-    scratch.home.add_note(&SessionId::new("unfinished"), &[AgentId::new(agent)], &note).unwrap();
-}
-
 #[test]
 fn the_entry_of_the_first_release_never_waits_and_is_upgraded_in_place() {
     let scratch = Scratch::new();
@@ -128,8 +124,8 @@ fn the_entry_of_the_first_release_never_waits_and_is_upgraded_in_place() {
     fs::write(scratch.home.settings_file(), original.to_string()).unwrap();
     assert_eq!(hook::installed(&scratch.home), hook::Installed::StopOnly);
     scratch.home.announce_screen().unwrap();
-    note(&scratch, "main", AgentNote::Pause(Reason::User));
-    note(&scratch, "adocs", AgentNote::Stop(Reason::User));
+    scratch.note("main", AgentNote::Pause(Reason::User));
+    scratch.note("adocs", AgentNote::Stop(Reason::User));
     assert_eq!(["PreToolUse", "PermissionRequest"].map(|event| ask(&scratch, event, Some("atests"))), [None, None]);
     assert_eq!(ask(&scratch, "PreToolUse", Some("adocs")).unwrap()["continue"], false);
     assert!(install(&scratch, "/bin/brood").unwrap());
@@ -141,7 +137,7 @@ fn the_entry_of_the_first_release_never_waits_and_is_upgraded_in_place() {
 fn a_message_reaches_its_agent_alone_and_once_also_if_that_was_about_to_end() {
     let scratch = Scratch::new();
     for (id, event) in [(1, "PreToolUse"), (2, "SubagentStop")] {
-        note(&scratch, "adocs", AgentNote::Message { id, text: "Look at tax".into() });
+        scratch.note("adocs", AgentNote::Message { id, text: "Look at tax".into() });
         assert_eq!(ask(&scratch, event, Some("acharts")), None);
         let output = &ask(&scratch, event, Some("adocs")).unwrap()["hookSpecificOutput"];
         assert_eq!(output["hookEventName"], event);
@@ -164,8 +160,8 @@ fn a_pause_lasts_while_screens_overlap_and_does_not_come_back_after_a_gap() {
         state(agent(&reader, "acharts"))
     };
     let first = open_screen();
-    note(&scratch, "adocs", AgentNote::Pause(Reason::User));
-    note(&scratch, "acharts", AgentNote::AtPause);
+    scratch.note("adocs", AgentNote::Pause(Reason::User));
+    scratch.note("acharts", AgentNote::AtPause);
     let paused_at = scratch.home.orders(&SessionId::new("unfinished")).paused_at(&[AgentId::new("adocs")]).unwrap();
     crate::mock::until("the clock to move", || crate::session::millis(std::time::SystemTime::now()) > paused_at);
     let second = open_screen();

@@ -23,10 +23,6 @@ fn states(reader: &TranscriptReader) -> [String; 4] {
     ["main", "adocs", "acharts", "atests"].map(|id| state(agent(reader, id)))
 }
 
-fn mark(scratch: &Scratch, agent: &str, mark: AgentNote) {
-    scratch.home.add_note(&SessionId::new("unfinished"), &[AgentId::new(agent)], &mark).unwrap();
-}
-
 #[test]
 fn a_half_written_line_waits_and_then_reaches_an_open_transcript() {
     let (scratch, busy) = (Scratch::new(), process("busy", 0));
@@ -106,7 +102,7 @@ fn a_process_that_returns_takes_back_the_interruptions() {
 fn a_stop_reads_stopping_for_the_whole_subtree_and_no_other() {
     let scratch = Scratch::new();
     let mut reader = follow(&scratch);
-    mark(&scratch, "adocs", AgentNote::Stop(Reason::User));
+    scratch.note("adocs", AgentNote::Stop(Reason::User));
     reader.poll(Some(&process("busy", 0)), 0);
     assert_eq!(states(&reader), ["waiting (children)", "stopping (by the user)", "stopping (by the user)", "running"]);
 }
@@ -117,7 +113,7 @@ fn main_waits_for_approval_until_the_hook_says_who_does() {
     let mut reader = follow(&scratch);
     reader.poll(Some(&process("waiting", 0)), 0);
     assert_eq!(states(&reader)[0], "waiting (approval)");
-    mark(&scratch, "atests", AgentNote::Asking("Bash".into()));
+    scratch.note("atests", AgentNote::Asking("Bash".into()));
     reader.poll(Some(&process("waiting", 0)), 0);
     assert_eq!(states(&reader), ["waiting (children)", "waiting (children)", "running", "waiting (approval)"]);
     reader.poll(Some(&process("busy", u64::MAX)), 0);

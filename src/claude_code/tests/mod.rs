@@ -14,10 +14,10 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Detail, Home, PollResult, Process, TranscriptReader};
+use super::{AgentNote, Detail, Home, PollResult, Process, TranscriptReader};
 use crate::{
     protocol::Change,
-    session::{Agent, AgentId, Millis, ModelTable, Session},
+    session::{Agent, AgentId, Millis, ModelTable, Session, SessionId},
 };
 
 const LAYOUTS: [&str; 8] = ["inline", "flat", "folder", "nested", "ends", "forked", "workflow", "unfinished"];
@@ -53,6 +53,11 @@ impl Scratch {
     fn reader(&self, id: &str, detail: Detail) -> TranscriptReader {
         let location = self.home.sessions().into_iter().find(|location| location.id.as_str() == id).unwrap();
         TranscriptReader::new(&self.home, location, Arc::new(ModelTable::built_in()), detail)
+    }
+
+    /// Leaves a note for the hook about an agent of the session `unfinished`.
+    fn note(&self, agent: &str, note: AgentNote) {
+        self.home.add_note(&SessionId::new("unfinished"), &[AgentId::new(agent)], &note).unwrap();
     }
 
     fn read(&self, id: &str) -> TranscriptReader {

@@ -86,7 +86,7 @@ fn check(setup: &TestSetup, id: &SessionId, seen: &Session) -> Vec<Record> {
     let is_free = |session: &Session, agent: &Agent| {
         session.pause_on(agent).is_none() && guard::spent_budget(session, agent).is_none()
     };
-    // Word that a request has left can queue behind a pause, so one that was due before it may be recorded after.
+    // A request's record can queue behind a pause, so a request that was due before the pause may be recorded after it.
     let mut was_due = HashSet::new();
     for record in &records {
         let before = session.agent(&record.agent).map(|agent| (agent.status, agent.reason.clone()));
@@ -193,7 +193,9 @@ async fn play(seed: u64) -> Vec<Record> {
     let waits_for_others = |agent: &Agent| agent.reason == Some(Reason::Children);
     let is_stuck = |session: &Session| session.at_work().len() > 0 && session.at_work().all(waits_for_others);
     client.until("agents not to wait for each other", |client| !is_stuck(&client.session)).await;
+    let began = std::time::Instant::now();
     while client.session.at_work().len() > 0 {
+        assert!(began.elapsed() < PATIENCE, "gave up stopping the agents");
         client.send(Action::Stop(AgentId::main()));
         client.barrier().await;
     }

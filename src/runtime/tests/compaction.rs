@@ -3,7 +3,6 @@ use serde_json::json;
 use super::*;
 use crate::mock::{Latch, call, fail, launch, say};
 
-const ANY: &str = "general-purpose";
 const ASKS_FOR_SUMMARY: &str = "replaced by a summary";
 
 #[tokio::test]

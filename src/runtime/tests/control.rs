@@ -2,11 +2,9 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    mock::{Latch, call, delegate, fail, launch, say},
+    mock::{Latch, call, delegate, fail, launch, say, together},
     session::{Budget, Reason},
 };
-
-const ANY: &str = "general-purpose";
 
 #[tokio::test]
 async fn a_pause_lets_a_reply_finish_but_starts_none_of_its_calls() {
@@ -93,9 +91,7 @@ async fn a_loop_is_held_until_the_user_speaks_to_it() {
 #[tokio::test]
 async fn spawns_past_the_storm_limit_wait_for_the_user() {
     let setup = TestSetup::new();
-    setup
-        .mock
-        .script("main", [(0..102).map(|_| delegate("leaf", "Explore")).reduce(crate::mock::Answer::and).unwrap()]);
+    setup.mock.script("main", [together((0..102).map(|_| delegate("leaf", "Explore")))]);
     let mut client = setup.open();
     client.start("main");
     client
@@ -135,7 +131,7 @@ async fn a_foreground_agent_can_be_sent_to_the_background() {
 #[tokio::test]
 async fn an_agent_whose_spawn_is_held_waits_with_it_until_the_user_speaks() {
     let setup = TestSetup::new();
-    let wave = |size| (0..size).map(|_| launch("leaf", "Explore")).reduce(crate::mock::Answer::and).unwrap();
+    let wave = |size| together((0..size).map(|_| launch("leaf", "Explore")));
     setup.mock.script("main", [wave(101), wave(5)]);
     let mut client = setup.open();
     client.start("main");

@@ -2,13 +2,9 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    mock::{Latch, call, launch, say},
+    mock::{Latch, bash, call, launch, say},
     session::{Preview, Question},
 };
-
-fn bash(command: &str) -> crate::mock::Answer {
-    call("Bash", json!({"command": command}))
-}
 
 #[tokio::test]
 async fn only_the_asker_waits_and_always_answers_the_next_time_too() {

@@ -6,8 +6,6 @@ use crate::{
     session::{Delta, Event, Reason},
 };
 
-const ANY: &str = "general-purpose";
-
 #[tokio::test]
 async fn only_the_brief_goes_in_and_only_the_report_comes_back() {
     let setup = TestSetup::new();

@@ -50,7 +50,8 @@ async fn a_session_whose_supervisor_panicked_does_not_run_and_can_be_resumed() {
     client.until("the notice", |client| client.notices.iter().any(|text| text.contains("failed inside brood"))).await;
     drop(planted);
     let store = crate::store::Store::new(&setup.machine.environment.data_dir);
-    while client.updates.recv().await.is_some() {}
+    let closed = async { while client.updates.recv().await.is_some() {} };
+    tokio::time::timeout(PATIENCE, closed).await.expect("the end of the updates");
     crate::mock::until("the lock to be free", || !store.is_live(&client.id));
     let mut client = setup.reopen(&client.id);
     client.play("later").await;

@@ -3,8 +3,6 @@ use serde_json::json;
 use super::*;
 use crate::mock::{Latch, call, delegate, launch, say};
 
-const ANY: &str = "general-purpose";
-
 #[tokio::test]
 async fn a_reopened_session_delivers_what_was_pending_reruns_nothing_and_resumes_on_request() {
     let mut setup = TestSetup::unrestricted();
@@ -113,7 +111,7 @@ async fn an_unused_session_leaves_nothing_on_disk() {
 }
 
 #[tokio::test]
-async fn a_session_that_could_not_be_saved_tries_again_by_itself_and_owns_up_at_its_end() {
+async fn a_session_that_could_not_be_saved_tries_again_by_itself_and_reports_failure_at_its_end() {
     for is_mended in [true, false] {
         let setup = TestSetup::new();
         let blocker = setup.machine.environment.data_dir.join("sessions");
@@ -134,6 +132,7 @@ async fn a_key_that_an_agent_reads_is_not_saved() {
     let (mut setup, key) = (TestSetup::unrestricted(), "a-key-long-enough-to-be-secret");
     setup.set("ANTHROPIC_API_KEY", key);
     setup.machine.write("keys.txt", key);
+    // The pause makes the key reach brood in two reads.
     let in_two_pieces = "seq 20000; head -c 10 keys.txt; sleep 0.05; tail -c +11 keys.txt; seq 20000";
     let calls = call("Read", json!({"file_path": "keys.txt"})).and(call("Grep", json!({"pattern": key})));
     setup.mock.script("main", [calls.and(call("Bash", json!({"command": in_two_pieces}))).and(delegate("long", ANY))]);

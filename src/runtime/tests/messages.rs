@@ -9,10 +9,6 @@ fn named(script: &str, agent_type: &str, background: bool) -> mock::Answer {
     call("Agent", input)
 }
 
-fn message(to: &str, text: &str) -> mock::Answer {
-    call("SendMessage", json!({"to": to, "message": text}))
-}
-
 #[tokio::test]
 async fn an_agent_cannot_message_a_sibling_that_is_freer_than_itself() {
     let limits = [

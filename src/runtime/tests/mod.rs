@@ -24,13 +24,17 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use crate::{
     common::EngineHandle,
     config::{Launch, SessionOptions, Target, testing::Machine},
-    mock::{Mock, Request},
+    mock::{self, Mock, PATIENCE, Request},
     protocol::{Action, Change, Preferences, Update},
     session::{Agent, AgentId, Answer, Entry, Event, Mode, Pending, Record, Session, SessionId, Status},
 };
 
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The agent type for a test in which the type does not matter.
+const ANY: &str = "general-purpose";
+
+fn message(to: &str, text: &str) -> mock::Answer {
+    mock::call("SendMessage", serde_json::json!({"to": to, "message": text}))
+}
 
 /// A machine and a mock, before any session opens.
 struct TestSetup {

@@ -6,8 +6,6 @@ use crate::{
     process::is_alive,
 };
 
-const ANY: &str = "general-purpose";
-
 fn sleeper(file: &str) -> crate::mock::Answer {
     call("Bash", json!({"command": format!("echo $$ > {file}; exec sleep 300")}))
 }

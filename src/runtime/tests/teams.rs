@@ -21,10 +21,6 @@ fn teammate(name: &str) -> mock::Answer {
     teammate_as(name, "general-purpose")
 }
 
-fn message(to: &str, text: &str) -> mock::Answer {
-    call("SendMessage", json!({"to": to, "message": text}))
-}
-
 fn task(subject: &str) -> mock::Answer {
     call("TaskCreate", json!({"subject": subject, "description": format!("About {subject}")}))
 }

@@ -35,7 +35,7 @@ async fn only_an_answer_of_the_right_kind_settles_an_approval() {
 }
 
 #[tokio::test]
-async fn a_prompt_too_long_for_the_window_is_handed_back_and_poisons_nothing() {
+async fn a_prompt_too_long_for_the_window_is_handed_back_and_is_left_out_of_later_requests() {
     let setup = TestSetup::new();
     setup.mock.script("first", [say("FIRST-ANSWER")]);
     setup.mock.route("big", |_| fail(400, "invalid_request_error", "prompt is too long"));

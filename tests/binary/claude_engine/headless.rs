@@ -1,6 +1,6 @@
 //! `-p` on this engine: the tree and its bill, the guards, trust, and what can go wrong with the program.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{
@@ -10,6 +10,7 @@ use super::{
 use crate::support::{
     home::{Home, Running},
     mock::until,
+    processes::{is_alive, send},
 };
 
 const PROMPT: [&str; 4] = ["-p", "Go", "--output-format", "json"];
@@ -320,10 +321,9 @@ fn neither_claude_code_nor_its_temporary_folder_outlives_a_killed_brood() {
     until("claude to start", || home.path("pids").exists());
     let temporary_files = || std::fs::read_dir(&home.env["TMPDIR"]).unwrap().count();
     assert_eq!(temporary_files(), 1);
-    kill_process(Pid::from_raw(brood.pid().cast_signed()).unwrap(), Signal::KILL).unwrap();
+    send(Signal::KILL, brood.pid());
     for pid in home.read("pids").split_whitespace() {
-        let command = || std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        until("claude and its shell to end", || command().is_empty());
+        until("claude and its shell to end", || !is_alive(pid));
     }
     until("the temporary folder to go", || temporary_files() == 0);
 }

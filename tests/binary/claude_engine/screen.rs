@@ -452,9 +452,11 @@ fn no_new_process_starts_without_the_deny_rules_of_a_settings_file_that_broke() 
     terminal.see("starts it again");
     terminal.submit("Again");
     terminal.see("cannot be read");
+    assert!(!home.path("~/claude-started").exists());
     home.write(".claude/settings.json", &settings);
     terminal.press(&control('u'));
     terminal.submit("Once more");
-    let claude = Claude::accept(&home);
+    let mut claude = Claude::accept(&home);
+    claude.begin_turn("Once more");
     home.run(&["end", claude.session()]);
 }

@@ -8,13 +8,13 @@ use std::{
     path::PathBuf,
     sync::mpsc::{Receiver, channel},
     thread,
-    time::Duration,
 };
 
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::support::{home::Home, mock::until};
+use crate::support::{mock::PATIENCE, processes::is_alive};
 
 pub const MODEL: &str = "claude-sonnet-5-6";
 pub const MAIN: Option<&str> = None;
@@ -147,8 +147,7 @@ impl Claude {
     }
 
     pub fn is_running(&self) -> bool {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid.as_raw_nonzero())).unwrap_or_default();
-        test_kill_process(self.pid).is_ok() && !stat.contains(") Z ")
+        is_alive(self.pid.as_raw_nonzero())
     }
 
     pub fn crash(self) {
@@ -171,7 +170,7 @@ impl Claude {
     #[track_caller]
     fn next(&mut self) -> Value {
         loop {
-            let line = self.lines.recv_timeout(Duration::from_secs(30)).expect("a line from brood");
+            let line = self.lines.recv_timeout(PATIENCE).expect("a line from brood");
             match line["request"]["subtype"].as_str() {
                 Some("mcp_status") => self.respond(&line, json!({"mcpServers": []})),
                 Some("get_context_usage") => {
