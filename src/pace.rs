@@ -16,7 +16,7 @@ const GATHER_TIME: Duration = Duration::from_millis(60);
 /// Deltas are left to gather only if they come at least this often, as they do from many streams at once.
 const QUICK_SUCCESSION: Duration = Duration::from_millis(8);
 /// The first deltas of a reply are never left to gather, so that a short reply or the start of many agents loses no time.
-const YOUNG_REPLY: Duration = Duration::from_millis(150);
+const YOUNG_REPLY: Duration = GATHER_TIME;
 /// How long nothing is left to gather after a screen has spoken. Its answer may take several steps and other threads.
 const HURRY_TIME: Duration = Duration::from_millis(100);
 
