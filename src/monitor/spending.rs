@@ -22,6 +22,8 @@ use crate::{
 const SCAN_PERIOD: Millis = 24 * 3_600_000;
 /// How many times a screen is told of the progress of a scan.
 const PROGRESS_STEPS: usize = 50;
+/// How many sessions a thread checks at a time. Handing back one result costs as much as one check.
+const CHECK_BATCH: usize = 32;
 
 /// A session that the ledger does not have as it is now.
 struct ChangedSession {
@@ -108,18 +110,19 @@ impl SessionDirectory {
         // Another release may count differently, so what is still on disk is then read again.
         let (price_stamp, release) = (self.price_stamp(), fingerprint(env!("CARGO_PKG_VERSION")));
         let (locations, transcripts) = self.locations_and_transcripts();
-        let check = |location: SharedLocation| {
+        let check = |location: &SharedLocation| {
             let transcripts = transcripts.get(location.id()).cloned().unwrap_or_default();
-            let stamps = transcripts.iter().chain([&location]).map(|part| part.stamp(price_stamp));
+            let stamps = transcripts.iter().chain([location]).map(|part| part.stamp(price_stamp));
             let stamp = stamps.fold(release, u64::wrapping_add);
             if ledger.is_current(location.id(), stamp) {
                 None
             } else {
-                Some(ChangedSession { location, transcripts, stamp })
+                Some(ChangedSession { location: location.clone(), transcripts, stamp })
             }
         };
         let mut changed = Vec::new();
-        parallel_map(locations, check, |found| {
+        let check_all = |batch: &[SharedLocation]| batch.iter().filter_map(check).collect::<Vec<_>>();
+        parallel_map(locations.chunks(CHECK_BATCH).collect(), check_all, |found| {
             changed.extend(found);
             ControlFlow::Continue(())
         });

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsString,
     fs::File,
     io::{BufRead, BufReader, Read},
     path::{Path, PathBuf},
@@ -24,7 +25,8 @@ const LONGEST_START: Millis = 10 * 60 * 1000;
 
 /// What is known for good about each session's file: the teammate that it is, if it is one. Neither the start of a file
 /// nor a teammate's lead ever changes, and the list of sessions is made again at every change.
-static KNOWN: Mutex<BTreeMap<PathBuf, Option<PaneTeammate>>> = Mutex::new(BTreeMap::new());
+/// The paths are kept as plain bytes, which compare several times faster.
+static KNOWN: Mutex<BTreeMap<OsString, Option<PaneTeammate>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PaneTeammate {
@@ -62,18 +64,18 @@ pub fn teammates(sessions: &[(SessionId, PathBuf)]) -> Vec<PaneTeammate> {
     }
     for teammate in teammates.iter_mut().filter(|teammate| !teammate.is_lead_settled) {
         find_lead(teammate, &others);
-        known().insert(teammate.transcript.clone(), Some(teammate.clone()));
+        known().insert(teammate.transcript.clone().into(), Some(teammate.clone()));
     }
     teammates.sort_by(|one, other| (one.started, &one.name).cmp(&(other.started, &other.name)));
     teammates
 }
 
-fn known() -> MutexGuard<'static, BTreeMap<PathBuf, Option<PaneTeammate>>> {
+fn known() -> MutexGuard<'static, BTreeMap<OsString, Option<PaneTeammate>>> {
     KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn identify(session: &SessionId, transcript: &Path) -> Option<PaneTeammate> {
-    if let Some(known) = known().get(transcript) {
+    if let Some(known) = known().get(transcript.as_os_str()) {
         return known.clone();
     }
     // Opening a pipe would block.
