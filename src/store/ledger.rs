@@ -94,7 +94,7 @@ impl SessionRequests {
 
 /// What one request spent, with a key that is the same in every session that holds the request.
 fn keyed_slice(session: &Session, agent: &Agent, bill: &RequestCost) -> (u64, SpendSlice) {
-    debug_assert!(session.is_itemized(), "only an itemized session lists every request");
+    assert!(session.is_itemized(), "only an itemized session lists every request");
     // Claude Code's ids are the API's, and our own only count within one agent. Local servers repeat theirs.
     let mut key = bill.message ^ bill.usage.prompt().rotate_left(32);
     if !session.info.runs_in_claude_code() {
