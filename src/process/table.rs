@@ -95,8 +95,10 @@ fn scan_proc(tag: &str, since: u64) -> ProcessTable {
         if new.is_empty() {
             break;
         }
+        // Most processes are the kernel's threads, whose session is 0, and `getsid` costs far less than reading a file.
+        let may_be_ours = |pid: &i32| !getsid(Some(Pid::from_raw(*pid))).is_ok_and(|session| session.as_raw() <= 1);
         // Nothing older than brood was started by it, so most environments need not be read.
-        let rows = new.into_iter().filter_map(from_proc).filter(|row| row.id.start >= since && row.session > 1);
+        let rows = new.into_iter().filter(may_be_ours).filter_map(from_proc).filter(|row| row.id.start >= since);
         table.extend(rows.map(|row| ProcessRow { owner: owner_of(&row, tag), ..row }));
     }
     table

@@ -26,10 +26,7 @@ pub struct RunningSession {
 impl RunningSession {
     /// The engine that a new session would run on, or `None` if there is no model to ask. Fails on a bad flag.
     pub fn engine_for_new(launch: &Launch) -> anyhow::Result<Option<Engine>> {
-        let Launch { environment, options, preferences, .. } = launch;
-        let by_variable = environment.var("BROOD_ENGINE").map(str::parse::<Engine>).transpose();
-        let by_variable = by_variable.map_err(|mistake| anyhow!("BROOD_ENGINE: {mistake}"))?;
-        let named = options.engine.or(by_variable).or(preferences.engine);
+        let (environment, named) = (&launch.environment, named_engine(launch)?);
         if named == Some(Engine::Claude) {
             return Ok(named);
         }
@@ -78,6 +75,13 @@ impl RunningSession {
     }
 }
 
+/// The engine that the flag, the variable or `config.toml` names.
+fn named_engine(Launch { environment, options, preferences, .. }: &Launch) -> anyhow::Result<Option<Engine>> {
+    let by_variable = environment.var("BROOD_ENGINE").map(str::parse::<Engine>).transpose();
+    let by_variable = by_variable.map_err(|mistake| anyhow!("BROOD_ENGINE: {mistake}"))?;
+    Ok(options.engine.or(by_variable).or(preferences.engine))
+}
+
 /// A saved session keeps its own engine, and one that Claude Code began continues on Claude Code.
 fn engine_for(launch: &Launch, target: &Target, store: &Store) -> anyhow::Result<Engine> {
     let environment = &launch.environment;
@@ -93,6 +97,10 @@ fn engine_for(launch: &Launch, target: &Target, store: &Store) -> anyhow::Result
             }
             Engine::Claude
         }
-        Target::New => RunningSession::engine_for_new(launch)?.unwrap_or_default(),
+        // The settings affect the choice only for a user who has accepted Claude Code, and they are slow to read.
+        Target::New if config::has_accepted_claude_engine(environment) => {
+            RunningSession::engine_for_new(launch)?.unwrap_or_default()
+        }
+        Target::New => named_engine(launch)?.unwrap_or_default(),
     })
 }

@@ -66,7 +66,7 @@ fn read(text: &str, loader: &mut Loader) -> Option<AgentDefinition> {
         }
         "claude-code-guide" => {
             agent.read_only = true;
-            agent.prompt = agent.prompt.replace("{manual}", &MANUAL.join("\n"));
+            agent.manual = MANUAL;
         }
         "statusline-setup" => {
             agent.prompt = agent.prompt.replace("{path}", &status_line_path(&loader.environment).to_string_lossy());

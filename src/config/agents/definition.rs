@@ -17,6 +17,8 @@ pub struct AgentDefinition {
     pub name: String,
     pub description: String,
     pub prompt: String,
+    /// The pages that follow the prompt. They are kept apart from it, so that they take no memory until the agent runs.
+    pub manual: &'static [&'static str],
     pub scope: Scope,
     pub path: Option<PathBuf>,
     /// The `tools` list as it was written, or `None` for all tools. [`Self::offers`] says what the list means.
@@ -50,6 +52,14 @@ pub struct AgentDefinition {
 }
 
 impl AgentDefinition {
+    /// The prompt, followed by the manual if the agent has one.
+    pub fn whole_prompt(&self) -> String {
+        match self.manual {
+            [] => self.prompt.clone(),
+            pages => format!("{}\n\n<manual>\n{}</manual>", self.prompt.trim_end(), pages.join("\n")),
+        }
+    }
+
     /// Whether `tools` and `disallowedTools` leave the agent this tool, in whole or in part.
     pub fn offers(&self, tool: &str) -> bool {
         let is_listed = |tools: &Vec<String>| tools.iter().any(|entry| tool_list::covers(entry, tool));

@@ -134,7 +134,7 @@ fn the_built_ins_load_cleanly_and_stay_short() {
         );
         assert!(estimate_tokens(&agent.prompt) <= 150);
     }
-    assert!(config.agent("claude-code-guide").unwrap().prompt.contains("disallowedTools"));
+    assert!(config.agent("claude-code-guide").unwrap().whole_prompt().contains("disallowedTools"));
     assert!(config.agent("statusline-setup").unwrap().prompt.contains("/config/statusline.sh"));
 }
 

@@ -153,7 +153,8 @@ impl Supervisor {
     }
 
     fn system_prompt(&self, index: usize, delegates: bool) -> Vec<Block> {
-        let own = self.workers[index].definition.as_ref().map(|agent| agent.prompt.as_str());
+        let own = self.workers[index].definition.as_ref().map(|agent| agent.whole_prompt());
+        let own = own.as_deref();
         let options = self.config.options();
         let role = if self.is_teammate(index) { TEAMMATE } else { SUBAGENT };
         let delegation = if delegates { DELEGATION } else { "" };

@@ -25,6 +25,15 @@ async fn only_the_brief_goes_in_and_only_the_report_comes_back() {
 }
 
 #[tokio::test]
+async fn the_guide_alone_is_given_the_manual() {
+    let setup = TestSetup::new();
+    setup.mock.script("main", [delegate("guide", "claude-code-guide").and(delegate("child", ANY))]);
+    setup.played("main").await;
+    let has_manual = |script| ["# Terms", "</manual>"].map(|text| setup.last(script).mentions(text));
+    assert_eq!(["guide", "child", "main"].map(has_manual), [[true; 2], [false; 2], [false; 2]]);
+}
+
+#[tokio::test]
 async fn siblings_share_their_prefix_and_know_each_others_names() {
     let setup = TestSetup::new();
     let named = |name: &str| call("Agent", json!({"description": name, "prompt": format!("[[{name}]]"), "name": name}));
