@@ -8,13 +8,15 @@ use std::{
     thread,
 };
 
-use super::{Spec, without_credentials};
+use super::{Spec, programs_named, without_credentials};
 
 /// Runs a process that starts no other, and returns the bytes that it printed. It is an error if the process fails,
 /// outlasts the spec's timeout or prints more than its limit. It ignores `unset`, `confinement` and `guards_git`.
 pub fn output_blocking(spec: Spec, env: &BTreeMap<String, String>) -> io::Result<Vec<u8>> {
     let Spec { program, args, cwd, env: added, stdin: input, timeout, output_limit, .. } = spec;
-    let mut command = Command::new(&program);
+    // To look for a bare name in a new environment, the standard library forks, which costs more the larger brood is.
+    let path = programs_named(&program, env.get("PATH").map_or("", String::as_str)).next();
+    let mut command = Command::new(path.unwrap_or_else(|| program.as_str().into()));
     command.args(args).current_dir(cwd).env_clear().envs(without_credentials(env)).envs(added);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (Some(mut stdin), Some(stdout)) = (child.stdin.take(), child.stdout.take()) else {

@@ -156,3 +156,22 @@ fn a_line_of_ps_gives_the_owner() {
     let row = table::from_ps(line, "TAG").unwrap();
     assert_eq!((row.parent, row.session, row.is_live, row.owner), (1, 700, true, Some("agent".into())));
 }
+
+#[test]
+fn only_a_program_in_an_absolute_folder_of_the_path_is_found() {
+    use std::{fs, os::unix::fs::PermissionsExt};
+    let root = TempDir::new().unwrap();
+    let [plain, first, second] = [("plain", 0o644), ("first", 0o755), ("second", 0o700)].map(|(name, mode)| {
+        let folder = root.path().join(name);
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("tool"), "").unwrap();
+        fs::set_permissions(folder.join("tool"), fs::Permissions::from_mode(mode)).unwrap();
+        folder
+    });
+    let up_to_the_root = "../".repeat(std::env::current_dir().unwrap().components().count());
+    let relative = PathBuf::from(format!("{up_to_the_root}{}", second.display()));
+    assert!(relative.join("tool").is_file());
+    let search_path = std::env::join_paths([&relative, &plain, &first, &second]).unwrap();
+    let found: Vec<_> = programs_named("tool", search_path.to_str().unwrap()).collect();
+    assert_eq!(found, [first.join("tool"), second.join("tool")]);
+}

@@ -1,7 +1,6 @@
 //! The user's `claude` program: where it is, whether brood can drive it, and who pays for its requests.
 
 use std::{
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -13,7 +12,7 @@ use serde_json::Value;
 use super::wire::Account;
 use crate::{
     config::Environment,
-    process::{Captured, Processes, Spec},
+    process::{Captured, Processes, Spec, programs_named},
     secrets::CREDENTIALS,
     session::{Payer, format},
 };
@@ -31,13 +30,9 @@ pub struct Installation {
 }
 
 impl Installation {
-    /// Looks on the PATH. A relative entry is skipped, because it would let a project supply its own `claude`.
+    /// Looks on the PATH.
     pub fn find(environment: &Environment) -> anyhow::Result<Self> {
-        let is_program =
-            |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
-        let folders = std::env::split_paths(environment.var("PATH").unwrap_or_default());
-        let program =
-            folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join("claude")).find(is_program);
+        let program = programs_named("claude", environment.var("PATH").unwrap_or_default()).next();
         let advice = "there is no `claude` on the PATH; install Claude Code, or use `--engine api` with an API key";
         Ok(Self { program: program.context(advice)? })
     }

@@ -14,7 +14,7 @@ use crate::{
     common::LoadedConfig,
     config::Environment,
     model::{Endpoint, KeyHelper},
-    process::Launcher,
+    process::{Launcher, programs_named},
     protocol::Severity,
     server::RunningSession,
     session::{Engine, ModelTable, format},
@@ -141,7 +141,7 @@ fn sandbox(report: &mut Report, start: &Start, loaded: &LoadedConfig, engine: Op
     let search_path = loaded.environment.var("PATH").unwrap_or_default();
     let mut probed = Launcher::probe(search_path, &writable);
     let needs_socat = cfg!(target_os = "linux") && engine == Some(Engine::Claude);
-    if probed.is_ok() && needs_socat && !std::env::split_paths(search_path).any(|it| it.join("socat").is_file()) {
+    if probed.is_ok() && needs_socat && programs_named("socat", search_path).next().is_none() {
         probed = Err("Claude Code's sandbox needs `socat`, which is not on the PATH. Install it.".into());
     }
     match (probed, rules) {

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, PipeReader, Read, Seek, Write},
-    os::{fd::AsRawFd, unix::fs::PermissionsExt},
+    os::fd::AsRawFd,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Arc,
@@ -12,6 +12,7 @@ use std::{
 use rustix::io::{FdFlags, fcntl_setfd};
 
 use super::{SandboxPolicy, bubblewrap, seatbelt};
+use crate::process::programs_named;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -115,11 +116,11 @@ fn seccomp_filter() -> Result<Option<Vec<u8>>, String> {
 
 fn find_bubblewrap(search_path: &str, writable: &[PathBuf]) -> Result<PathBuf, String> {
     let is_writable = |path: &Path| writable.iter().any(|folder| path.starts_with(folder));
-    let is_program = |path: &Path| path.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
     let mut cause = "`bwrap` is not on the PATH.".to_owned();
-    for folder in std::env::split_paths(search_path).filter(|folder| folder.is_absolute()) {
-        let Ok(folder) = folder.canonicalize() else { continue };
-        let Some(program) = folder.join("bwrap").canonicalize().ok().filter(|path| is_program(path)) else { continue };
+    for found in programs_named("bwrap", search_path) {
+        let (Some(Ok(folder)), Ok(program)) = (found.parent().map(Path::canonicalize), found.canonicalize()) else {
+            continue;
+        };
         if !is_writable(&folder) && !is_writable(&program) {
             return Ok(program);
         }
