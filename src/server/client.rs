@@ -16,7 +16,10 @@ use tokio::{
         UnixStream,
         unix::{OwnedReadHalf, OwnedWriteHalf},
     },
-    sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender, unbounded_channel},
+    sync::{
+        Notify,
+        mpsc::{Sender, UnboundedReceiver, UnboundedSender, unbounded_channel},
+    },
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -26,7 +29,7 @@ use crate::{
         Change, Update,
         socket::{self as wire, ClientMessage, Greeting, Hello, LONGEST_CLIENT_LINE, ServerMessage},
     },
-    session::{AgentId, Delta, Entry, SessionId},
+    session::{AgentId, Delta, Entry, Event, Record, SessionId},
     socket::{self, Peer},
 };
 
@@ -106,6 +109,8 @@ pub struct SessionClient {
     hello: Hello,
     queue: UnboundedSender<Outgoing>,
     queued_weight: Arc<AtomicUsize>,
+    /// Ends the writer's pause. An agent's start does not wait, since the user's next key may be meant for that agent.
+    agent_started: Arc<Notify>,
     is_behind: bool,
     /// The agents whose transcripts the client has asked for. It gets the entries and replies of no others.
     transcripts: HashSet<AgentId>,
@@ -120,12 +125,14 @@ impl SessionClient {
         let Greeted { reader, writer, peer, hello } = greeted;
         let (queue, outgoing) = unbounded_channel();
         let queued_weight = Arc::new(AtomicUsize::new(0));
-        let writing = write(id, writer, outgoing, queued_weight.clone(), events.clone());
+        let agent_started = Arc::new(Notify::new());
+        let writing = write(id, writer, outgoing, queued_weight.clone(), agent_started.clone(), events.clone());
         Self {
             peer,
             hello,
             queue,
             queued_weight,
+            agent_started,
             is_behind: false,
             transcripts: HashSet::new(),
             awaited: Vec::new(),
@@ -200,6 +207,9 @@ impl SessionClient {
             self.is_behind = true;
             let _ = self.queue.send(Outgoing::Gap);
             return;
+        }
+        if let Update::Session { change: Change::Record(Record { event: Event::Spawned(_), .. }), .. } = update {
+            self.agent_started.notify_waiters();
         }
         let weight = weight(&update);
         self.enqueue(ServerMessage::Update(update.into()), weight);
@@ -279,10 +289,13 @@ async fn write(
     mut writer: OwnedWriteHalf,
     mut queue: UnboundedReceiver<Outgoing>,
     queued_weight: Arc<AtomicUsize>,
+    agent_started: Arc<Notify>,
     events: Sender<(ClientId, ClientEvent)>,
 ) -> io::Result<()> {
     let mut batch = Vec::new();
     while queue.recv_many(&mut batch, usize::MAX).await > 0 {
+        // The wait begins here, so that a start during the write counts too.
+        let next_start = agent_started.notified();
         let mut messages = Vec::with_capacity(batch.len());
         let mut total_weight = 0;
         let mut has_gap = false;
@@ -307,7 +320,7 @@ async fn write(
             let _ = events.send((id, ClientEvent::CaughtUp)).await;
         }
         if !queue.is_closed() {
-            tokio::time::sleep(WRITE_PAUSE).await;
+            let _ = tokio::time::timeout(WRITE_PAUSE, next_start).await;
         }
     }
     Ok(())
@@ -318,6 +331,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
+    use crate::session::Spawn;
 
     /// A screen as its server has it, the screen's end of the socket, and what the server's loop would hear of it.
     async fn screen() -> (SessionClient, UnixStream, mpsc::Receiver<(ClientId, ClientEvent)>) {
@@ -356,6 +370,19 @@ mod tests {
             }
         }
         assert_eq!(heard, [output, text("One two "), text("three "), Delta::Discard]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_agents_start_is_written_without_the_pause() {
+        let (mut client, _theirs, _inbox) = screen().await;
+        let started = Event::Spawned(Spawn::default());
+        for (event, is_written) in [(Event::Alive, true), (Event::Alive, false), (started, true)] {
+            let change = Change::Record(Record { at: 0, agent: AgentId::new("child"), event });
+            client.offer(&Update::Session { session: SessionId::new("one"), change });
+            // The paused clock moves only once the writer has done all that it can.
+            tokio::time::sleep(WRITE_PAUSE / 10).await;
+            assert_eq!(client.queued_weight.load(Ordering::Relaxed) == 0, is_written);
+        }
     }
 
     #[tokio::test]

@@ -245,6 +245,10 @@ impl Message {
 }
 
 impl ToolUse {
+    pub fn is_delegation(&self) -> bool {
+        matches!(self.name.as_str(), "Agent" | "Task")
+    }
+
     /// The input that says what the call is about: its file, pattern, command or task, on one line.
     pub fn subject(&self) -> String {
         const SUBJECT_KEYS: [&str; 13] = [

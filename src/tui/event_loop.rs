@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::mpsc::unbounded_channel,
+    sync::mpsc::{Receiver, unbounded_channel},
     time::{Instant, sleep_until},
 };
 
@@ -86,6 +86,10 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
             },
             _ = events.recv_many(&mut inputs, BATCH) => {
                 app.advance(now());
+                // While the editor has the terminal, updates are left to the batch, which takes the terminal back.
+                if terminal.is_taken() {
+                    catch_up(&mut app, &mut handle.updates);
+                }
                 for burst in inputs.drain(..) {
                     app.burst(burst?);
                 }
@@ -111,6 +115,13 @@ pub async fn run(mut handle: Handle, options: ScreenOptions) -> io::Result<Exit>
                 }
             }
         }
+    }
+}
+
+/// Applies the updates that queued during the rest, so that keys typed ahead find an agent that has just started.
+pub(super) fn catch_up(app: &mut App, updates: &mut Receiver<Update>) {
+    for update in std::iter::from_fn(|| updates.try_recv().ok()).take(BATCH) {
+        app.update(update);
     }
 }
 

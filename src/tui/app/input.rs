@@ -32,6 +32,7 @@ pub fn wheel(mouse: MouseEvent) -> isize {
 impl App {
     pub fn input(&mut self, event: Event) {
         self.refresh();
+        self.frame_waits_until = None;
         match event {
             Event::Key(key) if key.kind != KeyEventKind::Release => self.key(key),
             Event::Paste(text) => self.paste(&text),

@@ -133,6 +133,8 @@ pub struct App {
     areas: draw::Areas,
     is_dirty: bool,
     has_minor_change: bool,
+    /// Until this time a frame waits for the agent of a delegation, so that no task is shown before it can be selected.
+    frame_waits_until: Option<Millis>,
     last_frame: Millis,
     requests: Vec<AppRequest>,
 }
@@ -195,6 +197,7 @@ impl App {
             areas: draw::Areas::default(),
             is_dirty: true,
             has_minor_change: false,
+            frame_waits_until: None,
             last_frame: 0,
             requests: Vec::new(),
         };
@@ -208,7 +211,7 @@ impl App {
     }
 
     pub fn is_dirty(&self) -> bool {
-        self.is_dirty
+        self.is_dirty && self.frame_waits_until.is_none()
     }
 
     /// What must be done outside, in order, including the loading of transcripts that a pane now needs.

@@ -7,6 +7,8 @@ use crate::{session::Millis, tui::keys::KeyContext};
 const SETTLING: Millis = 40;
 /// How long a frame may be put off for a change that the user is not waiting for, such as a subagent's next call.
 pub(super) const MINOR_FRAME: Millis = 250;
+/// How long a frame may wait for the agent of a delegation. Claude Code announces one some 20 ms after the call.
+pub(super) const AGENT_PATIENCE: Millis = 100;
 
 /// One moment on both clocks.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,7 @@ impl App {
         let mut times = Vec::from_iter(self.question_due());
         times.extend(self.board_deadline());
         times.extend(self.bell.due());
+        times.extend(self.frame_waits_until);
         times.extend(self.toast.as_ref().map(|toast| toast.until));
         times.extend(self.front.conversation.latest.due());
         if self.has_minor_change {
@@ -43,6 +46,7 @@ impl App {
         self.shared.now = moment.wall;
         self.uptime = now;
         self.is_dirty |= self.front.load_latest_output(now);
+        self.frame_waits_until.take_if(|until| *until <= now);
         self.toast.take_if(|toast| toast.until <= now);
         self.ring_if_unheard();
         if self.question_due().is_some_and(|due| due <= now) {

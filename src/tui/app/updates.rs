@@ -1,9 +1,12 @@
 //! Updates from the hub, and which of them are worth a frame or a bell.
 
-use super::{App, AppRequest, Focus, timers::MINOR_FRAME};
+use super::{
+    App, AppRequest, Focus,
+    timers::{AGENT_PATIENCE, MINOR_FRAME},
+};
 use crate::{
     protocol::{Change, Update},
-    session::{Delta, Event, Level, Reason, SessionId, Status, format},
+    session::{Delta, Entry, Event, Level, Reason, SessionId, Status, ToolUse, format},
     tui::{editor, session_view::SessionView},
 };
 
@@ -127,6 +130,12 @@ impl App {
                 self.say(Level::Info, format!("Saved {}", format::path(path, &self.front.replica.session.info.cwd)));
             }
             Change::Transcript { .. } if is_front => self.finish_copying(),
+            Change::Entry { entry: Entry::Message(message), .. }
+                if is_shown && message.tool_uses().any(ToolUse::is_delegation) =>
+            {
+                self.frame_waits_until.get_or_insert(self.uptime + AGENT_PATIENCE);
+            }
+            Change::Record(record) if matches!(record.event, Event::Spawned(_)) => self.frame_waits_until = None,
             _ => {}
         }
     }

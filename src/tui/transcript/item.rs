@@ -81,13 +81,9 @@ impl CallItem {
         matches!(self.request().name.as_str(), "Edit" | "MultiEdit" | "Write") && !self.failed()
     }
 
-    fn is_delegation(&self) -> bool {
-        matches!(self.request().name.as_str(), "Agent" | "Task")
-    }
-
     /// The agent that this call started.
     pub fn child<'a>(&mut self, session: &'a Session, caller: &AgentId) -> Option<&'a Agent> {
-        if self.child.is_none() && (self.is_delegation() || self.request().name == "Skill") {
+        if self.child.is_none() && (self.request().is_delegation() || self.request().name == "Skill") {
             let started_here = |index: &usize| session.agents[*index].spawn.call.as_ref() == Some(&self.request().id);
             self.child = session.agent(caller)?.children.iter().copied().rfind(started_here);
         }
@@ -107,7 +103,7 @@ impl CallItem {
         if let Some(plan) = self.input("plan") {
             return (plan.into(), Format::Markdown);
         }
-        if self.is_delegation() && !self.failed() {
+        if self.request().is_delegation() && !self.failed() {
             return (result.as_deref().map(unframed).or(self.input("prompt")).unwrap_or("").into(), Format::Markdown);
         }
         let asked = match (self.input("command"), self.request().name.as_str()) {
@@ -203,7 +199,7 @@ impl TranscriptItem {
     /// A reply's code blocks, or the command or new text of a call.
     pub fn code_blocks(&self) -> Vec<String> {
         match &self.kind {
-            ItemKind::Call(call) if !call.is_delegation() => {
+            ItemKind::Call(call) if !call.request().is_delegation() => {
                 ["command", "content", "new_string"].iter().filter_map(|key| call.input(key).map(Into::into)).collect()
             }
             _ => markdown::code_blocks(&self.source()),

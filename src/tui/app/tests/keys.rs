@@ -17,6 +17,20 @@ fn x_stops_the_selected_subtree_at_once_but_asks_on_main() {
 }
 
 #[test]
+fn keys_typed_ahead_reach_an_agent_whose_start_is_still_queued() {
+    let mut rig = Rig::new();
+    let (sender, mut updates) = tokio::sync::mpsc::channel(2);
+    let spawn = Spawn { parent: id("main"), background: true, ..Spawn::default() };
+    for event in [Event::Spawned(spawn), Event::status(Status::Running, None)] {
+        let change = Change::Record(Record { at: rig.now, agent: id("prices"), event });
+        sender.try_send(Update::Session { session: rig.session.clone(), change }).unwrap();
+    }
+    crate::tui::event_loop::catch_up(&mut rig.app, &mut updates);
+    rig.press("tab down x");
+    assert_eq!(rig.actions(), [Action::Stop(id("prices"))]);
+}
+
+#[test]
 fn the_stop_chord_says_how_many_and_acts_only_when_repeated_in_time() {
     let mut rig = Rig::busy();
     rig.type_in("draft");

@@ -103,6 +103,24 @@ fn spare_room_shows_the_selected_agents_output_at_a_lower_frame_rate() {
     rig.see(&["So do refunds"]);
 }
 
+#[test]
+fn a_delegation_is_drawn_with_its_agents_row_unless_a_key_or_the_time_comes_first() {
+    let endings: [fn(&mut Rig); 3] = [
+        |rig| rig.spawn("prices", "main", "Explore", "find price reads", 9_000),
+        |rig| rig.type_in("a"),
+        |rig| rig.app.advance(Moment { wall: rig.now, uptime: rig.app.deadline().unwrap() }),
+    ];
+    for end_wait in endings {
+        let mut rig = Rig::new();
+        rig.screen();
+        let entry = crate::tui::views::test_support::call("1", "Agent", serde_json::json!({}));
+        rig.change(Change::Entry { agent: id("main"), entry });
+        assert_eq!((rig.app.is_dirty(), rig.app.deadline()), (false, Some(rig.uptime + 100)));
+        end_wait(&mut rig);
+        assert!(rig.app.is_dirty());
+    }
+}
+
 /// Writes about 2 MB to a transcript, and returns how many of the 2,000 entries the screen still holds.
 fn held_after_a_flood(rig: &mut Rig, agent: &str) -> usize {
     rig.change(Change::Transcript { agent: id(agent), entries: Vec::new() });
